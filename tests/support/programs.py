@@ -1,0 +1,42 @@
+"""Finds the programs that the tests need, and installs them where it can."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+from playwright.sync_api import sync_playwright
+
+from tests.support import chromium
+
+
+def nginx():
+    return shutil.which("nginx") or shutil.which("/usr/sbin/nginx")
+
+
+def from_debian(package):
+    if shutil.which("apt-get") and os.geteuid() == 0:
+        apt = f"apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qqy {package}"
+        subprocess.run(["sh", "-c", f"{apt} >/dev/null"], check=False)
+
+
+def main():
+    with sync_playwright() as playwright:
+        if not chromium.find(playwright):
+            from_debian("chromium")
+        if not chromium.find(playwright):
+            install = [sys.executable, "-m", "playwright", "install", "--no-shell", "chromium"]
+            subprocess.run(install, check=False)
+        if not chromium.find(playwright):
+            sys.exit(
+                "The tests need Chromium. Install it (`sudo apt-get install chromium`, "
+                "`brew install --cask google-chrome`), or set CHROMIUM to its path."
+            )
+    if not nginx():
+        from_debian("nginx-light")
+    if not nginx() and os.environ.get("CI"):  # elsewhere its tests are skipped
+        sys.exit("The tests need nginx. Install it.")
+
+
+if __name__ == "__main__":
+    main()
