@@ -1,10 +1,12 @@
 """The `csm-studio` commands. Each imports what it needs when it runs, so that --help is quick."""
 
 import json
+import logging
 import os
+import signal
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,6 +15,7 @@ import typer
 from csm_core import limits
 from csm_core.bundled import DEFAULT_MODEL
 from csm_core.errors import CsmError, InputError
+from csm_core.web.address import Address
 
 if TYPE_CHECKING:
     from csm_core.studio.studio import Studio
@@ -29,7 +32,7 @@ def _option(name: str, description: str, *short: str, **more: Any) -> Any:
 
 Model = Annotated[str, _option("model", 'A name on the hub, a folder, or "practice".')]
 Device = Annotated[str, _option("device", "auto, cuda, cuda:N, mps or cpu.")]
-Precision = Annotated[str, _option("precision", "auto, float32, bfloat16 or int8.")]
+Precision = Annotated[str, _option("precision", "auto, float32, bfloat16, float16 or int8.")]
 Lora = Annotated[str | None, _option("lora", "A LoRA adapter to merge: a hub name or a folder.")]
 Words = Annotated[str | None, _option("tokenizer", "Where to find one, if the model has none.")]
 DataDir = Annotated[Path | None, _option("data-dir", "Where conversations and voices are kept.")]
@@ -43,8 +46,9 @@ Voices = Annotated[
     list[str] | None,
     _option(
         "voice",
-        "A speaker's voice: a recording, or a voice of the library. A recording's transcript is "
-        "the .txt file beside it, or else Whisper's. Repeat it for each speaker.",
+        "A speaker's voice: a recording, a voice of the library, or own:ID for a fine-tune's own. "
+        "A recording's transcript is the .txt file beside it, or else Whisper's. Repeat it for "
+        "each speaker.",
         metavar="NAME=CLIP",
     ),
 ]
@@ -63,6 +67,19 @@ def serve(
         str | None, _option("auth", "Ask for a login.", metavar="USER:PASSWORD")
     ] = None,
     share: Annotated[bool, _option("share", "Also open a public link through Gradio.")] = False,
+    root_path: Annotated[
+        str, _option("root-path", "Under which a proxy shows the studio.", metavar="/PATH")
+    ] = "",
+    allow_host: Annotated[
+        list[str] | None,
+        _option("allow-host", "Admit another host name, or pages there.", metavar="NAME"),
+    ] = None,
+    as_owner: Annotated[
+        bool, _option("as-owner", "Give the login your own workspace, on any address.")
+    ] = False,
+    slots: Annotated[
+        int | None, _option("slots", "Lines spoken together. Default: 8.", min=1, max=256)
+    ] = None,
     data_dir: DataDir = None,
     model: Model = DEFAULT_MODEL,
     device: Device = "auto",
@@ -74,15 +91,24 @@ def serve(
     user, _, password = (auth or "").partition(":")
     if auth is not None and not (user and password):
         raise InputError("Give --auth as USER:PASSWORD.")
+    address = Address(
+        host or os.environ.get("GRADIO_SERVER_NAME", "127.0.0.1"),
+        port,
+        share,
+        (user, password) if auth else None,
+        root_path or os.environ.get("GRADIO_ROOT_PATH", ""),
+        tuple(allow_host or ()),
+        as_owner,
+    )
     if on_zerogpu := os.environ.get("SPACES_ZERO_GPU", "").lower() in ("1", "t", "true"):
         from csm_core.web import zerogpu  # before anything else touches CUDA
-    from csm_core.web.server import Address, serve
+    from csm_core.web.server import serve
 
-    studio = _studio(data_dir, model, device, precision, lora, tokenizer)
+    choice = model, device, precision, lora, tokenizer
+    studio = _studio(data_dir, *choice, slots=slots, shared=address.has_visitors)
     if on_zerogpu:
         zerogpu.adopt(studio)
-    host = host or os.environ.get("GRADIO_SERVER_NAME", "127.0.0.1")
-    serve(studio, Address(host, port, share, (user, password) if auth else None))
+    serve(studio, address)
 
 
 @app.command()
@@ -90,7 +116,8 @@ def say(
     text: Annotated[str, typer.Argument(help="What to say.")],
     output: Output = None,
     speaker: Annotated[
-        str | None, _option("speaker", "A voice of the library, or a NAME of --voice.")
+        str | None,
+        _option("speaker", "A voice of the library, a NAME of --voice, or own:ID for a fine-tune."),
     ] = None,
     voice: Voices = None,
     seed: Seed = None,
@@ -103,8 +130,7 @@ def say(
     tokenizer: Words = None,
 ) -> None:
     """Speak one line into a file: csm-studio say "Hello." --speaker John -o hello.wav"""
-    from tempfile import TemporaryDirectory
-
+    from csm_core.scratch import scratch_folder
     from csm_core.studio.render import Job, render_to_files
     from csm_core.studio.store.workspace import Workspace
     from csm_core.text.script import Cue
@@ -114,15 +140,15 @@ def say(
     if text != text.encode(errors="replace").decode():
         raise InputError("The text isn't valid Unicode. Check the terminal's encoding.")
     voices = _pairs(voice)
-    name = speaker or next(iter(voices), "Linda")
-    source = next((v for k, v in voices.items() if k.casefold() == name.casefold()), name)
-    cues = [Cue("speech", text, "Speaker")]
-    job = Job(cues, {"Speaker": source}, _needed(output), None, seed, check)
+    cues, output = [Cue("speech", text, "Speaker")], _needed(output)
     with (
         closing(_studio(data_dir, model, device, precision, lora, tokenizer)) as studio,
-        TemporaryDirectory(prefix="csm-") as scratch,
+        scratch_folder() as scratch,
     ):
-        _warn(render_to_files(studio, Workspace(Path(scratch)), job, _progress))
+        name = speaker or next(iter(voices), studio.library.default())
+        source = next((v for k, v in voices.items() if k.casefold() == name.casefold()), name)
+        job = Job(cues, {"Speaker": source}, output, None, seed, check)
+        _warn(render_to_files(studio, Workspace(scratch), job, _progress))
 
 
 @app.command()
@@ -159,9 +185,10 @@ def render(
 def detect(file: Annotated[Path, typer.Argument(help="Any recording.")]) -> None:
     """Look for the watermark of generated speech. Exits 0 if it is there, 1 if not, 2 on error."""
     from csm_core.audio import watermark
-    from csm_core.audio.files import load_audio
+    from csm_core.audio.files import open_audio
 
-    found = watermark.detect(load_audio(file))
+    with open_audio(file, file.name) as audio:
+        found = watermark.detect(audio)
     print(found.verdict(file.name))
     raise typer.Exit(0 if found.marked else 1)
 
@@ -196,16 +223,16 @@ def bench(context: typer.Context) -> None:
     main(context.args)
 
 
-def _studio(data_dir: Path | None, *choice: Any) -> "Studio":
-    from transformers.utils import logging
+def _studio(data_dir: Path | None, *choice: Any, **sizes: Any) -> "Studio":
+    from transformers.utils import logging as theirs
 
     from csm_core.studio.models import Choice, Models
     from csm_core.studio.studio import Studio
 
     # Its advice is for programmers. Downloads keep their progress bars, which are the hub's.
-    logging.set_verbosity_error()
-    logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
-    return Studio(Models(Choice(*choice)), data_dir)
+    theirs.set_verbosity_error()
+    theirs.set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
+    return Studio(Models(Choice(*choice), **sizes), data_dir)
 
 
 def _needed(output: Path | None) -> Path:
@@ -244,8 +271,15 @@ def _warn(doubts: Iterable[str]) -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    with suppress(ValueError):  # only the main thread may
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it tidies up, as Ctrl-C
+    log = logging.getLogger("csm_core")
+    log.setLevel(logging.INFO)
+    log.addHandler(to_stderr := logging.StreamHandler())
     try:
         app(arguments, prog_name="csm-studio")
     except CsmError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
+    finally:
+        log.removeHandler(to_stderr)

@@ -1,25 +1,29 @@
 """Every limit on what people bring, and on how long it is kept."""
 
 SPEAKERS = 8
+SPEAKER_IDS = 1000  # under which a fine-tune may have been trained
 NAME_CHARACTERS = 80
 LINE_CHARACTERS = 5000
-TRANSCRIPT_CHARACTERS = 100_000
+TRANSCRIPT_CHARACTERS = 300_000
 TURNS = 5000  # in a conversation, and so in a script
 TAKES = 100  # of one turn
 PAUSE_SECONDS = 60
 SCRIPT_BYTES = 2_000_000
 
-UPLOAD_BYTES = 500_000_000
-RECORDING_SECONDS = 1800  # once decoded
+UPLOAD_BYTES = 2_500_000_000
+RECORDING_SECONDS = 3 * 3600
 PROJECT_BYTES = 4_000_000_000  # packed or unpacked
 PROJECT_INDEX_BYTES = 50_000_000  # all of it but the audio
 REQUEST_BYTES = 30_000_000  # any body that isn't an upload
 CONTEXT_TURNS = 30  # in a request to the speech API
 CONTEXT_TURN_SECONDS = 300
 
+SLOTS = 8  # lines that are spoken together
+SHARED_SLOTS = 64  # on a GPU that many people use
 QUEUE = 64  # lines that wait for the engine
 UNDO_STEPS = 200
 UNDO_SECONDS = 3600  # after which what was deleted leaves the disk
+RENDER_SECONDS = 7 * 24 * 3600  # for which a rendered script's takes are kept
 
 # On a shared host, for each visitor:
 VISITOR_LINES = 4  # spoken or waiting at once

@@ -1,4 +1,5 @@
 import os
+import signal
 import time
 from pathlib import Path
 from types import SimpleNamespace
@@ -22,6 +23,9 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[*HealthCheck]
 )
 settings.load_profile("seeded")
+
+# A shell ignores it in a job that it starts in the background, and subprocesses would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 if "PYTEST_XDIST_WORKER" in os.environ:  # each worker has a core, and so have its subprocesses
     os.environ["OMP_NUM_THREADS"] = "1"
@@ -130,7 +134,9 @@ def run(studio, monkeypatch, tmp_path, capsys):
     monkeypatch.setenv("CSM_STUDIO_DATA_DIR", str(studio.folder))
     monkeypatch.setattr(studio, "close", lambda: None)
     monkeypatch.setattr(
-        cli, "_studio", lambda d, *c: studio if Choice(*c) == Choice("practice") else real(d, *c)
+        cli,
+        "_studio",
+        lambda d, *c, **k: studio if Choice(*c) == Choice("practice") else real(d, *c, **k),
     )
 
     def run(*arguments):

@@ -29,6 +29,6 @@ def test_it_runs_on_a_bare_host_with_no_network(tmp_path):
     table = subprocess.check_output(command, env=os.environ | bare, text=True)
 
     ours, theirs = json.loads((tmp_path / "out.json").read_text())["results"].values()
-    assert (ours["precision"], [*ours["frame"]]) == ("float32", ["1", "2", "4", "6"])
+    assert (ours["precision"], [*ours["frame"]]) == ("float32", ["1", "2", "4", "8"])
     assert [*theirs["frame"]] == ["1", "4"]
     assert f"{ours['first_audio_next'] * 1000:,.0f} ms" in table

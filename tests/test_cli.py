@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 from safetensors.torch import load_file, save_file
@@ -9,6 +10,7 @@ from safetensors.torch import load_file, save_file
 from csm_core import load_audio
 from csm_core.bundled import asset
 from csm_core.studio import render
+from csm_core.studio.store.workspace import Workspace
 from tools.practice.listen import whose_voice
 
 SCRIPT = "# Scene\nAnn: I have 2 children.\n[pause]\nJohn: How old are they?\nann: Very little.\n"
@@ -103,3 +105,39 @@ def test_check_passes_a_sound_model_and_fails_a_broken_one(run, tmp_path):
     code, report, _ = run("check", "--model", path.parent)
     assert code == 1
     assert "words                   FAILED" in report
+
+
+def test_a_short_render_keeps_the_long_ones_takes_for_a_week(run, studio, tmp_path, monkeypatch):
+    spoken, speaking, now = [], render.Speaking, time.time()
+    monkeypatch.setattr(render, "Speaking", lambda *order: spoken.append(1) or speaking(*order))
+
+    def newly_spoken(script, days=0, output="out.wav"):
+        monkeypatch.setattr(time, "time", lambda: now + days * 86_400)
+        (tmp_path / "s.txt").write_text(script)
+        spoken.clear()
+        assert run("render", "s.txt", "--no-check", "-o", output)[0] == 0
+        return len(spoken)
+
+    def takes():
+        kept = map(Workspace, studio.folder.glob("renders/*"))
+        runs = [w.conversations.get(run.id) for w in kept for run in w.conversations.search()]
+        assert len([*studio.folder.glob("renders/*/files/*.codes")]) == len(
+            {take.generation.codes for run in runs for take in run.takes.values()}
+        )
+        return len({take for run in runs for take in run.takes})
+
+    long = "Cori: Yes.\nJohn: No.\nCori: Yes.\nJohn: Hello."
+    assert newly_spoken(long) == 4
+    assert (newly_spoken("Cori: Yes.", 1), newly_spoken("John: Come in.", 2)) == (0, 1)
+    assert newly_spoken(f"John: Come in.\n{long}", 6) == 0
+    assert (newly_spoken("John: No.", 12), takes()) == (0, 5)
+    assert (newly_spoken("John: Hi.", 14, "other.wav"), takes()) == (1, 2)
+    assert (newly_spoken("John: Hi.", 20, "other.wav"), takes()) == (0, 1)
+    assert len([*studio.folder.glob("renders/*")]) == 1
+
+
+def test_a_command_says_which_device_speaks(run):
+    error = run(
+        "say", "Yes.", "--precision", "float32", "--device", "cpu", "--no-check", "-o", "a.wav"
+    )[2]
+    assert "practice speaks on cpu in float32." in error

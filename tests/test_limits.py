@@ -2,13 +2,16 @@
 
 import subprocess
 import sys
+import tracemalloc
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import numpy as np
 import pytest
 import soundfile
 
-from tests.support.served import ROOT
+from csm_core.audio.level import levelled
+from csm_core.studio.export import Timeline
+from tests.support.served import ROOT, eventually
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")
 CAPPED = """
@@ -37,7 +40,7 @@ def refusal(call, path):
 def test_ten_hours_in_a_tiny_file(tmp_path):
     soundfile.write(path := tmp_path / "long.flac", np.zeros(36_000_000, np.int16), 1000)
     assert path.stat().st_size < 200_000
-    assert "long.flac is longer than 1800 seconds" in refusal("load_audio(path)", path)
+    assert "long.flac is longer than 3 hours" in refusal("load_audio(path)", path)
 
 
 def test_a_project_that_unpacks_to_a_gigabyte_of_text(tmp_path):
@@ -68,3 +71,27 @@ def test_a_script_of_ten_gigabytes(tmp_path):
 def test_a_script_that_is_too_much_in_other_ways(tmp_path, text, message):
     (path := tmp_path / "script.txt").write_text(text)
     assert message in refusal("read_script(path)", path)
+
+
+def test_an_hour_is_stored_exported_and_transcribed_in_little_memory(desk, context, tmp_path):
+    """As float32 it has 346 MB."""
+    talk = np.resize(context[1].audio[::3], 60 * 8000)
+    with soundfile.SoundFile(path := tmp_path / "hour.wav", "w", 8000, 1) as file:
+        for _ in range(60):
+            file.write(talk)
+    heard = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(desk.studio.listener, "_hear", lambda _, a, *__: heard.append(len(a)) or "Hi")
+        levelled(context[0].audio)  # imports scipy
+        tracemalloc.start()
+        turn = desk.record(0, path)
+        eventually(lambda: not desk.studio.recordings.pending(desk.id))
+        with (tmp_path / "out.wav").open("wb") as file:
+            Timeline(desk.now, desk.workspace.files).write(file, "wav")
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert (
+        sum(heard) == desk.now.chosen(turn).samples == soundfile.info(tmp_path / "out.wav").frames
+    )
+    assert sum(heard) / 24_000 == pytest.approx(3600, abs=1)
+    assert peak < 120e6

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from io import BytesIO
 from typing import IO, Any
 
 import av
+import av.filter
 import numpy as np
 
 from csm_core.audio.files import from_frame, to_frame
@@ -36,6 +38,11 @@ def write_audio(file: IO[bytes], chunks: Iterable[Audio], kind: str) -> None:
 
 def stream_audio(chunks: Iterable[Audio], kind: str) -> Iterator[bytes]:
     """Bytes after each chunk, which may be none, and a header that promises no length."""
+    if kind == "flac":  # libsndfile refuses one with no length, so it is sent when it is whole
+        whole = BytesIO()
+        yield from (b"" for _ in _encode(whole, chunks, FORMATS[kind], {}))
+        yield whole.getvalue()
+        return
     pipe = _Pipe()
     eager = {"flush_packets": "1"} | ({"page_duration": "80000"} if kind == "opus" else {})
     for _ in _encode(pipe, chunks, FORMATS[kind], eager):
@@ -79,7 +86,7 @@ def _encode(
     with av.open(file, "w", form.container, options=options | {"fflags": "+bitexact"}) as out:
         stream: Any = out.add_stream(form.codec, SAMPLE_RATE, layout="mono")
         if form.bit_rate:
-            stream.bit_rate = form.bit_rate
+            stream.codec_context.bit_rate = form.bit_rate
         for chunk in chunks:
             for start in range(0, len(chunk), SAMPLE_RATE):
                 out.mux(stream.encode(to_frame(chunk[start : start + SAMPLE_RATE].clip(-1, 1))))

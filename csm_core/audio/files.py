@@ -1,6 +1,7 @@
 """Reads any ordinary recording, with no ffmpeg program."""
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,21 @@ import av
 import numpy as np
 
 from csm_core import limits
+from csm_core.audio.samples import LazyAudio, spooled
 from csm_core.errors import InputError
 from csm_core.rates import SAMPLE_RATE, Audio
 
 # Containers that hold their own sound. Playlists, which name other files, are not among them.
-CONTAINERS = "aac,ac3,aiff,amr,asf,au,avi,caf,flac,flv,matroska,mov,mp3,mpeg,mpegts,ogg,w64,wav,wv"
+CONTAINERS = (
+    "aac,ac3,aiff,amr,amrnb,amrwb,ape,asf,au,avi,caf,dsf,dss,dts,dtshd,eac3,flac,flv,iff,ircam,"
+    "loas,matroska,mlp,mov,mp3,mpc,mpc8,mpeg,mpegts,mxf,nistsphere,nut,ogg,oma,qcp,rm,shn,sox,tak,"
+    "truehd,tta,voc,w64,wav,wtv,wv,xwma"
+)
+# Before version 19, PyAV fails on a tag that isn't UTF-8. From then on it has no such argument.
+ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__[:2]) < 19 else {}
 BAD_PACKETS = 3  # tags and a ragged last frame are ordinary; more than this is damage
+CHANNELS = 8  # more count against the length, or a small file could take hours to decode
+CODEC_PADDING = 0.5  # seconds by which a file may pass the limit
 
 
 def load_audio(
@@ -24,26 +34,63 @@ def load_audio(
 
     `name` is what errors call the file.
     """
-    name = name or Path(path).name
+    return np.concatenate(list(_decoded(path, name or Path(path).name, max_seconds)))
+
+
+def open_audio(
+    path: Path,
+    name: str,
+    *,
+    max_seconds: float = limits.RECORDING_SECONDS,
+    folder: Path | None = None,
+) -> AbstractContextManager[LazyAudio]:
+    """What `load_audio` gives, held on the disk of `folder` instead of in memory."""
+    return spooled(_decoded(path, name, max_seconds), folder)
+
+
+def _decoded(path: str | Path, name: str, max_seconds: float) -> Iterator[Audio]:
+    # A header's length may be missing or guessed, so add up the packets, without decoding them.
+    with _opened(path, name) as stream:
+        ticks, per_tick = 0, float(stream.time_base)
+        for packet in stream.container.demux(stream):
+            ticks += packet.duration or 0
+            _check_length(ticks * per_tick, name, max_seconds)
+    seconds = 0.0
+    with _opened(path, name) as stream:
+        # Joined MP3s and streams change format midway, and a resampler takes only one.
+        for _, run in groupby(_frames(stream), _format):
+            downmix = _Downmix()
+            for channels in _resampled(run):
+                seconds += max(len(channels), channels.size / CHANNELS) / SAMPLE_RATE
+                _check_length(seconds, name, max_seconds)
+                if not np.isfinite(channels).all():
+                    raise _unreadable(name)
+                yield downmix(channels)
+    if not seconds:
+        raise _unreadable(name)
+
+
+@contextmanager
+def _opened(path: str | Path, name: str) -> Iterator[Any]:
+    """The file's audio stream."""
+    if not Path(path).is_file():
+        raise InputError(f"There is no file {path}. Check the path.")
+    options = {"format_whitelist": CONTAINERS, "protocol_whitelist": "file"}
     try:
-        with (
-            Path(path).open("rb") as file,
-            av.open(
-                file, options={"format_whitelist": CONTAINERS}, metadata_errors="ignore"
-            ) as container,
-        ):
+        with av.open(f"file:{path}", container_options=options, **ANY_TAGS) as container:
             if not container.streams.audio:
                 raise InputError(f"{name} has no audio track. Choose a file with sound in it.")
-            pieces = list(_resampled(_frames(container), name, max_seconds))
+            yield container.streams.best("audio")
+    except PermissionError as error:
+        raise InputError(f"{name} may not be read. Check its permissions.") from error
     except (av.FFmpegError, OSError) as error:
-        if not isinstance(error, av.FFmpegError) and not Path(path).is_file():
-            raise InputError(f"There is no file {path}. Check the path.") from error
-        if isinstance(error, PermissionError):
-            raise InputError(f"{name} may not be read. Check its permissions.") from error
         raise _unreadable(name) from error
-    if not pieces or not all(np.isfinite(piece).all() for piece in pieces):
-        raise _unreadable(name)
-    return np.concatenate(pieces)
+
+
+def _check_length(seconds: float, name: str, most: float) -> None:
+    if seconds > most + CODEC_PADDING:
+        limit = f"{most / 3600:g} hours" if most >= 7200 else f"{most:g} seconds"
+        raise InputError(f"{name} is longer than {limit}. Cut a shorter piece from it.")
 
 
 def _unreadable(name: str) -> InputError:
@@ -52,9 +99,9 @@ def _unreadable(name: str) -> InputError:
     )
 
 
-def _frames(container: Any) -> Iterator[av.AudioFrame]:
+def _frames(stream: Any) -> Iterator[av.AudioFrame]:
     bad = 0
-    for packet in container.demux(container.streams.best("audio")):
+    for packet in stream.container.demux(stream):
         try:
             yield from packet.decode()
         except av.InvalidDataError:
@@ -62,32 +109,41 @@ def _frames(container: Any) -> Iterator[av.AudioFrame]:
                 raise
 
 
-def _resampled(frames: Iterator[av.AudioFrame], name: str, max_seconds: float) -> Iterator[Audio]:
-    samples = values = 0
-    # Joined MP3s and streams change format midway, and a resampler takes only one.
-    for _, run in groupby(frames, lambda f: (f.sample_rate, f.layout.name, f.format.name)):
-        resampler = av.AudioResampler("flt", rate=SAMPLE_RATE)
-        blocks = []
-        for frame in chain(run, [None]):
-            for out in resampler.resample(frame):
-                blocks.append(out.to_ndarray().reshape(out.samples, -1))
-                samples += out.samples
-                values += blocks[-1].size
-            # Channels count too, or a small file with dozens of them could fill the memory.
-            if max(samples, values / 8) > max_seconds * SAMPLE_RATE:
-                raise InputError(
-                    f"{name} is longer than {max_seconds:g} seconds. Cut a shorter piece from it."
-                )
-        if blocks:
-            yield _mono(np.concatenate(blocks))
+def _format(frame: av.AudioFrame) -> tuple[int, str, str]:
+    return frame.sample_rate, frame.layout.name, frame.format.name
 
 
-def _mono(channels: Audio) -> Audio:
-    """(samples, channels) mixed down, unless mixing would lose the speech."""
-    mix: Audio = channels.mean(axis=1)
-    energy = np.einsum("sc,sc->c", channels, channels)
-    # One live channel among dead ones, or two wired in opposite phase.
-    return mix if mix @ mix > 0.3 * energy.max() else channels[:, energy.argmax()].copy()
+def _resampled(frames: Iterator[av.AudioFrame]) -> Iterator[Audio]:
+    """Seconds of (samples, channels)."""
+    resampler = av.AudioResampler("flt", rate=SAMPLE_RATE, frame_size=SAMPLE_RATE)
+    for frame in chain(frames, [None]):
+        for out in resampler.resample(frame):
+            yield np.asarray(out.to_ndarray(), np.float32).reshape(out.samples, -1)
+
+
+class _Downmix:
+    """Adds up the channels at the level of the loudest, judged by all that has come so far.
+
+    So copies of one signal are averaged, two people on two channels are both kept, dead channels
+    take nothing away, and one that is wired in opposite phase doesn't cancel the other.
+    """
+
+    def __init__(self) -> None:
+        self._products: Any = 0.0  # of each pair of channels
+        self._weights: Any = 0.0
+
+    def __call__(self, channels: Audio) -> Audio:
+        if channels.shape[1] == 1:
+            return channels[:, 0]
+        self._products += np.einsum("sa,sb->ab", channels, channels, dtype=np.float64)
+        loudest = self._products.diagonal().argmax()
+        likeness = self._products[loudest] / max(self._products[loudest, loudest], 1e-20)
+        signs = np.where(likeness < -0.5, -1, 1)
+        weights = signs / max(signs @ likeness, 1)
+        if (weights * self._weights).sum() < 0:  # the loudest has changed, but the phase must not
+            weights = -weights
+        self._weights = weights
+        return np.einsum("sc,c->s", channels, weights.astype(np.float32))
 
 
 def resampled(audio: Audio, rate: int) -> Audio:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import PackageNotFoundError, distribution
-from itertools import chain
+from itertools import chain, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import conv1d, interpolate, leaky_relu
 
+from csm_core.audio.samples import Samples
 from csm_core.errors import LoadError
 from csm_core.rates import FRAME_SAMPLES, SAMPLE_RATE, Audio
 
@@ -118,13 +119,14 @@ class Detection:
 
 
 @torch.inference_mode()
-def detect(audio: Audio) -> Detection:
+def detect(audio: Samples) -> Detection:
     """Judges passages one by one, since a conversation can be partly recorded."""
     cpu = torch.device("cpu")
     paces = {1.25: "slow", 1.0: "normal", 0.75: "fast"}
     networks = {pace: _Network(f"decoder.{name}_layers", cpu) for pace, name in paces.items()}
     scores = []
-    for passage in np.array_split(audio, max(1, round(len(audio) / PASSAGE))):
+    cuts = np.linspace(0, len(audio), 1 + max(1, round(len(audio) / PASSAGE)), dtype=int)
+    for passage in (audio[start:stop] for start, stop in pairwise(cuts.tolist())):
         if len(passage) < FRAME_SAMPLES or passage.std() < 1e-4:
             continue
         _, levels = _analyse(torch.tensor(passage)[None], torch.hann_window(FFT))

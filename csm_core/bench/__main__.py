@@ -14,7 +14,7 @@ def main(arguments: list[str] | None = None) -> None:
     for name, default, description in [
         ("model", None, "default: CSM-1B if it is downloaded, else random weights of its shape"),
         ("device", "auto", "auto, cuda, cuda:N, mps or cpu"),
-        ("precision", "auto", "ours: auto, float32, bfloat16 or int8"),
+        ("precision", "auto", "ours: auto, float32, bfloat16, float16 or int8"),
     ]:
         default = os.environ.get(f"CSM_STUDIO_{name.upper()}", default)
         parser.add_argument(f"--{name}", default=default, help=description)

@@ -27,7 +27,11 @@ class Setup:
 class Ours:
     def __init__(self, setup: Setup) -> None:
         self.engine = Engine.load(
-            setup.model, device=setup.device, precision=setup.precision, codec=setup.codec
+            setup.model,
+            device=setup.device,
+            precision=setup.precision,
+            codec=setup.codec,
+            shared=True,
         )
         self._random = np.random.default_rng(0)
 

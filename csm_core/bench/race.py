@@ -13,7 +13,6 @@ from dataclasses import dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -25,8 +24,9 @@ from csm_core.bundled import DEFAULT_MODEL, locate
 from csm_core.model.checkpoint import open_checkpoint
 from csm_core.model.codec import DEFAULT_CODEC
 from csm_core.model.config import published_settings
-from csm_core.model.device import choose_device, choose_precision
+from csm_core.model.device import choose_devices, choose_precision
 from csm_core.model.repository import Repository
+from csm_core.scratch import scratch_folder
 
 OURS = "CSM Studio"
 PEER_BATCH = 4
@@ -45,11 +45,12 @@ class Plan:
 
 def race(plan: Plan) -> dict[str, Any]:
     """The median of each figure over the rounds, in seconds and bytes."""
-    device = choose_device(plan.device)
+    device = choose_devices(plan.device, plan.precision)[0]
     precision = choose_precision(plan.precision, device)
     on_gpu = device.type == "cuda"
     peers = ["bfloat16", "bfloat16+compiled" if on_gpu else "float32"]
-    with TemporaryDirectory(prefix="csm-bench-") as scratch, ExitStack() as processes:
+    with scratch_folder() as folder, ExitStack() as processes:
+        scratch = str(folder)
         model, codec = plan.model or _downloaded(DEFAULT_MODEL), _downloaded(DEFAULT_CODEC)
         random = model is None
         if model is None:

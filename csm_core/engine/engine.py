@@ -4,18 +4,20 @@ import logging
 import math
 import secrets
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from numbers import Real
 from pathlib import Path
 from typing import Self
 
+import torch
+
 from csm_core import limits
 from csm_core.audio.watermark import NOT_INSTALLED
 from csm_core.bundled import DEFAULT_MODEL, locate
+from csm_core.engine.placement import explain, place
 from csm_core.engine.prompt import Prompt, PromptBuilder, Segment
 from csm_core.engine.request import TEMPERATURE, TOP_K, Job, Request, Sampling
 from csm_core.engine.runner import Runner, limits_for
-from csm_core.engine.scheduler import Limits
 from csm_core.engine.stream import Stream, Take
 from csm_core.engine.tokenizer import FILES, Tokenizer
 from csm_core.engine.worker import Worker
@@ -23,7 +25,13 @@ from csm_core.errors import InputError, LoadError
 from csm_core.model.checkpoint import open_checkpoint
 from csm_core.model.codec import DEFAULT_CODEC, Codec
 from csm_core.model.csm import Csm
-from csm_core.model.device import choose_device, choose_precision, is_out_of_memory, using
+from csm_core.model.device import (
+    choose_devices,
+    choose_precision,
+    is_out_of_memory,
+    unused_gpu,
+    using,
+)
 from csm_core.model.repository import Progress, Repository
 from csm_core.model.weights import load_weights
 from csm_core.rates import FRAME_RATE
@@ -33,20 +41,23 @@ log = logging.getLogger(__name__)
 
 class Engine:
     def __init__(
-        self, name: str, runner: Runner, tokenizer: Tokenizer, codec: Codec, limits: Limits
+        self, name: str, runner: Runner, tokenizer: Tokenizer, codec: Codec, notice: str
     ) -> None:
         self.name = name
         self.tokenizer = tokenizer
         self.device = runner.device
         self.precision = runner.model.precision
         self.config = runner.model.config
-        self.limits = limits
+        self.limits = runner.limits
+        #: Why the machine's GPU isn't in use, and how to mend that; else empty.
+        self.notice = notice
         #: Whether frames are replayed as CUDA graphs.
         self.uses_graphs = runner.graphs is not None
         #: How many rows the model reads: the context, the line and its speech together.
         self.max_rows = self.config.backbone.max_rows
         self._prompts = PromptBuilder(tokenizer, codec, self.max_rows)
-        self._worker = Worker(runner, limits)
+        self._worker = Worker(runner)
+        self._can_mark = runner.marker is not None
         # Also at exit, since a thread that is still inside torch then would abort the process.
         self._close = weakref.finalize(self, self._worker.close)
 
@@ -61,20 +72,22 @@ class Engine:
         tokenizer: str | Path | None = None,
         codec: str | Path | None = None,
         slots: int | None = None,
+        shared: bool = False,
         queue: int = limits.QUEUE,
         warm_up: bool = True,
         progress: Progress | None = None,
+        make_room: Callable[[], None] | None = None,
     ) -> Self:
         """Load a hub name, a folder or "practice". `lora` names an adapter to merge.
 
         `tokenizer` and `codec` name other sources for those. `slots` lines are spoken together, by
-        default as many as suit the device, and `queue` more may wait. `warm_up` compiles kernels
-        and captures graphs, so that the first line is quick.
+        default 8, or if it is `shared` by many people as many as suit a GPU; `queue` more may wait.
+        `warm_up` compiles kernels and captures graphs, so that the first line is quick.
+        `make_room` is called once every file is there and sound, before the weights take memory.
         """
         if (slots is not None and slots < 1) or queue < 0:
             raise InputError(f"slots must be 1 or more, and queue 0 or more: not {slots}, {queue}.")
-        place = choose_device(device)
-        precision = choose_precision(precision, place)
+        devices = choose_devices(device, precision)
         repository = Repository(locate(model), progress)
         config, stored = open_checkpoint(repository, Repository(lora, progress) if lora else None)
         if not tokenizer and not any(map(repository.find, FILES.values())):
@@ -88,23 +101,34 @@ class Engine:
                 "Use the tokenizer that the model was trained with."
             )
         mimi = Codec(Repository(codec or DEFAULT_CODEC, progress), config.codebooks)
-        try:
-            with using(place):
-                network = Csm(config, load_weights(config, stored, place, precision), mimi.codes)
-                sizes = limits_for(network, slots, queue)
-                runner = Runner(network, mimi, sizes.slots)
+
+        def load_on(where: torch.device) -> Runner:
+            with using(where):
+                weights = load_weights(config, stored, where, choose_precision(precision, where))
+                network = Csm(config, weights, mimi.codes)
+                runner = Runner(network, mimi, limits_for(network, slots, queue, shared))
                 if warm_up:
                     runner.warm_up()
+                return runner
+
+        if make_room:
+            make_room()
+        try:
+            runner, notice = place(load_on, devices, (config, precision))
         except (MemoryError, RuntimeError) as error:
-            if not is_out_of_memory(error):
+            if is_out_of_memory(error):
+                raise LoadError(
+                    f"{model} doesn't fit in the memory of {devices[-1]}. Close other programs, "
+                    "or choose fewer slots, or another device or precision."
+                ) from error
+            if devices[-1].type == "cpu":
                 raise
-            raise LoadError(
-                f"{model} doesn't fit in the memory of {place} in {precision}. "
-                "Close other programs, or choose another device or precision."
-            ) from error
+            raise LoadError(f"{explain(devices[-1], error)} Or choose the device cpu.") from error
+        if notice := notice or (unused_gpu() if device == "auto" else ""):
+            log.warning("%s", notice)
         if runner.marker is None:
             log.warning("Speech will not be watermarked. %s", NOT_INSTALLED)
-        return cls(f"{model} + {lora}" if lora else str(model), runner, words, mimi, sizes)
+        return cls(f"{model} + {lora}" if lora else str(model), runner, words, mimi, notice)
 
     def stream(
         self,
@@ -117,13 +141,14 @@ class Engine:
         seed: int | None = None,
         max_seconds: float | None = None,
         watermark: bool | None = None,
+        cache_key: str = "",
     ) -> Stream:
         """Queue a line, and return its audio in chunks as it is made.
 
         It is watermarked unless `watermark` is False, or is None on a host without the weights.
+        Lines share cached rows and codes only if they have the same `cache_key`.
         """
-        can_mark = self._worker.runner.marker is not None
-        if watermark and not can_mark:
+        if watermark and not self._can_mark:
             raise LoadError(NOT_INSTALLED)
         line = Segment(speaker, text)
         if not text.strip():
@@ -135,9 +160,10 @@ class Engine:
             frames = math.ceil(round(min(max_seconds * FRAME_RATE, self.max_rows), 6))
         else:
             raise InputError(f"max_seconds must be a number above 0, not {max_seconds!r}.")
-        rows = self.build_prompt(context, line).rows
+        rows = self.build_prompt(context, line, cache_key=cache_key).rows
         frames = min(frames, self.max_rows + 1 - len(rows))
-        job = Job(Request(rows, sampling, frames, can_mark and watermark is not False))
+        marked = self._can_mark and watermark is not False
+        job = Job(Request(rows, sampling, frames, marked, cache_key))
         self._worker.submit(job)
         return Stream(job, line, self._place)
 
@@ -152,6 +178,7 @@ class Engine:
         seed: int | None = None,
         max_seconds: float | None = None,
         watermark: bool | None = None,
+        cache_key: str = "",
     ) -> Take:
         """Speak a line, and return all of it."""
         with self.stream(
@@ -163,21 +190,24 @@ class Engine:
             seed=seed,
             max_seconds=max_seconds,
             watermark=watermark,
+            cache_key=cache_key,
         ) as stream:
             for _ in stream:
                 pass
             return stream.take
 
-    def build_prompt(self, context: Iterable[Segment], current: Segment) -> Prompt:
+    def build_prompt(
+        self, context: Iterable[Segment], current: Segment, *, cache_key: str = ""
+    ) -> Prompt:
         """The rows that the model reads. Audio on `current` is left open, to be continued."""
         turns = list(context)
         if not all(isinstance(turn, Segment) for turn in turns):
             raise InputError("The context must be a list of Segments. For a take, pass .segment.")
-        return self._prompts.build(turns, current)
+        return self._prompts.build(turns, current, cache_key)
 
-    def encoded(self, segment: Segment) -> Segment:
+    def encoded(self, segment: Segment, *, cache_key: str = "") -> Segment:
         """The turn with codes in place of its audio. The codes of recent recordings are kept."""
-        return Segment(segment.speaker, segment.text, codes=self._prompts.codes(segment))
+        return Segment(segment.speaker, segment.text, codes=self._prompts.codes(segment, cache_key))
 
     def count_rows(self, segment: Segment) -> int:
         """The rows that a turn takes as context."""

@@ -69,11 +69,11 @@ class PromptBuilder:
         self._tokenizer = tokenizer
         self._codec = codec
         self._max_rows = max_rows
-        self._encoded: OrderedDict[bytes, Codes] = OrderedDict()
+        self._encoded: OrderedDict[tuple[str, bytes], Codes] = OrderedDict()
         self._cache_lock = threading.Lock()
         self._encoder_lock = threading.Lock()
 
-    def build(self, context: Sequence[Segment], current: Segment) -> Prompt:
+    def build(self, context: Sequence[Segment], current: Segment, cache_key: str) -> Prompt:
         needed = sum(map(self.count_rows, [*context, current]))
         if needed > self._max_rows:  # before any audio is encoded
             raise InputError(
@@ -84,9 +84,9 @@ class PromptBuilder:
         end_frame = (*[0] * self._codec.codebooks, UNUSED)
         rows: list[Row] = []
         for segment in context:
-            frames = self._audio_rows(segment)
+            frames = self._audio_rows(segment, cache_key)
             rows += self._text_rows(segment) + frames + [end_frame] * bool(frames)
-        return Prompt((*rows, *self._text_rows(current), *self._audio_rows(current)))
+        return Prompt((*rows, *self._text_rows(current), *self._audio_rows(current, cache_key)))
 
     def count_rows(self, segment: Segment) -> int:
         """The rows that a turn takes as context."""
@@ -101,14 +101,14 @@ class PromptBuilder:
         ids = self._tokenizer.encode(f"[{int(segment.speaker)}]{segment.text}")
         return [(*[UNUSED] * self._codec.codebooks, token) for token in ids]
 
-    def codes(self, segment: Segment) -> Codes | None:
+    def codes(self, segment: Segment, cache_key: str) -> Codes | None:
         codes = self._own_codes(segment)
         if codes is None and segment.audio is not None and len(segment.audio):
-            return self._encode(segment.audio)
+            return self._encode(segment.audio, cache_key)
         return codes
 
-    def _audio_rows(self, segment: Segment) -> list[Row]:
-        codes = self.codes(segment)
+    def _audio_rows(self, segment: Segment, cache_key: str) -> list[Row]:
+        codes = self.codes(segment, cache_key)
         return [] if codes is None else [(*frame, UNUSED) for frame in codes.tolist()]
 
     def _own_codes(self, segment: Segment) -> Codes | None:
@@ -125,8 +125,8 @@ class PromptBuilder:
             f"{codec.codes - 1}. Pass take.segment as it is, or give the audio alone."
         )
 
-    def _encode(self, audio: Audio) -> Codes:
-        key = hashlib.sha256(audio.data).digest()
+    def _encode(self, audio: Audio, cache_key: str) -> Codes:
+        key = cache_key, hashlib.sha256(audio.data).digest()
         if (codes := self._recall(key)) is not None:
             return codes
         with self._encoder_lock:  # whoever waited here may have waited for the same recording
@@ -138,7 +138,7 @@ class PromptBuilder:
                         self._encoded.popitem(last=False)
             return codes
 
-    def _recall(self, key: bytes) -> Codes | None:
+    def _recall(self, key: tuple[str, bytes]) -> Codes | None:
         with self._cache_lock:
             if key in self._encoded:
                 self._encoded.move_to_end(key)

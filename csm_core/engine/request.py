@@ -38,6 +38,7 @@ class Request:
     sampling: Sampling
     max_frames: int
     watermark: bool = False
+    cache_key: str = ""  # only requests with the same one find each other's rows
 
 
 @dataclass(frozen=True)

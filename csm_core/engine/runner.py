@@ -11,9 +11,10 @@ from csm_core.audio import watermark
 from csm_core.engine.graphs import Capture, Graphs, cuda_capture
 from csm_core.engine.request import Frame, Job, Request, Sampling
 from csm_core.engine.scheduler import Limits, Prefill, Start
+from csm_core.limits import SHARED_SLOTS, SLOTS
 from csm_core.model.attention import Run, Scatter
 from csm_core.model.codec import Codec
-from csm_core.model.csm import UNUSED, Csm
+from csm_core.model.csm import BROKEN, UNUSED, Csm
 from csm_core.rates import Audio
 
 log = logging.getLogger(__name__)
@@ -21,19 +22,23 @@ COLDEST = 1e-6  # stands for a temperature of zero
 HOTTEST = 1e6
 
 
-def limits_for(model: Csm, slots: int | None, queue: int) -> Limits:
+def limits_for(model: Csm, slots: int | None, queue: int, shared: bool) -> Limits:
     if model.device.type != "cuda":
-        # Six rows share one pass over the weights; 48 prompt rows take about as long as a frame.
-        return Limits(slots or 6, queue, prefill=192, prefill_beside_speech=48)
+        # 48 prompt rows take about as long as a frame.
+        return Limits(slots or SLOTS, queue, prefill=192, prefill_beside_speech=48)
     if slots is None:
         free, _ = torch.cuda.mem_get_info(model.device)
         each = math.prod(model.config.backbone.cache_shape(1)) * model.dtype.itemsize
-        slots = min(max(free // (3 * each), 1), 64)  # the rest is for activations and the codec
+        fitting = max(free // (3 * each), 1)  # the rest is for activations and the codec
+        slots = min(fitting, SHARED_SLOTS if shared else SLOTS)
     return Limits(slots, queue, prefill=2048, prefill_beside_speech=1024)
 
 
 class Runner:
-    def __init__(self, model: Csm, codec: Codec, slots: int) -> None:
+    def __init__(self, model: Csm, codec: Codec, limits: Limits) -> None:
+        slots = limits.slots
+        self.limits = limits
+        self.is_broken = False  # whether its warm-up gave logits that aren't numbers
         self.model = model
         self.device = model.device
         if self.device.type == "cuda":  # cuDNN's attention would plan anew for every length
@@ -47,9 +52,21 @@ class Runner:
 
     @torch.inference_mode()
     def warm_up(self) -> None:
-        self.step([self._trial(self.scratch)])
+        """Runs each kind of work once, so that a device that can't do one fails now."""
+        job = self._trial(self.scratch)
+        job.rows *= 3
+        self.start(Start(job, job.slot))
+        self.prefill(Prefill(job, 0, 2))
+        (frame,) = self.step([job])
+        self.is_broken = frame.codes[0] == BROKEN
+        if self.marker:
+            self.mark([job], [frame.audio])
         if self.device.type == "cuda":
             self.use_graphs(cuda_capture(self.device))
+
+    @torch.inference_mode()
+    def trial_frame(self) -> None:
+        self.step([self._trial(self.scratch)])
 
     @torch.inference_mode()
     def use_graphs(self, capture: Capture) -> None:

@@ -1,7 +1,7 @@
 """Decides what runs next and in which slot of the cache. It holds no tensors."""
 
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from csm_core.engine.request import Job, Row
 from csm_core.errors import BusyError
@@ -18,6 +18,7 @@ class Limits:
 @dataclass
 class Slot:
     rows: list[Row] = field(default_factory=list)  # those whose keys and values it holds
+    cache_key: str = ""
     job: Job | None = None
     last_used: int = 0
 
@@ -68,14 +69,15 @@ class Scheduler:
         job = self.waiting.popleft()
         # The last row is always read anew, since the first frame comes of reading it.
         wanted = job.rows[:-1]
-        shared = [_shared_rows(slot.rows, wanted) for slot in self.slots]
+        key = job.request.cache_key
+        shared = [_shared_rows(s.rows, wanted) if s.cache_key == key else 0 for s in self.slots]
         source = max(range(len(shared)), key=lambda index: (shared[index], index in free))
         job.reused = shared[source]
         if source in free and 2 * job.reused >= len(self.slots[source].rows):
             job.slot = source
         else:  # it is in use, or mostly holds another conversation: copy to the stalest slot
             job.slot = min(free, key=lambda index: self.slots[index].last_used)
-        self.slots[job.slot] = Slot(wanted[: job.reused], job)
+        self.slots[job.slot] = Slot(wanted[: job.reused], key, job)
         return Start(job, source)
 
     def prefills(self) -> list[Prefill]:
@@ -101,9 +103,8 @@ class Scheduler:
 
     def release(self, job: Job, *, keep_rows: bool = True) -> None:
         self._clock += 1
-        self.slots[job.slot] = (
-            Slot(self.slots[job.slot].rows, None, self._clock) if keep_rows else Slot()
-        )
+        idle = replace(self.slots[job.slot], job=None, last_used=self._clock)
+        self.slots[job.slot] = idle if keep_rows else Slot()
 
     def _unread(self, job: Job) -> int:
         return len(job.rows) - 1 - len(self.slots[job.slot].rows)

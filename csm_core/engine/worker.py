@@ -11,7 +11,7 @@ import torch
 
 from csm_core.engine.request import Frame, Job, Stop
 from csm_core.engine.runner import Runner
-from csm_core.engine.scheduler import Limits, Scheduler
+from csm_core.engine.scheduler import Scheduler
 from csm_core.errors import CsmError, GenerationError
 from csm_core.model.csm import BROKEN, UNUSED
 from csm_core.model.device import is_out_of_memory, using
@@ -27,9 +27,9 @@ SILENT_FRAMES = 25  # two seconds, after which a line has evidently run out of w
 
 
 class Worker:
-    def __init__(self, runner: Runner, limits: Limits) -> None:
+    def __init__(self, runner: Runner) -> None:
         self.runner = runner
-        self._limits = limits
+        self._limits = runner.limits
         self._closed = False
         self._reset()
 
@@ -66,6 +66,7 @@ class Worker:
             self._changed.notify()
         if self._thread:
             self._thread.join()
+        del self.runner  # so that its memory is free, whoever still refers to the engine
 
     @torch.inference_mode()
     def _serve(self) -> None:

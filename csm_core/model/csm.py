@@ -73,5 +73,5 @@ class Csm:
             run = Run(slice(None), codebook + 1 - x.shape[1], codebook + 1, self.device)
             logits.append(self.heads[codebook](self.depth(x, depth_cache, run)[:, -1]))
             codes.append(pick(logits[-1], codebook))
-        sound = torch.cat(logits, dim=1).sum(1, keepdim=True).isfinite()
+        sound = torch.cat(logits, dim=1).sum(1, keepdim=True, dtype=torch.float32).isfinite()
         return torch.stack(codes, dim=1).where(sound, BROKEN)

@@ -1,50 +1,80 @@
 """Turns the `device` and `precision` options into what this machine can run, and how."""
 
+import gc
 import threading
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from importlib.util import find_spec
 
 import torch
 
 from csm_core.errors import LoadError
+from csm_core.model import nvidia
 
-PRECISIONS = ("auto", "float32", "bfloat16", "int8")
+PRECISIONS = ("auto", "float32", "bfloat16", "float16", "int8")
+MPS_TORCH = "2.13"  # before this, attention with our masks is wrong on Apple's GPU
 _APPLE_GPU = threading.Lock()
 
 
-def choose_device(name: str) -> torch.device:
-    present = {
-        "cuda": torch.cuda.device_count() if torch.cuda.is_available() else 0,
-        "mps": int(torch.backends.mps.is_available()),
-        "cpu": 1,
-    }
+def choose_devices(name: str, precision: str = "auto") -> list[torch.device]:
+    """The one that is named; or for "auto" the GPU, if there is one, and then the CPU."""
+    if precision not in PRECISIONS:
+        choices = ", ".join(PRECISIONS)
+        raise LoadError(f"There is no precision called {precision!r}. Choose {choices}.")
+    if precision == "int8" and not find_spec("numba"):
+        raise LoadError("int8 needs numba. Run `pip install numba`, or choose float32.")
+    present = _present()
     if name == "auto":
-        return torch.device(next(kind for kind, count in present.items() if count))
+        gpus = [kind for kind in present if kind != "cpu" and present[kind] and precision != "int8"]
+        return [torch.device(kind) for kind in (*gpus[:1], "cpu")]
     kind, _, index = name.partition(":")
     if kind not in present or (index and not index.isdecimal()):
         raise LoadError(f"There is no device called {name!r}. Choose auto, cuda, mps or cpu.")
     if int(index or 0) >= present[kind]:
         raise LoadError(
-            f"torch {torch.__version__} finds no {name} device on this machine. Choose auto or "
-            "cpu, or install the build of torch for your GPU."
+            f"torch {torch.__version__} finds no {name} device on this machine. "
+            + (unused_gpu() or "Choose auto or cpu, or install the build of torch for your GPU.")
         )
-    return torch.device(name)
+    if precision == "int8" and kind != "cpu":
+        raise LoadError(f"int8 runs only on the CPU. On {name}, choose auto or bfloat16.")
+    return [torch.device(name)]
+
+
+def _present() -> dict[str, int]:
+    return {
+        "cuda": torch.cuda.device_count() if torch.cuda.is_available() else 0,
+        "mps": int(torch.backends.mps.is_available() and torch.__version__ >= MPS_TORCH),
+        "cpu": 1,
+    }
+
+
+def unused_gpu() -> str:
+    """If this machine has a GPU that torch can't use, why not and how to mend it."""
+    if torch.backends.mps.is_available() and torch.__version__ < MPS_TORCH:
+        return f"Apple's GPU is not in use: it needs torch {MPS_TORCH} or later. Upgrade torch."
+    return "" if torch.cuda.is_available() else nvidia.advice()
 
 
 def choose_precision(name: str, device: torch.device) -> str:
-    if name not in PRECISIONS:
-        raise LoadError(f"There is no precision called {name!r}. Choose {', '.join(PRECISIONS)}.")
-    if name == "int8" and device.type != "cpu":
-        raise LoadError(f"int8 runs only on the CPU. On {device}, choose auto or bfloat16.")
-    if name == "int8" and not find_spec("numba"):
-        raise LoadError("int8 needs numba. Run `pip install numba`, or choose float32.")
     if name != "auto":
         return name
     if device.type == "cuda":
-        return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float32"
+        with torch.cuda.device(device) if device.index else nullcontext():
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
+        return "bfloat16" if native else "float16"
     if device.type == "mps":
-        return "bfloat16" if torch.backends.mps.is_macos_or_newer(14, 0) else "float32"
+        return "bfloat16"
     return "int8" if find_spec("numba") else "float32"
+
+
+def free_memory() -> None:
+    """Give back what a model that is no longer referred to has taken."""
+    gc.collect()
+    if torch.cuda.is_initialized():
+        with suppress(RuntimeError):  # a device that has failed fails every call
+            torch.cuda.empty_cache()
+    if torch.backends.mps.is_available():
+        with _APPLE_GPU:
+            torch.mps.empty_cache()
 
 
 def using(device: torch.device) -> AbstractContextManager[object]:

@@ -12,9 +12,10 @@ Shapes = dict[str, tuple[int, ...]]
 
 
 class TensorFiles(Mapping[str, Tensor]):
-    """The tensors of some safetensors files, each mapped into memory when it is asked for.
+    """The tensors of some safetensors files, each read when it is asked for.
 
-    A tensor has a mapping to itself, so the memory that reading it took goes when it does.
+    Nothing is mapped: the memory that a tensor took goes when it does, and Windows would charge
+    each mapping the size of the whole file.
     """
 
     def __init__(self, files: list[Path]) -> None:
@@ -24,7 +25,7 @@ class TensorFiles(Mapping[str, Tensor]):
         self._transforms: dict[tuple[Path, str], list[Callable[[Tensor], Tensor]]] = {}
         for path in files:
             try:
-                with safe_open(path, "pt") as file:
+                with safe_open(path, "pt", backend="pread") as file:
                     for name in file.keys():  # noqa: SIM118 (not a dict)
                         self.shapes[name] = tuple(file.get_slice(name).get_shape())
                         self._homes[name] = path, name
@@ -33,7 +34,7 @@ class TensorFiles(Mapping[str, Tensor]):
 
     def __getitem__(self, name: str) -> Tensor:
         path, stored_name = self._homes[name]
-        with safe_open(path, "pt") as file:
+        with safe_open(path, "pt", backend="pread") as file:
             tensor = file.get_tensor(stored_name)
         for function in self._transforms.get((path, stored_name), ()):
             tensor = function(tensor)

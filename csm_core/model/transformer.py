@@ -38,17 +38,18 @@ class Transformer:
             Layer(*(weights[f"{prefix}.{index}.{field.name}"] for field in fields(Layer)))
             for index in range(config.layers)
         ]
+        self.dtype = self.layers[0].qkv.dtype  # of products; the residual stream has the norms'
         frequencies = rope_frequencies(config.head_dim, config.rope)
         rotations = rotation(torch.arange(config.max_rows), frequencies)
         # Not `.to(self.norm)`, which ZeroGPU takes to mean the CPU.
-        self.rotations = rotations.to(self.norm.device, self.norm.dtype)
+        self.rotations = rotations.to(self.norm.device, self.dtype)
 
     def new_cache(self, slots: int) -> Tensor:
-        return self.norm.new_zeros(self.config.cache_shape(slots))
+        return self.layers[0].qkv.new_zeros(self.config.cache_shape(slots))
 
     def __call__(self, x: Tensor, cache: Tensor, place: Place) -> Tensor:
         """(B, T, D) inputs to normed states, with their keys and values left in the cache."""
-        turn = self.rotations[place.positions]
+        x, turn = x.to(self.norm.dtype), self.rotations[place.positions]
         for layer, layer_cache in zip(self.layers, cache, strict=True):
             query = self._remember(layer, x, turn, layer_cache, place)
             x = self._mix(layer, x, attend(query, place.read(layer_cache), place.visible))
@@ -56,7 +57,7 @@ class Transformer:
 
     def prefill(self, x: Tensor, cache: Tensor, place: Place) -> None:
         """Only fill the cache, for which most of the last layer isn't needed."""
-        turn = self.rotations[place.positions]
+        x, turn = x.to(self.norm.dtype), self.rotations[place.positions]
         for layer, layer_cache in zip(self.layers, cache, strict=True):
             query = self._remember(layer, x, turn, layer_cache, place)
             if layer is not self.layers[-1]:
@@ -79,4 +80,4 @@ class Transformer:
         return x + linear(silu(gate) * up, layer.down)
 
     def _normed(self, x: Tensor, weight: Tensor) -> Tensor:
-        return rms_norm(x, weight.shape, weight, self.config.norm_eps)
+        return rms_norm(x, weight.shape, weight, self.config.norm_eps).to(self.dtype)

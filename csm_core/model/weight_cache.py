@@ -5,37 +5,41 @@ import logging
 import os
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from huggingface_hub import constants
 from safetensors import SafetensorError
-from safetensors.torch import save_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from csm_core.model.tensors import TensorFiles
+from csm_core.scratch import remove_abandoned, scratch_folder
 
 log = logging.getLogger(__name__)
 FORMAT = 1  # of the converted tensors: raise it when their names or layout change
 MOST_BYTES = 7 * 10**9  # three models of CSM-1B's size
 
 
+def cache_folder() -> Path:
+    return Path(constants.HF_ASSETS_CACHE) / "csm-studio"
+
+
 def cached(
     sources: list[Path], settings: object, convert: Callable[[], dict[str, Tensor]]
 ) -> dict[str, Tensor]:
     """What `convert` makes of these files. The cache may be lost or damaged at any time."""
-    folder = Path(constants.HF_ASSETS_CACHE) / "csm-studio"
+    folder = cache_folder()
     files = [(path.resolve(), path.stat().st_size, path.stat().st_mtime_ns) for path in sources]
     key = hashlib.sha256(repr((FORMAT, files, settings)).encode()).hexdigest()[:24]
     for path in folder.glob(f"{key}-*.safetensors"):
         if path.stem == f"{key}-{_checksum(path)}":
             if os.access(path, os.W_OK):
                 path.touch()
-            return dict(TensorFiles([path]))
+            return load_file(path)  # with one mapping for all of its tensors
         log.warning("The converted weights in %s are damaged, and are being made again.", path)
     weights = convert()
     try:
-        return dict(TensorFiles([_store(weights, folder, key)]))
+        return load_file(_store(weights, folder, key))
     except (OSError, SafetensorError) as error:
         log.warning("Every start must convert the weights: %s can't hold them (%s).", folder, error)
         return weights
@@ -43,12 +47,14 @@ def cached(
 
 def _store(weights: dict[str, Tensor], folder: Path, key: str) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
+    remove_abandoned(folder)
     room = MOST_BYTES - sum(tensor.nbytes for tensor in weights.values())
     for old in sorted(folder.rglob("*.safetensors"), key=lambda path: -path.stat().st_mtime):
         if (room := room - old.stat().st_size) < 0:
-            old.unlink(missing_ok=True)
-    with TemporaryDirectory(dir=folder) as scratch:
-        save_file(weights, written := Path(scratch) / "unfinished.safetensors")
+            with suppress(OSError):  # Windows keeps a file that a model has mapped
+                old.unlink()
+    with scratch_folder(folder) as scratch:
+        save_file(weights, written := scratch / "unfinished.safetensors")
         return written.replace(folder / f"{key}-{_checksum(written)}.safetensors")
 
 

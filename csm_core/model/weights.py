@@ -1,6 +1,6 @@
 """Rearranges a checkpoint's tensors into the fewer, larger ones that inference multiplies by."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import torch
 from torch import Tensor
@@ -58,4 +58,11 @@ def load_weights(
         from csm_core.model.kernels.convert import convert
 
         return cached(stored.files, config, lambda: convert(arranged))
-    return {name: tensor.to(getattr(torch, precision)) for name, tensor in arranged}
+    return cast(arranged, precision)
+
+
+def cast(arranged: Iterable[tuple[str, Tensor]], precision: str) -> dict[str, Tensor]:
+    """A stack keeps its residual stream in its norms' dtype, and float16's range is too small."""
+    dtype = getattr(torch, precision)
+    of_norms = torch.float32 if dtype == torch.float16 else dtype
+    return {name: t.to(of_norms if name.endswith("norm") else dtype) for name, t in arranged}

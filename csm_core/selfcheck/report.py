@@ -56,6 +56,8 @@ def check(studio: Studio) -> Iterator[Finding]:
     engine = studio.models.engine()
     how = f"{engine.precision} on {engine.device}" + ", as graphs" * engine.uses_graphs
     yield Finding("model", f"{engine.name}; {how}; ready in {time.perf_counter() - started:.0f} s")
+    if engine.notice:
+        yield Finding("GPU", engine.notice)
     voice = studio.library.from_clip(built_in_voices()["John"])
     context = [Segment(0, voice.transcript, voice.audio)]
     yield from _speech(studio, engine, context)

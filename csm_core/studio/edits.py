@@ -9,6 +9,7 @@ from csm_core.studio.records import (
     Id,
     LongText,
     Name,
+    OwnVoice,
     Pause,
     Speaker,
     SpeakerId,
@@ -139,8 +140,9 @@ def rename_speaker(conversation: Conversation, speaker: SpeakerId, name: Name) -
     _change_speaker(conversation, speaker, name=name)
 
 
-def cast(conversation: Conversation, speaker: int, voice: Voice | None) -> None:
-    _change_speaker(conversation, speaker, voice=voice)
+def cast(conversation: Conversation, speaker: int, voice: Voice | OwnVoice | None) -> None:
+    own = voice if isinstance(voice, OwnVoice) else None
+    _change_speaker(conversation, speaker, voice=None if own else voice, own_voice=own)
 
 
 def speaker_of(conversation: Conversation, speaker: int) -> Speaker:

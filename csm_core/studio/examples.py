@@ -20,7 +20,7 @@ def load_example(library: Library, workspace: Workspace, conversation_id: str, t
     example = Conversation("")
     apply_cues(example, read_script(examples()[title]))
     for number, speaker in enumerate(example.speakers):
-        edits.cast(example, number, keep(workspace, *library.sample(workspace, speaker.name)))
+        edits.cast(example, number, keep(workspace, library.sample(workspace, speaker.name)))
     with workspace.conversations.edit(conversation_id, "example") as conversation:
         conversation.title, conversation.speakers = title, example.speakers
         conversation.order, conversation.turns = example.order, example.turns

@@ -12,6 +12,7 @@ import numpy as np
 
 from csm_core.audio.encoding import write_audio
 from csm_core.audio.level import levelled
+from csm_core.audio.samples import blocks
 from csm_core.errors import InputError, NotFoundError
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.studio.records import Conversation, Take
@@ -87,7 +88,7 @@ class Timeline:
                 except NotFoundError as error:
                     raise NotFoundError(f"Turn {placed.number}: {error}") from error
                 yield from _silence(placed.start - at)
-                yield audio
+                yield from blocks(audio)
                 at = placed.start + len(audio)
         yield from _silence(self.length - at)
 

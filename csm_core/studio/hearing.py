@@ -1,6 +1,8 @@
 """What the model hears of a conversation before it speaks a line."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import count
 
 from csm_core.bundled import PRACTICE
 from csm_core.engine.engine import Engine
@@ -9,9 +11,9 @@ from csm_core.errors import InputError, NotFoundError
 from csm_core.rates import FRAME_SAMPLES
 from csm_core.studio.context import Candidate, choose_context, references_of
 from csm_core.studio.performance import context_room
-from csm_core.studio.records import Conversation, Settings, Take, Turn
+from csm_core.studio.records import Conversation, OwnVoice, Settings, Take, Turn
 from csm_core.studio.staleness import Staleness, spoken
-from csm_core.studio.store.files import Files
+from csm_core.studio.store.workspace import Workspace
 
 GENERATED, RECORDED, CHOSEN_VOICE = range(3)  # ranks
 
@@ -32,6 +34,17 @@ class Heard:
     first_frame: int = 0
 
 
+def prompt_ids(speakers: Sequence[OwnVoice | None]) -> list[int]:
+    """The id under which the model knows each speaker: their place, unless an own voice has it."""
+    claimed = {own.speaker_id for own in speakers if own}
+    kept = {place for place, own in enumerate(speakers) if not own} - claimed
+    free = (number for number in count() if number not in claimed | kept)
+    return [
+        own.speaker_id if own else place if place in kept else next(free)
+        for place, own in enumerate(speakers)
+    ]
+
+
 class Hearing:
     def __init__(
         self,
@@ -45,6 +58,7 @@ class Hearing:
         self._conversation, self._engine = conversation, engine
         self._pronunciations = settings.pronunciations
         self.staleness = Staleness(conversation, settings.pronunciations)
+        self.ids = prompt_ids([one.own_voice for one in conversation.speakers])
         turns = conversation.in_order()
         at = conversation.order.index(before) if before else len(turns)
         units = [*self._voices(), *(unit for turn in turns[:at] for unit in self._of(turn))]
@@ -62,25 +76,26 @@ class Hearing:
             self.heard[index].turn for index in references_of(self.candidates).values()
         }
 
-    def segments(self, files: Files) -> list[Segment]:
+    def segments(self, workspace: Workspace) -> list[Segment]:
         """With codes alone, so that they are small to send and need no encoder."""
-        return [self._segment(unit, files) for unit in self.heard]
+        return [self._segment(unit, workspace) for unit in self.heard]
 
-    def _segment(self, unit: Heard, files: Files) -> Segment:
-        made = unit.take and unit.take.generation
+    def _segment(self, unit: Heard, workspace: Workspace) -> Segment:
+        made, speaker = unit.take and unit.take.generation, self.ids[unit.speaker]
         if not unit.text:
             raise InputError(
                 f"{self._name(unit)} has no transcript. Type what is said in it, or leave it out "
                 "of the context."
             )
+        if made and made.codebooks >= self._engine.config.codebooks:
+            codes = workspace.files.codes(made.codes, made.codebooks)
+            if codes is not None:
+                return Segment(speaker, unit.text, codes=codes[unit.first_frame :][: unit.frames])
         try:
-            if made and made.codebooks >= self._engine.config.codebooks:
-                codes = files.codes(made.codes, made.codebooks)[unit.first_frame :][: unit.frames]
-                return Segment(unit.speaker, unit.text, codes=codes)
-            audio = files.audio(unit.audio, unit.start, unit.stop)
+            audio = workspace.files.audio(unit.audio)[unit.start : unit.stop]
         except NotFoundError as error:
             raise NotFoundError(f"{self._name(unit)}: {error}") from error
-        return self._engine.encoded(Segment(unit.speaker, unit.text, audio))
+        return self._engine.encoded(Segment(speaker, unit.text, audio), cache_key=workspace.key)
 
     def _name(self, unit: Heard) -> str:
         if unit.turn:
@@ -88,7 +103,7 @@ class Hearing:
         return f"The voice of {self._conversation.speakers[unit.speaker].name}"
 
     def _rows(self, unit: Heard) -> int:
-        return self._engine.count_rows(Segment(unit.speaker, unit.text)) + unit.frames + 1
+        return self._engine.count_rows(Segment(self.ids[unit.speaker], unit.text)) + unit.frames + 1
 
     def _voices(self) -> list[Heard]:
         return [
@@ -102,6 +117,8 @@ class Hearing:
         if not (take and turn.in_context) or take.failed:
             return []
         if take.generation is None:
+            if self._conversation.speakers[turn.speaker].own_voice:
+                return []  # it would be a reference
             text, stop = turn.spoken or self._conversation.text_of(turn), take.samples
             if take.pieces:
                 text, stop = take.pieces[0].text, take.pieces[0].stop

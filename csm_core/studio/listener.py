@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
 from csm_core.audio.level import split_at_pauses
+from csm_core.audio.samples import Samples
 from csm_core.audio.whisper import LONGEST, Whisper
 from csm_core.errors import LoadError
 from csm_core.model.repository import Repository, downloading
@@ -32,7 +33,7 @@ class Listener:
         audio = take[: int(LONGEST * SAMPLE_RATE)]
         return self._thread.submit(self._hear, settings.whisper, audio, "en", "transcribe")
 
-    def transcribe(self, audio: Audio, settings: Settings) -> str:
+    def transcribe(self, audio: Samples, settings: Settings) -> str:
         """A recording of any length, a piece at a time so that others get their turn."""
         how = settings.language or None, settings.task
         texts = (

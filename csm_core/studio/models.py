@@ -2,18 +2,22 @@
 
 import logging
 import threading
+import time
+import weakref
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from csm_core.bundled import PRACTICE, locate
+from csm_core.bundled import DEFAULT_MODEL, PRACTICE, locate
 from csm_core.engine.engine import Engine
 from csm_core.errors import BusyError, CsmError, InputError, LoadError, NotReadyError
-from csm_core.model.device import choose_device, choose_precision
+from csm_core.model.device import choose_devices, free_memory
 from csm_core.model.repository import Repository, downloading
 
 log = logging.getLogger(__name__)
+BASE_MODELS = (PRACTICE, DEFAULT_MODEL, "sesame/csm-1b")
+DRAIN_SECONDS = 120  # for which a model that must make room may go on with its lines
 # Sesame's repository has these, without transcripts.
 PROMPTS = [f"conversational_{x}" for x in "ab"] + [f"read_speech_{x}" for x in "abcd"]
 
@@ -26,6 +30,11 @@ class Choice:
     lora: str | None = None
     tokenizer: str | None = None
 
+    @property
+    def is_tuned(self) -> bool:
+        """Whether it may have a voice of its own."""
+        return bool(self.lora) or self.model not in BASE_MODELS
+
 
 @dataclass(frozen=True)
 class ModelStatus:
@@ -33,12 +42,17 @@ class ModelStatus:
     state: Literal["loading", "ready", "failed"]
     detail: str  # what is being done, or the cause and the remedy of a failure
     fraction: float | None  # of the download that is under way
-    speaking_with: str | None
+    speaking_with: str | None = None
+    device: str | None = None
+    precision: str | None = None
+    slots: int | None = None
+    notice: str = ""  # why the GPU isn't in use, and how to mend that
 
 
 class Models:
-    def __init__(self, choice: Choice) -> None:
-        choose_precision(choice.precision, choose_device(choice.device))  # no retry mends these
+    def __init__(self, choice: Choice, *, slots: int | None = None, shared: bool = False) -> None:
+        choose_devices(choice.device, choice.precision)  # no retry mends these
+        self._sizes: dict[str, Any] = {"slots": slots, "shared": shared}
         self.choice = choice
         #: The voice clips in the chosen model's repository, by name.
         self.prompts: dict[str, Path] = {}
@@ -58,7 +72,7 @@ class Models:
             ).start()
 
     def switch(self, model: str, lora: str | None) -> None:
-        """The model that speaks now goes on doing so until the other is ready."""
+        """The model that speaks now goes on doing so until the other is downloaded."""
         if self._for_good:
             raise InputError("Here the model is loaded only at the start. Restart with another.")
         if self._loading.locked():
@@ -88,9 +102,9 @@ class Models:
 
     def engine(self) -> Engine:
         """For the page, which says what it speaks with: the chosen model, or else another."""
-        if self._engine is None:
+        if (engine := self._engine) is None:
             raise self._not_ready()
-        return self._engine
+        return engine
 
     def chosen_engine(self) -> Engine:
         if not self.ready:
@@ -98,15 +112,24 @@ class Models:
         return self.engine()
 
     def status(self) -> ModelStatus:
-        model, name = self.choice.model, self._engine.name if self._engine else None
+        status = ModelStatus(self.choice.model, "loading", "Preparing the weights", None)
+        if engine := self._engine:
+            status = replace(
+                status,
+                speaking_with=engine.name,
+                device=str(engine.device),
+                precision=engine.precision,
+                slots=engine.limits.slots,
+                notice=engine.notice,
+            )
         if self.ready:
-            return ModelStatus(model, "ready", "", None, name)
+            return replace(status, state="ready", detail="")
         if self._failure:
-            return ModelStatus(model, "failed", self._failure, None, name)
+            return replace(status, state="failed", detail=self._failure)
         what, done, total = self._download or ("", 0, 0)
         if done < total:
-            return ModelStatus(model, "loading", downloading(what, done, total), done / total, name)
-        return ModelStatus(model, "loading", "Preparing the weights", None, name)
+            return replace(status, detail=downloading(what, done, total), fraction=done / total)
+        return status
 
     def close(self) -> None:
         if self._engine:
@@ -122,7 +145,7 @@ class Models:
                 with suppress(CsmError):  # what stops it will stop the chosen model too
                     practice = Choice(PRACTICE, choice.device, choice.precision)
                     self._load(practice, progress=self._report)
-            self._load(choice, progress=self._report)
+            self._replace(choice)
         except CsmError as error:
             log.warning("%s", failure := str(error))
         except Exception as error:  # the page must not say "loading" for ever
@@ -133,9 +156,35 @@ class Models:
             self._loading.release()
 
     def _load(self, choice: Choice, **options: Any) -> None:
+        engine = Engine.load(**vars(choice), **self._sizes | options)
+        log.info("%s speaks on %s in %s.", engine.name, engine.device, engine.precision)
         # The engine that this replaces closes itself when its last line has been spoken.
-        engine = Engine.load(**vars(choice), **options)
         self._engine, self.prompts, self._loaded = engine, _prompts(choice.model), choice
+
+    def _replace(self, choice: Choice) -> None:
+        """If it fails after the old model has made room for it, that comes back."""
+        old = self._loaded
+        try:
+            return self._load(choice, progress=self._report, make_room=self._make_room)
+        except CsmError as error:
+            failure = type(error)(str(error))  # without the frames, which hold what was loaded
+        if old and self._engine is None:
+            free_memory()
+            self._load(old)
+        raise failure
+
+    def _make_room(self) -> None:
+        """Two models may not fit, and a machine that runs out of memory gives no error."""
+        if self._engine is None or self._engine.name == PRACTICE:
+            return
+        leaving, deadline = weakref.ref(self._engine), time.monotonic() + DRAIN_SECONDS
+        self._engine = self._loaded = None
+        while leaving() and time.monotonic() < deadline:
+            free_memory()
+            time.sleep(0.25)
+        if engine := leaving():
+            engine.close()
+        free_memory()
 
     def _report(self, what: str, done: int, total: int) -> None:
         self._download = what, done, total

@@ -58,6 +58,7 @@ class Line:
     parts: list[Part | Said]  # one that is already said only serves as context
     context: list[Segment]
     ranks: list[int]  # of the context's turns, as references
+    cache_key: str
     temperature: float = TEMPERATURE
     top_k: int = TOP_K
     watermark: bool = True
@@ -124,6 +125,7 @@ def _say(
             top_k=line.top_k,
             seed=reseed(part.seed, attempt and f"start {attempt}"),
             watermark=line.watermark,
+            cache_key=line.cache_key,
         ) as stream:
             for index, audio in _without_dead_air(stream):
                 if len(audio):

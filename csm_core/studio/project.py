@@ -13,11 +13,13 @@ from csm_core import limits
 from csm_core.errors import InputError
 from csm_core.rates import SAMPLE_RATE
 from csm_core.studio.records import FORMAT, Conversation, Name, Record, Speaker, Take, Turn
+from csm_core.studio.salvage import salvage
 from csm_core.studio.store.files import Files
 from csm_core.studio.store.workspace import Workspace
 
 SUFFIX = "csmstudio"
 INDEX = "project.json"
+LEFT_OUT = "left-out.txt"
 
 
 class Project(Record):
@@ -45,17 +47,19 @@ class Project(Record):
         return {v.audio: v.samples for v in voices} | {t.audio: t.samples for t in self.takes}
 
     def files(self) -> list[str]:
-        originals = [take.original for take in self.takes if take.original]
+        originals = [take.original for take in self.takes]
         codes = [take.generation.codes for take in self.takes if take.generation]
-        return sorted({*self.sounds(), *originals, *codes})
+        return sorted(filter(None, {*self.sounds(), *originals, *codes}))
 
 
-def write_project(conversation: Conversation, files: Files, file: IO[bytes]) -> None:
+def write_project(conversation: Conversation, files: Files, file: IO[bytes]) -> list[str]:
+    """Returns what had to be left out, because its file is missing or damaged."""
+    conversation, lost = salvage(conversation, files)
     project = Project(
         title=conversation.title,
         speakers=conversation.speakers,
         turns=tuple(conversation.in_order()),
-        takes=tuple(t for t in conversation.takes.values() if t.turn in conversation.turns),
+        takes=tuple(conversation.takes.values()),
     )
     index = project.model_dump_json(indent=1).encode()
     sound = sum(files.path(name).stat().st_size for name in project.files())
@@ -64,6 +68,9 @@ def write_project(conversation: Conversation, files: Files, file: IO[bytes]) -> 
         archive.writestr(INDEX, index, ZIP_DEFLATED)
         for name in project.files():
             archive.write(files.path(name), f"files/{name}")
+        if lost:
+            archive.writestr(LEFT_OUT, "".join(f"{line}\n" for line in lost))
+    return lost
 
 
 def import_project(workspace: Workspace, path: Path, name: str) -> str:
@@ -97,7 +104,7 @@ def _read_index(archive: ZipFile, name: str) -> Project:
     _check_size(name, unpacked, archive.getinfo(INDEX).file_size)
     with archive.open(INDEX) as entry:
         index = json.loads(entry.read(limits.PROJECT_INDEX_BYTES))
-    if isinstance(index, dict) and index.get("format") not in (None, FORMAT):
+    if isinstance(index, dict) and index.get("format") not in (None, *range(1, FORMAT + 1)):
         raise InputError(f"{name} was made by a newer CSM Studio. Upgrade to open it.")
     return Project.model_validate(index)
 

@@ -6,8 +6,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from csm_core.audio.files import load_audio
-from csm_core.audio.level import as_context, outline, split_at_pauses
+from csm_core.audio.files import open_audio
+from csm_core.audio.level import MARGIN, WINDOW, as_context, outline, split_at_pauses
+from csm_core.audio.samples import Samples, after
 from csm_core.engine.prompt import Segment
 from csm_core.errors import CsmError
 from csm_core.rates import SAMPLE_RATE, Audio
@@ -18,14 +19,15 @@ from csm_core.studio.records import Piece, Take, Turn
 from csm_core.studio.store.workspace import Workspace
 
 WHOLE_SECONDS = 35  # a recording up to this is heard whole
+WHOLE_SAMPLES = WHOLE_SECONDS * SAMPLE_RATE + 2 * (MARGIN + 2 * WINDOW)  # once it has margins
 EXCERPT_SECONDS = 20
 
 
-def excerpt(audio: Audio) -> Audio:
+def excerpt(audio: Samples) -> Audio:
     """What the model hears of a recording: all of it, or its opening up to a pause."""
-    if len(audio) <= WHOLE_SECONDS * SAMPLE_RATE:
-        return audio
-    return split_at_pauses(audio[: 2 * EXCERPT_SECONDS * SAMPLE_RATE], EXCERPT_SECONDS)[0]
+    if len(audio) <= WHOLE_SAMPLES:
+        return audio[:]
+    return next(split_at_pauses(audio[: 2 * EXCERPT_SECONDS * SAMPLE_RATE], EXCERPT_SECONDS))
 
 
 class Recordings:
@@ -46,21 +48,24 @@ class Recordings:
     ) -> None:
         """`name` is the file's as the person knows it."""
         turn = Turn(speaker=speaker, text=transcript)
-        audio = as_context(load_audio(path, name=name), name)
-        heard = len(excerpt(audio))
         suffix = re.search(r"\.([a-z0-9]{1,5})$", name.lower())
-        with path.open("rb") as file:
-            original = workspace.files.put(file, suffix[1] if suffix else "bin")
-        take = Take(
-            turn=turn.id,
-            made=time.time(),
-            text="",
-            audio=workspace.files.put_audio(audio),
-            samples=len(audio),
-            outline=outline(audio),
-            pieces=(Piece(text="", start=0, stop=heard),) * (heard < len(audio)),
-            original=original,
-        )
+        with (
+            workspace.files.scratch() as scratch,
+            open_audio(path, name, folder=scratch) as decoded,
+            path.open("rb") as file,
+        ):
+            audio = as_context(decoded, name)
+            heard = len(excerpt(audio))
+            take = Take(
+                turn=turn.id,
+                made=time.time(),
+                text="",
+                audio=workspace.files.put_audio(audio),
+                samples=len(audio),
+                outline=outline(audio),
+                pieces=(Piece(text="", start=0, stop=heard),) * (heard < len(audio)),
+                original=workspace.files.put(file, suffix[1] if suffix else "bin"),
+            )
         with workspace.conversations.edit(conversation_id, "recording") as conversation:
             edits.insert(conversation, turn)
             edits.add_take(conversation, take)
@@ -84,13 +89,15 @@ class Recordings:
         # If Whisper can't be had, the listener says why; if the turn has gone, no one is waiting.
         with suppress(CsmError):
             settings, audio = workspace.settings(), workspace.files.audio(take.audio)
-            heard = audio[: take.pieces[0].stop] if take.pieces else audio
+            heard = audio[: take.pieces[0].stop if take.pieces else None]
             text = self._listener.transcribe(heard, settings)
             if take.pieces:  # a line can follow at once, while the rest is being listened to
                 self._save(workspace, conversation_id, take, pieces=[take.pieces[0].but(text=text)])
-                text = f"{text} {self._listener.transcribe(audio[len(heard) :], settings)}".strip()
+                rest = self._listener.transcribe(after(audio, len(heard)), settings)
+                text = f"{text} {rest}".strip()
             self._save(workspace, conversation_id, take, text=text)
-            self._models.engine().encoded(Segment(0, "", heard))  # ready for the next line
+            # So that it is ready for the next line.
+            self._models.engine().encoded(Segment(0, "", heard), cache_key=workspace.key)
 
     def _save(self, workspace: Workspace, owner: str, take: Take, **changes: object) -> None:
         with workspace.conversations.edit(owner, None) as conversation:

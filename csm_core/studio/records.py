@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from csm_core import limits
 from csm_core.errors import NotFoundError
 
-FORMAT = 1
+FORMAT = 2
 FILE_NAME = r"[0-9a-f]{32}\.[a-z0-9]{1,5}"  # a digest of the content, and a suffix
 
 
@@ -54,9 +54,16 @@ class Voice(Record):
     samples: Count
 
 
+class OwnVoice(Record):
+    """No reference: the model speaks as it was trained to under this id."""
+
+    speaker_id: Annotated[int, Field(ge=0, lt=limits.SPEAKER_IDS)]
+
+
 class Speaker(Record):
     name: Name
     voice: Voice | None = None  # a copy, which outlives the library's
+    own_voice: OwnVoice | None = None  # in its place
 
 
 class Check(Record):
@@ -87,7 +94,8 @@ class Generation(Record):
     top_k: TopK
     speaker: SpeakerId
     voice: File | None  # the chosen voice or the recording that it followed
-    codes: File  # 16-bit integers, a frame after another
+    own_voice: OwnVoice | None = None
+    codes: File | None  # 16-bit integers, a frame after another; if lost, the audio serves
     codebooks: Annotated[int, Field(ge=1)]
     prompt_rows: Count = 0
     cached_rows: Count = 0

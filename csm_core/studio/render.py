@@ -5,18 +5,17 @@ import os
 import textwrap
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import IO
 
 from csm_core.errors import GenerationError, InputError, NotFoundError, StorageError
+from csm_core.scratch import replacing
 from csm_core.studio import edits
 from csm_core.studio.export import AUDIO_KINDS, CAPTION_KINDS, PAUSE, Timeline
 from csm_core.studio.performance import reseed
-from csm_core.studio.records import Conversation, Turn
+from csm_core.studio.records import Conversation, OwnVoice, Turn
+from csm_core.studio.reuse import reuse_takes
 from csm_core.studio.scripts import apply_cues
 from csm_core.studio.speaking import Order, Speaking
 from csm_core.studio.staleness import Staleness
@@ -54,7 +53,9 @@ def render_to_files(
     studio: Studio, workspace: Workspace, job: Job, show: Callable[[list[Turn]], Iterable[Turn]]
 ) -> list[str]:
     """Returns what the checks still doubt. `show` wraps the turns, as a progress bar does."""
-    files, conversation_id = job.files(), _prepare(studio, workspace, job)
+    files = job.files()
+    studio.sweep_after_commands(time.time())
+    conversation_id = _prepare(studio, workspace, job)
     conversation = workspace.conversations.get(conversation_id)
     staleness = Staleness(conversation, workspace.settings().pronunciations)
     if needed := [*filter(staleness.needs_speaking, conversation.in_order())]:
@@ -70,8 +71,11 @@ def render_to_files(
     conversation = workspace.conversations.get(conversation_id)
     timeline = Timeline(conversation, workspace.files, job.pause)
     for path, kind in files:
-        with _replacing(path) as file:
-            timeline.write(file, kind)
+        try:
+            with replacing(path) as file:
+                timeline.write(file, kind)
+        except OSError as error:
+            raise StorageError(f"{path} can't be written ({error.strerror}).") from error
     workspace.sweep(time.time())
     return [
         f"{_name(number, turn)}: {problem}"
@@ -83,22 +87,26 @@ def render_to_files(
 
 
 def _prepare(studio: Studio, workspace: Workspace, job: Job) -> str:
-    samples = _cast(studio, studio.owner(), job.cues, job.voices)
-    voices = {name: keep(workspace, "", sample) for name, sample in samples.items()}
+    """Each run is a conversation, which starts with the takes of earlier runs that fit it."""
+    voices = _cast(studio, studio.owner(), job.cues, job.voices)
     own = studio.owner().settings().pronunciations
     workspace.change_settings(check=job.check, pronunciations=own)
     # Takes carry over only from a run with the same model, seed and checking.
     key = hashlib.sha256(repr((studio.models.choice, job.seed, job.check)).encode()).hexdigest()
-    found = [one.id for one in workspace.conversations.search() if one.title == key]
-    conversation_id = found[0] if found else workspace.conversations.add(Conversation("", key))
-    with workspace.conversations.edit(conversation_id, None) as conversation:
-        apply_cues(conversation, job.cues)
-        for number, speaker in enumerate(conversation.speakers):
-            if (voice := voices.get(speaker.name.casefold())) != speaker.voice:
-                edits.cast(conversation, number, voice)
-                own_turns = (turn for turn in conversation.in_order() if turn.speaker == number)
-                conversation.turns |= {turn.id: turn.but(chosen=None) for turn in own_turns}
+    apply_cues(conversation := Conversation("", key), job.cues)
+    for number, speaker in enumerate(conversation.speakers):
+        voice = voices.get(speaker.name.casefold())
+        edits.cast(conversation, number, keep(workspace, voice) if voice else None)
+    saved = workspace.conversations
+    earlier = [saved.get(run.id) for run in saved.search() if run.title == key]
+    reuse_takes(conversation, earlier, workspace.files)
+    conversation_id = saved.add(conversation)
+    saved.remove([run.id for run in earlier if _chosen(run) <= _chosen(conversation)])
     return conversation_id
+
+
+def _chosen(conversation: Conversation) -> set[str]:
+    return {turn.chosen for turn in conversation.in_order() if turn.chosen}
 
 
 def _name(index: int, turn: Turn) -> str:
@@ -106,36 +114,22 @@ def _name(index: int, turn: Turn) -> str:
 
 
 def _cast(
-    studio: Studio, library: Workspace, cues: list[Cue], given: Mapping[str, str]
-) -> dict[str, Sample]:
+    studio: Studio, owner: Workspace, cues: list[Cue], given: Mapping[str, str]
+) -> dict[str, Sample | OwnVoice]:
     """A speaker who isn't given a voice, but is named as one in the library is, gets that."""
-    speakers = {cue.speaker.casefold(): cue.speaker for cue in cues if cue.speaker}
-    in_library = {name.casefold() for name in studio.library.names(library)}
-    sources = {name: name for name in speakers if name in in_library}
+    library, speakers = studio.library, {c.speaker.casefold(): c.speaker for c in cues if c.speaker}
+
+    def voice(source: str) -> Sample | OwnVoice:
+        if library.has(owner, source) or library.own_voice(owner, source):
+            return library.find(owner, source)
+        if not (clip := Path(source).expanduser()).is_file():
+            raise NotFoundError(f"{source} is neither a file nor a voice in the library.")
+        return library.from_clip(clip)
+
+    sources = {name: name for name in speakers if library.has(owner, name)}
     for name, source in given.items():
         if name.casefold() not in speakers:
             known = ", ".join(speakers.values())
             raise InputError(f"There is a voice for {name!r}, but the speakers are: {known}.")
-        if source.casefold() not in in_library and not Path(source).expanduser().is_file():
-            raise NotFoundError(f"{source} is neither a file nor a voice in the library.")
         sources[name.casefold()] = source
-    return {
-        name: studio.library.sample(library, source)[1]
-        if source.casefold() in in_library
-        else studio.library.from_clip(Path(source).expanduser())
-        for name, source in sources.items()
-    }
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the path's place only once it is whole."""
-    try:
-        with TemporaryDirectory(prefix=".csm-", dir=path.parent) as scratch:
-            with (unfinished := Path(scratch) / "unfinished").open("w+b") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            unfinished.replace(path)
-    except OSError as error:
-        raise StorageError(f"{path} can't be written ({error.strerror}).") from error
+    return {name: voice(source) for name, source in sources.items()}

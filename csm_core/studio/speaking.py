@@ -124,6 +124,7 @@ class Speaking:
             time.sleep(PATIENCE)
         self._text = conversation.text_of(turn)
         self._voice = next(iter(hearing.staleness.voices[turn.speaker]), None)
+        self._own_voice = conversation.speakers[turn.speaker].own_voice
         seed = secrets.randbits(31) if order.seed is None else order.seed
         parts = parts_of(self._engine, hearing.staleness.to_say(turn), seed)
         temperature, top_k = self._settings.temperature, self._settings.top_k
@@ -136,8 +137,8 @@ class Speaking:
             temperature, top_k = like.generation.temperature, like.generation.top_k
         yield Progress("waiting")
         ranks = [unit.rank for unit in hearing.heard]
-        context = hearing.segments(workspace.files)
-        return Line(turn.speaker, [*parts], context, ranks, temperature, top_k)
+        context, speaker = hearing.segments(workspace), hearing.ids[turn.speaker]
+        return Line(speaker, [*parts], context, ranks, workspace.key, temperature, top_k)
 
     def _turn_in(self, conversation: Conversation) -> Turn:
         order = self._order
@@ -195,8 +196,9 @@ class Speaking:
                 seed=said[0].seed,
                 temperature=line.temperature,
                 top_k=line.top_k,
-                speaker=line.speaker,
+                speaker=self._turn.speaker,
                 voice=self._voice,
+                own_voice=self._own_voice,
                 codes=files.put_codes(np.concatenate([piece.codes for piece in said])),
                 codebooks=self._engine.config.codebooks,
                 prompt_rows=said[0].prompt_rows,

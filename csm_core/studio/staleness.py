@@ -30,6 +30,8 @@ class Staleness:
         for number, speaker in enumerate(conversation.speakers):
             if speaker.voice:
                 self.voices[number] = [speaker.voice.audio]
+            elif speaker.own_voice:
+                self.voices[number] = []
 
     def to_say(self, turn: Turn) -> str:
         return spoken(turn.spoken or self._conversation.text_of(turn), self._pronunciations)
@@ -41,7 +43,8 @@ class Staleness:
             return ""
         if made.speaker != turn.speaker:
             return "speaker"
-        if voices and made.voice not in voices:
+        own_voice = self._conversation.speakers[turn.speaker].own_voice
+        if (voices and made.voice not in voices) or made.own_voice != own_voice:
             return "voice"
         return "text" if take.spoken.replace(" ", "") != self.to_say(turn).replace(" ", "") else ""
 

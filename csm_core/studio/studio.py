@@ -13,6 +13,7 @@ from pathlib import Path
 from csm_core import limits
 from csm_core.engine.engine import Engine
 from csm_core.errors import BusyError, CsmError
+from csm_core.scratch import remove_abandoned
 from csm_core.studio.listener import Listener
 from csm_core.studio.models import Models
 from csm_core.studio.performance import Chunk, Line, Said, perform
@@ -22,6 +23,7 @@ from csm_core.studio.voices import Library
 
 log = logging.getLogger(__name__)
 SWEEP_SECONDS = 300
+DIGEST = "[0-9a-f]" * 32  # as a glob, since the data folder may hold other things too
 
 Performer = Callable[[Engine, Line], Generator[Chunk | Said, None, None]]
 
@@ -48,11 +50,14 @@ class Studio:
 
     def visitor(self, token: str) -> Workspace:
         """It is removed when it hasn't been asked for in VISITOR_IDLE_SECONDS."""
-        return Workspace(_used(self.folder / "visitors" / _digest(token)), limits.VISITOR_BYTES)
+        return self.visitor_in(_digest(token))
+
+    def visitor_in(self, folder_name: str) -> Workspace:
+        return Workspace(_used(self.folder / "visitors" / folder_name), limits.VISITOR_BYTES)
 
     def render_workspace(self, output: Path) -> Workspace:
-        """Where the takes of a rendered file are kept for the next run, as long as a visitor's."""
-        return Workspace(_used(self.folder / "renders" / _digest(str(output.resolve()))))
+        """Where the takes of a rendered file are kept for the next run."""
+        return Workspace(self.folder / "renders" / _digest(str(output.resolve())))
 
     @contextmanager
     def share_of_queue(self, workspace: Workspace) -> Iterator[None]:
@@ -69,16 +74,32 @@ class Studio:
 
     def sweep(self, now: float) -> None:
         """Remove idle visitors' workspaces, and from the others what has been deleted."""
-        named = "[0-9a-f]" * 32  # the data folder may hold other things too
-        passing = [*self.folder.glob(f"visitors/{named}"), *self.folder.glob(f"renders/{named}")]
-        for folder in [*self.folder.glob("owner"), *self.folder.glob(f"members/{named}"), *passing]:
-            try:
-                if folder in passing and now - _last_used(folder) > limits.VISITOR_IDLE_SECONDS:
+        self.sweep_after_commands(now)
+        visitors = [*self.folder.glob(f"visitors/{DIGEST}")]
+        for folder in [
+            *self.folder.glob("owner"),
+            *self.folder.glob(f"members/{DIGEST}"),
+            *visitors,
+        ]:
+            with _tidying():
+                if folder in visitors and now - _last_used(folder) > limits.VISITOR_IDLE_SECONDS:
                     shutil.rmtree(folder)
                 else:
                     Workspace(folder).sweep(now)
-            except (CsmError, OSError) as error:
-                log.warning("A workspace could not be tidied: %s", error)
+
+    def sweep_after_commands(self, now: float) -> None:
+        """Remove old renders' takes, and what killed processes left. It needs no server."""
+        remove_abandoned()
+        passed = now - limits.RENDER_SECONDS
+        for folder in self.folder.glob(f"renders/{DIGEST}"):
+            with _tidying():
+                workspace = Workspace(folder)
+                runs = workspace.conversations.search()
+                if max((run.updated for run in runs), default=folder.stat().st_mtime) < passed:
+                    shutil.rmtree(folder)
+                elif old := [run.id for run in runs if run.updated < passed]:
+                    workspace.conversations.remove(old)
+                    workspace.sweep(now)
 
     def keep_sweeping(self) -> None:
         def sweep_until_closed() -> None:
@@ -93,6 +114,14 @@ class Studio:
         self.recordings.close()
         self.listener.close()
         self.models.close()
+
+
+@contextmanager
+def _tidying() -> Iterator[None]:
+    try:
+        yield
+    except (CsmError, OSError) as error:
+        log.warning("A workspace could not be tidied: %s", error)
 
 
 def _digest(secret: str) -> str:

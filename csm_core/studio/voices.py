@@ -1,19 +1,24 @@
 """The library of voices: those that ship with the app, the checkpoint's, and a person's own."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-from csm_core.audio.files import load_audio
+from csm_core import limits
+from csm_core.audio.files import open_audio
 from csm_core.audio.level import as_context
+from csm_core.audio.samples import Samples
 from csm_core.bundled import asset
 from csm_core.errors import InputError, NotFoundError
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.studio.listener import Listener
 from csm_core.studio.models import Models
-from csm_core.studio.recordings import WHOLE_SECONDS, excerpt
-from csm_core.studio.records import Settings, Voice, new_id
+from csm_core.studio.recordings import WHOLE_SAMPLES, WHOLE_SECONDS, excerpt
+from csm_core.studio.records import OwnVoice, Settings, Voice, new_id
 from csm_core.studio.store.workspace import Workspace
 from csm_core.text.script import read_text
+
+OWN = "own"  # the model's own voice, as a fine-tune has one. "own:4" is that of speaker id 4.
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,7 @@ class Sample:
 
     audio: Audio
     transcript: str
+    name: str = ""  # in the library
 
 
 def built_in_voices() -> dict[str, Path]:
@@ -45,39 +51,67 @@ class Library:
     def names(self, workspace: Workspace) -> list[str]:
         return [*self.shipped(), *(voice.name for voice in workspace.voices().values())]
 
-    def sample(self, workspace: Workspace, name: str) -> tuple[str, Sample]:
-        """The voice of this name, in any case, and its name as the library has it."""
+    def offered(self, workspace: Workspace) -> list[str]:
+        """The names, and for a fine-tune its own voice, first."""
+        return [OWN] * self._models.choice.is_tuned + self.names(workspace)
+
+    def has(self, workspace: Workspace, name: str) -> bool:
+        return name.casefold() in map(str.casefold, self.names(workspace))
+
+    def default(self) -> str:
+        """The voice to speak in when none is named."""
+        return OWN if self._models.choice.lora else "Linda"
+
+    def own_voice(self, workspace: Workspace, name: str, default_id: int = 0) -> OwnVoice | None:
+        """If the name stands for one. A person's voice that is called "Own" comes first."""
+        found = re.fullmatch(rf"{OWN}(?::\s*(.*))?", name.strip(), re.IGNORECASE)
+        if not found or self.has(workspace, name):
+            return None
+        if found[1] is None:
+            return OwnVoice(speaker_id=default_id)
+        if not re.fullmatch("[0-9]{1,9}", found[1]) or int(found[1]) >= limits.SPEAKER_IDS:
+            raise InputError(
+                f"Write {OWN}:N, with a speaker id from 0 to {limits.SPEAKER_IDS - 1}."
+            )
+        return OwnVoice(speaker_id=int(found[1]))
+
+    def find(self, workspace: Workspace, name: str, default_id: int = 0) -> Sample | OwnVoice:
+        return self.own_voice(workspace, name, default_id) or self.sample(workspace, name)
+
+    def sample(self, workspace: Workspace, name: str) -> Sample:
+        """The voice of this name, in any case."""
         for voice in workspace.voices().values():
             if voice.name.casefold() == name.casefold():
-                return voice.name, Sample(workspace.files.audio(voice.audio), voice.transcript)
+                return Sample(workspace.files.audio(voice.audio)[:], voice.transcript, voice.name)
         for known, clip in self.shipped().items():
             if known.casefold() == name.casefold():
                 if clip not in self._shipped:
-                    self._shipped[clip] = self.from_clip(clip)
-                return known, self._shipped[clip]
-        raise NotFoundError(
-            f"There is no voice called {name!r}. Choose one of: {', '.join(self.names(workspace))}."
-        )
+                    self._shipped[clip] = replace(self.from_clip(clip), name=known)
+                return self._shipped[clip]
+        known = ", ".join(self.offered(workspace))
+        raise NotFoundError(f"There is no voice called {name!r}. Choose one of: {known}.")
 
     def from_clip(self, clip: Path) -> Sample:
         """Its transcript is the .txt file beside it, or else Whisper's."""
-        return self.from_audio(load_audio(clip), transcript_beside(clip), clip.name, Settings())
+        with open_audio(clip, clip.name) as audio:
+            return self.from_audio(audio, transcript_beside(clip), clip.name, Settings())
 
-    def from_audio(self, audio: Audio, transcript: str, name: str, settings: Settings) -> Sample:
+    def from_audio(self, audio: Samples, transcript: str, name: str, settings: Settings) -> Sample:
+        """Of a long recording, an excerpt with its own words."""
         whole = as_context(audio, name)
-        heard = excerpt(whole)
+        heard = whole[:] if len(audio) <= WHOLE_SAMPLES else excerpt(whole)
         if len(heard) < len(whole) or not transcript.strip():
             transcript = self._listener.transcribe(heard, settings)
         if not transcript:
             raise InputError(f"No words can be made out in {name}. Give its transcript.")
         return Sample(heard, transcript)
 
-    def add(self, workspace: Workspace, name: str, audio: Audio, transcript: str) -> None:
+    def add(self, workspace: Workspace, name: str, audio: Samples, transcript: str) -> None:
         self._check_name(workspace, name)
-        if not 1 <= len(audio) / SAMPLE_RATE <= WHOLE_SECONDS:
+        if not SAMPLE_RATE <= len(audio) <= WHOLE_SAMPLES:
             raise InputError(f"Trim the sample to between 1 and {WHOLE_SECONDS} seconds.")
         sample = self.from_audio(audio, transcript, "This part", workspace.settings())
-        workspace.save_voice(new_id(), keep(workspace, name, sample))
+        workspace.save_voice(new_id(), _stored(workspace, replace(sample, name=name)))
 
     def rename(self, workspace: Workspace, voice_id: str, name: str) -> None:
         if not (voice := workspace.voices().get(voice_id)):
@@ -87,10 +121,15 @@ class Library:
         workspace.save_voice(voice_id, voice.but(name=name))
 
     def _check_name(self, workspace: Workspace, name: str) -> None:
-        if not name or name.casefold() in map(str.casefold, self.names(workspace)):
+        if not name or self.has(workspace, name) or self.own_voice(workspace, name):
             raise InputError("Give the voice a name that no other voice has.")
 
 
-def keep(workspace: Workspace, name: str, sample: Sample) -> Voice:
-    audio = workspace.files.put_audio(sample.audio)
-    return Voice(name=name, transcript=sample.transcript, audio=audio, samples=len(sample.audio))
+def keep(workspace: Workspace, voice: Sample | OwnVoice) -> Voice | OwnVoice:
+    """As a conversation holds it."""
+    return voice if isinstance(voice, OwnVoice) else _stored(workspace, voice)
+
+
+def _stored(workspace: Workspace, sample: Sample) -> Voice:
+    audio, samples = workspace.files.put_audio(sample.audio), len(sample.audio)
+    return Voice(name=sample.name, transcript=sample.transcript, audio=audio, samples=samples)

@@ -56,6 +56,8 @@ class Actions:
             "settings": self._workspace.settings().model_dump(),
             "examples": [*examples()],
             "isOwner": self._person.is_owner,
+            "workspace": None if self._person.is_owner else self._workspace.folder.name,
+            "notice": self._workspace.notice() if self._person.is_owner else "",
             "keptDays": None if self._person.is_owner else limits.VISITOR_IDLE_SECONDS // 86400,
             "limits": {name: value for name, value in vars(limits).items() if name.isupper()},
         }
@@ -131,7 +133,7 @@ class Actions:
     def cast(self, conversation: str, speaker: SpeakerId, voice: Name) -> None:
         """With no voice, the speaker's own first turn gives it."""
         library, workspace = self._studio.library, self._workspace
-        kept = keep(workspace, *library.sample(workspace, voice)) if voice else None
+        kept = keep(workspace, library.find(workspace, voice)) if voice else None
         with self._conversations.edit(conversation, "choice of voice") as opened:
             edits.cast(opened, speaker, kept)
 

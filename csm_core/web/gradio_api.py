@@ -22,15 +22,18 @@ from csm_core.web.responses import explain
 def add_endpoints(studio: Studio) -> None:
     """To the Blocks that are being built."""
 
-    def speak(request: gr.Request, text: str, voice: str = "Linda", seed: int | None = None) -> str:
-        """Say the text in a voice of the library, and return a WAV file."""
+    cache = Path(get_upload_folder())
+
+    def speak(request: gr.Request, text: str, voice: str = "", seed: int | None = None) -> str:
+        """Say the text in one of /voices, or in the default one, and return a WAV file."""
         workspace = person_of(request.request).workspace
         # Whoever has the address can fetch the file, so it can't be guessed; Gradio deletes it.
-        path = Path(get_upload_folder()) / secrets.token_hex(16) / "speech.wav"
+        path = cache / secrets.token_hex(16) / "speech.wav"
         with _as_gradio_errors():
             line, number = TypeAdapter(tuple[Text, Seed | None]).validate_python((text, seed))
-            chunks = list(one_off.speak(studio, workspace, line, voice or "", seed=number))
-        path.parent.mkdir(parents=True)
+            chunks = list(one_off.speak(studio, workspace, line, voice, seed=number))
+        for folder in (cache, path.parent):  # the system may have tidied its temporary folder
+            folder.mkdir(0o700, exist_ok=True)
         with path.open("wb") as file:
             write_audio(file, chunks, "wav")
         return str(path)
@@ -38,7 +41,7 @@ def add_endpoints(studio: Studio) -> None:
     def voices(request: gr.Request) -> list[str]:
         """The names of the voices that /speak takes."""
         with _as_gradio_errors():
-            return studio.library.names(person_of(request.request).workspace)
+            return studio.library.offered(person_of(request.request).workspace)
 
     def spoken_form(text: str) -> str:
         """The text as it would be said, with numbers and symbols in words."""
@@ -47,7 +50,7 @@ def add_endpoints(studio: Studio) -> None:
 
     inputs = [
         gr.Textbox(label="text", visible=False),
-        gr.Textbox("Linda", label="voice", visible=False),
+        gr.Textbox("", label="voice", visible=False),
         gr.Number(None, label="seed", precision=0, visible=False),
     ]
     gr.Button(visible=False).click(

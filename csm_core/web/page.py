@@ -36,7 +36,8 @@ def build_page(studio: Studio, stopped: deque[str]) -> gr.Blocks:
 
         try:
             order = Order.model_validate(event.order)
-            speaking = Speaking(studio, person_of(request.request).workspace, order)
+            person = person_of(request.request).holding(str(getattr(event, "token", "")), studio)
+            speaking = Speaking(studio, person.workspace, order)
             with closing(iter(speaking)) as steps:
                 for fields in _batched(steps, lambda: event.run in stopped):
                     yield message(**fields)

@@ -2,15 +2,16 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile, gettempdir
+from tempfile import TemporaryFile, gettempdir
 from typing import IO, Any
 from urllib.parse import quote
 
+from anyio import CapacityLimiter, to_thread
 from pydantic import TypeAdapter
 from pydantic_core import to_json
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import FileResponse, JSONResponse, Response, StreamingResponse
 from starlette.routing import BaseRoute, Route
@@ -19,7 +20,7 @@ from csm_core import limits
 from csm_core.errors import NotFoundError
 from csm_core.studio.store.database import storage_errors
 from csm_core.studio.studio import Studio
-from csm_core.web.access import person_of
+from csm_core.web.access import TOKEN, person_of
 from csm_core.web.actions import ACTIONS, Actions
 from csm_core.web.responses import answering_errors, blocks_of, body_of
 from csm_core.web.speech_api import SpeechApi
@@ -27,10 +28,13 @@ from csm_core.web.transfers import UPLOADS, Download, Upload
 
 STATIC = Path(__file__).with_name("static")
 MEDIA_TYPES = {".js": "text/javascript", ".css": "text/css"}
+UPLOADS_AT_ONCE = 16  # that are worked on, each in little memory, on threads of their own
 ARGUMENTS = TypeAdapter(dict[str, Any])
 
 
 def build_routes(studio: Studio, stopped: deque[str]) -> list[BaseRoute]:
+    uploads = CapacityLimiter(UPLOADS_AT_ONCE)
+
     async def health(_: Request) -> Response:
         status = asdict(studio.models.status())
         del status["detail"]  # this route needs no login, and a cause can name a path
@@ -46,26 +50,33 @@ def build_routes(studio: Studio, stopped: deque[str]) -> list[BaseRoute]:
         name = arguments.pop("name", "The file")[-200:]
         most = limits.PROJECT_BYTES if function is UPLOADS["project"] else limits.UPLOAD_BYTES
         most = min(most, person_of(request).workspace.quota or most)
-        with storage_errors(Path(gettempdir())), TemporaryDirectory(prefix="csm-") as scratch:
-            with (path := Path(scratch) / "upload").open("wb") as file:
+        with person_of(request).workspace.files.scratch() as scratch:
+            with (path := scratch / "upload").open("wb") as file:
                 async for block in blocks_of(request, most, name):
                     file.write(block)
             received = Upload(studio, person_of(request).workspace, path, name)
-            return await _answer(function, received, arguments)
+            return await _answer(function, received, arguments, uploads)
 
     async def export(request: Request) -> Response:
         arguments = ARGUMENTS.validate_json(await body_of(request))
-        with storage_errors(Path(gettempdir())):
-            file = TemporaryFile()  # noqa: SIM115 (open until it has been sent)
+        with storage_errors(Path(gettempdir())), ExitStack() as on_failure:
+            file = on_failure.enter_context(TemporaryFile())
             download = Download(person_of(request).workspace, file)
-            name = await run_in_threadpool(lambda: download.export(**arguments))
+            name = await to_thread.run_sync(lambda: download.export(**arguments))
+            on_failure.pop_all()  # it stays open until it has been sent
         headers = {"content-disposition": f"attachment; filename*=UTF-8''{quote(name)}"}
+        if download.notice:
+            headers["x-notice"] = quote(download.notice)
         return StreamingResponse(
             _read(file), headers=headers, media_type="application/octet-stream"
         )
 
     async def stored(request: Request) -> Response:
-        path = person_of(request).workspace.files.path(request.path_params["name"])
+        person, folder = person_of(request), request.query_params.get("workspace", "")
+        # An <audio> can't send the token. The folder's name opens only files whose names are known.
+        by_name = not person.is_owner and TOKEN.fullmatch(folder)
+        workspace = studio.visitor_in(folder) if by_name else person.workspace
+        path = workspace.files.path(request.path_params["name"])
         return _file(path, "audio/flac" if path.suffix == ".flac" else "application/octet-stream")
 
     async def shipped(request: Request) -> Response:
@@ -98,9 +109,12 @@ def _named(table: dict[str, Any], request: Request) -> Any:
 
 
 async def _answer(
-    function: Callable[..., Any], target: object, arguments: dict[str, Any]
+    function: Callable[..., Any],
+    target: object,
+    arguments: dict[str, Any],
+    threads: CapacityLimiter | None = None,
 ) -> Response:
-    body = await run_in_threadpool(lambda: to_json(function(target, **arguments)))
+    body = await to_thread.run_sync(lambda: to_json(function(target, **arguments)), limiter=threads)
     return Response(body, media_type="application/json")
 
 

@@ -1,56 +1,75 @@
 """Puts the page and the routes on one port."""
 
 import atexit
-import ipaddress
+import logging
 import os
 import sys
 from collections import deque
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
 import gradio as gr
 from starlette.middleware import Middleware
 
 from csm_core.errors import InputError
+from csm_core.scratch import scratch_folder
 from csm_core.studio.studio import Studio
 from csm_core.web.access import Access
+from csm_core.web.address import Address
 from csm_core.web.fence import Fence
+from csm_core.web.origins import Cors
 from csm_core.web.page import build_page
+from csm_core.web.root_path import RootPath
 from csm_core.web.routes import build_routes
 
-
-@dataclass(frozen=True)
-class Address:
-    host: str = "127.0.0.1"
-    port: int | None = None
-    share: bool = False
-    login: tuple[str, str] | None = None
-
-    @property
-    def local(self) -> bool:
-        """Whether only this machine can reach it."""
-        try:
-            loopback = ipaddress.ip_address(self.host.strip("[]")).is_loopback
-        except ValueError:
-            loopback = self.host == "localhost"
-        return loopback and not self.share
+log = logging.getLogger(__name__)
+GRADIO_CACHE = "GRADIO_TEMP_DIR"
 
 
-def launch(studio: Studio, address: Address) -> gr.Blocks:
-    """Start to serve, and return while the model is still loading."""
+@contextmanager
+def running(studio: Studio, address: Address) -> Iterator[gr.Blocks]:
+    """Serves from the start of the block, while the model is still loading."""
     studio.owner().open()  # a data folder that can't be used is better known of now
+    if notice := studio.owner().notice():
+        log.warning("%s", notice)
+    with _private_gradio_cache():
+        page = _launch(studio, address)
+        studio.models.start()
+        studio.keep_sweeping()
+        try:
+            yield page
+        finally:
+            page.close(verbose=False)
+
+
+@contextmanager
+def _private_gradio_cache() -> Iterator[None]:
+    """Gradio's own can be read by every user of the machine, and outlives a killed server."""
+    before = os.environ.get(GRADIO_CACHE, "")
+    with scratch_folder() as folder:
+        os.environ[GRADIO_CACHE] = str(folder)
+        try:
+            yield
+        finally:
+            os.environ[GRADIO_CACHE] = before
+
+
+def _launch(studio: Studio, address: Address) -> gr.Blocks:
     stopped: deque[str] = deque(maxlen=1000)  # the page's latest runs that were told to stop
-    page = build_page(studio, stopped)
-    access = Middleware(Access, studio=studio, local=address.local, login=address.login)
+    page, routes = build_page(studio, stopped), build_routes(studio, stopped)
+    middleware = [
+        Middleware(RootPath, prefix=address.root_path, routes=routes),
+        Middleware(Access, studio=studio, address=address),
+        Middleware(Fence),
+    ]
     try:
-        page.launch(
+        app, *_ = page.launch(
             server_name=address.host,
             server_port=address.port,
             share=address.share,
             auth=address.login,
-            app_kwargs={
-                "routes": build_routes(studio, stopped),
-                "middleware": [access, Middleware(Fence)],
-            },
+            root_path=address.root_path,
+            app_kwargs={"routes": routes, "middleware": middleware},
             # Gradio's themes would fetch their fonts from Google.
             theme=gr.themes.Base(font=["system-ui"], font_mono=["monospace"]),
             footer_links=[],
@@ -64,8 +83,8 @@ def launch(studio: Studio, address: Address) -> gr.Blocks:
             f"Can't listen on {address.host}, port {address.port or 'from 7860'}: it is in use, "
             "or not an address of this machine. Choose another with --host or --port."
         ) from error
-    studio.models.start()
-    studio.keep_sweeping()
+    if address.local:  # outside Gradio's own, which comes before any middleware that it is given
+        app.middleware_stack = Cors(app.middleware_stack, address)
     return page
 
 
@@ -73,12 +92,11 @@ def serve(studio: Studio, address: Address) -> None:
     """Until Ctrl-C."""
     atexit.register(_leave)  # before Gradio registers its own tidying, so that this comes after it
     try:
-        launch(studio, address).block_thread()
+        with closing(studio), running(studio, address) as page:
+            page.block_thread()
     except Exception:
         atexit.unregister(_leave)
         raise
-    finally:
-        studio.close()
 
 
 def _leave() -> None:

@@ -4,25 +4,24 @@ import base64
 import json
 from collections.abc import AsyncIterator, Generator, Iterator
 from itertools import chain
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import gradio as gr
 from anyio import CancelScope, CapacityLimiter, to_thread
 from gradio.context import LocalContext
-from pydantic import Base64Bytes, BaseModel, Field
+from pydantic import Base64Bytes, BaseModel, Field, model_validator
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response, StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from csm_core import limits
 from csm_core.audio.encoding import FORMATS, stream_audio
-from csm_core.audio.files import load_audio
+from csm_core.audio.files import open_audio
 from csm_core.errors import NotFoundError
 from csm_core.rates import Audio
+from csm_core.scratch import scratch_folder
 from csm_core.studio.one_off import speak
-from csm_core.studio.records import Seed, SpeakerId, Text
+from csm_core.studio.records import Seed, SpeakerId, Temperature, Text, TopK
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.studio import Studio
 from csm_core.studio.voices import Sample
@@ -40,23 +39,34 @@ class VoiceId(BaseModel):
     id: str
 
 
-class ContextTurn(BaseModel):
+class Fields(BaseModel):
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_the_default(cls, given: Any) -> Any:
+        return (
+            {k: v for k, v in given.items() if v is not None} if isinstance(given, dict) else given
+        )
+
+
+class ContextTurn(Fields):
     speaker: SpeakerId
     text: Text = ""  # if empty, Whisper's transcript
     audio: Base64Bytes  # any ordinary recording
 
 
-class SpeechRequest(BaseModel):
+class SpeechRequest(Fields):
     """`model` and `instructions` are accepted and ignored, like any other field."""
 
     input: Annotated[str, Field(max_length=limits.LINE_CHARACTERS)]
-    voice: str | VoiceId = "Linda"
+    voice: str | VoiceId = ""
     response_format: Literal["mp3", "opus", "aac", "flac", "wav", "pcm"] = "mp3"
     speed: Annotated[float, Field(ge=0.25, le=4)] = 1.0
     stream_format: Literal["audio", "sse"] = "audio"
     speaker: SpeakerId = 0
     context: Annotated[list[ContextTurn], Field(max_length=limits.CONTEXT_TURNS)] = []
     seed: Seed | None = None
+    temperature: Temperature | None = None
+    top_k: TopK | None = None
 
 
 class SpeechApi:
@@ -72,9 +82,8 @@ class SpeechApi:
 
     async def voices(self, request: Request) -> Response:
         workspace = person_of(request).workspace
-        return JSONResponse(
-            {"voices": await to_thread.run_sync(self._studio.library.names, workspace)}
-        )
+        names = await to_thread.run_sync(self._studio.library.offered, workspace)
+        return JSONResponse({"voices": [{"id": name, "name": name} for name in names]})
 
     async def speech(self, request: Request) -> Response:
         asked = SpeechRequest.model_validate_json(await body_of(request))
@@ -98,20 +107,20 @@ class SpeechApi:
     def _speak(self, asked: SpeechRequest, workspace: Workspace) -> Generator[Audio, None, None]:
         self._studio.models.chosen_engine()  # raises before any recording is worked on
         voice = asked.voice if isinstance(asked.voice, str) else asked.voice.id
-        if voice.casefold() not in map(str.casefold, self._studio.library.names(workspace)):
+        if not self._studio.library.has(workspace, voice):
             voice = OPENAI_VOICES.get(voice.lower(), voice)
         context = [
             (turn.speaker, self._sample(turn, f"context.{number}.audio", workspace))
             for number, turn in enumerate(asked.context)
         ]
-        options = asked.model_dump(include={"speaker", "seed", "speed"})
+        options = asked.model_dump(include={"speaker", "seed", "speed", "temperature", "top_k"})
         yield from speak(self._studio, workspace, asked.input, voice, context=context, **options)
 
     def _sample(self, turn: ContextTurn, name: str, workspace: Workspace) -> Sample:
-        with TemporaryDirectory(prefix="csm-") as scratch:
-            (path := Path(scratch) / "turn").write_bytes(turn.audio)
-            audio = load_audio(path, name=name, max_seconds=limits.CONTEXT_TURN_SECONDS)
-        return self._studio.library.from_audio(audio, turn.text, name, workspace.settings())
+        with scratch_folder() as scratch:
+            (path := scratch / "turn").write_bytes(turn.audio)
+            with open_audio(path, name, max_seconds=limits.CONTEXT_TURN_SECONDS) as audio:
+                return self._studio.library.from_audio(audio, turn.text, name, workspace.settings())
 
 
 class _Speech(StreamingResponse):

@@ -1,13 +1,15 @@
 """Files that the page sends and fetches. None of them passes through Gradio's shared cache."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import IO, Any, Literal
 
 from pydantic import validate_call
 
-from csm_core.audio.files import load_audio
+from csm_core.audio.files import open_audio
 from csm_core.audio.level import as_context, outline
+from csm_core.audio.samples import LazyAudio
 from csm_core.audio.watermark import detect
 from csm_core.rates import SAMPLE_RATE
 from csm_core.studio import project
@@ -32,13 +34,14 @@ class Upload:
 
     def clip(self) -> dict[str, Any]:
         """A recording to cut a voice from. Unless that is saved, it goes as deleted things do."""
-        audio = as_context(load_audio(self._path, name=self._name), self._name)
-        return {
-            "clip": self._workspace.files.put_audio(audio),
-            "seconds": len(audio) / SAMPLE_RATE,
-            "suggested": len(excerpt(audio)) / SAMPLE_RATE,
-            "outline": outline(audio, 120),
-        }
+        with self._decoded() as decoded:
+            audio = as_context(decoded, self._name)
+            return {
+                "clip": self._workspace.files.put_audio(audio),
+                "seconds": len(audio) / SAMPLE_RATE,
+                "suggested": len(excerpt(audio)) / SAMPLE_RATE,
+                "outline": outline(audio, 120),
+            }
 
     def script(self) -> str:
         return read_text(self._path, self._name)
@@ -47,8 +50,12 @@ class Upload:
         return project.import_project(self._workspace, self._path, self._name)
 
     def detect(self) -> dict[str, Any]:
-        found = detect(load_audio(self._path, name=self._name))
+        with self._decoded() as audio:
+            found = detect(audio)
         return {"marked": found.marked, "verdict": found.verdict(self._name)}
+
+    def _decoded(self) -> AbstractContextManager[LazyAudio]:
+        return open_audio(self._path, self._name, folder=self._path.parent)
 
 
 UPLOADS: dict[str, Callable[..., Any]] = {
@@ -59,6 +66,7 @@ UPLOADS: dict[str, Callable[..., Any]] = {
 class Download:
     def __init__(self, workspace: Workspace, file: IO[bytes]) -> None:
         self._workspace, self._file = workspace, file
+        self.notice = ""  # of what the file lacks
 
     @validate_call
     def export(
@@ -72,7 +80,12 @@ class Download:
         """Write the file, and return the name to save it under."""
         opened, files = self._workspace.conversations.get(conversation), self._workspace.files
         if kind == "project":
-            project.write_project(opened, files, self._file)
+            if lost := project.write_project(opened, files, self._file):
+                more = f"; and {len(lost) - 5} more" if len(lost) > 5 else ""
+                self.notice = (
+                    "Some files are missing or damaged, so the project lacks "
+                    f"{'; '.join(lost[:5])}{more}. {project.LEFT_OUT} inside it has the list."
+                )
             return file_name(opened.title, project.SUFFIX)
         timeline = Timeline(opened, files, pause, turn)
         if tracks and kind not in ("srt", "vtt"):

@@ -33,7 +33,12 @@ def changes(snapshot: Snapshot, settings: Settings) -> Json:
         "revision": snapshot.revision,
         "title": conversation.title,
         "speakers": [
-            {"name": s.name, "voice": s.voice and s.voice.name} for s in conversation.speakers
+            {
+                "name": s.name,
+                "voice": s.voice and s.voice.name,
+                "ownId": s.own_voice and s.own_voice.speaker_id,
+            }
+            for s in conversation.speakers
         ],
         "order": conversation.order,
         "turns": views,
@@ -72,7 +77,7 @@ def context(conversation: Conversation, settings: Settings, engine: Engine, spea
             {
                 "turn": unit.turn,
                 "speaker": unit.speaker,
-                "tokens": tokens(unit.speaker, unit.text),
+                "tokens": tokens(hearing.ids[unit.speaker], unit.text),
                 "frames": unit.frames,
             }
             for unit in hearing.heard

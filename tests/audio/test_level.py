@@ -23,7 +23,7 @@ CLICK = np.pad(np.float32([0.9, -0.9] * 50), 2370)
     ids=["quiet", "clipped", "offset", "silence around", "hiss around", "clicks", "no margin"],
 )
 def test_a_recording_comes_to_one_level_and_margin(context, spoil):
-    clean, heard = (as_context(a, "") for a in (context[1].audio, spoil(context[1].audio)))
+    clean, heard = (as_context(a, "")[:] for a in (context[1].audio, spoil(context[1].audio)))
     assert pyloudnorm.Meter(24_000).integrated_loudness(heard) == pytest.approx(-20, abs=1)
     assert len(heard) == pytest.approx(len(clean), abs=4800)
     assert max(heard[:2400].std(), heard[-2400:].std()) < 0.01
@@ -33,3 +33,12 @@ def test_a_recording_comes_to_one_level_and_margin(context, spoil):
 def test_silence_is_refused_by_name(audio):
     with pytest.raises(CsmError, match=r"take\.wav is silent"):
         as_context(audio.astype(np.float32), "take.wav")
+
+
+def test_a_long_recording_is_levelled_like_a_short_one(context):
+    talk = np.concatenate([context[0].audio, np.zeros(200_000, np.float32), context[1].audio / 2])
+    heard = as_context(np.tile(talk, 30) / 20, "")
+    assert len(heard) > 400 * 24_000
+    assert pyloudnorm.Meter(24_000).integrated_loudness(heard[:]) == pytest.approx(-20, abs=1)
+    for start, stop in [(0, 5), (3599, 3601), (len(heard) - 4000, len(heard) + 9)]:
+        assert np.array_equal(heard[start:stop], heard[:][start:stop])

@@ -4,9 +4,9 @@ import pytest
 import torch
 
 from csm_core import Engine
-from csm_core.model.device import choose_device
+from csm_core.model.device import choose_devices
 
-pytestmark = pytest.mark.skipif(choose_device("auto").type == "cpu", reason="needs a GPU")
+pytestmark = pytest.mark.skipif(choose_devices("auto")[0].type == "cpu", reason="needs a GPU")
 LINES = ["good morning", "how are you today", "thank you", "see you soon my friend", "yes"]
 
 

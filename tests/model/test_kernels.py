@@ -18,8 +18,8 @@ from csm_core.model.kernels import rows, team
 from csm_core.model.kernels.convert import convert
 from csm_core.model.kernels.matrix import FloatMatrix
 from csm_core.model.kernels.transformer import Int8Transformer
-from csm_core.model.transformer import Transformer
-from csm_core.model.weights import arrange_stack
+from csm_core.model.transformer import Matrix, Transformer
+from csm_core.model.weights import arrange_stack, cast
 from tests.support.products import check_products, int8_matrix, unpacked
 from tools.practice.evaluate import SENTENCES
 
@@ -116,8 +116,9 @@ def test_a_kernel_keeps_none_of_its_arguments(monkeypatch):
     assert kept < 100_000
 
 
+@pytest.mark.parametrize(("precision", "most"), [("int8", 0.006), ("float16", 0.0002)])
 @torch.inference_mode()
-def test_int8_keeps_a_real_llamas_predictions():
+def test_a_lower_precision_keeps_a_real_llamas_predictions(precision, most):
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     theirs = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
     text = "\n".join(SENTENCES * 2)
@@ -126,12 +127,18 @@ def test_int8_keeps_a_real_llamas_predictions():
 
     config = StackConfig.from_transformers(theirs.config, 512)
     arranged = arrange_stack(theirs.state_dict(), "model.", "backbone", config.layers, CPU)
-    stack = Int8Transformer(config, convert(arranged), "backbone")
-    x, cache = theirs.model.embed_tokens(ids).bfloat16().float(), stack.new_cache(1)
+    x, head = theirs.model.embed_tokens(ids), theirs.lm_head.weight
+    if precision == "int8":
+        stack = Int8Transformer(config, convert(arranged), "backbone")
+        x, product = x.bfloat16().float(), int8_matrix(head)
+    else:
+        stack = Transformer(config, cast(arranged, precision), "backbone")
+        x, product = x.half(), Matrix({"head": head.half()}, "head", len(head))
+    cache = stack.new_cache(1)
     pieces = [(0, 480), *((start, start + 1) for start in range(480, 512))]
     states = torch.cat([stack(x[:, a:b], cache, Run(slice(1), a, b, CPU)) for a, b in pieces], 1)
-    ours = int8_matrix(theirs.lm_head.weight)(states[0]).log_softmax(-1)
+    ours = product(states[0]).float().log_softmax(-1)
 
     divergence = (expected.exp() * (expected - ours)).sum(-1).mean()
-    print(f"KL {divergence:.4f}")
-    assert divergence <= 0.006
+    print(f"KL {divergence:.6f}")
+    assert divergence <= most

@@ -14,7 +14,6 @@ from transformers import CsmConfig, CsmForConditionalGeneration
 from csm_core import CsmError, Engine
 from csm_core.model.checkpoint import open_checkpoint
 from csm_core.model.csm import Csm
-from csm_core.model.device import choose_device, choose_precision
 from csm_core.model.repository import Repository
 from csm_core.model.weights import load_weights
 from tests.support import standin
@@ -177,22 +176,3 @@ def test_a_model_of_another_kind(mimi_folder, standin_folder):
         Engine.load(mimi_folder)
     with pytest.raises(CsmError, match="not a Mimi codec"):
         Engine.load(standin_folder, codec=standin_folder)
-
-
-@pytest.mark.parametrize(
-    ("cuda", "mps", "chosen"), [(1, True, "cuda"), (0, True, "mps"), (0, False, "cpu")]
-)
-def test_the_best_device_is_chosen(monkeypatch, cuda, mps, chosen):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(cuda))
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: cuda)
-    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: mps)
-    assert choose_device("auto").type == chosen
-
-
-def test_an_unknown_device_or_precision():
-    with pytest.raises(CsmError, match="no device called 'gpu'"):
-        choose_device("gpu")
-    with pytest.raises(CsmError, match="finds no cuda:99 device"):
-        choose_device("cuda:99")
-    with pytest.raises(CsmError, match="no precision called 'int4'"):
-        choose_precision("int4", torch.device("cpu"))

@@ -1,5 +1,6 @@
 import io
 import json
+import shutil
 import zipfile
 from contextlib import suppress
 
@@ -176,7 +177,7 @@ def test_a_project_imports_elsewhere_whole(scene, entries, tmp_path):
 def test_projects_that_are_refused(entries, tmp_path, monkeypatch):
     index, sound = entries["project.json"], next(n for n in entries if n.endswith(".flac"))
     for changes, message in [
-        ({"project.json": index.replace(b'"format": 1', b'"format": 2')}, "newer CSM Studio"),
+        ({"project.json": index.replace(b'"format": 2', b'"format": 3')}, "newer CSM Studio"),
         ({"project.json": index.replace(sound[6:].encode(), b"../../x.flac")}, "damaged"),
         ({"project.json": b"[" * 100_000}, "damaged"),
         ({sound: b"other"}, "has been altered"),
@@ -206,3 +207,43 @@ def test_a_mangled_project_is_refused_or_works(scene, entries, tmp_path_factory,
         assert written(desk, "vtt").startswith(b"WEBVTT")
         assert as_script(desk.now)
         next(step for step in desk.speaking("Yes.") if step.stage == "speaking")
+
+
+@pytest.mark.parametrize("harm", ["cut", "missing"])
+def test_a_project_with_damaged_files_exports_all_that_is_whole(scene, tmp_path, harm):
+    desk = Desk(scene.studio, Workspace(shutil.copytree(scene.workspace.folder, tmp_path / "a")))
+    desk.id = scene.id
+    first, second, retake, third, recorded = desk.now.takes.values()
+    retake = retake.but(audio=desk.workspace.files.put_audio(desk.audio(retake) / 2))
+    desk.edit(edits.add_take, retake)  # the practice model often gives the same take twice
+    voice = desk.now.speakers[1].voice  # it is the recording's own audio too
+    assert voice.audio == recorded.audio
+    for name in (first.audio, retake.audio, third.generation.codes, voice.audio):
+        path = desk.workspace.files.path(name)
+        path.write_bytes(path.read_bytes()[:32]) if harm == "cut" else path.unlink()
+
+    with (path := tmp_path / "out").open("wb") as file:
+        lost = write_project(desk.now, desk.workspace.files, file)
+    assert [line.partition(",")[0] for line in lost] == [
+        "the voice of Bob",
+        "take 1 of turn 1",
+        "take 2 of turn 4",
+        "the codes of take 1 of turn 5",
+    ]
+    assert zipfile.ZipFile(path).read("left-out.txt").decode().splitlines() == lost
+    elsewhere = Desk(scene.studio, Workspace(tmp_path / "b"))
+    elsewhere.id = import_project(elsewhere.workspace, path, "")
+    turns = elsewhere.now.in_order()
+    assert [turn.text for turn in turns] == [turn.text for turn in scene.now.in_order()]
+    assert [turn.chosen for turn in turns] == [None, None, None, second.id, third.id, recorded.id]
+    assert np.array_equal(elsewhere.audio(recorded), scene.audio(recorded))  # from its original
+    assert elsewhere.speak("Yes.").generation.prompt_rows > 100
+
+
+def test_cut_audio_is_never_exported_short(scene, tmp_path):
+    desk = Desk(scene.studio, Workspace(shutil.copytree(scene.workspace.folder, tmp_path / "a")))
+    desk.id = scene.id
+    path = desk.workspace.files.path(next(iter(desk.now.takes.values())).audio)
+    path.write_bytes(path.read_bytes()[:-4000])
+    with pytest.raises(CsmError, match="Turn 1: An audio file is missing"):
+        written(desk, "wav")

@@ -54,3 +54,16 @@ def test_a_project_file_of_format_1(old, tmp_path):
         import_project(elsewhere, SAMPLE / "scene.csmstudio", "")
     )
     assert vars(imported) | {"id": old.id} == vars(old.now)
+
+
+def test_an_older_folder_is_only_migrated_by_a_write_and_then_swept_rightly(tmp_path):
+    workspace = Workspace(shutil.copytree(SAMPLE / "owner", tmp_path / "old"))
+    (saved,) = workspace.conversations.search()
+    database = "studio.sqlite3"
+    assert (workspace.folder / database).read_bytes() == (SAMPLE / "owner" / database).read_bytes()
+    workspace.sweep(9e9)
+    assert (len([*workspace.files.folder.iterdir()]), workspace.notice()) == (5, "")
+    workspace.conversations.set_deleted(saved.id, True)
+    workspace.sweep(9e9)
+    (voice,) = workspace.voices().values()
+    assert [path.name for path in workspace.files.folder.iterdir()] == [voice.audio]

@@ -89,3 +89,11 @@ def test_a_library_voice_outlives_its_deletion_in_conversations(desk, context):
     workspace.sweep(9e9)
     assert library.names(workspace) == ["Cori", "John", "Linda"]
     assert desk.speak("Yes.").generation.voice == desk.now.speakers[0].voice.audio
+
+
+def test_a_voice_of_the_longest_length_keeps_its_audio_and_its_typed_words(desk, context):
+    library, workspace = desk.studio.library, desk.workspace
+    speech = context[1].audio[np.flatnonzero(abs(context[1].audio) > 0.05)[0] :][:48_000]
+    library.add(workspace, "Long", np.resize(speech, 35 * 24_000), "What I typed.")
+    (voice,) = workspace.voices().values()
+    assert (voice.transcript, voice.samples >= 35 * 24_000) == ("What I typed.", True)

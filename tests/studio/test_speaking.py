@@ -13,6 +13,7 @@ from csm_core.studio.hearing import Hearing
 from csm_core.studio.performance import Part, perform
 from csm_core.studio.records import Settings
 from csm_core.studio.voices import transcript_beside
+from tests.support.desk import Desk
 from tools.practice.evaluate import SENTENCES
 from tools.practice.listen import whose_voice
 
@@ -203,7 +204,20 @@ def test_the_practice_models_takes_are_no_context_for_another(desk, standin_fold
 def test_a_missing_file_is_named_and_can_be_worked_around(desk):
     take = desk.speak("Hello.")
     desk.workspace.files.path(take.generation.codes).unlink()
+    assert desk.speak("No.").generation.prompt_rows > 10  # its audio serves
+    desk.workspace.files.path(take.audio).unlink()
     with pytest.raises(CsmError, match="Turn 1: An audio file is missing"):
         desk.speak("Yes.")
     desk.speak(turn=take.turn)
     assert desk.speak("Yes.").samples
+
+
+def test_workspaces_share_no_cached_rows_or_codes(studio, engine, monkeypatch):
+    encoded, encode = [], engine._prompts._codec.encode
+    monkeypatch.setattr(engine._prompts._codec, "encode", lambda a: encoded.append(1) or encode(a))
+    cached = []
+    for name in ("ann", "bob", "bob"):
+        desk = Desk(studio, studio.visitor(name))
+        desk.cast(0, "John")
+        cached.append(desk.speak("My number is four.").generation.cached_rows)
+    assert (cached[:2], cached[2] > 50, len(encoded)) == ([0, 0], True, 2)

@@ -110,7 +110,7 @@ def test_a_failed_edit_changes_nothing(desk):
 
 
 def contents(desk):
-    return sorted(path.read_bytes() for path in desk.workspace.files.folder.iterdir())
+    return sorted(path.read_bytes() for path in desk.workspace.files.folder.glob("*"))
 
 
 def test_audio_leaves_the_disk_when_undo_has_passed(desk):
@@ -175,7 +175,7 @@ def test_a_visitors_workspace_has_a_quota_and_expires(studio, monkeypatch):
         workspace.conversations.add()
     with pytest.raises(CsmError, match="workspace is full"):
         visitor.files.put(io.BytesIO(bytes(2_000_000)), "wav")
-    assert not [*visitor.files.folder.iterdir()]
+    assert [path.name for path in visitor.folder.rglob("*")] == ["studio.sqlite3"]
 
     studio.sweep(time.time() + limits.VISITOR_IDLE_SECONDS - 60)
     assert visitor.folder.exists()
@@ -239,3 +239,24 @@ def test_a_newer_or_damaged_database_is_left_alone(desk):
     path.write_bytes(b"x" * 5000)
     with pytest.raises(CsmError, match=r"damaged. Restore it"):
         desk.workspace.open()
+
+
+@pytest.mark.parametrize("mishap", ["moved aside", "emptied"])
+def test_files_that_the_database_never_knew_are_kept_and_reported(desk, mishap):
+    workspace, path = desk.workspace, desk.workspace.folder / "studio.sqlite3"
+    add_turn(desk, "first", b"precious")
+    add_turn(desk, "second", b"uploaded twice")
+    assert workspace.notice() == ""
+    backup = path.read_bytes()
+    path.unlink() if mishap == "moved aside" else path.write_bytes(b"")
+
+    workspace.open()
+    assert "its database doesn't know (2)" in workspace.notice()
+    anew = Desk(None, workspace)
+    for content in (b"uploaded twice", b"deleted"):
+        anew.edit(edits.delete, add_turn(anew, content=content))
+    workspace.sweep(time.time() + LATER)
+    assert contents(desk) == [b"precious", b"uploaded twice"]
+
+    path.write_bytes(backup)
+    assert (len(desk.now.takes), workspace.notice()) == (2, "")

@@ -21,8 +21,8 @@ class Desk:
             function(conversation, *arguments, **options)
 
     def cast(self, speaker, name):
-        sample = self.studio.library.sample(self.workspace, name)
-        self.edit(edits.cast, speaker, keep(self.workspace, *sample))
+        sample = self.studio.library.find(self.workspace, name)
+        self.edit(edits.cast, speaker, keep(self.workspace, sample))
 
     def record(self, speaker, path, transcript=""):
         self.studio.recordings.add(self.workspace, self.id, speaker, path, path.name, transcript)
@@ -38,7 +38,7 @@ class Desk:
         return speaking.best
 
     def audio(self, take):
-        return self.workspace.files.audio(take.audio)
+        return self.workspace.files.audio(take.audio)[:]
 
     def stale(self, turn):
         conversation = self.now

@@ -13,7 +13,7 @@ def write_media(path, audio, codec, *, rate=48_000, container=None, gains=(1,), 
         sound = codec and file.add_stream(codec, rate=rate, layout=layout)
         if picture:
             video = file.add_stream(picture, rate=1, width=64, height=64)
-            video.pix_fmt = "rgb24" if picture == "png" else "yuv420p"
+            video.codec_context.pix_fmt = "rgb24" if picture == "png" else "yuv420p"
             image = av.VideoFrame.from_ndarray(np.zeros((64, 64, 3), np.uint8), "rgb24")
             file.mux([*video.encode(image), *video.encode(None)])
         if sound:

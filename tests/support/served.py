@@ -13,7 +13,8 @@ from pathlib import Path
 import httpx
 import psutil
 
-from csm_core.web.server import Address, launch
+from csm_core.web.address import Address
+from csm_core.web.server import running
 
 ROOT = Path(__file__).parents[2]
 
@@ -39,11 +40,8 @@ class SharedAddress(Address):
 
 @contextmanager
 def serving(studio, address=None):
-    page = launch(studio, address or Address(port=free_port()))
-    try:
+    with running(studio, address or Address(port=free_port())) as page:
         yield page.local_url
-    finally:
-        page.close()
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import pytest
 from playwright.sync_api import expect
 
 from csm_core import limits
-from csm_core.web.server import Address
+from csm_core.web.address import Address
 from tests.support.gate import Gate
 from tests.support.served import Client, SharedAddress, free_port, serving
 

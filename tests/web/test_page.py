@@ -300,3 +300,43 @@ def test_at_phone_width_everything_fits_and_has_a_name(tab, url, desk):
         ).map((control) => control.outerHTML)"""
     )
     assert faults == []
+
+
+def test_the_page_says_what_speaks_and_what_the_gpu_needs(page, engine, monkeypatch):
+    expect(page.locator("#device")).to_contain_text(engine.precision)
+    monkeypatch.setattr(engine, "notice", "The card is not in use. Mend it so.")
+    expect(page.get_by_role("status").get_by_text("Mend it so.")).to_be_visible()
+
+
+def test_a_speaker_can_have_the_models_own_voice(page, desk):
+    click(page, "Cast")
+    page.get_by_label("Voice 2").select_option("The model's own")
+    page.get_by_label("Speaker id 2").fill("4")
+    page.keyboard.press("Tab")
+    eventually(lambda: desk.now.speakers[1].own_voice.speaker_id == 4)
+    page.get_by_label("Voice 2").select_option("John")
+    expect(page.get_by_label("Speaker id 2")).to_have_count(0)
+    assert desk.now.speakers[1].own_voice is None
+
+
+def test_an_iphones_silent_switch_mutes_nothing_and_recording_still_works(page):
+    page.evaluate("navigator.audioSession = { type: 'auto' }")
+    speak(page, "Yes.")
+    until_quiet(page, 1)
+    assert page.evaluate("navigator.audioSession.type") == "playback"
+    click(page, "Record a turn")
+    expect(page.locator("#record")).to_have_attribute("data-seconds", "1")
+    assert page.evaluate("navigator.audioSession.type") == "play-and-record"
+    click(page, "Record a turn")
+    page.wait_for_function("navigator.audioSession.type === 'playback'")
+
+
+def test_the_page_tells_of_lost_and_unknown_files(page, desk):
+    take = desk.speak("Yes.")
+    desk.workspace.files.path(take.audio).rename(desk.workspace.files.folder / f"{'0' * 32}.flac")
+    page.reload()
+    expect(page.get_by_role("alert")).to_contain_text("its database doesn't know (1)")
+    click(page, "Export")
+    page.get_by_label("Format").select_option("project")
+    click(page, "Download")
+    expect(page.get_by_text("the project lacks take 1 of turn 1")).to_be_visible()

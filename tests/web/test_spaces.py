@@ -16,7 +16,8 @@ def test_the_repository_is_a_space():
     front = yaml.safe_load((ROOT / "README.md").read_text("utf-8").split("---")[1])
     lines = (ROOT / "requirements.txt").read_text().splitlines()
     listed = [Requirement(line) for line in lines if not line.startswith("#")]
-    needs = {requirement.name: requirement for requirement in listed if not requirement.marker}
+    needs = {requirement.name: requirement for requirement in listed}
+    assert not any(requirement.marker for requirement in listed)  # the hub may not honour them
     assert (front["sdk"], front["app_file"]) == ("gradio", "app.py")
     assert front["sdk_version"] in needs["gradio"].specifier
     assert "2.8.0" in needs["torch"].specifier  # ZeroGPU has none above 2.11

@@ -1,6 +1,7 @@
 """The speech API through OpenAI's own client, and Gradio's API through its."""
 
 import base64
+import io
 import json
 from dataclasses import replace
 
@@ -8,12 +9,14 @@ import httpx
 import numpy as np
 import openai
 import pytest
+import soundfile
 from gradio_client import Client
 from gradio_client.exceptions import AppError
 
 from csm_core import load_audio
 from csm_core.audio.watermark import detect
 from csm_core.studio.models import Choice
+from csm_core.web.speech_api import SpeechRequest
 from tests.support.gate import Gate
 from tests.support.media import likeness
 from tests.support.served import eventually
@@ -59,7 +62,7 @@ def test_speed_changes_the_length_but_not_the_voice_or_the_mark(hear):
 def test_voices_by_name_and_by_context(hear, client, url, studio, context, voices):
     studio.library.add(studio.owner(), "Mine", context[0].audio, context[0].text)
     assert httpx.get(url + "v1/audio/voices").json() == {
-        "voices": ["Cori", "John", "Linda", "Mine"]
+        "voices": [{"id": name, "name": name} for name in ["Cori", "John", "Linda", "Mine"]]
     }
     assert [model.id for model in client.models.list()] == ["practice"]
     assert whose_voice(hear(voice={"id": "mine"})) == "Linda"
@@ -143,3 +146,25 @@ def test_gradios_api(url, studio):
     assert whose_voice(load_audio(path)) == "Cori"
     with pytest.raises(AppError, match="no voice called"):
         client.predict("Hello.", "nobody", api_name="/speak")
+
+
+@pytest.mark.parametrize("kind", ["flac", "wav"])
+def test_soundfile_reads_what_is_streamed(client, hear, kind):
+    content = client.audio.speech.create(**LINE, voice="onyx", response_format=kind).content
+    assert len(soundfile.read(io.BytesIO(content))[0]) == len(hear(response_format="pcm"))
+
+
+def test_null_is_the_default_and_sampling_is_honoured(url, studio, engine, monkeypatch):
+    asked, stream = [], engine.stream
+    monkeypatch.setattr(engine, "stream", lambda t, **more: asked.append(more) or stream(t, **more))
+    nulls = dict.fromkeys(set(SpeechRequest.model_fields) - {"input"})
+    for fields in (nulls, {"temperature": 0, "top_k": 7}):
+        answer = httpx.post(url + "v1/audio/speech", json={"input": "Yes."} | fields, timeout=60)
+        assert answer.headers["content-type"] == "audio/mpeg"
+    assert [(one["temperature"], one["top_k"]) for one in asked] == [(0.9, 50), (0, 7)]
+
+
+def test_health_says_what_speaks(url, studio, engine):
+    health = httpx.get(url + "health").json()
+    assert (health["device"], health["precision"]) == (str(engine.device), engine.precision)
+    assert (health["slots"], health["notice"]) == (8, engine.notice)

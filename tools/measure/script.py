@@ -37,7 +37,7 @@ def measure(studio: Studio, cues: list[Cue], check: bool) -> str:
     render_to_files(studio, workspace, job, timed)
     conversation = workspace.conversations.get(workspace.conversations.search()[0].id)
     takes = [conversation.takes[turn.chosen] for turn in conversation.in_order()]
-    clips = [workspace.files.audio(take.audio) for take in takes]
+    clips = [workspace.files.audio(take.audio)[:] for take in takes]
     heard = [text for at in range(0, len(clips), 20) for text in hear(clips[at : at + 20])]
     right = sum(whose_voice(c) == CAST[cue.speaker] for c, cue in zip(clips, cues, strict=True))
     return (

@@ -28,7 +28,7 @@ def deal_voices(random: Random) -> dict[str, Segment]:
     """Each built-in voice's clip under a random speaker id, in a random order."""
     voices = random.sample([*built_in_voices().items()], 3)
     return {
-        name: Segment(speaker, transcript_beside(clip), as_context(load_audio(clip), name))
+        name: Segment(speaker, transcript_beside(clip), as_context(load_audio(clip), name)[:])
         for (name, clip), speaker in zip(voices, random.sample(range(SPEAKERS), 3), strict=True)
     }
 

@@ -72,6 +72,11 @@ class Conversations:
             if not db.execute(change, [time.time() if deleted else None, conversation_id]).rowcount:
                 raise _gone()
 
+    def remove(self, conversation_ids: list[str]) -> None:
+        """For good, with no undo."""
+        with self._database.write() as db:
+            db.executemany("DELETE FROM conversations WHERE id = ?", zip(conversation_ids))
+
     def get(self, conversation_id: str) -> Conversation:
         with self._database.read() as db:
             return _load(db, conversation_id)

@@ -1,14 +1,15 @@
 """A workspace's SQLite file. Each transaction has a connection of its own."""
 
+import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from csm_core.errors import StorageError, is_disk_full
-from csm_core.studio.records import FORMAT
+from csm_core.studio.records import FILE_NAME, FORMAT
 
-SCHEMA = [
+FORMAT_1 = [
     """CREATE TABLE conversations (
         id TEXT PRIMARY KEY, revision INTEGER NOT NULL, updated REAL NOT NULL, deleted REAL)""",
     """CREATE TABLE items (
@@ -21,7 +22,6 @@ SCHEMA = [
         stack TEXT NOT NULL, label TEXT NOT NULL, value TEXT NOT NULL, made REAL NOT NULL)""",
     "CREATE TABLE voices (id TEXT PRIMARY KEY, value TEXT NOT NULL, deleted REAL)",
     "CREATE TABLE settings (id INTEGER PRIMARY KEY, value TEXT NOT NULL)",
-    f"PRAGMA user_version = {FORMAT}",
 ]
 WORKSPACE_FULL = (
     "Your workspace is full. Export and delete some conversations: their room is free once they "
@@ -35,6 +35,10 @@ class Database:
         self._quota = quota
         self.path = folder / "studio.sqlite3"
 
+    def create_folder(self) -> None:
+        with storage_errors(self.folder):
+            self.folder.mkdir(0o700, parents=True, exist_ok=True)
+
     @contextmanager
     def read(self) -> Iterator[sqlite3.Connection]:
         """A workspace that has never been written to is empty, and reading doesn't create it."""
@@ -44,8 +48,7 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[sqlite3.Connection]:
         """Writers take turns, also across processes, so each sees what the last one left."""
-        with storage_errors(self.folder):
-            self.folder.mkdir(0o700, parents=True, exist_ok=True)
+        self.create_folder()
         with self._transaction(self.path, "IMMEDIATE") as connection:
             before = _size(connection)
             yield connection
@@ -60,22 +63,44 @@ class Database:
         ):
             connection.execute("PRAGMA foreign_keys = ON")
             connection.execute("PRAGMA secure_delete = ON")
-            if _version(connection) != FORMAT:
-                self._prepare(connection)
+            # An older format can be read as it is, also from a folder that is read-only.
+            if not (FORMAT if mode else 1) <= _version(connection) <= FORMAT:
+                self._migrate(connection)
             connection.execute(f"BEGIN {mode}")
             yield connection
             connection.execute("COMMIT")
 
-    def _prepare(self, connection: sqlite3.Connection) -> None:
+    def _migrate(self, connection: sqlite3.Connection) -> None:
+        """In one transaction, so that a kill leaves the old format or the new."""
         connection.execute("BEGIN IMMEDIATE")
         if (version := _version(connection)) > FORMAT:
             raise StorageError(
                 f"{self.folder} was written by a newer CSM Studio (format {version}; this one "
                 f"reads {FORMAT}). Upgrade, or choose another folder with --data-dir."
             )
-        for statement in SCHEMA if version == 0 else ():
-            connection.execute(statement)
+        for step in (_to_format_1, _to_format_2)[version:]:
+            step(connection)
+        connection.execute(f"PRAGMA user_version = {FORMAT}")
         connection.execute("COMMIT")
+
+
+def _to_format_1(connection: sqlite3.Connection) -> None:
+    for statement in FORMAT_1:
+        connection.execute(statement)
+
+
+def _to_format_2(connection: sqlite3.Connection) -> None:
+    connection.execute("CREATE TABLE files (name TEXT PRIMARY KEY, added REAL NOT NULL)")
+    connection.executemany("INSERT INTO files VALUES (?, 0)", zip(named_files(connection)))
+
+
+def named_files(connection: sqlite3.Connection) -> set[str]:
+    """Those that a conversation, a voice or a step of undo needs."""
+    values = connection.execute(
+        """SELECT json_remove(value, '$.generation.voice') FROM items
+        UNION ALL SELECT value FROM history UNION ALL SELECT value FROM voices"""
+    )
+    return {name for (value,) in values for name in re.findall(FILE_NAME, value or "")}
 
 
 def _size(connection: sqlite3.Connection) -> int:

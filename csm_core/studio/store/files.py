@@ -1,21 +1,26 @@
 """Audio and codes, in files named by their content. A file is on disk before a row names it."""
 
+import errno
 import filecmp
 import hashlib
 import io
 import os
 import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from tempfile import NamedTemporaryFile
 from typing import IO
 
 import numpy as np
 import soundfile
 
+from csm_core.audio.samples import LazyAudio, Samples, blocks
 from csm_core.errors import NotFoundError, StorageError
 from csm_core.rates import SAMPLE_RATE, Audio, Codes
+from csm_core.scratch import remove_abandoned, scratch_folder
 from csm_core.studio.records import FILE_NAME
-from csm_core.studio.store.database import WORKSPACE_FULL, Database, storage_errors
+from csm_core.studio.store.database import WORKSPACE_FULL, Database, named_files, storage_errors
 
 
 class Files:
@@ -24,32 +29,36 @@ class Files:
         self._quota = quota
         self.folder = database.folder / "files"
 
-    def put(self, source: IO[bytes], suffix: str) -> str:
-        digest, room = hashlib.sha256(), self._room()
-        with storage_errors(self._database.folder):
-            self._database.folder.mkdir(0o700, parents=True, exist_ok=True)
-            self.folder.mkdir(exist_ok=True)
-            file = NamedTemporaryFile(dir=self.folder, delete=False)  # noqa: SIM115 (renamed)
-            try:
-                with file:
-                    while block := source.read(1 << 20):
-                        digest.update(block)
-                        if (room := room - file.write(block)) < 0:
-                            raise StorageError(WORKSPACE_FULL)
-                    file.flush()
-                    os.fsync(file.fileno())
-                name = f"{digest.hexdigest()[:32]}.{suffix}"
-                with self._database.write():  # not while a sweep is judging a file of this name
-                    _place(Path(file.name), self.folder / name)
-                _sync_folder(self.folder)
-                return name
-            finally:
-                Path(file.name).unlink(missing_ok=True)
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A folder on the workspace's own disk, since the system's may be held in memory."""
+        self._database.create_folder()
+        with storage_errors(self._database.folder), scratch_folder(self._database.folder) as folder:
+            yield folder
 
-    def put_audio(self, audio: Audio) -> str:
-        soundfile.write(buffer := io.BytesIO(), audio.clip(-1, 1), SAMPLE_RATE, format="FLAC")
-        buffer.seek(0)
-        return self.put(buffer, "flac")
+    def put(self, source: IO[bytes], suffix: str) -> str:
+        with self.scratch() as scratch:
+            room = self._room()
+            with (path := scratch / "new").open("wb") as file:
+                while block := source.read(1 << 20):
+                    if (room := room - file.write(block)) < 0:
+                        raise StorageError(WORKSPACE_FULL)
+            return self._keep(path, suffix)
+
+    def put_audio(self, audio: Samples) -> str:
+        with self.scratch() as scratch:
+            room, path = self._room(), scratch / "new"
+            try:
+                with soundfile.SoundFile(path, "w", SAMPLE_RATE, 1, format="FLAC") as file:
+                    for block in blocks(audio):
+                        file.write(block.clip(-1, 1))
+                # libsndfile doesn't say why a write failed, nor always that it did.
+                soundfile.read(path, start=len(audio) - 1)[0].item()
+            except (AssertionError, ValueError, soundfile.SoundFileError) as error:
+                raise OSError(errno.ENOSPC, "The audio could not be written") from error
+            if path.stat().st_size > room:
+                raise StorageError(WORKSPACE_FULL)
+            return self._keep(path, "flac")
 
     def put_codes(self, codes: Codes) -> str:
         return self.put(io.BytesIO(codes.astype("<u2").tobytes()), "codes")
@@ -59,17 +68,64 @@ class Files:
             raise _lost()
         return self.folder / name
 
-    def audio(self, name: str, start: int = 0, stop: int | None = None) -> Audio:
+    def is_whole(self, name: str) -> bool:
         try:
-            return soundfile.read(self.path(name), start=start, stop=stop, dtype="float32")[0]
-        except soundfile.SoundFileError as error:
-            raise _lost() from error
+            return name.startswith(_digest(self.path(name)))
+        except (NotFoundError, OSError):
+            return False
 
-    def codes(self, name: str, codebooks: int) -> Codes:
-        try:
-            return np.fromfile(self.path(name), "<u2").astype(np.int64).reshape(-1, codebooks)
-        except ValueError as error:
-            raise _lost() from error
+    def audio(self, name: str) -> LazyAudio:
+        path = self.path(name)
+
+        def read(start: int, stop: int) -> Audio:
+            with _reading():
+                audio = soundfile.read(path, start=start, stop=stop, dtype="float32")[0]
+            if len(audio) != stop - start:
+                raise _lost()
+            return audio
+
+        with _reading():
+            return LazyAudio(soundfile.info(path).frames, read)
+
+    def codes(self, name: str | None, codebooks: int) -> Codes | None:
+        """None if they are lost or damaged."""
+        if not (name and self.is_whole(name)):
+            return None
+        codes = np.fromfile(self.path(name), "<u2").astype(np.int64)
+        return None if len(codes) % codebooks else codes.reshape(-1, codebooks)
+
+    def sweep(self, before: float) -> None:
+        """Remove the files that were added before then, and that nothing names any more."""
+        remove_abandoned(self._database.folder)
+        with self._database.write() as db:
+            old = db.execute("SELECT name FROM files WHERE added < ?", [before])
+            for name in {name for (name,) in old} - named_files(db):
+                (self.folder / name).unlink(missing_ok=True)
+                db.execute("DELETE FROM files WHERE name = ?", [name])
+
+    def unknown(self) -> set[str]:
+        """The files that this database never knew. Another may need them, so they stay."""
+        found = {path.name for path in self.folder.glob("*") if re.fullmatch(FILE_NAME, path.name)}
+        with self._database.write() as db:
+            known = {name for (name,) in db.execute("SELECT name FROM files")}
+            return (found := found - known) and found - named_files(db)
+
+    def _keep(self, new: Path, suffix: str) -> str:
+        with new.open("r+b") as file:
+            os.fsync(file.fileno())
+        path = self.folder / f"{_digest(new)}.{suffix}"
+        # Noted first: from then on no sweep takes it for an hour, and after that one can.
+        with self._database.write() as db:
+            db.execute("UPDATE files SET added = ? WHERE name = ?", [time.time(), path.name])
+            if not path.exists():
+                db.execute("REPLACE INTO files VALUES (?, ?)", [path.name, time.time()])
+        self.folder.mkdir(exist_ok=True)
+        # Windows won't replace a file that is being played.
+        if not (path.exists() and filecmp.cmp(new, path, shallow=False)):
+            new.chmod(0o600)
+            new.replace(path)
+            _sync_folder(self.folder)
+        return path.name
 
     def _room(self) -> float:
         if self._quota is None:
@@ -85,11 +141,17 @@ def _lost() -> NotFoundError:
     )
 
 
-def _place(new: Path, path: Path) -> None:
-    if path.exists() and filecmp.cmp(new, path, shallow=False):
-        path.touch()  # Windows won't replace a file that is being played
-    else:
-        new.replace(path)
+@contextmanager
+def _reading() -> Iterator[None]:
+    try:
+        yield
+    except soundfile.SoundFileError as error:
+        raise _lost() from error
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
 def _sync_folder(folder: Path) -> None:

@@ -1,6 +1,5 @@
 """All that one person keeps: conversations, voices, settings, and the files that they name."""
 
-import re
 import time
 from pathlib import Path
 
@@ -8,7 +7,7 @@ from platformdirs import user_data_path
 
 from csm_core import limits
 from csm_core.errors import NotFoundError
-from csm_core.studio.records import FILE_NAME, Settings, Voice
+from csm_core.studio.records import Settings, Voice
 from csm_core.studio.store.conversations import Conversations
 from csm_core.studio.store.database import Database
 from csm_core.studio.store.files import Files
@@ -25,6 +24,7 @@ def owners_folder(given: Path | None) -> Path:
 class Workspace:
     def __init__(self, folder: Path, quota: int | None = None) -> None:
         self.folder = folder
+        self.key = str(folder)  # under which the engine caches its rows and codes
         self.quota = quota  # in bytes; only visitors have one
         self._database = Database(folder, quota and quota // 10)
         self.conversations = Conversations(self._database)
@@ -85,13 +85,14 @@ class Workspace:
                     UNION SELECT conversation || key FROM history, json_each(history.value)
                 )"""
             )
-        # Only once that is committed. A file that is new may be about to be named.
-        with self._database.write() as db:
-            values = db.execute(
-                """SELECT json_remove(value, '$.generation.voice') FROM items
-                UNION ALL SELECT value FROM history UNION ALL SELECT value FROM voices"""
-            )
-            named = {name for (value,) in values for name in re.findall(FILE_NAME, value or "")}
-            for path in self.files.folder.glob("*"):
-                if path.name not in named and path.stat().st_mtime < passed:
-                    path.unlink()
+        self.files.sweep(passed)  # only once that is committed
+
+    def notice(self) -> str:
+        """What a person should know if the database has been lost or replaced; else nothing."""
+        if not (self.files.folder.exists() and (count := len(self.files.unknown()))):
+            return ""
+        return (
+            f"{self.files.folder} holds audio files that its database doesn't know ({count:,}). "
+            "They are left as they are. If conversations are missing, stop the studio and put "
+            "studio.sqlite3 back, from where it was moved or from a backup."
+        )

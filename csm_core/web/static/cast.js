@@ -4,15 +4,17 @@ import { during } from "./overlays.js";
 import { act, edit, on, state } from "./state.js";
 import { library, previewButton, refreshLibrary } from "./voices.js";
 
-function row({ name, voice }, speaker) {
+function row({ name, voice, ownId }, speaker) {
   const rename = ({ target }) =>
     edit("rename_speaker", { speaker, name: target.value }).finally(draw);
-  const cast = ({ target }) =>
-    during("Preparing the voice…", act("cast", { speaker, voice: target.value })).finally(draw);
+  const cast = (voice) =>
+    during("Preparing the voice…", act("cast", { speaker, voice })).finally(draw);
+  const isOwn = ownId !== null;
   const names = new Set([...library.map((one) => one.name), ...(voice ? [voice] : [])]);
   const options = [
     new Option("From their own turns", ""),
     ...[...names].map((one) => new Option(one, one, false, one === voice)),
+    new Option("The model's own", `own:${ownId ?? 0}`, false, isOwn),
   ];
   const known = library.find((one) => one.name === voice);
   const isLast = speaker > 0 && speaker === state.speakers.length - 1;
@@ -25,7 +27,26 @@ function row({ name, voice }, speaker) {
       ariaLabel: `Name ${speaker + 1}`,
       onchange: rename,
     }),
-    make("select", { ariaLabel: `Voice ${speaker + 1}`, onchange: cast }, options),
+    make(
+      "select",
+      { ariaLabel: `Voice ${speaker + 1}`, onchange: ({ target }) => cast(target.value) },
+      options,
+    ),
+    isOwn &&
+      make(
+        "label.own-id",
+        {},
+        "id",
+        make("input", {
+          type: "number",
+          min: 0,
+          max: state.limits.SPEAKER_IDS - 1,
+          required: true,
+          value: ownId,
+          ariaLabel: `Speaker id ${speaker + 1}`,
+          onchange: ({ target }) => target.reportValidity() && cast(`own:${target.valueAsNumber}`),
+        }),
+      ),
     known && previewButton(known),
     isLast && button(".icon", "close", `Remove ${name}`, () => edit("remove_last_speaker")),
   );

@@ -1,4 +1,5 @@
 // The Gradio event that speaks a line: an order goes out, and its messages come back.
+import { visitor } from "./api.js";
 
 let connected;
 const connection = new Promise((resolve) => (connected = resolve));
@@ -15,5 +16,5 @@ export function mount({ props, watch, trigger }) {
 export async function send(run, order, listener) {
   listeners.clear();
   listeners.set(run, listener);
-  (await connection)("submit", { run, order });
+  (await connection)("submit", { run, order, token: visitor.token });
 }

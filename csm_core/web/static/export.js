@@ -1,7 +1,7 @@
 // Downloads the conversation, or one turn of it.
 import { download } from "./api.js";
 import { $, count } from "./dom.js";
-import { during, showDialog } from "./overlays.js";
+import { during, showDialog, toast } from "./overlays.js";
 import { settled, state } from "./state.js";
 
 let turn = null;
@@ -29,7 +29,9 @@ export function setUpExport() {
     event.preventDefault();
     await settled();
     const options = { kind: kind.value, pause: Number(pause.value), tracks: tracks.checked };
-    await during("Preparing the file…", download({ conversation: state.id, turn, ...options }));
+    const file = download({ conversation: state.id, turn, ...options });
+    const notice = await during("Preparing the file…", file);
     $("export").close();
+    if (notice) toast(notice, { error: true, stays: true });
   };
 }

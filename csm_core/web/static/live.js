@@ -10,8 +10,14 @@ let lastSpeed = 0;
 export const live = new EventTarget();
 export const isPlaying = () => sources.size > 0;
 
+// An iPhone's silent switch mutes Web Audio unless this is "playback", which can't record.
+export function setAudioSession(type) {
+  if (navigator.audioSession) navigator.audioSession.type = type;
+}
+
 // A browser lets sound start only from a click or a key.
 export function unlock() {
+  if (navigator.audioSession?.type === "auto") setAudioSession("playback");
   (context ??= new AudioContext({ sampleRate: RATE })).resume();
 }
 

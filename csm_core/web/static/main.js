@@ -1,5 +1,5 @@
 // Starts the page: its styles, its parts, and keeping up with the server.
-import { Refusal, call, limits } from "./api.js";
+import { Refusal, limits, start } from "./api.js";
 import { $, make } from "./dom.js";
 import { setUpDialogs, toast } from "./overlays.js";
 import { announce, openLatest, state, sync } from "./state.js";
@@ -39,6 +39,16 @@ async function keepInSync() {
   setTimeout(keepInSync, expecting ? 400 : 2000);
 }
 
+function showLost(error) {
+  $("status").replaceChildren(make("p.warning", {}, error.message));
+  throw error;
+}
+
+function tellOnce(notice) {
+  if (localStorage.getItem("notice") !== notice) toast(notice, { error: true, stays: true });
+  localStorage.setItem("notice", notice);
+}
+
 export async function mount() {
   // So no handler needs a catch of its own: whatever the server refuses is shown.
   addEventListener("unhandledrejection", (event) => {
@@ -48,7 +58,7 @@ export async function mount() {
   });
   await Promise.all(STYLES.map(loadStyle));
   $("studio").hidden = false;
-  Object.assign(state, await call("start"));
+  Object.assign(state, await start().catch(showLost));
   Object.assign(limits, state.limits);
   for (const setUp of [
     ...[setUpDialogs, setUpSidebar, setUpHeader, setUpStatus, setUpTurns, setUpQueue],
@@ -58,5 +68,6 @@ export async function mount() {
     setUp();
   }
   await openLatest();
+  if (state.notice) tellOnce(state.notice);
   keepInSync();
 }

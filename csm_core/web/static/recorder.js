@@ -1,6 +1,6 @@
 // Records from the microphone, with none of the processing that would colour a voice.
 import { Refusal, save } from "./api.js";
-import { silence } from "./live.js";
+import { setAudioSession, silence } from "./live.js";
 import { toast } from "./overlays.js";
 import { pause } from "./playback.js";
 
@@ -13,8 +13,10 @@ async function microphone() {
     );
   }
   try {
+    setAudioSession("play-and-record");
     return await navigator.mediaDevices.getUserMedia({ audio: RAW });
   } catch (error) {
+    setAudioSession("playback");
     throw new Refusal(
       `The microphone can't be used (${error.message}). Allow it in the browser, or upload a file.`,
     );
@@ -48,6 +50,7 @@ export function recordWith(button, use) {
     const timer = setInterval(tick, 250);
     recorder.ondataavailable = ({ data }) => {
       for (const track of stream.getTracks()) track.stop();
+      setAudioSession("playback");
       clearInterval(timer);
       recorder = null;
       button.ariaPressed = "false";

@@ -1,0 +1,54 @@
+"""Audio that stays on the disk and is read a slice at a time, so that hours take little memory."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+
+import numpy as np
+
+from csm_core.rates import SAMPLE_RATE, Audio
+
+BLOCK = 30 * SAMPLE_RATE
+WIDTH = 4  # bytes of a float32
+
+
+@dataclass(frozen=True)
+class LazyAudio:
+    """Has a length and slices, as an array does. `audio[:]` reads all of it."""
+
+    length: int
+    read: Callable[[int, int], Audio]  # from a start to a stop, both within the length
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, span: slice) -> Audio:
+        start, stop, _ = span.indices(self.length)
+        return self.read(start, max(start, stop))
+
+
+Samples = Audio | LazyAudio
+
+
+def blocks(audio: Samples) -> Iterator[Audio]:
+    return (audio[start : start + BLOCK] for start in range(0, len(audio), BLOCK))
+
+
+def after(audio: Samples, offset: int) -> LazyAudio:
+    return LazyAudio(len(audio) - offset, lambda start, stop: audio[offset + start : offset + stop])
+
+
+@contextmanager
+def spooled(chunks: Iterable[Audio], folder: Path | None = None) -> Iterator[LazyAudio]:
+    """The chunks joined, in a file that has no name and so can't be left behind."""
+    with SpooledTemporaryFile(BLOCK * WIDTH, dir=str(folder) if folder else None) as file:
+        for chunk in chunks:
+            file.write(chunk.tobytes())
+
+        def read(start: int, stop: int) -> Audio:
+            file.seek(start * WIDTH)
+            return np.frombuffer(file.read((stop - start) * WIDTH), np.float32).copy()
+
+        yield LazyAudio(file.tell() // WIDTH, read)
