@@ -1,5 +1,5 @@
 BIN := .venv/bin
-ENVIRONMENT := python3 tools/environment.py --python "$(PYTHON)"
+ENVIRONMENT := python3 install.py --python "$(PYTHON)"
 # Python compiles only the modules that are used, once, which is much quicker than compiling all.
 unexport PYTHONDONTWRITEBYTECODE
 

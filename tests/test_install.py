@@ -8,10 +8,10 @@ import warnings
 import pytest
 from packaging.requirements import Requirement
 
+import install as environment
 from csm_core import load_audio
 from tests.support.media import write_media
 from tests.support.served import ROOT, Client, free_port, server_process
-from tools import environment
 from tools.practice.listen import whose_voice
 
 

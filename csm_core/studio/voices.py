@@ -121,7 +121,9 @@ class Library:
         workspace.save_voice(voice_id, voice.but(name=name))
 
     def _check_name(self, workspace: Workspace, name: str) -> None:
-        if not name or self.has(workspace, name) or self.own_voice(workspace, name):
+        if self.own_voice(workspace, name):
+            raise InputError(f"{name!r} stands for the model's own voice. Choose another name.")
+        if not name or self.has(workspace, name):
             raise InputError("Give the voice a name that no other voice has.")
 
 

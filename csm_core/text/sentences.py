@@ -1,6 +1,7 @@
 """Splits a long line into pieces that the model can say in one breath."""
 
 import re
+import warnings
 from collections.abc import Callable
 
 
@@ -29,7 +30,8 @@ def _split(
 
 
 def _sentences(text: str) -> list[str]:
-    from pysbd import Segmenter
+    with warnings.catch_warnings(action="ignore", category=SyntaxWarning):  # as it is compiled
+        from pysbd import Segmenter
 
     found = [sentence.strip() for sentence in Segmenter(clean=False).segment(text)]
     # pysbd can drop or break odd punctuation, and nothing may be lost.

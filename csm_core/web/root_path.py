@@ -1,8 +1,12 @@
 """Takes a proxy's prefix off each path, so that the checks and the routes all see the same one."""
 
+from starlette.datastructures import MutableHeaders
 from starlette.responses import RedirectResponse
 from starlette.routing import BaseRoute, Match
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+# Gradio would use the address at which the proxy reaches us, and post the password there.
+OWN_ROOT = b'<script>gradio_config.root = new URL(".", location).href.slice(0, -1)</script></head>'
 
 
 class RootPath:
@@ -16,8 +20,20 @@ class RootPath:
                 return await RedirectResponse(f"{self.prefix}/")(scope, receive, send)
             if scope["path"].startswith(f"{self.prefix}/") and not self._is_a_route(scope):
                 scope["path"] = scope["path"].removeprefix(self.prefix)
-        return await self.app(scope, receive, send)
+        is_page = scope.get("path") == "/" and scope.get("method") == "GET"
+        return await self.app(scope, receive, _with_own_root(send) if is_page else send)
 
     def _is_a_route(self, scope: Scope) -> bool:
         """With a prefix such as /studio, a path that the proxy has stripped still begins so."""
         return any(route.matches(scope)[0] != Match.NONE for route in self.routes)
+
+
+def _with_own_root(send: Send) -> Send:
+    async def send_page(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            del MutableHeaders(scope=message)["content-length"]
+        elif "body" in message:
+            message["body"] = message["body"].replace(b"</head>", OWN_ROOT, 1)
+        await send(message)
+
+    return send_page

@@ -7,6 +7,7 @@ import sys
 from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from itertools import product
 
 import gradio as gr
 from starlette.middleware import Middleware
@@ -69,6 +70,12 @@ def _launch(studio: Studio, address: Address) -> gr.Blocks:
             share=address.share,
             auth=address.login,
             root_path=address.root_path,
+            trusted_origins=[
+                f"{scheme}://{name}{port}"
+                for scheme, name, port in product(
+                    ["http", "https"], address.allowed_hosts, ["", ":*"]
+                )
+            ],
             app_kwargs={"routes": routes, "middleware": middleware},
             # Gradio's themes would fetch their fonts from Google.
             theme=gr.themes.Base(font=["system-ui"], font_mono=["monospace"]),

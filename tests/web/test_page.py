@@ -310,7 +310,7 @@ def test_the_page_says_what_speaks_and_what_the_gpu_needs(page, engine, monkeypa
 
 def test_a_speaker_can_have_the_models_own_voice(page, desk):
     click(page, "Cast")
-    page.get_by_label("Voice 2").select_option("The model's own")
+    page.get_by_label("Voice 2").select_option("A fine-tune's own")
     page.get_by_label("Speaker id 2").fill("4")
     page.keyboard.press("Tab")
     eventually(lambda: desk.now.speakers[1].own_voice.speaker_id == 4)

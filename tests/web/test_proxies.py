@@ -24,10 +24,12 @@ needs_nginx = pytest.mark.skipif(not nginx(), reason="needs nginx")
 
 
 @contextmanager
-def proxy(folder, prefix, upstream, more=""):
-    """With the manual's own settings."""
+def proxy(folder, prefix, upstream, more="", own_host=False):
+    """With the manual's settings; or with its `own_host`, as nginx has by default."""
     manual = (ROOT / "docs/hosting.md").read_text("utf-8").split("```nginx")[1].split("```")[0]
     location = manual.replace("/csm/", f"{prefix}/").replace("http://127.0.0.1:7860", upstream)
+    if own_host:
+        location = location.replace("proxy_set_header Host $http_host;", "")
     kinds, port = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"), free_port()
     paths = "".join(f"{kind}_temp_path {folder};" for kind in kinds)
     server = f"server {{ listen 127.0.0.1:{port}; {more} {location} }}"
@@ -52,19 +54,19 @@ def proxy(folder, prefix, upstream, more=""):
 
 @needs_nginx
 @pytest.mark.parametrize(
-    ("prefix", "strips", "login"),
+    ("prefix", "strips", "login", "own_host"),
     [
-        ("/csm", False, None),
-        ("/csm", True, LOGIN),
-        ("/studio", True, None),
-        ("/studio", False, LOGIN),
+        ("/csm", False, None, False),
+        ("/csm", True, LOGIN, False),
+        ("/studio", True, None, False),
+        ("/studio", False, LOGIN, True),
     ],
 )
-def test_behind_nginx(desk, tab, tmp_path, voices, prefix, strips, login):
+def test_behind_nginx(desk, tab, tmp_path, prefix, strips, login, own_host):
     address = Address(port=free_port(), root_path=prefix, login=login)
     with (
         serving(desk.studio, address) as direct,
-        proxy(tmp_path, prefix, direct if strips else direct.rstrip("/")) as url,
+        proxy(tmp_path, prefix, direct if strips else direct.rstrip("/"), "", own_host) as url,
     ):
         page = tab(url)
         if login:
@@ -82,7 +84,7 @@ def test_behind_nginx(desk, tab, tmp_path, voices, prefix, strips, login):
             assert httpx.get(url + path).status_code == (401 if login else 200)
             assert httpx.get(url + path, headers=KEY).status_code == 200
         assert httpx.get(f"{direct}{prefix[1:]}").headers["location"] == f"{prefix}/"
-        client = gradio_client.Client(url, auth=login, verbose=False)
+        client = gradio_client.Client(direct if own_host else url, auth=login, verbose=False)
         assert len(load_audio(client.predict("Yes.", api_name="/speak"))) > 2000
         client.close()
 

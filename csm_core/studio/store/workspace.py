@@ -89,10 +89,11 @@ class Workspace:
 
     def notice(self) -> str:
         """What a person should know if the database has been lost or replaced; else nothing."""
-        if not (self.files.folder.exists() and (count := len(self.files.unknown()))):
+        if not (self.files.folder.exists() and (unknown := sorted(self.files.unknown()))):
             return ""
         return (
-            f"{self.files.folder} holds audio files that its database doesn't know ({count:,}). "
-            "They are left as they are. If conversations are missing, stop the studio and put "
-            "studio.sqlite3 back, from where it was moved or from a backup."
+            f"{self.files.folder} holds files that its database doesn't know ({len(unknown):,}): "
+            f"{', '.join(unknown[:3])}{', ...' * (len(unknown) > 3)}. They are left as they are. "
+            "If conversations are missing, stop the studio and put studio.sqlite3 back, from where "
+            "it was moved or from a backup. If none is, these files can be moved elsewhere."
         )

@@ -12,9 +12,9 @@ function row({ name, voice, ownId }, speaker) {
   const isOwn = ownId !== null;
   const names = new Set([...library.map((one) => one.name), ...(voice ? [voice] : [])]);
   const options = [
-    new Option("From their own turns", ""),
+    new Option("From their turns", ""),
     ...[...names].map((one) => new Option(one, one, false, one === voice)),
-    new Option("The model's own", `own:${ownId ?? 0}`, false, isOwn),
+    new Option("A fine-tune's own", `own:${ownId ?? 0}`, false, isOwn),
   ];
   const known = library.find((one) => one.name === voice);
   const isLast = speaker > 0 && speaker === state.speakers.length - 1;
@@ -32,11 +32,13 @@ function row({ name, voice, ownId }, speaker) {
       { ariaLabel: `Voice ${speaker + 1}`, onchange: ({ target }) => cast(target.value) },
       options,
     ),
+    known && previewButton(known),
+    isLast && button(".icon", "close", `Remove ${name}`, () => edit("remove_last_speaker")),
     isOwn &&
       make(
         "label.own-id",
         {},
-        "id",
+        "Trained as speaker id",
         make("input", {
           type: "number",
           min: 0,
@@ -47,8 +49,6 @@ function row({ name, voice, ownId }, speaker) {
           onchange: ({ target }) => target.reportValidity() && cast(`own:${target.valueAsNumber}`),
         }),
       ),
-    known && previewButton(known),
-    isLast && button(".icon", "close", `Remove ${name}`, () => edit("remove_last_speaker")),
   );
   return coloured(element, speaker);
 }

@@ -16,7 +16,9 @@ function draw() {
   const retry = button(".link", null, "Try again", () => call("retry_model").then(sync));
   const other = model.state !== "ready" && speaking && `${speaking} is speaking meanwhile.`;
   const { device, precision } = model;
-  $("device").textContent = speaking ? `${speaking} · ${deviceName(device)} · ${precision}` : "";
+  $("device").textContent = speaking
+    ? `Speaking with ${speaking}, on the ${deviceName(device)}, in ${precision}.`
+    : "";
   redraw($("status"), [
     model.state === "failed" &&
       make("p.warning", {}, `${model.model} can't be loaded. ${model.detail} `, retry),

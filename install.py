@@ -1,6 +1,6 @@
 """Makes .venv, with the pinned dependencies, on the newest supported Python that is installed.
 
-python3 tools/environment.py [--tests] [--python PYTHON]
+python3 install.py [--tests] [--python PYTHON]
 
 It runs before anything is installed, so it uses only the standard library of Python 3.8.
 """
@@ -17,7 +17,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parent
 SUPPORTED = ("3.15", "3.14", "3.13", "3.12", "3.11")
 # Fails on a Python that lacks a part that we need, or that is free-threaded: it has no wheels.
 PROBE = """
