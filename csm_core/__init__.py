@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from csm_core.engine.prompt import Segment
     from csm_core.engine.stream import Take
     from csm_core.engine.tokenizer import Tokenizer
-    from csm_core.text.spoken import spoken_form
+    from csm_core.text.spoken.spoken_form import spoken_form
 
 __all__ = ["CsmError", "Engine", "Segment", "Take", "Tokenizer", "load_audio", "spoken_form"]
 
@@ -22,7 +22,7 @@ _HOMES = {
     "Take": "engine.stream",
     "Tokenizer": "engine.tokenizer",
     "load_audio": "audio.files",
-    "spoken_form": "text.spoken",
+    "spoken_form": "text.spoken.spoken_form",
 }
 
 

@@ -19,6 +19,20 @@ class BusyError(CsmError):
     """The request is fine, but can't be taken now."""
 
 
+class QuotaError(BusyError):
+    """A shared GPU refuses: the visitor's quota is spent, or none is free."""
+
+    lines = 1  # in the request that was refused
+
+    @property
+    def may_allow_less(self) -> bool:
+        return "quota" in str(self).lower()
+
+
+class ConflictError(InputError):
+    """The person must choose how an edit is meant."""
+
+
 class GenerationError(CsmError):
     """A request was accepted, but no speech came of it."""
 

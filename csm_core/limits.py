@@ -1,6 +1,6 @@
 """Every limit on what people bring, and on how long it is kept."""
 
-SPEAKERS = 8
+SPEAKERS = 64
 SPEAKER_IDS = 1000  # under which a fine-tune may have been trained
 NAME_CHARACTERS = 80
 LINE_CHARACTERS = 5000
@@ -21,6 +21,7 @@ CONTEXT_TURN_SECONDS = 300
 SLOTS = 8  # lines that are spoken together
 SHARED_SLOTS = 64  # on a GPU that many people use
 QUEUE = 64  # lines that wait for the engine
+STALLED_SECONDS = 60  # after which a caller that has stopped reading loses its line
 UNDO_STEPS = 200
 UNDO_SECONDS = 3600  # after which what was deleted leaves the disk
 RENDER_SECONDS = 7 * 24 * 3600  # for which a rendered script's takes are kept

@@ -9,8 +9,3 @@ FRAME_RATE = SAMPLE_RATE / FRAME_SAMPLES
 
 Audio = NDArray[np.float32]  # (samples,), mono at SAMPLE_RATE
 Codes = NDArray[np.int64]  # (frames, codebooks)
-
-
-def is_silent(level: float, loudest: float) -> bool:
-    """Whether a frame with this RMS holds no speech, given the loudest of its line so far."""
-    return level < max(0.002, 0.03 * loudest)

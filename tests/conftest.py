@@ -11,11 +11,13 @@ from hypothesis import HealthCheck, settings
 from transformers import MimiModel
 
 from csm_core import Segment, cli, load_audio
-from csm_core.studio.models import Choice, Models
+from csm_core.cli import options
 from csm_core.studio.studio import Studio
-from csm_core.studio.voices import built_in_voices, transcript_beside
-from tests.support import standin
-from tests.support.desk import Desk
+from csm_core.studio.voices.library import built_in_voices, transcript_beside
+from csm_core.synthesis.loader import ModelLoader
+from csm_core.synthesis.model_spec import ModelSpec
+from harness import standin
+from harness.desk import Desk
 from tests.support.hub import MockHub
 from tests.support.llama import save_llama_tokenizer
 
@@ -73,7 +75,7 @@ def standin_folder(reference, tmp_path_factory):
 @pytest.fixture(scope="session")
 def engine(shared_studio):
     """The practice model at default settings."""
-    return shared_studio.models.engine()
+    return shared_studio.models.synthesizer().engine
 
 
 @pytest.fixture(scope="session")
@@ -107,7 +109,7 @@ def hub(mimi_folder, monkeypatch, tmp_path):
 
 @pytest.fixture(scope="session")
 def shared_studio(tmp_path_factory):
-    studio = Studio(Models(Choice("practice")), tmp_path_factory.mktemp("data"))
+    studio = Studio(ModelLoader(ModelSpec("practice")), tmp_path_factory.mktemp("data"))
     studio.models.load()
     yield studio
     studio.close()
@@ -117,7 +119,10 @@ def shared_studio(tmp_path_factory):
 def studio(shared_studio, tmp_path, monkeypatch):
     """The practice model and Whisper are loaded once, and each test has its own data folder."""
     monkeypatch.setattr(shared_studio, "folder", tmp_path / "data")
-    return shared_studio
+    yield shared_studio
+    for lane in [*shared_studio.queue._lanes.values()]:
+        shared_studio.queue.stop(lane.workspace, lane.conversation_id)
+        assert lane.emptied.wait(60)
 
 
 @pytest.fixture
@@ -128,15 +133,15 @@ def desk(studio):
 @pytest.fixture
 def run(studio, monkeypatch, tmp_path, capsys):
     """Runs a command in this process, with the practice model that is already loaded."""
-    real = cli._studio
+    real = options.open_studio
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CSM_STUDIO_MODEL", "practice")
     monkeypatch.setenv("CSM_STUDIO_DATA_DIR", str(studio.folder))
     monkeypatch.setattr(studio, "close", lambda: None)
     monkeypatch.setattr(
-        cli,
-        "_studio",
-        lambda d, *c, **k: studio if Choice(*c) == Choice("practice") else real(d, *c, **k),
+        options,
+        "open_studio",
+        lambda d, *c, **k: studio if ModelSpec(*c) == ModelSpec("practice") else real(d, *c, **k),
     )
 
     def run(*arguments):

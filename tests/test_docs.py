@@ -15,7 +15,7 @@ from safetensors.torch import save_file
 
 from csm_core import limits
 from csm_core.bundled import DEFAULT_MODEL, asset
-from tests.support.served import ROOT, serving
+from harness.server import ROOT, serving
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 WITH_EXAMPLES = [page for page in PAGES if re.search("```(sh|python)", page.read_text("utf-8"))]
@@ -75,7 +75,7 @@ def test_every_link_leads_somewhere():
             target = page.parent / path if path else page
             assert target.exists(), f"{page.name}: {path}"
             if anchor:
-                assert f"# {anchor.replace('-', ' ')}\n" in target.read_text("utf-8").lower()
+                assert f"#-{anchor}\n" in target.read_text("utf-8").lower().replace(" ", "-")
 
 
 def test_the_limits_are_those_of_the_code():

@@ -10,9 +10,10 @@ from packaging.requirements import Requirement
 
 import install as environment
 from csm_core import load_audio
+from harness.client import Client
+from harness.listen import whose_voice
+from harness.server import ROOT, free_port, server_process
 from tests.support.media import write_media
-from tests.support.served import ROOT, Client, free_port, server_process
-from tools.practice.listen import whose_voice
 
 
 def requirements(name):
@@ -91,13 +92,12 @@ def test_the_main_job_on_a_fresh_install(python, tmp_path, context):
     memo = write_media(tmp_path / "memo.m4a", context[1].audio, "aac", gains=(1, 1))
     with server_process(tmp_path, port, command):
         client = Client(f"http://127.0.0.1:{port}")
-        conversation = client.call("new_conversation")
-        fields = {"conversation": conversation, "speaker": 0}
-        client.upload("turn", memo.read_bytes(), memo.name, **fields).raise_for_status()
-        *_, last = client.speak(text="Good morning my friend.", **fields)
-        assert last["stage"] == "done"
+        conversation = client.new()
+        client.record(conversation, memo.read_bytes(), memo.name).raise_for_status()
+        events = [*client.speak(conversation, "Good morning my friend.", speaker=0)]
+        assert any(event.get("pcm") for event in events)
         recorded, spoken = client.turns(conversation)
-        exported = client.post("/studio/export", json={"conversation": conversation, "kind": "mp3"})
+        exported = client.post(f"/studio/conversations/{conversation}/export", json={"kind": "mp3"})
     assert recorded["text"].lower().startswith("hello there")
     assert "morning" in spoken["takes"][-1]["pieces"][0]["check"]["heard"].lower()
     (tmp_path / "both.mp3").write_bytes(exported.raise_for_status().content)

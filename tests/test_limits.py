@@ -10,8 +10,9 @@ import pytest
 import soundfile
 
 from csm_core.audio.level import levelled
-from csm_core.studio.export import Timeline
-from tests.support.served import ROOT, eventually
+from csm_core.studio.conversation.timeline import Timeline
+from csm_core.studio.export.mix import Mix
+from harness.server import ROOT, eventually
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")
 CAPPED = """
@@ -21,9 +22,9 @@ resource.setrlimit(resource.RLIMIT_DATA, (800_000_000,) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (60,) * 2)
 from pathlib import Path
 from csm_core import CsmError, load_audio
-from csm_core.studio.project import import_project
+from csm_core.studio.export.project import import_project
 from csm_core.studio.store.workspace import Workspace
-from csm_core.text.script import read_script
+from csm_core.text.script.reader import read_script
 path = Path(sys.argv[1])
 try:
     {}
@@ -81,13 +82,15 @@ def test_an_hour_is_stored_exported_and_transcribed_in_little_memory(desk, conte
             file.write(talk)
     heard = []
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(desk.studio.listener, "_hear", lambda _, a, *__: heard.append(len(a)) or "Hi")
+        patch.setattr(
+            desk.studio.transcriber, "_hear", lambda _, a, *__: heard.append(len(a)) or "Hi"
+        )
         levelled(context[0].audio)  # imports scipy
         tracemalloc.start()
         turn = desk.record(0, path)
-        eventually(lambda: not desk.studio.recordings.pending(desk.id))
+        eventually(lambda: not desk.transcribing)
         with (tmp_path / "out.wav").open("wb") as file:
-            Timeline(desk.now, desk.workspace.files).write(file, "wav")
+            Mix(Timeline(desk.now), desk.workspace.files).write(file, "wav")
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert (

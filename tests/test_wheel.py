@@ -7,8 +7,8 @@ import sys
 import httpx
 
 from csm_core import load_audio
-from tests.support.served import ROOT, free_port, server_process
-from tools.practice.listen import whose_voice
+from harness.listen import whose_voice
+from harness.server import ROOT, free_port, server_process
 
 
 def test_it_serves_and_says(tmp_path, mimi_folder):
@@ -26,7 +26,7 @@ def test_it_serves_and_says(tmp_path, mimi_folder):
         httpx.Client(base_url=f"http://127.0.0.1:{port}") as client,
     ):
         assert "mount" in client.get("/studio/static/main.js").text
-        assert "Morning coffee" in client.post("/studio/api/start", json={}).json()["examples"]
+        assert "Morning coffee" in client.post("/studio/start", json={}).json()["examples"]
     say = [command, "say", "Good morning.", "--speaker", "John", "--no-check", "-o", "out.wav"]
     say += ["--model", "practice", "--data-dir", tmp_path]
     subprocess.check_call(say, env=os.environ | bare, cwd=tmp_path)

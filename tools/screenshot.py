@@ -8,13 +8,14 @@ from tempfile import TemporaryDirectory
 
 from playwright.sync_api import expect, sync_playwright
 
-from csm_core.studio import edits
-from csm_core.studio.models import Choice, Models
+from csm_core.studio.conversation import edits
 from csm_core.studio.studio import Studio
-from csm_core.studio.voices import built_in_voices
-from tests.support import chromium
-from tests.support.desk import Desk
-from tests.support.served import ROOT, serving
+from csm_core.studio.voices.library import built_in_voices
+from csm_core.synthesis.loader import ModelLoader
+from csm_core.synthesis.model_spec import ModelSpec
+from harness import chromium
+from harness.desk import Desk
+from harness.server import ROOT, serving
 
 
 def make_scene(studio: Studio) -> None:
@@ -36,7 +37,7 @@ def make_scene(studio: Studio) -> None:
 
 def main() -> None:
     with TemporaryDirectory() as folder, sync_playwright() as playwright:
-        studio = Studio(Models(Choice("practice")), Path(folder))
+        studio = Studio(ModelLoader(ModelSpec("practice")), Path(folder))
         studio.models.load()
         make_scene(studio)
         browser = playwright.chromium.launch(executable_path=chromium.find(playwright))

@@ -36,8 +36,8 @@ def blocks(audio: Samples) -> Iterator[Audio]:
     return (audio[start : start + BLOCK] for start in range(0, len(audio), BLOCK))
 
 
-def after(audio: Samples, offset: int) -> LazyAudio:
-    return LazyAudio(len(audio) - offset, lambda start, stop: audio[offset + start : offset + stop])
+def between(audio: Samples, first: int, last: int) -> LazyAudio:
+    return LazyAudio(last - first, lambda start, stop: audio[first + start : first + stop])
 
 
 @contextmanager
@@ -52,3 +52,7 @@ def spooled(chunks: Iterable[Audio], folder: Path | None = None) -> Iterator[Laz
             return np.frombuffer(file.read((stop - start) * WIDTH), np.float32).copy()
 
         yield LazyAudio(file.tell() // WIDTH, read)
+
+
+def to_16_bits(audio: Audio) -> Audio:
+    return np.clip((audio * 32768).round(), -32768, 32767) / np.float32(32768)

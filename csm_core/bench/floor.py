@@ -7,7 +7,13 @@ from functools import partial
 
 import torch
 
-from csm_core.model.checkpoint import BACKBONE, DEPTH, DEPTH_HEADS, FIRST_HEAD, expected_shapes
+from csm_core.model.checkpoint.reader import (
+    BACKBONE,
+    DEPTH,
+    DEPTH_HEADS,
+    FIRST_HEAD,
+    expected_shapes,
+)
 from csm_core.model.config import ModelConfig
 
 PROBE_BYTES = 2**30  # far more than any cache holds

@@ -21,11 +21,11 @@ from huggingface_hub import try_to_load_from_cache
 from csm_core.bench import floor, standin
 from csm_core.bench.contestants import Ours, Setup, Transformers
 from csm_core.bundled import DEFAULT_MODEL, locate
-from csm_core.model.checkpoint import open_checkpoint
-from csm_core.model.codec import DEFAULT_CODEC
+from csm_core.model.checkpoint.reader import open_checkpoint
+from csm_core.model.checkpoint.repository import Repository
 from csm_core.model.config import published_settings
 from csm_core.model.device import choose_devices, choose_precision
-from csm_core.model.repository import Repository
+from csm_core.model.mimi.codec import DEFAULT_CODEC
 from csm_core.scratch import scratch_folder
 
 OURS = "CSM Studio"

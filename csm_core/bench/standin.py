@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import save_file
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from csm_core.model.checkpoint import AUDIO_TABLE, expected_shapes
+from csm_core.model.checkpoint.reader import AUDIO_TABLE, expected_shapes
 from csm_core.model.config import ModelConfig
 
 

@@ -22,8 +22,10 @@ from csm_core.engine.stream import Stream, Take
 from csm_core.engine.tokenizer import FILES, Tokenizer
 from csm_core.engine.worker import Worker
 from csm_core.errors import InputError, LoadError
-from csm_core.model.checkpoint import open_checkpoint
-from csm_core.model.codec import DEFAULT_CODEC, Codec
+from csm_core.model.checkpoint.fingerprint import fingerprint
+from csm_core.model.checkpoint.reader import model_name, open_checkpoint
+from csm_core.model.checkpoint.repository import Progress, Repository
+from csm_core.model.checkpoint.weights import load_weights
 from csm_core.model.csm import Csm
 from csm_core.model.device import (
     choose_devices,
@@ -32,8 +34,7 @@ from csm_core.model.device import (
     unused_gpu,
     using,
 )
-from csm_core.model.repository import Progress, Repository
-from csm_core.model.weights import load_weights
+from csm_core.model.mimi.codec import DEFAULT_CODEC, Codec
 from csm_core.rates import FRAME_RATE
 
 log = logging.getLogger(__name__)
@@ -41,9 +42,17 @@ log = logging.getLogger(__name__)
 
 class Engine:
     def __init__(
-        self, name: str, runner: Runner, tokenizer: Tokenizer, codec: Codec, notice: str
+        self,
+        name: str,
+        fingerprint: str,
+        runner: Runner,
+        tokenizer: Tokenizer,
+        codec: Codec,
+        notice: str,
     ) -> None:
         self.name = name
+        #: Of its weights and its adapter. A model that is trained again has another.
+        self.fingerprint = fingerprint
         self.tokenizer = tokenizer
         self.device = runner.device
         self.precision = runner.model.precision
@@ -90,6 +99,7 @@ class Engine:
         devices = choose_devices(device, precision)
         repository = Repository(locate(model), progress)
         config, stored = open_checkpoint(repository, Repository(lora, progress) if lora else None)
+        identity = fingerprint(stored.files)
         if not tokenizer and not any(map(repository.find, FILES.values())):
             tokenizer = DEFAULT_MODEL  # fine-tunes often leave it out, and it never changes
         words = Tokenizer.from_repository(
@@ -128,7 +138,7 @@ class Engine:
             log.warning("%s", notice)
         if runner.marker is None:
             log.warning("Speech will not be watermarked. %s", NOT_INSTALLED)
-        return cls(f"{model} + {lora}" if lora else str(model), runner, words, mimi, notice)
+        return cls(model_name(model, lora), identity, runner, words, mimi, notice)
 
     def stream(
         self,

@@ -57,10 +57,12 @@ class Graphs:
             for size in sorted(sizes, reverse=True)
         }
 
-    def __call__(self, whole: Tensor, real: Tensor) -> Pair:
-        count = len(whole)
+    def __call__(self, int_inputs: Tensor, float_inputs: Tensor) -> Pair:
+        count = len(int_inputs)
         size = min(size for size in self._replays if size >= count)
-        for fixed, lines, line in zip(self._inputs, (whole, real), self._padding, strict=True):
+        for fixed, lines, line in zip(
+            self._inputs, (int_inputs, float_inputs), self._padding, strict=True
+        ):
             fixed[:size] = torch.cat([lines, line.expand(size - count, -1)])
         codes, audio = self._replays[size]()
         return codes[:count], audio[:count]

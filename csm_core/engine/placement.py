@@ -12,8 +12,8 @@ import torch
 from csm_core.engine.runner import Runner
 from csm_core.errors import CsmError
 from csm_core.model import nvidia
+from csm_core.model.checkpoint.fingerprint import cache_folder
 from csm_core.model.device import free_memory, is_out_of_memory, using
-from csm_core.model.weight_cache import cache_folder
 
 Load = Callable[[torch.device], Runner]  # which also warms it up
 RIVALS = ("mps",)  # GPUs that read the CPU's own memory, and may be slower than its int8 kernels

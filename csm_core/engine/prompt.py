@@ -14,8 +14,8 @@ from torch import Tensor
 from csm_core.engine.request import Row
 from csm_core.engine.tokenizer import Tokenizer
 from csm_core.errors import InputError
-from csm_core.model.codec import Codec
 from csm_core.model.csm import UNUSED
+from csm_core.model.mimi.codec import Codec
 from csm_core.rates import FRAME_SAMPLES, Audio, Codes
 
 CACHED_FRAMES = 100_000  # two hours of recordings, in 26 MB at most

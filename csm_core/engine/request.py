@@ -8,13 +8,14 @@ from random import Random
 from typing import Literal
 
 from csm_core.errors import CsmError, InputError
-from csm_core.rates import Audio, is_silent
+from csm_core.rates import Audio
 
 Row = tuple[int, ...]  # the codes of a frame, then a text token
 Stop = Literal["end", "limit", "silence"]
 
 TEMPERATURE = 0.9
 TOP_K = 50
+QUIETEST, QUIETEST_SHARE = 0.002, 0.03  # of speech: its RMS, and its share of the loudest so far
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Job:
     cancelled: bool = False
     slot: int = -1
     reused: int = 0  # how many of the prompt's rows were found in the cache
-    silent_frames: int = 0  # how many of the latest are
+    silences: list[int] = field(default_factory=list)  # for each frame, how many have been silent
     loudest: float = 0.0
     rows: list[Row] = field(init=False)  # the prompt, then the frames so far
     random: Random = field(init=False)
@@ -67,7 +68,8 @@ class Job:
 
     def note_level(self, level: float) -> None:
         self.loudest = max(self.loudest, level)
-        self.silent_frames = self.silent_frames + 1 if is_silent(level, self.loudest) else 0
+        is_silent = level < max(QUIETEST, QUIETEST_SHARE * self.loudest)
+        self.silences.append(1 + sum(self.silences[-1:]) if is_silent else 0)
 
     @property
     def frames(self) -> int:

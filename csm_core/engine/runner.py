@@ -12,9 +12,9 @@ from csm_core.engine.graphs import Capture, Graphs, cuda_capture
 from csm_core.engine.request import Frame, Job, Request, Sampling
 from csm_core.engine.scheduler import Limits, Prefill, Start
 from csm_core.limits import SHARED_SLOTS, SLOTS
-from csm_core.model.attention import Run, Scatter
-from csm_core.model.codec import Codec
+from csm_core.model.attention import ContiguousRows, IndexedRows
 from csm_core.model.csm import BROKEN, UNUSED, Csm
+from csm_core.model.mimi.codec import Codec
 from csm_core.rates import Audio
 
 log = logging.getLogger(__name__)
@@ -45,7 +45,7 @@ class Runner:
             torch.backends.cuda.enable_cudnn_sdp(False)
         self.scratch = slots  # one slot more, for warming up and for a batch's padding
         self.cache = model.backbone.new_cache(slots + 1)
-        self.decoder = codec.decoder(slots + 1, self.device, kernels=model.precision == "int8")
+        self.decoder = codec.decoder(slots + 1, self.device, model.backend.codec_product)
         self.graphs: Graphs | None = None
         self.marker = watermark.Marker(self.device) if watermark.installed() else None
         self._markings: dict[int, watermark.Marking] = {}  # by slot
@@ -73,8 +73,10 @@ class Runner:
         """Replay the frame step from now on, if that gives the same. It overwrites every slot."""
         config = self.model.config
 
-        def fixed_step(whole: Tensor, real: Tensor) -> tuple[Tensor, Tensor]:
-            return self._frame_step(whole, real, config.backbone.max_rows, config.audio_vocab)
+        def fixed_step(int_inputs: Tensor, float_inputs: Tensor) -> tuple[Tensor, Tensor]:
+            return self._frame_step(
+                int_inputs, float_inputs, config.backbone.max_rows, config.audio_vocab
+            )
 
         def forget() -> None:
             for slot in range(self.scratch + 1):
@@ -91,10 +93,8 @@ class Runner:
 
     def enter_thread(self) -> None:
         """Called by the thread that will do all of the running."""
-        if self.model.precision == "int8":
-            from csm_core.model.kernels.team import take_over_threads
-
-            take_over_threads()
+        if enter := self.model.backend.enter_thread:
+            enter()
 
     def start(self, start: Start) -> None:
         slot, rows = start.job.slot, start.job.reused
@@ -110,18 +110,18 @@ class Runner:
     def prefill(self, piece: Prefill) -> None:
         slot = piece.job.slot
         rows = torch.from_numpy(np.array([piece.job.rows[piece.start : piece.stop]]))
-        place = Run(slice(slot, slot + 1), piece.start, piece.stop, self.device)
+        place = ContiguousRows(slice(slot, slot + 1), piece.start, piece.stop, self.device)
         self.model.prefill(rows.to(self.device), self.cache, place)
 
     def step(self, jobs: list[Job]) -> list[Frame]:
         """The next frame of each job."""
-        whole, real = self._inputs(jobs)
+        int_inputs, float_inputs = self._inputs(jobs)
         if self.graphs:
-            codes, audio = self.graphs(whole, real)
+            codes, audio = self.graphs(int_inputs, float_inputs)
         else:
-            span, widest = int(whole[:, 1].max()) + 1, int(whole[:, 2].max())
+            span, widest = int(int_inputs[:, 1].max()) + 1, int(int_inputs[:, 2].max())
             codes, audio = self._frame_step(
-                whole.to(self.device), real.to(self.device), span, widest
+                int_inputs.to(self.device), float_inputs.to(self.device), span, widest
             )
         return list(map(Frame, codes.tolist(), map(np.array, audio.cpu().numpy())))
 
@@ -133,27 +133,29 @@ class Runner:
     def _inputs(self, jobs: list[Job]) -> tuple[Tensor, Tensor]:
         """A line for each job, on the host.
 
-        `whole` has its slot, position, top-k and the row to read. `real` has its temperature and
-        a random number for each codebook.
+        `int_inputs` has its slot, position, top-k and the row to read. `float_inputs` has its
+        temperature and a random number for each codebook.
         """
         config = self.model.config
-        whole, real = [], []
+        int_inputs, float_inputs = [], []
         for job in jobs:
             sampling = job.request.sampling
             top_k = min(sampling.top_k, config.audio_vocab) if sampling.temperature else 1
-            whole.append((job.slot, len(job.rows) - 1, top_k, *job.rows[-1]))
+            int_inputs.append((job.slot, len(job.rows) - 1, top_k, *job.rows[-1]))
             draws = (job.random.random() for _ in range(config.codebooks))
-            real.append((min(max(sampling.temperature, COLDEST), HOTTEST), *draws))
-        return torch.tensor(whole), torch.tensor(real, dtype=torch.float32)
+            float_inputs.append((min(max(sampling.temperature, COLDEST), HOTTEST), *draws))
+        return torch.tensor(int_inputs), torch.tensor(float_inputs, dtype=torch.float32)
 
     def _frame_step(
-        self, whole: Tensor, real: Tensor, span: int, widest: int
+        self, int_inputs: Tensor, float_inputs: Tensor, span: int, widest: int
     ) -> tuple[Tensor, Tensor]:
         """One frame for a batch, from rows to sound: (B, K) codes and (B, samples) of audio."""
-        slots = whole[:, 0].contiguous()
-        place = Scatter(slots, whole[:, 1:2], span)
-        sampler = self.model.sampler(real[:, :1], whole[:, 2:3], real[:, 1:], widest)
-        codes = self.model.step(whole[:, None, 3:], self.cache, place, sampler)
+        slots = int_inputs[:, 0].contiguous()
+        place = IndexedRows(slots, int_inputs[:, 1:2], span)
+        sampler = self.model.backend.sampler(
+            float_inputs[:, :1], int_inputs[:, 2:3], float_inputs[:, 1:], widest
+        )
+        codes = self.model.step(int_inputs[:, None, 3:], self.cache, place, sampler)
         return codes, self.decoder(codes.clamp(min=0)[:, None], slots)
 
     def _trial(self, slot: int) -> Job:

@@ -88,6 +88,11 @@ class Stream:
         return self._place(self._job)
 
     @property
+    def silent_frames(self) -> int:
+        """How many frames in a row have been silent, up to the one that was read last."""
+        return self._job.silences[len(self._frames) - 1] if self._frames else 0
+
+    @property
     def prompt_rows(self) -> int:
         return len(self._job.request.rows)
 

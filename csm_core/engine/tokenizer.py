@@ -7,7 +7,7 @@ from typing import Any, Literal
 from tokenizers.decoders import DecodeStream
 
 from csm_core.errors import InputError, LoadError
-from csm_core.model.repository import Progress, Repository, damaged
+from csm_core.model.checkpoint.repository import Progress, Repository, damaged
 
 Kind = Literal["tokenizer.json", "sentencepiece"]
 FILES: dict[Kind, str] = {"tokenizer.json": "tokenizer.json", "sentencepiece": "tokenizer.model"}

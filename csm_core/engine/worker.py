@@ -113,7 +113,7 @@ class Worker:
                 job.rows.append((*frame.codes, UNUSED))
                 job.note_level(float(frame.audio.std()))
                 sounds[job] = frame.audio
-                if job.silent_frames >= SILENT_FRAMES:
+                if job.silences[-1] >= SILENT_FRAMES:
                     outcomes[job] = "silence"
                 elif job.frames >= job.request.max_frames:
                     outcomes[job] = "limit"

@@ -24,17 +24,17 @@ def rope_frequencies(head_dim: int, rope: dict[str, Any]) -> Tensor:
     return (1 - kept) * frequencies / rope["factor"] + kept * frequencies
 
 
-def rotation(positions: Tensor, frequencies: Tensor) -> Tensor:
+def rotations_at(positions: Tensor, frequencies: Tensor) -> Tensor:
     """(..., 2, head size): the cosines and the signed sines for `rotate`."""
     angles = positions[..., None].float() * frequencies
     cos, sin = angles.cos(), angles.sin()
     return torch.stack([torch.cat([cos, cos], -1), torch.cat([-sin, sin], -1)], -2)
 
 
-def rotate(heads: Tensor, turn: Tensor) -> None:
-    """Rotate the halves of (B, T, H, head size) in place, by a `rotation` of (B or none, T)."""
+def rotate(heads: Tensor, rotation: Tensor) -> None:
+    """Rotate the halves of (B, T, H, head size) in place, by a `rotations_at` of (B or none, T)."""
     swapped = heads.unflatten(-1, (2, -1)).flip(-2).flatten(-2)
-    heads.mul_(turn[..., :1, :]).addcmul_(swapped, turn[..., 1:, :])
+    heads.mul_(rotation[..., :1, :]).addcmul_(swapped, rotation[..., 1:, :])
 
 
 def attend(query: Tensor, past: Tensor, visible: Tensor | None) -> Tensor:
@@ -52,7 +52,7 @@ def attend(query: Tensor, past: Tensor, visible: Tensor | None) -> Tensor:
 
 
 @dataclass
-class Run:
+class ContiguousRows:
     """Consecutive rows of consecutive slots, at a place that the host knows."""
 
     slots: slice
@@ -79,7 +79,7 @@ class Run:
 
 
 @dataclass
-class Scatter:
+class IndexedRows:
     """One row in each of any slots, at places that only the device knows."""
 
     slots: Tensor  # (B,)
@@ -97,4 +97,4 @@ class Scatter:
         return cache[:, :, : self.span].index_select(0, self.slots)
 
 
-Place = Run | Scatter
+Place = ContiguousRows | IndexedRows

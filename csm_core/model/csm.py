@@ -4,16 +4,14 @@ A row is K codes and then a text token, with UNUSED in the part that it doesn't 
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding
 
-from csm_core.model.attention import Place, Run
+from csm_core.model.attention import ContiguousRows, Place
+from csm_core.model.backend import backend_for
 from csm_core.model.config import ModelConfig
-from csm_core.model.sampling import Sampler
-from csm_core.model.transformer import Matrix, Transformer
 
 UNUSED = -1
 BROKEN = -1  # every code of a frame whose logits were not finite
@@ -25,18 +23,9 @@ class Csm:
     def __init__(self, config: ModelConfig, weights: Mapping[str, Tensor], codes: int) -> None:
         """`codes` is how many the codec can decode: the ids above them get no logit at all."""
         self.config = config
-        stack: Any = Transformer
-        matrix: Any = Matrix
-        self.sampler: type[Sampler] = Sampler
-        self.dtype = weights["projection"].dtype  # of activations
-        self.precision = str(self.dtype).removeprefix("torch.")
-        if self.precision == "int8":  # numba is imported only where it is used
-            from csm_core.model.kernels.matrix import Int8Matrix
-            from csm_core.model.kernels.sampling import CompiledSampler
-            from csm_core.model.kernels.transformer import Int8Transformer
-
-            stack, matrix, self.sampler = Int8Transformer, Int8Matrix, CompiledSampler
-            self.dtype = torch.float32
+        self.backend = backend_for(str(weights["projection"].dtype).removeprefix("torch."))
+        self.dtype, self.precision = self.backend.dtype, self.backend.precision
+        stack, matrix = self.backend.transformer, self.backend.matrix
         self.backbone = stack(config.backbone, weights, "backbone")
         self.depth = stack(config.depth, weights, "depth")
         self.text_table = weights["text_table"]
@@ -70,7 +59,7 @@ class Csm:
             x = embedding(codes[-1][:, None], table).to(self.dtype)
             if codebook == 1:
                 x = torch.cat([self.projection(state), x], dim=1)
-            run = Run(slice(None), codebook + 1 - x.shape[1], codebook + 1, self.device)
+            run = ContiguousRows(slice(None), codebook + 1 - x.shape[1], codebook + 1, self.device)
             logits.append(self.heads[codebook](self.depth(x, depth_cache, run)[:, -1]))
             codes.append(pick(logits[-1], codebook))
         sound = torch.cat(logits, dim=1).sum(1, keepdim=True, dtype=torch.float32).isfinite()

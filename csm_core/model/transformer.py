@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear, rms_norm, silu
 
-from csm_core.model.attention import Place, attend, rope_frequencies, rotate, rotation
+from csm_core.model.attention import Place, attend, rope_frequencies, rotate, rotations_at
 from csm_core.model.config import StackConfig
 
 
@@ -40,7 +40,7 @@ class Transformer:
         ]
         self.dtype = self.layers[0].qkv.dtype  # of products; the residual stream has the norms'
         frequencies = rope_frequencies(config.head_dim, config.rope)
-        rotations = rotation(torch.arange(config.max_rows), frequencies)
+        rotations = rotations_at(torch.arange(config.max_rows), frequencies)
         # Not `.to(self.norm)`, which ZeroGPU takes to mean the CPU.
         self.rotations = rotations.to(self.norm.device, self.dtype)
 
@@ -49,28 +49,28 @@ class Transformer:
 
     def __call__(self, x: Tensor, cache: Tensor, place: Place) -> Tensor:
         """(B, T, D) inputs to normed states, with their keys and values left in the cache."""
-        x, turn = x.to(self.norm.dtype), self.rotations[place.positions]
+        x, rotation = x.to(self.norm.dtype), self.rotations[place.positions]
         for layer, layer_cache in zip(self.layers, cache, strict=True):
-            query = self._remember(layer, x, turn, layer_cache, place)
+            query = self._remember(layer, x, rotation, layer_cache, place)
             x = self._mix(layer, x, attend(query, place.read(layer_cache), place.visible))
         return self._normed(x, self.norm)
 
     def prefill(self, x: Tensor, cache: Tensor, place: Place) -> None:
         """Only fill the cache, for which most of the last layer isn't needed."""
-        x, turn = x.to(self.norm.dtype), self.rotations[place.positions]
+        x, rotation = x.to(self.norm.dtype), self.rotations[place.positions]
         for layer, layer_cache in zip(self.layers, cache, strict=True):
-            query = self._remember(layer, x, turn, layer_cache, place)
+            query = self._remember(layer, x, rotation, layer_cache, place)
             if layer is not self.layers[-1]:
                 x = self._mix(layer, x, attend(query, place.read(layer_cache), place.visible))
 
     def _remember(
-        self, layer: Layer, x: Tensor, turn: Tensor, cache: Tensor, place: Place
+        self, layer: Layer, x: Tensor, rotation: Tensor, cache: Tensor, place: Place
     ) -> Tensor:
         """Write the rows' keys and values to the cache, and return their queries."""
         config = self.config
         heads = linear(self._normed(x, layer.attention_norm), layer.qkv)
         heads = heads.unflatten(-1, (-1, config.head_dim))
-        rotate(heads[:, :, : config.heads + config.kv_heads], turn)
+        rotate(heads[:, :, : config.heads + config.kv_heads], rotation)
         place.write(cache, heads[:, :, config.heads :])
         return heads[:, :, : config.heads]
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from csm_core.model.attention import Run, Scatter
+from csm_core.model.attention import ContiguousRows, IndexedRows
 from csm_core.model.config import ModelConfig
 from csm_core.model.csm import UNUSED, Csm
 
@@ -53,13 +53,15 @@ def our_logits(model: Csm, rows: Tensor, positions: Sequence[int], frames: Tenso
     for position, frame in zip(positions, frames.to(device), strict=True):
         for start in range(read, position, PIECE):
             stop = min(start + PIECE, position)
-            model.prefill(rows[:, start:stop], cache, Run(slice(1, 2), start, stop, device))
+            model.prefill(
+                rows[:, start:stop], cache, ContiguousRows(slice(1, 2), start, stop, device)
+            )
 
         def forced(scores: Tensor, codebook: int, frame: Tensor = frame) -> Tensor:
             logits.append(scores[0].float().cpu())
             return frame[codebook, None]
 
-        place = Scatter(slot, torch.tensor([[position]], device=device), position + 1)
+        place = IndexedRows(slot, torch.tensor([[position]], device=device), position + 1)
         model.step(rows[:, position, None], cache, place, forced)
         read = position + 1
     return torch.stack(logits).unflatten(0, (len(frames), -1))

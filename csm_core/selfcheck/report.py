@@ -15,15 +15,14 @@ from csm_core.audio.watermark import detect
 from csm_core.bundled import locate
 from csm_core.engine.engine import Engine
 from csm_core.engine.prompt import Segment
-from csm_core.model.checkpoint import open_checkpoint
+from csm_core.model.checkpoint.reader import open_checkpoint
+from csm_core.model.checkpoint.repository import Repository
+from csm_core.model.checkpoint.weights import load_weights
 from csm_core.model.csm import UNUSED, Csm
-from csm_core.model.repository import Repository
-from csm_core.model.weights import load_weights
 from csm_core.rates import SAMPLE_RATE
 from csm_core.selfcheck.parity import our_logits, their_logits, their_model
-from csm_core.studio.records import Settings
 from csm_core.studio.studio import Studio
-from csm_core.studio.voices import built_in_voices
+from csm_core.studio.voices.library import built_in_voices
 from csm_core.text.compare import compare
 
 PACKAGES = ("csm-studio", "torch", "transformers", "numba", "gradio", "huggingface_hub", "av")
@@ -52,10 +51,13 @@ class Finding:
 def check(studio: Studio) -> Iterator[Finding]:
     yield from _machine()
     started = time.perf_counter()
-    studio.models.load()
-    engine = studio.models.engine()
+    with Engine.load(**vars(studio.models.spec)) as engine:
+        yield from _check(studio, engine, time.perf_counter() - started)
+
+
+def _check(studio: Studio, engine: Engine, seconds: float) -> Iterator[Finding]:
     how = f"{engine.precision} on {engine.device}" + ", as graphs" * engine.uses_graphs
-    yield Finding("model", f"{engine.name}; {how}; ready in {time.perf_counter() - started:.0f} s")
+    yield Finding("model", f"{engine.name}; {how}; ready in {seconds:.0f} s")
     if engine.notice:
         yield Finding("GPU", engine.notice)
     voice = studio.library.from_clip(built_in_voices()["John"])
@@ -86,7 +88,7 @@ def _speech(studio: Studio, engine: Engine, context: list[Segment]) -> Iterator[
         started = time.perf_counter()
         take = engine.generate(sentence, context=context, seed=seed)
         took, seconds = time.perf_counter() - started, len(take.audio) / SAMPLE_RATE
-        heard = studio.listener.transcribe(take.audio, Settings()) if seconds else ""
+        heard = studio.transcriber.transcribe(take.audio).result() if seconds else ""
         found = compare(sentence, heard)
         wrong += len(found.missing) + len(found.extra) + len(found.misheard)
         words += found.words
@@ -102,9 +104,9 @@ def _agreement(studio: Studio, engine: Engine, context: list[Segment]) -> Iterat
     rows = prompt.tokens.where(prompt.mask, UNUSED)
     positions = [p - 1 for p in prompt.mask[0, :, 0].nonzero()[:, 0].tolist()[:FRAMES]]
     frames = rows[0, [position + 1 for position in positions], :-1]
-    choice = studio.models.choice
-    adapter = Repository(choice.lora) if choice.lora else None
-    config, stored = open_checkpoint(Repository(locate(choice.model)), adapter)
+    spec = studio.models.spec
+    adapter = Repository(spec.lora) if spec.lora else None
+    config, stored = open_checkpoint(Repository(locate(spec.model)), adapter)
     expected = their_logits(their_model(config, stored), rows, positions, frames)[..., :2048]
 
     def ours(device: torch.device, precision: str) -> Tensor:

@@ -1,91 +1,110 @@
-"""The studio: the model, the listener, and a workspace for each person."""
+"""The studio: the model, the transcriber, the speech queue, and a workspace for each person."""
 
 import hashlib
 import logging
 import shutil
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from csm_core import limits
-from csm_core.engine.engine import Engine
-from csm_core.errors import BusyError, CsmError
-from csm_core.scratch import remove_abandoned
-from csm_core.studio.listener import Listener
-from csm_core.studio.models import Models
-from csm_core.studio.performance import Chunk, Line, Said, perform
-from csm_core.studio.recordings import Recordings
+from csm_core.bundled import PRACTICE
+from csm_core.errors import CsmError
+from csm_core.recognition.transcriber import Transcriber
+from csm_core.scratch import remove_abandoned, scratch_folder
+from csm_core.studio.conversation.index import Snapshot
+from csm_core.studio.conversation.schema import ChosenModel
+from csm_core.studio.conversation.staleness import Staleness
+from csm_core.studio.notifier import Notifier
+from csm_core.studio.speech.queue import SpeechQueue
+from csm_core.studio.speech.streaming import Streams
+from csm_core.studio.speech.takes import TakeMaker
 from csm_core.studio.store.workspace import Workspace, data_folder, owners_folder
-from csm_core.studio.voices import Library
+from csm_core.studio.voices.library import Library
+from csm_core.studio.voices.recordings import Recordings
+from csm_core.synthesis.loader import ModelLoader
+from csm_core.synthesis.model_spec import ModelSpec
 
 log = logging.getLogger(__name__)
 SWEEP_SECONDS = 300
 DIGEST = "[0-9a-f]" * 32  # as a glob, since the data folder may hold other things too
 
-Performer = Callable[[Engine, Line], Generator[Chunk | Said, None, None]]
-
 
 class Studio:
-    def __init__(self, models: Models, data_dir: Path | None = None) -> None:
+    def __init__(self, models: ModelLoader, data_dir: Path | None = None) -> None:
         self.models = models
         self.folder = data_folder(data_dir)
-        self.listener = Listener()
-        self.recordings = Recordings(self.listener, models)
-        self.library = Library(self.listener, models)
-        #: Speaks a line. ZeroGPU puts a function here that does so in another process.
-        self.perform: Performer = perform
-        self._lines: Counter[Path] = Counter()  # being spoken, by workspace
-        self._lock = threading.Lock()
-        self._closed = threading.Event()
+        self.notifier = Notifier()
+        self.transcriber = Transcriber()
+        self.recordings = Recordings(self.transcriber, models, self.notifier)
+        self.library = Library(self.transcriber, models)
+        self.streams = Streams(models, self.library)
+        maker = partial(TakeMaker, models, self.transcriber, self.recordings)
+        self.queue = SpeechQueue(models, self.notifier, maker)
+        models.on_loaded, models.on_chosen = self.queue.dispatch, self._remember
 
     def owner(self) -> Workspace:
         """The one workspace of a studio that only this machine can reach."""
-        return Workspace(owners_folder(self.folder))
+        return self._workspace(owners_folder(self.folder))
 
     def member(self, login: str) -> Workspace:
-        return Workspace(self.folder / "members" / _digest(login))
+        return self._workspace(self.folder / "members" / _digest(login))
 
     def visitor(self, token: str) -> Workspace:
         """It is removed when it hasn't been asked for in VISITOR_IDLE_SECONDS."""
         return self.visitor_in(_digest(token))
 
     def visitor_in(self, folder_name: str) -> Workspace:
-        return Workspace(_used(self.folder / "visitors" / folder_name), limits.VISITOR_BYTES)
+        return self._workspace(_used(self.folder / "visitors" / folder_name))
 
     def render_workspace(self, output: Path) -> Workspace:
         """Where the takes of a rendered file are kept for the next run."""
-        return Workspace(self.folder / "renders" / _digest(str(output.resolve())))
+        return self._workspace(self.folder / "renders" / _digest(str(output.resolve())))
+
+    def staleness(self, workspace: Workspace, snapshot: Snapshot) -> Staleness:
+        return Staleness(snapshot, workspace.settings().pronunciations, self.models.chosen_id)
 
     @contextmanager
-    def share_of_queue(self, workspace: Workspace) -> Iterator[None]:
-        """Held while a line is spoken, so that no visitor can fill the queue."""
-        with self._lock:
-            if workspace.quota and self._lines[workspace.folder] >= limits.VISITOR_LINES:
-                raise BusyError(f"You have {limits.VISITOR_LINES} lines under way. Wait for one.")
-            self._lines[workspace.folder] += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._lines -= Counter([workspace.folder])
+    def serving(self) -> Iterator[None]:
+        """Loads the model, goes on with what was queued, and sweeps from time to time."""
+
+        def is_alive(server: str) -> bool:
+            return bool(server) and (self.folder / server).is_dir()
+
+        def keep_up() -> None:
+            while not ended.is_set():
+                self.sweep(time.time())
+                for workspace in self._peoples_workspaces():
+                    with _tidying():
+                        self.queue.resume(workspace, is_alive)
+                ended.wait(SWEEP_SECONDS)
+
+        # The folder stands for this server, and is abandoned when the server ends in any way.
+        with scratch_folder(self.folder) as sign_of_life:
+            ended, self.queue.server = threading.Event(), sign_of_life.name
+            self.models.start()
+            threading.Thread(target=keep_up, name="csm-sweeper", daemon=True).start()
+            try:
+                yield
+            finally:
+                ended.set()
 
     def sweep(self, now: float) -> None:
         """Remove idle visitors' workspaces, and from the others what has been deleted."""
         self.sweep_after_commands(now)
-        visitors = [*self.folder.glob(f"visitors/{DIGEST}")]
-        for folder in [
-            *self.folder.glob("owner"),
-            *self.folder.glob(f"members/{DIGEST}"),
-            *visitors,
-        ]:
+        remove_abandoned(self.folder)
+        for workspace in self._peoples_workspaces():
             with _tidying():
-                if folder in visitors and now - _last_used(folder) > limits.VISITOR_IDLE_SECONDS:
-                    shutil.rmtree(folder)
+                if (
+                    workspace.quota
+                    and now - _last_used(workspace.folder) > limits.VISITOR_IDLE_SECONDS
+                ):
+                    shutil.rmtree(workspace.folder)
                 else:
-                    Workspace(folder).sweep(now)
+                    workspace.sweep(now)
 
     def sweep_after_commands(self, now: float) -> None:
         """Remove old renders' takes, and what killed processes left. It needs no server."""
@@ -101,19 +120,28 @@ class Studio:
                     workspace.conversations.remove(old)
                     workspace.sweep(now)
 
-    def keep_sweeping(self) -> None:
-        def sweep_until_closed() -> None:
-            while not self._closed.is_set():
-                self.sweep(time.time())
-                self._closed.wait(SWEEP_SECONDS)
-
-        threading.Thread(target=sweep_until_closed, name="csm-sweeper", daemon=True).start()
-
     def close(self) -> None:
-        self._closed.set()
-        self.recordings.close()
-        self.listener.close()
+        self.queue.close()
+        self.transcriber.close()
         self.models.close()
+
+    def _workspace(self, folder: Path) -> Workspace:
+        quota = limits.VISITOR_BYTES if folder.parent == self.folder / "visitors" else None
+        return Workspace(folder, quota, self.notifier.changed)
+
+    def _peoples_workspaces(self) -> list[Workspace]:
+        patterns = ("owner", f"members/{DIGEST}", f"visitors/{DIGEST}")
+        return [self._workspace(path) for one in patterns for path in self.folder.glob(one)]
+
+    def _remember(self, spec: ModelSpec) -> None:
+        """With folders as whole paths, since the next start may be from elsewhere."""
+
+        def located(name: str | None) -> str | None:
+            is_folder = name and name != PRACTICE and Path(name).expanduser().is_dir()
+            return str(Path(name).expanduser().absolute()) if name and is_folder else name
+
+        names = {field: located(getattr(spec, field)) for field in ChosenModel.model_fields}
+        self.owner().choose_model(ChosenModel.model_validate(names))
 
 
 @contextmanager

@@ -2,16 +2,24 @@
 
 import html
 import re
-import textwrap
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 CHARACTERS = 84  # in one caption, roughly
+SECONDS = 4  # after which a caption ends with its sentence, however short that is
 
 
 @dataclass(frozen=True)
 class Utterance:
-    start: float  # in seconds
+    name: str
+    words: list[str]
+    starts: list[float]  # of the words, in seconds
+    stop: float
+
+
+@dataclass(frozen=True)
+class Caption:
+    start: float
     stop: float
     name: str
     text: str
@@ -24,26 +32,31 @@ def captions(utterances: Iterable[Utterance], kind: str) -> str:
     return "\n".join(f"{number}\n{_srt(part)}" for number, part in enumerate(parts, start=1))
 
 
-def _parts(whole: Utterance) -> Iterator[Utterance]:
-    """A long utterance has several captions, which share its time by their lengths."""
-    even = len(whole.text) // (1 + len(whole.text) // CHARACTERS) + 12
-    texts, at = textwrap.wrap(whole.text, even, break_on_hyphens=False), whole.start
-    for text in texts:
-        seconds = (whole.stop - whole.start) * len(text) / sum(map(len, texts))
-        yield replace(whole, start=at, stop=(at := at + seconds), text=text)
+def _parts(whole: Utterance) -> Iterator[Caption]:
+    """A long utterance has several captions, of about one length, that end with sentences."""
+    length = len(" ".join(whole.words))
+    even, first, size = length // (1 + length // CHARACTERS) + 12, 0, 0
+    times = [*whole.starts, whole.stop]
+    for end, word in enumerate(whole.words, start=1):
+        size += len(word) + 1
+        is_enough = size > even / 2 or times[end] - times[first] > SECONDS
+        ends_sentence = length > CHARACTERS and word[-1] in ".?!" and is_enough
+        if end == len(whole.words) or ends_sentence or size + len(whole.words[end]) > even:
+            yield Caption(times[first], times[end], whole.name, " ".join(whole.words[first:end]))
+            first, size = end, 0
 
 
-def _vtt(part: Utterance) -> str:
+def _vtt(part: Caption) -> str:
     return f"{_times(part)}\n<v {html.escape(part.name, False)}>{html.escape(part.text, False)}\n"
 
 
-def _srt(part: Utterance) -> str:
+def _srt(part: Caption) -> str:
     # SRT has no escapes, so an invisible joiner breaks up what would be markup.
     inert = re.sub(r"(?<=[<{\\])|(?<=--)(?=>)", "\u2060", f"{part.name}: {part.text}")
     return f"{_times(part).replace('.', ',')}\n{inert}\n"
 
 
-def _times(part: Utterance) -> str:
+def _times(part: Caption) -> str:
     return f"{_clock(part.start)} --> {_clock(part.stop)}"
 
 

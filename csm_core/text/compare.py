@@ -8,8 +8,8 @@ from itertools import pairwise
 
 from jellyfish import metaphone
 
-from csm_core.text.numbers import cardinal
-from csm_core.text.spoken import spoken_form
+from csm_core.text.spoken.numbers import cardinal
+from csm_core.text.spoken.spoken_form import spoken_form
 
 SOUNDS_ALIKE = {
     **dict.fromkeys(["two", "too"], "to"),

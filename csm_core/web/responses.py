@@ -1,15 +1,16 @@
 """Request bodies within their limits, and errors in OpenAI's shape, which all routes use."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
-from functools import wraps
+from collections.abc import AsyncIterator
 
+from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
+from starlette.types import Message, Receive
 
 from csm_core import errors, limits
 
-Endpoint = Callable[[Request], Awaitable[Response]]
+Invalid = ValidationError | RequestValidationError
 
 
 class TooLargeError(errors.InputError):
@@ -18,6 +19,7 @@ class TooLargeError(errors.InputError):
 
 STATUSES = {
     TooLargeError: 413,
+    errors.ConflictError: 409,
     errors.InputError: 400,
     errors.NotFoundError: 404,
     errors.BusyError: 429,
@@ -35,29 +37,20 @@ def refusal(status: int, message: str, param: str | None = None) -> Response:
     return JSONResponse({"error": error | {"code": None}}, status, headers)
 
 
-def explain(error: errors.CsmError | ValidationError) -> tuple[str, str | None]:
+def explain(error: errors.CsmError | Invalid) -> tuple[str, str | None]:
     """The message, and the field that it is about."""
     if isinstance(error, errors.CsmError):
         return str(error), None
     first = error.errors()[0]
-    field = ".".join(map(str, first["loc"]))
+    field = ".".join(map(str, first["loc"][isinstance(error, RequestValidationError) :]))
     return f"{field or 'The request'}: {first['msg']}.", field or None
 
 
-def failure(error: errors.CsmError | ValidationError) -> Response:
-    status = 400 if isinstance(error, ValidationError) else STATUSES.get(type(error), 500)
-    return refusal(status, *explain(error))
-
-
-def answering_errors(endpoint: Endpoint) -> Endpoint:
-    @wraps(endpoint)
-    async def answer(request: Request) -> Response:
-        try:
-            return await endpoint(request)
-        except (errors.CsmError, ValidationError) as error:
-            return failure(error)
-
-    return answer
+def failure(error: errors.CsmError | Invalid) -> Response:
+    statuses = (status for kind, status in STATUSES.items() if isinstance(error, kind))
+    return refusal(
+        next(statuses, 500 if isinstance(error, errors.CsmError) else 400), *explain(error)
+    )
 
 
 async def blocks_of(request: Request, most: int, what: str) -> AsyncIterator[bytes]:
@@ -75,3 +68,13 @@ async def blocks_of(request: Request, most: int, what: str) -> AsyncIterator[byt
 
 async def body_of(request: Request) -> bytes:
     return b"".join([b async for b in blocks_of(request, limits.REQUEST_BYTES, "The request")])
+
+
+def replaying(body: bytes, receive: Receive) -> Receive:
+    """For whoever reads a request after its body has been."""
+    bodies = [body]
+
+    async def replay() -> Message:
+        return {"type": "http.request", "body": bodies.pop()} if bodies else await receive()
+
+    return replay

@@ -4,7 +4,6 @@ import atexit
 import logging
 import os
 import sys
-from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from itertools import product
@@ -15,13 +14,13 @@ from starlette.middleware import Middleware
 from csm_core.errors import InputError
 from csm_core.scratch import scratch_folder
 from csm_core.studio.studio import Studio
-from csm_core.web.access import Access
 from csm_core.web.address import Address
-from csm_core.web.fence import Fence
-from csm_core.web.origins import Cors
+from csm_core.web.api.routes import all_routes
+from csm_core.web.middleware.access import Access
+from csm_core.web.middleware.gradio_route_filter import GradioRouteFilter
+from csm_core.web.middleware.origins import Cors
+from csm_core.web.middleware.root_path import RootPath
 from csm_core.web.page import build_page
-from csm_core.web.root_path import RootPath
-from csm_core.web.routes import build_routes
 
 log = logging.getLogger(__name__)
 GRADIO_CACHE = "GRADIO_TEMP_DIR"
@@ -35,11 +34,11 @@ def running(studio: Studio, address: Address) -> Iterator[gr.Blocks]:
         log.warning("%s", notice)
     with _private_gradio_cache():
         page = _launch(studio, address)
-        studio.models.start()
-        studio.keep_sweeping()
         try:
-            yield page
+            with studio.serving():
+                yield page
         finally:
+            page.app.stop_event.set()  # ends the pages' streams of events
             page.close(verbose=False)
 
 
@@ -56,12 +55,11 @@ def _private_gradio_cache() -> Iterator[None]:
 
 
 def _launch(studio: Studio, address: Address) -> gr.Blocks:
-    stopped: deque[str] = deque(maxlen=1000)  # the page's latest runs that were told to stop
-    page, routes = build_page(studio, stopped), build_routes(studio, stopped)
+    page, routes = build_page(studio), all_routes()
     middleware = [
         Middleware(RootPath, prefix=address.root_path, routes=routes),
         Middleware(Access, studio=studio, address=address),
-        Middleware(Fence),
+        Middleware(GradioRouteFilter),
     ]
     try:
         app, *_ = page.launch(

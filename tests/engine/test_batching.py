@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from csm_core import CsmError, Engine, Segment
-from tests.support import standin
+from harness import standin
 from tests.support.gate import Gate
 
 

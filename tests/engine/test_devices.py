@@ -14,13 +14,13 @@ from csm_core.engine import engine as engine_module
 from csm_core.engine import placement
 from csm_core.engine.runner import Runner, limits_for
 from csm_core.model import nvidia
-from csm_core.model.attention import Run
-from csm_core.model.checkpoint import open_checkpoint
+from csm_core.model.attention import ContiguousRows
+from csm_core.model.checkpoint.reader import open_checkpoint
+from csm_core.model.checkpoint.repository import Repository
+from csm_core.model.checkpoint.weights import load_weights
 from csm_core.model.csm import BROKEN, UNUSED, Csm
 from csm_core.model.device import choose_devices, choose_precision, unused_gpu
-from csm_core.model.repository import Repository
-from csm_core.model.weights import load_weights
-from tools.practice.listen import whose_voice
+from harness.listen import whose_voice
 
 CPU, META = torch.device("cpu"), torch.device("meta")
 
@@ -179,7 +179,7 @@ def test_float16_survives_sums_beyond_its_range(standin_folder):
     model.backbone.norm.fill_(1)
     model.heads[0].weight.fill_(10)
     rows = torch.tensor([[[*[UNUSED] * 32, 5]]])
-    cache, place = model.backbone.new_cache(1), Run(slice(1), 0, 1, CPU)
+    cache, place = model.backbone.new_cache(1), ContiguousRows(slice(1), 0, 1, CPU)
     assert BROKEN not in model.step(rows, cache, place, lambda logits, _: logits.argmax(1))
 
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from csm_core import CsmError, Engine
-from tests.support import standin
+from harness import standin
 from tests.support.gate import Gate
 
 LINE = "good morning my friend"

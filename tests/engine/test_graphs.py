@@ -7,7 +7,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from csm_core import Engine
-from tests.support import standin
+from harness import standin
 from tests.support.gate import Gate
 
 LINES = [{"text": "a " * n, "seed": n, "top_k": 10 * n, "max_seconds": 0.08 * n} for n in (2, 3, 5)]
@@ -76,8 +76,8 @@ def test_the_step_reads_no_value_on_the_host(folder):
         runner = engine._worker.runner
         inputs = runner._inputs([runner._trial(0), runner._trial(1)])
         with torch.inference_mode(), FakeTensorMode(allow_non_fake_inputs=True) as mode:
-            whole, real = map(mode.from_tensor, inputs)
-            codes, audio = runner._frame_step(whole, real, 64, 2051)
+            int_inputs, float_inputs = map(mode.from_tensor, inputs)
+            codes, audio = runner._frame_step(int_inputs, float_inputs, 64, 2051)
             with pytest.raises(RuntimeError):
                 codes[0, 0].item()
     assert (codes.shape, audio.shape) == ((2, 4), (2, 1920))

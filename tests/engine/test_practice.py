@@ -1,6 +1,6 @@
 """The practice model was trained through transformers alone, so its speech vouches for us."""
 
-from tools.practice.evaluate import SENTENCES, after_the_clips, score
+from harness.practice import SENTENCES, after_the_clips, score
 
 
 def test_it_says_the_words_in_the_voice_that_the_context_gives(engine):

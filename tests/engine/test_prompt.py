@@ -4,8 +4,8 @@ import torch
 from transformers import CsmProcessor, EncodecFeatureExtractor, PreTrainedTokenizerFast
 
 from csm_core import CsmError, Engine, Segment
-from csm_core.model.codec import Codec
-from tests.support import standin
+from csm_core.model.mimi.codec import Codec
+from harness import standin
 
 CODES = np.array([[5] * 8, [6] * 8])
 

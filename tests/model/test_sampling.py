@@ -4,7 +4,7 @@ import torch
 from csm_core import Engine
 from csm_core.model.kernels.sampling import CompiledSampler
 from csm_core.model.sampling import Sampler
-from tests.support import standin
+from harness import standin
 
 LOGITS = torch.tensor([0.5, 2.0, -1.0, 1.0, 1.9, -3.0])
 

@@ -2,14 +2,20 @@
 
 import io
 import shutil
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from csm_core.studio.export import Timeline
-from csm_core.studio.project import import_project
+from csm_core.studio.conversation.timeline import Timeline
+from csm_core.studio.export.mix import Mix
+from csm_core.studio.export.project import import_project
 from csm_core.studio.store.workspace import Workspace
-from tests.support.desk import Desk
+from harness.desk import Desk
+from harness.server import ROOT
 
 SAMPLE = Path(__file__).with_name("format-1")
 
@@ -40,7 +46,7 @@ def test_a_data_folder_of_format_1(old):
     assert all(len(old.audio(take)) == take.samples for take in scene.takes.values())
     assert old.workspace.settings().pronunciations == {"SQL": "sequel"}
     assert [voice.name for voice in old.workspace.voices().values()] == ["Mine"]
-    Timeline(scene, old.workspace.files).write(captions := io.BytesIO(), "srt")
+    Mix(Timeline(scene), old.workspace.files).write(captions := io.BytesIO(), "srt")
     assert "Zoë: Yes." in captions.getvalue().decode()
 
     old.workspace.conversations.step(old.id, "undo")
@@ -67,3 +73,26 @@ def test_an_older_folder_is_only_migrated_by_a_write_and_then_swept_rightly(tmp_
     workspace.sweep(9e9)
     (voice,) = workspace.voices().values()
     assert [path.name for path in workspace.files.folder.iterdir()] == [voice.audio]
+
+
+KILLED_HALF_WAY = """
+import os, sys
+from pathlib import Path
+from csm_core.studio.store import database, workspace
+database.named_files = lambda _: os._exit(9)  # once the new tables have been made
+workspace.Workspace(Path(sys.argv[1])).open()
+"""
+
+
+def test_a_migration_that_is_killed_half_way_leaves_the_old_format_whole(tmp_path):
+    def dump(folder):
+        with closing(sqlite3.connect(folder / "studio.sqlite3")) as db:
+            return db.execute("PRAGMA user_version").fetchone(), [*db.iterdump()]
+
+    folder = shutil.copytree(SAMPLE / "owner", tmp_path / "old")
+    before = dump(folder)
+    assert subprocess.call([sys.executable, "-c", KILLED_HALF_WAY, folder], cwd=ROOT) == 9
+    assert (folder / "studio.sqlite3-journal").exists()
+    assert dump(folder) == before
+    (workspace := Workspace(folder)).open()
+    assert (dump(folder)[0], workspace.conversations.search()[0].turns) == ((2,), 5)

@@ -7,7 +7,7 @@ import sys
 
 from playwright.sync_api import sync_playwright
 
-from tests.support import chromium
+from harness import chromium
 
 
 def nginx():

@@ -1,6 +1,6 @@
 import pytest
 
-from csm_core.studio.checks import judge
+from csm_core.studio.speech.checks import judge
 from csm_core.text.compare import compare
 
 

@@ -2,8 +2,8 @@ import pytest
 import soundfile
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support import chromium
-from tests.support.served import serving
+from harness import chromium
+from harness.server import serving
 
 expect.set_options(timeout=30_000)
 

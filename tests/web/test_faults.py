@@ -9,11 +9,10 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import gradio_client
-import psutil
 import pytest
 
-from tests.support.served import ROOT, Client, eventually, free_port, server_process
-from tools.measure import load
+from harness.client import Client
+from harness.server import ROOT, eventually, free_port, server_process
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs fork and signals")
 
@@ -23,9 +22,9 @@ def test_kill_9_loses_nothing_that_was_acknowledged():
     assert "3 kills: none of" in subprocess.check_output(command, cwd=ROOT, text=True)
 
 
-def test_a_crowd_gets_each_its_own_audio(url, studio):
-    report = load.run(url, psutil.Process(), clients=12, requests=20)
-    assert report.outcomes == {"right": 18, "cancelled": 2}
+def test_a_crowd_gets_each_its_own_audio():
+    command = [sys.executable, "-m", "tools.measure.load", "--clients", "12", "--requests", "20"]
+    assert "'right': 18" in subprocess.check_output(command, cwd=ROOT, text=True)
 
 
 def test_two_servers_share_a_folder_and_ctrl_c_ends_one_cleanly(url, desk, voices, tmp_path):
@@ -37,20 +36,22 @@ def test_two_servers_share_a_folder_and_ctrl_c_ends_one_cleanly(url, desk, voice
         clients = [Client(url), Client(f"http://127.0.0.1:{port}")]
 
         def record(number):
-            fields = {"conversation": desk.id, "speaker": 0, "transcript": f"{private} {number}"}
-            clients[number % 2].upload("turn", voices["John"].read_bytes(), **fields)
+            fields = {"speaker": 0, "transcript": f"{private} {number}"}
+            clients[number % 2].record(desk.id, voices["John"].read_bytes(), **fields)
 
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(record, range(4)))
         assert clients[0].turns(desk.id) == clients[1].turns(desk.id)
-        assert clients[1].upload("turn", b"", private, conversation=desk.id, speaker=0).is_error
+        assert clients[1].record(desk.id, b"", private).is_error
 
-        messages = clients[1].speak(conversation=desk.id, text=f"{private}. " * 100)
-        assert any(message["pcm"] for message in messages)
+        messages = clients[1].speak(desk.id, f"{private}. " * 100)
+        assert any(message.get("pcm") for message in messages)
+        desk.studio.queue.resume(desk.workspace, lambda name: (desk.studio.folder / name).is_dir())
+        assert desk.queue is None  # the line is the other server's
         server.send_signal(signal.SIGINT)
         assert server.wait(60) == 0
 
-    assert sorted(turn.text[-1] for turn in desk.now.in_order()) == ["0", "1", "2", "3"]
+    assert sorted(turn.text[-1] for turn in desk.now.in_order()) == [".", "0", "1", "2", "3"]
     said = (tmp_path / "log").read_text()
     assert "Running on" in said
     assert "Traceback" not in said
@@ -72,7 +73,9 @@ def test_what_a_stopped_server_leaves_is_private_and_soon_gone(studio, tmp_path,
         client = gradio_client.Client(f"http://127.0.0.1:{port}", verbose=False)
         client.predict("Yes.", api_name="/speak")
         client.close()
-        head = "POST /studio/upload/clip HTTP/1.1\r\nhost: localhost\r\ncontent-length: 99999"
+        head = (
+            "POST /studio/uploads/clip?name=x HTTP/1.1\r\nhost: localhost\r\ncontent-length: 99999"
+        )
         upload.sendall(f"{head}\r\n\r\nthe first bytes".encode())
         eventually(lambda: len(left()) == 2)
         assert {

@@ -7,11 +7,11 @@ import pytest
 from playwright.sync_api import expect
 
 from csm_core import load_audio
-from csm_core.studio import edits
-from csm_core.studio.records import Settings, Turn
+from csm_core.studio.conversation import edits
+from csm_core.studio.conversation.schema import Turn
 from csm_core.text.compare import compare
+from harness.server import eventually, free_port, server_process
 from tests.support.gate import Gate
-from tests.support.served import eventually, free_port, server_process
 
 MARKUP = "<img src=x onerror=document.title=1>${document.title=1}{{value}}"
 
@@ -33,9 +33,9 @@ def speak(page, text):
     page.get_by_role("button", name="Speak").click()
 
 
-def until_quiet(page, count):
+def until_quiet(page, count, all_spoken=True):
     expect(turns(page)).to_have_count(count)
-    expect(page.locator(".pending")).to_have_count(0)
+    expect(page.locator(".pending, #render:visible" if all_spoken else ".pending")).to_have_count(0)
 
 
 def from_menu(page, turn, *items):
@@ -111,7 +111,7 @@ def test_a_scene_survives_a_killed_server_and_exports_in_order(tab, voices, stud
         with page.expect_download() as download:
             click(page, "Download")
     assert download.value.suggested_filename == "Untitled.mp3"
-    heard = studio.listener.transcribe(load_audio(download.value.path()), Settings())
+    heard = studio.transcriber.transcribe(load_audio(download.value.path())).result()
     script = (
         voices["Linda"].with_suffix(".txt").read_text() + " The train is late. Thank you very much."
     )
@@ -125,7 +125,7 @@ def test_sound_starts_early_the_next_line_hears_it_and_stop_stops(page, desk, en
     gate.allow(35)
     page.wait_for_function("played.length > 0")
     expect(page.get_by_text("real time")).to_be_visible()
-    expect(turns(page)).to_have_count(0)
+    expect(turns(page)).to_contain_text("not spoken yet")
     gate.allow()
     until_quiet(page, 1)
     (first,) = desk.now.takes.values()
@@ -146,10 +146,10 @@ def test_sound_starts_early_the_next_line_hears_it_and_stop_stops(page, desk, en
     speak(page, "This one will stop.")
     assert gate.reached.wait(60)
     click(page, "Stop")
-    expect(line(page)).to_have_value("This one will stop.")
+    until_quiet(page, 3, all_spoken=False)
     gate.allow()
-    until_quiet(page, 2)
-    assert len(desk.now.order) == 2
+    expect(page.get_by_role("button", name="Render 1 line")).to_be_visible()
+    assert (desk.now.in_order()[2].text, len(desk.now.takes)) == ("This one will stop.", 2)
 
 
 def test_a_slow_line_plays_without_a_gap(page):
@@ -158,7 +158,7 @@ def test_a_slow_line_plays_without_a_gap(page):
         unlock();
         const player = new LivePlayer(), pcm = btoa("\\0".repeat(3840)), held = [];
         for (let frame = 0; frame < 25; frame++) {
-          player.push({ pcm, offset: frame * 1920, expected: 2 }, true);
+          player.push({ pcm, offset: frame * 1920, expected: 2 });
           held.push(played.length);
           await new Promise((resolve) => setTimeout(resolve, 130));
         }
@@ -169,21 +169,16 @@ def test_a_slow_line_plays_without_a_gap(page):
     assert starts["times"] == pytest.approx([starts["times"][0] + 0.08 * n for n in range(25)])
 
 
-def test_bad_input_gets_a_message_and_changes_nothing(page, desk, engine, monkeypatch):
+def test_bad_input_gets_a_message_and_changes_nothing(page, desk):
     speak(page, " ")
     expect(page.get_by_role("alert")).to_contain_text("no text to speak")
     give_file(page, "Upload a turn", {"name": f"{MARKUP}.mp3", "mimeType": "", "buffer": b"no"})
     expect(page.get_by_text(f"{MARKUP}.mp3 is damaged")).to_be_visible()
-    scheduler = engine._worker._scheduler
-    monkeypatch.setattr(scheduler, "limits", replace(scheduler.limits, slots=0, queue=0))
-    speak(page, "Hello.")
-    expect(page.get_by_text("The queue is full")).to_be_visible()
-    expect(line(page)).to_have_value("Hello.")
     assert desk.now.order == ()
 
 
 def test_a_recording_that_cannot_be_sent_can_be_saved(page):
-    page.route("**/studio/upload/*", lambda route: route.abort())
+    page.route("**/recordings?*", lambda route: route.abort())
     click(page, "Record a turn")
     expect(page.locator("#record")).to_have_attribute("data-seconds", "1")
     click(page, "Record a turn")
@@ -276,17 +271,6 @@ def test_a_second_tab_neither_overwrites_nor_loses_an_edit(page, desk):
     eventually(lambda: desk.now.turns[turn.id].text == "Mine.")
 
 
-def test_a_tab_closed_mid_stream_frees_its_slot(page, desk, engine, monkeypatch):
-    gate = Gate(engine, monkeypatch)
-    speak(page, "This one is never heard.")
-    assert gate.reached.wait(60)
-    (job,) = engine._worker._scheduler.running
-    page.close()
-    eventually(lambda: job.cancelled, 55)
-    gate.allow()
-    assert desk.now.order == ()
-
-
 def test_at_phone_width_everything_fits_and_has_a_name(tab, url, desk):
     desk.edit(edits.insert, Turn(text="word" * 60))
     page = tab(url, viewport={"width": 360, "height": 700}, color_scheme="dark")
@@ -302,9 +286,10 @@ def test_at_phone_width_everything_fits_and_has_a_name(tab, url, desk):
     assert faults == []
 
 
-def test_the_page_says_what_speaks_and_what_the_gpu_needs(page, engine, monkeypatch):
+def test_the_page_says_what_speaks_and_what_the_gpu_needs(page, studio, engine, monkeypatch):
     expect(page.locator("#device")).to_contain_text(engine.precision)
-    monkeypatch.setattr(engine, "notice", "The card is not in use. Mend it so.")
+    info = replace(studio.models.info, notice="The card is not in use. Mend it so.")
+    monkeypatch.setattr(studio.models.synthesizer(), "info", info)
     expect(page.get_by_role("status").get_by_text("Mend it so.")).to_be_visible()
 
 

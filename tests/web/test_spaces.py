@@ -8,8 +8,9 @@ import yaml
 from packaging.requirements import Requirement
 from playwright.sync_api import expect
 
-from tests.support.served import ROOT, eventually, free_port, server_process
-from tests.web.test_page import click, line, speak, turns, until_quiet
+from harness.server import ROOT, eventually, free_port, server_process
+from tests.web.test_page import click, speak, turns, until_quiet
+from tests.web.test_queue_on_the_page import begin_render
 
 
 def test_the_repository_is_a_space():
@@ -55,10 +56,9 @@ def test_two_visitors_on_zerogpu(tab, tmp_path):
         expect(turns(bob)).to_contain_text("Hello.")
         expect(ann.get_by_text("real time")).to_be_visible()  # her audio came before its end
         click(ann, "Stop")
-        expect(line(ann)).to_have_value("Wait.")
+        until_quiet(ann, 2, all_spoken=False)
         speak(bob, "Bad.")
-        expect(bob.get_by_role("alert")).to_contain_text("A message from the fork.")
-        expect(turns(ann)).to_have_count(1)
+        expect(turns(bob).get_by_role("alert")).to_contain_text("A message from the fork.")
         assert call("cy", "Yes.").status_code == 200
         assert "too long for a shared GPU" in call("cy", "Yes. " * 300).text
         refused = call("spent", "Yes.")
@@ -66,9 +66,27 @@ def test_two_visitors_on_zerogpu(tab, tmp_path):
         assert refused.json()["error"]["message"] == "Your quota is spent. Get more"
         eventually(lambda: noted("released") == [True] * 5)
         ann.close(), bob.close()
+        assert sorted(noted("token")) == ["ann", "ann", "bob", "bob", "cy"]
+        assert max(noted("seconds")) <= 12
 
-    assert sorted(noted("token")) == ["ann", "ann", "bob", "bob", "cy"]
-    assert max(noted("seconds")) <= 12
+        # A render is one call, or as few as the quota allows; and no bad take is retaken.
+        script = "John: Good day.\nCori: 你好\nCori: Hello.\nJohn: Thank you.\nJohn: Yes."
+        for name in ("rich", "poor", "spent"):
+            page = tab(url, extra_http_headers={"x-ip-token": name})
+            click(page, "Settings")
+            page.get_by_label("Temperature").fill("5" if name == "rich" else "0.9")
+            page.keyboard.press("Tab")
+            page.keyboard.press("Escape")
+            begin_render(page, script)
+            if name == "spent":
+                expect(turns(page).first).to_contain_text("Your quota is spent.")
+            else:
+                expect(page.locator("#turns .wave")).to_have_count(4, timeout=60_000)
+            until_quiet(page, 5, all_spoken=False)
+            expect(page.get_by_text("take 1 of")).to_have_count(0)
+            page.close()
+
+    assert (noted("token").count("rich"), noted("token").count("poor")) == (1, 4)
     assert noted("started") == [server.pid]
     assert noted("forked")
     assert server.pid not in noted("forked")

@@ -12,10 +12,9 @@ import numpy as np
 
 from csm_core import Engine, spoken_form
 from csm_core.rates import SAMPLE_RATE, Audio
-from csm_core.studio.checks import judge
-from csm_core.studio.listener import Listener
-from csm_core.studio.records import Settings
-from tools.practice.evaluate import SENTENCES, deal_voices
+from csm_core.recognition.transcriber import Transcriber
+from csm_core.studio.speech.checks import judge
+from harness.practice import SENTENCES, deal_voices
 from tools.practice.speech import load_piper, say
 
 NATURAL = Path(__file__).with_name("natural.txt").read_text("utf-8").splitlines()
@@ -40,10 +39,10 @@ def takes(lines: list[str], speak: Speak) -> Iterator[tuple[str, str, Audio]]:
         yield damage, line, speak(" ".join(wrong[damage]), number)
 
 
-def report(source: str, lines: list[str], speak: Speak, listener: Listener) -> None:
+def report(source: str, lines: list[str], speak: Speak, transcriber: Transcriber) -> None:
     marked = defaultdict(list)
     for kind, line, audio in takes([*map(spoken_form, lines)], speak):
-        heard = listener.check(audio, Settings()).result()
+        heard = transcriber.transcribe(audio).result()
         check = judge(line, len(audio) / SAMPLE_RATE, "end", heard)
         marked[kind].append(bool(check and check.faults))
         if marked[kind][-1] == (kind == "good"):
@@ -53,10 +52,10 @@ def report(source: str, lines: list[str], speak: Speak, listener: Listener) -> N
 
 
 def main() -> None:
-    listener, pipers = Listener(), [load_piper("linda"), load_piper("john")]
+    transcriber, pipers = Transcriber(), [load_piper("linda"), load_piper("john")]
     # Three times over, each sentence has both voices and three kinds of damage.
     lines = [line for turn in range(3) for line in NATURAL[turn:] + NATURAL[:turn]]
-    report("Piper", lines, lambda text, n: say(pipers[n % 2], text).astype(np.float32), listener)
+    report("Piper", lines, lambda text, n: say(pipers[n % 2], text).astype(np.float32), transcriber)
     with Engine.load("practice") as engine:
         voices = list(deal_voices(Random(0)).values())
 
@@ -64,7 +63,7 @@ def main() -> None:
             voice = voices[number % len(voices)]
             return engine.generate(text, speaker=voice.speaker, context=[voice], seed=number).audio
 
-        report("The practice model", SENTENCES, practice, listener)
+        report("The practice model", SENTENCES, practice, transcriber)
 
 
 if __name__ == "__main__":

@@ -18,20 +18,23 @@ import pyloudnorm  # noqa: F401 (or each server would spend its life importing i
 import soundfile
 import torch
 
-from csm_core.studio.models import Choice, Models
 from csm_core.studio.studio import Studio
+from csm_core.synthesis.loader import ModelLoader
+from csm_core.synthesis.model_spec import ModelSpec
 from csm_core.web.server import Address, serve
-from tests.support.served import Client, eventually, free_port
+from harness.client import Client
+from harness.server import eventually, free_port
 
 
 class Writer:
     """Changes a conversation until the server dies, and knows which texts it must then hold."""
 
     def __init__(self, client: Client, seed: int) -> None:
-        self.id, self.random = client.call("new_conversation"), Random(seed)
+        self.id, self.random = client.new(), Random(seed)
         self.acknowledged: list[str] = []
         self.attempted: list[str] = []
         self.changes = 0
+        self.spoken: set[str] = set()  # the turns that were shown with a take
 
     def work(self, client: Client) -> None:
         with suppress(httpx.TransportError):
@@ -55,6 +58,9 @@ class Writer:
         assert texts in (self.acknowledged, self.attempted), f"{self.acknowledged} became {texts}"
         self.acknowledged = self.attempted = texts
         for turn in turns:
+            assert turn["chosen"] or turn["id"] not in self.spoken, "a take was lost"
+            if not turn["chosen"]:
+                continue
             (take,) = (take for take in turn["takes"] if take["id"] == turn["chosen"])
             file = client.get(f"/studio/files/{take['audio']}").raise_for_status().content
             assert len(soundfile.read(io.BytesIO(file))[0]) == take["samples"]
@@ -67,19 +73,17 @@ class Editor(Writer):
             noise = [self.random.uniform(-0.5, 0.5) for _ in range(12_000)]
             soundfile.write(clip := io.BytesIO(), noise, 24_000, format="WAV")
             self.attempted = [*self.acknowledged, text]
-            fields = {"conversation": self.id, "speaker": 0, "transcript": text}
-            client.upload("turn", clip.getvalue(), **fields).raise_for_status()
+            client.record(self.id, clip.getvalue(), speaker=0, transcript=text).raise_for_status()
         else:
             first, *rest = self.acknowledged
-            name, arguments, self.attempted = self.random.choice(
+            method, route, fields, self.attempted = self.random.choice(
                 [
-                    ("set_text", {"text": text, "was": first}, [text, *rest]),
-                    ("move", {"by": len(rest)}, [*rest, first]),
-                    ("delete", {}, rest),
+                    ("PUT", "/text", {"text": text, "was": first}, [text, *rest]),
+                    ("POST", "/move", {"by": len(rest)}, [*rest, first]),
+                    ("DELETE", "", {}, rest),
                 ]
             )
-            arguments["turn"] = turns[0]["id"]
-            client.call("edit", conversation=self.id, revision=0, name=name, arguments=arguments)
+            client.call(method, f"conversations/{self.id}/turns/{turns[0]['id']}{route}", **fields)
         self.acknowledge()
 
 
@@ -87,15 +91,17 @@ class Talker(Writer):
     def change(self, client: Client) -> None:
         text = self.random.choice(["Yes.", "No.", "Hello."])
         self.attempted = [*self.acknowledged, text]
-        for message in client.speak(conversation=self.id, text=text):
-            assert message["stage"] != "failed", message
-            if message["stage"] in ("checking", "done"):  # the page now shows it as a turn
-                self.acknowledge()
+        for event in client.speak(self.id, text):
+            self.acknowledge()
+            for view in (event.get("changes") or {}).get("turns", ()):
+                assert not view["failure"], view
+                if view["turn"]["chosen"]:
+                    self.spoken.add(view["turn"]["id"])
 
 
 def run(folder: Path, kills: int) -> list[Writer]:
     torch.set_num_threads(1)  # a fork doesn't get its parent's threads
-    studio, random, writers = Studio(Models(Choice("practice")), folder), Random(0), []
+    studio, random, writers = Studio(ModelLoader(ModelSpec("practice")), folder), Random(0), []
     studio.models.load()  # once, so that each server starts in a moment
     studio.owner().change_settings(check=False)
     for left in range(kills, -1, -1):
@@ -135,7 +141,8 @@ def main() -> None:
     kills = parser.parse_args().kills
     with TemporaryDirectory() as folder:
         editor, talker = run(Path(folder), kills)
-    print(f"{kills} kills: none of {editor.changes} edits and {talker.changes} lines was lost")
+    kept = f"{editor.changes} edits, {talker.changes} lines and {len(talker.spoken)} takes"
+    print(f"{kills} kills: none of {kept} was lost")
 
 
 if __name__ == "__main__":

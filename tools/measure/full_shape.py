@@ -7,8 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from csm_core.model.config import published_settings
-from tests.model import test_parity as parity
-from tests.support import standin
+from harness import parity, standin
 
 POSITIONS = [0, 1, 2, 700, 1023, 2045, 2046, 2047]
 
@@ -22,7 +21,8 @@ def main() -> None:
         standin.write(folder, published_settings(), tensors)
         error = parity.worst_error(parity.load(folder), reference, POSITIONS)
         print(f"logits within {error:.1e}", flush=True)
-        parity.test_greedy_codes_are_those_of_generate(folder, reference)
+        ours, theirs = parity.greedy_codes(folder, reference)
+        assert ours == theirs
         print("the same greedy codes")
 
 

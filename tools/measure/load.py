@@ -16,7 +16,8 @@ import httpx
 import numpy as np
 import psutil
 
-from tests.support.served import Client, free_port, server_process
+from harness.client import Client
+from harness.server import free_port, server_process
 
 LINES = [
     {"input": text, "voice": voice, "seed": 1, "response_format": "pcm"}
@@ -34,7 +35,7 @@ class Report:
 
 def run(url: str, server: psutil.Process, clients: int, requests: int) -> Report:
     report, page = Report(), Client(url)
-    conversation = page.call("new_conversation")
+    conversation = page.new()
     with httpx.Client(base_url=url, timeout=300) as api, ThreadPoolExecutor(clients) as pool:
         alone = [
             api.post("/v1/audio/speech", json=line).raise_for_status().content for line in LINES
@@ -42,9 +43,7 @@ def run(url: str, server: psutil.Process, clients: int, requests: int) -> Report
         futures = [pool.submit(_request, api, number, alone) for number in range(requests)]
         while wait(futures, 0.5).not_done:
             started, change = time.perf_counter(), {"title": str(len(report.edits))}
-            page.call(
-                "edit", conversation=conversation, revision=0, name="rename", arguments=change
-            )
+            page.call("PUT", f"conversations/{conversation}/title", **change)
             report.edits.append(time.perf_counter() - started)
             if (done := sum(map(Future.done, futures))) > len(report.usage) * requests / 5:
                 report.usage.append(_usage(server, done))

@@ -4,22 +4,22 @@ python -m tools.measure.page
 """
 
 import time
-from collections.abc import Generator
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from playwright.sync_api import Page, expect, sync_playwright
 
-from csm_core import Engine, spoken_form
-from csm_core.studio import edits
-from csm_core.studio.models import Choice, Models
-from csm_core.studio.performance import Chunk, Line, Said, perform
-from csm_core.studio.records import Turn, new_id
+from csm_core import spoken_form
+from csm_core.studio.conversation import edits
+from csm_core.studio.conversation.schema import Turn, new_id
 from csm_core.studio.studio import Studio
-from tests.support import chromium
-from tests.support.desk import Desk
-from tests.support.served import serving
+from csm_core.synthesis.loader import ModelLoader
+from csm_core.synthesis.model_spec import ModelSpec
+from harness import chromium
+from harness.desk import Desk
+from harness.server import serving
 
 # From Enter in a turn's text until the frame in which the server's answer is painted.
 EDIT = """async (row) => {
@@ -42,8 +42,8 @@ def fill(desk: Desk, turns: int) -> None:
     with desk.workspace.conversations.edit(desk.id, None) as conversation:
         for number in range(1, turns):
             edits.insert(conversation, turn := Turn(text=f"This is line {number} of the scene."))
-            pieces = [take.pieces[0].but(text=spoken_form(turn.text))]
-            edits.add_take(conversation, take.but(id=new_id(), turn=turn.id, pieces=pieces))
+            pieces = [take.pieces[0].replace(text=spoken_form(turn.text))]
+            edits.add_take(conversation, take.replace(id=new_id(), turn=turn.id, pieces=pieces))
 
 
 def time_edits(page: Page, url: str, turns: int) -> None:
@@ -61,15 +61,13 @@ def time_edits(page: Page, url: str, turns: int) -> None:
 
 
 def time_sound(page: Page, url: str, studio: Studio) -> None:
-    chunks: list[float] = []
+    chunks, times, send = list[float](), [], studio.notifier.send
 
-    def noting(engine: Engine, line: Line) -> Generator[Chunk | Said, None, None]:
-        for event in perform(engine, line):
-            if len(event.audio):
-                chunks.append(time.time())
-            yield event
+    def noting(*message: Any) -> None:
+        chunks.append(time.time())
+        send(*message)
 
-    studio.perform, times = noting, []
+    studio.notifier.send = noting
     page.add_init_script(chromium.NOTE_SOUNDS)
     page.goto(url)
     for _ in range(9):
@@ -85,7 +83,7 @@ def time_sound(page: Page, url: str, studio: Studio) -> None:
 
 def main() -> None:
     with TemporaryDirectory() as folder, sync_playwright() as playwright:
-        studio = Studio(Models(Choice("practice")), Path(folder))
+        studio = Studio(ModelLoader(ModelSpec("practice")), Path(folder))
         studio.models.load()
         browser = playwright.chromium.launch(executable_path=chromium.find(playwright))
         with serving(studio) as url:

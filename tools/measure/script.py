@@ -4,37 +4,39 @@ python -m tools.measure.script
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 
 import psutil
 
-from csm_core.studio.models import Choice, Models
-from csm_core.studio.records import Turn
-from csm_core.studio.render import Job, render_to_files
+from csm_core.studio.speech.render import Render, render_to_files
 from csm_core.studio.studio import Studio
-from csm_core.text.script import Cue
-from tools.practice.evaluate import SENTENCES
-from tools.practice.listen import hear, whose_voice, word_error
+from csm_core.synthesis.loader import ModelLoader
+from csm_core.synthesis.model_spec import ModelSpec
+from csm_core.text.script.reader import Cue
+from harness.listen import hear, whose_voice, word_error
+from harness.practice import SENTENCES
 
 CAST = {"Ann": "Linda", "Bob": "John", "Cat": "Cori"}
 
 
-def timed(turns: list[Turn]) -> Iterator[Turn]:
-    started = time.perf_counter()
-    for number, turn in enumerate(turns, start=1):
-        yield turn
-        if number in (10, 50, 100):
-            memory = psutil.Process().memory_info().rss / 1e6
-            print(f"  {number} lines: {time.perf_counter() - started:.0f} s, {memory:.0f} MB")
+def timer() -> Callable[[int, int], None]:
+    started, marks = time.perf_counter(), [10, 50, 100]
+
+    def report(done: int, _: int) -> None:
+        if marks and done >= marks[0]:
+            seconds, memory = time.perf_counter() - started, psutil.Process().memory_info().rss
+            print(f"  {marks.pop(0)} lines: {seconds:.0f} s, {memory / 1e6:.0f} MB")
+
+    return report
 
 
 def measure(studio: Studio, cues: list[Cue], check: bool) -> str:
-    job = Job(cues, CAST, studio.folder / f"{check}.wav", seed=1, check=check)
-    workspace = studio.render_workspace(job.output)
-    render_to_files(studio, workspace, job, timed)
+    render = Render(cues, CAST, studio.folder / f"{check}.wav", seed=1, check=check)
+    workspace = studio.render_workspace(render.output)
+    render_to_files(studio, workspace, render, timer())
     conversation = workspace.conversations.get(workspace.conversations.search()[0].id)
     takes = [conversation.takes[turn.chosen] for turn in conversation.in_order()]
     clips = [workspace.files.audio(take.audio)[:] for take in takes]
@@ -50,7 +52,7 @@ def main() -> None:
     random = Random(0)
     cues = [Cue("speech", line, random.choice([*CAST])) for line in (2 * SENTENCES)[:100]]
     with TemporaryDirectory() as folder:
-        studio = Studio(Models(Choice("practice")), Path(folder))
+        studio = Studio(ModelLoader(ModelSpec("practice")), Path(folder))
         for check in (False, True):
             print("checked:" if check else "unchecked:", measure(studio, cues, check), flush=True)
         studio.close()

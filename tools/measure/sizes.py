@@ -14,13 +14,14 @@ import soundfile
 
 from csm_core import load_audio, spoken_form
 from csm_core.audio.level import as_context
-from csm_core.studio import edits
-from csm_core.studio.export import Timeline
-from csm_core.studio.project import import_project, write_project
-from csm_core.studio.records import Conversation, Take, Turn
+from csm_core.studio.conversation import edits
+from csm_core.studio.conversation.schema import Conversation, StoredTake, Turn
+from csm_core.studio.conversation.timeline import Timeline
+from csm_core.studio.export.mix import Mix
+from csm_core.studio.export.project import import_project, write_project
 from csm_core.studio.store.workspace import Workspace
-from csm_core.studio.voices import built_in_voices
-from csm_core.text.script import parse_script
+from csm_core.studio.voices.library import built_in_voices
+from csm_core.text.script.reader import parse_script
 
 Work = Callable[[], object]
 SENTENCE = "Dr. Lee paid $3.50 for 2.5 km on March 4, 2025. "
@@ -46,7 +47,9 @@ def scene(turns: int, folder: Path) -> tuple[Conversation, Workspace]:
     for number in range(turns):
         edits.insert(conversation, turn := Turn(text=SENTENCE))
         audio = workspace.files.put_audio(np.roll(speech, number))
-        take = Take(turn=turn.id, made=0, text="", audio=audio, samples=len(speech), outline="")
+        take = StoredTake(
+            turn=turn.id, made=0, text="", audio=audio, samples=len(speech), outline=""
+        )
         edits.add_take(conversation, take)
     return conversation, workspace
 
@@ -56,7 +59,7 @@ def export(turns: int, folder: Path) -> Work:
 
     def write() -> None:
         with TemporaryFile() as file:
-            Timeline(conversation, workspace.files).write(file, "wav")
+            Mix(Timeline(conversation), workspace.files).write(file, "wav")
 
     return write
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from csm_core.model.kernels.team import CHUNK, Array, compiled, kernel, member, run, take
+from csm_core.model.kernels.parallel import CHUNK, Array, compiled, kernel, member, run, take
 from csm_core.model.kernels.tile import GROUP, MOST_ROWS, PANEL, PANELS, tile
 
 SUM_LIMIT = 1.6e7  # of a row's magnitudes: times 127, it still fits a sum's 32 bits

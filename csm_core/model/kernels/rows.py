@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from csm_core.model.kernels.team import Array, compiled
+from csm_core.model.kernels.parallel import Array, compiled
 
 F = np.float32
 
@@ -49,9 +49,9 @@ def gate(gates: Array, ups: Array) -> None:
 
 
 @compiled
-def rotate(head: Array, turn: Array) -> None:
+def rotate(head: Array, rotation: Array) -> None:
     half = len(head) // 2
-    low, high, cos, sin = head[:half], head[half:], turn[0], turn[1, half:]
+    low, high, cos, sin = head[:half], head[half:], rotation[0], rotation[1, half:]
     for i in range(half):
         low[i], high[i] = low[i] * cos[i] - high[i] * sin[i], high[i] * cos[i] + low[i] * sin[i]
 

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from csm_core.model.kernels.team import Array, compiled, kernel
+from csm_core.model.kernels.parallel import Array, compiled, kernel
 from csm_core.model.sampling import BELOW_ONE, Sampler
 
 

@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from csm_core.model.attention import Place, Run, rope_frequencies, rotation
+from csm_core.model.attention import ContiguousRows, Place, rope_frequencies, rotations_at
 from csm_core.model.config import StackConfig
 from csm_core.model.kernels.matrix import multiply, round_row, rounded_rows
+from csm_core.model.kernels.parallel import CHUNK, Array, compiled, kernel, member, run, take
 from csm_core.model.kernels.rows import add_and_norm, attend, gate, narrow, rotate
-from csm_core.model.kernels.team import CHUNK, Array, compiled, kernel, member, run, take
 
 MATRICES = ("qkv", "out", "gate_up", "down")
 PHASES = 10  # in a layer
@@ -28,7 +28,7 @@ class Int8Transformer:
         self._scales = tuple(weights[f"{prefix}.{name}.scales"].numpy() for name in MATRICES)
         self._norms = weights[f"{prefix}.norms"].numpy()  # in the order of their use
         frequencies = rope_frequencies(config.head_dim, config.rope)
-        self._rotations = rotation(torch.arange(config.max_rows), frequencies).numpy()
+        self._rotations = rotations_at(torch.arange(config.max_rows), frequencies).numpy()
         self._size = sum(panels.size for panels in self._panels)
 
     def new_cache(self, slots: int) -> Tensor:
@@ -43,7 +43,7 @@ class Int8Transformer:
 
     def _run(self, x: Tensor, cache: Tensor, place: Place, whole: bool) -> Array:
         config, rows = self.config, x.shape[0] * x.shape[1]
-        if isinstance(place, Run):
+        if isinstance(place, ContiguousRows):
             slots = np.arange(cache.shape[1])[place.slots].repeat(x.shape[1])
             positions = np.arange(rows) % x.shape[1] + place.start
         else:

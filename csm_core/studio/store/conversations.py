@@ -7,9 +7,11 @@ before, which is all that undo needs.
 
 import json
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import compress, filterfalse
+from operator import is_not
 from sqlite3 import Connection
 from typing import Any, Literal
 
@@ -17,10 +19,13 @@ from pydantic_core import to_json
 
 from csm_core import limits
 from csm_core.errors import NotFoundError
-from csm_core.studio.records import Conversation, Speaker, Take, Turn, new_id
+from csm_core.studio.conversation.index import Snapshot
+from csm_core.studio.conversation.schema import Conversation, Turn, new_id
 from csm_core.studio.store.database import Database
+from csm_core.studio.store.snapshots import gone, keep_snapshot, read_snapshot
 
 Stack = Literal["undo", "redo"]
+Items = dict[str, str | None]  # JSON by key; None stands for no item
 
 
 @dataclass(frozen=True)
@@ -32,10 +37,9 @@ class Summary:
 
 
 @dataclass(frozen=True)
-class Snapshot:
-    conversation: Conversation
-    revision: int
-    changed: set[str]  # the keys of the items that are newer than the revision asked about
+class Changes:
+    snapshot: Snapshot
+    keys: set[str]  # of the items that are newer than the revision asked about
     next_steps: dict[str, str]  # what undo and redo would do
 
 
@@ -55,22 +59,21 @@ class Conversations:
                 WHERE deleted IS NULL ORDER BY updated DESC"""
             )
             found = [Summary(id_, json.loads(title), *rest) for id_, title, *rest in rows]
-            return [one for one in found if not wanted or _mentions(_load(db, one.id), wanted)]
+            return [one for one in found if not wanted or _mentions(self._read(db, one.id), wanted)]
 
     def add(self, conversation: Conversation | None = None) -> str:
         """Under a new id."""
         conversation_id = new_id()
         with self._database.write() as db:
             db.execute("INSERT INTO conversations VALUES (?, 0, 0, NULL)", [conversation_id])
-            items = _items(conversation or Conversation(""))
-            _write(db, conversation_id, {key: _text(value) for key, value in items.items()})
+            _write(db, conversation_id, _differences(None, conversation or Conversation("")))
         return conversation_id
 
     def set_deleted(self, conversation_id: str, deleted: bool) -> None:
         with self._database.write() as db:
             change = "UPDATE conversations SET deleted = ? WHERE id = ?"
             if not db.execute(change, [time.time() if deleted else None, conversation_id]).rowcount:
-                raise _gone()
+                raise gone()
 
     def remove(self, conversation_ids: list[str]) -> None:
         """For good, with no undo."""
@@ -78,21 +81,22 @@ class Conversations:
             db.executemany("DELETE FROM conversations WHERE id = ?", zip(conversation_ids))
 
     def get(self, conversation_id: str) -> Conversation:
-        with self._database.read() as db:
-            return _load(db, conversation_id)
+        return self.snapshot(conversation_id).conversation.copy()
 
-    def since(self, conversation_id: str, revision: int) -> Snapshot | None:
-        """None if nothing has changed."""
+    def snapshot(self, conversation_id: str) -> Snapshot:
         with self._database.read() as db:
-            if (latest := _revision(db, conversation_id)) == revision:
-                return None
+            return self._read(db, conversation_id)
+
+    def since(self, conversation_id: str, revision: int | None) -> Changes:
+        """With no revision, no keys are listed."""
+        with self._database.read() as db:
             newer = "SELECT key FROM items WHERE conversation = ? AND revision > ?"
-            steps = "SELECT stack, label FROM history WHERE conversation = ? ORDER BY step"
-            return Snapshot(
-                _load(db, conversation_id),
-                latest,
+            steps = """SELECT stack, label, max(step) FROM history WHERE conversation = ?
+                GROUP BY stack"""
+            return Changes(
+                self._read(db, conversation_id),
                 {key for (key,) in db.execute(newer, [conversation_id, revision])},
-                dict(db.execute(steps, [conversation_id]).fetchall()),
+                {stack: label for stack, label, _ in db.execute(steps, [conversation_id])},
             )
 
     @contextmanager
@@ -100,28 +104,31 @@ class Conversations:
         """Save what is done to the conversation, or on an error none of it.
 
         `label` names the step for undo; the studio's own doings, such as checks, have none.
+        After the block, the conversation must not be changed.
         """
         with self._database.write() as db:
-            conversation = _load(db, conversation_id)
-            before = _items(conversation)
-            yield conversation
-            after = _items(conversation)
-            changes = {
-                key: _text(after[key]) if key in after else None
-                for key in [*after, *before.keys() - after.keys()]
-                if after.get(key) is not before.get(key) and after.get(key) != before.get(key)
-            }
-            if changes:
-                replaced = _write(db, conversation_id, changes)
-                if label:
-                    forget = "DELETE FROM history WHERE conversation = ? AND stack = 'redo'"
-                    db.execute(forget, [conversation_id])
-                    _remember(db, conversation_id, "undo", label, replaced)
+            before = self._read(db, conversation_id)
+            yield (after := before.conversation.copy())
+            if not (changes := _differences(before.conversation, after)):
+                return
+            replaced = _write(db, conversation_id, changes)
+            if label:
+                forget = "DELETE FROM history WHERE conversation = ? AND stack = 'redo'"
+                db.execute(forget, [conversation_id])
+                _remember(db, conversation_id, "undo", label, replaced)
+            query = "SELECT revision, updated FROM conversations WHERE id = ?"
+            revision, updated = db.execute(query, [conversation_id]).fetchone()
+        # So that the next reader needn't read back what has just been written.
+        turns, takes = (
+            [key[5:] for key in changes if key[:5] == kind] for kind in ("turn:", "take:")
+        )
+        index = before.index.updated(before.conversation, after, turns, takes)
+        keep_snapshot(self._database.path, Snapshot(after, index, revision), updated)
 
     def step(self, conversation_id: str, stack: Stack) -> None:
         """Undo or redo."""
         with self._database.write() as db:
-            _revision(db, conversation_id)
+            conversation = self._read(db, conversation_id).conversation
             found = db.execute(
                 """SELECT step, label, value FROM history WHERE conversation = ? AND stack = ?
                 ORDER BY step DESC LIMIT 1""",
@@ -131,56 +138,61 @@ class Conversations:
                 raise NotFoundError(f"There is nothing to {stack}.")
             step, label, value = found
             db.execute("DELETE FROM history WHERE step = ?", [step])
-            replaced = _write(db, conversation_id, json.loads(value))
+            replaced = _write(
+                db, conversation_id, _with_first_takes(json.loads(value), conversation)
+            )
             _remember(db, conversation_id, "redo" if stack == "undo" else "undo", label, replaced)
 
-
-def _gone() -> NotFoundError:
-    return NotFoundError("That conversation has been deleted, perhaps in another tab.")
-
-
-def _revision(db: Connection, conversation_id: str) -> int:
-    query = "SELECT revision FROM conversations WHERE id = ? AND deleted IS NULL"
-    if not (found := db.execute(query, [conversation_id]).fetchone()):
-        raise _gone()
-    return int(found[0])
+    def _read(self, db: Connection, conversation_id: str) -> Snapshot:
+        return read_snapshot(db, self._database.path, conversation_id)
 
 
-def _load(db: Connection, conversation_id: str) -> Conversation:
-    _revision(db, conversation_id)
-    query = "SELECT key, value FROM items WHERE conversation = ? ORDER BY rowid"
-    items = dict(db.execute(query, [conversation_id]).fetchall())
-    return Conversation(
-        conversation_id,
-        json.loads(items["title"]),
-        tuple(map(Speaker.model_validate, json.loads(items["speakers"]))),
-        tuple(json.loads(items["order"])),
-        {k[5:]: Turn.model_validate_json(v) for k, v in items.items() if k.startswith("turn:")},
-        {k[5:]: Take.model_validate_json(v) for k, v in items.items() if k.startswith("take:")},
-    )
-
-
-def _items(conversation: Conversation) -> dict[str, Any]:
-    return {
-        "title": conversation.title,
-        "speakers": conversation.speakers,
-        "order": conversation.order,
-        **{f"turn:{key}": turn for key, turn in conversation.turns.items()},
-        **{f"take:{key}": take for key, take in conversation.takes.items()},
+def _differences(old: Conversation | None, new: Conversation) -> Items:
+    changes: Items = {
+        key: _text(getattr(new, key))
+        for key in ("title", "speakers", "order")
+        if not old or getattr(old, key) != getattr(new, key)
     }
+    for kind in ("turn", "take", "failure"):
+        before, after = getattr(old, f"{kind}s", {}), getattr(new, f"{kind}s")
+        if before == after:
+            continue
+        # An untouched record is the same object, which these find with no loop in Python.
+        added = 0
+        for key in compress(after, map(is_not, after.values(), map(before.get, after))):
+            added += key not in before
+            if after[key] != before.get(key):
+                changes[f"{kind}:{key}"] = _text(after[key])
+        if len(after) != len(before) + added:
+            changes |= {f"{kind}:{key}": None for key in filterfalse(after.__contains__, before)}
+    return changes
+
+
+def _with_first_takes(items: Items, conversation: Conversation) -> Items:
+    """A first take lands by itself, so undoing an earlier edit of its turn doesn't take it away."""
+    for key, value in items.items():
+        now = conversation.turns.get(key.removeprefix("turn:"))
+        take = now and conversation.chosen(now)
+        if (
+            value
+            and take
+            and take.generation
+            and not (old := Turn.model_validate_json(value)).chosen
+        ):
+            items[key] = _text(old.replace(chosen=take.id))
+    return items
 
 
 def _text(value: Any) -> str:
     return to_json(value).decode()
 
 
-def _write(
-    db: Connection, conversation_id: str, changes: Mapping[str, str | None]
-) -> dict[str, str | None]:
-    """Returns what the items held before. None stands for no item."""
+def _write(db: Connection, conversation_id: str, changes: Items) -> Items:
+    """Returns what the items held before."""
     bump = "UPDATE conversations SET revision = revision + 1, updated = ? WHERE id = ?"
     db.execute(bump, [time.time(), conversation_id])
-    revision, replaced = _revision(db, conversation_id), {}
+    query, replaced = "SELECT revision FROM conversations WHERE id = ?", {}
+    (revision,) = db.execute(query, [conversation_id]).fetchone()
     for key, value in changes.items():
         where = [conversation_id, key]
         old = db.execute("SELECT value FROM items WHERE conversation = ? AND key = ?", where)
@@ -197,13 +209,13 @@ def _write(
 
 
 def _remember(
-    db: Connection, conversation_id: str, stack: Stack, label: str, replaced: dict[str, str | None]
+    db: Connection, conversation_id: str, stack: Stack, label: str, replaced: Items
 ) -> None:
     # Undo never removes a take, only the choice of it.
     kept = {k: v for k, v in replaced.items() if v is not None or not k.startswith("take:")}
     db.execute(
         "INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?)",
-        [conversation_id, stack, label, json.dumps(kept), time.time()],
+        [conversation_id, stack, label, _text(kept), time.time()],
     )
     db.execute(
         """DELETE FROM history WHERE step IN (SELECT step FROM history
@@ -212,7 +224,8 @@ def _remember(
     )
 
 
-def _mentions(conversation: Conversation, words: list[str]) -> bool:
+def _mentions(snapshot: Snapshot, words: list[str]) -> bool:
+    conversation = snapshot.conversation
     texts = [conversation.title, *(speaker.name for speaker in conversation.speakers)]
     whole = " ".join([*texts, *map(conversation.text_of, conversation.in_order())]).casefold()
     return all(word in whole for word in words)

@@ -2,12 +2,12 @@
 
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from csm_core.errors import StorageError, is_disk_full
-from csm_core.studio.records import FILE_NAME, FORMAT
+from csm_core.studio.conversation.schema import FILE_NAME, FORMAT
 
 FORMAT_1 = [
     """CREATE TABLE conversations (
@@ -30,8 +30,9 @@ WORKSPACE_FULL = (
 
 
 class Database:
-    def __init__(self, folder: Path, quota: int | None) -> None:
+    def __init__(self, folder: Path, quota: int | None, on_change: Callable[[], None]) -> None:
         self.folder = folder
+        self._on_change = on_change
         self._quota = quota
         self.path = folder / "studio.sqlite3"
 
@@ -50,10 +51,13 @@ class Database:
         """Writers take turns, also across processes, so each sees what the last one left."""
         self.create_folder()
         with self._transaction(self.path, "IMMEDIATE") as connection:
-            before = _size(connection)
+            most = self._quota and max(_size(connection), self._quota)
             yield connection
-            if self._quota is not None and _size(connection) > max(before, self._quota):
+            if most and _size(connection) > most:
                 raise StorageError(WORKSPACE_FULL)
+            has_changed = connection.total_changes
+        if has_changed:
+            self._on_change()
 
     @contextmanager
     def _transaction(self, path: Path | str, mode: str) -> Iterator[sqlite3.Connection]:
@@ -91,6 +95,14 @@ def _to_format_1(connection: sqlite3.Connection) -> None:
 
 def _to_format_2(connection: sqlite3.Connection) -> None:
     connection.execute("CREATE TABLE files (name TEXT PRIMARY KEY, added REAL NOT NULL)")
+    connection.execute(
+        """CREATE TABLE queue (
+        conversation TEXT NOT NULL REFERENCES conversations ON DELETE CASCADE,
+        turn TEXT NOT NULL, server TEXT NOT NULL, value TEXT NOT NULL,
+        PRIMARY KEY (conversation, turn))"""
+    )
+    connection.execute("CREATE INDEX items_by_revision ON items (conversation, revision)")
+    connection.execute("CREATE INDEX history_by_step ON history (conversation, stack, step, label)")
     connection.executemany("INSERT INTO files VALUES (?, 0)", zip(named_files(connection)))
 
 

@@ -19,7 +19,7 @@ from csm_core.audio.samples import LazyAudio, Samples, blocks
 from csm_core.errors import NotFoundError, StorageError
 from csm_core.rates import SAMPLE_RATE, Audio, Codes
 from csm_core.scratch import remove_abandoned, scratch_folder
-from csm_core.studio.records import FILE_NAME
+from csm_core.studio.conversation.schema import FILE_NAME
 from csm_core.studio.store.database import WORKSPACE_FULL, Database, named_files, storage_errors
 
 

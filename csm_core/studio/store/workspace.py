@@ -1,16 +1,19 @@
 """All that one person keeps: conversations, voices, settings, and the files that they name."""
 
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from platformdirs import user_data_path
 
 from csm_core import limits
 from csm_core.errors import NotFoundError
-from csm_core.studio.records import Settings, Voice
+from csm_core.studio.conversation.schema import ChosenModel, Settings, Voice
 from csm_core.studio.store.conversations import Conversations
 from csm_core.studio.store.database import Database
 from csm_core.studio.store.files import Files
+from csm_core.studio.store.queued import Queued
 
 
 def data_folder(given: Path | None) -> Path:
@@ -22,13 +25,20 @@ def owners_folder(given: Path | None) -> Path:
 
 
 class Workspace:
-    def __init__(self, folder: Path, quota: int | None = None) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        quota: int | None = None,
+        on_change: Callable[[str], None] = lambda _: None,
+    ) -> None:
+        """`on_change` is called with its key after each write."""
         self.folder = folder
         self.key = str(folder)  # under which the engine caches its rows and codes
         self.quota = quota  # in bytes; only visitors have one
-        self._database = Database(folder, quota and quota // 10)
+        self._database = Database(folder, quota and quota // 10, partial(on_change, self.key))
         self.conversations = Conversations(self._database)
         self.files = Files(self._database, quota)
+        self.queued = Queued(self._database)
 
     def open(self) -> None:
         """Create it if need be, and raise if it can't be written to."""
@@ -38,15 +48,24 @@ class Workspace:
 
     def settings(self) -> Settings:
         with self._database.read() as db:
-            (value,) = db.execute("SELECT value FROM settings").fetchone() or ["{}"]
+            (value,) = db.execute("SELECT value FROM settings WHERE id = 0").fetchone() or ["{}"]
             return Settings.model_validate_json(value)
 
     def change_settings(self, **changes: object) -> Settings:
         with self._database.write() as db:
-            (value,) = db.execute("SELECT value FROM settings").fetchone() or ["{}"]
-            settings = Settings.model_validate_json(value).but(**changes)
+            (value,) = db.execute("SELECT value FROM settings WHERE id = 0").fetchone() or ["{}"]
+            settings = Settings.model_validate_json(value).replace(**changes)
             db.execute("REPLACE INTO settings VALUES (0, ?)", [settings.model_dump_json()])
             return settings
+
+    def chosen_model(self) -> ChosenModel | None:
+        with self._database.read() as db:
+            found = db.execute("SELECT value FROM settings WHERE id = 1").fetchone()
+            return found and ChosenModel.model_validate_json(found[0])
+
+    def choose_model(self, chosen: ChosenModel) -> None:
+        with self._database.write() as db:
+            db.execute("REPLACE INTO settings VALUES (1, ?)", [chosen.model_dump_json()])
 
     def voices(self) -> dict[str, Voice]:
         with self._database.read() as db:
@@ -76,6 +95,10 @@ class Workspace:
                 """UPDATE conversations SET revision = revision + 1
                 WHERE id IN (SELECT conversation FROM history WHERE made < ?)""",
                 [passed],
+            )
+            db.execute(
+                """DELETE FROM items WHERE key LIKE 'failure:%' AND (conversation,
+                'turn:' || substr(key, 9)) NOT IN (SELECT conversation, key FROM items)"""
             )
             db.execute("DELETE FROM history WHERE made < ?", [passed])
             db.execute(

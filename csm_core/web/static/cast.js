@@ -1,14 +1,17 @@
 // The speakers' names and voices.
 import { $, button, coloured, make, redraw } from "./dom.js";
 import { during } from "./overlays.js";
-import { act, edit, on, state } from "./state.js";
+import { edit, on, state } from "./state.js";
 import { library, previewButton, refreshLibrary } from "./voices.js";
 
-function row({ name, voice, ownId }, speaker) {
+function row({ name, voice: copy, own_voice: own }, speaker) {
+  const [voice, ownId] = [copy?.name, own?.speaker_id ?? null];
   const rename = ({ target }) =>
-    edit("rename_speaker", { speaker, name: target.value }).finally(draw);
+    edit("PUT", `speakers/${speaker}/name`, { name: target.value }).finally(draw);
   const cast = (voice) =>
-    during("Preparing the voice…", act("cast", { speaker, voice })).finally(draw);
+    during("Preparing the voice…", edit("PUT", `speakers/${speaker}/voice`, { voice })).finally(
+      draw,
+    );
   const isOwn = ownId !== null;
   const names = new Set([...library.map((one) => one.name), ...(voice ? [voice] : [])]);
   const options = [
@@ -33,7 +36,7 @@ function row({ name, voice, ownId }, speaker) {
       options,
     ),
     known && previewButton(known),
-    isLast && button(".icon", "close", `Remove ${name}`, () => edit("remove_last_speaker")),
+    isLast && button(".icon", "close", `Remove ${name}`, () => edit("DELETE", "speakers/last")),
     isOwn &&
       make(
         "label.own-id",
@@ -63,7 +66,7 @@ function draw() {
 export function setUpCast() {
   const drawIfChanged = () => drawn === JSON.stringify([state.speakers, library]) || draw();
   $("cast").addEventListener("opening", refreshLibrary);
-  $("add-speaker").onclick = () => edit("add_speaker");
+  $("add-speaker").onclick = () => edit("POST", "speakers");
   on("change", drawIfChanged);
   on("library", drawIfChanged);
 }

@@ -1,34 +1,21 @@
 // The foot of the page: who is next, and their line, typed, recorded or dropped.
-import { call, limits, upload } from "./api.js";
+import { limits, request, upload } from "./api.js";
 import { $, coloured, debounced, make, redraw } from "./dom.js";
 import { during, toast } from "./overlays.js";
 import { speakLine } from "./queue.js";
 import { recordWith } from "./recorder.js";
 import { openScript } from "./script.js";
 import { importProject } from "./sidebar.js";
-import { announce, on, state, sync } from "./state.js";
-
-let previous = null; // who had the turn before this one
+import { announce, apply, on, state, within } from "./state.js";
 
 export function chooseSpeaker(speaker) {
-  state.speaker = speaker;
+  state.picked = speaker;
   announce("draft");
 }
 
-// Two people answer each other, also among more; otherwise it goes round.
-function alternate() {
-  const [spoke, many] = [state.speaker, state.speakers.length];
-  const everyoneHasSpoken =
-    new Set([spoke, ...[...state.turns.values()].map((t) => t.speaker)]).size === many;
-  chooseSpeaker(
-    everyoneHasSpoken && previous !== null && previous !== spoke && previous < many
-      ? previous
-      : (spoke + 1) % many,
-  );
-  previous = spoke;
-}
-
+let drawn;
 function drawSpeakers() {
+  if (drawn === (drawn = JSON.stringify([state.speakers, state.speaker]))) return;
   const choices = state.speakers.map(({ name }, speaker) => {
     const checked = speaker === state.speaker;
     const input = make("input", {
@@ -40,6 +27,7 @@ function drawSpeakers() {
     return coloured(make("label.chip", {}, input, name), speaker);
   });
   redraw($("speakers"), choices);
+  choices[state.speaker].scrollIntoView({ block: "nearest", inline: "nearest" });
   coloured($("composer"), state.speaker);
   $("line").placeholder = `What does ${state.speakers[state.speaker].name} say?`;
 }
@@ -47,7 +35,9 @@ function drawSpeakers() {
 const preview = debounced(async () => {
   const text = $("line").value;
   const shown = text.trim() && text.length <= limits.LINE_CHARACTERS;
-  const { spoken, spelt } = shown ? await call("preview", { text }).catch(() => ({})) : {};
+  const { spoken, spelt } = shown
+    ? await request("POST", "preview", { text }).catch(() => ({}))
+    : {};
   if (text !== $("line").value) return;
   const words = (some) =>
     some
@@ -81,20 +71,17 @@ function submit(event) {
     });
   }
   $("line").value = "";
-  speakLine(text, state.speaker);
-  alternate();
+  speakLine(text, state.picked);
+  chooseSpeaker(null);
   $("line").focus();
 }
 
 async function addFile(file) {
   if (/\.(txt|md|csv|tsv)$/i.test(file.name)) return openScript(file);
   if (/\.csmstudio$/i.test(file.name)) return importProject(file);
-  await during(
-    `Adding ${file.name}…`,
-    upload("turn", file, { conversation: state.id, speaker: state.speaker }),
-  );
-  await sync();
-  alternate();
+  const { speaker, picked } = state;
+  apply(await during(`Adding ${file.name}…`, upload(within("recordings", { speaker }), file)));
+  if (state.picked === picked) chooseSpeaker(null);
   $("scroll").scrollTop = $("scroll").scrollHeight;
 }
 
@@ -130,9 +117,8 @@ export function setUpComposer() {
   };
   on("change", drawSpeakers);
   on("draft", () => (drawSpeakers(), draftChanged()));
-  on("open", () => {
-    previous =
-      [...state.turns.values()].findLast((turn) => turn.kind === "speech")?.speaker ?? null;
-    chooseSpeaker(previous === null ? 0 : (previous + 1) % state.speakers.length);
+  on("refused", (text) => {
+    line.value = [text, line.value].filter(Boolean).join("\n");
+    draftChanged();
   });
 }

@@ -34,7 +34,10 @@ export function waveform(outline) {
 const HUES = [185, 45, 290, 5, 140, 245, 90, 330];
 
 export function coloured(element, speaker) {
-  element.style.setProperty("--hue", HUES[speaker]);
+  element.style.setProperty(
+    "--hue",
+    HUES[speaker % HUES.length] + 17 * Math.floor(speaker / HUES.length),
+  );
   return element;
 }
 

@@ -2,7 +2,7 @@
 import { download } from "./api.js";
 import { $, count } from "./dom.js";
 import { during, showDialog, toast } from "./overlays.js";
-import { settled, state } from "./state.js";
+import { settled, state, within } from "./state.js";
 
 let turn = null;
 
@@ -20,7 +20,9 @@ export function setUpExport() {
   };
   $("export").addEventListener("opening", () => {
     turn = null;
-    const stale = Object.values(state.needs).filter((why) => why !== "unspoken").length;
+    const stale = [...state.needs.values()].filter(
+      (why) => !["unspoken", "check"].includes(why),
+    ).length;
     $("export-note").textContent = stale
       ? `${count(stale, "stale take")} will be exported as spoken, not as since edited.`
       : "Every turn is brought to the same loudness. Generated speech is watermarked.";
@@ -29,7 +31,7 @@ export function setUpExport() {
     event.preventDefault();
     await settled();
     const options = { kind: kind.value, pause: Number(pause.value), tracks: tracks.checked };
-    const file = download({ conversation: state.id, turn, ...options });
+    const file = download(within("export"), { turn, ...options });
     const notice = await during("Preparing the file…", file);
     $("export").close();
     if (notice) toast(notice, { error: true, stays: true });

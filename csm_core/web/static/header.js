@@ -1,12 +1,12 @@
 // The bar above the conversation: its title, undo, and what acts on all of it.
-import { call } from "./api.js";
+import { request } from "./api.js";
 import { $, chooseFile } from "./dom.js";
 import { menu, toast } from "./overlays.js";
 import { pause, playing, toggleAll } from "./playback.js";
 import { importProject } from "./sidebar.js";
-import { act, edit, on, open, openLatest, state } from "./state.js";
+import { edit, on, open, openLatest, state } from "./state.js";
 
-export const step = (stack) => state.steps[stack] && act("step", { stack });
+export const step = (stack) => state.steps[stack] && edit("POST", `history/${stack}`);
 
 function draw() {
   if (document.activeElement !== $("title")) $("title").value = state.title;
@@ -14,22 +14,22 @@ function draw() {
     $(stack).disabled = !state.steps[stack];
     $(stack).title = $(stack).ariaLabel = `${verb} ${state.steps[stack] ?? ""}`.trim();
   }
-  $("play-all").disabled = ![...state.turns.values()].some((turn) => turn.chosen);
+  $("play-all").disabled = !state.order.some((id) => state.turns.get(id).chosen);
 }
 
 async function remove() {
   const { id: conversation, title } = state;
-  await call("set_deleted", { conversation, deleted: true });
+  await request("DELETE", `conversations/${conversation}`);
   await openLatest();
   async function onAction() {
-    await call("set_deleted", { conversation, deleted: false });
+    await request("POST", `conversations/${conversation}/restore`);
     await open(conversation);
   }
   toast(`“${title}” is deleted.`, { action: "Undo", onAction });
 }
 
 export function setUpHeader() {
-  $("title").onchange = ({ target }) => edit("rename", { title: target.value });
+  $("title").onchange = ({ target }) => edit("PUT", "title", { title: target.value });
   $("title").onkeydown = (event) => {
     if (event.key !== "Enter") return;
     event.preventDefault();
@@ -40,9 +40,9 @@ export function setUpHeader() {
   $("play-all").onclick = toggleAll;
   $("more").onclick = () =>
     menu($("more"), [
-      ["Duplicate", async () => open(await call("duplicate", { conversation: state.id }))],
+      ["Duplicate", async () => open(await request("POST", `conversations/${state.id}/duplicate`))],
       ["Import a project…", async () => importProject(await chooseFile())],
-      state.order.length > 0 && ["Clear the turns", () => edit("clear")],
+      state.order.length > 0 && ["Clear the turns", () => edit("DELETE", "turns")],
       ["Delete", remove],
     ]);
   on("change", draw);

@@ -1,11 +1,13 @@
 // The meter of context rows, and the dialog that draws the prompt itself.
-import { call } from "./api.js";
+import { request } from "./api.js";
 import { $, coloured, count, debounced, make } from "./dom.js";
-import { announce, on, state } from "./state.js";
+import { announce, on, state, within } from "./state.js";
 
 async function refresh() {
   const asked = { conversation: state.id, speaker: state.speaker };
-  const context = await call("context", asked).catch(() => null);
+  const context = await request("GET", within("context", { speaker: asked.speaker })).catch(
+    () => null,
+  );
   if (asked.conversation !== state.id || asked.speaker !== state.speaker) return;
   state.context = context;
   $("meter").hidden = !context?.rows;

@@ -39,11 +39,10 @@ export class LivePlayer {
   seconds = 0; // received
   speed = 0; // seconds of speech a second
 
-  push({ pcm, offset, expected }, aloud) {
-    if (!pcm) return;
+  push({ pcm, offset, expected }) {
     const samples = new Int16Array(Uint8Array.from(atob(pcm), (c) => c.charCodeAt(0)).buffer);
     const now = performance.now() / 1000;
-    if (aloud) this.#held.push({ samples, offset });
+    this.#held.push({ samples, offset });
     this.seconds = (offset + samples.length) / RATE;
     this.#first ??= { now, seconds: this.seconds };
     const since = this.seconds - this.#first.seconds;

@@ -1,10 +1,11 @@
-// Starts the page: its styles, its parts, and keeping up with the server.
+// Starts the page: its styles and its parts.
 import { Refusal, limits, start } from "./api.js";
 import { $, make } from "./dom.js";
 import { setUpDialogs, toast } from "./overlays.js";
-import { announce, openLatest, state, sync } from "./state.js";
+import { openLatest, state } from "./state.js";
 import { setUpCast } from "./cast.js";
 import { setUpComposer } from "./composer.js";
+import { setUpEvents } from "./events.js";
 import { setUpExport } from "./export.js";
 import { setUpHeader } from "./header.js";
 import { setUpInspector } from "./inspector.js";
@@ -24,19 +25,6 @@ function loadStyle(name) {
     const href = new URL(`${name}.css`, import.meta.url);
     document.head.append(make("link", { rel: "stylesheet", href, onload }));
   });
-}
-
-// Other tabs, transcripts and the model's download all show up this way.
-async function keepInSync() {
-  try {
-    if (!document.hidden) await sync();
-  } catch (error) {
-    if (error.status === 404) await openLatest().catch(() => {});
-    else if (error instanceof Refusal) ((state.lost = error.message), announce("lost"));
-    else reportError(error);
-  }
-  const expecting = state.transcribing.length || state.model.state === "loading";
-  setTimeout(keepInSync, expecting ? 400 : 2000);
 }
 
 function showLost(error) {
@@ -63,11 +51,10 @@ export async function mount() {
   for (const setUp of [
     ...[setUpDialogs, setUpSidebar, setUpHeader, setUpStatus, setUpTurns, setUpQueue],
     ...[setUpComposer, setUpCast, setUpVoices, setUpScript, setUpExport, setUpInspector],
-    ...[setUpSettings, setUpKeys],
+    ...[setUpSettings, setUpKeys, setUpEvents],
   ]) {
     setUp();
   }
   await openLatest();
   if (state.notice) tellOnce(state.notice);
-  keepInSync();
 }

@@ -1,12 +1,11 @@
 // Plays stored audio: one turn, all of them, or a voice's sample. One thing sounds at a time.
-import { fileAddress } from "./api.js";
+import { fileAddress, request } from "./api.js";
 import { silence } from "./live.js";
 import { toast } from "./overlays.js";
-import { announce, chosenTake, state } from "./state.js";
+import { announce, chosenTake, state, within } from "./state.js";
 
-const GAP_MILLISECONDS = 300;
 const audio = new Audio();
-let timer;
+let timer, ended;
 
 // What is playing: its `key`, and whether the turns after it follow.
 export const playing = { key: null, all: false };
@@ -15,14 +14,14 @@ export const progress = () => audio.currentTime / audio.duration || 0;
 export function pause() {
   clearTimeout(timer);
   audio.pause();
-  Object.assign(playing, { key: null, all: false });
+  Object.assign(playing, { key: null, all: false, asked: null });
   announce("playback");
 }
 
 export function play(key, address, { from = 0, to = "", all = false } = {}) {
   clearTimeout(timer);
   silence();
-  Object.assign(playing, { key, all });
+  Object.assign(playing, { key, all, asked: null });
   audio.src = `${address}#t=${from}${to && `,${to}`}`;
   audio.play().catch(() => {}); // interrupted by another; a real fault fires `error`
   announce("playback");
@@ -34,18 +33,19 @@ export function playTurn(turn, options) {
   play(turn.id, fileAddress(chosenTake(turn).audio), options);
 }
 
-export function playFrom(index) {
-  let wait = null;
-  for (const turn of state.order.slice(index).map((id) => state.turns.get(id))) {
-    if (!turn.in_export) continue;
-    if (turn.kind === "pause") wait += turn.seconds * 1000;
-    if (!turn.chosen) continue;
-    const start = () => playTurn(turn, { all: true });
-    if (!playing.all) return start();
-    timer = setTimeout(start, wait ?? GAP_MILLISECONDS);
-    return;
-  }
-  pause();
+// The server says which turns sound, and the silence before each.
+export async function playFrom(index) {
+  const asked = (playing.asked = {});
+  const timeline = await request("GET", within("timeline"));
+  if (asked !== playing.asked) return;
+  const next = timeline.find(({ number }) => number > index);
+  if (!next) return pause();
+  const start = () => {
+    const turn = state.turns.get(next.turn);
+    turn?.chosen ? playTurn(turn, { all: true }) : pause();
+  };
+  if (playing.all) timer = setTimeout(start, 1000 * next.silence - (performance.now() - ended));
+  else start();
 }
 
 export const toggleAll = () => (playing.all ? pause() : playFrom(0));
@@ -53,7 +53,8 @@ export const toggleAll = () => (playing.all ? pause() : playFrom(0));
 audio.onpause = () => {
   if (!audio.paused || !playing.key) return;
   const index = state.order.indexOf(playing.key);
-  if (audio.ended && playing.all && index >= 0) playFrom(index + 1);
+  ended = performance.now();
+  if (audio.ended && playing.all && index >= 0) playFrom(index + 1).catch(pause);
   else pause();
 };
 audio.onerror = () => {

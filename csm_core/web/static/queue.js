@@ -1,188 +1,154 @@
-// Lines that wait their turn to be spoken, and the one that is under way.
-import { call } from "./api.js";
-import { send } from "./channel.js";
+// Asks the server's queue for takes, shows how it is getting on, and plays what it makes.
+import { Refusal, randomId, request } from "./api.js";
 import { $, button, coloured, count, make, redraw } from "./dom.js";
+import { listening, page } from "./events.js";
 import { LivePlayer, isPlaying, live, silence, unlock } from "./live.js";
 import { toast } from "./overlays.js";
 import { pause } from "./playback.js";
-import { announce, on, settled, state, sync } from "./state.js";
+import { lendQuota } from "./quota.js";
+import { announce, edit, on, settled, state, within } from "./state.js";
 
-const SHOWN = 4;
-const QUIET_MILLISECONDS = 120_000; // without a message; ZeroGPU can take a minute to find a GPU
-// A job is an order for the server, and what to show of it. After a reload, they wait to be resumed.
-let waiting = JSON.parse(sessionStorage.getItem("queue") ?? "[]");
-let held = waiting.length > 0;
-let current = null;
+const RETRY_MILLISECONDS = 1000;
+const QUOTA_MILLISECONDS = 5000; // within which a lent quota shows
+const STAGES = {
+  transcribing: "Waiting for a transcript",
+  speaking: "Speaking",
+  checking: "Checking",
+  retaking: "Retaking",
+};
+// Typed lines that haven't reached the server. Each has its turn's id, so it can't arrive twice.
+const unsent = JSON.parse(sessionStorage.getItem("unsent") ?? "[]");
+let playing = null; // the take that is being made
+let lent = 0;
 
-export const isQueued = (turn) =>
-  [current?.job, ...waiting].some((job) => job?.order.turn === turn);
-
-export function speakLine(text, speaker) {
-  enqueue({ order: { text, speaker }, text, speaker });
-}
-
-// `quiet` lines aren't played: a whole script would be heard long after it is done.
-export function speakTurns(ids, { like = null, quiet = false } = {}) {
-  const turns = ids.filter((id) => !isQueued(id)).map((id) => state.turns.get(id));
-  enqueue(
-    ...turns.map(({ id, text, speaker }) => ({ order: { turn: id, like }, text, speaker, quiet })),
-  );
-}
-
-function enqueue(...jobs) {
+function asked() {
   unlock();
   pause();
-  const seed = $("seed").value ? Number($("seed").value) : null;
-  for (const job of jobs) Object.assign(job.order, { conversation: state.id, seed });
-  waiting.push(...jobs);
-  held = false;
-  next();
-  if (jobs.some((job) => !job.order.turn)) $("scroll").scrollTop = $("scroll").scrollHeight;
+  return { page, seed: $("seed").value ? Number($("seed").value) : null };
 }
 
-async function next() {
-  waiting = waiting.filter(
-    ({ order }) => !order.turn || order.conversation !== state.id || state.turns.has(order.turn),
-  );
-  if (!current && !held && waiting.length) {
-    const run = crypto.getRandomValues(new BigUint64Array(2)).join("");
-    const mine = (current = {
-      job: waiting.shift(),
-      run,
-      player: new LivePlayer(),
-      stage: "waiting",
-    });
+function lendIfMetered() {
+  if (state.is_metered) (lendQuota(), (lent = Date.now()));
+}
+
+// `path` is that of a route that queues turns.
+export async function ask(path, fields = {}) {
+  const [id, body] = [state.id, { ...asked(), ...fields }];
+  await Promise.all([settled(), listening()]); // so that it speaks the text as it has been edited
+  await request("POST", within(path, {}, id), body);
+  lendIfMetered();
+}
+
+export function speakLine(text, speaker) {
+  unsent.push({ conversation: state.id, line: { ...asked(), text, speaker, turn: randomId(6) } });
+  sessionStorage.setItem("unsent", JSON.stringify(unsent));
+  if (unsent.length === 1) sendLines();
+}
+
+async function sendLines() {
+  while (unsent.length) {
+    const [{ conversation, line }] = unsent;
+    try {
+      await listening();
+      await edit("POST", "lines", line, conversation);
+      lendIfMetered();
+      $("scroll").scrollTop = $("scroll").scrollHeight;
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      if (!error.status || [502, 503, 504].includes(error.status)) {
+        unsent[0].isLate = true;
+        draw();
+        await new Promise((resolve) => setTimeout(resolve, RETRY_MILLISECONDS));
+        continue;
+      }
+      toast(error.message, { error: true });
+      announce("refused", line.text);
+    }
+    unsent.shift();
+    sessionStorage.setItem("unsent", JSON.stringify(unsent));
     draw();
-    await settled(); // so that it speaks the text as it has just been edited
-    watch(mine);
-    send(run, mine.job.order, (message) => receive(mine, message));
-  }
-  draw();
-}
-
-function watch(mine) {
-  clearTimeout(mine.timer);
-  mine.timer = setTimeout(
-    () => receive(mine, { stage: "failed", error: "The studio stopped answering." }),
-    QUIET_MILLISECONDS,
-  );
-}
-
-async function receive(mine, message) {
-  if (mine !== current || mine.ended) return;
-  const [before, { stage }] = [mine.stage, message];
-  Object.assign(mine, message);
-  if (!mine.silent) mine.player.push(message, !mine.job.quiet);
-  if (stage === "done" || stage === "failed") return finish(mine, message);
-  watch(mine);
-  if (stage === "checking" && before !== stage) {
-    mine.saved = true;
-    if (!mine.silent) mine.player.flush();
-    await sync();
-  }
-  drawProgress();
-}
-
-async function finish(mine, { error, takes }) {
-  clearTimeout(mine.timer);
-  mine.ended = true;
-  if (error) toast(error, { error: true });
-  if (takes > 1) toast(`That line came out wrong, so it got ${takes} takes. The best is chosen.`);
-  if (error !== undefined) hold();
-  if (!takes && !mine.saved && !mine.job.order.turn) giveBack(mine.job);
-  await sync().catch(() => {});
-  current = null;
-  next();
-}
-
-// Typed lines are never thrown away. Turns can be queued again from the list.
-function hold() {
-  waiting = waiting.filter((job) => !job.order.turn);
-  held = true;
-}
-
-function giveBack(job) {
-  if ($("line").value || waiting.length || job.order.conversation !== state.id) {
-    waiting.unshift(job);
-    held = true;
-  } else {
-    $("line").value = job.text;
-    state.speaker = job.speaker;
-    announce("draft");
   }
 }
 
-export function stop() {
+export async function stop() {
   silence();
-  hold();
-  if (current) {
-    current.silent = true;
-    call("stop", { run: current.run });
-  }
-  draw();
+  if (playing) playing.isSilent = true;
+  if (state.queue) await request("DELETE", within("queue"));
 }
 
-function describe({ stage, place, player }) {
-  if (stage === "speaking" && player.speed) {
+function hear(sound) {
+  if (playing?.run !== sound.run) playing = { run: sound.run, player: new LivePlayer() };
+  playing.expected = sound.expected;
+  if (!playing.isSilent) sound.pcm ? playing.player.push(sound) : playing.player.flush();
+  if (!sound.pcm) playing = null;
+  showProgress();
+}
+
+function describe({ stage, place }) {
+  const player = stage === "speaking" && playing?.player;
+  if (player?.speed)
     return `${player.seconds.toFixed(1)} s · ${player.speed.toFixed(1)}× real time`;
-  }
-  if (place) return `Number ${place} in the queue`;
-  const stages = {
-    transcribing: "Waiting for a transcript",
-    checking: "Checking",
-    retaking: "Retaking",
-  };
-  return stages[stage] ?? "Starting";
+  return place ? `Number ${place} in the queue` : (STAGES[stage] ?? "Waiting");
 }
 
-function drawProgress() {
-  if (!current) return;
-  if (current.saved !== current.drawnSaved) return draw();
-  const { note, bar, player, expected, stage } = current;
-  note.textContent = describe(current);
-  if (stage === "speaking" && player.seconds) bar.value = Math.min(player.seconds / expected, 0.95);
+function remainder({ turn, waiting, done, seconds_left: left }) {
+  const all = done + waiting + Boolean(turn);
+  const time =
+    left < 90 ? `${Math.max(5, 5 * Math.round(left / 5))} s` : `${Math.round(left / 60)} min`;
+  return all > 1 && `${Math.min(done + 1, all)} of ${all}${left ? ` · about ${time} left` : ""}`;
+}
+
+const [note, bar] = [make("span.hint"), make("progress", { ariaLabel: "Progress" })];
+
+function showProgress() {
+  $("stop").hidden = !state.queue && !isPlaying();
+  if (!state.queue) return;
+  const { turn, waiting, done } = state.queue;
+  note.textContent = [describe(state.queue), remainder(state.queue)].filter(Boolean).join(" · ");
+  const part = playing ? Math.min(playing.player.seconds / playing.expected, 0.95) : 0;
+  if (part || done) bar.value = (done + part) / (done + waiting + Boolean(turn));
   else bar.removeAttribute("value");
 }
 
-function entry(job, ...rest) {
-  const elsewhere = job.order.conversation !== state.id;
-  const name = elsewhere ? "In another conversation" : state.speakers[job.speaker]?.name;
-  return coloured(
-    make("div.pending", {}, make("b", {}, name), make("span.text", {}, job.text), rest),
-    job.speaker,
-  );
+function underWay(queue) {
+  const turn = state.turns.get(queue.turn);
+  if (!turn && state.is_metered && Date.now() - lent > QUOTA_MILLISECONDS) {
+    const resume = button("", "play", "Resume", () => (unlock(), lendIfMetered(), draw()));
+    return make(
+      "div.pending",
+      {},
+      make("span.text", {}, `${count(queue.waiting, "line")} to speak`),
+      resume,
+    );
+  }
+  const name = turn && make("b", {}, state.speakers[turn.speaker].name);
+  const row = make("div.pending", {}, name, make("span.text", {}, turn?.text), note, bar);
+  return coloured(row, turn?.speaker ?? 0);
 }
 
 function draw() {
-  const typed = [...(current && !current.saved ? [current.job] : []), ...waiting];
-  sessionStorage.setItem("queue", JSON.stringify(typed.filter((job) => !job.order.turn)));
-  if (current) {
-    current.note = make("span.hint");
-    current.bar = make("progress", { ariaLabel: "Progress" });
-    current.drawnSaved = current.saved;
-  }
-  const shown = waiting.filter((job) => !job.order.turn).slice(0, SHOWN); // turns are in the list
-  const unseen = waiting.length - shown.length;
-  const remove = (job) => () => ((waiting = waiting.filter((other) => other !== job)), draw());
-  const resume = () => (unlock(), (held = false), next());
+  const late = unsent[0]?.isLate ? unsent : [];
   redraw($("queue"), [
-    current && entry(current.job, current.note, current.bar),
-    ...shown.map((job) =>
-      entry(job, button(".icon", "close", "Remove from the queue", remove(job))),
+    state.queue && underWay(state.queue),
+    ...late.map(({ line }) =>
+      make(
+        "div.pending",
+        {},
+        make("span.text", {}, line.text),
+        make("span.hint", {}, "Not sent yet"),
+      ),
     ),
-    unseen > 0 && make("p.hint", {}, `and ${count(unseen, "more line")}`),
-    held && waiting.length > 0 && button("", "play", "Resume", resume),
   ]);
-  drawProgress();
-  $("stop").hidden = !current && !isPlaying();
+  showProgress();
   announce("queue");
 }
 
-export const isBusy = () => Boolean(current);
-
 export function setUpQueue() {
   $("stop").onclick = stop;
-  live.addEventListener("quiet", () => ($("stop").hidden = !current));
+  live.addEventListener("quiet", showProgress);
+  on("sound", hear);
+  on("status", draw);
   on("open", draw);
-  on("lost", () => current && receive(current, { stage: "failed", error: "" }));
+  on("lost", () => playing?.isSilent || playing?.player.flush());
+  sendLines();
 }

@@ -1,8 +1,8 @@
 // Sampling, Whisper, pronunciations, the model, and the watermark check.
-import { Refusal, call, upload } from "./api.js";
+import { Refusal, request, upload } from "./api.js";
 import { $, chooseFile } from "./dom.js";
 import { during, toast } from "./overlays.js";
-import { open, state, sync } from "./state.js";
+import { state } from "./state.js";
 
 const LANGUAGES =
   "en ar cs da de el es fi fr he hi hu id it ja ko nl no pl pt ro ru sv th tr uk vi zh";
@@ -36,8 +36,7 @@ async function save({ target }) {
     textarea: () => parsePronunciations(target.value),
   };
   const changes = { [target.name]: read[target.type]?.() ?? target.value };
-  state.settings = await call("change_settings", { changes });
-  if (changes.pronunciations) await open(state.id); // any turn may be said differently now
+  state.settings = await request("PATCH", "settings", changes);
 }
 
 export function setUpSettings() {
@@ -47,15 +46,14 @@ export function setUpSettings() {
   );
   $("settings").addEventListener("opening", draw);
   $("settings-form").onchange = save;
-  $("model-form").hidden = !state.isOwner;
+  $("model-form").hidden = !state.is_owner;
   $("model-form").onsubmit = async (event) => {
     event.preventDefault();
-    await call("switch_model", Object.fromEntries(new FormData(event.target)));
+    await request("PUT", "model", Object.fromEntries(new FormData(event.target)));
     $("settings").close();
-    await sync();
   };
   $("detect").onclick = async () => {
     const file = await chooseFile();
-    toast((await during(`Checking ${file.name}…`, upload("detect", file))).verdict);
+    toast((await during(`Checking ${file.name}…`, upload("uploads/detect", file))).verdict);
   };
 }

@@ -1,5 +1,5 @@
 // The saved conversations.
-import { call, upload } from "./api.js";
+import { request, upload } from "./api.js";
 import { $, count, debounced, make, redraw } from "./dom.js";
 import { during } from "./overlays.js";
 import { on, open, state } from "./state.js";
@@ -11,7 +11,7 @@ function show(shown) {
 }
 
 async function draw() {
-  const found = await call("conversations", { words: $("search").value });
+  const found = await request("POST", "conversations/search", { words: $("search").value });
   const entries = found.map(({ id, title, turns, updated }) => {
     const day = new Date(updated * 1000).toLocaleDateString(undefined, {
       month: "short",
@@ -30,11 +30,11 @@ async function draw() {
 }
 
 export async function importProject(file) {
-  await open(await during(`Importing ${file.name}…`, upload("project", file)));
+  await open(await during(`Importing ${file.name}…`, upload("uploads/project", file)));
 }
 
 export function setUpSidebar() {
-  const drawSoon = debounced(draw, 150);
+  const drawSoon = debounced(() => draw().catch(() => {}), 150); // the status line says why
   $("search").oninput = drawSoon;
   $("menu").onclick = () => show(true);
   $("studio").addEventListener(
@@ -46,13 +46,13 @@ export function setUpSidebar() {
     ({ key }) => key === "Escape" && (show(false), $("menu").focus()),
   );
   $("new").onclick = async () => {
-    await open(await call("new_conversation"));
+    await open(await request("POST", "conversations"));
     show(false);
     $("line").focus();
   };
-  if (state.keptDays) {
+  if (state.kept_days) {
     $("kept").textContent =
-      `Only this browser can see your work. It is deleted after ${state.keptDays} days without a visit, so export what you want to keep.`;
+      `Only this browser can see your work. It is deleted after ${state.kept_days} days without a visit, so export what you want to keep.`;
   }
   on("change", drawSoon);
 }

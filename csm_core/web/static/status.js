@@ -1,7 +1,7 @@
 // Says which model speaks, and how any download goes.
-import { call } from "./api.js";
+import { request } from "./api.js";
 import { $, button, make, redraw } from "./dom.js";
-import { announce, on, state, sync } from "./state.js";
+import { announce, on, state } from "./state.js";
 
 const PRACTICE =
   "The practice model is speaking: a tiny stand-in that knows 300 words and three voices.";
@@ -10,10 +10,14 @@ let drawn, speaking;
 const deviceName = (device) => ({ cpu: "CPU", mps: "Apple GPU" })[device] ?? `GPU (${device})`;
 
 function draw() {
-  const { model, listener } = state;
+  const { model, transcriber } = state;
   if (speaking !== (speaking = model.speaking_with)) announce("model");
-  if (drawn === (drawn = JSON.stringify([model, listener]))) return;
-  const retry = button(".link", null, "Try again", () => call("retry_model").then(sync));
+  if (drawn === (drawn = JSON.stringify([model, transcriber]))) return;
+  const retry = button(".link", null, "Try again", () => request("POST", "model/retry"));
+  const keep =
+    state.is_owner &&
+    speaking &&
+    button(".link", null, `Keep ${speaking}`, () => request("POST", "model/keep"));
   const other = model.state !== "ready" && speaking && `${speaking} is speaking meanwhile.`;
   const { device, precision } = model;
   $("device").textContent = speaking
@@ -21,19 +25,19 @@ function draw() {
     : "";
   redraw($("status"), [
     model.state === "failed" &&
-      make("p.warning", {}, `${model.model} can't be loaded. ${model.detail} `, retry),
-    model.state === "loading" && make("p", {}, `Loading ${model.model}. ${model.detail}…`),
+      make("p.warning", {}, `${model.model} can't be loaded. ${model.detail} `, retry, " ", keep),
+    model.state === "loading" && make("p", {}, `Loading ${model.model}. ${model.detail}… `, keep),
     model.fraction !== null && make("progress", { value: model.fraction, ariaLabel: "Download" }),
     speaking === "practice" ? make("p", {}, PRACTICE) : other && make("p", {}, other),
     model.notice && make("p.warning", {}, model.notice),
-    listener && make("p", {}, listener),
+    transcriber && make("p", {}, transcriber),
   ]);
 }
 
 export function setUpStatus() {
   on("status", draw);
-  on("lost", () => {
+  on("lost", (message) => {
     drawn = null;
-    redraw($("status"), [make("p.warning", {}, state.lost)]);
+    redraw($("status"), [make("p.warning", {}, message)]);
   });
 }

@@ -3,8 +3,8 @@ import { fileAddress, save } from "./api.js";
 import { exportTurn } from "./export.js";
 import { menu, toast } from "./overlays.js";
 import { playFrom, pause } from "./playback.js";
-import { speakTurns } from "./queue.js";
-import { act, chosenTake, edit, state } from "./state.js";
+import { ask } from "./queue.js";
+import { chosenTake, edit, state } from "./state.js";
 import { spokenField } from "./turn-row.js";
 import { focusText } from "./turns.js";
 
@@ -14,19 +14,20 @@ export function openTurnMenu(anchor, turn, row) {
     state.order.indexOf(turn.id),
     turn.kind === "speech",
   ];
-  const change = (name, fields) => () => edit(name, { turn: turn.id, ...fields });
+  const change = (method, what, fields) => () => edit(method, `turns/${turn.id}/${what}`, fields);
   const toggle = (where, included) => [
     `${included ? "Leave out of" : "Put back in"} the ${where}`,
-    change("include", { where, included: !included }),
+    change("PUT", "inclusion", { where, included: !included }),
   ];
   const insert =
     (below, kind = "speech") =>
     async () => {
-      await edit("insert_blank", { beside: turn.id, below, kind });
+      await edit("POST", "turns", { beside: turn.id, below, kind });
       focusText(state.order[state.order.indexOf(turn.id) + (below ? 1 : -1)]);
     };
   const others = state.speakers.map(
-    ({ name }, speaker) => speaker !== turn.speaker && [name, change("set_speaker", { speaker })],
+    ({ name }, speaker) =>
+      speaker !== turn.speaker && [name, change("PUT", "speaker", { speaker })],
   );
 
   function overrule() {
@@ -35,27 +36,21 @@ export function openTurnMenu(anchor, turn, row) {
     row.querySelector('[aria-label="Said as"]').focus();
   }
 
-  function redoFromHere() {
-    const later = state.order.slice(index).map((id) => state.turns.get(id));
-    const spoken = later.filter((one) => chosenTake(one)?.generation || state.needs[one.id]);
-    speakTurns(
-      spoken.map((one) => one.id),
-      { quiet: spoken.length > 8 },
-    );
-  }
-
   async function remove() {
-    await edit("delete", { turn: turn.id });
+    await edit("DELETE", `turns/${turn.id}`);
     focusText(state.order[Math.min(index, state.order.length - 1)]);
     const revision = state.revision;
-    const undo = () => state.revision === revision && act("step", { stack: "undo" });
+    const undo = () => state.revision === revision && edit("POST", "history/undo");
     toast("Turn deleted.", { action: "Undo", onAction: undo });
   }
 
   menu(anchor, [
     ["Play from here", () => (pause(), playFrom(index))],
-    ["Redo from here", redoFromHere],
-    take?.generation && ["Reproduce this take", () => speakTurns([turn.id], { like: take.id })],
+    ["Redo from here", () => ask(`turns/${turn.id}/redo`)],
+    take?.generation && [
+      "Reproduce this take",
+      () => ask(`turns/${turn.id}/again`, { like: take.id }),
+    ],
     isSpeech && ["Change how it is said", overrule],
     isSpeech && others.some(Boolean) && ["Give to…", () => menu(anchor, others)],
     [
@@ -68,8 +63,8 @@ export function openTurnMenu(anchor, turn, row) {
           ["A stage direction below", insert(true, "direction")],
         ]),
     ],
-    index > 0 && ["Move up", change("move", { by: -1 })],
-    index < state.order.length - 1 && ["Move down", change("move", { by: 1 })],
+    index > 0 && ["Move up", change("POST", "move", { by: -1 })],
+    index < state.order.length - 1 && ["Move down", change("POST", "move", { by: 1 })],
     isSpeech && toggle("context", turn.in_context),
     turn.kind !== "direction" && toggle("export", turn.in_export),
     take && ["Export this turn…", () => exportTurn(turn.id)],

@@ -1,14 +1,16 @@
 // One turn in the list.
+import { request } from "./api.js";
 import { button, coloured, duration, make, redraw, waveform } from "./dom.js";
 import { pause, playTurn, playing } from "./playback.js";
-import { speakTurns } from "./queue.js";
-import { act, announce, chosenTake, edit, state, sync } from "./state.js";
+import { ask } from "./queue.js";
+import { announce, chosenTake, edit, state, sync, within } from "./state.js";
 import { openTurnMenu } from "./turn-menu.js";
 
 const STALE = {
   text: "the words have changed",
   speaker: "the speaker has changed",
   voice: "the speaker's voice has changed",
+  model: "the model has changed",
 };
 
 // Text that is edited in place, and saved on Enter or on leaving it. Esc puts it back.
@@ -36,7 +38,7 @@ export function editable(label, text, placeholder, save) {
     try {
       if (typed !== text) await save(typed, text);
       delete field.dataset.dirty;
-      announce("change");
+      announce("change", null);
     } catch (error) {
       text = (await field.latest?.()) ?? text; // so that saving again replaces another tab's edit
       throw error;
@@ -64,7 +66,7 @@ export function drawRow(element, turn, transcribing) {
 }
 
 function textField(turn, placeholder) {
-  const save = (text, was) => edit("set_text", { turn: turn.id, text, was });
+  const save = (text, was) => edit("PUT", `turns/${turn.id}/text`, { text, was });
   const field = editable("Text of the turn", turn.text, placeholder, save);
   field.latest = async () => (await sync(), state.turns.get(turn.id)?.text);
   return field;
@@ -72,7 +74,7 @@ function textField(turn, placeholder) {
 
 function pauseField(turn) {
   const onchange = ({ target }) =>
-    edit("set_pause", { turn: turn.id, seconds: Number(target.value) });
+    edit("PUT", `turns/${turn.id}/pause`, { seconds: Number(target.value) });
   const input = make("input", {
     type: "number",
     min: 0,
@@ -87,7 +89,7 @@ function pauseField(turn) {
 function speech(turn, transcribing, more) {
   const take = chosenTake(turn);
   const recorded = take && !take.generation;
-  const again = () => speakTurns([turn.id]);
+  const again = () => ask(`turns/${turn.id}/again`);
   const lead = take
     ? button(".round", "play", "Play or pause this turn", () =>
         playing.key === turn.id ? pause() : playTurn(turn),
@@ -102,7 +104,7 @@ function speech(turn, transcribing, more) {
     make("span.heard"),
   );
   const placeholder = transcribing
-    ? "Listening…"
+    ? `Listening…${state.transcribing[turn.chosen] ? ` ${Math.round(100 * state.transcribing[turn.chosen])}%` : ""}`
     : recorded
       ? "Type what is said"
       : "Type the line";
@@ -132,7 +134,8 @@ function facts(turn, take) {
   const checked = made && !take.pieces.some((piece) => !piece.check || piece.check.faults);
   return [
     take ? origin : "not spoken yet",
-    checked && !state.needs[turn.id] && "checked",
+    checked && !turn.need && "checked",
+    turn.need === "check" && "not checked yet",
     !turn.in_context && "left out of the context",
     !turn.in_export && "left out of the export",
   ]
@@ -167,7 +170,7 @@ function flipper(turn, take) {
   if (turn.takes.length < 2) return null;
   const index = turn.takes.indexOf(take);
   const flip = (by) => async () => {
-    await edit("choose", { take: turn.takes.at((index + by) % turn.takes.length).id });
+    await edit("POST", `takes/${turn.takes.at((index + by) % turn.takes.length).id}/choose`);
     playTurn(state.turns.get(turn.id));
   };
   return make(
@@ -182,16 +185,18 @@ function flipper(turn, take) {
 const letters = (text) => text.toLowerCase().replace(/[^\p{L}\p{N}]/gu, "");
 
 export function spokenField(turn) {
-  const save = (spoken) => edit("set_spoken", { turn: turn.id, spoken });
+  const save = (spoken) => edit("PUT", `turns/${turn.id}/spoken`, { spoken });
   return make("div.note", {}, "Said as", editable("Said as", turn.toSay, "", save));
 }
 
 function notes(turn, take, transcribing) {
-  const stale = STALE[state.needs[turn.id]];
+  const stale = STALE[turn.need];
   const recorded = take && !take.generation;
-  const retry = () => act("transcribe", { take: take.id });
+  const retry = () => request("POST", within(`takes/${take.id}/transcribe`));
   return [
     (turn.spoken || letters(turn.toSay) !== letters(turn.text)) && spokenField(turn),
+    turn.failure &&
+      make("div.note.warning.failure", { role: "alert" }, `Not spoken: ${turn.failure}`),
     stale && make("div.note.warning", {}, `Stale: ${stale} since this take.`),
     recorded && take.pieces.length > 0 && excerpt(take),
     recorded &&
@@ -209,7 +214,7 @@ function notes(turn, take, transcribing) {
 
 function excerpt(take) {
   const [piece] = take.pieces;
-  const save = (text) => edit("set_excerpt", { take: take.id, text });
+  const save = (text) => edit("PUT", `takes/${take.id}/excerpt`, { text });
   const label = `The model hears the first ${duration(piece.stop / 24000)}`;
   return make(
     "div.note",
@@ -238,7 +243,9 @@ function faults(take) {
         heard,
       );
     });
-  const accept = button(".link", null, "It sounds fine", () => edit("accept", { take: take.id }));
+  const accept = button(".link", null, "It sounds fine", () =>
+    edit("POST", `takes/${take.id}/accept`),
+  );
   return make(
     "div.note.warning.faults",
     {},

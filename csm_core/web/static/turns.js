@@ -1,16 +1,27 @@
 // The list of turns. A row is drawn anew only when what it shows has changed.
 import { $, button, count } from "./dom.js";
+import { unlock } from "./live.js";
 import { playing, progress } from "./playback.js";
-import { isBusy, isQueued, speakTurns } from "./queue.js";
-import { act, on, state } from "./state.js";
+import { ask } from "./queue.js";
+import { edit, on, state } from "./state.js";
 import { drawRow } from "./turn-row.js";
 
 const rows = new Map(); // by turn: its element, and what it was drawn from
 let marked = [];
+let queued = [];
 
-function draw() {
-  const [list, scroll] = [$("turns"), $("scroll")];
+// `changed` lists the turns that differ, unless any might.
+function draw(changed) {
+  const scroll = $("scroll");
   const atEnd = scroll.scrollHeight - scroll.scrollTop - scroll.clientHeight < 60;
+  if (changed) for (const id of changed) update(state.turns.get(id));
+  else drawAll();
+  if (atEnd) scroll.scrollTop = scroll.scrollHeight;
+  drawAround();
+}
+
+function drawAll() {
+  const list = $("turns");
   const focused = document.activeElement;
   for (const [id, row] of rows) if (!state.turns.has(id)) (rows.delete(id), row.element.remove());
   let cursor = list.firstChild;
@@ -22,8 +33,6 @@ function draw() {
     if (row.number !== index + 1) row.element.dataset.number = row.number = index + 1;
   });
   if (focused !== document.activeElement && focused.isConnected) focused.focus();
-  if (atEnd) scroll.scrollTop = scroll.scrollHeight;
-  drawAround();
 }
 
 // One row has moved down: take it out of the way, rather than move all the others up.
@@ -35,8 +44,8 @@ function skip(moved, following) {
 function update(turn) {
   if (!rows.has(turn.id)) rows.set(turn.id, { element: document.createElement("li") });
   const row = rows.get(turn.id);
-  const transcribing = state.transcribing.includes(turn.chosen);
-  const rest = `${state.speakers[turn.speaker]?.name} ${state.needs[turn.id]} ${transcribing}`;
+  const transcribing = turn.chosen in state.transcribing;
+  const rest = `${state.speakers[turn.speaker]?.name} ${state.transcribing[turn.chosen]}`;
   const beingTyped = row.element.querySelector("[data-dirty]");
   if ((row.turn !== turn || row.rest !== rest) && !beingTyped) {
     drawRow(row.element, turn, transcribing);
@@ -47,11 +56,13 @@ function update(turn) {
 }
 
 function drawAround() {
-  const missing = Object.keys(state.needs).filter((id) => !isQueued(id));
-  $("welcome").hidden = state.order.length > 0 || $("queue").hasChildNodes();
-  $("missing").hidden = !missing.length || isBusy();
-  $("render").textContent = `Render ${count(missing.length, "line")}`;
-  $("render").onclick = () => speakTurns(missing, { quiet: missing.length > 8 });
+  $("welcome").hidden = state.order.length > 0;
+  $("missing").hidden = !state.needs.size || Boolean(state.queue);
+  $("render").textContent = `Render ${count(state.needs.size, "line")}`;
+  for (const { element } of queued) delete element.dataset.queued;
+  const { turn, awaited = [] } = state.queue ?? {};
+  queued = [turn, ...awaited].map((id) => rows.get(id)).filter(Boolean);
+  for (const row of queued) row.element.dataset.queued = row === rows.get(turn) ? "now" : "soon";
 }
 
 function showContext() {
@@ -59,7 +70,11 @@ function showContext() {
   const ids = state.context?.heard.map((unit) => unit.turn).filter((id) => rows.has(id)) ?? [];
   marked = ids.map((id) => {
     const { element } = rows.get(id);
-    element.dataset.heard = state.context.references.includes(id) ? "voice" : "yes";
+    element.dataset.heard = state.context.heard.some(
+      (unit) => unit.turn === id && unit.is_reference,
+    )
+      ? "voice"
+      : "yes";
     return element;
   });
 }
@@ -93,10 +108,12 @@ export function focusText(id) {
 
 export function setUpTurns() {
   const load = (title) => async () => {
-    await act("example", { title });
-    speakTurns(Object.keys(state.needs));
+    unlock();
+    await edit("PUT", "example", { title });
+    await ask("render");
   };
   $("examples").append(...state.examples.map((title) => button("", "play", title, load(title))));
+  $("render").onclick = () => ask("render");
   on("change", draw);
   on("queue", drawAround);
   on("context", showContext);

@@ -1,5 +1,5 @@
 // The library of voices, and cutting a new one from a recording.
-import { call, fileAddress, upload } from "./api.js";
+import { fileAddress, request, upload } from "./api.js";
 import { $, button, chooseFile, make, redraw, waveform } from "./dom.js";
 import { during, toast } from "./overlays.js";
 import { pause, toggle } from "./playback.js";
@@ -10,13 +10,13 @@ export let library = [];
 let clip; // the recording that is being trimmed
 
 export async function refreshLibrary() {
-  library = await call("voices");
+  library = await request("GET", "voices");
   redraw($("voice-rows"), library.map(row));
   announce("library");
 }
 
 export function previewButton({ name, audio }) {
-  const address = audio ? fileAddress(audio) : `studio/voices/${encodeURIComponent(name)}`;
+  const address = audio ? fileAddress(audio) : `studio/voices/shipped/${encodeURIComponent(name)}`;
   return button(".icon", "play", `Hear ${name}`, () => toggle(address, address));
 }
 
@@ -25,9 +25,11 @@ function row(voice) {
   if (!id)
     return make("div.row", {}, previewButton(voice), name, make("span.hint", {}, "built in"));
   const setDeleted = (deleted) =>
-    call("set_voice_deleted", { voice: id, deleted }).then(refreshLibrary);
+    (deleted ? request("DELETE", `voices/${id}`) : request("POST", `voices/${id}/restore`)).then(
+      refreshLibrary,
+    );
   const rename = ({ target }) =>
-    call("rename_voice", { voice: id, name: target.value }).finally(refreshLibrary);
+    request("PUT", `voices/${id}/name`, { name: target.value }).finally(refreshLibrary);
   async function remove() {
     await setDeleted(true);
     toast(`${name} is deleted. Conversations that use it keep their copy.`, {
@@ -58,7 +60,7 @@ const part = () => ({
 });
 
 async function begin(file) {
-  clip = await during(`Reading ${file.name}…`, upload("clip", file));
+  clip = await during(`Reading ${file.name}…`, upload("uploads/clip", file));
   $("new-voice").reset();
   $("new-voice").hidden = false;
   $("clip-wave").replaceChildren(waveform(clip.outline));
@@ -74,7 +76,7 @@ async function trimmed() {
   $("clip-wave").style.setProperty("--from", `${(100 * asked.start) / clip.seconds}%`);
   $("clip-wave").style.setProperty("--to", `${(100 * asked.stop) / clip.seconds}%`);
   Object.assign(transcript, { value: "", placeholder: "Listening…" });
-  const heard = await call("hear_clip", asked).finally(
+  const heard = await request("POST", "voices/transcript", asked).finally(
     () => (transcript.placeholder = "Type what is said"),
   );
   if (!transcript.value && JSON.stringify(asked) === JSON.stringify(part()))
@@ -84,7 +86,7 @@ async function trimmed() {
 async function save(event) {
   event.preventDefault();
   const { voice, transcript, consent } = fields();
-  await call("add_voice", {
+  await request("POST", "voices", {
     ...part(),
     name: voice.value,
     transcript: transcript.value,

@@ -1,0 +1,41 @@
+"""The `csm-studio` commands. Each imports what it needs when it runs, so that --help is quick."""
+
+import logging
+import signal
+import sys
+from contextlib import suppress
+
+import typer
+
+from csm_core.cli.diagnose import bench, check, detect
+from csm_core.cli.serve import serve
+from csm_core.cli.speak import render, say
+from csm_core.errors import CsmError
+
+app = typer.Typer(
+    help="Conversations spoken by Sesame's CSM-1B.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+for command in (serve, say, render, detect, check):
+    app.command()(command)
+app.command(
+    add_help_option=False,
+    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+)(bench)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    with suppress(ValueError):  # only the main thread may
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it tidies up, as Ctrl-C
+    log = logging.getLogger("csm_core")
+    log.setLevel(logging.INFO)
+    log.addHandler(to_stderr := logging.StreamHandler())
+    try:
+        app(arguments, prog_name="csm-studio")
+    except CsmError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+    finally:
+        log.removeHandler(to_stderr)

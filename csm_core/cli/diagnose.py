@@ -1,0 +1,47 @@
+"""`csm-studio detect`, `check` and `bench`."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from csm_core.bundled import DEFAULT_MODEL
+from csm_core.cli import options
+from csm_core.cli.options import Device, Lora, Model, Precision, Words
+
+
+def detect(file: Annotated[Path, typer.Argument(help="Any recording.")]) -> None:
+    """Look for the watermark of generated speech. Exits 0 if it is there, 1 if not, 2 on error."""
+    from csm_core.audio import watermark
+    from csm_core.audio.files import open_audio
+
+    with open_audio(file, file.name) as audio:
+        found = watermark.detect(audio)
+    print(found.verdict(file.name))
+    raise typer.Exit(0 if found.marked else 1)
+
+
+def check(
+    model: Model = DEFAULT_MODEL,
+    device: Device = "auto",
+    precision: Precision = "auto",
+    lora: Lora = None,
+    tokenizer: Words = None,
+) -> None:
+    """Test this machine and these weights, and print a report. Exits 1 if anything fails."""
+    from csm_core.selfcheck.report import check
+
+    failed = False
+    with closing(options.open_studio(None, model, device, precision, lora, tokenizer)) as studio:
+        for finding in check(studio):
+            print(finding, flush=True)
+            failed |= finding.passed is False
+    raise typer.Exit(int(failed))
+
+
+def bench(context: typer.Context) -> None:
+    """Measure the engine beside transformers' generate."""
+    from csm_core.bench.__main__ import main
+
+    main(context.args)

@@ -1,0 +1,75 @@
+"""`csm-studio serve`."""
+
+import os
+from functools import partial
+from typing import Annotated
+
+from csm_core.bundled import DEFAULT_MODEL
+from csm_core.cli import options
+from csm_core.cli.options import DataDir, Device, Lora, Precision, Words, option
+from csm_core.errors import InputError
+from csm_core.web.address import Address
+
+
+def serve(
+    host: Annotated[str | None, option("host", "Default: this machine only.")] = None,
+    port: Annotated[int | None, option("port", "Default: 7860 or the next.", max=65535)] = None,
+    auth: Annotated[str | None, option("auth", "Ask for a login.", metavar="USER:PASSWORD")] = None,
+    share: Annotated[bool, option("share", "Also open a public link through Gradio.")] = False,
+    root_path: Annotated[
+        str, option("root-path", "Under which a proxy shows the studio.", metavar="/PATH")
+    ] = "",
+    allow_host: Annotated[
+        list[str] | None,
+        option("allow-host", "Admit another host name, or pages there.", metavar="NAME"),
+    ] = None,
+    as_owner: Annotated[
+        bool, option("as-owner", "Give the login your own workspace, on any address.")
+    ] = False,
+    slots: Annotated[
+        int | None, option("slots", "Lines spoken together. Default: 8.", min=1, max=256)
+    ] = None,
+    data_dir: DataDir = None,
+    model: Annotated[
+        str | None,
+        option(
+            "model",
+            f'A hub name, a folder or "practice". Default: the last used, or {DEFAULT_MODEL}.',
+        ),
+    ] = None,
+    device: Device = "auto",
+    precision: Precision = "auto",
+    lora: Lora = None,
+    tokenizer: Words = None,
+) -> None:
+    """Start the studio: its page and its APIs."""
+    user, _, password = (auth or "").partition(":")
+    if auth is not None and not (user and password):
+        raise InputError("Give --auth as USER:PASSWORD.")
+    address = Address(
+        host or os.environ.get("GRADIO_SERVER_NAME", "127.0.0.1"),
+        port,
+        share,
+        (user, password) if auth else None,
+        root_path or os.environ.get("GRADIO_ROOT_PATH", ""),
+        tuple(allow_host or ()),
+        as_owner,
+    )
+    if on_zerogpu := os.environ.get("SPACES_ZERO_GPU", "").lower() in ("1", "t", "true"):
+        from csm_core.synthesis.zerogpu import ZeroGpuSynthesizer  # before anything touches CUDA
+    from csm_core.studio.store.workspace import Workspace, owners_folder
+    from csm_core.synthesis.local import LocalSynthesizer
+    from csm_core.web.server import serve
+
+    if not (model or lora or tokenizer) and (
+        chosen := Workspace(owners_folder(data_dir)).chosen_model()
+    ):
+        model, lora, tokenizer = chosen.model, chosen.lora, chosen.tokenizer
+    local = partial(LocalSynthesizer.load, slots=slots, shared=address.has_visitors)
+    spec = model or DEFAULT_MODEL, device, precision, lora, tokenizer
+    studio = options.open_studio(
+        data_dir, *spec, load=ZeroGpuSynthesizer.load if on_zerogpu else local
+    )
+    if on_zerogpu:
+        studio.models.load_for_good()
+    serve(studio, address)

@@ -1,0 +1,1 @@
+"""Speech recognition: Whisper, and the jobs that use it."""

@@ -1,0 +1,55 @@
+"""What is asked of a conversation at every edit, kept up to date without looking at every turn."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from csm_core.studio.conversation.schema import Conversation
+
+
+@dataclass(frozen=True)
+class Index:
+    takes_of: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by turn, oldest first
+    lines: Counter[int] = field(default_factory=Counter)  # how many each speaker has
+    #: For each speaker who has any, the audio of their recordings that are in the context.
+    recordings: dict[int, frozenset[str]] = field(default_factory=dict)
+    _recorded: dict[str, tuple[int, str]] = field(default_factory=dict)  # the same, by turn
+
+    def updated(
+        self, old: Conversation, new: Conversation, turns: Collection[str], takes: Collection[str]
+    ) -> "Index":
+        """Given the ids of the turns and takes that differ."""
+        added = [new.takes[take] for take in takes if take in new.takes and take not in old.takes]
+        takes_of = dict(self.takes_of) if added else self.takes_of
+        for take in added:
+            takes_of[take.turn] = (*takes_of.get(take.turn, ()), take.id)
+
+        lines = self.lines.copy()
+        for conversation, step in ((old, -1), (new, 1)):
+            for turn in filter(None, map(conversation.turns.get, turns)):
+                lines[turn.speaker] += step * (turn.kind == "speech")
+
+        found = {turn: _recording(new, turn) for turn in turns}
+        if all(self._recorded.get(turn) == recording for turn, recording in found.items()):
+            return Index(takes_of, lines, self.recordings, self._recorded)
+        recorded = {turn: one for turn, one in (self._recorded | found).items() if one}
+        by_speaker = defaultdict(list)
+        for speaker, audio in recorded.values():
+            by_speaker[speaker].append(audio)
+        return Index(takes_of, lines, {s: frozenset(a) for s, a in by_speaker.items()}, recorded)
+
+
+def _recording(conversation: Conversation, turn_id: str) -> tuple[int, str] | None:
+    turn = conversation.turns.get(turn_id)
+    if turn and turn.in_context and (take := conversation.chosen(turn)) and not take.generation:
+        return turn.speaker, take.audio
+    return None
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """A conversation at one revision. Many readers share it, so none may change it."""
+
+    conversation: Conversation
+    index: Index = field(default_factory=Index)
+    revision: int = -1

@@ -1,0 +1,249 @@
+"""What the studio keeps. These are its format on disk, in the database and in project files."""
+
+import hashlib
+import re
+import secrets
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from csm_core import limits
+from csm_core.errors import NotFoundError
+from csm_core.recognition.options import WhisperOptions
+
+FORMAT = 2
+FILE_NAME = r"[0-9a-f]{32}\.[a-z0-9]{1,5}"  # a digest of the content, and a suffix
+
+
+def _one_line(text: str) -> str:
+    return " ".join("".join(c if c >= " " else " " for c in text).split())
+
+
+def _lines(text: str) -> str:
+    """Line breaks stay, since a paragraph or an item of a list ends with a pause."""
+    return re.sub("\n{3,}", "\n\n", "\n".join(map(_one_line, text.splitlines()))).strip()
+
+
+def new_id() -> str:
+    return secrets.token_hex(6)
+
+
+Id = Annotated[str, Field(pattern=r"^[0-9a-f]{12}$")]
+File = Annotated[str, Field(pattern=f"^{FILE_NAME}$")]
+Name = Annotated[str, Field(max_length=limits.NAME_CHARACTERS), AfterValidator(_one_line)]
+Text = Annotated[str, Field(max_length=limits.LINE_CHARACTERS), AfterValidator(_lines)]
+LongText = Annotated[str, Field(max_length=limits.TRANSCRIPT_CHARACTERS), AfterValidator(_lines)]
+SpeakerId = Annotated[int, Field(ge=0, lt=limits.SPEAKERS)]
+Count = Annotated[int, Field(ge=0)]
+Seed = Annotated[int, Field(ge=0, lt=2**53)]  # what JavaScript holds exactly
+Pause = Annotated[float, Field(ge=0, le=limits.PAUSE_SECONDS)]
+Temperature = Annotated[float, Field(ge=0, le=5)]
+Speed = Annotated[float, Field(ge=0.25, le=4)]
+Decibels = Annotated[float, Field(ge=-60, le=20)]
+TopK = Annotated[int, Field(ge=1, le=2048)]
+
+
+class Record(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    def replace(self, **changes: object) -> Self:
+        return self.model_validate(dict(self) | changes)
+
+
+class Voice(Record):
+    name: Name
+    transcript: Text
+    audio: File
+    samples: Count
+
+
+class OwnVoice(Record):
+    """No reference: the model speaks as it was trained to under this id."""
+
+    speaker_id: Annotated[int, Field(ge=0, lt=limits.SPEAKER_IDS)]
+
+
+class Speaker(Record):
+    name: Name
+    voice: Voice | None = None  # a copy, which outlives the library's
+    own_voice: OwnVoice | None = None  # in its place
+    speed: Speed = 1
+    gain: Decibels = 0
+
+    @property
+    def has_voice(self) -> bool:
+        return bool(self.voice or self.own_voice)
+
+
+class Check(Record):
+    """What Whisper made of a piece."""
+
+    heard: str
+    problems: tuple[str, ...] = ()
+    flagged: tuple[Count, ...] = ()  # indices into the words of the piece's text
+    faults: Count = 0
+
+
+class Piece(Record):
+    """A stretch of a take that serves as one turn of context."""
+
+    text: str  # as it is said
+    start: Count  # in samples
+    stop: Count
+    frames: Count = 0  # of the take's codes
+    seed: Seed | None = None
+    ending: Literal["end", "limit", "silence"] = "end"
+    check: Check | None = None
+
+
+class Generation(Record):
+    model: str
+    fingerprint: str | None = None  # of its weights and adapter
+    seed: Seed
+    temperature: Temperature
+    top_k: TopK
+    speaker: SpeakerId
+    voice: File | None  # the chosen voice or the recording that it followed
+    own_voice: OwnVoice | None = None
+    codes: File | None  # 16-bit integers, a frame after another; if lost, the audio serves
+    codebooks: Annotated[int, Field(ge=1)]
+    prompt_rows: Count = 0
+    cached_rows: Count = 0
+
+
+class Word(Record):
+    text: str
+    start: Count  # in samples
+    stop: Count
+
+
+class StoredTake(Record):
+    id: Id = Field(default_factory=new_id)
+    turn: Id
+    made: float  # seconds since 1970
+    text: str  # as it was typed, or for a recording as Whisper heard it
+    audio: File
+    samples: Count
+    outline: Annotated[str, Field(pattern=r"^\d{0,200}$")]
+    # A recording has none, or if it is long, one: the excerpt that the model hears.
+    pieces: tuple[Piece, ...] = ()
+    original: File | None = None  # a recording, as it came
+    generation: Generation | None = None
+    accepted: bool = False  # by the person, whatever its checks say
+    unfinished: bool = False  # until its check, and any retakes, are done
+    interrupted: bool = False  # it holds only what was heard before someone broke in
+    words: tuple[Word, ...] = ()
+
+    @property
+    def spoken(self) -> str:
+        return " ".join(piece.text for piece in self.pieces)
+
+    @property
+    def faults(self) -> int:
+        return sum(piece.check.faults for piece in self.pieces if piece.check)
+
+    @property
+    def failed(self) -> bool:
+        return self.faults > 0 and not self.accepted
+
+
+class Turn(Record):
+    id: Id = Field(default_factory=new_id)
+    kind: Literal["speech", "direction", "pause"] = "speech"
+    speaker: SpeakerId = 0
+    text: LongText = ""  # for a recording, empty means "as Whisper heard it"
+    spoken: Text = ""  # overrules the spoken form of the text
+    note: Text = ""
+    seconds: Pause = 0
+    chosen: Id | None = None
+    in_context: bool = True
+    in_export: bool = True
+    line_id: Name = ""  # as a script names it
+    speed: Speed = 1
+    gain: Decibels = 0
+
+
+class Failure(Record):
+    """Why a turn got no take. It holds until the turn is changed or gets one."""
+
+    cause: str
+    state: str
+
+    @classmethod
+    def of(cls, turn: Turn, cause: str) -> Self:
+        state = repr((turn.speaker, turn.text, turn.spoken, turn.chosen))
+        return cls(cause=cause, state=hashlib.sha256(state.encode()).hexdigest()[:16])
+
+
+class TakeRequest(Record):
+    """A turn in the speech queue."""
+
+    turn: Id
+    made: float  # seconds since 1970
+    again: bool = False  # even if its take fits it
+    awaited: bool = False  # someone waits to hear it, so it goes before a render's lines
+    seed: Seed | None = None
+    like: Id | None = None  # a take whose words, seeds and sampling to use
+    page: Name = ""  # that plays it as it is made
+    model: str | None = None  # that was speaking when it was asked for
+    characters: Count = 0  # for the time that is left
+
+
+class Settings(Record):
+    temperature: Temperature = 0.9
+    top_k: TopK = 50
+    check: bool = True
+    whisper: Literal["tiny", "base", "small"] = "base"
+    language: Annotated[str, Field(pattern=r"^([a-z]{2,3})?$")] = "en"  # empty: Whisper detects it
+    task: Literal["transcribe", "translate"] = "transcribe"
+    pronunciations: Annotated[dict[Name, Name], Field(max_length=1000)] = {}
+
+    @property
+    def for_transcripts(self) -> WhisperOptions:
+        return WhisperOptions(self.whisper, self.language or None, self.task)
+
+
+class ChosenModel(Record):
+    """What the owner has switched to."""
+
+    model: str
+    lora: str | None = None
+    tokenizer: str | None = None
+
+
+@dataclass
+class Conversation:
+    id: str
+    title: str = "Untitled"
+    speakers: tuple[Speaker, ...] = (Speaker(name="Speaker 1"), Speaker(name="Speaker 2"))
+    order: tuple[str, ...] = ()
+    turns: dict[str, Turn] = field(default_factory=dict)
+    takes: dict[str, StoredTake] = field(
+        default_factory=dict
+    )  # also of turns that undo can bring back
+    failures: dict[str, Failure] = field(default_factory=dict)  # by turn
+
+    def copy(self) -> Self:
+        """One that can be changed. The records themselves never are."""
+        turns, takes, failures = self.turns.copy(), self.takes.copy(), self.failures.copy()
+        return replace(self, turns=turns, takes=takes, failures=failures)
+
+    def failure(self, turn: Turn) -> str:
+        found = self.failures.get(turn.id)
+        return found.cause if found and found == Failure.of(turn, found.cause) else ""
+
+    def turn(self, turn_id: str) -> Turn:
+        if turn_id not in self.turns:
+            raise NotFoundError("That turn has been deleted, perhaps in another tab.")
+        return self.turns[turn_id]
+
+    def in_order(self) -> list[Turn]:
+        return [*map(self.turns.__getitem__, self.order)]
+
+    def chosen(self, turn: Turn) -> StoredTake | None:
+        return self.takes[turn.chosen] if turn.chosen else None
+
+    def text_of(self, turn: Turn) -> str:
+        take = self.chosen(turn)
+        return turn.text or (take.text if take else "")

@@ -1,0 +1,179 @@
+"""A conversation as a script, and back. A line keeps its takes through an edit of the script."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Literal
+
+from csm_core import limits
+from csm_core.errors import ConflictError, InputError
+from csm_core.studio.conversation.alignment import CORRECTED, align, likeness
+from csm_core.studio.conversation.casting import cast_all, voices_by_name
+from csm_core.studio.conversation.schema import Conversation, Speaker, Turn
+from csm_core.studio.store.workspace import Workspace
+from csm_core.studio.voices.library import Library
+from csm_core.text.script.reader import Cue, parse_script
+from csm_core.text.script.writer import write_script
+
+#: For a recorded line that has been given other words: correct its transcript, or speak it anew.
+Rewording = Literal["correct", "respeak"]
+
+
+def as_script(conversation: Conversation) -> str:
+    return write_script(_cues(conversation))
+
+
+def edit_script(
+    library: Library,
+    workspace: Workspace,
+    conversation_id: str,
+    script: str,
+    was: str | None,
+    rewording: Rewording | None = None,
+    title: str | None = None,
+) -> None:
+    """`was` is the script that the person began with, so that nothing newer goes unseen."""
+    before = workspace.conversations.get(conversation_id)
+    old = _cues(before)
+    if was is not None and was != write_script(old):
+        raise _changed_meanwhile()
+    # This can take seconds, so the workspace is locked only afterwards.
+    edit = ScriptEdit(before, parse_script(script, old), rewording)
+    voices = voices_by_name(library, workspace, workspace, edit.newcomers)
+    with workspace.conversations.edit(conversation_id, "script") as conversation:
+        if (
+            conversation.order != before.order
+            or _cues(conversation) != old
+            or _names(conversation) != _names(before)
+        ):
+            raise _changed_meanwhile()
+        edit.apply(conversation)
+        cast_all(conversation, voices)
+        conversation.title = title or conversation.title
+
+
+class ScriptEdit:
+    """Which turn each cue is, and which speaker each name."""
+
+    def __init__(
+        self, conversation: Conversation, cues: list[Cue], rewording: Rewording | None = None
+    ) -> None:
+        self._cues, old = cues, _cues(conversation)
+        self._names = _cast(conversation, old, cues)
+        self._numbers = {name.casefold(): number for number, name in enumerate(self._names)}
+        renamed = dict(zip(_names(conversation), self._names, strict=False))
+        old = [replace(cue, speaker=renamed.get(cue.speaker, "")) for cue in old]
+        origins = align(_folded(old), _folded(cues))
+        turns = conversation.in_order()
+        self._origins = [None if place is None else turns[place].id for place in origins]
+        kept = [
+            (n, old[place], turns[place]) for n, place in enumerate(origins) if place is not None
+        ]
+        self._same_words = {n for n, cue, _ in kept if cue.text == cues[n].text}
+
+        reworded = [
+            n
+            for n, cue, turn in kept
+            if _is_recorded(conversation, turn) and _is_reworded(cue, cues[n])
+        ]
+        if reworded and not rewording:
+            first = cues[reworded[0]]
+            more = f", and {len(reworded) - 1} more have too" if len(reworded) > 1 else ""
+            raise ConflictError(
+                f"A recording now has other words ({first.speaker}: {first.text[:60]}){more}. "
+                "Choose whether that corrects its transcript, or is to be spoken anew."
+            )
+        self._respoken = set(reworded if rewording == "respeak" else ())
+
+        #: The new names of speakers who have no sound to keep.
+        known = {name.casefold() for name in _names(conversation)}
+        sounding = {
+            turn.speaker
+            for n, cue, turn in kept
+            if turn.kind == "speech"
+            and likeness(cue.text, cues[n].text) >= CORRECTED
+            and (turn.chosen or conversation.speakers[turn.speaker].has_voice)
+        }
+        self.newcomers = [
+            name
+            for n, name in enumerate(self._names)
+            if name.casefold() not in known and n not in sounding
+        ]
+
+    def apply(self, conversation: Conversation) -> None:
+        speakers = [*conversation.speakers, *[Speaker(name="")] * len(self._names)]
+        conversation.speakers = tuple(
+            speaker.replace(name=name) for speaker, name in zip(speakers, self._names, strict=False)
+        )
+        turns = []
+        for index, (cue, origin) in enumerate(zip(self._cues, self._origins, strict=True)):
+            turn = conversation.turns[origin] if origin else Turn()
+            fields = vars(cue) | {"speaker": self._numbers.get(cue.speaker.casefold(), 0)}
+            # The turn's own text may have line breaks, or be empty for "as Whisper heard it".
+            fields |= {"text": turn.text} if index in self._same_words else {"spoken": ""}
+            turns.append(
+                turn.replace(**fields | ({"chosen": None} if index in self._respoken else {}))
+            )
+        conversation.turns = {turn.id: turn for turn in turns}
+        conversation.order = tuple(conversation.turns)
+
+
+def _cast(conversation: Conversation, old: list[Cue], new: list[Cue]) -> list[str]:
+    """The name in each place of the cast. A new name takes the place of one that has gone."""
+    wanted = {cue.speaker.casefold(): cue.speaker for cue in new if cue.speaker}
+    if any(len(name) > limits.NAME_CHARACTERS for name in wanted.values()):
+        raise InputError(f"A speaker's name may have {limits.NAME_CHARACTERS} characters.")
+    names = _names(conversation)
+    gone = [name for name in names if wanted.pop(name.casefold(), None) is None]
+    if gone and wanted:
+        # First for the one whose lines it has; then in the order in which they first speak.
+        origins = align(*([replace(cue, speaker="") for cue in cues] for cues in (old, new)))
+        votes = Counter[tuple[str, str]]()
+        for cue, place in zip(new, origins, strict=True):
+            if place is not None and likeness(old[place].text, cue.text) >= CORRECTED:
+                votes[old[place].speaker, cue.speaker.casefold()] += 1
+        by_entrance = dict.fromkeys([*(cue.speaker for cue in old), *gone])
+        pairs = [pair for pair, _ in votes.most_common()]
+        for former, key in [*pairs, *((name, key) for name in by_entrance for key in wanted)]:
+            if former in gone and key in wanted:
+                gone.remove(former)
+                names[names.index(former)] = wanted.pop(key)
+    return [*names, *wanted.values()]
+
+
+def _is_reworded(old: Cue, new: Cue) -> bool:
+    """More than the correction of a transcript, or of who spoke."""
+    if old.text in ("", new.text):
+        return False
+    return (
+        old.speaker.casefold() != new.speaker.casefold() or likeness(old.text, new.text) < CORRECTED
+    )
+
+
+def _is_recorded(conversation: Conversation, turn: Turn) -> bool:
+    return bool((take := conversation.chosen(turn)) and not take.generation)
+
+
+def _names(conversation: Conversation) -> list[str]:
+    return [speaker.name for speaker in conversation.speakers]
+
+
+def _folded(cues: list[Cue]) -> list[Cue]:
+    return [replace(cue, speaker=cue.speaker.casefold()) for cue in cues]
+
+
+def _cues(conversation: Conversation) -> list[Cue]:
+    cues = []
+    for turn in conversation.in_order():
+        text = " ".join(conversation.text_of(turn).split())
+        if turn.kind == "speech":
+            cues.append(Cue("speech", text, conversation.speakers[turn.speaker].name, turn.note))
+        else:
+            cues.append(Cue(turn.kind, text, seconds=round(turn.seconds, 6)))
+    return cues
+
+
+def _changed_meanwhile() -> InputError:
+    return InputError(
+        "The conversation has changed since you began this script. Apply it again to replace "
+        "those changes too, or empty the box and reopen it to begin from them."
+    )

@@ -1,0 +1,1 @@
+"""A conversation as audio, captions or a project file."""

@@ -1,0 +1,1 @@
+"""From a turn that wants a take to a checked take."""

@@ -1,0 +1,83 @@
+"""The one assembly of a line, from a text and what it may hear to a request for the Synthesizer."""
+
+import secrets
+from collections.abc import Iterable, Sequence
+
+from csm_core import limits
+from csm_core.bundled import PRACTICE
+from csm_core.errors import InputError
+from csm_core.studio.conversation.staleness import spoken
+from csm_core.studio.speech.context import ContextItem
+from csm_core.studio.store.workspace import Workspace
+from csm_core.synthesis.context_window import choose_context
+from csm_core.synthesis.request import ContextTurn, SpanRequest, SynthesisRequest, reseed
+from csm_core.synthesis.synthesizer import ModelInfo, Synthesizer
+from csm_core.text.sentences import split_line
+
+
+def spelt_words(info: ModelInfo, said: str) -> list[str]:
+    """The words that the practice model doesn't know, and says letter by letter."""
+    if info.id.name != PRACTICE:
+        return []
+    words = dict.fromkeys(word.strip(".,?!'") for word in said.replace("-", " ").split())
+    return [word for word in words if info.tokens(word) > 1]
+
+
+class Assembler:
+    """With a workspace's pronunciations and sampling, as they are when it is made."""
+
+    def __init__(self, synthesizer: Synthesizer, workspace: Workspace) -> None:
+        self.synthesizer, self.info = synthesizer, synthesizer.info
+        self.settings = workspace.settings()
+        self._workspace = workspace
+
+    def spans(self, speaker: int, text: str, seed: int | None) -> list[SpanRequest]:
+        said, tokens = spoken(text, self.settings.pronunciations), self.info.tokens
+        if len(said) > 4 * limits.LINE_CHARACTERS:
+            raise InputError("Spoken out, this line is too long. Split it into several turns.")
+        pieces = split_line(said, lambda piece: tokens(piece) <= self.info.span_tokens)
+        if not (pieces := [p for p in pieces if tokens(p) and any(map(str.isalpha, p))]):
+            raise InputError("The line has no words that this model can say. Type some in English.")
+        seed = secrets.randbits(31) if seed is None else seed
+        return [
+            SpanRequest(speaker, piece, reseed(seed, number), ends_line=number == len(pieces) - 1)
+            for number, piece in enumerate(pieces)
+        ]
+
+    def window(self, items: Sequence[ContextItem], speaker: int) -> list[ContextItem]:
+        """Those that the speaker's line hears."""
+        kept = choose_context(items, speaker, lambda n: self.rows(items[n]), self.info.context_rows)
+        return [items[index] for index in kept]
+
+    def said(self, item: ContextItem) -> str:
+        return item.text if item.made else spoken(item.text, self.settings.pronunciations)
+
+    def rows(self, item: ContextItem) -> int:
+        return self.info.rows(self.said(item), item.frames)
+
+    def encode(self, item: ContextItem) -> ContextTurn:
+        """A take has its own codes, unless they are lost or a smaller model's."""
+        files, codes = self._workspace.files, None
+        if item.made and item.made.codebooks >= self.info.codebooks:
+            codes = files.codes(item.made.codes, item.made.codebooks)
+        if codes is not None:
+            codes = codes[item.first_frame :][: item.frames]
+        else:
+            audio = files.audio(item.audio) if isinstance(item.audio, str) else item.audio
+            codes = self.synthesizer.encode(audio[item.start : item.stop], self._workspace.key)
+        return ContextTurn(item.speaker, self.said(item), codes, item.rank)
+
+    def request(
+        self,
+        turns: Iterable[ContextTurn | SpanRequest],
+        fixed_ids: dict[int, int],
+        temperature: float | None = None,
+        top_k: int | None = None,
+    ) -> SynthesisRequest:
+        return SynthesisRequest(
+            tuple(turns),
+            self.settings.temperature if temperature is None else temperature,
+            top_k or self.settings.top_k,
+            self._workspace.key,
+            fixed_ids,
+        )

@@ -1,0 +1,143 @@
+"""Turns the requests at the head of a queue into lines, and those into a request to synthesize."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from csm_core import limits
+from csm_core.errors import InputError, NotFoundError
+from csm_core.studio.conversation.index import Snapshot
+from csm_core.studio.conversation.schema import Generation, StoredTake, TakeRequest, Turn
+from csm_core.studio.conversation.staleness import Staleness
+from csm_core.studio.speech.assembly import Assembler
+from csm_core.studio.speech.context import ContextItem, ConversationContext
+from csm_core.synthesis.request import ContextTurn, SpanRequest, SynthesisRequest
+from csm_core.synthesis.synthesizer import ModelId
+
+
+@dataclass(frozen=True)
+class PlannedLine:
+    request: TakeRequest
+    turn: Turn
+    position: int
+    text: str  # as it is typed
+    spans: list[SpanRequest]
+    heard: list[ContextItem]
+    like: Generation | None  # whose sampling it uses
+
+    @property
+    def voice(self) -> str | None:
+        """The chosen voice or the recording that it follows."""
+        own = [item for item in self.heard if item.speaker == self.turn.speaker and not item.made]
+        return str(max(own, key=lambda item: item.rank).audio) if own else None
+
+    @property
+    def characters(self) -> int:
+        return sum(len(span.text) for span in self.spans)
+
+
+class Planner:
+    """For one conversation as it is at one moment."""
+
+    def __init__(self, assembler: Assembler, snapshot: Snapshot, chosen: ModelId | None) -> None:
+        self.assembler, self.conversation = assembler, snapshot.conversation
+        self._takes_of = snapshot.index.takes_of
+        self._staleness = Staleness(snapshot, assembler.settings.pronunciations, chosen)
+        self._context = ConversationContext(snapshot, self._staleness, assembler.info)
+
+    def wants_speech(self, request: TakeRequest) -> bool:
+        """Else it has been deleted or spoken meanwhile, and its take needs a check at most."""
+        if not (turn := self.conversation.turns.get(request.turn)):
+            return False
+        take = self.conversation.chosen(turn)
+        is_older = not take or take.made < request.made
+        return (request.again and is_older) or self._staleness.need(turn) not in ("", "check")
+
+    def unfinished(self, request: TakeRequest) -> StoredTake | None:
+        turn = self.conversation.turns.get(request.turn)
+        take = turn and self.conversation.chosen(turn)
+        return take if take and take.unfinished else None
+
+    def line(self, request: TakeRequest, respoken: Collection[str] = ()) -> PlannedLine:
+        turn = self.conversation.turn(request.turn)
+        text, like = self.conversation.text_of(turn), None
+        if turn.kind != "speech" or not text:
+            raise InputError("There is no text to speak. Type a line first.")
+        if len(self._takes_of.get(turn.id, ())) >= limits.TAKES:
+            raise InputError(f"This turn has {limits.TAKES} takes. Insert a new turn instead.")
+        if request.like:
+            model = self.conversation.takes.get(request.like)
+            if not (model and (like := model.generation)):
+                raise NotFoundError("Only a generated take can be reproduced.")
+            text, spans = model.text, spans_of(model, turn.speaker)
+        else:
+            spans = self.assembler.spans(turn.speaker, turn.spoken or text, request.seed)
+        position = self.conversation.order.index(turn.id)
+        heard = self.heard_at(position, turn.speaker, respoken)
+        return PlannedLine(request, turn, position, text, spans, heard, like)
+
+    def heard_at(
+        self, position: int, speaker: int, respoken: Collection[str] = ()
+    ) -> list[ContextItem]:
+        return self.assembler.window(self._context.before(position, speaker, respoken), speaker)
+
+    @property
+    def fixed_ids(self) -> dict[int, int]:
+        return self._context.fixed_ids
+
+    def batch(self, first: PlannedLine, following: Sequence[TakeRequest]) -> list[PlannedLine]:
+        """Where each request spends quota, the lines after it that can share its request."""
+        lines, room = [first], (self.assembler.info.metered_characters or 0) - first.characters
+        for request in following:
+            last = lines[-1]
+            if room <= 0 or last.like or request.like or not last.turn.in_context:
+                break
+            if not self.wants_speech(request):
+                continue
+            try:
+                line = self.line(request, {one.turn.id for one in lines})
+            except (InputError, NotFoundError):  # it fails in its own time, and stops no other
+                continue
+            room -= line.characters
+            if (
+                room < 0
+                or line.position < last.position
+                or not all(item.text for item in line.heard)
+            ):
+                break
+            lines.append(line)
+        return lines
+
+    def request(self, lines: list[PlannedLine]) -> SynthesisRequest:
+        """Each line stands in its place among all that any of them hears."""
+        items: dict[object, ContextItem] = {}
+        for item in (item for line in lines for item in line.heard):
+            items.setdefault((item.turn, item.speaker, item.first_frame), item)
+        placed: list[tuple[int, ContextTurn | SpanRequest]] = [
+            (item.position, self.encode(item)) for item in items.values()
+        ]
+        placed += [(line.position, span) for line in lines for span in line.spans]
+        turns = (turn for _, turn in sorted(placed, key=lambda pair: pair[0]))
+        like = lines[0].like
+        sampling = (like.temperature, like.top_k) if like else (None, None)
+        return self.assembler.request(turns, self.fixed_ids, *sampling)
+
+    def encode(self, item: ContextItem) -> ContextTurn:
+        name = f"The voice of {self.conversation.speakers[item.speaker].name}"
+        if item.turn:
+            name = f"Turn {self.conversation.order.index(item.turn) + 1}"
+        if not item.text:
+            raise InputError(
+                f"{name} has no transcript. "
+                "Type what is said in it, or leave it out of the context."
+            )
+        try:
+            return self.assembler.encode(item)
+        except NotFoundError as error:
+            raise NotFoundError(f"{name}: {error}") from error
+
+
+def spans_of(take: StoredTake, speaker: int) -> list[SpanRequest]:
+    return [
+        SpanRequest(speaker, piece.text, piece.seed or 0, ends_line=piece is take.pieces[-1])
+        for piece in take.pieces
+    ]

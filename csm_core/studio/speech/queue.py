@@ -1,0 +1,253 @@
+"""The speech queue. It runs on the server, and holds only which turns want a take.
+
+A conversation's lines are spoken one after another, since each hears the one before. Different
+conversations are spoken side by side: awaited lines first, and workspaces by turns.
+"""
+
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import closing, suppress
+
+from csm_core import limits
+from csm_core.errors import (
+    BusyError,
+    CsmError,
+    NotFoundError,
+    NotReadyError,
+    QuotaError,
+    StorageError,
+)
+from csm_core.jobs import HEARTBEAT
+from csm_core.studio.conversation.schema import TakeRequest
+from csm_core.studio.notifier import Notifier
+from csm_core.studio.speech.lane import Lane, QueueStatus
+from csm_core.studio.speech.live import LiveRelay
+from csm_core.studio.speech.take_store import TakeStore
+from csm_core.studio.speech.takes import Finished, TakeMaker
+from csm_core.studio.store.workspace import Workspace
+from csm_core.synthesis.loader import ModelLoader
+
+log = logging.getLogger(__name__)
+UNEXPECTED = "Something went wrong. The server's log has more."
+
+
+class SpeechQueue:
+    def __init__(
+        self, models: ModelLoader, notifier: Notifier, maker: Callable[[Workspace, str], TakeMaker]
+    ) -> None:
+        self._models, self._notifier, self._maker = models, notifier, maker
+        #: Names this process in the stored queue, so that no other server takes its lines over.
+        self.server = ""
+        self._lanes: dict[tuple[str, str], Lane] = {}
+        self._served: dict[str, float] = {}  # when each workspace last had a round
+        self._pace = _Pace()
+        self._threads: list[threading.Thread] = []
+        self._lock = threading.RLock()
+        self._closed = False
+
+    def submit(
+        self, workspace: Workspace, conversation_id: str, requests: list[TakeRequest]
+    ) -> Lane:
+        with self._lock:
+            if lane := self._lanes.get((workspace.key, conversation_id)):
+                requests = [*filter(lane.is_news, requests)]
+        with suppress(StorageError):  # saving the take will fail too, and mark the turn with why
+            workspace.queued.add(conversation_id, requests, self.server)
+        return self._enter(workspace, conversation_id, requests)
+
+    def resume(self, workspace: Workspace, is_alive: Callable[[str], bool]) -> None:
+        """Go on with what servers that have ended left undone."""
+        for conversation_id, requests in workspace.queued.adopt(self.server, is_alive).items():
+            self._enter(workspace, conversation_id, requests)
+
+    def stop(self, workspace: Workspace, conversation_id: str) -> None:
+        """The turns stay in the conversation, as they are."""
+        with self._lock:
+            if not (lane := self._lanes.get((workspace.key, conversation_id))):
+                return
+            requests = [*lane.requests()]
+        self._drop(lane, requests)
+
+    def status(self, workspace: Workspace, conversation_id: str) -> QueueStatus | None:
+        with self._lock:
+            lane = self._lanes.get((workspace.key, conversation_id))
+            return lane.status(self._pace.seconds_a_character) if lane else None
+
+    def work(self, workspace: Workspace) -> Generator[None, None, None]:
+        """Where speech spends a visitor's quota, their own request does the work, by this."""
+        info = self._models.info
+        while info and info.metered_characters and (lane := self._begin_round(workspace)):
+            yield from self._round(lane)
+
+    def dispatch(self) -> None:
+        """Start as many rounds as there are slots."""
+        with self._lock:
+            self._threads = [thread for thread in self._threads if thread.is_alive()]
+            info = self._models.info
+            while info and not info.metered_characters and self._running().total() < info.slots:
+                if not (lane := self._begin_round()):
+                    break
+                thread = threading.Thread(
+                    target=list, args=[self._round(lane)], name="csm-speech", daemon=True
+                )
+                thread.start()
+                self._threads.append(thread)
+
+    def close(self) -> None:
+        """What is still queued stays stored, for the next start."""
+        with self._lock:
+            self._closed = True
+        for thread in self._threads:
+            thread.join()
+
+    def _enter(
+        self, workspace: Workspace, conversation_id: str, requests: list[TakeRequest]
+    ) -> Lane:
+        with self._lock:
+            key = workspace.key, conversation_id
+            lane = self._lanes.setdefault(key, Lane(workspace, conversation_id))
+            for request in filter(lane.is_news, requests):
+                lane.add(request)
+        self._changed(lane)
+        return lane
+
+    def _drop(self, lane: Lane, requests: Iterable[TakeRequest]) -> None:
+        with self._lock:
+            for request in (requests := [*requests]):
+                lane.remove(request)
+        with suppress(CsmError):  # a request that stays stored asks only for what is missing
+            lane.workspace.queued.remove(lane.conversation_id, requests)
+        self._changed(lane)
+
+    def _changed(self, lane: Lane) -> None:
+        with self._lock:
+            key = lane.workspace.key, lane.conversation_id
+            if not (len(lane) or lane.is_running) and self._lanes.get(key) is lane:
+                del self._lanes[key]
+                if all(workspace != key[0] for workspace, _ in self._lanes):
+                    self._served.pop(key[0], None)
+                lane.emptied.set()
+        self.dispatch()
+        self._notifier.changed(lane.workspace.key)
+
+    def _running(self) -> Counter[str]:
+        return Counter(lane.workspace.key for lane in self._lanes.values() if lane.is_running)
+
+    def _begin_round(self, only: Workspace | None = None) -> Lane | None:
+        def can_run(lane: Lane) -> bool:
+            workspace = lane.workspace
+            if lane.is_running or not len(lane) or (only and only.key != workspace.key):
+                return False
+            if workspace.quota and running[workspace.key] >= limits.VISITOR_LINES:
+                return False
+            # After a restart, a render doesn't go on with the model that only stands in.
+            return bool(
+                self._models.ready or (info and lane.head()[0].model in (None, info.id.name))
+            )
+
+        with self._lock:
+            running, info = self._running(), self._models.info
+            lanes = [] if self._closed else [*filter(can_run, self._lanes.values())]
+            if not lanes:
+                return None
+            lane = min(
+                lanes, key=lambda one: (not one.is_awaited, self._served.get(one.workspace.key, 0))
+            )
+            lane.is_running, self._served[lane.workspace.key] = True, time.monotonic()
+            key = lane.workspace.key, lane.conversation_id
+            self._lanes[key] = self._lanes.pop(key)  # a workspace's conversations take turns too
+            return lane
+
+    def _round(self, lane: Lane) -> Iterator[None]:
+        with self._lock:
+            requests = lane.head()
+        try:
+            if requests:
+                yield from self._follow(lane, requests)
+        except QuotaError as error:  # what is left of it may be enough for fewer lines
+            if error.lines > 1 and error.may_allow_less:
+                lane.most_lines = error.lines // 2
+            else:
+                self._abandon(lane, requests, str(error))
+        except (BusyError, NotReadyError):  # programs have filled the engine's queue, or it is away
+            time.sleep(HEARTBEAT)
+            yield
+        except NotFoundError:  # the conversation has been deleted
+            self.stop(lane.workspace, lane.conversation_id)
+        except CsmError as error:
+            self._abandon(lane, requests, str(error))
+        except Exception:
+            log.exception("Speaking failed")
+            self._finish(
+                lane, Finished(lane.progress.request if lane.progress else requests[0], UNEXPECTED)
+            )
+        finally:
+            with self._lock:
+                lane.is_running, lane.progress = False, None
+            self._changed(lane)
+
+    def _follow(self, lane: Lane, requests: list[TakeRequest]) -> Iterator[None]:
+        """Passes on what happens in a round, and ends it once that is no longer wanted."""
+        started = looked = time.monotonic()
+        live = LiveRelay(self._notifier, lane.workspace, lane.conversation_id)
+        maker, characters = self._maker(lane.workspace, lane.conversation_id), 0
+        with closing(maker.work(requests)) as events, closing(live):
+            for event in events:
+                if isinstance(event, Finished):
+                    characters += event.request.characters * bool(
+                        lane.progress and not event.failure
+                    )
+                    self._finish(lane, event)
+                    continue
+                if self._closed or not lane.holds(event.request):
+                    return
+                if time.monotonic() - looked > HEARTBEAT:
+                    snapshot = lane.workspace.conversations.snapshot(lane.conversation_id)
+                    if event.request.turn not in snapshot.conversation.turns:
+                        return self._drop(lane, [event.request])
+                    looked = time.monotonic()
+                    yield
+                live.play(event)
+                before, lane.progress = lane.progress, event
+                if not before or (before.request, before.stage) != (event.request, event.stage):
+                    self._notifier.changed(lane.workspace.key)
+        self._pace.note(characters, time.monotonic() - started)
+
+    def _finish(self, lane: Lane, finished: Finished) -> None:
+        if finished.failure and lane.holds(finished.request):
+            lane.failures[finished.request.turn] = finished.failure
+            try:
+                TakeStore(lane.workspace, lane.conversation_id).note_failure(
+                    finished.request.turn, finished.failure
+                )
+            except NotFoundError:
+                pass
+            except CsmError:
+                self._notifier.send(lane.workspace.key, finished.failure)
+        lane.done += 1
+        self._drop(lane, [finished.request])
+
+    def _abandon(self, lane: Lane, requests: list[TakeRequest], cause: str) -> None:
+        """The other lines would fail as the one under way has. They stay unspoken."""
+        if request := next(filter(lane.holds, requests), None):
+            self._finish(lane, Finished(request, cause))
+        self.stop(lane.workspace, lane.conversation_id)
+
+
+class _Pace:
+    """How long recent lines took, checks and retakes included."""
+
+    def __init__(self) -> None:
+        self._characters = self._seconds = 0.0
+
+    def note(self, characters: int, seconds: float) -> None:
+        if characters:
+            self._characters = 0.9 * self._characters + characters
+            self._seconds = 0.9 * self._seconds + seconds
+
+    @property
+    def seconds_a_character(self) -> float | None:
+        return self._seconds / self._characters if self._characters else None

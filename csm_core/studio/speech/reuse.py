@@ -1,0 +1,46 @@
+"""Gives a script's lines the takes that earlier renders made of them."""
+
+from collections import defaultdict
+
+from csm_core.studio.conversation import edits
+from csm_core.studio.conversation.schema import Conversation, Speaker, StoredTake
+from csm_core.studio.store.files import Files
+
+Stock = dict[str, list[StoredTake]]  # by the text of their turns
+
+
+def reuse_takes(conversation: Conversation, earlier: list[Conversation], files: Files) -> None:
+    """`earlier` has the latest first."""
+    for number, speaker in enumerate(conversation.speakers):
+        turns = [t for t in conversation.in_order() if t.kind == "speech" and t.speaker == number]
+        texts = {turn.text for turn in turns}
+        stocks = [_stock(run, speaker, texts) for run in earlier]
+        stocks.sort(key=len, reverse=True)
+        if not (speaker.voice or speaker.own_voice):  # each run has invented another for them
+            stocks = stocks[:1]
+        for turn in turns:
+            for take in (take for stock in stocks for take in stock.get(turn.text, ())):
+                if (
+                    take.generation
+                    and take.id not in conversation.takes
+                    and files.is_whole(take.audio)
+                ):
+                    made = take.generation.replace(speaker=number)
+                    edits.add_take(conversation, take.replace(turn=turn.id, generation=made))
+                    break
+
+
+def _stock(run: Conversation, speaker: Speaker, texts: set[str]) -> Stock:
+    stock: Stock = defaultdict(list)
+    for turn in run.in_order():
+        take = run.chosen(turn)
+        if take and turn.text in texts and _sound(run.speakers[turn.speaker]) == _sound(speaker):
+            stock[turn.text].append(take)
+    return stock
+
+
+def _sound(speaker: Speaker) -> object:
+    """Equal for speakers who sound the same."""
+    if speaker.voice:
+        return speaker.voice.audio, speaker.voice.transcript
+    return speaker.own_voice or speaker.name.casefold()

@@ -1,0 +1,116 @@
+"""Saves what was synthesized as a take of its turn, and later that take's checks."""
+
+import time
+
+import numpy as np
+
+from csm_core.audio.level import outline
+from csm_core.errors import GenerationError
+from csm_core.rates import SAMPLE_RATE
+from csm_core.studio.conversation import edits
+from csm_core.studio.conversation.schema import Check, Failure, Generation, Piece, StoredTake
+from csm_core.studio.speech.checks import judge
+from csm_core.studio.speech.planning import PlannedLine, Planner, spans_of
+from csm_core.studio.store.workspace import Workspace
+from csm_core.synthesis.request import SpanResult, SynthesisRequest
+
+
+class TakeStore:
+    def __init__(self, workspace: Workspace, conversation_id: str) -> None:
+        self._files, self._conversations = workspace.files, workspace.conversations
+        self._conversation_id = conversation_id
+
+    def add(
+        self,
+        planner: Planner,
+        line: PlannedLine,
+        request: SynthesisRequest,
+        results: list[SpanResult],
+        retake_checks: list[Check | None] | None = None,
+    ) -> StoredTake:
+        """A retake has the checks of the pieces that it keeps, and is chosen only once checked."""
+        audio, info = np.concatenate([one.audio for one in results]), planner.assembler.info
+        pieces: list[Piece] = []
+        for result, check in zip(results, retake_checks or [None] * len(results), strict=True):
+            pieces.append(_piece(result, pieces[-1].stop if pieces else 0, check))
+        take = StoredTake(
+            turn=line.turn.id,
+            made=time.time(),
+            text=line.text,
+            audio=self._files.put_audio(audio),
+            samples=len(audio),
+            outline=outline(audio),
+            pieces=tuple(pieces),
+            unfinished=planner.assembler.settings.check,
+            generation=Generation(
+                model=info.id.name,
+                fingerprint=info.id.fingerprint,
+                seed=results[0].span.seed,
+                temperature=request.temperature,
+                top_k=request.top_k,
+                speaker=line.turn.speaker,
+                voice=line.voice,
+                own_voice=planner.conversation.speakers[line.turn.speaker].own_voice,
+                codes=self._files.put_codes(np.concatenate([one.codes for one in results])),
+                codebooks=info.codebooks,
+                prompt_rows=results[0].prompt_rows,
+                cached_rows=results[0].cached_rows,
+            ),
+        )
+        # A turn's first take is no step of undo: the turn itself is.
+        label = "new take" if line.turn.chosen and not retake_checks else None
+        with self._conversations.edit(self._conversation_id, label) as conversation:
+            turn = conversation.turn(take.turn)
+            conversation.takes[take.id] = take
+            if not retake_checks:
+                conversation.turns[turn.id] = turn.replace(
+                    text=conversation.text_of(turn), chosen=take.id
+                )
+        return take
+
+    def results_of(self, take: StoredTake) -> list[SpanResult]:
+        assert take.generation
+        audio, results, first = self._files.audio(take.audio), [], 0
+        codes = self._files.codes(take.generation.codes, take.generation.codebooks)
+        if codes is None:
+            raise GenerationError("The take's codes are lost.")
+        for span, piece in zip(spans_of(take, take.generation.speaker), take.pieces, strict=True):
+            sound = audio[piece.start : piece.stop], codes[first : (first := first + piece.frames)]
+            results.append(SpanResult(span, *sound, piece.ending))
+        return results
+
+    def note_checks(self, checked: list[StoredTake], unfinished: bool) -> bool:
+        """Chooses the best of a take and its retakes, unless the person has chosen or accepted one.
+
+        Returns whether they are still unfinished.
+        """
+        with self._conversations.edit(self._conversation_id, None) as conversation:
+            turn = conversation.turn(checked[0].turn)
+            is_accepted = any(conversation.takes[take.id].accepted for take in checked)
+            unfinished = unfinished and not is_accepted
+            for take in checked:
+                stored = conversation.takes[take.id]
+                conversation.takes[take.id] = stored.replace(
+                    pieces=take.pieces, unfinished=unfinished
+                )
+            if turn.chosen in [take.id for take in checked] and not is_accepted:
+                edits.choose(conversation, min(checked, key=lambda take: take.faults).id)
+        return unfinished
+
+    def note_failure(self, turn_id: str, cause: str) -> None:
+        with self._conversations.edit(self._conversation_id, None) as conversation:
+            if turn := conversation.turns.get(turn_id):
+                conversation.failures[turn_id] = Failure.of(turn, cause)
+
+
+def _piece(result: SpanResult, start: int, check: Check | None) -> Piece:
+    text, samples = result.span.text, len(result.audio)
+    return Piece(
+        text=text,
+        start=start,
+        stop=start + samples,
+        frames=len(result.codes),
+        seed=result.span.seed,
+        ending=result.ending,
+        check=check or judge(text, samples / SAMPLE_RATE, result.ending, None),
+    )

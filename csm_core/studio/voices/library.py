@@ -1,0 +1,146 @@
+"""The library of voices: those that ship with the app, the checkpoint's, and a person's own."""
+
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from csm_core import limits
+from csm_core.audio.files import open_audio
+from csm_core.audio.level import as_context
+from csm_core.audio.samples import Samples, to_16_bits
+from csm_core.bundled import asset
+from csm_core.errors import InputError, NotFoundError
+from csm_core.jobs import BackgroundJob, Steps
+from csm_core.rates import SAMPLE_RATE, Audio
+from csm_core.recognition.transcriber import Transcriber
+from csm_core.studio.conversation.schema import OwnVoice, Settings, Voice, new_id
+from csm_core.studio.store.workspace import Workspace
+from csm_core.studio.voices.recordings import WHOLE_SAMPLES, WHOLE_SECONDS, excerpt
+from csm_core.synthesis.loader import ModelLoader
+from csm_core.text.script.reader import read_text
+
+OWN = "own"  # the model's own voice, as a fine-tune has one. "own:4" is that of speaker id 4.
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Speech and its words, ready to be a reference."""
+
+    audio: Audio
+    transcript: str
+    name: str = ""  # in the library
+
+
+def built_in_voices() -> dict[str, Path]:
+    return {clip.stem.title(): clip for clip in sorted(asset("voices").glob("*.flac"))}
+
+
+def transcript_beside(clip: Path) -> str:
+    path = clip.with_suffix(".txt")
+    return " ".join(read_text(path, path.name).split()) if path.is_file() else ""
+
+
+class Library:
+    def __init__(self, transcriber: Transcriber, models: ModelLoader) -> None:
+        self._transcriber = transcriber
+        self._models = models
+        self._shipped: dict[Path, Sample] = {}
+
+    def shipped(self) -> dict[str, Path]:
+        return built_in_voices() | self._models.prompts
+
+    def names(self, workspace: Workspace) -> list[str]:
+        return [*self.shipped(), *(voice.name for voice in workspace.voices().values())]
+
+    def offered(self, workspace: Workspace) -> list[str]:
+        """The names, and for a fine-tune its own voice, first."""
+        return [OWN] * self._models.spec.is_tuned + self.names(workspace)
+
+    def has(self, workspace: Workspace, name: str) -> bool:
+        return name.casefold() in map(str.casefold, self.names(workspace))
+
+    def default(self) -> str:
+        """The voice to speak in when none is named."""
+        return OWN if self._models.spec.lora else "Linda"
+
+    def own_voice(self, workspace: Workspace, name: str, default_id: int = 0) -> OwnVoice | None:
+        """If the name stands for one. A person's voice that is called "Own" comes first."""
+        found = re.fullmatch(rf"{OWN}(?::\s*(.*))?", name.strip(), re.IGNORECASE)
+        if not found or self.has(workspace, name):
+            return None
+        if found[1] is None:
+            return OwnVoice(speaker_id=default_id)
+        if not re.fullmatch("[0-9]{1,9}", found[1]) or int(found[1]) >= limits.SPEAKER_IDS:
+            raise InputError(
+                f"Write {OWN}:N, with a speaker id from 0 to {limits.SPEAKER_IDS - 1}."
+            )
+        return OwnVoice(speaker_id=int(found[1]))
+
+    def find(self, workspace: Workspace, name: str, default_id: int = 0) -> Sample | OwnVoice:
+        return self.own_voice(workspace, name, default_id) or self.sample(workspace, name)
+
+    def sample(self, workspace: Workspace, name: str) -> Sample:
+        """The voice of this name, in any case."""
+        for voice in workspace.voices().values():
+            if voice.name.casefold() == name.casefold():
+                return Sample(workspace.files.audio(voice.audio)[:], voice.transcript, voice.name)
+        for known, clip in self.shipped().items():
+            if known.casefold() == name.casefold():
+                if clip not in self._shipped:
+                    self._shipped[clip] = replace(self.from_clip(clip), name=known)
+                return self._shipped[clip]
+        known = ", ".join(self.offered(workspace))
+        raise NotFoundError(f"There is no voice called {name!r}. Choose one of: {known}.")
+
+    def from_clip(self, clip: Path) -> Sample:
+        """Its transcript is the .txt file beside it, or else Whisper's."""
+        with open_audio(clip, clip.name) as audio:
+            return self.prepare(audio, transcript_beside(clip), clip.name).result()
+
+    def prepare(
+        self, audio: Samples, transcript: str, name: str, workspace: Workspace | None = None
+    ) -> BackgroundJob[Sample]:
+        """Of a long recording, an excerpt with its own words. The job no longer reads `audio`."""
+        whole = as_context(audio, name)
+        # As it would be stored, so that a voice gives the same codes wherever it is used.
+        heard = to_16_bits(whole[:] if len(audio) <= WHOLE_SAMPLES else excerpt(whole))
+        if len(heard) == len(whole) and transcript.strip():
+            return BackgroundJob.finished(Sample(heard, transcript))
+        options = (workspace.settings() if workspace else Settings()).for_transcripts
+
+        def steps() -> Steps[Sample]:
+            if not (words := (yield from self._transcriber.steps(heard, options))):
+                raise InputError(f"No words can be made out in {name}. Give its transcript.")
+            return Sample(heard, words)
+
+        return self._transcriber.jobs.submit(workspace.key if workspace else "", steps())
+
+    def add(self, workspace: Workspace, name: str, audio: Samples, transcript: str) -> None:
+        self._check_name(workspace, name)
+        if not SAMPLE_RATE <= len(audio) <= WHOLE_SAMPLES:
+            raise InputError(f"Trim the sample to between 1 and {WHOLE_SECONDS} seconds.")
+        sample = self.prepare(audio, transcript, "This part", workspace).result()
+        workspace.save_voice(new_id(), _stored(workspace, replace(sample, name=name)))
+
+    def rename(self, workspace: Workspace, voice_id: str, name: str) -> None:
+        if not (voice := workspace.voices().get(voice_id)):
+            raise NotFoundError("That voice has been deleted, perhaps in another tab.")
+        if name.casefold() != voice.name.casefold():
+            self._check_name(workspace, name)
+        workspace.save_voice(voice_id, voice.replace(name=name))
+
+    def _check_name(self, workspace: Workspace, name: str) -> None:
+        if self.own_voice(workspace, name):
+            raise InputError(f"{name!r} stands for the model's own voice. Choose another name.")
+        if not name or self.has(workspace, name):
+            raise InputError("Give the voice a name that no other voice has.")
+
+
+def keep(workspace: Workspace, voice: Sample | OwnVoice) -> Voice | OwnVoice:
+    """As a conversation holds it."""
+    return voice if isinstance(voice, OwnVoice) else _stored(workspace, voice)
+
+
+def _stored(workspace: Workspace, sample: Sample) -> Voice:
+    audio, samples = workspace.files.put_audio(sample.audio), len(sample.audio)
+    return Voice(name=sample.name, transcript=sample.transcript, audio=audio, samples=samples)

@@ -1,0 +1,1 @@
+"""The Synthesizer: plain requests in, events out, wherever the model runs."""

@@ -1,0 +1,54 @@
+"""All that the studio knows of a model, wherever that runs."""
+
+from collections.abc import Generator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol
+
+from csm_core.rates import Audio, Codes
+from csm_core.synthesis.request import Event, SynthesisRequest
+
+if TYPE_CHECKING:
+    from csm_core.engine.tokenizer import Tokenizer
+
+
+@dataclass(frozen=True)
+class ModelId:
+    name: str
+    fingerprint: str  # of its weights and its adapter
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    id: ModelId
+    tokenizer: "Tokenizer" = field(repr=False)
+    codebooks: int
+    max_rows: int
+    span_tokens: int  # in the longest span
+    # The rows left beside that span and its speech. It doesn't depend on the line, so that neither
+    # does the cached prefix.
+    context_rows: int
+    device: str
+    precision: str
+    slots: int
+    notice: str = ""  # why the GPU isn't in use, and how to mend that
+    #: Set where each request spends a visitor's quota: the most text that one may have.
+    metered_characters: int | None = None
+
+    def tokens(self, text: str) -> int:
+        return len(self.tokenizer.encode(text, add_special_tokens=False))
+
+    def rows(self, text: str, frames: int) -> int:
+        """That a turn takes as context."""
+        return len(self.tokenizer.encode(f"[0]{text}")) + frames + 1
+
+
+class Synthesizer(Protocol):
+    info: ModelInfo
+
+    def encode(self, audio: Audio, cache_key: str) -> Codes: ...
+
+    def synthesize(self, request: SynthesisRequest) -> Generator[Event, None, None]:
+        """Chunks, and a result after each span's. Closing the generator cancels the request."""
+        ...
+
+    def close(self) -> None: ...

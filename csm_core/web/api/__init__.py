@@ -1,0 +1,1 @@
+"""The HTTP APIs: the page's, OpenAI's and Gradio's."""

@@ -1,0 +1,33 @@
+"""All routes beside Gradio's."""
+
+from dataclasses import asdict
+from typing import Any
+
+from starlette.routing import BaseRoute
+
+from csm_core.web.api import openai
+from csm_core.web.api.routing import TheStudio, new_router
+from csm_core.web.api.studio import (
+    conversations,
+    edits,
+    events,
+    files,
+    settings,
+    speech,
+    uploads,
+    voices,
+)
+
+router = new_router()
+
+
+@router.get("/health")
+async def health(studio: TheStudio) -> dict[str, Any]:
+    status = asdict(studio.models.status())
+    del status["detail"]  # this route needs no login, and a cause can name a path
+    return {"ready": studio.models.ready, **status}
+
+
+def all_routes() -> list[BaseRoute]:
+    modules = (openai, conversations, edits, events, files, settings, speech, uploads, voices)
+    return [*router.routes, *(route for module in modules for route in module.router.routes)]

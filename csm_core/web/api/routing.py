@@ -1,0 +1,71 @@
+"""What all of our FastAPI routes share: who asks, a limit on the body, and one shape of error."""
+
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Any
+
+from anyio import CapacityLimiter
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+from pydantic import BaseModel, ConfigDict, ValidationError
+from starlette.exceptions import HTTPException
+
+from csm_core.errors import CsmError
+from csm_core.studio.store.workspace import Workspace
+from csm_core.studio.studio import Studio
+from csm_core.web.middleware.access import User, user_of
+from csm_core.web.responses import body_of, failure, refusal, replaying
+
+
+class Message(BaseModel):
+    """A request's or an answer's body."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class _Route(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Any]:
+        handle: Callable[[Request], Awaitable[Response]] = super().get_route_handler()
+
+        async def answer(request: Request) -> Response:
+            try:
+                if self.body_field:  # uploads read their own, as a stream
+                    request = Request(
+                        request.scope, replaying(await body_of(request), request.receive)
+                    )
+                return await handle(request)
+            except (CsmError, ValidationError, RequestValidationError) as error:
+                return failure(error)
+            except HTTPException as error:
+                return refusal(error.status_code, f"{error.detail}.")
+
+        return answer
+
+
+def new_router(prefix: str = "") -> APIRouter:
+    return APIRouter(prefix=prefix, route_class=_Route)
+
+
+def threads_for(request: Request, work: str, count: int) -> CapacityLimiter:
+    """The server's own threads for slow work, so that edits never wait for one."""
+    if not hasattr(state := request.app.state, work):
+        setattr(state, work, CapacityLimiter(count))
+    return getattr(state, work)
+
+
+# They are async only because FastAPI would spend a thread on each otherwise.
+async def _studio(request: Request) -> Studio:
+    return request.scope["studio"]
+
+
+async def _user(request: Request) -> User:
+    return user_of(request)
+
+
+async def _workspace(request: Request) -> Workspace:
+    return user_of(request).workspace
+
+
+TheStudio = Annotated[Studio, Depends(_studio)]
+TheUser = Annotated[User, Depends(_user)]
+TheWorkspace = Annotated[Workspace, Depends(_workspace)]

@@ -1,0 +1,97 @@
+"""Decides who is asking, and whose workspace they get, before any route sees a request."""
+
+import re
+import secrets
+from dataclasses import dataclass
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import HTTPConnection
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from csm_core.studio.store.workspace import Workspace
+from csm_core.studio.studio import Studio
+from csm_core.web.address import Address
+from csm_core.web.middleware.origins import refuse_foreign
+from csm_core.web.responses import refusal
+
+COOKIE = "csm_studio"
+# In a Space's frame Safari keeps no cookie. There the page keeps the token, and sends it in this.
+HEADER = "x-studio-token"
+TOKEN = re.compile("[0-9a-f]{32}")
+# All that needs no login: its own form, and what Gradio asks of itself as it starts.
+PUBLIC = re.compile(
+    r"POST /login/?|(GET|HEAD) /(|health|theme\.css|favicon\.ico|manifest\.json"
+    r"|(assets|static)/[\w.@/-]+|gradio_api/startup-events)"
+)
+
+
+@dataclass(frozen=True)
+class User:
+    workspace: Workspace
+    is_owner: bool  # may choose the model
+
+    def holding(self, token: str, studio: Studio) -> "User":
+        """The visitor whose token this is, for a request that can't have it in a header."""
+        is_visitor = not self.is_owner and TOKEN.fullmatch(token)
+        return User(studio.visitor(token), is_owner=False) if is_visitor else self
+
+
+def user_of(request: HTTPConnection) -> User:
+    return request.scope["studio_user"]
+
+
+class Access:
+    def __init__(self, app: ASGIApp, studio: Studio, address: Address) -> None:
+        self.app, self.studio, self.address = app, studio, address
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self.app(scope, receive, send)
+        request, address, path = HTTPConnection(scope), self.address, scope["path"]
+        scope["studio"] = self.studio
+        if foreign := refuse_foreign(request, address):
+            return await foreign(scope, receive, send)
+        if address.login and not await _is_logged_in(request, address.login[1]):
+            if PUBLIC.fullmatch(f"{scope.get('method')} {path}"):
+                return await self.app(scope, receive, send)  # as nobody, with no workspace
+            message = "Log in on the page, or send the studio's password as the API key."
+            return await refusal(401, message)(scope, receive, send)
+        if address.local or address.as_owner:
+            scope["studio_user"] = User(self.studio.owner(), is_owner=True)
+        elif address.login:
+            scope["studio_user"] = User(self.studio.member(address.login[0]), is_owner=True)
+        else:
+            token = request.headers.get(HEADER) or request.cookies.get(COOKIE, "")
+            if not TOKEN.fullmatch(token):
+                if path == "/":
+                    send = _with_cookie(request, token := secrets.token_hex(16), send)
+                elif path.startswith("/studio/") and scope.get("method") != "GET":
+                    message = "The studio needs a cookie to keep your work apart. Reload the page."
+                    return await refusal(403, message)(scope, receive, send)
+                else:  # a program: it can keep nothing, and has its address's share of the queue
+                    token = f"from {request.client.host if request.client else ''}"
+            scope["studio_user"] = User(self.studio.visitor(token), is_owner=False)
+        return await self.app(scope, receive, send)
+
+
+async def _is_logged_in(request: HTTPConnection, password: str) -> bool:
+    scheme, _, key = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer" and secrets.compare_digest(
+        key.encode("latin-1"), password.encode()
+    ):
+        return True
+    return await request.app.get_current_user(request) is not None
+
+
+def _with_cookie(request: HTTPConnection, token: str, send: Send) -> Send:
+    # A Space is shown in another site's frame, where only a partitioned cookie is kept.
+    secure = request.headers.get("x-forwarded-proto", request.url.scheme).startswith("https")
+    reach = "SameSite=None; Secure; Partitioned" if secure else "SameSite=Lax"
+
+    async def send_with_cookie(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            cookie = f"{COOKIE}={token}; Path=/; Max-Age=31536000; HttpOnly; {reach}"
+            MutableHeaders(scope=message).append("set-cookie", cookie)
+        await send(message)
+
+    return send_with_cookie

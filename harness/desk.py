@@ -1,0 +1,67 @@
+"""One conversation of a studio, driven as the page drives it."""
+
+from csm_core.errors import GenerationError
+from csm_core.studio.conversation import edits
+from csm_core.studio.conversation.scripts import as_script, edit_script
+from csm_core.studio.notifier import Watcher
+from csm_core.studio.speech.orders import Orders
+from csm_core.studio.voices.library import keep
+
+
+class Desk:
+    def __init__(self, studio, workspace):
+        self.studio, self.workspace = studio, workspace
+        self.id = workspace.conversations.add()
+        workspace.change_settings(check=False)
+
+    @property
+    def now(self):
+        return self.workspace.conversations.get(self.id)
+
+    def edit(self, function, *arguments, **options):
+        with self.workspace.conversations.edit(self.id, function.__name__) as conversation:
+            function(conversation, *arguments, **options)
+
+    def script(self, text, rewording=None):
+        was, library = as_script(self.now), self.studio.library
+        edit_script(library, self.workspace, self.id, text, was, rewording)
+
+    def cast(self, speaker, name):
+        voice = self.studio.library.find(self.workspace, name)
+        self.edit(edits.cast, speaker, keep(self.workspace, voice))
+
+    def record(self, speaker, path, transcript=""):
+        self.studio.recordings.add(self.workspace, self.id, speaker, path, path.name, transcript)
+        return self.now.in_order()[-1]
+
+    @property
+    def transcribing(self):
+        return self.studio.recordings.pending(self.workspace, self.id)
+
+    @property
+    def queue(self):
+        return self.studio.queue.status(self.workspace, self.id)
+
+    def orders(self, seed=None):
+        return Orders(self.studio, self.workspace, self.id, seed, page="desk")
+
+    def speak(self, text="", speaker=0, *, turn=None, seed=None, like=None):
+        """A new line, or another take of `turn`. Returns the take that ends up chosen."""
+        self.sounds, orders = [], self.orders(seed)
+        watcher = Watcher("desk", self.id, lambda: None, self.sounds.append)
+        with self.studio.notifier.watching(self.workspace.key, watcher):
+            lane = orders.again(turn, like) if turn else orders.say(text, speaker)
+            assert lane.emptied.wait(200)
+        for cause in lane.failures.values():
+            raise GenerationError(cause)
+        now = self.now
+        return now.chosen(now.turns[turn or now.order[-1]])
+
+    def audio(self, take):
+        return self.workspace.files.audio(take.audio)[:]
+
+    def need(self, turn):
+        snapshot = self.workspace.conversations.snapshot(self.id)
+        return self.studio.staleness(self.workspace, snapshot).need(
+            snapshot.conversation.turns[turn]
+        )

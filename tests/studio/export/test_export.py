@@ -1,0 +1,213 @@
+import io
+import json
+import shutil
+import zipfile
+from contextlib import suppress
+
+import numpy as np
+import pyloudnorm
+import pytest
+import soundfile
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from csm_core import CsmError, limits, load_audio
+from csm_core.audio.watermark import detect
+from csm_core.studio.conversation import edits
+from csm_core.studio.conversation.scripts import as_script
+from csm_core.studio.conversation.timeline import Timeline
+from csm_core.studio.export.mix import Mix, file_name
+from csm_core.studio.export.project import import_project, write_project
+from csm_core.studio.store.workspace import Workspace
+from harness.desk import Desk
+
+SCRIPT = "Ann: Good morning.\n[A door opens.]\n[pause 2s]\nBob: Hello my friend.\nAnn: Come in.\n"
+
+
+@pytest.fixture(scope="module")
+def scene(shared_studio, tmp_path_factory, voices):
+    """Three spoken lines, the second with two takes, and then a recording."""
+    desk = Desk(shared_studio, Workspace(tmp_path_factory.mktemp("scene")))
+    desk.script(SCRIPT)
+    desk.cast(1, "John")
+    for index in (0, 3, 3, 4):
+        desk.speak(turn=desk.now.order[index])
+    desk.record(1, voices["John"], "<b>Hi</b> --> {\\an8} & bye")
+    return desk
+
+
+@pytest.fixture
+def copy(scene):
+    desk = Desk(scene.studio, scene.workspace)
+    desk.id = scene.workspace.conversations.add(scene.now)
+    return desk
+
+
+def written(desk, kind, method="write", **options):
+    getattr(Mix(Timeline(desk.now, **options), desk.workspace.files), method)(
+        file := io.BytesIO(), kind
+    )
+    return file.getvalue()
+
+
+def test_the_mix_has_even_loudness_and_the_pauses_asked_for(scene):
+    timeline = Timeline(scene.now, pause=0.5)
+    mix, _ = soundfile.read(io.BytesIO(written(scene, "wav", pause=0.5)))
+    ends = [placed.start + placed.take.samples for placed in timeline.placed]
+    starts = [placed.start for placed in timeline.placed]
+    assert np.subtract(starts[1:], ends[:-1]).tolist() == [48_000, 12_000, 12_000]
+    assert (starts[0], len(mix)) == (0, ends[-1])
+    for start, end in zip(starts, ends, strict=True):
+        loudness = pyloudnorm.Meter(24_000).integrated_loudness(mix[start:end])
+        assert loudness == pytest.approx(-20, abs=0.5)
+
+
+@pytest.mark.parametrize("kind", ["flac", "mp3", "opus"])
+def test_each_format_of_one_turn(scene, tmp_path, kind):
+    turn = scene.now.in_order()[3]
+    (tmp_path / "out").write_bytes(written(scene, kind, only=turn.id))
+    audio = load_audio(tmp_path / "out")
+    assert len(audio) == pytest.approx(scene.now.chosen(turn).samples, abs=1200)
+    assert detect(audio).marked
+
+
+def test_the_tracks_add_up_to_the_mix(scene):
+    with zipfile.ZipFile(io.BytesIO(written(scene, "wav", "write_tracks"))) as archive:
+        assert archive.namelist() == ["1 Ann.wav", "2 Bob.wav"]
+        ann, bob = (soundfile.read(io.BytesIO(archive.read(n)))[0] for n in archive.namelist())
+    assert not (ann * bob).any()
+    assert np.array_equal(ann + bob, soundfile.read(io.BytesIO(written(scene, "wav")))[0])
+
+
+def test_captions_are_timed_and_their_text_stays_text(scene):
+    seconds = scene.now.chosen(scene.now.in_order()[0]).samples / 24_000
+    srt, vtt = (written(scene, kind).decode() for kind in ("srt", "vtt"))
+    times = f"00:00:00.000 --> 00:00:{seconds:06.3f}"
+    assert srt.startswith(f"1\n{times.replace('.', ',')}\nAnn: Good morning.\n\n2\n")
+    assert vtt.startswith(f"WEBVTT\n\n{times}\n<v Ann>Good morning.\n\n00:00:{seconds + 2:06.3f}")
+    assert "<v Bob>&lt;b&gt;Hi&lt;/b&gt; --&gt; {\\an8} &amp; bye" in vtt
+    assert (srt.count("-->"), "<b>" in srt, "{\\" in srt) == (4, False, False)
+    assert file_name('../..\\a"b\r\n${x}:é', "wav") == "a b x é.wav"
+
+
+def test_an_unspoken_turn_is_not_skipped_in_silence(copy):
+    copy.edit(edits.insert_blank, copy.now.order[0], below=True)
+    copy.edit(edits.set_text, new := copy.now.order[1], "Wait.", "")
+    with pytest.raises(CsmError, match="Turn 2 isn't spoken yet"):
+        written(copy, "wav")
+    copy.edit(edits.include, new, "export", included=False)
+    assert b"Wait" not in written(copy, "srt")
+
+
+@pytest.fixture(scope="module")
+def entries(scene):
+    write_project(scene.now, scene.workspace.files, file := io.BytesIO())
+    with zipfile.ZipFile(file) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def imported(folder, entries):
+    with zipfile.ZipFile(folder / "in.zip", "w") as archive:
+        for name, content in entries.items():
+            archive.writestr(name, content)
+    workspace = Workspace(folder / "a" / "b")
+    return workspace, import_project(workspace, folder / "in.zip", "scene.csmstudio")
+
+
+def test_a_project_imports_elsewhere_whole(scene, entries, tmp_path):
+    elsewhere = Desk(scene.studio, Workspace(tmp_path / "a" / "b"))
+    _, elsewhere.id = imported(tmp_path, entries | {"../../evil": b"", "files/../../evil": b""})
+    assert vars(elsewhere.now) | {"id": scene.id} == vars(scene.now)
+    assert len(elsewhere.now.takes) == 5
+    assert written(elsewhere, "wav") == written(scene, "wav")
+    assert elsewhere.speak("Yes.").generation.prompt_rows > 150
+    assert not [*tmp_path.rglob("evil")]
+
+
+def test_projects_that_are_refused(entries, tmp_path, monkeypatch):
+    index, sound = entries["project.json"], next(n for n in entries if n.endswith(".flac"))
+    for changes, message in [
+        ({"project.json": index.replace(b'"format": 2', b'"format": 3')}, "newer CSM Studio"),
+        ({"project.json": index.replace(sound[6:].encode(), b"../../x.flac")}, "damaged"),
+        ({"project.json": b"[" * 100_000}, "damaged"),
+        ({sound: b"other"}, "has been altered"),
+    ]:
+        with pytest.raises(CsmError, match=f"scene.csmstudio .*{message}"):
+            imported(tmp_path, entries | changes)
+    monkeypatch.setattr(limits, "PROJECT_BYTES", 10_000)
+    with pytest.raises(CsmError, match="unpacks to more than"):
+        imported(tmp_path, entries)
+    assert Workspace(tmp_path / "a" / "b").conversations.search() == []
+
+
+@settings(max_examples=40)
+@given(st.randoms(), st.sampled_from([None, -1, 7, 10**30, "", "0" * 12, [], {}, 1e308, True]))
+def test_a_mangled_project_is_refused_or_works(
+    scene, entries, tmp_path_factory, caplog, random, value
+):
+    node = index = json.loads(entries["project.json"])
+    while True:
+        key = random.choice([*node] if isinstance(node, dict) else range(len(node)))
+        if not (node[key] and isinstance(node[key], dict | list)) or random.random() < 0.1:
+            break
+        node = node[key]
+    node[key] = value
+    folder = tmp_path_factory.mktemp("mangled")
+    desk = Desk(scene.studio, Workspace(folder / "a" / "b"))
+    with suppress(CsmError):  # anything else fails the test
+        _, desk.id = imported(folder, entries | {"project.json": json.dumps(index)})
+        assert written(desk, "vtt").startswith(b"WEBVTT")
+        assert as_script(desk.now)
+        desk.speak("Yes.", seed=1)
+    assert not [record for record in caplog.records if record.levelname == "ERROR"]
+
+
+@pytest.mark.parametrize("harm", ["cut", "missing"])
+def test_a_project_with_damaged_files_exports_all_that_is_whole(scene, tmp_path, harm):
+    desk = Desk(scene.studio, Workspace(shutil.copytree(scene.workspace.folder, tmp_path / "a")))
+    desk.id = scene.id
+    first, second, retake, third, recorded = desk.now.takes.values()
+    retake = retake.replace(audio=desk.workspace.files.put_audio(desk.audio(retake) / 2))
+    desk.edit(edits.add_take, retake)  # the practice model often gives the same take twice
+    voice = desk.now.speakers[1].voice  # it is the recording's own audio too
+    assert voice.audio == recorded.audio
+    for name in (first.audio, retake.audio, third.generation.codes, voice.audio):
+        path = desk.workspace.files.path(name)
+        path.write_bytes(path.read_bytes()[:32]) if harm == "cut" else path.unlink()
+
+    with (path := tmp_path / "out").open("wb") as file:
+        lost = write_project(desk.now, desk.workspace.files, file)
+    assert [line.partition(",")[0] for line in lost] == [
+        "the voice of Bob",
+        "take 1 of turn 1",
+        "take 2 of turn 4",
+        "the codes of take 1 of turn 5",
+    ]
+    assert zipfile.ZipFile(path).read("left-out.txt").decode().splitlines() == lost
+    elsewhere = Desk(scene.studio, Workspace(tmp_path / "b"))
+    elsewhere.id = import_project(elsewhere.workspace, path, "")
+    turns = elsewhere.now.in_order()
+    assert [turn.text for turn in turns] == [turn.text for turn in scene.now.in_order()]
+    assert [turn.chosen for turn in turns] == [None, None, None, second.id, third.id, recorded.id]
+    assert np.array_equal(elsewhere.audio(recorded), scene.audio(recorded))  # from its original
+    assert elsewhere.speak("Yes.").generation.prompt_rows > 100
+
+
+def test_cut_audio_is_never_exported_short(scene, tmp_path):
+    desk = Desk(scene.studio, Workspace(shutil.copytree(scene.workspace.folder, tmp_path / "a")))
+    desk.id = scene.id
+    path = desk.workspace.files.path(next(iter(desk.now.takes.values())).audio)
+    path.write_bytes(path.read_bytes()[:-4000])
+    with pytest.raises(CsmError, match="Turn 1: An audio file is missing"):
+        written(desk, "wav")
+
+
+def test_captions_of_a_long_line_with_figures_follow_the_takes_pieces(desk):
+    figures, words = "It was 1,234,567 or 7,654,321.", "We can talk about it tomorrow, my friend."
+    desk.cast(0, "John")
+    take = desk.speak(f"{figures} {words} {words}", seed=1)
+    cues = [cue.splitlines() for cue in written(desk, "vtt").decode().split("\n\n")[1:]]
+    times, _ = next(cue for cue in cues if cue[1].startswith("<v Speaker 1>We can"))
+    piece = next(piece for piece in take.pieces if "We can" in piece.text)
+    assert piece.text.startswith("We can")
+    assert float(times[6:12]) == pytest.approx(piece.start / 24_000, abs=0.01)

@@ -1,0 +1,272 @@
+"""The speech queue: its order, its fairness, and what ends a line."""
+
+import errno
+import threading
+from contextlib import ExitStack
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import soundfile
+
+from csm_core.errors import QuotaError
+from csm_core.studio.conversation import edits
+from csm_core.studio.conversation.schema import Turn
+from csm_core.studio.notifier import Watcher
+from csm_core.studio.speech.planning import Planner
+from csm_core.studio.speech.queue import SpeechQueue
+from csm_core.studio.store.files import Files
+from csm_core.synthesis.model_spec import ModelSpec
+from harness.desk import Desk
+from harness.server import eventually
+from tests.support.gate import Gate
+from tests.support.misreading import misread
+
+
+@pytest.fixture
+def spoken(monkeypatch):
+    """The text of each line as it begins."""
+    texts, request = [], Planner.request
+    monkeypatch.setattr(
+        Planner, "request", lambda p, lines: texts.append(lines[0].text) or request(p, lines)
+    )
+    return texts
+
+
+@pytest.fixture
+def gate(engine, monkeypatch):
+    yield (held := Gate(engine, monkeypatch))
+    held.allow()
+
+
+def finished(*lanes):
+    assert all(lane.emptied.wait(120) for lane in lanes)
+
+
+def test_a_line_typed_during_a_render_is_next(desk, gate, spoken):
+    desk.script("Ann: One.\nBob: Two.\nAnn: Three.")
+    lane = desk.orders().render()
+    assert gate.reached.wait(60)
+    desk.orders().say("Wait.")
+    assert (desk.queue.turn, desk.queue.waiting, desk.queue.awaited) == (
+        desk.now.order[0],
+        3,
+        [desk.now.order[3]],
+    )
+    gate.allow()
+    finished(lane)
+    assert (spoken, lane.done) == (["One.", "Wait.", "Two.", "Three."], 4)
+
+
+def test_workspaces_take_turns_and_awaited_lines_go_first(studio, gate, spoken, monkeypatch):
+    synthesizer = studio.models.synthesizer()
+    monkeypatch.setattr(synthesizer, "info", replace(synthesizer.info, slots=1))
+    first, second, bob, cy = (Desk(studio, studio.visitor(name)) for name in "aabc")
+    for desk, word in ((first, "Yes."), (second, "Yes."), (bob, "No.")):
+        desk.script(f"Ann: {word}\nAnn: {word}")
+    lanes = [desk.orders().render() for desk in (first, second, bob)]
+    lanes.append(cy.orders().say("Now."))
+    gate.allow()
+    finished(*lanes)
+    assert spoken == ["Yes.", "Now.", "No.", "Yes.", "No.", "Yes.", "Yes."]
+
+
+def test_a_bad_line_is_marked_and_the_rest_are_spoken(desk):
+    finished(*[desk.orders().say(text) for text in ("Okay.", "你好", "Yes.")])
+    now = desk.now
+    assert [bool(turn.chosen) for turn in now.in_order()] == [True, False, True]
+    bad = now.in_order()[1]
+    assert "no words that this model can say" in now.failure(bad)
+    desk.edit(edits.set_text, bad.id, "Hello.", bad.text)
+    assert desk.now.failure(desk.now.turns[bad.id]) == ""
+
+
+def test_a_line_that_is_sent_twice_is_one_turn(desk):
+    finished(desk.orders().say("Yes.", turn_id="a" * 12))
+    desk.orders().say("Yes.", turn_id="a" * 12)
+    assert (len(desk.now.order), len(desk.now.takes), desk.queue) == (1, 1, None)
+
+
+@pytest.mark.parametrize("how", ["stop", "delete the turn", "undo", "delete the conversation"])
+def test_a_line_under_way_is_cancelled(desk, gate, engine, how):
+    lane, conversations = desk.orders().say("We can talk about it."), desk.workspace.conversations
+    assert gate.reached.wait(60)
+    (job,) = engine._worker._scheduler.running
+    if how == "delete the conversation":
+        desk.orders().say("And this.")
+    {
+        "stop": lambda: desk.studio.queue.stop(desk.workspace, desk.id),
+        "delete the turn": lambda: desk.edit(edits.delete, desk.now.order[0]),
+        "undo": lambda: conversations.step(desk.id, "undo"),
+        "delete the conversation": lambda: conversations.set_deleted(desk.id, True),
+    }[how]()
+    finished(lane)
+    assert (job.cancelled, lane.failures, desk.workspace.files.folder.exists()) == (True, {}, False)
+    assert desk.workspace.queued.adopt("another", lambda _: False) == {}
+    gate.allow()
+    assert Desk(desk.studio, desk.workspace).speak("Yes.").samples
+
+
+def test_deleting_a_turn_stops_its_retake(desk, engine, monkeypatch):
+    gates = []
+
+    def wrong(span):
+        if span.seed != 1:
+            gates.append(Gate(engine, monkeypatch))
+        return "No."
+
+    misread(monkeypatch, desk.studio, wrong)
+    desk.workspace.change_settings(check=True)
+    lane = desk.orders(seed=1).say("We can talk about it tomorrow.")
+    assert eventually(lambda: gates)[0].reached.wait(60)
+    desk.edit(edits.delete, desk.now.order[0])
+    finished(lane)
+    gates[0].allow()
+    assert (len(gates), lane.failures) == (1, {})
+
+
+def test_lines_wait_while_programs_fill_the_engines_queue(desk, engine, spoken, monkeypatch):
+    scheduler = engine._worker._scheduler
+    with monkeypatch.context() as patch:
+        patch.setattr(scheduler, "limits", replace(scheduler.limits, slots=0, queue=0))
+        lane = desk.orders().say("Yes.")
+        eventually(lambda: len(spoken) > 1)
+    finished(lane)
+    assert (lane.failures, len(desk.now.takes)) == ({}, 1)
+
+
+def test_a_full_disk_ends_a_render_with_its_cause(desk, spoken, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    desk.script("Ann: One.\nBob: Two.")
+    monkeypatch.setattr(Files, "_keep", full)
+    finished(desk.orders().render())
+    assert (spoken, "is full" in desk.now.failure(desk.now.in_order()[0])) == (["One."], True)
+
+
+def test_another_server_resumes_a_redo_but_not_with_a_stand_in(desk, gate, spoken, monkeypatch):
+    gate.allow()
+    desk.script("Ann: One.\nBob: Two.")
+    finished(desk.orders().render())
+    studio, models = desk.studio, desk.studio.models
+    ended, new = (SpeechQueue(models, studio.notifier, studio.queue._maker) for _ in range(2))
+    ended.server, new.server = "ended", "new"
+    ended.close()
+    with monkeypatch.context() as patch:
+        patch.setattr(studio, "queue", ended)
+        patch.setattr(
+            models.synthesizer(),
+            "info",
+            replace(models.info, id=replace(models.info.id, name="big")),
+        )
+        desk.orders().redo_from(desk.now.order[0])
+    new.resume(desk.workspace, is_alive=lambda _: True)
+    assert new.status(desk.workspace, desk.id) is None
+    with monkeypatch.context() as patch:
+        patch.setattr(models, "spec", ModelSpec("big"))
+        new.resume(desk.workspace, is_alive=lambda _: False)
+        assert (new.status(desk.workspace, desk.id).waiting, new._threads) == (2, [])
+    new.dispatch()
+    eventually(lambda: not new.status(desk.workspace, desk.id))
+    assert (spoken, len(desk.now.takes)) == (["One.", "Two."] * 2, 4)
+
+
+def test_only_the_page_that_asked_hears_a_line_and_none_a_long_render(desk, voices):
+    heard = {("desk", desk.id): [], ("other", desk.id): [], ("desk", "another conversation"): []}
+    with ExitStack() as stack:
+        for who, sounds in heard.items():
+            watcher = Watcher(*who, lambda: None, sounds.append)
+            stack.enter_context(desk.studio.notifier.watching(desk.workspace.key, watcher))
+        desk.script("Ann: Yes.\n" * 9)
+        finished(desk.orders().render())
+        assert not any(heard.values())
+        take = desk.speak("No.")
+    assert [sum(len(one.audio) for one in all_) for all_ in heard.values()] == [take.samples, 0, 0]
+
+
+def test_another_take_replaces_the_one_under_way(desk, gate):
+    lane = desk.orders(seed=1).say("We can talk about it.")
+    assert gate.reached.wait(60)
+    desk.orders(seed=2).again(desk.now.order[0])
+    gate.allow()
+    finished(lane)
+    assert [take.generation.seed for take in desk.now.takes.values()] == [2]
+
+
+def test_a_second_redo_from_further_up_is_spoken_in_order(desk, engine, spoken, monkeypatch):
+    desk.script("Ann: One.\nBob: Two.\nAnn: Three.")
+    finished(desk.orders().render())
+    gate = Gate(engine, monkeypatch)
+    lane = desk.orders().redo_from(desk.now.order[1])
+    assert gate.reached.wait(60)
+    desk.orders().redo_from(desk.now.order[0])
+    gate.allow()
+    finished(lane)
+    assert spoken[3:] == ["Two.", "One.", "Two.", "Three."]
+
+
+def test_a_take_that_is_accepted_during_its_retake_stays(desk, engine, monkeypatch):
+    gates = []
+
+    def wrong(span):
+        if span.seed == 1:
+            return "No."
+        gates.append(Gate(engine, monkeypatch))
+        return span.text
+
+    misread(monkeypatch, desk.studio, wrong)
+    desk.workspace.change_settings(check=True)
+    lane = desk.orders(seed=1).say("We can talk about it tomorrow.")
+    assert eventually(lambda: gates)[0].reached.wait(60)
+    desk.edit(edits.accept, first := desk.now.in_order()[0].chosen)
+    gates[0].allow()
+    finished(lane)
+    assert (desk.now.in_order()[0].chosen, len(desk.now.takes)) == (first, 2)
+
+
+def test_a_quota_halves_the_lines_that_were_asked_for_together(desk, monkeypatch):
+    synthesizer, sizes = desk.studio.models.synthesizer(), []
+
+    def refuse(request):
+        sizes.append(len(request.spans))
+        raise QuotaError("Your quota is spent.")
+
+    monkeypatch.setattr(synthesizer, "info", replace(synthesizer.info, metered_characters=16))
+    monkeypatch.setattr(synthesizer, "synthesize", refuse)
+    desk.script("Ann: Yes.\n" * 40)
+    lane = desk.orders().render()
+    list(desk.studio.queue.work(desk.workspace))
+    assert (sizes, [*lane.failures]) == ([4, 2, 1], [desk.now.order[0]])
+
+
+def test_a_line_that_was_saved_but_not_queued_is_spoken_when_sent_again(desk):
+    desk.edit(edits.insert, turn := Turn(text="Yes."))
+    finished(desk.orders().say("Yes.", turn_id=turn.id))
+    assert (desk.now.order, len(desk.now.takes)) == ((turn.id,), 1)
+
+
+def test_a_short_recording_is_served_between_long_ones_and_deleted_work_stops(
+    studio, context, voices, tmp_path, monkeypatch
+):
+    permits, lengths = threading.Semaphore(0), []
+    monkeypatch.setattr(
+        studio.transcriber,
+        "_hear",
+        lambda _, audio, *__: (lengths.append(len(audio)), permits.acquire(timeout=60), "Hi")[2],
+    )
+    soundfile.write(
+        long := tmp_path / "long.flac", np.resize(context[0].audio, 200 * 24_000), 24_000
+    )
+    ann, bob = (Desk(studio, studio.visitor(name)) for name in ("ann", "bob"))
+    for _ in range(4):
+        ann.record(0, long)
+    turn = bob.record(0, voices["John"])
+    permits.release(2)
+    eventually(lambda: not bob.transcribing and len(lengths) == 3)
+    assert (bob.now.text_of(turn), len(ann.transcribing)) == ("Hi", 4)
+    assert max(ann.transcribing.values()) > 0
+    ann.edit(edits.clear)
+    permits.release(99)
+    eventually(lambda: not ann.transcribing)
+    assert len(lengths) == 3

@@ -1,0 +1,111 @@
+"""What every Synthesizer does. ZeroGPU's runs these same tests in a process of its own."""
+
+import os
+import pickle
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from csm_core import CsmError
+from csm_core.audio.watermark import detect
+from csm_core.synthesis.model_spec import ModelSpec
+from csm_core.synthesis.request import (
+    CHOSEN_VOICE,
+    Chunk,
+    ContextTurn,
+    SpanRequest,
+    SpanResult,
+    SynthesisRequest,
+)
+from harness.listen import whose_voice
+from harness.practice import SENTENCES
+from harness.server import ROOT
+
+ON_ZEROGPU = "SPACES_ZERO_GPU" in os.environ
+
+
+@pytest.fixture(scope="module")
+def synthesizer(request):
+    if not ON_ZEROGPU:
+        return request.getfixturevalue("shared_studio").models.synthesizer()
+    from csm_core.synthesis.zerogpu import ZeroGpuSynthesizer
+
+    return ZeroGpuSynthesizer.load(model="practice")
+
+
+@pytest.fixture(scope="module")
+def ask(synthesizer, context):
+    """Linda is speaker 40, and John 50."""
+    voices = [
+        ContextTurn(40 + 10 * n, turn.text, synthesizer.encode(turn.audio, "a"), CHOSEN_VOICE)
+        for n, turn in enumerate(context)
+    ]
+    return lambda *spans: SynthesisRequest((*voices, *spans), 0.9, 50, cache_key="a")
+
+
+def results(synthesizer, request):
+    return [event for event in synthesizer.synthesize(request) if isinstance(event, SpanResult)]
+
+
+def test_its_info(synthesizer, context):
+    info = synthesizer.info
+    assert (info.id, info.codebooks, info.max_rows) == (ModelSpec("practice").identify(), 8, 1024)
+    assert synthesizer.encode(context[0].audio[:19_200], "a").shape == (10, 8)
+    assert info.rows("good morning", 10) == 16
+
+
+def test_chunks_add_up_to_each_span_in_its_speakers_voice(synthesizer, ask):
+    request = ask(SpanRequest(50, "Good morning my friend.", 1), SpanRequest(40, SENTENCES[0], 2))
+    chunks, voices = [], []
+    for event in synthesizer.synthesize(pickle.loads(pickle.dumps(request))):
+        if isinstance(event, Chunk):
+            chunks.append(event.audio)
+            continue
+        assert np.array_equal(np.concatenate(chunks), event.audio)
+        assert (event.ending, detect(event.audio).marked) == ("end", True)
+        voices.append((event.span, whose_voice(event.audio)))
+        chunks = []
+    assert voices == [*zip(request.spans, ["John", "Linda"], strict=True)]
+
+
+def test_a_span_hears_the_ones_before_it_as_it_would_their_codes(synthesizer, ask):
+    first, second = SpanRequest(50, "Hello.", 1), SpanRequest(40, SENTENCES[1], 2)
+    one, together = results(synthesizer, ask(first, second))
+    (apart,) = results(synthesizer, ask(one.as_context(), second))
+    assert (apart.prompt_rows, apart.codes.tolist()) == (
+        together.prompt_rows,
+        together.codes.tolist(),
+    )
+
+
+def test_its_own_spans_push_old_turns_out_but_never_the_voice(synthesizer, ask):
+    (filler,) = results(synthesizer, ask(SpanRequest(40, SENTENCES[2], 1)))
+    spans = [SpanRequest(40, SENTENCES[3], 1), SpanRequest(50, SENTENCES[4], 1)]
+    *_, last = results(synthesizer, ask(*[filler.as_context()] * 20, *spans))
+    assert (last.prompt_rows < 1024, whose_voice(last.audio)) == (True, "John")
+
+
+def test_rows_are_cached_only_under_one_key(synthesizer, ask):
+    request = replace(ask(SpanRequest(50, "Yes.", 1), SpanRequest(50, "No.", 1)), cache_key="new")
+    assert [result.cached_rows > 0 for result in results(synthesizer, request)] == [False, True]
+
+
+def test_an_error_keeps_its_message_and_a_closed_request_frees_it(synthesizer, ask):
+    with pytest.raises(CsmError, match="top_k must be a whole number"):
+        results(synthesizer, replace(ask(SpanRequest(50, "Yes.", 1)), top_k=0))
+    events = synthesizer.synthesize(ask(*[SpanRequest(50, SENTENCES[0], 1)] * 9))
+    next(event for event in events if len(event.audio))
+    events.close()
+    assert len(results(synthesizer, ask(SpanRequest(50, "Yes.", 1)))) == 1
+
+
+@pytest.mark.skipif(ON_ZEROGPU or sys.platform != "linux", reason="it forks")
+def test_zerogpus_passes_all_of_these(tmp_path):
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "tests.support.zerogpu_stubs", __file__]
+    variables = os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"}
+    done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
+    assert "6 passed, 1 skipped" in done.stdout, done.stdout
+    assert (tmp_path / "scheduler.jsonl").read_text().count('"released": true') == 9

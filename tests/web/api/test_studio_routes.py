@@ -1,0 +1,67 @@
+"""The page's routes: typed, pushed, and no dearer for a long conversation."""
+
+import sys
+
+from fastapi import FastAPI
+
+from csm_core.studio.conversation import edits
+from csm_core.studio.conversation.schema import Turn
+from csm_core.web.api.routes import all_routes
+from csm_core.web.api.studio.views import changes_since
+from harness.client import Client
+from harness.desk import Desk
+
+
+def test_the_routes_have_a_schema():
+    schema = FastAPI(routes=all_routes()).openapi()
+    edit = schema["paths"]["/studio/conversations/{conversation}/turns/{turn}/text"]["put"]
+    assert "TextEdit" in str(edit["requestBody"])
+    assert "ConversationChanges" in str(edit["responses"]["200"])
+    assert {"State", "Sound", "QueueStatus"} <= schema["components"]["schemas"].keys()
+
+
+def test_a_page_is_pushed_only_what_has_changed(url, desk):
+    desk.script("Ann: One.\nBob: Two.")
+    changes = (e["changes"] for e in Client(url).events(desk.id) if e.get("changes"))
+    assert len(next(changes)["turns"]) == 2
+    desk.edit(edits.set_text, desk.now.order[1], "SQL.", "Two.")
+    edited = next(changes)
+    assert ([view["text"] for view in edited["turns"]], edited["order"]) == (["SQL."], None)
+    desk.workspace.change_settings(pronunciations={"SQL": "sequel"})
+    assert [view["to_say"] for view in next(changes)["turns"]] == ["One.", "sequel."]
+    desk.workspace.conversations.set_deleted(desk.id, True)
+    assert list(changes) == []
+
+
+def test_playback_has_the_exports_silences(url, desk):
+    desk.script("Ann: Yes.\n[pause 2s]\nBob: Not spoken.\nAnn: No.\nAnn: Yes.")
+    for index in (0, 3, 4):
+        desk.speak(turn=desk.now.order[index])
+    timeline = Client(url).call("GET", f"conversations/{desk.id}/timeline")
+    assert [(one["number"], one["silence"]) for one in timeline] == [(1, 0), (4, 2), (5, 0.3)]
+
+
+def test_an_edit_runs_no_more_python_in_a_long_conversation(studio):
+    def lines_run(turns):
+        desk, count = Desk(studio, studio.owner()), [0]
+        with desk.workspace.conversations.edit(desk.id, None) as conversation:
+            for number in range(turns):
+                edits.insert(conversation, Turn(speaker=number % 2, text="Yes."))
+        cursor, turn = changes_since(studio, desk.workspace, desk.id, "").cursor, desk.now.order[9]
+
+        def trace(*_):
+            count[0] += 1
+            return trace
+
+        sys.settrace(trace)
+        for edit in (
+            (edits.set_text, turn, "Yes!", "Yes."),
+            (edits.move, turn, 1),
+            (edits.delete, turn),
+        ):
+            desk.edit(*edit)
+            cursor = changes_since(studio, desk.workspace, desk.id, cursor).cursor
+        sys.settrace(None)
+        return count[0]
+
+    assert lines_run(50) * 1.2 > lines_run(5000)
