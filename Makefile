@@ -3,23 +3,28 @@ ENVIRONMENT := python3 install.py --python "$(PYTHON)"
 # Python compiles only the modules that are used, once, which is much quicker than compiling all.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint programs test-environment install constraints
+.PHONY: run test lint programs test-environment install constraints format
 
 run:
 	@$(ENVIRONMENT)
 	$(BIN)/python app.py $(ARGS)
 
-test:
-	@$(MAKE) --no-print-directory -j2 lint programs
+test: lint
 	$(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
 
-lint: test-environment
+lint: programs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	@mkdir -p build && $(BIN)/python -m csm_core.web.api.schema > build/schema.json
+	npm run --silent lint
 
-# Chromium and nginx.
+format: programs
+	$(BIN)/ruff format .
+	npm run --silent format
+
+# Chromium, nginx, and Node with the checkers of the page's scripts.
 programs: test-environment
 	@$(BIN)/python -m tests.support.programs
 

@@ -30,7 +30,11 @@ class QuotaError(BusyError):
 
 
 class ConflictError(InputError):
-    """The person must choose how an edit is meant."""
+    """The person must choose how an edit is meant. `choices` has an answer for each label."""
+
+    def __init__(self, message: str, choices: dict[str, str]) -> None:
+        super().__init__(message)
+        self.choices = choices
 
 
 class GenerationError(CsmError):

@@ -10,6 +10,7 @@ ON_A_MAC = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
 # Has a page list each sound that it starts. `heard` is when, in seconds since 1970.
 NOTE_SOUNDS = """
     window.played = [];
+    performance.setResourceTimingBufferSize(9999);
     const start = AudioBufferSourceNode.prototype.start;
     AudioBufferSourceNode.prototype.start = function (when, ...rest) {
       const heard = Date.now() / 1000 + when - this.context.currentTime;

@@ -8,7 +8,7 @@ import httpx
 
 class Client(httpx.Client):
     def __init__(self, url):
-        super().__init__(base_url=url, timeout=90)
+        super().__init__(base_url=url, timeout=90, headers={"x-studio-page": secrets.token_hex(6)})
         self.get("/")
 
     def call(self, method, path, /, **fields):
@@ -18,28 +18,36 @@ class Client(httpx.Client):
     def new(self):
         return self.call("POST", "conversations")
 
-    def listed(self):
-        return [one["id"] for one in self.call("POST", "conversations/search")]
+    def event(self, name, *inputs):
+        """One of the page's Gradio events. Returns its outputs."""
+        answer = self.post(f"/gradio_api/run/page_{name}", json={"data": inputs})
+        return answer.raise_for_status().json()["data"]
 
-    def upload(self, kind, content, name="clip.flac"):
-        return self.post(f"/studio/uploads/{kind}", content=content, params={"name": name})
+    def listed(self):
+        return [key for _, key in self.event("list_saved", "", "")[0]["choices"]]
+
+    def upload(self, content, name="clip.flac"):
+        return self.post("/gradio_api/upload", files={"files": (name, content)})
+
+    def file(self, path):
+        """An upload, as an event takes it."""
+        return {"path": path, "meta": {"_type": "gradio.FileData"}}
 
     def record(self, conversation, content, name="clip.flac", **fields):
         path = f"/studio/conversations/{conversation}/recordings"
         return self.post(path, content=content, params={"name": name, **fields})
 
-    def events(self, conversation, **query):
+    def events(self, conversation):
         path = f"/studio/conversations/{conversation}/events"
-        with self.stream("GET", path, params=query) as response:
+        with self.stream("GET", path) as response:
             for line in filter(None, response.raise_for_status().iter_lines()):
                 yield json.loads(line.removeprefix("data:"))
 
     def speak(self, conversation, text, **fields):
         """Types a line, and yields the events that follow until nothing is queued."""
-        page, path = secrets.token_hex(6), f"conversations/{conversation}"
-        events = self.events(conversation, page=page)
+        path, events = f"conversations/{conversation}", self.events(conversation)
         cursor = next(events)["changes"]["cursor"]
-        typed = self.call("POST", f"{path}/lines?cursor={cursor}", text=text, page=page, **fields)
+        typed = self.call("POST", f"{path}/lines?cursor={cursor}", text=text, **fields)
         yield {"kind": "answer", "changes": typed}
         revision = 0
         for event in events:

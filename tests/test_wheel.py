@@ -25,7 +25,12 @@ def test_it_serves_and_says(tmp_path, mimi_folder):
         server_process(tmp_path, port, (command, "serve"), **bare),
         httpx.Client(base_url=f"http://127.0.0.1:{port}") as client,
     ):
-        assert "mount" in client.get("/studio/static/main.js").text
+        assert (
+            "mount"
+            in client.get(
+                f"/gradio_api/file={site}/csm_core/web/components/conversation/main.js"
+            ).text
+        )
         assert "Morning coffee" in client.post("/studio/start", json={}).json()["examples"]
     say = [command, "say", "Good morning.", "--speaker", "John", "--no-check", "-o", "out.wav"]
     say += ["--model", "practice", "--data-dir", tmp_path]

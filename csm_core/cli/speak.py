@@ -148,6 +148,11 @@ def _render(studio: "Studio", workspace: "Workspace", asked: "Render") -> None:
             else:
                 print("Every line has its take already.", file=sys.stderr)
 
-        doubts = render_to_files(studio, workspace, asked, report)
+        try:
+            doubts = render_to_files(studio, workspace, asked, report)
+        except KeyboardInterrupt:
+            shown.close()
+            print("Stopped. The same command goes on from the finished lines.", file=sys.stderr)
+            raise
     for doubt in doubts:
         print(f"Listen to this: {doubt}", file=sys.stderr)

@@ -45,6 +45,9 @@ class Transcriber:
         return " ".join(filter(None, texts))
 
     def retry(self) -> None:
+        """Forget what has failed, since the next job may want another size."""
+        if any(self.status == cause for _, cause in self._failed.values()):
+            self.status = ""
         self._failed.clear()
 
     def close(self) -> None:

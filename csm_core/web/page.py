@@ -1,47 +1,35 @@
-"""The Gradio page: the studio's markup and scripts, and the event that carries a ZeroGPU quota."""
+"""The page: a sidebar of conversations, and a tab for each part of the studio."""
 
-import time
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Callable, Sequence
 
 import gradio as gr
 
-from csm_core.studio.studio import Studio
 from csm_core.web.api.gradio import add_endpoints
-from csm_core.web.api.studio.files import STATIC
-from csm_core.web.middleware.access import user_of
+from csm_core.web.assets import calling
+from csm_core.web.components import Conversation
+from csm_core.web.events import in_browser
+from csm_core.web.frame import Frame
+from csm_core.web.sidebar import sidebar
+from csm_core.web.tabs.export import export_tab
+from csm_core.web.tabs.script import script_tab
+from csm_core.web.tabs.settings import settings_tab
+from csm_core.web.tabs.voices import voices_tab
+
+Tab = Callable[[Frame], None]
+TABS: tuple[Tab, ...] = (script_tab, voices_tab, export_tab, settings_tab)
 
 
-def build_page(studio: Studio) -> gr.Blocks:
-    def work(event: gr.EventData, request: gr.Request) -> Iterator[str]:
-        """Speaks the visitor's queued lines. Gradio ends it at a yield when their tab closes."""
-        user = user_of(request.request).holding(str(getattr(event, "token", "")), studio)
-        with closing(studio.queue.work(user.workspace)) as heartbeats:
-            yield from (str(time.time()) for _ in heartbeats)
-        yield f"done {time.time()}"
-
-    with gr.Blocks(title="CSM Studio", analytics_enabled=False, delete_cache=(300, 600)) as page:
-        _widget("main", (STATIC / "page.html").read_text("utf-8"))
-        quota = _widget("quota", "")
-        quota.submit(
-            work,
-            None,
-            quota,
-            api_name="page_work",
-            api_visibility="private",
-            show_progress="hidden",
-            trigger_mode="multiple",
-            concurrency_limit=None,  # ZeroGPU has the queue
-        )
-        add_endpoints(studio)
-    return page.queue(api_open=False, max_size=500)
-
-
-def _widget(module: str, markup: str) -> gr.HTML:
-    """A part of the page that a script runs. No text goes into a template, which would run it."""
-    return gr.HTML(
-        html_template=markup,
-        js_on_load=f"import(new URL('studio/static/{module}.js', location.href))"
-        ".then((module) => module.mount({ element, props, watch, trigger }));",
-        apply_default_css=False,
-    )
+def build_page(tabs: Sequence[Tab] = TABS) -> gr.Blocks:
+    """With these tabs after the conversation's."""
+    with gr.Blocks(
+        title="CSM Studio", fill_width=True, analytics_enabled=False, delete_cache=(300, 600)
+    ) as page:
+        with gr.Tabs(selected="conversation", elem_id="frame") as bar:
+            with gr.Tab("Conversation", id="conversation", elem_id="conversation-tab"):
+                frame = Frame(page, bar, Conversation(height="100%"))
+            for tab in tabs:
+                tab(frame)
+        sidebar(frame)
+        add_endpoints()
+        in_browser(page.load, calling("frame.js", "setUp"))
+    return page

@@ -30,11 +30,11 @@ STATUSES = {
 TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
 
-def refusal(status: int, message: str, param: str | None = None) -> Response:
+def refusal(status: int, message: str, param: str | None = None, **more: object) -> Response:
     kind = TYPES.get(status, "invalid_request_error" if status < 500 else "server_error")
     error = {"message": message.encode(errors="replace").decode(), "type": kind, "param": param}
     headers = {"retry-after": "5"} if status in (429, 503) else {}
-    return JSONResponse({"error": error | {"code": None}}, status, headers)
+    return JSONResponse({"error": error | {"code": None} | more}, status, headers)
 
 
 def explain(error: errors.CsmError | Invalid) -> tuple[str, str | None]:
@@ -48,9 +48,10 @@ def explain(error: errors.CsmError | Invalid) -> tuple[str, str | None]:
 
 def failure(error: errors.CsmError | Invalid) -> Response:
     statuses = (status for kind, status in STATUSES.items() if isinstance(error, kind))
-    return refusal(
-        next(statuses, 500 if isinstance(error, errors.CsmError) else 400), *explain(error)
-    )
+    more = {"choices": error.choices} if isinstance(error, errors.ConflictError) else {}
+    status = next(statuses, 500 if isinstance(error, errors.CsmError) else 400)
+    message, field = explain(error)
+    return refusal(status, message, field, **more)
 
 
 async def blocks_of(request: Request, most: int, what: str) -> AsyncIterator[bytes]:

@@ -4,36 +4,45 @@ import atexit
 import logging
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from itertools import product
+from pathlib import Path
+from typing import Any
 
 import gradio as gr
 from starlette.middleware import Middleware
 
+from csm_core.bundled import DEFAULT_MODEL
 from csm_core.errors import InputError
 from csm_core.scratch import scratch_folder
 from csm_core.studio.studio import Studio
+from csm_core.synthesis.loader import ModelLoader
+from csm_core.synthesis.model_spec import ModelSpec
 from csm_core.web.address import Address
 from csm_core.web.api.routes import all_routes
+from csm_core.web.cached_files import CachedFiles
 from csm_core.web.middleware.access import Access
 from csm_core.web.middleware.gradio_route_filter import GradioRouteFilter
 from csm_core.web.middleware.origins import Cors
 from csm_core.web.middleware.root_path import RootPath
 from csm_core.web.page import build_page
+from csm_core.web.theme import STYLE, studio_theme
 
 log = logging.getLogger(__name__)
 GRADIO_CACHE = "GRADIO_TEMP_DIR"
+# A function, since components note where Gradio's cache is as they are made.
+Build = Callable[[], gr.Blocks]
 
 
 @contextmanager
-def running(studio: Studio, address: Address) -> Iterator[gr.Blocks]:
+def running(studio: Studio, address: Address, build: Build = build_page) -> Iterator[gr.Blocks]:
     """Serves from the start of the block, while the model is still loading."""
     studio.owner().open()  # a data folder that can't be used is better known of now
     if notice := studio.owner().notice():
         log.warning("%s", notice)
-    with _private_gradio_cache():
-        page = _launch(studio, address)
+    with _private_gradio_cache() as cache:
+        page = _launch(studio, address, build(), CachedFiles(cache))
         try:
             with studio.serving():
                 yield page
@@ -43,30 +52,31 @@ def running(studio: Studio, address: Address) -> Iterator[gr.Blocks]:
 
 
 @contextmanager
-def _private_gradio_cache() -> Iterator[None]:
+def _private_gradio_cache() -> Iterator[Path]:
     """Gradio's own can be read by every user of the machine, and outlives a killed server."""
     before = os.environ.get(GRADIO_CACHE, "")
     with scratch_folder() as folder:
         os.environ[GRADIO_CACHE] = str(folder)
         try:
-            yield
+            yield folder
         finally:
             os.environ[GRADIO_CACHE] = before
 
 
-def _launch(studio: Studio, address: Address) -> gr.Blocks:
-    page, routes = build_page(studio), all_routes()
+def _launch(studio: Studio, address: Address, page: gr.Blocks, files: CachedFiles) -> gr.Blocks:
+    routes = all_routes()
     middleware = [
         Middleware(RootPath, prefix=address.root_path, routes=routes),
         Middleware(Access, studio=studio, address=address),
-        Middleware(GradioRouteFilter),
+        Middleware(GradioRouteFilter, files=files),
     ]
     try:
-        app, *_ = page.launch(
+        app, *_ = page.queue(api_open=False, max_size=500).launch(
             server_name=address.host,
             server_port=address.port,
             share=address.share,
             auth=address.login,
+            auth_message="CSM Studio",
             root_path=address.root_path,
             trusted_origins=[
                 f"{scheme}://{name}{port}"
@@ -75,8 +85,8 @@ def _launch(studio: Studio, address: Address) -> gr.Blocks:
                 )
             ],
             app_kwargs={"routes": routes, "middleware": middleware},
-            # Gradio's themes would fetch their fonts from Google.
-            theme=gr.themes.Base(font=["system-ui"], font_mono=["monospace"]),
+            theme=studio_theme(),
+            head=STYLE,
             footer_links=[],
             ssr_mode=False,  # with it, only Gradio's own routes reach Python
             run_history=False,
@@ -93,11 +103,18 @@ def _launch(studio: Studio, address: Address) -> gr.Blocks:
     return page
 
 
-def serve(studio: Studio, address: Address) -> None:
+def launch(
+    build: Build, model: str = DEFAULT_MODEL, data_dir: Path | None = None, **address: Any
+) -> None:
+    """Serves the Blocks that a function builds, with a studio behind them, until Ctrl-C."""
+    serve(Studio(ModelLoader(ModelSpec(model)), data_dir), Address(**address), build)
+
+
+def serve(studio: Studio, address: Address, build: Build = build_page) -> None:
     """Until Ctrl-C."""
     atexit.register(_leave)  # before Gradio registers its own tidying, so that this comes after it
     try:
-        with closing(studio), running(studio, address) as page:
+        with closing(studio), running(studio, address, build) as page:
             page.block_thread()
     except Exception:
         atexit.unregister(_leave)

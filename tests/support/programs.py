@@ -4,10 +4,13 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
 from harness import chromium
+
+ROOT = Path(__file__).parents[2]
 
 
 def nginx():
@@ -36,6 +39,19 @@ def main():
         from_debian("nginx-light")
     if not nginx() and os.environ.get("CI"):  # elsewhere its tests are skipped
         sys.exit("The tests need nginx. Install it.")
+    install_checkers()
+
+
+def install_checkers():
+    if not shutil.which("npm"):
+        from_debian("npm")
+    if not (npm := shutil.which("npm")):
+        sys.exit(
+            "The tests need Node 18 or later (`sudo apt-get install npm`, `brew install node`)."
+        )
+    installed, lock = ROOT / "node_modules/.package-lock.json", ROOT / "package-lock.json"
+    if not installed.exists() or installed.stat().st_mtime < lock.stat().st_mtime:
+        subprocess.run([npm, "ci", "--no-audit", "--no-fund"], cwd=ROOT, check=True)
 
 
 if __name__ == "__main__":

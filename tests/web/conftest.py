@@ -4,24 +4,30 @@ from playwright.sync_api import expect, sync_playwright
 
 from harness import chromium
 from harness.server import serving
+from tests.support.page import ready
 
 expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
-def browser(context, tmp_path_factory):
+def playwright():
+    with sync_playwright() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
+def browser(playwright, context, tmp_path_factory):
     """Chromium, with John's clip as its microphone."""
     microphone = tmp_path_factory.mktemp("microphone") / "john.wav"
     soundfile.write(microphone, context[1].audio, 24_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=chromium.find(playwright),
-            args=[
-                "--use-fake-ui-for-media-stream",
-                "--use-fake-device-for-media-stream",
-                f"--use-file-for-fake-audio-capture={microphone}",
-            ],
-        )
+    return playwright.chromium.launch(
+        executable_path=chromium.find(playwright),
+        args=[
+            "--use-fake-ui-for-media-stream",
+            "--use-fake-device-for-media-stream",
+            f"--use-file-for-fake-audio-capture={microphone}",
+        ],
+    )
 
 
 @pytest.fixture
@@ -48,3 +54,8 @@ def tab(browser):
 def url(shared_studio):
     with serving(shared_studio) as address:
         yield address
+
+
+@pytest.fixture
+def page(tab, url, desk):
+    return ready(tab(url))

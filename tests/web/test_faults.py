@@ -73,9 +73,8 @@ def test_what_a_stopped_server_leaves_is_private_and_soon_gone(studio, tmp_path,
         client = gradio_client.Client(f"http://127.0.0.1:{port}", verbose=False)
         client.predict("Yes.", api_name="/speak")
         client.close()
-        head = (
-            "POST /studio/uploads/clip?name=x HTTP/1.1\r\nhost: localhost\r\ncontent-length: 99999"
-        )
+        route = "/studio/conversations/x/recordings?name=x"
+        head = f"POST {route} HTTP/1.1\r\nhost: localhost\r\ncontent-length: 99999"
         upload.sendall(f"{head}\r\n\r\nthe first bytes".encode())
         eventually(lambda: len(left()) == 2)
         assert {

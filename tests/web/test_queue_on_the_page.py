@@ -4,57 +4,49 @@ import re
 
 from playwright.sync_api import expect
 
-from csm_core.studio.conversation import edits
 from csm_core.studio.store.workspace import Workspace
 from harness.desk import Desk
 from harness.server import eventually, free_port, server_process
 from tests.support.gate import Gate
-from tests.web.test_page import click, line, speak, turns, until_quiet
+from tests.support.page import begin_render, line, ready, speak, turns, until_quiet
 
 TWENTY = "John: Yes.\nCori: No.\n" * 10
-
-
-def begin_render(page, script):
-    click(page, "Script")
-    page.get_by_label("The script").fill(script)
-    click(page, "Make these the turns")
-    page.locator("#render").click()
 
 
 def test_a_render_goes_on_with_no_tab_and_a_typed_line_is_heard_next(
     tab, url, desk, engine, monkeypatch
 ):
     gate, page = Gate(engine, monkeypatch), tab(url)
-    expect(page.get_by_role("radio")).to_have_count(2)
+    ready(page)
     begin_render(page, TWENTY)
     assert gate.reached.wait(60)
     speak(page, "Good morning.")
-    expect(page.locator("#queue")).to_contain_text("1 of 21")
+    expect(page.locator("#csm-queue")).to_contain_text("1 of 21")
     gate.allow(60)
     page.wait_for_function("played.length > 0")
     page.close()
 
     watcher = tab(url)
-    expect(watcher.locator("#queue")).to_contain_text(re.compile(r"\d of 21 · about .* left"))
+    expect(watcher.locator("#csm-queue")).to_contain_text(re.compile(r"\d of 21 · about .* left"))
     watcher.close()
     gate.allow()
     eventually(lambda: not desk.queue)
     assert [take.text for take in desk.now.takes.values()][:3] == ["Yes.", "Good morning.", "No."]
     assert [speaker.voice.name for speaker in desk.now.speakers] == ["John", "Cori"]
-    expect(tab(url).locator("#turns .wave")).to_have_count(21)
+    expect(tab(url).locator(".turn .wave")).to_have_count(21)
 
 
 def test_a_render_resumes_after_the_server_is_killed(tab, tmp_path):
     port, desk = free_port(), Desk(None, Workspace(tmp_path / "owner"))
     with server_process(tmp_path, port):
         page = tab(f"http://127.0.0.1:{port}/")
-        expect(page.get_by_role("radio")).to_have_count(2)
+        ready(page)
         begin_render(page, TWENTY)
         eventually(lambda: page.wait_for_timeout(1) or len(desk.now.takes) >= 3)
     assert len(desk.now.takes) < 20
     expect(page.get_by_text("The studio can't be reached")).to_be_visible()
     with server_process(tmp_path, port):
-        expect(page.locator("#turns .wave")).to_have_count(20, timeout=90_000)
+        expect(page.locator(".turn .wave")).to_have_count(20, timeout=90_000)
         until_quiet(page, 20)
     assert len(desk.now.takes) == 20
 
@@ -65,13 +57,13 @@ def test_a_line_whose_answer_is_lost_is_one_turn(tab, url, desk):
         route.abort()
 
     page = tab(url)
-    expect(page.get_by_role("radio")).to_have_count(2)
+    ready(page)
     page.route("**/lines?*", lose_the_answer, times=2)
     speak(page, "Yes.")
     speak(page, "你好")
-    expect(page.get_by_text("Not sent yet")).to_have_count(2)
+    expect(page.get_by_text("is unsaved")).to_have_count(2)
     speak(page, "No.")
-    expect(page.locator("#turns .wave")).to_have_count(2)
+    expect(page.locator(".turn .wave")).to_have_count(2)
     expect(turns(page).nth(1).get_by_role("alert")).to_contain_text("Not spoken: The line has no")
     expect(line(page)).to_have_value("")
     assert [(turn.speaker, turn.text) for turn in desk.now.in_order()] == [
@@ -79,17 +71,3 @@ def test_a_line_whose_answer_is_lost_is_one_turn(tab, url, desk):
         (1, "你好"),
         (0, "No."),
     ]
-
-
-def test_the_script_asks_what_other_words_on_a_recording_mean(tab, url, desk, voices):
-    desk.edit(edits.rename_speaker, 0, "Ann")
-    desk.record(0, voices["John"], "Hello there.")
-    page = tab(url)
-    expect(turns(page)).to_have_count(1)
-    click(page, "Script")
-    expect(page.get_by_label("The script")).to_have_value("Ann: Hello there.\n")
-    page.get_by_label("The script").fill("Speaker 2: Good night.")
-    click(page, "Make these the turns")
-    click(page, "Speak it anew")
-    click(page, "Render 1 line")
-    expect(turns(page)).to_contain_text("take 2 of 2")

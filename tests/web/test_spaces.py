@@ -9,8 +9,7 @@ from packaging.requirements import Requirement
 from playwright.sync_api import expect
 
 from harness.server import ROOT, eventually, free_port, server_process
-from tests.web.test_page import click, speak, turns, until_quiet
-from tests.web.test_queue_on_the_page import begin_render
+from tests.support.page import begin_render, click, go, ready, speak, turns, until_quiet
 
 
 def test_the_repository_is_a_space():
@@ -44,9 +43,10 @@ def test_two_visitors_on_zerogpu(tab, tmp_path):
         ann, bob = (tab(url, extra_http_headers={"x-ip-token": name}) for name in ("ann", "bob"))
         for page in (ann, bob):
             expect(page.get_by_text("Only this browser can see your work")).to_be_visible()
-            click(page, "Settings")
-            page.get_by_label("Have Whisper check").uncheck()
-            page.keyboard.press("Escape")
+            go(page, "Settings")
+            page.get_by_label("Listen to each take").uncheck()
+            expect(page.get_by_text("Saved", exact=True)).to_be_visible()
+            go(page, "Conversation")
         speak(ann, "Good morning.")
         until_quiet(ann, 1)
 
@@ -73,15 +73,16 @@ def test_two_visitors_on_zerogpu(tab, tmp_path):
         script = "John: Good day.\nCori: 你好\nCori: Hello.\nJohn: Thank you.\nJohn: Yes."
         for name in ("rich", "poor", "spent"):
             page = tab(url, extra_http_headers={"x-ip-token": name})
-            click(page, "Settings")
-            page.get_by_label("Temperature").fill("5" if name == "rich" else "0.9")
+            go(ready(page), "Settings")
+            click(page, "Sampling ▼")
+            page.get_by_label("number input for Variety").fill("5" if name == "rich" else "0.8")
             page.keyboard.press("Tab")
-            page.keyboard.press("Escape")
+            expect(page.get_by_text("Saved", exact=True)).to_be_visible()
             begin_render(page, script)
             if name == "spent":
                 expect(turns(page).first).to_contain_text("Your quota is spent.")
             else:
-                expect(page.locator("#turns .wave")).to_have_count(4, timeout=60_000)
+                expect(page.locator(".turn .wave")).to_have_count(4, timeout=60_000)
             until_quiet(page, 5, all_spoken=False)
             expect(page.get_by_text("take 1 of")).to_have_count(0)
             page.close()

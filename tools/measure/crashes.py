@@ -75,15 +75,16 @@ class Editor(Writer):
             self.attempted = [*self.acknowledged, text]
             client.record(self.id, clip.getvalue(), speaker=0, transcript=text).raise_for_status()
         else:
-            first, *rest = self.acknowledged
+            (first, *rest), turn = self.acknowledged, turns[0]["id"]
+            typed = {"target": turn, "value": text, "was": first}
             method, route, fields, self.attempted = self.random.choice(
                 [
-                    ("PUT", "/text", {"text": text, "was": first}, [text, *rest]),
-                    ("POST", "/move", {"by": len(rest)}, [*rest, first]),
-                    ("DELETE", "", {}, rest),
+                    ("PUT", "fields/text", typed, [text, *rest]),
+                    ("POST", f"turns/{turn}/move", {"by": len(rest)}, [*rest, first]),
+                    ("POST", "turns/delete", {"turns": [turn]}, rest),
                 ]
             )
-            client.call(method, f"conversations/{self.id}/turns/{turns[0]['id']}{route}", **fields)
+            client.call(method, f"conversations/{self.id}/{route}", **fields)
         self.acknowledge()
 
 

@@ -29,15 +29,17 @@ class Tab:
 
     def edit(self, what: str, method: str, route: str, **fields: object) -> None:
         started = time.perf_counter()
-        changes = self.client.call(method, f"{self.path}/{route}?cursor={self.cursor}", **fields)
+        answer = self.client.call(method, f"{self.path}/{route}?cursor={self.cursor}", **fields)
         self.seconds[what].append(time.perf_counter() - started)
-        self.cursor = changes["cursor"]
+        self.cursor = answer.get("changes", answer)["cursor"]
 
     def round(self, number: int) -> None:
         turn = self.desk.now.in_order()[number + 1]
-        self.edit("a text edit", "PUT", f"turns/{turn.id}/text", text="Other.", was=turn.text)
+        self.edit(
+            "a text edit", "PUT", "fields/text", target=turn.id, value="Other.", was=turn.text
+        )
         self.edit("a move", "POST", f"turns/{turn.id}/move", by=1)
-        self.edit("a deletion", "DELETE", f"turns/{turn.id}")
+        self.edit("a deletion", "POST", "turns/delete", turns=[turn.id])
         self.edit("an undo", "POST", "history/undo")
         started = time.perf_counter()
         self.edit(

@@ -35,15 +35,17 @@ class Report:
 
 def run(url: str, server: psutil.Process, clients: int, requests: int) -> Report:
     report, page = Report(), Client(url)
-    conversation = page.new()
+    conversation, title = page.new(), "Untitled"
     with httpx.Client(base_url=url, timeout=300) as api, ThreadPoolExecutor(clients) as pool:
         alone = [
             api.post("/v1/audio/speech", json=line).raise_for_status().content for line in LINES
         ]
         futures = [pool.submit(_request, api, number, alone) for number in range(requests)]
         while wait(futures, 0.5).not_done:
-            started, change = time.perf_counter(), {"title": str(len(report.edits))}
-            page.call("PUT", f"conversations/{conversation}/title", **change)
+            started, change = time.perf_counter(), {"value": str(len(report.edits)), "was": title}
+            title = page.call("PUT", f"conversations/{conversation}/fields/title", **change)[
+                "value"
+            ]
             report.edits.append(time.perf_counter() - started)
             if (done := sum(map(Future.done, futures))) > len(report.usage) * requests / 5:
                 report.usage.append(_usage(server, done))

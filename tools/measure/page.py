@@ -47,7 +47,7 @@ def fill(desk: Desk, turns: int) -> None:
 
 
 def time_edits(page: Page, url: str, turns: int) -> None:
-    started, rows = time.perf_counter(), page.locator("#turns > li")
+    started, rows = time.perf_counter(), page.locator("#csm-turns > li")
     page.goto(url)
     expect(rows).to_have_count(turns, timeout=60_000)
     opened, times = time.perf_counter() - started, []
@@ -63,9 +63,9 @@ def time_edits(page: Page, url: str, turns: int) -> None:
 def time_sound(page: Page, url: str, studio: Studio) -> None:
     chunks, times, send = list[float](), [], studio.notifier.send
 
-    def noting(*message: Any) -> None:
+    def noting(*message: Any, **to: Any) -> None:
         chunks.append(time.time())
-        send(*message)
+        send(*message, **to)
 
     studio.notifier.send = noting
     page.add_init_script(chromium.NOTE_SOUNDS)
@@ -76,7 +76,7 @@ def time_sound(page: Page, url: str, studio: Studio) -> None:
         page.evaluate("played.length = 0")
         page.keyboard.press("Enter")
         page.wait_for_timeout(1500)  # looking at the page would slow it
-        expect(page.locator("#stop")).to_be_hidden(timeout=60_000)
+        expect(page.locator("#csm-stop")).to_be_hidden(timeout=60_000)
         times.append(1000 * (page.evaluate("played[0].heard") - chunks[0]))
     print(f"sound after the first chunk: {median(times):.0f} ms (worst {max(times):.0f})")
 

@@ -3,11 +3,12 @@
 from collections.abc import Collection
 from itertools import islice
 
+from csm_core.errors import InputError
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.index import Snapshot
 from csm_core.studio.conversation.schema import Conversation, OwnVoice, Voice
 from csm_core.studio.store.workspace import Workspace
-from csm_core.studio.voices.library import Library, keep
+from csm_core.studio.voices.library import Library, Sample, keep
 
 LOOK_BACK = 100  # turns, for someone to answer a monologue
 
@@ -20,6 +21,23 @@ def voices_by_name(
     return {n: keep(target, library.sample(source, n)) for n in names if n.casefold() in known}
 
 
+def voice_of_turn(
+    workspace: Workspace, conversation: Conversation, turn_id: str
+) -> Voice | OwnVoice:
+    """What the model hears of a recording, as a voice to choose."""
+    take = conversation.chosen(turn := conversation.turn(turn_id))
+    if not take or take.generation:
+        raise InputError("Only a recording can be made a voice.")
+    text, stop = conversation.text_of(turn), take.samples
+    if take.pieces:
+        text, stop = take.pieces[0].text, take.pieces[0].stop
+    if not text:
+        raise InputError("The recording has no words yet. Wait for them, or type them.")
+    return keep(
+        workspace, Sample(workspace.files.audio(take.audio)[:stop], text, "their recording")
+    )
+
+
 def cast_all(conversation: Conversation, voices: dict[str, Voice | OwnVoice]) -> None:
     by_name = {name.casefold(): voice for name, voice in voices.items()}
     for number, speaker in enumerate(conversation.speakers):
@@ -27,12 +45,15 @@ def cast_all(conversation: Conversation, voices: dict[str, Voice | OwnVoice]) ->
             edits.cast(conversation, number, voice)
 
 
-def next_speaker(snapshot: Snapshot) -> int:
-    """It goes round until it reaches someone who has spoken. Then two people answer each other."""
+def next_speaker(snapshot: Snapshot, after: int | None = None) -> int:
+    """It goes round until it reaches someone who has spoken. Then two people answer each other.
+
+    `after` is the speaker of a turn that is still on its way.
+    """
     conversation = snapshot.conversation
     turns = map(conversation.turns.__getitem__, islice(reversed(conversation.order), LOOK_BACK))
     speakers = (turn.speaker for turn in turns if turn.kind == "speech")
-    if (last := next(speakers, None)) is None:
+    if (last := next(speakers, None) if after is None else after) is None:
         return 0
     following = (last + 1) % len(conversation.speakers)
     if not snapshot.index.lines[following]:

@@ -5,12 +5,14 @@ from typing import Literal
 from csm_core import limits
 from csm_core.errors import InputError
 from csm_core.studio.conversation.schema import (
+    UNTITLED,
     Conversation,
     Id,
     LongText,
     Name,
     OwnVoice,
     Pause,
+    Piece,
     Speaker,
     SpeakerId,
     StoredTake,
@@ -21,7 +23,7 @@ from csm_core.studio.conversation.schema import (
 
 
 def rename(conversation: Conversation, title: Name) -> None:
-    conversation.title = title or "Untitled"
+    conversation.title = title or UNTITLED
 
 
 def insert(conversation: Conversation, turn: Turn, after: Id | None = None) -> None:
@@ -53,23 +55,16 @@ def move(conversation: Conversation, turn: Id, by: int) -> None:
     conversation.order = tuple(order)
 
 
-def delete(conversation: Conversation, turn: Id) -> None:
-    del conversation.turns[conversation.turn(turn).id]
-    at = conversation.order.index(turn)
-    conversation.order = conversation.order[:at] + conversation.order[at + 1 :]
+def delete(conversation: Conversation, *turns: Id) -> None:
+    order = list(conversation.order)
+    for turn in dict.fromkeys(turns):
+        del conversation.turns[conversation.turn(turn).id]
+        order.remove(turn)
+    conversation.order = tuple(order)
 
 
-def clear(conversation: Conversation) -> None:
-    conversation.turns, conversation.order = {}, ()
-
-
-def set_text(conversation: Conversation, turn: Id, text: LongText, was: str) -> None:
-    """`was` is the text that the person saw, so that another tab's edit isn't overwritten."""
+def set_text(conversation: Conversation, turn: Id, text: LongText) -> None:
     old = conversation.turn(turn)
-    if old.text not in ("", was, text):
-        raise InputError(
-            f"Another tab has changed this turn to {old.text!r}. Save again to replace that."
-        )
     take = conversation.chosen(old)
     if not text and take and take.generation:
         raise InputError("A spoken turn can't be empty. Delete the turn instead.")
@@ -83,9 +78,10 @@ def set_spoken(conversation: Conversation, turn: Id, spoken: Text) -> None:
     _change(conversation, turn, spoken=spoken)
 
 
-def set_speaker(conversation: Conversation, turn: Id, speaker: SpeakerId) -> None:
+def give(conversation: Conversation, speaker: SpeakerId, *turns: Id) -> None:
     speaker_of(conversation, speaker)
-    _change(conversation, turn, speaker=speaker)
+    for turn in turns:
+        _change(conversation, turn, speaker=speaker)
 
 
 def set_pause(conversation: Conversation, turn: Id, seconds: Pause) -> None:
@@ -93,9 +89,10 @@ def set_pause(conversation: Conversation, turn: Id, seconds: Pause) -> None:
 
 
 def include(
-    conversation: Conversation, turn: Id, where: Literal["context", "export"], included: bool
+    conversation: Conversation, where: Literal["context", "export"], included: bool, *turns: Id
 ) -> None:
-    _change(conversation, turn, **{f"in_{where}": included})
+    for turn in turns:
+        _change(conversation, turn, **{f"in_{where}": included})
 
 
 def add_take(conversation: Conversation, take: StoredTake) -> None:
@@ -111,11 +108,16 @@ def accept(conversation: Conversation, take: Id) -> None:
     conversation.takes[take] = _take(conversation, take).replace(accepted=True, unfinished=False)
 
 
-def set_excerpt(conversation: Conversation, take: Id, text: Text) -> None:
-    old = _take(conversation, take)
-    if old.generation or not old.pieces:
+def excerpt_of(conversation: Conversation, take: Id) -> Piece:
+    found = _take(conversation, take)
+    if found.generation or not found.pieces:
         raise InputError("Only a long recording has an excerpt.")
-    conversation.takes[take] = old.replace(pieces=[old.pieces[0].replace(text=text)])
+    return found.pieces[0]
+
+
+def set_excerpt(conversation: Conversation, take: Id, text: Text) -> None:
+    piece = excerpt_of(conversation, take).replace(text=text)
+    conversation.takes[take] = conversation.takes[take].replace(pieces=[piece])
 
 
 def add_speaker(conversation: Conversation, name: Name = "") -> None:
@@ -137,6 +139,7 @@ def remove_last_speaker(conversation: Conversation) -> None:
 
 
 def rename_speaker(conversation: Conversation, speaker: SpeakerId, name: Name) -> None:
+    name = " ".join(name.split())
     others = [s.name.casefold() for n, s in enumerate(conversation.speakers) if n != speaker]
     if not name or name.casefold() in others:
         raise InputError("Give each speaker a name of their own.")

@@ -8,15 +8,19 @@ from csm_core.studio.conversation.scripts import edit_script
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.voices.library import Library
 
+COMPARED = "What context does"  # whose last line is also spoken with its voice alone
+
 
 def examples() -> dict[str, Path]:
     paths = sorted(asset("examples").glob("*.txt"))
     return {path.stem.replace("-", " ").capitalize(): path for path in paths}
 
 
-def load_example(library: Library, workspace: Workspace, conversation_id: str, title: str) -> None:
+def load_example(
+    library: Library, workspace: Workspace, conversation_id: str, title: str, page: str = ""
+) -> None:
     """Into a conversation that has no turns."""
     if title not in examples():
         raise NotFoundError("There is no such example. Reload the page.")
     script = examples()[title].read_text("utf-8")
-    edit_script(library, workspace, conversation_id, script, was="", title=title)
+    edit_script(library, workspace, conversation_id, script, was="", title=title, page=page)

@@ -3,6 +3,7 @@
 import hashlib
 import re
 import secrets
+import textwrap
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal, Self
 
@@ -13,6 +14,8 @@ from csm_core.errors import NotFoundError
 from csm_core.recognition.options import WhisperOptions
 
 FORMAT = 2
+UNTITLED = "Untitled"
+OPENING_TURNS = 5  # among which a first line is sought
 FILE_NAME = r"[0-9a-f]{32}\.[a-z0-9]{1,5}"  # a digest of the content, and a suffix
 
 
@@ -45,7 +48,12 @@ TopK = Annotated[int, Field(ge=1, le=2048)]
 
 
 class Record(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        json_schema_serialization_defaults_required=True,
+    )
 
     def replace(self, **changes: object) -> Self:
         return self.model_validate(dict(self) | changes)
@@ -106,6 +114,7 @@ class Generation(Record):
     speaker: SpeakerId
     voice: File | None  # the chosen voice or the recording that it followed
     own_voice: OwnVoice | None = None
+    alone: bool = False  # it heard only that voice, and not the conversation
     codes: File | None  # 16-bit integers, a frame after another; if lost, the audio serves
     codebooks: Annotated[int, Field(ge=1)]
     prompt_rows: Count = 0
@@ -185,7 +194,9 @@ class TakeRequest(Record):
     awaited: bool = False  # someone waits to hear it, so it goes before a render's lines
     seed: Seed | None = None
     like: Id | None = None  # a take whose words, seeds and sampling to use
-    page: Name = ""  # that plays it as it is made
+    compare: bool = False  # first a take that hears only its voice, with the same seed
+    page: Name = ""  # that asked for it
+    is_played: bool = True  # by that page, as it is made
     model: str | None = None  # that was speaking when it was asked for
     characters: Count = 0  # for the time that is left
 
@@ -193,6 +204,7 @@ class TakeRequest(Record):
 class Settings(Record):
     temperature: Temperature = 0.9
     top_k: TopK = 50
+    seed: Seed | None = None  # of the page's lines
     check: bool = True
     whisper: Literal["tiny", "base", "small"] = "base"
     language: Annotated[str, Field(pattern=r"^([a-z]{2,3})?$")] = "en"  # empty: Whisper detects it
@@ -215,7 +227,7 @@ class ChosenModel(Record):
 @dataclass
 class Conversation:
     id: str
-    title: str = "Untitled"
+    title: str = UNTITLED
     speakers: tuple[Speaker, ...] = (Speaker(name="Speaker 1"), Speaker(name="Speaker 2"))
     order: tuple[str, ...] = ()
     turns: dict[str, Turn] = field(default_factory=dict)
@@ -223,6 +235,15 @@ class Conversation:
         default_factory=dict
     )  # also of turns that undo can bring back
     failures: dict[str, Failure] = field(default_factory=dict)  # by turn
+
+    @property
+    def name(self) -> str:
+        """Its title, or until it is given one, how its first line begins."""
+        if self.title != UNTITLED:
+            return self.title
+        turns = (self.turns[turn] for turn in self.order[:OPENING_TURNS])
+        line = next(filter(None, (self.text_of(t) for t in turns if t.kind == "speech")), UNTITLED)
+        return textwrap.shorten(line[:200], 48, placeholder="…").lstrip("…") or line[:48]
 
     def copy(self) -> Self:
         """One that can be changed. The records themselves never are."""

@@ -1,8 +1,11 @@
 """A conversation as a script, and back. A line keeps its takes through an edit of the script."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 from typing import Literal
+
+from rapidfuzz.distance import Levenshtein
 
 from csm_core import limits
 from csm_core.errors import ConflictError, InputError
@@ -15,7 +18,9 @@ from csm_core.text.script.reader import Cue, parse_script
 from csm_core.text.script.writer import write_script
 
 #: For a recorded line that has been given other words: correct its transcript, or speak it anew.
-Rewording = Literal["correct", "respeak"]
+#: Any answer also agrees to remove the recordings that the script no longer has.
+Rewording = Literal["correct", "respeak", "remove"]
+MISHEARD_WORDS = 2  # that can be changed in a recording without the question
 
 
 def as_script(conversation: Conversation) -> str:
@@ -30,6 +35,7 @@ def edit_script(
     was: str | None,
     rewording: Rewording | None = None,
     title: str | None = None,
+    page: str = "",
 ) -> None:
     """`was` is the script that the person began with, so that nothing newer goes unseen."""
     before = workspace.conversations.get(conversation_id)
@@ -39,7 +45,7 @@ def edit_script(
     # This can take seconds, so the workspace is locked only afterwards.
     edit = ScriptEdit(before, parse_script(script, old), rewording)
     voices = voices_by_name(library, workspace, workspace, edit.newcomers)
-    with workspace.conversations.edit(conversation_id, "script") as conversation:
+    with workspace.conversations.edit(conversation_id, "script", page) as conversation:
         if (
             conversation.order != before.order
             or _cues(conversation) != old
@@ -75,16 +81,23 @@ class ScriptEdit:
             for n, cue, turn in kept
             if _is_recorded(conversation, turn) and _is_reworded(cue, cues[n])
         ]
-        if reworded and not rewording:
+        gone = set(conversation.turns).difference(self._origins)
+        lost = sum(_is_recorded(conversation, conversation.turns[turn]) for turn in gone)
+        removes = f"This script removes {lost} recording{'s' * (lost > 1)}. " * bool(lost)
+        if lost and not (reworded or rewording):
+            raise ConflictError(removes.strip(), {"Go on without them": "remove"})
+        if reworded and rewording not in ("correct", "respeak"):
             first = cues[reworded[0]]
             more = f", and {len(reworded) - 1} more have too" if len(reworded) > 1 else ""
             raise ConflictError(
-                f"A recording now has other words ({first.speaker}: {first.text[:60]}){more}. "
-                "Choose whether that corrects its transcript, or is to be spoken anew."
+                f"{removes}A recording now has other words ("
+                f"{first.speaker}: {first.text[:60]}){more}. "
+                "Choose whether that corrects its transcript, or is to be spoken anew.",
+                {"Correct the transcript": "correct", "Speak it anew": "respeak"},
             )
         self._respoken = set(reworded if rewording == "respeak" else ())
 
-        #: The new names of speakers who have no sound to keep.
+        #: The new names of speakers who have no sound to keep, or only their old name's voice.
         known = {name.casefold() for name in _names(conversation)}
         sounding = {
             turn.speaker
@@ -92,6 +105,11 @@ class ScriptEdit:
             if turn.kind == "speech"
             and likeness(cue.text, cues[n].text) >= CORRECTED
             and (turn.chosen or conversation.speakers[turn.speaker].has_voice)
+        }
+        sounding -= {
+            number
+            for number, speaker in enumerate(conversation.speakers)
+            if speaker.voice and speaker.voice.name.casefold() == speaker.name.casefold()
         }
         self.newcomers = [
             name
@@ -144,8 +162,11 @@ def _is_reworded(old: Cue, new: Cue) -> bool:
     """More than the correction of a transcript, or of who spoke."""
     if old.text in ("", new.text):
         return False
+    before, after = (re.findall(r"\w+", cue.text.casefold()) for cue in (old, new))
     return (
-        old.speaker.casefold() != new.speaker.casefold() or likeness(old.text, new.text) < CORRECTED
+        old.speaker.casefold() != new.speaker.casefold()
+        or likeness(old.text, new.text) < CORRECTED
+        or Levenshtein.distance(before, after) > max(MISHEARD_WORDS, len(before) // 10)
     )
 
 
@@ -173,7 +194,4 @@ def _cues(conversation: Conversation) -> list[Cue]:
 
 
 def _changed_meanwhile() -> InputError:
-    return InputError(
-        "The conversation has changed since you began this script. Apply it again to replace "
-        "those changes too, or empty the box and reopen it to begin from them."
-    )
+    return InputError("The conversation has changed in this very moment. Apply the script again.")

@@ -1,5 +1,6 @@
 """When each turn sounds. Playback, the mix and the captions all follow it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from csm_core.rates import SAMPLE_RATE
@@ -18,15 +19,15 @@ class Placed:
 
 class Timeline:
     def __init__(
-        self, conversation: Conversation, pause: float = PAUSE, only: str | None = None
+        self, conversation: Conversation, pause: float = PAUSE, only: Collection[str] | None = None
     ) -> None:
-        """Of the whole conversation, or `only` of one turn."""
+        """Of the whole conversation, or `only` of some turns."""
         self.conversation = conversation
         self.placed: list[Placed] = []
         self.unspoken: list[int] = []  # the numbers of the turns that it has to leave out
         self.length, gap = 0, 0
         for number, turn in enumerate(conversation.in_order(), start=1):
-            if not (turn.id == only if only else turn.in_export):
+            if not (turn.id in only if only else turn.in_export):
                 continue
             if turn.kind == "pause":  # in the place of the usual one
                 self.length, gap = self.length + round(turn.seconds * SAMPLE_RATE), 0

@@ -31,7 +31,7 @@ class Mix:
                 "Speak it, or leave it out of the export."
             )
         if not timeline.placed:
-            raise InputError("There is nothing to export yet. Speak or record a turn first.")
+            raise InputError("There is nothing to export yet: none of the turns has a take.")
         self._timeline, self._files = timeline, files
         self._speakers = timeline.conversation.speakers
 

@@ -40,6 +40,7 @@ class ConversationContext:
         self._conversation = conversation = snapshot.conversation
         self._staleness, self._model = staleness, info.id
         self._max_rows, self._recorded = info.max_rows, snapshot.index.recordings
+        self._lines = snapshot.index.lines
         self.fixed_ids = {
             number: speaker.own_voice.speaker_id
             for number, speaker in enumerate(conversation.speakers)
@@ -51,13 +52,6 @@ class ConversationContext:
     ) -> list[ContextItem]:
         """For a line in that place. `respoken` are earlier turns that get new takes with it."""
         conversation = self._conversation
-        voices = [
-            ContextItem(
-                number, voice.transcript, CHOSEN_VOICE, frames_in(voice.samples), voice.audio
-            )
-            for number, member in enumerate(conversation.speakers)
-            if (voice := member.voice)
-        ]
         # Back by whole blocks, so that where the recent turns begin seldom changes.
         first, recent = position, list[ContextItem]()
         while first and sum(item.frames for item in recent) < self._max_rows:
@@ -69,7 +63,7 @@ class ConversationContext:
                 for item in self._of(conversation.turns[turn], place)
             ]
         speakers = {speaker, *(item.speaker for item in recent)}
-        items = [*voices, *self._references(range(first), speakers, respoken), *recent]
+        items = [*self._voices(), *self._references(range(first), speakers, respoken), *recent]
 
         # A speaker's first line can be spoken again, in the voice that their later lines have.
         ranks = [item.rank for item in items if item.speaker == speaker]
@@ -82,6 +76,21 @@ class ConversationContext:
             )
             items[:0] = [item._replace(position=OPENING) for item in later if item.rank > best]
         return items
+
+    def references(self) -> dict[int, ContextItem]:
+        conversation = self._conversation
+        speakers = {speaker for speaker, lines in self._lines.items() if lines}
+        found = self._references(range(len(conversation.order)), speakers)
+        return {item.speaker: item for item in (*found, *self._voices())}
+
+    def _voices(self) -> list[ContextItem]:
+        return [
+            ContextItem(
+                number, voice.transcript, CHOSEN_VOICE, frames_in(voice.samples), voice.audio
+            )
+            for number, member in enumerate(self._conversation.speakers)
+            if (voice := member.voice)
+        ]
 
     def _references(
         self, places: range, speakers: set[int], respoken: Collection[str] = (), later: bool = False

@@ -33,6 +33,7 @@ class Lane:
         self.progress: Progress | None = None
         self.most_lines = LOOK_AHEAD  # in a round
         self.failures: dict[str, str] = {}  # by turn
+        self.asked_twice: set[str] = set()  # turns that may have changed since their line began
         self.emptied = threading.Event()
         self.done = 0
         self._awaited: dict[str, TakeRequest] = {}  # by turn; these go first
@@ -72,6 +73,7 @@ class Lane:
         if self.holds(request):
             del (self._awaited if request.awaited else self._rest)[request.turn]
             self._characters -= request.characters
+            self.asked_twice.discard(request.turn)
 
     def status(self, seconds_a_character: float | None) -> QueueStatus:
         now = self.progress if self.progress and self.holds(self.progress.request) else None

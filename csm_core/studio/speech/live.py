@@ -15,9 +15,9 @@ class LiveRelay:
 
     def play(self, progress: Progress) -> None:
         playing = self._playing
-        if playing and (playing.request is not progress.request or progress.stage == "checking"):
+        if playing and (playing.request is not progress.request or progress.stage != "speaking"):
             self.close()
-        if progress.request.page and len(progress.audio):
+        if progress.request.page and progress.request.is_played and len(progress.audio):
             if not self._playing:
                 self._run, self._offset = new_id(), 0
             self._playing = progress

@@ -1,16 +1,20 @@
 """What people ask of the speech queue: a new line, another take, a render, or a redo."""
 
+import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from csm_core.errors import InputError
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.casting import next_speaker
+from csm_core.studio.conversation.examples import COMPARED, load_example
 from csm_core.studio.conversation.index import Snapshot
 from csm_core.studio.conversation.schema import TakeRequest, Turn, new_id
 from csm_core.studio.conversation.staleness import Staleness
+from csm_core.studio.speech.assembly import Assembler
 from csm_core.studio.speech.lane import Lane
+from csm_core.studio.speech.planning import Planner
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.studio import Studio
 from csm_core.synthesis.request import reseed
@@ -25,14 +29,14 @@ class Orders:
     workspace: Workspace
     conversation_id: str
     seed: int | None = None
-    page: str = ""  # that wants to hear the lines as they are made
+    page: str = ""  # that asks, and hears the lines as they are made
 
     def say(self, text: str, speaker: int | None = None, turn_id: str | None = None) -> Lane:
         """A typed line is a turn at once. Sent again with the same id, it is still one turn."""
         if not text.strip():
             raise InputError("There is no text to speak. Type a line first.")
         conversations = self.workspace.conversations
-        with conversations.edit(self.conversation_id, "new line") as conversation:
+        with conversations.edit(self.conversation_id, "new line", self.page) as conversation:
             if known := conversation.turns.get(turn_id or ""):
                 turn = known
             else:
@@ -57,28 +61,53 @@ class Orders:
         )
 
     def redo_from(self, turn_id: str) -> Lane:
-        """New takes of this turn and of all later ones, but for recordings."""
+        conversation = self._snapshot().conversation
+        first = conversation.order.index(conversation.turn(turn_id).id)
+        return self.redo(set(conversation.order[first:]))
+
+    def redo(self, turn_ids: Collection[str]) -> Lane:
+        """New takes of these turns, but for recordings."""
         snapshot = self._snapshot()
         conversation, need = snapshot.conversation, self._staleness(snapshot).need
-        first = conversation.order.index(conversation.turn(turn_id).id)
         turns = [
             (place, turn)
-            for place, turn in enumerate(conversation.in_order()[first:], start=first)
-            if need(turn) or ((take := conversation.chosen(turn)) and take.generation)
+            for place, turn in enumerate(conversation.in_order())
+            if turn.id in turn_ids
+            and (need(turn) or ((take := conversation.chosen(turn)) and take.generation))
         ]
         if not turns:
-            raise InputError("From here on there is no line to speak. Recordings stay as they are.")
+            raise InputError("There is no line to speak among these. Recordings stay as they are.")
         return self._in_order(turns, again=True)
 
+    def compare(self, turn_id: str, awaited: bool = True) -> Lane:
+        """Two takes with one seed: with the speaker's voice alone, and with the conversation."""
+        request = self._request(
+            self._snapshot().conversation.turn(turn_id),
+            secrets.randbits(31) if self.seed is None else self.seed,
+            awaited=awaited,
+            again=True,
+            compare=True,
+        )
+        if awaited:  # else what it is to hear is still to be spoken
+            assembler = Assembler(self.studio.models.synthesizer(), self.workspace)
+            Planner(assembler, self._snapshot(), None).check_comparable(request)
+        return self._submit([request])
+
+    def example(self, title: str) -> Lane:
+        load_example(self.studio.library, self.workspace, self.conversation_id, title, self.page)
+        lane = self.render()
+        if title == COMPARED:
+            self.compare(self._snapshot().conversation.order[-1], awaited=False)
+        return lane
+
     def _in_order(self, placed: Iterable[tuple[int, Turn]], again: bool = False) -> Lane:
-        requests = [
-            self._request(
-                turn, None if self.seed is None else reseed(self.seed, place), again=again
-            )
-            for place, turn in placed
-        ]
+        placed = [*placed]
+        how = {"again": again, "is_played": len(placed) <= PLAYED, "made": time.time()}
         return self._submit(
-            requests if len(requests) <= PLAYED else [r.replace(page="") for r in requests]
+            [
+                self._request(turn, None if self.seed is None else reseed(self.seed, place), **how)
+                for place, turn in placed
+            ]
         )
 
     def _request(self, turn: Turn, seed: int | None, **how: object) -> TakeRequest:

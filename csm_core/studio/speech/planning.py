@@ -1,7 +1,7 @@
 """Turns the requests at the head of a queue into lines, and those into a request to synthesize."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from csm_core import limits
 from csm_core.errors import InputError, NotFoundError
@@ -10,6 +10,7 @@ from csm_core.studio.conversation.schema import Generation, StoredTake, TakeRequ
 from csm_core.studio.conversation.staleness import Staleness
 from csm_core.studio.speech.assembly import Assembler
 from csm_core.studio.speech.context import ContextItem, ConversationContext
+from csm_core.synthesis.context_window import references_of
 from csm_core.synthesis.request import ContextTurn, SpanRequest, SynthesisRequest
 from csm_core.synthesis.synthesizer import ModelId
 
@@ -23,6 +24,7 @@ class PlannedLine:
     spans: list[SpanRequest]
     heard: list[ContextItem]
     like: Generation | None  # whose sampling it uses
+    is_alone: bool = False
 
     @property
     def voice(self) -> str | None:
@@ -73,7 +75,29 @@ class Planner:
             spans = self.assembler.spans(turn.speaker, turn.spoken or text, request.seed)
         position = self.conversation.order.index(turn.id)
         heard = self.heard_at(position, turn.speaker, respoken)
-        return PlannedLine(request, turn, position, text, spans, heard, like)
+        line = PlannedLine(request, turn, position, text, spans, heard, like)
+        return self.alone(line) if like and like.alone else line
+
+    def alone(self, line: PlannedLine) -> PlannedLine:
+        """The line with nothing to hear but its speaker's reference."""
+        reference = references_of(line.heard).get(line.turn.speaker)
+        heard = [] if reference is None else [line.heard[reference]]
+        return replace(line, heard=heard, is_alone=True)
+
+    def check_comparable(self, request: TakeRequest) -> None:
+        line = self.line(request)
+        speaker, voice = self.conversation.speakers[line.turn.speaker], self.alone(line).heard
+        if not (voice or speaker.own_voice):
+            raise InputError(
+                f"{speaker.name} has no voice apart from this line. Choose one under Cast, or "
+                "compare a later line."
+            )
+        if all(item in voice or not item.turn for item in line.heard):
+            raise InputError("This line hears no earlier turn but its voice. Compare a later one.")
+
+    def references(self) -> dict[int, ContextItem]:
+        """What sets each speaker's voice now."""
+        return self._context.references()
 
     def heard_at(
         self, position: int, speaker: int, respoken: Collection[str] = ()
@@ -89,7 +113,13 @@ class Planner:
         lines, room = [first], (self.assembler.info.metered_characters or 0) - first.characters
         for request in following:
             last = lines[-1]
-            if room <= 0 or last.like or request.like or not last.turn.in_context:
+            if (
+                room <= 0
+                or last.like
+                or request.like
+                or request.compare
+                or not last.turn.in_context
+            ):
                 break
             if not self.wants_speech(request):
                 continue

@@ -32,6 +32,7 @@ from csm_core.synthesis.loader import ModelLoader
 
 log = logging.getLogger(__name__)
 UNEXPECTED = "Something went wrong. The server's log has more."
+CAN_WAIT = ("checking", "retaking")  # a render's stored take is finished after an awaited line
 
 
 class SpeechQueue:
@@ -53,6 +54,10 @@ class SpeechQueue:
     ) -> Lane:
         with self._lock:
             if lane := self._lanes.get((workspace.key, conversation_id)):
+                if lane.progress and any(
+                    one.turn == lane.progress.request.turn for one in requests
+                ):
+                    lane.asked_twice.add(lane.progress.request.turn)
                 requests = [*filter(lane.is_news, requests)]
         with suppress(StorageError):  # saving the take will fail too, and mark the turn with why
             workspace.queued.add(conversation_id, requests, self.server)
@@ -204,6 +209,8 @@ class SpeechQueue:
                     continue
                 if self._closed or not lane.holds(event.request):
                     return
+                if event.stage in CAN_WAIT and lane.is_awaited and not event.request.awaited:
+                    return
                 if time.monotonic() - looked > HEARTBEAT:
                     snapshot = lane.workspace.conversations.snapshot(lane.conversation_id)
                     if event.request.turn not in snapshot.conversation.turns:
@@ -227,8 +234,10 @@ class SpeechQueue:
                 pass
             except CsmError:
                 self._notifier.send(lane.workspace.key, finished.failure)
+        elif lane.holds(finished.request) and finished.request.turn in lane.asked_twice:
+            return lane.asked_twice.discard(finished.request.turn)  # the next round looks again
         lane.done += 1
-        self._drop(lane, [finished.request])
+        return self._drop(lane, [finished.request])
 
     def _abandon(self, lane: Lane, requests: list[TakeRequest], cause: str) -> None:
         """The other lines would fail as the one under way has. They stay unspoken."""

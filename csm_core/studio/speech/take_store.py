@@ -51,6 +51,7 @@ class TakeStore:
                 speaker=line.turn.speaker,
                 voice=line.voice,
                 own_voice=planner.conversation.speakers[line.turn.speaker].own_voice,
+                alone=line.is_alone,
                 codes=self._files.put_codes(np.concatenate([one.codes for one in results])),
                 codebooks=info.codebooks,
                 prompt_rows=results[0].prompt_rows,
@@ -58,11 +59,15 @@ class TakeStore:
             ),
         )
         # A turn's first take is no step of undo: the turn itself is.
-        label = "new take" if line.turn.chosen and not retake_checks else None
-        with self._conversations.edit(self._conversation_id, label) as conversation:
+        asked = line.request
+        is_chosen = not (retake_checks or (line.is_alone and asked.compare))
+        label = "new take" if line.turn.chosen and is_chosen else None
+        with self._conversations.edit(
+            self._conversation_id, label, asked.page, ordered=asked.made
+        ) as conversation:
             turn = conversation.turn(take.turn)
             conversation.takes[take.id] = take
-            if not retake_checks:
+            if is_chosen:
                 conversation.turns[turn.id] = turn.replace(
                     text=conversation.text_of(turn), chosen=take.id
                 )

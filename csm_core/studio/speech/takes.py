@@ -88,6 +88,11 @@ class TakeMaker:
 
         def speak() -> Round:
             planner, line = yield from self._when_transcribed(first)
+            if first.compare:
+                alone: dict[TakeRequest, StoredTake] = {}
+                yield from self._speak(planner, [planner.alone(line)], alone)
+                yield Progress(first, "waiting")
+                yield from self._finish(first, alone[first])
             lines.extend(planner.batch(line, requests[1:]))
             yield from self._speak(planner, lines, takes)
 
@@ -161,7 +166,7 @@ class TakeMaker:
         if not take.unfinished:
             return
         info, checked = self._assembler.info, list[StoredTake]()
-        retakes = 0 if request.like or info.metered_characters else RETAKES
+        retakes = 0 if request.like or request.compare or info.metered_characters else RETAKES
         while True:
             checked.append((yield from self._checked(request, take)))
             is_last = not checked[-1].faults or len(checked) > retakes

@@ -5,61 +5,57 @@ edit writes only the items that it changed, so two tabs' edits merge; and it not
 before, which is all that undo needs.
 """
 
-import json
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import compress, filterfalse
+from itertools import compress, filterfalse, islice
 from operator import is_not
 from sqlite3 import Connection
-from typing import Any, Literal
+from typing import Any
 
 from pydantic_core import to_json
 
 from csm_core import limits
-from csm_core.errors import NotFoundError
 from csm_core.studio.conversation.index import Snapshot
-from csm_core.studio.conversation.schema import Conversation, Turn, new_id
+from csm_core.studio.conversation.schema import (
+    Conversation,
+    StoredTake,
+    Turn,
+    new_id,
+)
 from csm_core.studio.store.database import Database
+from csm_core.studio.store.history import History, Items, Stack, Step
+from csm_core.studio.store.listing import Summary, summaries
 from csm_core.studio.store.snapshots import gone, keep_snapshot, read_snapshot
-
-Stack = Literal["undo", "redo"]
-Items = dict[str, str | None]  # JSON by key; None stands for no item
-
-
-@dataclass(frozen=True)
-class Summary:
-    id: str
-    title: str
-    turns: int
-    updated: float
 
 
 @dataclass(frozen=True)
 class Changes:
     snapshot: Snapshot
     keys: set[str]  # of the items that are newer than the revision asked about
-    next_steps: dict[str, str]  # what undo and redo would do
+    undo: Step | None
+    redo: Step | None
 
 
 class Conversations:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def search(self, words: str = "") -> list[Summary]:
+    def search(self, words: str = "", most: int | None = None) -> list[Summary]:
         """Those with all the words in their title, names or text; the latest first."""
-        wanted = words.casefold().split()
         with self._database.read() as db:
-            rows = db.execute(
-                """SELECT id, title.value, json_array_length(turns.value), updated
-                FROM conversations
-                JOIN items title ON title.conversation = id AND title.key = 'title'
-                JOIN items turns ON turns.conversation = id AND turns.key = 'order'
-                WHERE deleted IS NULL ORDER BY updated DESC"""
-            )
-            found = [Summary(id_, json.loads(title), *rest) for id_, title, *rest in rows]
-            return [one for one in found if not wanted or _mentions(self._read(db, one.id), wanted)]
+            return [*islice(summaries(db, words), most)]
+
+    def deleted(self) -> list[Summary]:
+        """Those that can still be restored."""
+        with self._database.read() as db:
+            return [*summaries(db, deleted=True)]
+
+    def duplicate(self, conversation_id: str) -> str:
+        copy = self.get(conversation_id)
+        copy.title = f"Copy of {copy.name}"[: limits.NAME_CHARACTERS]
+        return self.add(copy)
 
     def add(self, conversation: Conversation | None = None) -> str:
         """Under a new id."""
@@ -87,23 +83,26 @@ class Conversations:
         with self._database.read() as db:
             return self._read(db, conversation_id)
 
-    def since(self, conversation_id: str, revision: int | None) -> Changes:
+    def since(self, conversation_id: str, revision: int | None, page: str = "") -> Changes:
         """With no revision, no keys are listed."""
         with self._database.read() as db:
             newer = "SELECT key FROM items WHERE conversation = ? AND revision > ?"
-            steps = """SELECT stack, label, max(step) FROM history WHERE conversation = ?
-                GROUP BY stack"""
+            history = History(db, conversation_id, page)
             return Changes(
                 self._read(db, conversation_id),
                 {key for (key,) in db.execute(newer, [conversation_id, revision])},
-                {stack: label for stack, label, _ in db.execute(steps, [conversation_id])},
+                history.next("undo"),
+                history.next("redo"),
             )
 
     @contextmanager
-    def edit(self, conversation_id: str, label: str | None) -> Iterator[Conversation]:
+    def edit(
+        self, conversation_id: str, label: str | None, page: str = "", ordered: float | None = None
+    ) -> Iterator[Conversation]:
         """Save what is done to the conversation, or on an error none of it.
 
-        `label` names the step for undo; the studio's own doings, such as checks, have none.
+        `label` names the page's step for undo; the studio's own doings, such as checks, have none.
+        `ordered` is when work was asked for that lands by itself.
         After the block, the conversation must not be changed.
         """
         with self._database.write() as db:
@@ -112,10 +111,10 @@ class Conversations:
             if not (changes := _differences(before.conversation, after)):
                 return
             replaced = _write(db, conversation_id, changes)
-            if label:
-                forget = "DELETE FROM history WHERE conversation = ? AND stack = 'redo'"
-                db.execute(forget, [conversation_id])
-                _remember(db, conversation_id, "undo", label, replaced)
+            if label and ordered:
+                History(db, conversation_id, page).note_work(label, replaced, ordered)
+            elif label:
+                History(db, conversation_id, page).note_edit(label, replaced)
             query = "SELECT revision, updated FROM conversations WHERE id = ?"
             revision, updated = db.execute(query, [conversation_id]).fetchone()
         # So that the next reader needn't read back what has just been written.
@@ -125,23 +124,16 @@ class Conversations:
         index = before.index.updated(before.conversation, after, turns, takes)
         keep_snapshot(self._database.path, Snapshot(after, index, revision), updated)
 
-    def step(self, conversation_id: str, stack: Stack) -> None:
-        """Undo or redo."""
+    def step(
+        self, conversation_id: str, stack: Stack, page: str = "", step: int | None = None
+    ) -> str:
+        """Undo or redo the page's next step, or a certain one. Returns its label."""
         with self._database.write() as db:
             conversation = self._read(db, conversation_id).conversation
-            found = db.execute(
-                """SELECT step, label, value FROM history WHERE conversation = ? AND stack = ?
-                ORDER BY step DESC LIMIT 1""",
-                [conversation_id, stack],
-            ).fetchone()
-            if not found:
-                raise NotFoundError(f"There is nothing to {stack}.")
-            step, label, value = found
-            db.execute("DELETE FROM history WHERE step = ?", [step])
-            replaced = _write(
-                db, conversation_id, _with_first_takes(json.loads(value), conversation)
-            )
-            _remember(db, conversation_id, "redo" if stack == "undo" else "undo", label, replaced)
+            label, items = (history := History(db, conversation_id, page)).pop(stack, step)
+            replaced = _write(db, conversation_id, _with_what_landed(items, conversation))
+            history.push("redo" if stack == "undo" else "undo", label, replaced)
+            return label
 
     def _read(self, db: Connection, conversation_id: str) -> Snapshot:
         return read_snapshot(db, self._database.path, conversation_id)
@@ -168,18 +160,19 @@ def _differences(old: Conversation | None, new: Conversation) -> Items:
     return changes
 
 
-def _with_first_takes(items: Items, conversation: Conversation) -> Items:
-    """A first take lands by itself, so undoing an earlier edit of its turn doesn't take it away."""
+def _with_what_landed(items: Items, conversation: Conversation) -> Items:
+    """A first take and a transcript land by themselves, so undoing an earlier edit leaves them."""
     for key, value in items.items():
-        now = conversation.turns.get(key.removeprefix("turn:"))
-        take = now and conversation.chosen(now)
-        if (
-            value
-            and take
-            and take.generation
-            and not (old := Turn.model_validate_json(value)).chosen
-        ):
-            items[key] = _text(old.replace(chosen=take.id))
+        kind, _, id_ = key.partition(":")
+        if value and kind == "take" and (now := conversation.takes.get(id_)):
+            items[key] = _text(StoredTake.model_validate_json(value).replace(text=now.text))
+        elif value and kind == "turn" and id_ in conversation.turns:
+            take, old = (
+                conversation.chosen(conversation.turns[id_]),
+                Turn.model_validate_json(value),
+            )
+            if take and take.generation and not old.chosen:
+                items[key] = _text(old.replace(chosen=take.id))
     return items
 
 
@@ -206,26 +199,3 @@ def _write(db: Connection, conversation_id: str, changes: Items) -> Items:
                 [*where, value, revision],
             )
     return replaced
-
-
-def _remember(
-    db: Connection, conversation_id: str, stack: Stack, label: str, replaced: Items
-) -> None:
-    # Undo never removes a take, only the choice of it.
-    kept = {k: v for k, v in replaced.items() if v is not None or not k.startswith("take:")}
-    db.execute(
-        "INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?)",
-        [conversation_id, stack, label, _text(kept), time.time()],
-    )
-    db.execute(
-        """DELETE FROM history WHERE step IN (SELECT step FROM history
-        WHERE conversation = ? AND stack = ? ORDER BY step DESC LIMIT -1 OFFSET ?)""",
-        [conversation_id, stack, limits.UNDO_STEPS],
-    )
-
-
-def _mentions(snapshot: Snapshot, words: list[str]) -> bool:
-    conversation = snapshot.conversation
-    texts = [conversation.title, *(speaker.name for speaker in conversation.speakers)]
-    whole = " ".join([*texts, *map(conversation.text_of, conversation.in_order())]).casefold()
-    return all(word in whole for word in words)

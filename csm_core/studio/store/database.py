@@ -68,7 +68,7 @@ class Database:
             connection.execute("PRAGMA foreign_keys = ON")
             connection.execute("PRAGMA secure_delete = ON")
             # An older format can be read as it is, also from a folder that is read-only.
-            if not (FORMAT if mode else 1) <= _version(connection) <= FORMAT:
+            if not (FORMAT if mode else 1) <= format_of(connection) <= FORMAT:
                 self._migrate(connection)
             connection.execute(f"BEGIN {mode}")
             yield connection
@@ -77,7 +77,7 @@ class Database:
     def _migrate(self, connection: sqlite3.Connection) -> None:
         """In one transaction, so that a kill leaves the old format or the new."""
         connection.execute("BEGIN IMMEDIATE")
-        if (version := _version(connection)) > FORMAT:
+        if (version := format_of(connection)) > FORMAT:
             raise StorageError(
                 f"{self.folder} was written by a newer CSM Studio (format {version}; this one "
                 f"reads {FORMAT}). Upgrade, or choose another folder with --data-dir."
@@ -102,7 +102,10 @@ def _to_format_2(connection: sqlite3.Connection) -> None:
         PRIMARY KEY (conversation, turn))"""
     )
     connection.execute("CREATE INDEX items_by_revision ON items (conversation, revision)")
-    connection.execute("CREATE INDEX history_by_step ON history (conversation, stack, step, label)")
+    connection.execute("ALTER TABLE history ADD COLUMN page TEXT NOT NULL DEFAULT ''")
+    connection.execute(
+        "CREATE INDEX history_by_step ON history (conversation, stack, step, label, page)"
+    )
     connection.executemany("INSERT INTO files VALUES (?, 0)", zip(named_files(connection)))
 
 
@@ -122,7 +125,7 @@ def _size(connection: sqlite3.Connection) -> int:
     ).fetchone()[0]
 
 
-def _version(connection: sqlite3.Connection) -> int:
+def format_of(connection: sqlite3.Connection) -> int:
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
 

@@ -1,6 +1,7 @@
 """All that one person keeps: conversations, voices, settings, and the files that they name."""
 
 import time
+import zlib
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -67,9 +68,20 @@ class Workspace:
         with self._database.write() as db:
             db.execute("REPLACE INTO settings VALUES (1, ?)", [chosen.model_dump_json()])
 
-    def voices(self) -> dict[str, Voice]:
+    def stamp(self) -> str:
+        """Changes whenever a conversation, a voice or a setting does."""
         with self._database.read() as db:
-            rows = db.execute("SELECT id, value FROM voices WHERE deleted IS NULL")
+            found = db.execute(
+                """SELECT count(*), total(revision), total(deleted),
+                (SELECT group_concat(value || ifnull(deleted, '')) FROM voices),
+                (SELECT group_concat(value) FROM settings) FROM conversations"""
+            )
+            return str(zlib.crc32(repr(found.fetchone()).encode()))
+
+    def voices(self, deleted: bool = False) -> dict[str, Voice]:
+        with self._database.read() as db:
+            query = "SELECT id, value FROM voices WHERE (deleted IS NOT NULL) = ?"
+            rows = db.execute(query, [deleted])
             voices = [(voice_id, Voice.model_validate_json(value)) for voice_id, value in rows]
             return dict(sorted(voices, key=lambda pair: pair[1].name.casefold()))
 

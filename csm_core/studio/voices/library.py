@@ -129,7 +129,15 @@ class Library:
             self._check_name(workspace, name)
         workspace.save_voice(voice_id, voice.replace(name=name))
 
+    def restore(self, workspace: Workspace, voice_id: str) -> None:
+        voice = workspace.voices(deleted=True).get(voice_id)
+        if voice and self.has(workspace, voice.name):
+            raise InputError(f"Another voice is now called {voice.name}. Rename that one first.")
+        workspace.set_voice_deleted(voice_id, False)
+
     def _check_name(self, workspace: Workspace, name: str) -> None:
+        if len(name) > limits.NAME_CHARACTERS:
+            raise InputError(f"A name may have {limits.NAME_CHARACTERS} characters. Shorten it.")
         if self.own_voice(workspace, name):
             raise InputError(f"{name!r} stands for the model's own voice. Choose another name.")
         if not name or self.has(workspace, name):

@@ -46,6 +46,7 @@ class Recordings:
         path: Path,
         name: str,
         transcript: str = "",
+        page: str = "",
     ) -> None:
         """`name` is the file's as the person knows it."""
         turn = Turn(speaker=speaker, text=transcript)
@@ -67,7 +68,7 @@ class Recordings:
                 pieces=(Piece(text="", start=0, stop=heard),) * (heard < len(audio)),
                 original=workspace.files.put(file, suffix[1] if suffix else "bin"),
             )
-        with workspace.conversations.edit(conversation_id, "recording") as conversation:
+        with workspace.conversations.edit(conversation_id, "recording", page) as conversation:
             edits.insert(conversation, turn)
             edits.add_take(conversation, take)
         if take.pieces or not turn.text:

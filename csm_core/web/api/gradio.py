@@ -16,14 +16,13 @@ from csm_core.errors import CsmError
 from csm_core.studio.conversation.schema import Seed, Text
 from csm_core.studio.conversation.staleness import spoken
 from csm_core.studio.speech.streaming import StreamRequest
-from csm_core.studio.studio import Studio
-from csm_core.web.middleware.access import user_of
+from csm_core.web.middleware.access import studio_of, user_of
 from csm_core.web.responses import explain
 
 LOOK_SECONDS = 1
 
 
-def add_endpoints(studio: Studio) -> None:
+def add_endpoints() -> None:
     """To the Blocks that are being built."""
 
     cache = Path(get_upload_folder())
@@ -36,7 +35,7 @@ def add_endpoints(studio: Studio) -> None:
         with _as_gradio_errors():
             line, number = TypeAdapter(tuple[Text, Seed | None]).validate_python((text, seed))
             asked = StreamRequest(line, voice or "", seed=number)
-            with closing(studio.streams.speak(workspace, asked)) as stream:
+            with closing(studio_of(request.request).streams.speak(workspace, asked)) as stream:
                 for chunk in stream:
                     chunks.append(chunk)
                     if time.monotonic() - looked > LOOK_SECONDS:
@@ -53,7 +52,7 @@ def add_endpoints(studio: Studio) -> None:
     def voices(request: gr.Request) -> list[str]:
         """The names of the voices that /speak takes."""
         with _as_gradio_errors():
-            return studio.library.offered(user_of(request.request).workspace)
+            return studio_of(request.request).library.offered(user_of(request.request).workspace)
 
     def spoken_form(request: gr.Request, text: str) -> str:
         """The text as it would be said, with numbers and symbols in words."""

@@ -7,16 +7,7 @@ from starlette.routing import BaseRoute
 
 from csm_core.web.api import openai
 from csm_core.web.api.routing import TheStudio, new_router
-from csm_core.web.api.studio import (
-    conversations,
-    edits,
-    events,
-    files,
-    settings,
-    speech,
-    uploads,
-    voices,
-)
+from csm_core.web.api.studio import context, conversations, edits, events, files, model, speech
 
 router = new_router()
 
@@ -29,5 +20,5 @@ async def health(studio: TheStudio) -> dict[str, Any]:
 
 
 def all_routes() -> list[BaseRoute]:
-    modules = (openai, conversations, edits, events, files, settings, speech, uploads, voices)
+    modules = (openai, context, conversations, edits, events, files, model, speech)
     return [*router.routes, *(route for module in modules for route in module.router.routes)]

@@ -13,14 +13,16 @@ from starlette.exceptions import HTTPException
 from csm_core.errors import CsmError
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.studio import Studio
-from csm_core.web.middleware.access import User, user_of
+from csm_core.web.middleware.access import User, studio_of, user_of
 from csm_core.web.responses import body_of, failure, refusal, replaying
 
 
 class Message(BaseModel):
     """A request's or an answer's body."""
 
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", allow_inf_nan=False, json_schema_serialization_defaults_required=True
+    )
 
 
 class _Route(APIRoute):
@@ -55,7 +57,7 @@ def threads_for(request: Request, work: str, count: int) -> CapacityLimiter:
 
 # They are async only because FastAPI would spend a thread on each otherwise.
 async def _studio(request: Request) -> Studio:
-    return request.scope["studio"]
+    return studio_of(request)
 
 
 async def _user(request: Request) -> User:

@@ -8,6 +8,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from csm_core.errors import InputError
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.studio import Studio
 from csm_core.web.address import Address
@@ -18,6 +19,7 @@ COOKIE = "csm_studio"
 # In a Space's frame Safari keeps no cookie. There the page keeps the token, and sends it in this.
 HEADER = "x-studio-token"
 TOKEN = re.compile("[0-9a-f]{32}")
+NO_COOKIE = "The studio needs a cookie to keep your work apart. Reload the page."
 # All that needs no login: its own form, and what Gradio asks of itself as it starts.
 PUBLIC = re.compile(
     r"POST /login/?|(GET|HEAD) /(|health|theme\.css|favicon\.ico|manifest\.json"
@@ -29,11 +31,26 @@ PUBLIC = re.compile(
 class User:
     workspace: Workspace
     is_owner: bool  # may choose the model
+    has_login: bool = False
+    has_cookie: bool = True  # or needs none
+    can_keep: bool = True  # a program with no token can't
 
-    def holding(self, token: str, studio: Studio) -> "User":
-        """The visitor whose token this is, for a request that can't have it in a header."""
-        is_visitor = not self.is_owner and TOKEN.fullmatch(token)
-        return User(studio.visitor(token), is_owner=False) if is_visitor else self
+    def check_owner(self) -> None:
+        if not self.is_owner:
+            raise InputError("Only the studio's owner can switch its model.")
+
+    def check_can_keep(self) -> None:
+        if not self.can_keep:
+            raise InputError(NO_COOKIE)
+
+
+def page_of(request: HTTPConnection) -> str:
+    """The id that a browser tab gives itself."""
+    return request.headers.get("x-studio-page", "")[:32]
+
+
+def studio_of(request: HTTPConnection) -> Studio:
+    return request.scope["studio"]
 
 
 def user_of(request: HTTPConnection) -> User:
@@ -57,20 +74,25 @@ class Access:
             message = "Log in on the page, or send the studio's password as the API key."
             return await refusal(401, message)(scope, receive, send)
         if address.local or address.as_owner:
-            scope["studio_user"] = User(self.studio.owner(), is_owner=True)
+            user = User(self.studio.owner(), is_owner=True, has_login=bool(address.login))
         elif address.login:
-            scope["studio_user"] = User(self.studio.member(address.login[0]), is_owner=True)
+            user = User(self.studio.member(address.login[0]), is_owner=True, has_login=True)
         else:
             token = request.headers.get(HEADER) or request.cookies.get(COOKIE, "")
             if not TOKEN.fullmatch(token):
                 if path == "/":
                     send = _with_cookie(request, token := secrets.token_hex(16), send)
                 elif path.startswith("/studio/") and scope.get("method") != "GET":
-                    message = "The studio needs a cookie to keep your work apart. Reload the page."
-                    return await refusal(403, message)(scope, receive, send)
-                else:  # a program: it can keep nothing, and has its address's share of the queue
+                    return await refusal(403, NO_COOKIE)(scope, receive, send)
+                else:  # a program: it has its address's share of the queue
                     token = f"from {request.client.host if request.client else ''}"
-            scope["studio_user"] = User(self.studio.visitor(token), is_owner=False)
+            user = User(
+                self.studio.visitor(token),
+                is_owner=False,
+                has_cookie=token == request.cookies.get(COOKIE),
+                can_keep=bool(TOKEN.fullmatch(token)),
+            )
+        scope["studio_user"] = user
         return await self.app(scope, receive, send)
 
 

@@ -72,16 +72,16 @@ def test_a_corrected_line_and_a_renamed_speaker_keep_their_takes(copy):
 def test_a_script_does_not_delete_turns_that_its_writer_never_saw(copy):
     script = as_script(copy.now)
     copy.edit(edits.insert, Turn(text="From another tab."))
-    with pytest.raises(CsmError, match="changed since you began"):
+    with pytest.raises(CsmError, match="conversation has changed"):
         edit_script(copy.studio.library, copy.workspace, copy.id, script + "Ann: Bye.", script)
 
 
 def test_a_long_transcript_and_paragraphs_survive_the_script(copy):
     first, *_, recorded = copy.now.in_order()
-    copy.edit(edits.set_text, recorded.id, "many words " * 2000, recorded.text)
+    copy.edit(edits.set_text, recorded.id, "many words " * 2000)
     with pytest.raises(CsmError, match="5,000 characters"):
-        copy.edit(edits.set_text, first.id, "many words " * 2000, first.text)
-    copy.edit(edits.set_text, first.id, "Dear Bob\r\n\r\nThanks", first.text)
+        copy.edit(edits.set_text, first.id, "many words " * 2000)
+    copy.edit(edits.set_text, first.id, "Dear Bob\r\n\r\nThanks")
     before = copy.now
     copy.script(as_script(before))
     assert copy.now == before
@@ -92,7 +92,7 @@ def test_a_long_transcript_and_paragraphs_survive_the_script(copy):
 def test_any_conversation_survives_its_own_script(copy, name):
     copy.edit(edits.rename_speaker, 0, name)
     first = copy.now.in_order()[0]
-    copy.edit(edits.set_text, first.id, "(Well) good [very] morning , *sighs*.", first.text)
+    copy.edit(edits.set_text, first.id, "(Well) good [very] morning , *sighs*.")
     before = copy.now
     copy.script(as_script(before) + f"{name}: Bye.")
     assert copy.now.in_order()[:-1] == before.in_order()
@@ -165,6 +165,27 @@ def test_adding_or_cutting_an_ending_moves_no_take(start, ending):
     assume((start + ending)[len(ending) :] != start)  # which might as well be a new opening
     assert origins(start, start + ending) == [*range(len(start)), *[None] * len(ending)]
     assert origins(start + ending, start) == [*range(len(start))]
+
+
+def test_a_speaker_who_was_cast_by_name_follows_a_new_name(desk):
+    desk.script("Linda: Good morning.\nJohn: Hello.")
+    desk.edit(give_takes)
+    desk.script("Cori: Good morning.\nBob: Hello.")
+    assert [speaker.voice.name for speaker in desk.now.speakers] == ["Cori", "John"]
+
+
+def test_a_recording_is_not_cut_or_lengthened_without_the_question(desk, voices):
+    desk.edit(edits.rename_speaker, 0, "Ann")
+    desk.record(0, voices["John"], "Good morning my friend. How are you today?")
+    for words in ("Good morning my friend.", "Good night my dog. Where are you today?"):
+        with pytest.raises(ConflictError):
+            desk.script(f"Ann: {words}")
+    desk.script(corrected := "Ann: Good evening, my friend! How are you today?")
+    desk.script(f"{corrected}\nBob: Yes.")
+    with pytest.raises(ConflictError, match="removes 1 recording"):
+        desk.script("Bob: Yes.")
+    desk.script("Bob: Yes.", "remove")
+    assert len(desk.now.order) == 1
 
 
 def test_an_unrelated_script_is_cast_by_name_over_a_spoken_one(desk):

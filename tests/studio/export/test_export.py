@@ -16,6 +16,7 @@ from csm_core.audio.watermark import detect
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.scripts import as_script
 from csm_core.studio.conversation.timeline import Timeline
+from csm_core.studio.export.exports import Export, write_export
 from csm_core.studio.export.mix import Mix, file_name
 from csm_core.studio.export.project import import_project, write_project
 from csm_core.studio.store.workspace import Workspace
@@ -92,10 +93,10 @@ def test_captions_are_timed_and_their_text_stays_text(scene):
 
 def test_an_unspoken_turn_is_not_skipped_in_silence(copy):
     copy.edit(edits.insert_blank, copy.now.order[0], below=True)
-    copy.edit(edits.set_text, new := copy.now.order[1], "Wait.", "")
+    copy.edit(edits.set_text, new := copy.now.order[1], "Wait.")
     with pytest.raises(CsmError, match="Turn 2 isn't spoken yet"):
         written(copy, "wav")
-    copy.edit(edits.include, new, "export", included=False)
+    copy.edit(edits.include, "export", False, new)
     assert b"Wait" not in written(copy, "srt")
 
 
@@ -211,3 +212,26 @@ def test_captions_of_a_long_line_with_figures_follow_the_takes_pieces(desk):
     piece = next(piece for piece in take.pieces if "We can" in piece.text)
     assert piece.text.startswith("We can")
     assert float(times[6:12]) == pytest.approx(piece.start / 24_000, abs=0.01)
+
+
+def test_some_turns_are_exported_as_a_project_of_their_own(scene, tmp_path):
+    def exported(turns):
+        asked = Export(kind="project", turns=turns)
+        path, _ = write_export(scene.now, scene.workspace.files, asked, tmp_path)
+        with zipfile.ZipFile(path) as archive:
+            index = json.loads(archive.read("project.json"))
+        return [turn["id"] for turn in index["turns"]], {take["turn"] for take in index["takes"]}
+
+    order = scene.now.order
+    assert exported("1") == ([order[0]], {order[0]})
+    assert exported("3, 1 to 2")[0] == exported("1 \u2013 3")[0] == [*order[:3]]
+    for bad in ("0", "2-1", "99", "first"):
+        with pytest.raises(CsmError, match="names no turns"):
+            exported(bad)
+
+
+def test_an_export_past_a_visitors_room_is_refused(scene, tmp_path):
+    with pytest.raises(CsmError, match="more than 1 MB"):
+        write_export(
+            scene.now, scene.workspace.files, Export(kind="mp3", pause=60), tmp_path, 10**6
+        )

@@ -77,7 +77,7 @@ def test_a_bad_line_is_marked_and_the_rest_are_spoken(desk):
     assert [bool(turn.chosen) for turn in now.in_order()] == [True, False, True]
     bad = now.in_order()[1]
     assert "no words that this model can say" in now.failure(bad)
-    desk.edit(edits.set_text, bad.id, "Hello.", bad.text)
+    desk.edit(edits.set_text, bad.id, "Hello.")
     assert desk.now.failure(desk.now.turns[bad.id]) == ""
 
 
@@ -194,6 +194,35 @@ def test_another_take_replaces_the_one_under_way(desk, gate):
     assert [take.generation.seed for take in desk.now.takes.values()] == [2]
 
 
+def test_a_turn_that_changes_under_way_is_spoken_by_the_next_render(desk, gate, spoken):
+    desk.script("Ann: One.")
+    lane = desk.orders().render()
+    assert gate.reached.wait(60)
+    desk.script("Ann: One more.")
+    desk.orders().render()
+    gate.allow()
+    finished(lane)
+    assert (spoken, desk.need(desk.now.order[0])) == (["One.", "One more."], "")
+
+
+def test_a_typed_line_goes_before_a_renders_checks(desk, gate):
+    desk.workspace.change_settings(check=True)
+    desk.script("John: Good morning.")
+    lane = desk.orders().render()
+    assert gate.reached.wait(60)
+    unfinished = []
+
+    def note():
+        unfinished.append([take.unfinished for take in desk.now.takes.values()])
+
+    with desk.studio.notifier.watching(desk.workspace.key, Watcher("", "", note, print)):
+        desk.orders().say("Good night.", 0)
+        gate.allow()
+        finished(lane)
+    assert [True, True] in unfinished
+    assert not any(take.unfinished for take in desk.now.takes.values())
+
+
 def test_a_second_redo_from_further_up_is_spoken_in_order(desk, engine, spoken, monkeypatch):
     desk.script("Ann: One.\nBob: Two.\nAnn: Three.")
     finished(desk.orders().render())
@@ -266,7 +295,7 @@ def test_a_short_recording_is_served_between_long_ones_and_deleted_work_stops(
     eventually(lambda: not bob.transcribing and len(lengths) == 3)
     assert (bob.now.text_of(turn), len(ann.transcribing)) == ("Hi", 4)
     assert max(ann.transcribing.values()) > 0
-    ann.edit(edits.clear)
+    ann.edit(edits.delete, *ann.now.order)
     permits.release(99)
     eventually(lambda: not ann.transcribing)
     assert len(lengths) == 3

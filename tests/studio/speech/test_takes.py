@@ -55,13 +55,13 @@ def test_takes_are_kept_reproduced_and_marked_stale(desk):
     assert np.abs(desk.audio(again) - desk.audio(first)).max() < 1e-3
     assert len(desk.now.takes) == 3
 
-    desk.edit(edits.set_text, first.turn, "Good evening.", "Good morning.")
+    desk.edit(edits.set_text, first.turn, "Good evening.")
     assert (desk.need(first.turn), heard(desk)) == ("text", [None, first.turn])
     desk.edit(edits.set_spoken, first.turn, "Good morning.")
     assert desk.need(first.turn) == ""
     desk.cast(0, "John")
     assert (desk.need(first.turn), heard(desk)) == ("voice", [None])
-    desk.edit(edits.set_speaker, first.turn, 1)
+    desk.edit(edits.give, 1, first.turn)
     assert desk.need(first.turn) == "speaker"
 
 
@@ -249,7 +249,26 @@ def test_takes_are_stale_for_another_model_but_not_for_a_stand_in(
 
 def test_undoing_an_edit_keeps_a_take_that_landed_after_it(desk):
     desk.edit(edits.insert, turn := Turn(text="Yes."))
-    desk.edit(edits.set_text, turn.id, "No.", "Yes.")
+    desk.edit(edits.set_text, turn.id, "No.")
     take = desk.speak(turn=turn.id)
     desk.workspace.conversations.step(desk.id, "undo")
     assert (desk.now.turns[turn.id].chosen, desk.need(turn.id)) == (take.id, "text")
+
+
+def test_a_comparison_differs_only_in_what_is_heard(desk, monkeypatch):
+    desk.cast(0, "John")
+    first = desk.speak("Good morning.", 0)
+    with pytest.raises(CsmError, match="hears no earlier turn"):
+        desk.orders().compare(first.turn)
+    with pytest.raises(CsmError, match="Speaker 2 has no voice apart from this line"):
+        desk.orders().compare(desk.speak("Hello.", 1).turn)
+    turn, asked = desk.speak("Is that you?", 0).turn, []
+    synthesizer = desk.studio.models.synthesizer()
+    synthesize = synthesizer.synthesize
+    monkeypatch.setattr(synthesizer, "synthesize", lambda one: asked.append(one) or synthesize(one))
+    assert desk.orders().compare(turn).emptied.wait(60)
+    assert ([len(one.turns) for one in asked], asked[0].spans) == ([2, 4], asked[1].spans)
+    *_, alone, together = desk.now.takes.values()
+    assert (alone.generation.alone, desk.now.turns[turn].chosen) == (True, together.id)
+    assert desk.speak(turn=turn, like=alone.id).audio == alone.audio
+    assert len(asked[-1].turns) == 2

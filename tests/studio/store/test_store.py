@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 from csm_core import CsmError, limits
 from csm_core.studio.conversation import edits
+from csm_core.studio.conversation.fields import save_field
 from csm_core.studio.conversation.index import Index
 from csm_core.studio.conversation.schema import Conversation, StoredTake, Turn, Voice
 from csm_core.studio.store import snapshots
@@ -71,10 +72,10 @@ def test_random_edits_and_undos(tmp_path_factory, steps):
             desk.edit(edits.insert, turn := Turn(text="new"), rows[at]["id"] if rows else None)
             rows.insert(at + 1, {"id": turn.id, "text": "new", "speaker": 0, "chosen": None})
         elif action == "text":
-            desk.edit(edits.set_text, rows[at]["id"], f"<{count}>", rows[at]["text"])
+            desk.edit(edits.set_text, rows[at]["id"], f"<{count}>")
             rows[at]["text"] = f"<{count}>"
         elif action == "speaker":
-            desk.edit(edits.set_speaker, rows[at]["id"], count % 2)
+            desk.edit(edits.give, count % 2, rows[at]["id"])
             rows[at]["speaker"] = count % 2
         elif action == "move":
             desk.edit(edits.move, rows[at]["id"], by := count % 3 - 1)
@@ -85,7 +86,7 @@ def test_random_edits_and_undos(tmp_path_factory, steps):
             desk.edit(edits.add_take, take := take_for(desk, rows[at]["id"], bytes([count])))
             rows[at]["chosen"] = take.id
         else:
-            desk.edit(edits.clear)
+            desk.edit(edits.delete, *desk.now.order)
             rows = []
         if action not in stacks and rows != before:
             stacks = {"undo": [*stacks["undo"], before], "redo": []}
@@ -106,9 +107,9 @@ def test_two_tabs_do_not_overwrite_each_other(desk):
     with ThreadPoolExecutor(4) as pool:
         ids = list(pool.map(lambda n: add_turn(desk, str(n)), range(20)))
     assert sorted(desk.now.order) == sorted(ids)
-    desk.edit(edits.set_text, ids[0], "from one tab", "0")
-    with pytest.raises(CsmError, match="Another tab has changed this turn to 'from one tab'"):
-        desk.edit(edits.set_text, ids[0], "from the other", "0")
+    desk.edit(save_field, "text", ids[0], "from one tab", "0")
+    with pytest.raises(CsmError, match="Another tab has changed this to “from one tab”"):
+        desk.edit(save_field, "text", ids[0], "from the other", "0")
 
 
 def test_a_failed_edit_changes_nothing(desk):

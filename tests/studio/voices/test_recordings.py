@@ -61,7 +61,7 @@ def test_without_whisper_the_transcript_can_be_typed(desk, hub, voices, monkeypa
     with pytest.raises(CsmError, match=r"Turn 1 has no transcript. Type what is said"):
         desk.speak("Yes.")
     assert "Whisper can't be loaded" in deaf.status
-    desk.edit(edits.set_text, turn.id, transcript_beside(voices["John"]), "")
+    desk.edit(edits.set_text, turn.id, transcript_beside(voices["John"]))
     assert desk.speak("Yes.").pieces[0].check is None
 
 

@@ -2,6 +2,7 @@
 
 import sys
 
+import pytest
 from fastapi import FastAPI
 
 from csm_core.studio.conversation import edits
@@ -14,9 +15,9 @@ from harness.desk import Desk
 
 def test_the_routes_have_a_schema():
     schema = FastAPI(routes=all_routes()).openapi()
-    edit = schema["paths"]["/studio/conversations/{conversation}/turns/{turn}/text"]["put"]
-    assert "TextEdit" in str(edit["requestBody"])
-    assert "ConversationChanges" in str(edit["responses"]["200"])
+    edit = schema["paths"]["/studio/conversations/{conversation}/fields/{field}"]["put"]
+    assert "Typed" in str(edit["requestBody"])
+    assert "Answer" in str(edit["responses"]["200"])
     assert {"State", "Sound", "QueueStatus"} <= schema["components"]["schemas"].keys()
 
 
@@ -24,7 +25,7 @@ def test_a_page_is_pushed_only_what_has_changed(url, desk):
     desk.script("Ann: One.\nBob: Two.")
     changes = (e["changes"] for e in Client(url).events(desk.id) if e.get("changes"))
     assert len(next(changes)["turns"]) == 2
-    desk.edit(edits.set_text, desk.now.order[1], "SQL.", "Two.")
+    desk.edit(edits.set_text, desk.now.order[1], "SQL.")
     edited = next(changes)
     assert ([view["text"] for view in edited["turns"]], edited["order"]) == (["SQL."], None)
     desk.workspace.change_settings(pronunciations={"SQL": "sequel"})
@@ -38,7 +39,9 @@ def test_playback_has_the_exports_silences(url, desk):
     for index in (0, 3, 4):
         desk.speak(turn=desk.now.order[index])
     timeline = Client(url).call("GET", f"conversations/{desk.id}/timeline")
-    assert [(one["number"], one["silence"]) for one in timeline] == [(1, 0), (4, 2), (5, 0.3)]
+    ends = [0, *(one["start"] + one["seconds"] for one in timeline["turns"])]
+    silences = [one["start"] - end for one, end in zip(timeline["turns"], ends, strict=False)]
+    assert (silences, timeline["seconds"]) == (pytest.approx([0, 2, 0.3]), pytest.approx(ends[-1]))
 
 
 def test_an_edit_runs_no_more_python_in_a_long_conversation(studio):
@@ -55,7 +58,7 @@ def test_an_edit_runs_no_more_python_in_a_long_conversation(studio):
 
         sys.settrace(trace)
         for edit in (
-            (edits.set_text, turn, "Yes!", "Yes."),
+            (edits.set_text, turn, "Yes!"),
             (edits.move, turn, 1),
             (edits.delete, turn),
         ):

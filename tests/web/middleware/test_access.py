@@ -2,6 +2,7 @@
 
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import gradio_client
 import httpx
@@ -11,9 +12,11 @@ from playwright.sync_api import expect
 
 from csm_core import limits
 from csm_core.web.address import Address
+from csm_core.web.assets import FOLDER
 from harness.client import Client
 from harness.server import SharedAddress, free_port, serving
 from tests.support.gate import Gate
+from tests.support.page import click, log_in, speak, turns
 
 SPEECH = {"input": "Yes.", "response_format": "pcm"}
 
@@ -21,6 +24,13 @@ SPEECH = {"input": "Yes.", "response_format": "pcm"}
 @pytest.fixture(scope="module")
 def shared(shared_studio):
     with serving(shared_studio, SharedAddress(port=free_port())) as address:
+        yield address
+
+
+@pytest.fixture
+def only_server(studio):
+    """Gradio has one folder of uploads in a process: that of the latest server."""
+    with serving(studio, SharedAddress(port=free_port())) as address:
         yield address
 
 
@@ -61,14 +71,13 @@ def test_on_loopback_every_browser_is_the_owner(url, studio):
     assert Client(url).listed() == [made]
 
 
-def test_one_visitor_cannot_list_fetch_change_or_detect_anothers(shared, studio, voices):
+def test_one_visitor_cannot_list_fetch_change_or_detect_anothers(shared, studio, voices, context):
     ann, bob, clip = Client(shared), Client(shared), voices["John"].read_bytes()
     mine = ann.new()
     ann.record(mine, clip, speaker=0, transcript="Hello.").raise_for_status()
-    cut = {"clip": ann.upload("clip", clip).json()["clip"], "start": 0, "stop": 3}
-    ann.call("POST", "voices", name="Secret", transcript="Hello.", consent=True, **cut)
+    studio.library.add(studio.visitor(ann.cookies["csm_studio"]), "Secret", context[0].audio, "Hi.")
     (take,) = ann.turns(mine)[0]["takes"]
-    voice = ann.call("GET", "voices")[-1]["id"]
+    (voice,) = studio.visitor(ann.cookies["csm_studio"]).voices()
     assert ann.get(f"/studio/files/{take['original']}").content == clip
 
     def answers(conversation, file, voice):
@@ -77,26 +86,49 @@ def test_one_visitor_cannot_list_fetch_change_or_detect_anothers(shared, studio,
             bob.get(f"/studio/files/{file}"),
             bob.get(f"/gradio_api/file={next(studio.folder.rglob(take['audio']))}"),
             bob.get(within),
-            bob.delete(f"{within}/turns"),
-            bob.post(f"{within}/duplicate"),
-            bob.post(f"{within}/render", json={}),
-            bob.post(f"{within}/export", json={"kind": "project"}),
-            bob.post("/studio/voices/transcript", json=cut | {"clip": file}),
-            bob.delete(f"/studio/voices/{voice}"),
+            bob.post(f"{within}/turns/delete", json={"turns": [take["turn"]]}),
+            bob.post(f"{within}/render"),
         ]
+        events = [
+            bob.event("copy", conversation),
+            bob.event("export", conversation, "project", "", 0.3, False),
+            bob.event("transcribe_part", file, 0, 3, "", ""),
+            bob.event("delete_voice", voice),
+        ]
+        assert all('role="alert"' in outputs[-1] for outputs in events)
         assert [event["kind"] for event in bob.events(conversation)] == ["deleted"]
-        return [(response.status_code, response.text) for response in responses]
+        return [(response.status_code, response.text) for response in responses], events
 
     found = answers(mine, take["audio"], voice)
     assert found == answers("0" * 12, "0" * 32 + ".flac", "0" * 12)
-    assert {status for status, _ in found} == {404}
+    assert {status for status, _ in found[0]} == {404}
     assert bob.listed() == []
     assert "Secret" not in bob.get("/v1/audio/voices").text + str(bob.call("GET", "voices"))
     assert len(ann.turns(mine)) == 1
     elsewhere = {"sec-fetch-site": "cross-site"}
     assert ann.post("/studio/conversations", json={}, headers=elsewhere).status_code == 403
-    switch = bob.put("/studio/model", json={"model": "a/b", "lora": ""})
-    assert "Only the studio's owner" in switch.text
+    assert "Only the studio&#x27;s owner" in bob.event("switch_model", "a/b", "")[-1]
+
+
+def test_a_file_in_gradios_cache_is_its_owners_alone(only_server, studio, voices, monkeypatch):
+    ann, bob, clip = Client(only_server), Client(only_server), voices["John"].read_bytes()
+    ann.record(mine := ann.new(), clip, speaker=0, transcript="Hello.").raise_for_status()
+    (uploaded,) = ann.upload(b"Ann: A secret.", "a.txt").json()
+    exported = ann.event("export", mine, "wav", "", 0.3, False)[0]["path"]
+    for path in (uploaded, exported):
+        answers = [one.get(f"{only_server}gradio_api/file={path}") for one in (ann, bob, httpx)]
+        assert [answer.status_code for answer in answers] == [200, 404, 404]
+        with pytest.raises(httpx.HTTPStatusError, match="400"):
+            bob.event("open_script", mine, "", bob.file(path))
+    assert ann.event("open_script", mine, "", ann.file(uploaded))[0] == "Ann: A secret."
+    assert not Path(uploaded).exists()
+    assert bob.get(f"/gradio_api/file={FOLDER / 'server.py'}").status_code == 404
+
+    monkeypatch.setattr(limits, "VISITOR_BYTES", 3000)
+    statuses = [bob.upload(bytes([n]) * 1000).status_code for n in range(3)]
+    assert statuses == [200, 200, 413]
+    bob.cookies.clear()
+    assert "needs a cookie" in bob.event("begin")[-1]
 
 
 def test_the_cookie_works_in_a_spaces_frame(shared):
@@ -110,7 +142,7 @@ def test_a_visitor_has_only_a_share_of_the_queue(shared, studio, engine, monkeyp
     ann, gate = Client(shared), Gate(engine, monkeypatch)
     if not has_a_cookie:
         ann.cookies.clear()
-        assert ann.upload("clip", b"").status_code == 403
+        assert ann.upload(b"").status_code == 400
     first = threading.Thread(target=lambda: ann.post("/v1/audio/speech", json=SPEECH))
     first.start()
     assert gate.reached.wait(60)
@@ -135,12 +167,12 @@ def test_the_server_fetches_no_address_that_it_is_given(shared, studio):
     responses = [
         visitor.get(f"/gradio_api/file={address}"),
         visitor.get(f"/gradio_api/proxy={address}"),
-        visitor.post("/gradio_api/upload", files={"files": ("a.wav", b"sound")}),
+        visitor.post("/gradio_api/run/page_read_clip", json={"data": [file]}),
         visitor.post("/gradio_api/call/speak", json={"data": [file, "Linda", 1]}),
-        visitor.upload("clip", playlist.encode(), "list.m3u8"),
+        visitor.record(visitor.new(), playlist.encode(), "list.m3u8"),
     ]
     ours.shutdown()
-    assert [response.status_code for response in responses] == [404, 404, 404, 400, 400]
+    assert [response.status_code for response in responses] == [404, 404, 400, 400, 400]
     assert asked == []
 
 
@@ -149,7 +181,7 @@ def test_bodies_past_their_limits_are_refused(url, studio, monkeypatch):
     monkeypatch.setattr(limits, "REQUEST_BYTES", 1000)
     client = Client(url)
     for path in (
-        "/studio/uploads/clip?name=x",
+        "/studio/conversations/x/recordings?name=x",
         "/studio/preview",
         "/v1/audio/speech",
         "/gradio_api/queue/join",
@@ -164,24 +196,24 @@ def test_bodies_past_their_limits_are_refused(url, studio, monkeypatch):
     ids=range(5),
 )
 def test_a_malformed_request_is_answered_in_words(url, studio, body):
-    for path in ("/studio/preview", "/studio/conversations/x/export", "/v1/audio/speech"):
+    for path in ("/studio/preview", "/studio/conversations/x/lines", "/v1/audio/speech"):
         response = Client(url).post(
             path, content=body, headers={"content-type": "application/json"}
         )
         assert (response.status_code, bool(response.json()["error"]["message"])) == (400, True)
 
 
-def test_a_voice_trimmed_past_its_end_is_refused(url, studio, voices):
-    client = Client(url)
-    clip = client.upload("clip", voices["John"].read_bytes()).json()["clip"]
-    answer = client.post("/studio/voices/transcript", json={"clip": clip, "start": 10, "stop": 12})
-    assert (answer.status_code, "at least a second" in answer.text) == (400, True)
+def test_a_voice_trimmed_past_its_end_is_refused(only_server, voices):
+    client = Client(only_server)
+    (path,) = client.upload(voices["John"].read_bytes()).json()
+    clip = client.event("read_clip", client.file(path))[0]
+    assert "at least a second" in client.event("transcribe_part", clip, 10, 12, "", "")[-1]
 
 
 def test_a_login_covers_all_but_health(studio, tab, caplog):
     with serving(studio, SharedAddress(port=free_port(), login=("ann", "sés:ame"))) as url:
         assert httpx.get(url + "health").status_code == 200
-        for path in ("config", "v1/models", "studio/voices/shipped/John", "studio/static/main.js"):
+        for path in ("config", "v1/models", "studio/voices/shipped/John", "gradio_api/upload"):
             assert httpx.get(url + path).status_code == 401
         assert httpx.post(url + "studio/conversations", json={}).status_code == 401
         assert httpx.post(url + "gradio_api/call/voices", json={"data": []}).status_code == 401
@@ -193,12 +225,14 @@ def test_a_login_covers_all_but_health(studio, tab, caplog):
         assert "John" in client.predict(api_name="/voices")
 
         page = tab(url)
-        page.locator("input[type=text]").fill("ann")
-        page.locator("input[type=password]").fill("sés:ame")
-        page.get_by_role("button", name="Login").click()
-        expect(page.get_by_role("radio")).to_have_count(2)
-        page.get_by_role("textbox", name="Next line").fill("Tomorrow morning.")
-        page.keyboard.press("Enter")
-        expect(page.get_by_role("listitem")).to_have_count(1)
+        expect(page.get_by_text("CSM Studio")).to_be_visible()
+        log_in(page, "ann", "sés:ame")
+        page.context.clear_cookies()  # as after a restart
+        speak(page, "Tomorrow morning.")
+        click(page, "Log in")
+        log_in(page, "ann", "sés:ame")
+        expect(turns(page)).to_contain_text(["Tomorrow morning."])
+        click(page, "Log out")
+        expect(page.locator("input[type=password]")).to_be_visible()
         page.close()
     assert "Tomorrow" not in caplog.text

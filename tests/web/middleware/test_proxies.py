@@ -16,8 +16,8 @@ from csm_core import CsmError, load_audio
 from csm_core.web.address import Address
 from csm_core.web.server import running
 from harness.server import ROOT, SharedAddress, eventually, free_port, serving
+from tests.support.page import click, export, give_file, log_in, ready, speak, turns, until_quiet
 from tests.support.programs import nginx
-from tests.web.test_page import click, give_file, speak, turns, until_quiet
 
 LOGIN, KEY = ("ann", "sesame"), {"authorization": "Bearer sesame"}
 needs_nginx = pytest.mark.skipif(not nginx(), reason="needs nginx")
@@ -70,15 +70,14 @@ def test_behind_nginx(desk, tab, tmp_path, prefix, strips, login, own_host):
     ):
         page = tab(url)
         if login:
-            page.locator("input[type=text]").fill(login[0])
-            page.locator("input[type=password]").fill(login[1])
-            click(page, "Login")
-        expect(page.get_by_role("radio")).to_have_count(2)
+            log_in(page, *login)
+        ready(page)
         speak(page, "Good morning.")
         until_quiet(page, 1)
         assert page.evaluate("played.length") > 0
         file = f"studio/files/{desk.now.chosen(desk.now.in_order()[0]).audio}"
         assert page.request.get(url + file).ok
+        assert "Good morning." in export(page, "Captions (VTT)").path().read_text()
         page.close()
         for path in (file, "v1/audio/voices"):
             assert httpx.get(url + path).status_code == (401 if login else 200)
@@ -160,7 +159,7 @@ def test_a_browser_that_keeps_no_cookie_still_has_a_workspace(studio, tab, tmp_p
         proxy(tmp_path, "", direct, "proxy_hide_header Set-Cookie;") as url,
     ):
         ann, bob = tab(url), tab(url)
-        expect(ann.get_by_role("radio")).to_have_count(2)
+        ready(ann)
         give_file(ann, "Upload a turn", voices["John"])
         until_quiet(ann, 1)
         speak(ann, "Yes.")
@@ -170,7 +169,8 @@ def test_a_browser_that_keeps_no_cookie_still_has_a_workspace(studio, tab, tmp_p
         with ann.expect_response(lambda response: "/files/" in response.url) as audio:
             click(ann, "Play all")
         assert (audio.value.ok, ann.context.cookies()) == (True, [])
+        assert len(load_audio(export(ann, "WAV").path())) > 24_000
         bob.reload()
-        expect(bob.get_by_role("radio")).to_have_count(2)
+        ready(bob)
         expect(turns(bob)).to_have_count(0)
         ann.close(), bob.close()

@@ -1,71 +1,76 @@
-"""The list of conversations, and what can be read of one."""
+"""What a page needs to start, and what can be read of a conversation."""
 
 from csm_core import limits
 from csm_core.rates import SAMPLE_RATE
-from csm_core.studio.conversation.schema import Text
-from csm_core.studio.conversation.scripts import as_script
+from csm_core.studio.conversation.casting import next_speaker
+from csm_core.studio.conversation.examples import examples
+from csm_core.studio.conversation.schema import SpeakerId
 from csm_core.studio.conversation.timeline import Timeline
-from csm_core.studio.store.conversations import Summary
-from csm_core.web.api.routing import Message, TheWorkspace, new_router
-from csm_core.web.api.studio.opened import Opened
+from csm_core.web.api.routing import Message, TheUser, TheWorkspace, new_router
+from csm_core.web.api.studio.opened import PREFIX, Opened
 from csm_core.web.api.studio.views import ConversationChanges
 
-router = new_router("/studio/conversations")
+router = new_router()
 
 
-class Search(Message):
-    words: Text = ""
+class Start(Message):
+    latest: str  # conversation
+    examples: list[str]
+    is_owner: bool
+    workspace: str | None  # a visitor's, for the addresses of its files
+    notice: str
+    upload_bytes: int = limits.UPLOAD_BYTES
+    line_characters: int = limits.LINE_CHARACTERS
 
 
 class Sounding(Message):
     turn: str
-    number: int
-    silence: float  # seconds before it
+    start: float
+    seconds: float
 
 
-@router.post("/search")  # what people type stays out of addresses, which proxies log
-def search(workspace: TheWorkspace, asked: Search) -> list[Summary]:
-    return workspace.conversations.search(asked.words)
+class Times(Message):
+    seconds: float
+    turns: list[Sounding]
 
 
-@router.post("")
+@router.post("/studio/start")
+def start(user: TheUser) -> Start:
+    saved = user.workspace.conversations.search(most=1)
+    return Start(
+        latest=saved[0].id if saved else user.workspace.conversations.add(),
+        examples=[*examples()],
+        is_owner=user.is_owner,
+        workspace=None if user.is_owner else user.workspace.folder.name,
+        notice=user.workspace.notice() if user.is_owner else "",
+    )
+
+
+@router.post("/studio/conversations")
 def create(workspace: TheWorkspace) -> str:
     return workspace.conversations.add()
 
 
-@router.get("/{conversation}")
+@router.get(PREFIX)
 def changes(opened: Opened) -> ConversationChanges:
     return opened.changes()
 
 
-@router.delete("/{conversation}")
-def delete(opened: Opened) -> None:
-    opened.workspace.conversations.set_deleted(opened.id, True)
-    opened.studio.queue.stop(opened.workspace, opened.id)
-
-
-@router.post("/{conversation}/restore")
+@router.post(f"{PREFIX}/restore")
 def restore(opened: Opened) -> None:
     opened.workspace.conversations.set_deleted(opened.id, False)
 
 
-@router.post("/{conversation}/duplicate")
-def duplicate(opened: Opened) -> str:
-    copy = opened.workspace.conversations.get(opened.id)
-    copy.title = f"{copy.title[: limits.NAME_CHARACTERS - 7]} (copy)"
-    return opened.workspace.conversations.add(copy)
+@router.get(f"{PREFIX}/timeline")
+def timeline(opened: Opened) -> Times:
+    whole = Timeline(opened.snapshot().conversation)
+    turns = [
+        Sounding(turn=p.turn.id, start=p.start / SAMPLE_RATE, seconds=p.take.samples / SAMPLE_RATE)
+        for p in whole.placed
+    ]
+    return Times(seconds=whole.length / SAMPLE_RATE, turns=turns)
 
 
-@router.get("/{conversation}/script")
-def script(opened: Opened) -> str:
-    return as_script(opened.snapshot().conversation)
-
-
-@router.get("/{conversation}/timeline")
-def timeline(opened: Opened) -> list[Sounding]:
-    sounding, end = [], 0
-    for placed in Timeline(opened.snapshot().conversation).placed:
-        silence = (placed.start - end) / SAMPLE_RATE
-        sounding.append(Sounding(turn=placed.turn.id, number=placed.number, silence=silence))
-        end = placed.start + placed.take.samples
-    return sounding
+@router.get(f"{PREFIX}/next-speaker")
+def follower(opened: Opened, after: SpeakerId) -> int:
+    return next_speaker(opened.snapshot(), after)

@@ -14,7 +14,6 @@ from fastapi.responses import StreamingResponse
 
 from csm_core.audio.encoding import to_pcm16
 from csm_core.errors import CsmError, NotFoundError
-from csm_core.studio.conversation.schema import Name
 from csm_core.studio.notifier import LiveAudio, Watcher
 from csm_core.studio.speech.lane import QueueStatus
 from csm_core.synthesis.loader import ModelStatus
@@ -32,6 +31,7 @@ BACKLOG = 2000  # events, beyond which a page that doesn't read misses audio
 class State(Message):
     kind: Literal["state"] = "state"
     changes: ConversationChanges | None
+    stamp: str  # changes when anything in the workspace does
     queue: QueueStatus | None
     transcribing: dict[str, float]  # by take, the fraction that is done
     model: ModelStatus
@@ -56,14 +56,14 @@ Event = State | Sound | Trouble
 
 
 @router.get("/events", response_model=Event)
-async def events(request: Request, opened: Opened, page: Name = "") -> StreamingResponse:
+async def events(request: Request, opened: Opened) -> StreamingResponse:
     headers = {"cache-control": "no-store", "x-accel-buffering": "no"}
-    stream = _stream(opened, page, request.app.stop_event.is_set)
+    stream = _stream(opened, request.app.stop_event.is_set)
     return StreamingResponse(stream, headers=headers, media_type="text/event-stream")
 
 
 async def _stream(
-    opened: OpenedConversation, page: str, is_stopping: Callable[[], bool]
+    opened: OpenedConversation, is_stopping: Callable[[], bool]
 ) -> AsyncIterator[str]:
     loop, changed = asyncio.get_running_loop(), asyncio.Event()
     outbox: asyncio.Queue[Event | None] = asyncio.Queue(BACKLOG)
@@ -77,7 +77,10 @@ async def _stream(
             loop.call_soon_threadsafe(function, *arguments)
 
     watcher = Watcher(
-        page, opened.id, lambda: soon(changed.set), lambda message: soon(offer, _event(message))
+        opened.page,
+        opened.id,
+        lambda: soon(changed.set),
+        lambda message: soon(offer, _event(message)),
     )
     with opened.studio.notifier.watching(opened.workspace.key, watcher):
         following = asyncio.create_task(_follow(opened, changed, outbox, is_stopping))
@@ -126,6 +129,7 @@ def _state(opened: OpenedConversation) -> State:
     changes, info = opened.changes(), studio.models.info
     return State(
         changes=None if changes.cursor == opened.cursor else changes,
+        stamp=workspace.stamp(),
         queue=queue,
         transcribing=transcribing,
         model=studio.models.status(),

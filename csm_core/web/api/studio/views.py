@@ -10,6 +10,7 @@ from csm_core.studio.conversation.casting import next_speaker
 from csm_core.studio.conversation.index import Snapshot
 from csm_core.studio.conversation.schema import Speaker, StoredTake, Turn
 from csm_core.studio.conversation.staleness import Need, Staleness
+from csm_core.studio.store.history import Step
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.studio import Studio
 from csm_core.web.api.routing import Message
@@ -31,6 +32,7 @@ class TurnView(Message):
     need: Need
     failure: str
     takes: list[TakeView]
+    is_compared: bool  # its last two takes are with the voice alone, and with the conversation
 
 
 class ConversationChanges(Message):
@@ -39,18 +41,20 @@ class ConversationChanges(Message):
     cursor: str
     since: str  # the cursor that these changes follow; empty if they are all of it
     title: str
+    name: str  # the title, or until it is given one, its first words
     speakers: tuple[Speaker, ...] | None  # None if they are as they were
     order: SkipValidation[tuple[str, ...] | None]
     turns: list[TurnView]
     next_speaker: int
-    steps: dict[str, str]  # what undo and redo would do
+    undo: Step | None
+    redo: Step | None
 
 
 def changes_since(
-    studio: Studio, workspace: Workspace, conversation_id: str, cursor: str
+    studio: Studio, workspace: Workspace, conversation_id: str, cursor: str, page: str = ""
 ) -> ConversationChanges:
     known, _, premises = cursor.partition(":")
-    changes = workspace.conversations.since(conversation_id, int(known) if cursor else None)
+    changes = workspace.conversations.since(conversation_id, int(known) if cursor else None, page)
     snapshot, keys = changes.snapshot, changes.keys
     conversation, staleness = snapshot.conversation, studio.staleness(workspace, snapshot)
     is_whole = premises != str(staleness.premises()) or int(known) > snapshot.revision
@@ -65,17 +69,20 @@ def changes_since(
         cursor=f"{snapshot.revision}:{staleness.premises()}",
         since="" if is_whole else cursor,
         title=conversation.title,
+        name=conversation.name,
         speakers=conversation.speakers if is_whole or "speakers" in keys else None,
         order=conversation.order if is_whole or "order" in keys else None,
         turns=[_turn(snapshot, staleness, turn) for turn in turns],
         next_speaker=next_speaker(snapshot),
-        steps=changes.next_steps,
+        undo=changes.undo,
+        redo=changes.redo,
     )
 
 
 def _turn(snapshot: Snapshot, staleness: Staleness, turn: Turn) -> TurnView:
     conversation = snapshot.conversation
-    takes = (conversation.takes[take] for take in snapshot.index.takes_of.get(turn.id, ()))
+    takes = [conversation.takes[take] for take in snapshot.index.takes_of.get(turn.id, ())]
+    alone = [take.generation and take.generation.alone for take in takes[-2:]]
     return TurnView(
         turn=turn,
         text=conversation.text_of(turn),
@@ -83,4 +90,5 @@ def _turn(snapshot: Snapshot, staleness: Staleness, turn: Turn) -> TurnView:
         need=staleness.need(turn),
         failure=conversation.failure(turn),
         takes=[TakeView(take=t, seconds=t.samples / SAMPLE_RATE, failed=t.failed) for t in takes],
+        is_compared=alone == [True, False] and takes[-2].text == takes[-1].text,
     )

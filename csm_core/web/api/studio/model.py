@@ -1,0 +1,18 @@
+"""What the page offers when a model can't be loaded, or takes too long."""
+
+from csm_core.web.api.routing import TheStudio, TheUser, new_router
+
+router = new_router("/studio/model")
+
+
+@router.post("/retry")
+def retry(studio: TheStudio) -> None:
+    studio.transcriber.retry()
+    studio.models.start()
+
+
+@router.post("/keep")
+def keep(studio: TheStudio, user: TheUser) -> None:
+    """Give up the model that is loading or has failed, for the one that speaks."""
+    user.check_owner()
+    studio.models.keep()

@@ -1,0 +1,23 @@
+"""The page's scripts and styles. Gradio serves them, so they load in any Blocks app."""
+
+import json
+from pathlib import Path
+from urllib.parse import quote
+
+import gradio as gr
+
+FOLDER = Path(__file__).parent.resolve()
+ASSETS = frozenset(path for suffix in ("js", "css") for path in FOLDER.rglob(f"*.{suffix}"))
+gr.set_static_paths([*ASSETS])
+
+
+def imported(module: str) -> str:
+    """JavaScript for the promise of a module, which is named from this folder."""
+    path = quote((FOLDER / module).as_posix(), safe="/:")
+    return f"import(`${{gradio_config.root}}/gradio_api/file={path}`)"
+
+
+def calling(module: str, function: str, *first: object) -> str:
+    """For an event's `js`: a module's function, which gets these arguments before the inputs."""
+    given = f"...{json.dumps(first)}, ...inputs"
+    return f"async (...inputs) => (await {imported(module)}).{function}({given})"

@@ -1,0 +1,1 @@
+"""The conversation, with its composer and its player."""

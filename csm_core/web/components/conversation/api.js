@@ -1,0 +1,90 @@
+// Requests to the studio's routes, checked against their schema.
+import { Refusal } from "../common/actions.js";
+import { randomId } from "../common/dom.js";
+import { pageId } from "../common/kept.js";
+
+const ROOT = gradio_config.root;
+const UNREACHABLE = "The studio can't be reached. Check that it is still running.";
+export const unreachable = () => new Refusal(UNREACHABLE, 0);
+
+// In a Space's frame Safari keeps no cookie. There the page keeps the visitor's token itself.
+const visitor = { token: localStorage.getItem("token") ?? "", workspace: "" };
+
+// Gradio's events must say who asks too, and its client takes no headers. Left to itself, it would
+// also stop all events at a lost connection, and reload the page later, even during a recording.
+const plainFetch = fetch;
+window.fetch = (input, options = {}) => {
+  if (typeof input !== "string" || !input.startsWith(`${ROOT}/`)) return plainFetch(input, options);
+  const headers = new Headers(options.headers);
+  headers.set("x-studio-page", pageId);
+  headers.set("x-studio-token", visitor.token);
+  headers.set("x-gradio-server", ROOT); // for its files' addresses, behind a proxy
+  const answer = plainFetch(input, { ...options, headers });
+  if (!input.includes("/gradio_api/run/")) return answer;
+  const failed = () => Response.json({ error: UNREACHABLE, visible: false }, { status: 500 });
+  return answer.then(
+    (response) => (response.status <= 200 || response.status === 500 ? response : failed()),
+    failed,
+  );
+};
+
+/**
+ * @param {Route} route
+ * @param {object} parameters
+ * @param {unknown} [body]
+ * @param {AbortSignal} [signal]
+ */
+export async function send(route, parameters, body, signal) {
+  const [method, template] = route.split(" ");
+  const given = Object.entries(parameters).filter(
+    ([, value]) => value !== null && value !== undefined,
+  );
+  const query = new URLSearchParams(given);
+  const path = template.replace(/{(\w+)}/g, (_, name) => {
+    const value = query.get(name) ?? "";
+    query.delete(name);
+    return encodeURIComponent(value);
+  });
+  const isFile = body instanceof File;
+  const response = await fetch(`${ROOT}${path}?${query}`, {
+    method,
+    headers: { "content-type": isFile ? "application/octet-stream" : "application/json" },
+    body: isFile ? body : JSON.stringify(body),
+    signal,
+  }).catch(() => Promise.reject(unreachable()));
+  if (response.ok) return response;
+  const error = (await response.json().catch(() => null))?.error;
+  throw error ? new Refusal(error.message, response.status, error.choices) : unreachable();
+}
+
+/** @param {Response} response */
+export const answerOf = (response) => response.json().catch(() => Promise.reject(unreachable()));
+
+/**
+ * @template {Route} R
+ * @param {R} route @param {Arguments<R>} given
+ * @returns {Promise<AnswerOf<R>>}
+ */
+export const call = async (route, ...given) =>
+  answerOf(await send(route, given[0] ?? {}, given[1]));
+
+export async function start() {
+  const facts = await call("POST /studio/start").catch((error) => {
+    if (error.status !== 403 || visitor.token) throw error;
+    visitor.token = randomId(16);
+    return call("POST /studio/start");
+  });
+  if (visitor.token) {
+    localStorage.setItem("token", visitor.token);
+    visitor.workspace = facts.workspace ?? "";
+  }
+  return facts;
+}
+
+/** @param {string} name */
+export const fileAddress = (name) =>
+  `${ROOT}/studio/files/${name}${visitor.workspace && `?workspace=${visitor.workspace}`}`;
+
+/** @param {Schemas["LibraryVoice"]} voice */
+export const voiceAddress = ({ name, audio }) =>
+  audio ? fileAddress(audio) : `${ROOT}/studio/voices/shipped/${encodeURIComponent(name)}`;

@@ -1,0 +1,86 @@
+// Follows the open conversation through the server's stream of events.
+import { Refusal, tell } from "../common/actions.js";
+import { send, unreachable } from "./api.js";
+import { part } from "./parts.js";
+import { announce, apply, on, state } from "./state.js";
+
+const RETRY_MILLISECONDS = 1000;
+const later = () => new Promise((resolve) => setTimeout(resolve, RETRY_MILLISECONDS));
+let connection = new AbortController();
+let isLost = false;
+/** @type {Promise<unknown>} resolves once the stream is open */
+let opening = Promise.resolve();
+
+/** So that a line's first sound isn't made before there is a way for it to come. */
+export const listening = () => Promise.race([opening, later()]);
+
+// A browser has six connections to a server, so a hidden tab with nothing to hear lets go of its.
+const canRest = () => document.hidden && !state.queue && (state.cursor || state.isDeleted);
+
+/** @param {Schemas["State"] | Schemas["Sound"] | Schemas["Trouble"]} event */
+function receive(event) {
+  if (event.kind === "sound") {
+    announce("sound", event);
+    return;
+  }
+  if (event.kind === "trouble") tell(part("messages"), event.message);
+  const [wasDeleted, transcribing] = [state.isDeleted, JSON.stringify(state.transcribing)];
+  if (event.kind === "deleted") Object.assign(state, { isDeleted: true, queue: null });
+  if (event.kind === "state") {
+    Object.assign(state, { isDeleted: false, queue: event.queue, isMetered: event.is_metered });
+    state.transcribing = event.transcribing;
+    if (event.changes) apply(event.changes, { isPushed: true });
+    announce("status", event);
+  }
+  if (wasDeleted !== state.isDeleted || transcribing !== JSON.stringify(state.transcribing)) {
+    announce("change", null);
+  }
+  if (isLost) announce("found");
+  isLost = false;
+  if (canRest()) connection.abort();
+}
+
+/** @param {AbortSignal} signal @param {(value?: unknown) => void} opened */
+async function follow(signal, opened) {
+  const route = "GET /studio/conversations/{conversation}/events";
+  const { body } = await send(
+    route,
+    { conversation: state.id, cursor: state.cursor },
+    undefined,
+    signal,
+  );
+  const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
+  for (let rest = ""; reader; ) {
+    const { done, value } = await reader.read().catch(() => Promise.reject(unreachable()));
+    if (done || signal.aborted) return;
+    const events = (rest + value).split("\n\n");
+    rest = events.pop() ?? "";
+    for (const event of events) receive(JSON.parse(event.slice("data: ".length)));
+    opened();
+  }
+}
+
+export async function connect() {
+  connection.abort();
+  connection = new AbortController();
+  const { signal } = connection;
+  while (!signal.aborted) {
+    await new Promise((ended) => {
+      opening = new Promise((opened) => ended(follow(signal, opened)));
+    }).catch((error) => {
+      if (signal.aborted) return;
+      if (!(error instanceof Refusal)) return reportError(error);
+      isLost = true;
+      announce("lost", error);
+    });
+    await later();
+  }
+}
+
+export function setUpEvents() {
+  on("open", connect);
+  document.addEventListener("visibilitychange", () => {
+    if (canRest()) connection.abort();
+    else if (connection.signal.aborted) connect();
+  });
+}

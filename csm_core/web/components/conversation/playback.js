@@ -1,0 +1,125 @@
+// Plays stored audio: one turn, all of them, or a voice's sample. One thing sounds at a time.
+import { Refusal, tell } from "../common/actions.js";
+import { debounced } from "../common/dom.js";
+import { microphone } from "../recorder/recorder.js";
+import { fileAddress } from "./api.js";
+import { silence } from "./live.js";
+import { part } from "./parts.js";
+import { announce, chosenTake, on, request, state } from "./state.js";
+
+const audio = new Audio();
+let timer = 0;
+let times = "";
+
+/** What is playing: a turn's id or an address; whether the turns after it follow; and where. */
+export const playing = { key: "", all: false, position: 0 };
+/** @type {Schemas["Times"]} The server says which turns sound, and when. */
+export const timeline = { seconds: 0, turns: [] };
+export const progress = () => audio.currentTime / audio.duration || 0;
+
+const current = () => timeline.turns.find(({ turn }) => turn === playing.key);
+
+/** In the whole conversation, in seconds. */
+export function position() {
+  const sounding = current();
+  return sounding ? sounding.start + audio.currentTime : playing.position;
+}
+
+export function pause() {
+  clearTimeout(timer);
+  audio.pause();
+  Object.assign(playing, {
+    position: playing.all ? position() : playing.position,
+    key: "",
+    all: false,
+  });
+  announce("playback");
+}
+
+/** @param {string} key @param {string} address */
+function play(key, address, { from = 0, all = false } = {}) {
+  if (microphone.isOn) throw new Refusal("Nothing plays during a recording. Stop that first.");
+  clearTimeout(timer);
+  silence();
+  Object.assign(playing, { key, all });
+  audio.src = `${address}#t=${from}`;
+  audio.play().catch(() => {}); // interrupted by another; a real fault fires `error`
+  announce("playback");
+}
+
+/** @param {string} address */
+export const toggle = (address) => (playing.key === address ? pause() : play(address, address));
+
+/** @param {string} id @param {{ from?: number, all?: boolean }} [options] */
+export function playTurn(id, options) {
+  const chosen = chosenTake(state.turns.get(id));
+  if (chosen) play(id, fileAddress(chosen.take.audio), options);
+  else pause();
+}
+
+async function fetchTimeline() {
+  const wanted = `${state.id} ${state.revision}`;
+  if (times === wanted || !state.cursor) return;
+  const answer = await request("GET /timeline");
+  if (!wanted.startsWith(state.id)) return;
+  times = wanted;
+  Object.assign(timeline, answer);
+  announce("playback");
+}
+
+/** @param {number} seconds */
+export async function playFrom(seconds) {
+  await fetchTimeline();
+  const sounding =
+    timeline.turns.find((one) => one.start + one.seconds > seconds + 0.05) ?? timeline.turns[0];
+  const from =
+    sounding && seconds < sounding.start + sounding.seconds - 0.05 ? seconds - sounding.start : 0;
+  if (sounding) playTurn(sounding.turn, { from: Math.max(0, from), all: true });
+}
+
+/** @param {string} id */
+export async function playFromTurn(id) {
+  await fetchTimeline();
+  const later = new Set(state.order.slice(state.order.indexOf(id)));
+  const sounding = timeline.turns.find(({ turn }) => later.has(turn));
+  if (!sounding) throw new Refusal("From here on there is nothing to play yet.");
+  playTurn(sounding.turn, { all: true });
+}
+
+export const toggleAll = () => (playing.all ? pause() : playFrom(playing.position));
+
+function goOn() {
+  const sounding = current();
+  const next = playing.all && sounding && timeline.turns[timeline.turns.indexOf(sounding) + 1];
+  if (next) {
+    const silence = next.start - sounding.start - sounding.seconds;
+    timer = setTimeout(() => playTurn(next.turn, { all: true }), 1000 * silence);
+    return;
+  }
+  if (playing.all) Object.assign(playing, { all: false, position: 0 });
+  pause();
+}
+
+export function setUpPlayback() {
+  audio.onpause = () => {
+    if (audio.paused && playing.key) (audio.ended ? goOn : pause)();
+  };
+  audio.onerror = () => {
+    pause();
+    tell(
+      part("messages"),
+      "That audio can't be played: its file is missing, or the studio has stopped.",
+    );
+  };
+  microphone.addEventListener("start", pause);
+  on(
+    "change",
+    debounced(() => fetchTimeline().catch(() => {}), 300),
+  ); // the status line says why
+  on("open", () => {
+    pause();
+    Object.assign(timeline, { seconds: 0, turns: [] });
+    [playing.position, times] = [0, ""];
+    announce("playback");
+  });
+}

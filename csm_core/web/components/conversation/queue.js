@@ -1,0 +1,141 @@
+// Asks the server's queue for takes, shows how it is getting on, and plays what it makes.
+import { button, onPress, Refusal } from "../common/actions.js";
+import { make, redraw, setText } from "../common/dom.js";
+import { microphone } from "../recorder/recorder.js";
+import { drafts, lendQuota } from "./drafts.js";
+import { listening } from "./events.js";
+import { canPlay, isPlaying, LivePlayer, live, silence, unlock } from "./live.js";
+import { coloured, count, part } from "./parts.js";
+import { pause, playing } from "./playback.js";
+import { edit, inTurn, nameOf, on, request, state } from "./state.js";
+
+const QUOTA_MILLISECONDS = 5000; // within which a lent quota shows
+const STAGES = {
+  transcribing: "Waiting for a transcript",
+  waiting: "Waiting",
+  speaking: "Speaking",
+  checking: "Checking",
+  retaking: "Retaking",
+};
+/** @type {{ run: string, player: LivePlayer, expected: number, isSilent?: boolean } | null} */
+let coming = null; // the take that is being made
+let asked = 0;
+
+/** From a click or a key, which is when a browser lets sound start. */
+export function prepareToHear() {
+  unlock();
+  pause();
+  asked = Date.now();
+}
+
+/**
+ * For a route that queues turns. It speaks them as they read here, or not at all.
+ * @type {typeof request}
+ */
+export async function ask(route, ...given) {
+  const conversation = state.id;
+  const turn = /** @type {{ turn?: string } | undefined} */ (given[0])?.turn;
+  prepareToHear();
+  await Promise.all([inTurn(async () => {}), listening()]);
+  const unsaved = drafts().find(
+    ({ field, target, ...draft }) =>
+      draft.conversation === conversation &&
+      ["text", "spoken"].includes(field) &&
+      state.turns.has(String(target)) &&
+      (!turn || turn === target),
+  );
+  if (unsaved) {
+    const number = state.order.indexOf(String(unsaved.target)) + 1;
+    throw new Refusal(`Turn ${number} has words that aren't saved yet, so nothing is spoken.`);
+  }
+  given[0] = Object.assign({ conversation }, given[0]);
+  const answer = await edit(route, ...given);
+  lendQuota();
+  return answer;
+}
+
+function hush() {
+  silence();
+  if (coming) coming.isSilent = true;
+}
+
+export async function stop() {
+  hush();
+  if (state.queue) await request("DELETE /queue");
+}
+
+/** @param {Schemas["Sound"]} sound */
+function hear(sound) {
+  if (coming?.run !== sound.run)
+    coming = { run: sound.run, player: new LivePlayer(), expected: sound.expected };
+  coming.isSilent ||= Boolean(playing.key) || microphone.isOn || !canPlay();
+  if (!coming.isSilent && sound.pcm) coming.player.push(sound);
+  else if (!coming.isSilent) coming.player.flush();
+  if (!sound.pcm) coming = null;
+  showProgress();
+}
+
+/** @param {Schemas["QueueStatus"]} queue */
+function describe({ stage, place }) {
+  const player = stage === "speaking" ? coming?.player : null;
+  if (player?.speed)
+    return `${player.seconds.toFixed(1)} s · ${player.speed.toFixed(1)}× real time`;
+  return place ? `Number ${place} in the queue` : STAGES[stage ?? "waiting"];
+}
+
+/** @param {Schemas["QueueStatus"]} queue @param {number} all */
+function remainder({ done, seconds_left: left }, all) {
+  const time =
+    left &&
+    (left < 90 ? `${Math.max(5, 5 * Math.round(left / 5))} s` : `${Math.round(left / 60)} min`);
+  return all > 1 && `${Math.min(done + 1, all)} of ${all}${time ? ` · about ${time} left` : ""}`;
+}
+
+const note = make("span", "hint");
+const bar = make("progress", { ariaLabel: "Progress" });
+
+function showProgress() {
+  const { queue } = state;
+  part("stop").hidden = !queue && !isPlaying();
+  if (!queue) return;
+  const all = queue.done + queue.waiting + (queue.turn ? 1 : 0);
+  setText(note, [describe(queue), remainder(queue, all)].filter(Boolean).join(" · "));
+  const fraction = coming ? Math.min(coming.player.seconds / coming.expected, 0.95) : 0;
+  if (all && (fraction || queue.done)) bar.value = (queue.done + fraction) / all;
+  else bar.removeAttribute("value");
+}
+
+function resume() {
+  prepareToHear();
+  lendQuota();
+  draw();
+}
+
+function draw() {
+  const { queue } = state;
+  const view = state.turns.get(queue?.turn ?? "");
+  const isPaused = !view && state.isMetered && Date.now() - asked > QUOTA_MILLISECONDS;
+  const [name, text] = view ? [nameOf(view.turn.speaker), view.text] : [];
+  redraw(part("queue"), [Boolean(queue), isPaused && queue?.waiting, name, text], () => {
+    if (!queue) return [];
+    const row = isPaused
+      ? [
+          make("span", "text", `${count(queue.waiting, "line")} to speak`),
+          button("", "play", "Resume", resume),
+        ]
+      : [name && make("b", {}, name), make("span", "text", text), note, bar];
+    return [coloured(make("div", "pending", ...row), view?.turn.speaker ?? 0)];
+  });
+  showProgress();
+}
+
+export function setUpQueue() {
+  onPress(part("stop"), stop);
+  live.addEventListener("quiet", showProgress);
+  microphone.addEventListener("start", hush);
+  on("sound", hear);
+  on("status", draw);
+  on("change", draw);
+  on("open", hush);
+  on("lost", () => coming?.isSilent || coming?.player.flush());
+}

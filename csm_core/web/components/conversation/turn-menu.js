@@ -1,0 +1,69 @@
+// Everything else that can be done to a turn.
+import { save } from "../common/dom.js";
+import { fileAddress } from "./api.js";
+import { menu } from "./menu.js";
+import { playFromTurn } from "./playback.js";
+import { ask } from "./queue.js";
+import { exportTurns, inclusionItems, remove, select, speakerItems } from "./selection.js";
+import { announce, chosenTake, edit, state } from "./state.js";
+
+/**
+ * @param {HTMLElement} anchor
+ * @param {TurnView} view
+ * @param {() => void} overrule its spoken form
+ */
+export function openTurnMenu(anchor, view, overrule) {
+  const { id: turn, kind, speaker } = view.turn;
+  const [take, index, isSpeech] = [
+    chosenTake(view)?.take,
+    state.order.indexOf(turn),
+    kind === "speech",
+  ];
+  const original = take?.original;
+  const move = (/** @type {number} */ by) => () =>
+    edit("POST /turns/{turn}/move", { turn }, { by });
+  /** @param {boolean} below @param {Schemas["BlankTurn"]["kind"]} [kind] */
+  const insert = (below, kind) => async () => {
+    await edit("POST /turns", {}, { beside: turn, below, kind });
+    announce("focus", state.order[state.order.indexOf(turn) + (below ? 1 : -1)]);
+  };
+  const others = speakerItems([turn]).filter((_, number) => number !== speaker);
+  const [inContext, inExport] = inclusionItems([turn]);
+
+  menu(anchor, [
+    ["Play from here", () => playFromTurn(turn)],
+    ["Redo from here", () => ask("POST /turns/{turn}/redo", { turn })],
+    take?.generation && [
+      "Reproduce this take",
+      () => ask("POST /turns/{turn}/again", { turn, like: take.id }),
+    ],
+    isSpeech && ["Change how it is said", overrule],
+    isSpeech && others.length > 0 && ["Give to…", () => menu(anchor, others)],
+    [
+      "Insert…",
+      () =>
+        menu(anchor, [
+          ["A line above", insert(false)],
+          ["A line below", insert(true)],
+          ["A pause below", insert(true, "pause")],
+          ["A stage direction below", insert(true, "direction")],
+        ]),
+    ],
+    index > 0 && ["Move up", move(-1)],
+    index < state.order.length - 1 && ["Move down", move(1)],
+    isSpeech && inContext,
+    kind !== "direction" && inExport,
+    take &&
+      !take.generation && [
+        "Make this their voice",
+        () => edit("PUT /speakers/{speaker}/voice", { speaker }, { turn }),
+      ],
+    ["Select", () => select(turn, true)],
+    take && ["Export this turn…", () => exportTurns([turn])],
+    original && [
+      "Download the original",
+      () => save(fileAddress(original), `turn ${index + 1}.${original.split(".")[1]}`),
+    ],
+    ["Delete", () => remove([turn])],
+  ]);
+}

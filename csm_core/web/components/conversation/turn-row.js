@@ -1,0 +1,231 @@
+// One turn in the list. Its fields and buttons are made once, and only their contents change.
+import { button } from "../common/actions.js";
+import { make, redraw, setText } from "../common/dom.js";
+import { Field } from "./field.js";
+import { coloured, duration, letters } from "./parts.js";
+import { pause, playing, playTurn } from "./playback.js";
+import { ask } from "./queue.js";
+import { select, selected } from "./selection.js";
+import { chosenTake, nameOf, state } from "./state.js";
+import { openTurnMenu } from "./turn-menu.js";
+import { comparison, faults, missingWords, sound } from "./turn-takes.js";
+
+const SAMPLE_RATE = 24_000;
+/** @type {Record<string, string>} */
+const STALE = {
+  text: "the words have changed",
+  speaker: "the speaker has changed",
+  voice: "the speaker's voice has changed",
+  model: "the model has changed",
+};
+
+/** @param {TurnView} view */
+export const newRow = (view) =>
+  view.turn.kind === "speech" ? new SpeechRow(view) : new QuietRow(view);
+
+class Row {
+  number = 0;
+
+  /** @param {TurnView} view */
+  constructor(view) {
+    this.view = view;
+    this.tick = make("input", { type: "checkbox", ariaLabel: "Select this turn" });
+    this.tick.onclick = ({ shiftKey }) => select(view.turn.id, this.tick.checked, shiftKey);
+    this.more = button("icon", "more", "More for this turn", () =>
+      openTurnMenu(this.more, this.view, () => this.overrule()),
+    );
+    this.element = make("li", `turn ${view.turn.kind}`, this.tick);
+    this.element.dataset.place = "";
+  }
+
+  /** @param {TurnView} view */
+  update(view) {
+    this.view = view;
+    this.tick.checked = selected.has(view.turn.id);
+    this.element.classList.toggle("left-out", !view.turn.in_export);
+  }
+
+  overrule() {}
+}
+
+/** A pause, or a stage direction. */
+class QuietRow extends Row {
+  /** @param {TurnView} view */
+  constructor(view) {
+    super(view);
+    const { id, kind } = view.turn;
+    const isPause = kind === "pause";
+    this.text = isPause
+      ? new Field("pause", id, "Seconds of the pause", make("input", { inputMode: "decimal" }))
+      : new Field("text", id, "Text of the turn");
+    this.text.control.dataset.placeholder = "A stage direction";
+    if (isPause) this.text.control.before("Pause for");
+    if (isPause) this.text.control.after("seconds");
+    this.element.append(this.text.element, this.more);
+  }
+
+  /** @param {TurnView} view */
+  update(view) {
+    super.update(view);
+    this.text.show(
+      view.turn.kind === "pause"
+        ? String(Number(view.turn.seconds.toPrecision(6)))
+        : view.turn.text,
+    );
+  }
+
+  dispose() {
+    this.text.dispose();
+  }
+}
+
+class SpeechRow extends Row {
+  #name = make("b");
+  #note = make("i");
+  #facts = make("span", "facts");
+  #stale = make("span", "warning");
+  #sound = make("div", "sound");
+  #notes = make("div", "notes");
+  /** @type {Field | undefined} */ #spoken;
+  /** @type {Field | undefined} */ #excerpt;
+  #excerptOf = "";
+  #closed = ""; // the last take of a comparison that has been closed
+
+  /** @param {TurnView} view */
+  constructor(view) {
+    super(view);
+    const turn = view.turn.id;
+    const again = () => ask("POST /turns/{turn}/again", { turn });
+    const playOrPause = () => (playing.key === turn ? pause() : playTurn(turn));
+    this.lead = button("round", "play", "", () =>
+      this.view.turn.chosen ? playOrPause() : again(),
+    );
+    this.again = button("quiet", "again", "Again", again);
+    this.compare = button("quiet compare", "compare", "Compare", () =>
+      ask("POST /turns/{turn}/compare", { turn }),
+    );
+    this.compare.title =
+      "Hear what context does: one take with the conversation, and one with the voice alone";
+    this.text = new Field("text", turn, "Text of the turn");
+    this.element.append(
+      this.lead,
+      make("div", "head", this.#name, this.#note, this.#facts, this.#stale, make("span", "heard")),
+      make("div", "tools", this.compare, this.again, this.more),
+      make("div", "body", this.text.element, this.#sound, this.#notes),
+    );
+  }
+
+  /** @param {TurnView} view */
+  update(view) {
+    super.update(view);
+    const { turn } = view;
+    const chosen = chosenTake(view);
+    const isRecorded = Boolean(chosen && !chosen.take.generation);
+    const heard = state.transcribing[turn.chosen ?? ""];
+    coloured(this.element, turn.speaker);
+    this.lead.classList.toggle("hollow", !chosen);
+    this.lead.dataset.icon = chosen ? "play" : "wave";
+    this.lead.ariaLabel = this.lead.title = chosen ? "Play or pause this turn" : "Say this line";
+    this.again.hidden = this.compare.hidden = !chosen || isRecorded;
+    setText(this.#name, nameOf(turn.speaker));
+    setText(this.#note, turn.note);
+    setText(this.#facts, facts(view, chosen));
+    setText(this.#stale, STALE[view.need] ? `Stale: ${STALE[view.need]}` : "");
+    this.text.control.dataset.placeholder =
+      heard === undefined
+        ? isRecorded
+          ? "Type what is said"
+          : "Type the line"
+        : `Listening…${heard ? ` ${Math.round(100 * heard)}%` : ""}`;
+    this.text.show(view.text, turn.text);
+    redraw(this.#sound, [turn.chosen, view.takes.length], () =>
+      chosen ? sound(view, chosen) : [],
+    );
+    this.#updateSpoken();
+    this.#updateExcerpt(isRecorded ? chosen?.take : undefined);
+
+    const last = view.takes.at(-1)?.take.id ?? "";
+    const isCompared = view.is_compared && this.#closed !== last;
+    const lacksWords = isRecorded && !view.text && heard === undefined;
+    const close = () => {
+      this.#closed = last;
+      this.update(this.view);
+    };
+    redraw(
+      this.#notes,
+      [
+        turn.chosen,
+        isCompared && last,
+        view.failure,
+        lacksWords,
+        chosen?.failed && chosen.take.pieces,
+      ],
+      () => [
+        isCompared && comparison(view, close),
+        view.failure &&
+          make("div", { className: "note warning", role: "alert" }, `Not spoken: ${view.failure}`),
+        lacksWords && chosen && missingWords(chosen),
+        chosen?.failed && faults(chosen),
+      ],
+    );
+  }
+
+  overrule() {
+    this.#updateSpoken(true);
+    this.#spoken?.control.focus();
+  }
+
+  #updateSpoken(isWanted = false) {
+    const { turn, text, to_say: toSay } = this.view;
+    if (isWanted || turn.spoken || letters(toSay) !== letters(text) || this.#spoken?.isInUse) {
+      this.#spoken ??= this.#addField(new Field("spoken", turn.id, "Said as"), "Said as");
+      this.#spoken.show(toSay, turn.spoken);
+    } else {
+      this.#spoken?.dispose();
+      this.#spoken = undefined;
+    }
+  }
+
+  /** @param {Schemas["StoredTake"]} [recording] */
+  #updateExcerpt(recording) {
+    const [piece, take] = recording?.pieces.length
+      ? [recording.pieces[0], recording.id]
+      : [null, ""];
+    if (take !== this.#excerptOf) {
+      this.#excerpt?.dispose();
+      const label = `The model hears the first ${duration((piece?.stop ?? 0) / SAMPLE_RATE)}`;
+      this.#excerpt = piece ? this.#addField(new Field("excerpt", take, label), label) : undefined;
+      this.#excerptOf = take;
+    }
+    this.#excerpt?.show(piece?.text);
+  }
+
+  /** @param {Field} field @param {string} label */
+  #addField(field, label) {
+    field.element.classList.add("note");
+    field.element.prepend(label);
+    field.control.dataset.placeholder = "Type what is said";
+    this.#notes.before(field.element);
+    return field;
+  }
+
+  dispose() {
+    for (const field of [this.text, this.#spoken, this.#excerpt]) field?.dispose();
+  }
+}
+
+/** @param {TurnView} view @param {TakeView | undefined} chosen */
+function facts({ turn, need }, chosen) {
+  const made = chosen?.take.generation;
+  return [
+    chosen ? (made ? "generated" : "recorded") : "not spoken yet",
+    made?.model === "practice" && "practice model",
+    made?.alone && "with the voice alone",
+    made && !need && chosen.take.pieces.every(({ check }) => check && !check.faults) && "checked",
+    need === "check" && "not checked yet",
+    !turn.in_context && "left out of the context",
+    !turn.in_export && "left out of the export",
+  ]
+    .filter(Boolean)
+    .join(" · ");
+}

@@ -1,0 +1,1 @@
+"""A recorder that leaves a voice as it is."""

@@ -1,0 +1,38 @@
+// What the frame needs of the browser, beyond Gradio's components.
+import { save } from "./components/common/dom.js";
+
+export function setUp() {
+  // The second click of a double click would make a second conversation, voice or file.
+  addEventListener(
+    "click",
+    (event) => {
+      const isOnButton = event.target instanceof Element && event.target.closest("button.once");
+      if (isOnButton && event.detail > 1) event.stopPropagation();
+    },
+    true,
+  );
+}
+
+/** On a phone the sidebar covers the page, so it is open only while it is being used. */
+export const fitSidebar = () => ({ __type__: "update", open: innerWidth > 768 });
+
+/** @param {{ url: string, orig_name: string } | null} file */
+export function download(file) {
+  if (file) save(file.url, file.orig_name);
+}
+
+/**
+ * Typed words always win over Whisper's.
+ * @param {string} heard
+ * @param {string} before
+ * @param {string} shown
+ */
+export const fillTranscript = (heard, before, shown) => [
+  !shown || shown === before ? heard : shown,
+  heard,
+];
+
+export async function logOut() {
+  await fetch("logout?all_session=false", { redirect: "manual" });
+  location.reload();
+}

@@ -1,0 +1,54 @@
+"""Our components in Blocks apps that aren't ours, and a tab that isn't."""
+
+import re
+
+import gradio as gr
+from playwright.sync_api import expect
+
+from csm_core import load_audio
+from csm_core.web.address import Address
+from csm_core.web.components import Recorder
+from csm_core.web.server import running
+from harness.server import ROOT, free_port
+from tests.support.page import click, go, ready, speak, until_quiet, until_recorded
+
+
+def test_the_recorder_needs_nothing_of_the_studio(tab):
+    with gr.Blocks(analytics_enabled=False) as app:
+        recorder, length = Recorder(sentence="Say ${1 + 1}."), gr.Textbox(label="Seconds")
+        recorder.stop_recording(lambda path: len(load_audio(path)) // 24_000, recorder, length)
+    theme = gr.themes.Base(font=["system-ui"], font_mono=["monospace"])
+    _, url, _ = app.launch(
+        server_port=free_port(), theme=theme, ssr_mode=False, prevent_thread_lock=True
+    )
+    try:
+        page = tab(url)
+        click(page, "Record")
+        expect(page.get_by_text("Say ${1 + 1}.")).to_be_visible()
+        until_recorded(page, 2)
+        click(page, "Stop recording")
+        expect(page.get_by_label("Seconds")).to_have_value(re.compile("[1-9]"))
+        page.close()
+    finally:
+        app.close(verbose=False)
+
+
+def test_the_manuals_apps_work(tab, desk, monkeypatch):
+    builds = []
+    monkeypatch.setattr("csm_core.web.server.serve", lambda _, __, build: builds.append(build))
+    for code in re.findall(
+        r"(?s)```python\n(.*?)```", (ROOT / "docs/extending.md").read_text("utf-8")
+    ):
+        exec(code, {})
+    own_app, added_tab = builds
+
+    with running(desk.studio, Address(port=free_port()), own_app) as app:
+        page = ready(tab(app.local_url))
+        speak(page, "Good morning.")
+        until_quiet(page, 1)
+        expect(page.get_by_label("Open conversation")).to_have_value(desk.id)
+        page.close()
+    with running(desk.studio, Address(port=free_port()), added_tab) as app:
+        go(page := ready(tab(app.local_url)), "Words")
+        expect(page.get_by_label("Words so far")).to_have_value("2")
+        page.close()

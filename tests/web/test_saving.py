@@ -1,0 +1,226 @@
+"""What the page shows is what the store holds, or the page says why not. In Chromium."""
+
+import re
+from random import Random
+
+import pytest
+from playwright.sync_api import expect
+
+from csm_core.studio.conversation import edits
+from csm_core.studio.conversation.schema import Turn
+from harness.server import eventually
+from tests.support.page import (
+    alert,
+    card,
+    click,
+    from_menu,
+    go,
+    line,
+    ready,
+    speak,
+    text_of,
+    title,
+    turns,
+)
+from tests.support.relay import Relay
+
+PROBLEMS = ".csm .field:has(.message), #csm-strays .message, .column.field:has([role=alert])"
+WORDS_SHOWN = """(all) => all
+    .flatMap((one) => [...one.querySelectorAll("input, textarea, .editable, q")])
+    .map((field) => field.value ?? field.textContent)"""
+
+
+@pytest.fixture
+def relay(url):
+    yield (made := Relay(url))
+    made.close()
+
+
+def texts(desk):
+    return [turn.text for turn in desk.now.in_order()]
+
+
+def test_each_refusal_appears_at_its_cause(page, desk):
+    desk.script("Ann: Yes.\n[pause 1s]\nBob: No.")
+    pause = turns(page).nth(1)
+    pause.get_by_role("textbox").fill("100")
+    page.keyboard.press("Enter")
+    expect(alert(pause, "from 0 to 60")).to_be_visible()
+    expect(pause).to_contain_text("Unsaved")
+    page.keyboard.press("Escape")
+    expect(pause.get_by_role("textbox")).to_have_value("1")
+    click(page, "Cast")
+    click(card(page, "Bob"), "Remove this speaker")
+    expect(alert(card(page, "Bob"), "This speaker is needed")).to_be_visible()
+    card(page, "Ann").get_by_role("textbox").fill("bob")
+    page.keyboard.press("Enter")
+    expect(alert(card(page, "Ann"), "a name of their own")).to_be_visible()
+
+    text_of(turns(page).first).click()
+    for key in ("End", "Shift+Enter", "A", "Enter"):
+        page.keyboard.press(key)
+    expect(turns(page).first).to_contain_text("Saved")
+    assert texts(desk)[0] == "Yes.\nA"
+
+
+def test_what_is_typed_during_an_outage_is_marked_and_then_saved(tab, relay, desk):
+    desk.speak("Yes.")
+    page = ready(tab(relay.url))
+    go(page, "Settings")
+    relay.cut()
+    page.get_by_label("Pronunciations").fill("SQL = sequel")
+    page.keyboard.press("Tab")
+    expect(page.get_by_text("Unsaved. It is saved when the studio is back.")).to_be_visible()
+    go(page, "Conversation")
+    title(page).fill("Offline")
+    text_of(turns(page)).fill("No.")
+    click(turns(page), "Again")
+    expect(alert(turns(page), "aren't saved yet, so nothing is spoken")).to_be_visible()
+    speak(page, "Hello.")
+    expect(alert(page, "Hello. is unsaved")).to_be_visible()
+    relay.mend()
+    expect(turns(page)).to_have_count(2)
+    eventually(lambda: page.wait_for_timeout(1) or desk.workspace.settings().pronunciations)
+    assert (desk.now.title, texts(desk)) == ("Offline", ["No.", "Hello."])
+
+
+def test_a_closed_tabs_words_come_back(page, url, desk):
+    desk.script("Ann: Yes.")
+    page.route("**/fields/*", lambda route: route.abort())
+    text_of(turns(page)).fill("Typed.")
+    page.get_by_role("radio", name="Speaker 2").check()
+    line(page).fill("A draft.")
+    page.goto("about:blank")
+    (another := page.context.new_page()).goto(url)
+    expect(line(another)).to_have_value("A draft.")
+    expect(another.get_by_role("radio", name="Speaker 2")).to_be_checked()
+    eventually(lambda: another.wait_for_timeout(1) or texts(desk) == ["Typed."])
+
+
+def test_nothing_is_replaced_unless_the_person_chooses_so(page, desk):
+    desk.edit(edits.insert, turn := Turn(text="First."))
+    text_of(turns(page)).fill("Mine.")
+    desk.edit(edits.set_text, turn.id, "Theirs.")
+    for _ in range(2):
+        text_of(turns(page)).press("Enter")
+        expect(alert(turns(page), "changed this to “Theirs.”")).to_be_visible()
+    page.reload()
+    expect(turns(page)).to_contain_text(re.compile("Mine.*In conflict"))
+    assert texts(desk) == ["Theirs."]
+    click(page, "Keep mine")
+    eventually(lambda: page.wait_for_timeout(1) or texts(desk) == ["Mine."])
+
+    text_of(turns(page)).fill("Orphaned.")
+    desk.edit(edits.delete, turn.id)
+    click(
+        alert(page, "Orphaned. is unsaved. That turn has been deleted"), "Move it to the next line"
+    )
+    expect(line(page)).to_have_value("Orphaned.")
+
+
+def test_undo_takes_the_tabs_own_step_and_a_deleted_conversation_comes_back(page, tab, url, desk):
+    with desk.workspace.conversations.edit(desk.id, None) as conversation:
+        for text in ("One.", "Two."):
+            edits.insert(conversation, Turn(text=text))
+    other = ready(tab(url))
+    for one, index, text in ((page, 0, "Mine."), (other, 1, "Theirs.")):
+        text_of(turns(one).nth(index)).fill(text)
+        one.keyboard.press("Enter")
+        expect(turns(one).nth(index)).to_contain_text("Saved")
+    click(page, "Undo text edit")
+    expect(text_of(turns(other))).to_have_text(["One.", "Theirs."])
+
+    from_menu(page, turns(page).first, "Delete")
+    click(page.get_by_role("status").filter(has_text="Turn deleted"), "Undo")
+    expect(turns(page)).to_have_count(2)
+    click(page, "Undo text edit")
+    expect(alert(page, "(text edit) was made in another tab")).to_be_visible()
+
+    line(other).fill("Typed here.")
+    click(page, "Delete")
+    for one in (other, page):
+        expect(one.get_by_text("This conversation has been deleted")).to_be_visible()
+    other.keyboard.press("Enter")
+    expect(alert(other, "Restore it first")).to_be_visible()
+    page.keyboard.press("Control+z")
+    expect(text_of(turns(other))).to_have_text(["One.", "Theirs."])
+    expect(line(other)).to_have_value("Typed here.")
+
+
+@pytest.mark.parametrize("seed", [1, 7])
+def test_two_tabs_with_random_edits_reloads_and_outages(tab, relay, desk, seed):
+    """Each edit adds a word of its own, and nothing takes one away but a deletion that saw it."""
+    desk.script("Ann: 1\nBob: 2\nAnn: 3")
+    pages = [ready(tab(relay.url, viewport={"width": 1100, "height": 1600})) for _ in range(2)]
+    random, typed = Random(seed), []
+
+    def words():
+        now = desk.now
+        settings = " ".join(desk.workspace.settings().pronunciations)
+        return {*" ".join([now.title, settings, *(t.text for t in now.in_order())]).split()}
+
+    for number in range(60):
+        page, word = random.choice(pages), f"w{number}"
+        action = random.choice(
+            ["text"] * 5
+            + ["title", "line", "setting", "move", "delete", "reload", "network", "network"]
+        )
+        place, ends = random.random(), random.random() < 0.7
+        rows = turns(page).all()
+        row = rows[int(place * len(rows))]
+        if action in ("text", "title", "setting"):
+            go(page, "Settings") if action == "setting" else None
+            box = {"text": text_of(row), "title": title(page)}.get(
+                action, page.get_by_label("Pronunciations")
+            )
+            box.focus()
+            page.keyboard.press("Control+End")
+            page.keyboard.insert_text(f"\n{word} = a" if action == "setting" else f" {word}")
+            typed.append((page, word))
+            if action == "setting":
+                go(page, "Conversation")
+            elif ends:
+                page.keyboard.press("Enter")
+        elif action == "line":
+            speak(page, word)
+            typed.append((page, word))
+        elif action == "move":
+            from_menu(page, rows[0], "Move down")
+        elif action == "delete" and len(desk.now.order) > 3:
+            from_menu(page, row, "Delete")
+        elif action == "reload" and relay.is_up:
+            page.reload()
+            ready(page)
+        elif action == "network":
+            relay.cut() if relay.is_up else relay.mend()
+    relay.mend()
+
+    for page in pages:
+        line(page).focus()
+        expect(page.locator("#csm-status")).to_contain_text("is speaking")
+        expect(page.get_by_text(re.compile("when the studio is back|Saving…"))).to_have_count(0)
+        expect(page.locator(".note").get_by_text("Unsaved", exact=True)).to_have_count(0)
+    told = {}
+    for page in pages:  # each problem shows the person their words, and they let them go
+        go(page, "Settings")
+        told[page] = " ".join(page.locator(PROBLEMS).evaluate_all(WORDS_SHOWN)).split()
+        if (theirs := page.get_by_role("radio", name="Use theirs")).count():
+            theirs.click()
+        go(page, "Conversation")
+        while (offer := page.get_by_role("button", name=re.compile("Use theirs|Discard"))).count():
+            offer.first.click()
+    with desk.workspace._database.read() as db:  # a deleted turn's words are in its step of undo
+        deleted = " ".join(
+            v for (v,) in db.execute("SELECT value FROM history WHERE label = 'deletion'")
+        )
+    stored = words() | set(re.findall(r"w\d+", deleted))
+    assert [word for page, word in typed if word not in stored and word not in told[page]] == []
+    assert len(stored) > len(typed) / 2
+    for page in pages:
+        expect(text_of(turns(page))).to_have_text(texts(desk))
+        expect(title(page)).to_have_value(desk.now.name)
+        go(page, "Settings")
+        rules = [f"{word} = a" for word in desk.workspace.settings().pronunciations]
+        expect(page.get_by_label("Pronunciations")).to_have_value(
+            re.compile(r"^\s*" + r"\s+".join(rules) + "$")
+        )
