@@ -46,7 +46,9 @@ class Client(httpx.Client):
     def speak(self, conversation, text, **fields):
         """Types a line, and yields the events that follow until nothing is queued."""
         path, events = f"conversations/{conversation}", self.events(conversation)
-        cursor = next(events)["changes"]["cursor"]
+        first = next(event for event in events if event["kind"] != "sound")  # an earlier line's
+        assert first["kind"] == "state", first
+        cursor = first["changes"]["cursor"]
         typed = self.call("POST", f"{path}/lines?cursor={cursor}", text=text, **fields)
         yield {"kind": "answer", "changes": typed}
         revision = 0

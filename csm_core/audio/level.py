@@ -63,6 +63,8 @@ def as_context(audio: Samples, name: str) -> Samples:
 def levelled(audio: Samples) -> Samples:
     import pyloudnorm  # with scipy, which takes a second
 
+    if len(audio) <= METERED_SECONDS * SAMPLE_RATE:
+        audio = audio[:]  # decoded once, and not at each pass
     if (levels := envelope(audio)).max() < SILENT_DB - 30:
         return audio
     peaks = _peaks(audio)
