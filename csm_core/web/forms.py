@@ -67,7 +67,7 @@ class Form:
         with gr.Column(elem_classes="field", min_width=180):
             component.render()
             state = new_note()
-            choice = gr.Radio(label="What should happen?", visible=False, elem_classes="choices")
+            choice = gr.Radio(label="What should happen?", visible=False)
         self._fields.append(Field(component, read, write, tidy, state, choice))
 
     def connect(

@@ -28,9 +28,7 @@ def voice_of_turn(
     take = conversation.chosen(turn := conversation.turn(turn_id))
     if not take or take.generation:
         raise InputError("Only a recording can be made a voice.")
-    text, stop = conversation.text_of(turn), take.samples
-    if take.pieces:
-        text, stop = take.pieces[0].text, take.pieces[0].stop
+    text, stop = take.excerpt(conversation.text_of(turn))
     if not text:
         raise InputError("The recording has no words yet. Wait for them, or type them.")
     return keep(

@@ -148,6 +148,12 @@ class StoredTake(Record):
     def spoken(self) -> str:
         return " ".join(piece.text for piece in self.pieces)
 
+    def excerpt(self, transcript: str) -> tuple[str, int]:
+        """The words and the samples that the model hears of a recording with this transcript."""
+        if self.pieces:
+            return self.pieces[0].text, self.pieces[0].stop
+        return transcript, self.samples
+
     @property
     def faults(self) -> int:
         return sum(piece.check.faults for piece in self.pieces if piece.check)

@@ -120,9 +120,7 @@ class ConversationContext:
         if not (made := take.generation):
             if speaker in self.fixed_ids:
                 return []  # it would be a reference
-            text, stop = turn.spoken or self._conversation.text_of(turn), take.samples
-            if take.pieces:
-                text, stop = take.pieces[0].text, take.pieces[0].stop
+            text, stop = take.excerpt(turn.spoken or self._conversation.text_of(turn))
             return [
                 ContextItem(
                     speaker, text, RECORDED, frames_in(stop), take.audio, 0, stop, place, turn.id
