@@ -32,6 +32,7 @@ class Ours:
             precision=setup.precision,
             codec=setup.codec,
             shared=True,
+            speculate=False,  # what it gains depends on the weights: `check` tells
         )
         self._random = np.random.default_rng(0)
 

@@ -13,11 +13,11 @@ from csm_core.cli.options import Device, Lora, Model, Precision, Words
 
 def detect(file: Annotated[Path, typer.Argument(help="Any recording.")]) -> None:
     """Look for the watermark of generated speech. Exits 0 if it is there, 1 if not, 2 on error."""
-    from csm_core.audio import watermark
     from csm_core.audio.files import open_audio
+    from csm_core.model.watermark import detector
 
     with open_audio(file, file.name) as audio:
-        found = watermark.detect(audio)
+        found = detector.detect(audio)
     print(found.verdict(file.name))
     raise typer.Exit(0 if found.marked else 1)
 

@@ -12,7 +12,6 @@ from typing import Self
 import torch
 
 from csm_core import limits
-from csm_core.audio.watermark import NOT_INSTALLED
 from csm_core.bundled import DEFAULT_MODEL, locate
 from csm_core.engine.placement import explain, place
 from csm_core.engine.prompt import Prompt, PromptBuilder, Segment
@@ -35,6 +34,7 @@ from csm_core.model.device import (
     using,
 )
 from csm_core.model.mimi.codec import DEFAULT_CODEC, Codec
+from csm_core.model.watermark.perth import NOT_INSTALLED
 from csm_core.rates import FRAME_RATE
 
 log = logging.getLogger(__name__)
@@ -66,7 +66,7 @@ class Engine:
         self.max_rows = self.config.backbone.max_rows
         self._prompts = PromptBuilder(tokenizer, codec, self.max_rows)
         self._worker = Worker(runner)
-        self._can_mark = runner.marker is not None
+        self._can_mark = runner.frame_step.marker is not None
         # Also at exit, since a thread that is still inside torch then would abort the process.
         self._close = weakref.finalize(self, self._worker.close)
 
@@ -84,6 +84,7 @@ class Engine:
         shared: bool = False,
         queue: int = limits.QUEUE,
         warm_up: bool = True,
+        speculate: bool = True,
         progress: Progress | None = None,
         make_room: Callable[[], None] | None = None,
     ) -> Self:
@@ -92,6 +93,7 @@ class Engine:
         `tokenizer` and `codec` name other sources for those. `slots` lines are spoken together, by
         default 8, or if it is `shared` by many people as many as suit a GPU; `queue` more may wait.
         `warm_up` compiles kernels and captures graphs, so that the first line is quick.
+        `speculate` lets the CPU's depth decoder guess ahead where that pays, to the same codes.
         `make_room` is called once every file is there and sound, before the weights take memory.
         """
         if (slots is not None and slots < 1) or queue < 0:
@@ -116,6 +118,8 @@ class Engine:
             with using(where):
                 weights = load_weights(config, stored, where, choose_precision(precision, where))
                 network = Csm(config, weights, mimi.codes)
+                if speculation := network.depth.speculation:
+                    speculation.enabled = speculate
                 runner = Runner(network, mimi, limits_for(network, slots, queue, shared))
                 if warm_up:
                     runner.warm_up()
@@ -136,7 +140,7 @@ class Engine:
             raise LoadError(f"{explain(devices[-1], error)} Or choose the device cpu.") from error
         if notice := notice or (unused_gpu() if device == "auto" else ""):
             log.warning("%s", notice)
-        if runner.marker is None:
+        if runner.frame_step.marker is None:
             log.warning("Speech will not be watermarked. %s", NOT_INSTALLED)
         return cls(model_name(model, lora), identity, runner, words, mimi, notice)
 
@@ -228,6 +232,13 @@ class Engine:
         tokens = len(self.tokenizer.encode(text, add_special_tokens=False))
         digits = sum(map(str.isdigit, text))  # three share a token, and each is a word or two
         return math.ceil(FRAME_RATE * (3 + tokens + 0.5 * digits))
+
+    def tune(self) -> str:
+        """On CUDA, wait until every faster form of the step has been tried. Gives those in use."""
+        graphs = self._worker.runner.graphs
+        if self._worker.tuner:
+            self._worker.tuner.finish()
+        return ", ".join(sorted({graph.form for graph in graphs.kept.values()})) if graphs else ""
 
     def _place(self, job: Job) -> int:
         return self._worker.place(job)

@@ -1,14 +1,20 @@
 """Replays the whole frame step as one CUDA graph, instead of thousands of launches from Python."""
 
+import time
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import torch
-from torch import Tensor
 
-Pair = tuple[Tensor, Tensor]
-Work = Callable[[], Pair]
+from csm_core.engine.step import FrameStep, Inputs, Outputs, Seats, Shape
+from csm_core.model.regions import Compiler, compiled_by
+
+Work = Callable[[], Outputs]
 Capture = Callable[[Work], Work]  # to a replay, whose results last until the next of any replay
+NARROW = 64  # logits ranked for the usual top-k
+SPANS = (4, 2, 1)  # attention reads a quarter of the cache's rows, a half, or all
+TIMED_REPLAYS = 3
 
 
 def cuda_capture(device: torch.device) -> Capture:
@@ -21,11 +27,11 @@ def cuda_capture(device: torch.device) -> Capture:
             side.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(side):
                 work()  # libraries choose their kernels and take their memory on first use
-            # Another engine's worker may be using the device meanwhile.
+            # Another engine's worker, or Whisper, may be using the device meanwhile.
             with torch.cuda.graph(graph, pool, side, capture_error_mode="thread_local"):
                 results = work()
 
-        def replay() -> Pair:
+        def replay() -> Outputs:
             with torch.cuda.device(device):
                 graph.replay()
             return results
@@ -35,44 +41,64 @@ def cuda_capture(device: torch.device) -> Capture:
     return capture
 
 
+def shapes_for(step: FrameStep, slots: int) -> list[Shape]:
+    """In rising order. A batch is padded to the first that holds it."""
+    rows, codes = step.model.config.backbone.max_rows, step.model.codes
+    kinds = [*((rows // part, NARROW) for part in SPANS), (rows, codes)]
+    sizes = sorted({slots, *(2**n for n in range(slots.bit_length()))})
+    return [Shape(lines, *kind) for lines in sizes for kind in kinds]
+
+
+class Graph(NamedTuple):
+    form: str
+    replay: Work
+    seconds: float
+
+
 class Graphs:
-    """A graph for each power of two up to the largest batch. A batch is padded to the next."""
+    """The fastest graph that has been offered for each shape."""
 
-    def __init__(
-        self,
-        step: Callable[[Tensor, Tensor], Pair],
-        padding: Pair,
-        largest: int,
-        device: torch.device,
-        capture: Capture,
-    ) -> None:
-        """`padding` is one line of inputs that disturbs no request."""
-        self._step = step
-        self._padding = padding
-        self._inputs = [line.repeat(largest, 1).to(device) for line in padding]
-        sizes = {largest, *(2**n for n in range(largest.bit_length()))}
-        # The largest first, so that the others fit in the memory that it took.
-        self._replays = {
-            size: capture(partial(step, *(lines[:size] for lines in self._inputs)))
-            for size in sorted(sizes, reverse=True)
-        }
+    def __init__(self, step: FrameStep, seats: Seats, slots: int, capture: Capture) -> None:
+        self.shapes = shapes_for(step, slots)
+        self.kept: dict[Shape, Graph] = {}
+        self._step, self._seats, self._capture = step, seats, capture
+        self._padding = step.trials(slots)
+        self._inputs = Inputs(*(part.to(step.model.device, copy=True) for part in self._padding))
+        for shape in reversed(self.shapes):  # so that the others fit in the memory of the largest
+            self.offer(shape, "plain", None)
 
-    def __call__(self, int_inputs: Tensor, float_inputs: Tensor) -> Pair:
-        count = len(int_inputs)
-        size = min(size for size in self._replays if size >= count)
-        for fixed, lines, line in zip(
-            self._inputs, (int_inputs, float_inputs), self._padding, strict=True
-        ):
-            fixed[:size] = torch.cat([lines, line.expand(size - count, -1)])
-        codes, audio = self._replays[size]()
-        return codes[:count], audio[:count]
+    def __call__(self, inputs: Inputs) -> Outputs:
+        least = inputs.least_shape()
+        shape = next(s for s in self.shapes if all(a >= b for a, b in zip(s, least, strict=True)))
+        self._load(inputs)
+        return Outputs(*(part[: least.lines] for part in self.kept[shape].replay()))
 
-    def check(self, trials: Pair, forget: Callable[[], None]) -> None:
-        """Raise unless each replay agrees with the step itself. `forget` undoes a step."""
-        for size in self._replays:
-            forget()
-            codes, audio = (x.clone() for x in self(trials[0][:size], trials[1][:size]))
-            forget()
-            true_codes, true_audio = self._step(*(lines[:size] for lines in self._inputs))
-            if not (codes.equal(true_codes) and audio.allclose(true_audio, atol=1e-3)):
-                raise RuntimeError(f"the graph for {size} lines disagrees with the eager step")
+    def offer(self, shape: Shape, form: str, compiler: Compiler | None) -> None:
+        """Raises if the graph disagrees with the step itself. No line may be speaking."""
+        inputs = Inputs(*(part[: shape.lines] for part in self._inputs))
+        work = partial(self._step, self._seats, inputs, shape)
+        self._load(self._padding)
+        with compiled_by(compiler):
+            replay = self._capture(work)
+            self._load(self._step.trials(shape.lines, first=100))
+            (codes, audio), (true_codes, true_audio) = map(self._from_rest, (replay, work))
+        if not (codes.equal(true_codes) and audio.allclose(true_audio, atol=1e-3)):
+            raise RuntimeError(f"the graph for {shape.lines} lines disagrees with the eager step")
+        graph = Graph(form, replay, min(_seconds(replay) for _ in range(TIMED_REPLAYS)))
+        if shape not in self.kept or graph.seconds < self.kept[shape].seconds:
+            self.kept[shape] = graph
+
+    def _load(self, inputs: Inputs) -> None:
+        for fixed, lines, padding in zip(self._inputs, inputs, self._padding, strict=True):
+            fixed.copy_(torch.cat([lines, padding[len(lines) :]]))
+
+    def _from_rest(self, work: Work) -> tuple[torch.Tensor, torch.Tensor]:
+        self._seats.begin_clips()
+        codes, audio, _ = work()
+        return codes.clone(), audio.clone()
+
+
+def _seconds(replay: Work) -> float:
+    started = time.perf_counter()
+    replay().codes.tolist()
+    return time.perf_counter() - started

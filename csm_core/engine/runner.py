@@ -1,25 +1,33 @@
-"""Owns what is on the device: the model, the cache of keys and values, and the codec's state."""
+"""Owns what is on the device: the model, the cache of keys and values, and the codec's state.
+
+The scheduler's slots sit in seats. Those that speak are moved to the first seats, so that a frame
+works on plain slices: nothing is gathered, and a slot is copied only when a line begins or ends.
+"""
 
 import logging
 import math
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from csm_core.audio import watermark
 from csm_core.engine.graphs import Capture, Graphs, cuda_capture
-from csm_core.engine.request import Frame, Job, Request, Sampling
+from csm_core.engine.request import Job, Request, Sampling
 from csm_core.engine.scheduler import Limits, Prefill, Start
+from csm_core.engine.step import FrameStep, Seats
 from csm_core.limits import SHARED_SLOTS, SLOTS
-from csm_core.model.attention import ContiguousRows, IndexedRows
 from csm_core.model.csm import BROKEN, UNUSED, Csm
 from csm_core.model.mimi.codec import Codec
-from csm_core.rates import Audio
+from csm_core.rates import FRAME_SAMPLES, Audio
 
 log = logging.getLogger(__name__)
-COLDEST = 1e-6  # stands for a temperature of zero
-HOTTEST = 1e6
+WARM_UP_ROWS = (2, 300)  # of prompts. A GPU has other kernels for long ones.
+
+
+class Stepped(NamedTuple):
+    codes: list[int]  # all zero, if the line has ended
+    audio: Audio
+    marked: Audio  # of the frame before, since the watermark looks one frame ahead
 
 
 def limits_for(model: Csm, slots: int | None, queue: int, shared: bool) -> Limits:
@@ -36,58 +44,41 @@ def limits_for(model: Csm, slots: int | None, queue: int, shared: bool) -> Limit
 
 class Runner:
     def __init__(self, model: Csm, codec: Codec, limits: Limits) -> None:
-        slots = limits.slots
         self.limits = limits
         self.is_broken = False  # whether its warm-up gave logits that aren't numbers
         self.model = model
         self.device = model.device
         if self.device.type == "cuda":  # cuDNN's attention would plan anew for every length
             torch.backends.cuda.enable_cudnn_sdp(False)
-        self.scratch = slots  # one slot more, for warming up and for a batch's padding
-        self.cache = model.backbone.new_cache(slots + 1)
-        self.decoder = codec.decoder(slots + 1, self.device, model.backend.codec_product)
+        self.frame_step = FrameStep(model, codec)
+        self.seats = self.frame_step.new_seats(limits.slots)
         self.graphs: Graphs | None = None
-        self.marker = watermark.Marker(self.device) if watermark.installed() else None
-        self._markings: dict[int, watermark.Marking] = {}  # by slot
+        self._seating = list(range(limits.slots))  # the slot in each seat
+        self._rows = [0] * limits.slots  # that each slot has in the cache
 
     @torch.inference_mode()
     def warm_up(self) -> None:
         """Runs each kind of work once, so that a device that can't do one fails now."""
-        job = self._trial(self.scratch)
-        job.rows *= 3
-        self.start(Start(job, job.slot))
-        self.prefill(Prefill(job, 0, 2))
-        (frame,) = self.step([job])
-        self.is_broken = frame.codes[0] == BROKEN
-        if self.marker:
-            self.mark([job], [frame.audio])
-        if self.device.type == "cuda":
+        on_gpu, most = self.device.type == "cuda", self.model.config.backbone.max_rows - 1
+        for rows in WARM_UP_ROWS[: 1 + on_gpu]:
+            job = self._trial(min(rows, most) + 1)
+            self.prefill(Prefill(job, 0, len(job.rows) - 1))
+        self.is_broken = self.step([job])[0].codes[0] == BROKEN
+        if self.frame_step.marker:
+            self.last_marked(job)
+        self.wipe(job.slot)
+        if on_gpu:
             self.use_graphs(cuda_capture(self.device))
 
     @torch.inference_mode()
     def trial_frame(self) -> None:
-        self.step([self._trial(self.scratch)])
+        self.step([self._trial(1)])
 
     @torch.inference_mode()
     def use_graphs(self, capture: Capture) -> None:
-        """Replay the frame step from now on, if that gives the same. It overwrites every slot."""
-        config = self.model.config
-
-        def fixed_step(int_inputs: Tensor, float_inputs: Tensor) -> tuple[Tensor, Tensor]:
-            return self._frame_step(
-                int_inputs, float_inputs, config.backbone.max_rows, config.audio_vocab
-            )
-
-        def forget() -> None:
-            for slot in range(self.scratch + 1):
-                self.decoder.reset(slot)
-
-        trials = self._inputs([self._trial(slot) for slot in range(self.scratch)])
-        padding = self._inputs([self._trial(self.scratch)])
+        """Replay the frame step from now on, if that gives the same."""
         try:
-            graphs = Graphs(fixed_step, padding, self.scratch, self.device, capture)
-            graphs.check(trials, forget)
-            self.graphs = graphs
+            self.graphs = Graphs(self.frame_step, self.seats, self.limits.slots, capture)
         except RuntimeError as error:
             log.warning("Running without CUDA graphs, which is several times slower: %s", error)
 
@@ -99,67 +90,71 @@ class Runner:
     def start(self, start: Start) -> None:
         slot, rows = start.job.slot, start.job.reused
         if start.source != slot:
-            self.cache[:, slot, :, :rows] = self.cache[:, start.source, :, :rows]
-        self.decoder.reset(slot)
-        self._markings[slot] = watermark.Marking()
+            for own, source in zip(
+                self._seat(slot).cache, self._seat(start.source).cache, strict=True
+            ):
+                own[..., :rows, :] = source[..., :rows, :]
+        self._rows[slot] = rows
 
     def wipe(self, slot: int) -> None:
         """After a failure: a NaN left in the cache would spread even from behind the mask."""
-        self.cache[:, slot] = 0
+        for tensor in self._seat(slot).cache:
+            tensor[..., : self._rows[slot], :] = 0
+            tensor[..., -1, :] = 0  # where a batch's padding writes
+        self._rows[slot] = 0
 
     def prefill(self, piece: Prefill) -> None:
-        slot = piece.job.slot
         rows = torch.from_numpy(np.array([piece.job.rows[piece.start : piece.stop]]))
-        place = ContiguousRows(slice(slot, slot + 1), piece.start, piece.stop, self.device)
-        self.model.prefill(rows.to(self.device), self.cache, place)
+        self._rows[piece.job.slot] = piece.stop
+        self.model.prefill(rows.to(self.device), self._seat(piece.job.slot).cache, piece.start)
 
-    def step(self, jobs: list[Job]) -> list[Frame]:
-        """The next frame of each job."""
-        int_inputs, float_inputs = self._inputs(jobs)
-        if self.graphs:
-            codes, audio = self.graphs(int_inputs, float_inputs)
-        else:
-            span, widest = int(int_inputs[:, 1].max()) + 1, int(int_inputs[:, 2].max())
-            codes, audio = self._frame_step(
-                int_inputs.to(self.device), float_inputs.to(self.device), span, widest
-            )
-        return list(map(Frame, codes.tolist(), map(np.array, audio.cpu().numpy())))
-
-    def mark(self, jobs: list[Job], frames: list[Audio]) -> list[Audio]:
-        """Take each job's newest frame of audio, and give the one before it, watermarked."""
-        assert self.marker
-        return self.marker([self._markings[job.slot] for job in jobs], frames)
-
-    def _inputs(self, jobs: list[Job]) -> tuple[Tensor, Tensor]:
-        """A line for each job, on the host.
-
-        `int_inputs` has its slot, position, top-k and the row to read. `float_inputs` has its
-        temperature and a random number for each codebook.
-        """
-        config = self.model.config
-        int_inputs, float_inputs = [], []
+    def step(self, jobs: list[Job]) -> list[Stepped]:
+        """The next frame of each job. Every job that has begun to speak must be among them."""
+        seated = self._move_to_the_front(jobs)
         for job in jobs:
-            sampling = job.request.sampling
-            top_k = min(sampling.top_k, config.audio_vocab) if sampling.temperature else 1
-            int_inputs.append((job.slot, len(job.rows) - 1, top_k, *job.rows[-1]))
-            draws = (job.random.random() for _ in range(config.codebooks))
-            float_inputs.append((min(max(sampling.temperature, COLDEST), HOTTEST), *draws))
-        return torch.tensor(int_inputs), torch.tensor(float_inputs, dtype=torch.float32)
+            self._rows[job.slot] = len(job.rows)
+            if not job.frames:
+                self._seat(job.slot).begin_clips()
+        inputs = self.frame_step.inputs(seated)
+        if self.graphs:
+            codes, audio, _ = self.graphs(inputs)
+        else:
+            shape, marking = inputs.least_shape(), any(job.request.watermark for job in jobs)
+            codes, audio, _ = self.frame_step(self.seats, inputs.to(self.device), shape, marking)
+        frames = zip(seated, codes.tolist(), audio.cpu().numpy(), strict=True)
+        made = {
+            job: Stepped(frame, plain.copy(), marked.copy())
+            for job, frame, (plain, marked) in frames
+        }
+        return [made[job] for job in jobs]
 
-    def _frame_step(
-        self, int_inputs: Tensor, float_inputs: Tensor, span: int, widest: int
-    ) -> tuple[Tensor, Tensor]:
-        """One frame for a batch, from rows to sound: (B, K) codes and (B, samples) of audio."""
-        slots = int_inputs[:, 0].contiguous()
-        place = IndexedRows(slots, int_inputs[:, 1:2], span)
-        sampler = self.model.backend.sampler(
-            float_inputs[:, :1], int_inputs[:, 2:3], float_inputs[:, 1:], widest
-        )
-        codes = self.model.step(int_inputs[:, None, 3:], self.cache, place, sampler)
-        return codes, self.decoder(codes.clamp(min=0)[:, None], slots)
+    def last_marked(self, job: Job) -> Audio:
+        """The newest frame of a job that is cut off, watermarked as if silence followed."""
+        assert self.frame_step.marker
+        silence = torch.zeros(1, FRAME_SAMPLES).to(self.device)
+        return self.frame_step.marker(silence, self._seat(job.slot).marker)[0].cpu().numpy()
 
-    def _trial(self, slot: int) -> Job:
-        """A job whose every input differs from that of another slot's."""
-        row = (*[slot] * self.model.config.codebooks, UNUSED)
-        rows = (row,) * (1 + slot % 7 if slot != self.scratch else 1)
-        return Job(Request(rows, Sampling(1 + slot / 100, 40 + slot, slot), 1), slot=slot)
+    def _seat(self, slot: int) -> Seats:
+        seat = self._seating.index(slot)
+        return self.seats[seat : seat + 1]
+
+    def _move_to_the_front(self, jobs: list[Job]) -> list[Job]:
+        """Gives the jobs in the order of their seats."""
+        by_slot, front = {job.slot: job for job in jobs}, self._seating[: len(jobs)]
+        coming = [slot for slot in by_slot if slot not in front]
+        for slot, other in zip(
+            coming, (slot for slot in front if slot not in by_slot), strict=True
+        ):
+            new, old = self._seat(other), self._seat(slot)
+            rows = max(self._rows[slot], self._rows[other])
+            for a, b in zip(new.cache, old.cache, strict=True):
+                a[..., :rows, :], b[..., :rows, :] = b[..., :rows, :], a[..., :rows, :].clone()
+            for a, b in zip(new.decoder + new.marker, old.decoder + old.marker, strict=True):
+                a.copy_(b)  # the other isn't speaking
+            i, j = self._seating.index(slot), self._seating.index(other)
+            self._seating[i], self._seating[j] = other, slot
+        return [by_slot[slot] for slot in self._seating[: len(jobs)]]
+
+    def _trial(self, rows: int) -> Job:
+        row = (*[1] * self.model.config.codebooks, UNUSED)
+        return Job(Request((row,) * rows, Sampling(0.9, 50, 0), 1, watermark=True), slot=0)

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from csm_core.engine.request import Job, Row
 from csm_core.errors import BusyError
 
+WORTH_WAITING = 4  # rows that a job would rather copy from another than read beside it
+
 
 @dataclass(frozen=True)
 class Limits:
@@ -57,20 +59,22 @@ class Scheduler:
         self.waiting.append(job)
 
     def admit(self) -> Start | None:
-        """Free the slots of cancelled jobs, and seat the next job if there is room."""
+        """Free the slots of cancelled jobs, and seat the next job that needn't wait for rows."""
         for job in self.running:
             if job.cancelled:
                 self.release(job)
-        while self.waiting and self.waiting[0].cancelled:
-            self.waiting.popleft()
+        self.waiting = deque(job for job in self.waiting if not job.cancelled)
         free = [index for index, slot in enumerate(self.slots) if slot.job is None]
-        if not (self.waiting and free):
+        for job in self.waiting if free else ():
+            key = job.request.cache_key
+            # The last row is always read anew, since the first frame comes of reading it.
+            wanted = job.rows[:-1]
+            shared = [_shared_rows(s.rows, wanted) if s.cache_key == key else 0 for s in self.slots]
+            if self._being_read(wanted, key) < max(shared) + WORTH_WAITING:
+                break
+        else:
             return None
-        job = self.waiting.popleft()
-        # The last row is always read anew, since the first frame comes of reading it.
-        wanted = job.rows[:-1]
-        key = job.request.cache_key
-        shared = [_shared_rows(s.rows, wanted) if s.cache_key == key else 0 for s in self.slots]
+        self.waiting.remove(job)
         source = max(range(len(shared)), key=lambda index: (shared[index], index in free))
         job.reused = shared[source]
         if source in free and 2 * job.reused >= len(self.slots[source].rows):
@@ -105,6 +109,13 @@ class Scheduler:
         self._clock += 1
         idle = replace(self.slots[job.slot], job=None, last_used=self._clock)
         self.slots[job.slot] = idle if keep_rows else Slot()
+
+    def _being_read(self, wanted: list[Row], key: str) -> int:
+        """How many of these rows another job's prompt will bring into the cache."""
+        reading = (
+            job for job in self.running if job.request.cache_key == key and self._unread(job)
+        )
+        return max((_shared_rows(job.rows[:-1], wanted) for job in reading), default=0)
 
     def _unread(self, job: Job) -> int:
         return len(job.rows) - 1 - len(self.slots[job.slot].rows)

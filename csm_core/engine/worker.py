@@ -3,19 +3,21 @@
 import logging
 import os
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 
-import numpy as np
 import torch
 
 from csm_core.engine.request import Frame, Job, Stop
-from csm_core.engine.runner import Runner
+from csm_core.engine.runner import Runner, Stepped
 from csm_core.engine.scheduler import Scheduler
+from csm_core.engine.tuning import Tuner
 from csm_core.errors import CsmError, GenerationError
 from csm_core.model.csm import BROKEN, UNUSED
 from csm_core.model.device import is_out_of_memory, using
-from csm_core.rates import FRAME_SAMPLES, Audio
+from csm_core.rates import Audio
 
 log = logging.getLogger(__name__)
 CLOSED = "The engine is closed. Load it again to speak."
@@ -32,20 +34,35 @@ class Worker:
         self._limits = runner.limits
         self._closed = False
         self._reset()
+        if runner.graphs:
+            self.tuner = Tuner(runner.frame_step, runner.graphs, self._when_idle)
 
     def _reset(self) -> None:
         self._pid = os.getpid()
         self._scheduler = Scheduler(self._limits)
         self._changed = threading.Condition()  # guards who waits and who is seated
         self._thread: threading.Thread | None = None
+        self._chores: deque[tuple[Callable[[], None], Future[None]]] = deque()
+        self.tuner: Tuner | None = None
 
     def submit(self, job: Job) -> None:
         if self._pid != os.getpid():  # a fork has the parent's memory, but not its thread or jobs
             self._reset()
+        with self._waking():
+            self._scheduler.submit(job)
+
+    def _when_idle(self, chore: Callable[[], None]) -> None:
+        done: Future[None] = Future()
+        with self._waking():
+            self._chores.append((chore, done))
+        done.result()
+
+    @contextmanager
+    def _waking(self) -> Iterator[None]:
         with self._changed:
             if self._closed:
                 raise GenerationError(CLOSED)
-            self._scheduler.submit(job)
+            yield
             if self._thread is None:
                 self._thread = threading.Thread(target=self._serve, name="csm-worker", daemon=True)
                 self._thread.start()
@@ -66,6 +83,8 @@ class Worker:
             self._changed.notify()
         if self._thread:
             self._thread.join()
+        if self.tuner:
+            self.tuner.stop()
         del self.runner  # so that its memory is free, whoever still refers to the engine
 
     @torch.inference_mode()
@@ -73,66 +92,80 @@ class Worker:
         self.runner.enter_thread()
         while self._wait_for_work():
             with using(self.runner.device):
-                self._round()
+                if self._has_jobs():
+                    self._round()
+                elif self._chores:
+                    self._do_chore()
         for job in (*self._scheduler.running, *self._scheduler.waiting):
             job.events.put(GenerationError(CLOSED))
+        while self._chores:
+            self._chores.pop()[1].set_exception(GenerationError(CLOSED))
 
     def _wait_for_work(self) -> bool:
-        scheduler = self._scheduler
         with self._changed:
-            self._changed.wait_for(lambda: self._closed or scheduler.waiting or scheduler.running)
+            self._changed.wait_for(lambda: self._closed or self._has_jobs() or self._chores)
             return not self._closed
+
+    def _has_jobs(self) -> bool:
+        with self._changed:
+            return bool(self._scheduler.waiting or self._scheduler.running)
+
+    def _do_chore(self) -> None:
+        chore, done = self._chores.popleft()
+        try:
+            chore()
+            done.set_result(None)
+        except Exception as error:  # for whoever asked
+            done.set_exception(error)
 
     def _round(self) -> None:
         scheduler, runner = self._scheduler, self.runner
-        while True:
-            with self._changed:
-                start = scheduler.admit()
-            if start is None:
-                break
-            with self._failing([start.job]):
-                runner.start(start)
+        self._admit()
         for piece in scheduler.prefills():
             with self._failing([piece.job]):
                 runner.prefill(piece)
                 scheduler.has_read(piece.job, piece.stop)
+        self._admit()  # those that waited for these rows
         if jobs := scheduler.speaking():
             with self._failing(jobs):
-                self._deliver(jobs, runner.step(jobs))
+                frames = zip(jobs, runner.step(jobs), strict=True)
+                outcomes = [(job, self._deliver(job, frame)) for job, frame in frames]
+                for job, outcome in outcomes:
+                    if outcome:
+                        self._finish(job, outcome)
 
-    def _deliver(self, jobs: list[Job], frames: list[Frame]) -> None:
-        outcomes: dict[Job, Stop | CsmError] = {}
-        sounds: dict[Job, Audio] = {}
-        for job, frame in zip(jobs, frames, strict=True):
-            self._scheduler.has_read(job, len(job.rows))
-            if frame.codes[0] == BROKEN:
-                outcomes[job] = GenerationError(NOT_A_NUMBER)
-            elif not any(frame.codes[:-1]):  # the last code of an end frame can be anything
-                outcomes[job] = "end"
-            else:
-                job.rows.append((*frame.codes, UNUSED))
-                job.note_level(float(frame.audio.std()))
-                sounds[job] = frame.audio
-                if job.silences[-1] >= SILENT_FRAMES:
-                    outcomes[job] = "silence"
-                elif job.frames >= job.request.max_frames:
-                    outcomes[job] = "limit"
-        for job, audio in sounds.items():
-            if not job.request.watermark:
-                job.events.put(Frame(list(job.rows[-1][:-1]), audio))
-        # The watermark looks one frame ahead, and what follows a line's last frame is silence.
-        self._send_marked(sounds, back=2)
-        self._send_marked(dict.fromkeys(outcomes, np.zeros(FRAME_SAMPLES, np.float32)), back=1)
-        for job, outcome in outcomes.items():
-            self._finish(job, outcome)
+    def _admit(self) -> None:
+        while True:
+            with self._changed:
+                start = self._scheduler.admit()
+            if start is None:
+                return
+            with self._failing([start.job]):
+                self.runner.start(start)
 
-    def _send_marked(self, ahead: dict[Job, Audio], back: int) -> None:
-        """Given the audio that follows it, send each job's frame so many from its last row."""
-        if jobs := [job for job in ahead if job.request.watermark]:
-            marked = self.runner.mark(jobs, [ahead[job] for job in jobs])
-            for job, audio in zip(jobs, marked, strict=True):
-                if job.frames >= back:
-                    job.events.put(Frame(list(job.rows[-back][:-1]), audio))
+    def _deliver(self, job: Job, frame: Stepped) -> Stop | CsmError | None:
+        """Returns why the job ends, if it does."""
+
+        def send(audio: Audio) -> None:
+            job.events.put(Frame(list(job.rows[-1][:-1]), audio))
+
+        self._scheduler.has_read(job, len(job.rows))
+        if frame.codes[0] == BROKEN:
+            return GenerationError(NOT_A_NUMBER)
+        if job.request.watermark and job.frames:
+            send(frame.marked)
+        if not any(frame.codes):
+            return "end"
+        job.rows.append((*frame.codes, UNUSED))
+        job.note_level(float(frame.audio.std()))
+        if not job.request.watermark:
+            send(frame.audio)
+        is_silent = job.silences[-1] >= SILENT_FRAMES
+        if not is_silent and job.frames < job.request.max_frames:
+            return None
+        if job.request.watermark:
+            send(self.runner.last_marked(job))
+        return "silence" if is_silent else "limit"
 
     def _finish(self, job: Job, outcome: Stop | CsmError) -> None:
         if failed := isinstance(outcome, CsmError):

@@ -1,16 +1,22 @@
 """Rotary positions, and attention over a static cache of keys and values.
 
-A layer's cache is (slots, 2 * kv heads, rows, head size): the key heads, then the value heads.
+A layer's cache is (lines, 2 * kv heads, rows, head size): the key heads, then the value heads.
 """
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
+
+
+class Place(NamedTuple):
+    """Where the T new rows of each of B lines go, and what they see. Every layer shares it."""
+
+    rows: Tensor  # in the cache: (B, T), or (T,) if they are the same in every line
+    rotation: Tensor  # the `rotations_at` of their positions
+    mask: Tensor  # a `mask_of`, over as many of the cache's first rows as any of them sees
 
 
 def rope_frequencies(head_dim: int, rope: dict[str, Any]) -> Tensor:
@@ -31,70 +37,33 @@ def rotations_at(positions: Tensor, frequencies: Tensor) -> Tensor:
     return torch.stack([torch.cat([cos, cos], -1), torch.cat([-sin, sin], -1)], -2)
 
 
-def rotate(heads: Tensor, rotation: Tensor) -> None:
-    """Rotate the halves of (B, T, H, head size) in place, by a `rotations_at` of (B or none, T)."""
-    swapped = heads.unflatten(-1, (2, -1)).flip(-2).flatten(-2)
-    heads.mul_(rotation[..., :1, :]).addcmul_(swapped, rotation[..., 1:, :])
+def mask_of(visible: Tensor, group: int, dtype: torch.dtype) -> Tensor:
+    """(B or none, T, rows) booleans, as `attend` takes them for `group` heads to a head of keys."""
+    if visible.shape[-2] > 1:
+        visible = visible.repeat_interleave(group, dim=-2)
+    mask = torch.where(visible, 0.0, -math.inf).to(dtype)
+    return mask.view(-1, 1, *mask.shape[-2:])
 
 
-def attend(query: Tensor, past: Tensor, visible: Tensor | None) -> Tensor:
-    """(B, T, H, head size) queries over a cache's rows, to (B, T, H * head size)."""
-    batch, rows, heads, size = query.shape
-    keys, values = past.chunk(2, dim=1)
-    if rows == 1:
-        # Heads that share keys become the rows of one query, which every fast kernel accepts.
-        grouped = query.reshape(batch, keys.shape[1], -1, size)
-        return scaled_dot_product_attention(grouped, keys, values, visible).reshape(batch, 1, -1)
-    mixed = scaled_dot_product_attention(
-        query.transpose(1, 2), keys, values, visible, enable_gqa=heads != keys.shape[1]
-    )
-    return mixed.transpose(1, 2).flatten(2)
+def remember(qkv: Tensor, cache: Tensor, place: Place) -> Tensor:
+    """Write the keys and values of (B, T, all heads * head size) to the cache; give the queries."""
+    stored, size = cache.shape[1], cache.shape[3]
+    heads = qkv.unflatten(-1, (-1, size))
+    turning = heads[:, :, : -stored // 2]
+    swapped = turning.unflatten(-1, (2, -1)).flip(-2).flatten(-2)
+    turning.mul_(place.rotation[..., :1, :]).addcmul_(swapped, place.rotation[..., 1:, :])
+    if place.rows.ndim == 1:
+        cache[:, :, place.rows] = heads[:, :, -stored:].transpose(1, 2)
+    else:
+        lines = torch.arange(len(cache), device=cache.device)
+        cache[lines[:, None], :, place.rows] = heads[:, :, -stored:]
+    return heads[:, :, :-stored]
 
 
-@dataclass
-class ContiguousRows:
-    """Consecutive rows of consecutive slots, at a place that the host knows."""
-
-    slots: slice
-    start: int
-    stop: int
-    device: torch.device
-
-    @property
-    def positions(self) -> slice:
-        return slice(self.start, self.stop)
-
-    @cached_property
-    def visible(self) -> Tensor | None:
-        if self.stop - self.start == 1:
-            return None
-        places = torch.arange(self.stop, device=self.device)
-        return places <= places[self.start :, None]
-
-    def write(self, cache: Tensor, new: Tensor) -> None:
-        cache[self.slots, :, self.positions] = new.transpose(1, 2)
-
-    def read(self, cache: Tensor) -> Tensor:
-        return cache[self.slots, :, : self.stop]
-
-
-@dataclass
-class IndexedRows:
-    """One row in each of any slots, at places that only the device knows."""
-
-    slots: Tensor  # (B,)
-    positions: Tensor  # (B, 1)
-    span: int  # more than every position
-
-    @cached_property
-    def visible(self) -> Tensor:
-        return (torch.arange(self.span, device=self.slots.device) <= self.positions)[:, None, None]
-
-    def write(self, cache: Tensor, new: Tensor) -> None:
-        cache[self.slots[:, None], :, self.positions] = new
-
-    def read(self, cache: Tensor) -> Tensor:
-        return cache[:, :, : self.span].index_select(0, self.slots)
-
-
-Place = ContiguousRows | IndexedRows
+def attend(query: Tensor, cache: Tensor, place: Place) -> Tensor:
+    """(B, T, H, head size) queries over the cache, which is read in place, to (B, T, H * size)."""
+    keys, values = cache[:, :, : place.mask.shape[-1]].chunk(2, dim=1)
+    # Heads that share keys become the rows of one query, which every fast kernel accepts.
+    grouped = query.unflatten(2, (keys.shape[1], -1)).transpose(1, 2)
+    mixed = scaled_dot_product_attention(grouped.flatten(2, 3), keys, values, place.mask)
+    return mixed.unflatten(2, grouped.shape[2:4]).transpose(1, 2).flatten(2)

@@ -8,45 +8,44 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from csm_core.model.mimi.decoder import Prepare, torch_product
-from csm_core.model.sampling import Sampler
-from csm_core.model.transformer import Matrix, Transformer
+from csm_core.model.depth import Depth
+from csm_core.model.streams import Prepare, torch_product
+from csm_core.model.transformer import Transformer, to_int8
 
 Arranged = Iterable[tuple[str, Tensor]]
+KERNEL_DEVICES = ("cpu",)
 
 
 @dataclass(frozen=True)
 class Backend:
-    precision: str
     dtype: torch.dtype  # of activations
     convert: Callable[[Arranged], dict[str, Tensor]]
     converts_slowly: bool = False  # so that the result is worth keeping on disk
     transformer: Any = Transformer
-    matrix: Any = Matrix
-    sampler: type[Sampler] = Sampler
+    depth: Any = Depth
     codec_product: Prepare = torch_product
     enter_thread: Callable[[], None] | None = None  # for the thread that does all of the running
 
 
-def backend_for(precision: str) -> Backend:
+def backend_for(precision: str, device: torch.device) -> Backend:
     if precision != "int8":
         dtype = getattr(torch, precision)
-        return Backend(precision, dtype, partial(_cast, dtype=dtype))
+        return Backend(dtype, partial(_cast, dtype=dtype))
+    if device.type not in KERNEL_DEVICES:
+        return Backend(torch.bfloat16, _quantised)
     # numba is imported only where it is used.
     from csm_core.model.kernels.convert import convert
-    from csm_core.model.kernels.matrix import FloatMatrix, Int8Matrix
+    from csm_core.model.kernels.depth import Int8Depth
+    from csm_core.model.kernels.matrix import FloatMatrix
     from csm_core.model.kernels.parallel import take_over_threads
-    from csm_core.model.kernels.sampling import CompiledSampler
     from csm_core.model.kernels.transformer import Int8Transformer
 
     return Backend(
-        precision,
         torch.float32,
         convert,
         converts_slowly=True,
         transformer=Int8Transformer,
-        matrix=Int8Matrix,
-        sampler=CompiledSampler,
+        depth=Int8Depth,
         codec_product=FloatMatrix,
         enter_thread=take_over_threads,
     )
@@ -56,3 +55,14 @@ def _cast(arranged: Arranged, dtype: torch.dtype) -> dict[str, Tensor]:
     """A stack keeps its residual stream in its norms' dtype, and float16's range is too small."""
     of_norms = torch.float32 if dtype == torch.float16 else dtype
     return {name: t.to(of_norms if name.endswith("norm") else dtype) for name, t in arranged}
+
+
+def _quantised(arranged: Arranged) -> dict[str, Tensor]:
+    weights = {}
+    for name, tensor in arranged:
+        if "table" in name or name.endswith("norm"):
+            weights[name] = tensor.bfloat16()
+        else:
+            weights[name], scales = to_int8(tensor)
+            weights[f"{name}.scales"] = scales.bfloat16()
+    return weights

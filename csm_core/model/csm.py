@@ -3,39 +3,38 @@
 A row is K codes and then a text token, with UNUSED in the part that it doesn't have.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding
 
-from csm_core.model.attention import ContiguousRows, Place
 from csm_core.model.backend import backend_for
 from csm_core.model.config import ModelConfig
+from csm_core.model.depth import Drawn
+from csm_core.model.regions import region
+from csm_core.model.sampling import Sampler
+from csm_core.model.transformer import Cache
 
 UNUSED = -1
 BROKEN = -1  # every code of a frame whose logits were not finite
-
-Pick = Callable[[Tensor, int], Tensor]  # (B, V) logits and their codebook, to (B,) codes
 
 
 class Csm:
     def __init__(self, config: ModelConfig, weights: Mapping[str, Tensor], codes: int) -> None:
         """`codes` is how many the codec can decode: the ids above them get no logit at all."""
-        self.config = config
-        self.backend = backend_for(str(weights["projection"].dtype).removeprefix("torch."))
-        self.dtype, self.precision = self.backend.dtype, self.backend.precision
-        stack, matrix = self.backend.transformer, self.backend.matrix
-        self.backbone = stack(config.backbone, weights, "backbone")
-        self.depth = stack(config.depth, weights, "depth")
+        self.config, self.codes = config, codes
         self.text_table = weights["text_table"]
         self.audio_table = weights["audio_table"]
-        self.projection = matrix(weights, "projection", config.depth.width)
-        self.heads = [matrix(weights, f"head.{k}", codes) for k in range(config.codebooks)]
-        self.depth_tables = [weights[f"depth_table.{k}"] for k in range(config.codebooks - 1)]
         self.device = self.text_table.device
+        self.precision = str(weights["projection"].dtype).removeprefix("torch.")
+        self.backend = backend_for(self.precision, self.device)
+        self.dtype = self.backend.dtype
+        self.backbone = self.backend.transformer(config.backbone, weights, "backbone", self.dtype)
+        self.depth = self.backend.depth(config, weights, codes, self.dtype)
         self.offsets = (torch.arange(config.codebooks) * config.audio_vocab).to(self.device)
 
+    @region
     def embed(self, rows: Tensor) -> Tensor:
         """(B, T, K + 1) rows to (B, T, D)."""
         known = rows.clamp(min=0)
@@ -43,24 +42,20 @@ class Csm:
         text = embedding(known[..., -1], self.text_table)
         return torch.where(rows[..., -1:] == UNUSED, audio, text)
 
-    def prefill(self, rows: Tensor, cache: Tensor, place: Place) -> None:
-        self.backbone.prefill(self.embed(rows), cache, place)
+    def prefill(self, rows: Tensor, cache: Cache, start: int) -> None:
+        """Read (B, T, K + 1) rows, the first of which is at the position `start`."""
+        stop = start + rows.shape[1]
+        positions = torch.arange(start, stop, device=self.device)
+        self.backbone.prefill(self.embed(rows), cache, positions, stop)
 
-    def step(self, rows: Tensor, cache: Tensor, place: Place, pick: Pick) -> Tensor:
-        """Read (B, 1, K + 1) rows and give the (B, K) frames that follow them.
+    def step(
+        self, rows: Tensor, cache: Cache, positions: Tensor, span: int, sampler: Sampler
+    ) -> Drawn:
+        """Read (B, 1, K + 1) rows at (B, 1) positions, and give the frames that follow them.
 
         No shape here depends on a value, and no value is read by the host.
         """
-        state = self.backbone(self.embed(rows), cache, place)
-        logits = [self.heads[0](state[:, -1])]
-        codes = [pick(logits[0], 0)]
-        depth_cache = self.depth.new_cache(len(rows))
-        for codebook, table in enumerate(self.depth_tables, start=1):
-            x = embedding(codes[-1][:, None], table).to(self.dtype)
-            if codebook == 1:
-                x = torch.cat([self.projection(state), x], dim=1)
-            run = ContiguousRows(slice(None), codebook + 1 - x.shape[1], codebook + 1, self.device)
-            logits.append(self.heads[codebook](self.depth(x, depth_cache, run)[:, -1]))
-            codes.append(pick(logits[-1], codebook))
-        sound = torch.cat(logits, dim=1).sum(1, keepdim=True, dtype=torch.float32).isfinite()
-        return torch.stack(codes, dim=1).where(sound, BROKEN)
+        state = self.backbone(self.embed(rows), cache, positions, span)
+        codes, logits = self.depth(state, sampler)
+        sound = logits.flatten(1).sum(1, keepdim=True, dtype=torch.float32).isfinite()
+        return Drawn(codes.where(sound, BROKEN), logits)

@@ -20,7 +20,7 @@ def choose_devices(name: str, precision: str = "auto") -> list[torch.device]:
     if precision not in PRECISIONS:
         choices = ", ".join(PRECISIONS)
         raise LoadError(f"There is no precision called {precision!r}. Choose {choices}.")
-    if precision == "int8" and not find_spec("numba"):
+    if precision == "int8" and not name.startswith("cuda") and not find_spec("numba"):
         raise LoadError("int8 needs numba. Run `pip install numba`, or choose float32.")
     present = _present()
     if name == "auto":
@@ -34,9 +34,19 @@ def choose_devices(name: str, precision: str = "auto") -> list[torch.device]:
             f"torch {torch.__version__} finds no {name} device on this machine. "
             + (unused_gpu() or "Choose auto or cpu, or install the build of torch for your GPU.")
         )
-    if precision == "int8" and kind != "cpu":
-        raise LoadError(f"int8 runs only on the CPU. On {name}, choose auto or bfloat16.")
-    return [torch.device(name)]
+    device = torch.device(name)
+    if precision == "int8" and not _has_int8(device):
+        raise LoadError(
+            f"int8 runs on the CPU, and on NVIDIA cards that have bfloat16. On {name}, "
+            "choose the precision auto."
+        )
+    return [device]
+
+
+def _has_int8(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return choose_precision("auto", device) == "bfloat16"
+    return device.type == "cpu"
 
 
 def _present() -> dict[str, int]:

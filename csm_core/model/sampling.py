@@ -1,27 +1,68 @@
-"""Temperature and top-k sampling, with each row's own settings and its own random numbers."""
+"""Temperature and top-k sampling, as the largest of logit + temperature * Gumbel noise.
 
-from dataclasses import dataclass
+The noise depends only on the frame's key, the codebook and the id. So a code is the same whenever
+and beside whatever it is drawn, which batching and speculation both rest on.
+"""
+
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
-BELOW_ONE = 1 - 1e-5  # keeps a draw under the sum of the chances, however that was rounded
+from csm_core.model.regions import region
+
+Bits = TypeVar("Bits", int, Tensor)
 
 
-@dataclass(frozen=True)
-class Sampler:
-    temperature: Tensor  # (B, 1), above zero
-    top_k: Tensor  # (B, 1)
-    draws: Tensor  # (B, K), uniform in [0, 1)
+class Sampler(NamedTuple):
+    """Each line's own settings for one frame."""
+
+    temperature: Tensor  # (B,); zero takes the likeliest code
+    top_k: Tensor  # (B,); codes that tie with the last of them count too
+    keys: Tensor  # (B,) random numbers of 32 bits
     widest: int  # no less than any top_k
+    forced: Tensor | None = None  # (B, K) codes to take instead, so that logits can be compared
 
-    def __call__(self, logits: Tensor, codebook: int) -> Tensor:
-        """(B, V) logits to (B,) codes."""
-        best, ids = logits.float().topk(min(self.widest, logits.shape[1]))
-        ranks = torch.arange(best.shape[1], device=best.device)
-        weights = ((best - best[:, :1]) / self.temperature).exp() * (ranks < self.top_k)
-        # Summed in the order of ids: in the order of rank, rounding could swap two near equals.
-        weights = torch.zeros_like(logits, dtype=weights.dtype).scatter_(1, ids, weights)
-        sums = weights.cumsum(1)
-        passed = sums > self.draws[:, codebook, None] * BELOW_ONE * sums[:, -1:]
-        return (passed * weights).sign().argmax(1)
+    @classmethod
+    def forcing(cls, frames: Tensor) -> "Sampler":
+        ones = frames.new_ones(len(frames))
+        return cls(ones.float(), ones, ones, 1, frames)
+
+    def drawing(self, codebooks: int, codes: int) -> tuple[Tensor, Tensor, int]:
+        """What `pick` takes beside the logits, with the noise of every codebook."""
+        widest = min(self.widest, codes)
+        noise = _noise(self.keys, self.temperature, codebooks, codes)
+        return noise, self.top_k.clamp(max=widest)[:, None] - 1, widest
+
+    def codes_for(self, logits: Tensor) -> Tensor:
+        """(B, K, V) logits to (B, K) codes."""
+        noise, last, widest = self.drawing(*logits.shape[1:])
+        return torch.cat([pick(logits[:, k], n, last, widest) for k, n in enumerate(noise)], dim=1)
+
+
+def random_bits(key: Bits, index: Bits) -> Bits:
+    """23 bits, by Chris Wellons's integer hash. The CPU's kernel compiles this same function."""
+    x = (key + index * 0x9E3779B9) & 0xFFFFFFFF
+    x = (x ^ x >> 16) * 0x21F0AAAD & 0xFFFFFFFF
+    x = (x ^ x >> 15) * 0x735A2D97 & 0xFFFFFFFF
+    return (x ^ x >> 15) >> 9
+
+
+@region
+def _noise(keys: Tensor, temperature: Tensor, codebooks: int, codes: int) -> Tensor:
+    """(K, B, V)."""
+    indices = torch.arange(codebooks * codes, device=keys.device).view(codebooks, 1, codes)
+    uniform = (random_bits(keys[:, None], indices).float() + 0.5) / 2**23
+    return -(-uniform.log()).log() * temperature[:, None]
+
+
+def pick(logits: Tensor, noise: Tensor, last: Tensor, widest: int) -> Tensor:
+    """(B, V) logits to (B, 1) codes. `last` is (B, 1): the rank of the last that may be drawn."""
+    least = logits.topk(widest).values.gather(1, last)
+    return (logits + noise).masked_fill_(logits < least, -torch.inf).argmax(1, keepdim=True)
+
+
+def divergence(truth: Tensor, logits: Tensor) -> float:
+    """The mean KL divergence of some logits from the true ones."""
+    expected, found = (x.float().log_softmax(-1) for x in (truth, logits))
+    return float((expected.exp() * (expected - found)).sum(-1).mean())

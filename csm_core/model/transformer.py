@@ -1,83 +1,107 @@
 """A Llama stack for inference, which CSM has twice: as its backbone and as its depth decoder."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import linear, rms_norm, silu
 
-from csm_core.model.attention import Place, attend, rope_frequencies, rotate, rotations_at
+from csm_core.model.attention import (
+    Place,
+    attend,
+    mask_of,
+    remember,
+    rope_frequencies,
+    rotations_at,
+)
 from csm_core.model.config import StackConfig
+from csm_core.model.regions import region
+
+Cache = list[Tensor]  # each has lines as its first axis, and rows as its last but one
 
 
-@dataclass(frozen=True)
-class Layer:
-    attention_norm: Tensor
-    qkv: Tensor
-    out: Tensor
-    mlp_norm: Tensor
-    gate_up: Tensor
-    down: Tensor
+def to_int8(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """(outputs, inputs) to whole numbers, and a scale for each output."""
+    scales = matrix.abs().amax(1).float() / 127
+    return (matrix / scales.clamp(min=1e-30)[:, None]).round_().to(torch.int8), scales
 
 
 class Matrix:
-    def __init__(self, weights: Mapping[str, Tensor], name: str, outputs: int) -> None:
-        """The first `outputs` of a matrix."""
+    def __init__(
+        self, weights: Mapping[str, Tensor], name: str, outputs: int | None = None
+    ) -> None:
+        """The first `outputs` of a matrix. One in int8 has a scale for each."""
         self.weight = weights[name][:outputs]
+        scales = weights.get(f"{name}.scales")
+        self.scales = None if scales is None else scales[:outputs]
 
     def __call__(self, x: Tensor) -> Tensor:
-        return linear(x, self.weight)
+        if self.scales is None:
+            return linear(x, self.weight)
+        return linear(x, self.weight.to(x.dtype)) * self.scales  # the compiler fuses the cast
+
+
+class Layer(NamedTuple):
+    attention_norm: Tensor
+    qkv: Matrix
+    out: Matrix
+    mlp_norm: Tensor
+    gate_up: Matrix
+    down: Matrix
 
 
 class Transformer:
-    def __init__(self, config: StackConfig, weights: Mapping[str, Tensor], prefix: str) -> None:
+    def __init__(
+        self, config: StackConfig, weights: Mapping[str, Tensor], prefix: str, dtype: torch.dtype
+    ) -> None:
+        def layer(index: int) -> Layer:
+            names = (f"{prefix}.{index}.{field}" for field in Layer._fields)
+            return Layer._make(weights[n] if "norm" in n else Matrix(weights, n) for n in names)
+
         self.config = config
+        self.dtype = dtype  # of products; the residual stream has the norms'
         self.norm = weights[f"{prefix}.norm"]
-        self.layers = [
-            Layer(*(weights[f"{prefix}.{index}.{field.name}"] for field in fields(Layer)))
-            for index in range(config.layers)
-        ]
-        self.dtype = self.layers[0].qkv.dtype  # of products; the residual stream has the norms'
+        self.layers = [layer(index) for index in range(config.layers)]
         frequencies = rope_frequencies(config.head_dim, config.rope)
         rotations = rotations_at(torch.arange(config.max_rows), frequencies)
         # Not `.to(self.norm)`, which ZeroGPU takes to mean the CPU.
-        self.rotations = rotations.to(self.norm.device, self.dtype)
+        self.rotations = rotations.to(self.norm.device, dtype)
 
-    def new_cache(self, slots: int) -> Tensor:
-        return self.layers[0].qkv.new_zeros(self.config.cache_shape(slots))
+    def new_cache(self, lines: int) -> Cache:
+        _, _, *shape = self.config.cache_shape(lines)
+        return [self.rotations.new_zeros(lines, *shape) for _ in self.layers]
 
-    def __call__(self, x: Tensor, cache: Tensor, place: Place) -> Tensor:
+    def place(self, positions: Tensor, span: int) -> Place:
+        """`positions` is (B, T), or (T,) for all lines. Only the first `span` rows are seen."""
+        visible = torch.arange(span, device=positions.device) <= positions[..., None]
+        group = self.config.heads // self.config.kv_heads
+        return Place(positions, self.rotations[positions], mask_of(visible, group, self.dtype))
+
+    def __call__(self, x: Tensor, cache: Cache, positions: Tensor, span: int) -> Tensor:
         """(B, T, D) inputs to normed states, with their keys and values left in the cache."""
-        x, rotation = x.to(self.norm.dtype), self.rotations[place.positions]
+        return self.run(x, cache, self.place(positions, span))
+
+    def run(self, x: Tensor, cache: Cache, place: Place) -> Tensor:
+        x = x.to(self.norm.dtype)
         for layer, layer_cache in zip(self.layers, cache, strict=True):
-            query = self._remember(layer, x, rotation, layer_cache, place)
-            x = self._mix(layer, x, attend(query, place.read(layer_cache), place.visible))
+            x = self._layer(layer, x, layer_cache, place)
         return self._normed(x, self.norm)
 
-    def prefill(self, x: Tensor, cache: Tensor, place: Place) -> None:
+    def prefill(self, x: Tensor, cache: Cache, positions: Tensor, span: int) -> None:
         """Only fill the cache, for which most of the last layer isn't needed."""
-        x, rotation = x.to(self.norm.dtype), self.rotations[place.positions]
-        for layer, layer_cache in zip(self.layers, cache, strict=True):
-            query = self._remember(layer, x, rotation, layer_cache, place)
-            if layer is not self.layers[-1]:
-                x = self._mix(layer, x, attend(query, place.read(layer_cache), place.visible))
+        x, place = x.to(self.norm.dtype), self.place(positions, span)
+        *earlier, last = self.layers
+        for layer, layer_cache in zip(earlier, cache, strict=False):
+            x = self._layer(layer, x, layer_cache, place)
+        remember(last.qkv(self._normed(x, last.attention_norm)), cache[-1], place)
 
-    def _remember(
-        self, layer: Layer, x: Tensor, rotation: Tensor, cache: Tensor, place: Place
-    ) -> Tensor:
-        """Write the rows' keys and values to the cache, and return their queries."""
-        config = self.config
-        heads = linear(self._normed(x, layer.attention_norm), layer.qkv)
-        heads = heads.unflatten(-1, (-1, config.head_dim))
-        rotate(heads[:, :, : config.heads + config.kv_heads], rotation)
-        place.write(cache, heads[:, :, config.heads :])
-        return heads[:, :, : config.heads]
-
-    def _mix(self, layer: Layer, x: Tensor, attended: Tensor) -> Tensor:
-        x = x + linear(attended, layer.out)
-        gate, up = linear(self._normed(x, layer.mlp_norm), layer.gate_up).chunk(2, -1)
-        return x + linear(silu(gate) * up, layer.down)
+    @region
+    def _layer(self, layer: Layer, x: Tensor, cache: Tensor, place: Place) -> Tensor:
+        query = remember(layer.qkv(self._normed(x, layer.attention_norm)), cache, place)
+        x = x + layer.out(attend(query, cache, place))
+        gate, up = layer.gate_up(self._normed(x, layer.mlp_norm)).chunk(2, -1)
+        return x + layer.down(silu(gate) * up)
 
     def _normed(self, x: Tensor, weight: Tensor) -> Tensor:
         return rms_norm(x, weight.shape, weight, self.config.norm_eps).to(self.dtype)

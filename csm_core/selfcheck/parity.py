@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from csm_core.model.attention import ContiguousRows, IndexedRows
 from csm_core.model.config import ModelConfig
 from csm_core.model.csm import UNUSED, Csm
+from csm_core.model.sampling import Sampler
 
 PIECE = 300  # rows of a prefill
 
@@ -18,8 +18,14 @@ PIECE = 300  # rows of a prefill
 def their_model(config: ModelConfig, stored: Mapping[str, Tensor]) -> Any:
     from transformers import CsmConfig, CsmForConditionalGeneration
 
+    # Text ids in the config play no part here, and transformers warns wrongly of them.
+    ids = {f"{name}_token_id": None for name in ("pad", "bos", "audio", "audio_eos")}
+    settings = deepcopy(config.settings | ids)
+    # Later releases of transformers write this key, and earlier ones refuse it.
+    for part in (settings, settings.get("depth_decoder_config") or {}):
+        part.pop("tie_word_embeddings", None)
     with torch.device("meta"):
-        model: Any = CsmForConditionalGeneration(CsmConfig.from_dict(deepcopy(config.settings)))
+        model: Any = CsmForConditionalGeneration(CsmConfig.from_dict(settings))
     del model.codec_model
     model.load_state_dict({name: stored[name].float() for name in model.state_dict()}, assign=True)
     for stack in (model.backbone_model, model.depth_decoder.model):  # buffers aren't stored
@@ -48,20 +54,12 @@ def their_logits(model: Any, rows: Tensor, positions: Sequence[int], frames: Ten
 @torch.inference_mode()
 def our_logits(model: Csm, rows: Tensor, positions: Sequence[int], frames: Tensor) -> Tensor:
     """The same, from a step at each of the positions and a prefill in pieces between them."""
-    cache, device, read = model.backbone.new_cache(2), model.device, 0
-    rows, slot, logits = rows.to(device), torch.tensor([1], device=device), []
+    cache, device, read = model.backbone.new_cache(1), model.device, 0
+    rows, logits = rows.to(device), []
     for position, frame in zip(positions, frames.to(device), strict=True):
         for start in range(read, position, PIECE):
-            stop = min(start + PIECE, position)
-            model.prefill(
-                rows[:, start:stop], cache, ContiguousRows(slice(1, 2), start, stop, device)
-            )
-
-        def forced(scores: Tensor, codebook: int, frame: Tensor = frame) -> Tensor:
-            logits.append(scores[0].float().cpu())
-            return frame[codebook, None]
-
-        place = IndexedRows(slot, torch.tensor([[position]], device=device), position + 1)
-        model.step(rows[:, position, None], cache, place, forced)
-        read = position + 1
-    return torch.stack(logits).unflatten(0, (len(frames), -1))
+            model.prefill(rows[:, start : min(start + PIECE, position)], cache, start)
+        at, read = torch.tensor([[position]], device=device), position + 1
+        drawn = model.step(rows[:, position, None], cache, at, read, Sampler.forcing(frame[None]))
+        logits.append(drawn.logits.float().cpu())
+    return torch.cat(logits)

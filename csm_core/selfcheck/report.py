@@ -11,7 +11,6 @@ from importlib.metadata import PackageNotFoundError, version
 import torch
 from torch import Tensor
 
-from csm_core.audio.watermark import detect
 from csm_core.bundled import locate
 from csm_core.engine.engine import Engine
 from csm_core.engine.prompt import Segment
@@ -19,6 +18,7 @@ from csm_core.model.checkpoint.reader import open_checkpoint
 from csm_core.model.checkpoint.repository import Repository
 from csm_core.model.checkpoint.weights import load_weights
 from csm_core.model.csm import UNUSED, Csm
+from csm_core.model.watermark.detector import detect
 from csm_core.rates import SAMPLE_RATE
 from csm_core.selfcheck.parity import our_logits, their_logits, their_model
 from csm_core.studio.studio import Studio

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from csm_core import CsmError
-from csm_core.audio.watermark import detect
+from csm_core.model.watermark.detector import detect
 from csm_core.synthesis.model_spec import ModelSpec
 from csm_core.synthesis.request import (
     CHOSEN_VOICE,

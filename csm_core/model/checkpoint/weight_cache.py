@@ -16,7 +16,7 @@ from csm_core.model.checkpoint.fingerprint import cache_folder, fingerprint
 from csm_core.scratch import remove_abandoned, scratch_folder
 
 log = logging.getLogger(__name__)
-FORMAT = 1  # of the converted tensors: raise it when their names or layout change
+FORMAT = 2  # of the converted tensors: raise it when their names or layout change
 MOST_BYTES = 7 * 10**9  # three models of CSM-1B's size
 
 

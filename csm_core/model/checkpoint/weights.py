@@ -27,7 +27,7 @@ def arrange(
     """Each weight by our name for it, one at a time so that only one is held twice."""
     yield "text_table", stored[names.TEXT_TABLE].to(device)
     yield "audio_table", stored[names.AUDIO_TABLE].to(device)
-    yield "head.0", stored[names.FIRST_HEAD].to(device)
+    yield "first_head", stored[names.FIRST_HEAD].to(device)
     for index, head in enumerate(stored[names.DEPTH_HEADS], start=1):
         yield f"head.{index}", head.to(device).T.contiguous()
     projection = stored[names.PROJECTION].to(device)
@@ -54,7 +54,7 @@ def arrange_stack(
 def load_weights(
     config: ModelConfig, stored: TensorFiles, device: torch.device, precision: str
 ) -> dict[str, Tensor]:
-    backend, arranged = backend_for(precision), arrange(config, stored, device)
+    backend, arranged = backend_for(precision, device), arrange(config, stored, device)
     if backend.converts_slowly:
         return cached(stored.files, config, lambda: backend.convert(arranged))
     return backend.convert(arranged)

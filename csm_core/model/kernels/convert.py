@@ -8,20 +8,24 @@ from torch import Tensor
 
 from csm_core.model.kernels.matrix import pack
 
-IN_A_LAYER = re.compile(r"(backbone|depth)\.(\d+)\.(\w+)")
+NUMBER = re.compile(r"\d+")
 
 
 def convert(arranged: Iterable[tuple[str, Tensor]]) -> dict[str, Tensor]:
+    """Weights that differ only in their number become one tensor, with "n" in its name."""
     weights: dict[str, Tensor] = {}
     stacked: dict[str, list[Tensor]] = {}
     for name, tensor in arranged:
-        if "table" in name:  # only looked up, so their size costs no time
-            weights[name] = tensor.to(torch.bfloat16)
-        elif name.endswith("norm"):
+        if name.endswith("norm"):
             stacked.setdefault(f"{name.partition('.')[0]}.norms", []).append(tensor.float())
-        elif found := IN_A_LAYER.fullmatch(name):
-            for suffix, part in zip(("", ".scales"), pack(tensor), strict=True):
-                stacked.setdefault(f"{found[1]}.{found[3]}{suffix}", []).append(part)
+            continue
+        if "table" in name:  # only looked up, so their size costs no time
+            parts = {name: tensor.to(torch.bfloat16)}
         else:
-            weights[name], weights[f"{name}.scales"] = pack(tensor)
+            parts = dict(zip((name, f"{name}.scales"), pack(tensor), strict=True))
+        for key, part in parts.items():
+            if NUMBER.search(key):
+                stacked.setdefault(NUMBER.sub("n", key), []).append(part)
+            else:
+                weights[key] = part
     return weights | {name: torch.stack(stacked.pop(name)) for name in list(stacked)}

@@ -12,6 +12,7 @@ from torch.nn.functional import pad
 
 from csm_core.model.kernels.parallel import CHUNK, Array, compiled, kernel, member, run, take
 from csm_core.model.kernels.tile import GROUP, MOST_ROWS, PANEL, PANELS, tile
+from csm_core.model.transformer import to_int8
 
 SUM_LIMIT = 1.6e7  # of a row's magnitudes: times 127, it still fits a sum's 32 bits
 CHUNK_BYTES = 256 * 1024
@@ -21,9 +22,7 @@ _tile1, _tile2, _tile3, _tile4, _tile5, _tile6 = map(tile, range(1, 7))
 
 def pack(matrix: Tensor) -> tuple[Tensor, Tensor]:
     """(outputs, inputs) to panels and their scales, both padded with zeros."""
-    matrix = _padded(matrix)
-    scales = matrix.abs().amax(1) / 127
-    whole = (matrix / scales.clamp(min=1e-30)[:, None]).round_().to(torch.int8)
+    whole, scales = to_int8(_padded(matrix))
     return _panels(whole, 2), scales
 
 
@@ -111,20 +110,29 @@ class Int8Matrix:
 
 
 @kernel
-def _float_product(board: Array, x: Array, ones: Array, panels: Array, out: Array) -> None:
-    multiply(board, member(), x, ones, panels, ones, out)
+def _float_product(
+    board: Array, x: Array, ones: Array, panels: Array, bias: Array, out: Array
+) -> None:
+    me = member()
+    multiply(board, me, x, ones, panels, ones, out)
+    while take(board, me, -(-len(x) // ROW_BLOCK) if len(bias) else 0):
+        for row in range(me[CHUNK] * ROW_BLOCK, min((me[CHUNK] + 1) * ROW_BLOCK, len(x))):
+            for i in range(len(bias)):
+                out[row, i] += bias[i]
 
 
 class FloatMatrix:
     """An exact product by the same loop, which for a few rows is three times as fast as BLAS."""
 
-    def __init__(self, matrix: Tensor) -> None:
+    def __init__(self, matrix: Tensor, bias: Tensor | None = None) -> None:
         self.outputs, inputs = matrix.shape
         self.panels = _panels(_padded(matrix)[:, :inputs], 1).numpy()
+        self.bias = np.zeros(0, np.float32) if bias is None else bias.numpy().copy()
 
     def __call__(self, x: Tensor) -> Tensor:
         rows = np.ascontiguousarray(x.numpy()).reshape(-1, x.shape[-1])
         out = np.empty((len(rows), len(self.panels) * PANEL), np.float32)
         ones = np.ones(max(out.shape), np.float32)
-        run(_float_product, 1, len(rows) * self.panels.nbytes, rows, ones, self.panels, out)
+        arguments = rows, ones, self.panels, self.bias, out
+        run(_float_product, 2, len(rows) * self.panels.nbytes, *arguments)
         return torch.from_numpy(out[:, : self.outputs].reshape(*x.shape[:-1], -1))

@@ -39,8 +39,9 @@ compiled: Callable[[Callable[..., Any]], Any] = njit(**OPTIONS)
 def kernel(function: Callable[..., None]) -> Any:
     """Compile a function that Python calls, and keep the machine code on disk."""
     # numba notices a change only in the function's own file, so its name stands for all of ours.
-    sources = b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py"))))
-    function.__qualname__ += "_" + hashlib.sha256(sources).hexdigest()[:8]
+    folder = Path(__file__).parent
+    sources = map(Path.read_bytes, [*sorted(folder.glob("*.py")), folder.with_name("sampling.py")])
+    function.__qualname__ += "_" + hashlib.sha256(b"".join(sources)).hexdigest()[:8]
     return njit(cache=True, **OPTIONS)(function)
 
 

@@ -1,39 +1,24 @@
-"""`Sampler` as one compiled loop, since its dozen torch operations run 32 times a frame."""
+"""The sampler's rule as one compiled loop, which makes noise only for the codes in the running."""
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from csm_core.model.kernels.parallel import Array, compiled, kernel
-from csm_core.model.sampling import BELOW_ONE, Sampler
+from csm_core.model.kernels.parallel import Array, compiled
+from csm_core.model.sampling import random_bits
 
-
-class CompiledSampler(Sampler):
-    def __call__(self, logits: Tensor, codebook: int) -> Tensor:
-        codes = np.zeros(len(logits), np.int64)
-        inputs = (logits, self.temperature, self.top_k, self.draws)
-        _sample(*(np.ascontiguousarray(tensor.numpy()) for tensor in inputs), codebook, codes)
-        return torch.from_numpy(codes)
+_random_bits = compiled(random_bits)
 
 
-@kernel
-def _sample(
-    logits: Array, temperature: Array, top_k: Array, draws: Array, codebook: int, codes: Array
-) -> None:
-    sums = np.empty(logits.shape[1])
-    for row in range(len(logits)):
-        scores, kept = logits[row], min(top_k[row, 0], len(sums))
-        cut, best, total = _cut(scores, kept), scores.max(), 0.0
-        ties = kept - _count_from(scores, np.nextafter(cut, np.float32(np.inf)))
-        for code in range(len(sums)):
-            if scores[code] > cut or (scores[code] == cut and ties > 0):
-                ties -= scores[code] == cut
-                total += np.exp((scores[code] - best) / temperature[row, 0])
-            sums[code] = total
-        for code in range(len(sums)):
-            if sums[code] > draws[row, codebook] * BELOW_ONE * total:
-                codes[row] = code
-                break
+@compiled
+def draw(logits: Array, temperature: np.float32, top_k: int, key: int, codebook: int) -> int:
+    least = _cut(logits, min(top_k, len(logits)))
+    best, chosen = -np.inf, 0
+    for code in range(len(logits)):
+        if logits[code] >= least:
+            uniform = (_random_bits(key, codebook * len(logits) + code) + 0.5) / 2**23
+            score = logits[code] - np.log(-np.log(uniform)) * temperature
+            if score > best:
+                best, chosen = score, code
+    return chosen
 
 
 @compiled

@@ -1,6 +1,6 @@
-"""Mimi, the codec: its files, transformers' encoder, and our streaming decoder."""
+"""Mimi, the codec: its files, and the encoder and decoder that are made of them."""
 
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -8,7 +8,11 @@ import torch
 from csm_core.errors import LoadError
 from csm_core.model.checkpoint.repository import Repository
 from csm_core.model.checkpoint.tensors import TensorFiles
-from csm_core.model.mimi.decoder import MimiStream, Prepare, torch_product
+from csm_core.model.mimi.config import MimiConfig
+from csm_core.model.mimi.decoder import Decoder
+from csm_core.model.mimi.encoder import Encoder
+from csm_core.model.mimi.layers import Builder
+from csm_core.model.streams import Prepare, torch_product
 from csm_core.rates import FRAME_SAMPLES, Audio, Codes
 
 DEFAULT_CODEC = "kyutai/mimi"
@@ -16,40 +20,36 @@ DEFAULT_CODEC = "kyutai/mimi"
 
 class Codec:
     def __init__(self, repository: Repository, codebooks: int) -> None:
-        from transformers import MimiModel
-
-        if repository.json("config.json").get("model_type") != "mimi":
+        settings = repository.json("config.json")
+        if settings.get("model_type") != "mimi":
             raise LoadError(f"{repository.name} is not a Mimi codec. Use {DEFAULT_CODEC}.")
-        path = repository.file("model.safetensors")
-        self._tensors = TensorFiles([path])
-        encoder: Any
-        encoder, report = MimiModel.from_pretrained(
-            path.parent, dtype=torch.float32, output_loading_info=True, ignore_mismatched_sizes=True
-        )
-        faults = [*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])]
-        if faults:
-            raise LoadError(
-                f"In the codec {repository.name}, {min(faults)} is missing or misshapen. "
-                f"Use {DEFAULT_CODEC}."
-            )
-        self._encoder, self._config = encoder, encoder.config
-        if codebooks > self._config.num_quantizers:
+        self._config = config = MimiConfig.parse(settings)
+        if codebooks > config.num_quantizers:
             raise LoadError(
                 f"The model needs {codebooks} codebooks, and the codec {repository.name} has "
-                f"{self._config.num_quantizers}. Use {DEFAULT_CODEC}."
+                f"{config.num_quantizers}. Use {DEFAULT_CODEC}."
+            )
+        self._tensors = TensorFiles([repository.file("model.safetensors")])
+        if faults := config.shapes(codebooks).items() - self._tensors.shapes.items():
+            raise LoadError(
+                f"In the codec {repository.name}, {min(faults)[0]} is missing or misshapen. "
+                f"Use {DEFAULT_CODEC}."
             )
         self.codebooks = codebooks
-        self.codes: int = self._config.codebook_size
+        self.codes = config.codebook_size
 
     @torch.inference_mode()
     def encode(self, audio: Audio) -> Codes:
         """Runs on the CPU, so any thread may call it, and every device gets the same codes."""
         # Implementations of Mimi agree on a last frame only if it is whole.
         whole = torch.from_numpy(np.pad(audio, (0, -len(audio) % FRAME_SAMPLES)))
-        codes = self._encoder.encode(whole[None, None], num_quantizers=self.codebooks).audio_codes
-        return np.ascontiguousarray(codes[0].T.numpy())
+        return self._encoder(whole).numpy()
 
-    def decoder(
-        self, slots: int, device: torch.device, prepare: Prepare = torch_product
-    ) -> MimiStream:
-        return MimiStream(self._config, self._tensors, self.codebooks, slots, device, prepare)
+    def decoder(self, device: torch.device, prepare: Prepare = torch_product) -> Decoder:
+        return Decoder(Builder(self._config, self._tensors, device, prepare), self.codebooks)
+
+    @cached_property
+    def _encoder(self) -> Encoder:
+        """It takes 0.2 GB, and a voice whose codes are stored never needs it."""
+        builder = Builder(self._config, self._tensors, torch.device("cpu"), torch_product)
+        return Encoder(builder, self.codebooks)

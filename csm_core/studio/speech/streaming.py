@@ -11,8 +11,8 @@ import numpy as np
 from csm_core import limits
 from csm_core.audio.encoding import at_speed
 from csm_core.audio.samples import Samples
-from csm_core.audio.watermark import marked
 from csm_core.errors import BusyError
+from csm_core.model.watermark.marker import marked
 from csm_core.rates import Audio
 from csm_core.studio.conversation.schema import OwnVoice
 from csm_core.studio.speech.assembly import Assembler

@@ -6,8 +6,8 @@ from typing import Any
 import gradio as gr
 
 from csm_core.audio.files import open_audio
-from csm_core.audio.watermark import detect
 from csm_core.errors import InputError
+from csm_core.model.watermark.detector import detect
 from csm_core.studio.conversation.schema import Settings
 from csm_core.text.spoken.pronunciations import read_pronunciations, write_pronunciations
 from csm_core.web.events import Caller, Updates, new_note, note, on

@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from csm_core import CsmError, limits, load_audio
-from csm_core.audio.watermark import detect
+from csm_core.model.watermark.detector import detect
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.scripts import as_script
 from csm_core.studio.conversation.timeline import Timeline

@@ -15,7 +15,7 @@ from gradio_client import Client
 from gradio_client.exceptions import AppError
 
 from csm_core import limits, load_audio
-from csm_core.audio.watermark import detect
+from csm_core.model.watermark.detector import detect
 from csm_core.synthesis.model_spec import ModelSpec
 from csm_core.synthesis.request import Chunk
 from csm_core.web.api.openai import SpeechRequest

@@ -3,7 +3,8 @@ import pytest
 
 from csm_core import load_audio
 from csm_core.audio.encoding import write_audio
-from csm_core.audio.watermark import detect, marked
+from csm_core.model.watermark.detector import detect
+from csm_core.model.watermark.marker import marked
 from tests.support.media import likeness
 
 

@@ -1,0 +1,116 @@
+"""One frame for a batch, from rows to marked sound, with fixed shapes and no read by the host."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from csm_core.engine.request import Job, Request, Sampling
+from csm_core.model.csm import UNUSED, Csm
+from csm_core.model.mimi.codec import Codec
+from csm_core.model.sampling import Sampler
+from csm_core.model.streams import State
+from csm_core.model.transformer import Cache
+from csm_core.model.watermark import perth
+from csm_core.model.watermark.marker import Marker
+
+HOTTEST = 1e6
+
+
+class Shape(NamedTuple):
+    lines: int
+    span: int  # rows of the cache that attention reads
+    widest: int  # logits that the sampler ranks
+
+
+class Inputs(NamedTuple):
+    integers: Tensor  # of each line: its position, top-k, key for the noise, and the row to read
+    temperatures: Tensor
+
+    def least_shape(self) -> Shape:
+        position, top_k = self.integers[:, :2].amax(0).tolist()
+        return Shape(len(self.integers), position + 1, top_k)
+
+    def to(self, device: torch.device) -> "Inputs":
+        return Inputs(self.integers.to(device), self.temperatures.to(device))
+
+
+class Outputs(NamedTuple):
+    codes: Tensor  # (B, K), all zero in the frame that ends a line
+    audio: Tensor  # (B, 2, samples): the frame; then the one before it, watermarked
+    logits: Tensor
+
+
+@dataclass(frozen=True)
+class Seats:
+    """All that is kept of some lines between frames. Every tensor's first axis is the line."""
+
+    cache: Cache
+    decoder: State
+    marker: State
+
+    def __getitem__(self, lines: slice) -> "Seats":
+        return Seats(
+            *([t[lines] for t in part] for part in (self.cache, self.decoder, self.marker))
+        )
+
+    def begin_clips(self) -> None:
+        for tensor in (*self.decoder, *self.marker):
+            tensor.zero_()
+
+
+class FrameStep:
+    def __init__(self, model: Csm, codec: Codec) -> None:
+        self.model = model
+        self.decoder = codec.decoder(model.device, model.backend.codec_product)
+        self.marker = (
+            Marker(model.device, model.backend.codec_product) if perth.installed() else None
+        )
+
+    def new_seats(self, lines: int) -> Seats:
+        marking = self.marker.new_state(lines) if self.marker else []
+        return Seats(self.model.backbone.new_cache(lines), self.decoder.new_state(lines), marking)
+
+    def inputs(self, jobs: Sequence[Job]) -> Inputs:
+        """On the host. It draws each job's key for this frame."""
+        integers, temperatures = [], []
+        for job in jobs:
+            sampling = job.request.sampling
+            top_k = min(sampling.top_k, self.model.codes) if sampling.temperature else 1
+            integers.append((len(job.rows) - 1, top_k, job.random.getrandbits(32), *job.rows[-1]))
+            temperatures.append(min(sampling.temperature, HOTTEST) if top_k > 1 else 0)
+        return Inputs(torch.tensor(integers), torch.tensor(temperatures, dtype=torch.float32))
+
+    def trials(self, lines: int, first: int = 0) -> Inputs:
+        """Lines that differ in every input, and write only the last row, which is never reused."""
+        config = self.model.config
+        rows = [(*[n] * config.codebooks, UNUSED) for n in range(first, first + lines)]
+        requests = (Request((row,), Sampling(0.9, 30 + row[0] % 20, row[0]), 1) for row in rows)
+        inputs = self.inputs([*map(Job, requests)])
+        inputs.integers[:, 0] = config.backbone.max_rows - 1
+        return inputs
+
+    def sampler(self, inputs: Inputs, shape: Shape) -> Sampler:
+        return Sampler(inputs.temperatures, *inputs.integers[:, 1:3].T, shape.widest)
+
+    def __call__(
+        self,
+        seats: Seats,
+        inputs: Inputs,
+        shape: Shape,
+        marking: bool = True,
+        forced: Tensor | None = None,
+    ) -> Outputs:
+        """For the lines in the first seats."""
+        seats, integers = seats[: shape.lines], inputs.integers
+        sampler = self.sampler(inputs, shape)._replace(forced=forced)
+        rows, positions = integers[:, None, 3:], integers[:, :1]
+        codes, logits = self.model.step(rows, seats.cache, positions, shape.span, sampler)
+        goes_on = codes[:, :-1].any(
+            1, keepdim=True
+        )  # the last code of an end frame can be anything
+        audio = self.decoder(codes.clamp(min=0)[:, None], seats.decoder) * goes_on
+        marked = self.marker(audio, seats.marker) if self.marker and marking else audio
+        return Outputs(codes * goes_on, torch.stack([audio, marked], dim=1), logits)

@@ -1,0 +1,1 @@
+"""Resemble's Perth watermark: a small network that shapes the spectrum below 2 kHz."""
