@@ -81,7 +81,8 @@ class Graphs:
         with compiled_by(compiler):
             replay = self._capture(work)
             self._load(self._step.trials(shape.lines, first=100))
-            (codes, audio), (true_codes, true_audio) = map(self._from_rest, (replay, work))
+            codes, audio = self._from_rest(replay)
+            true_codes, true_audio = self._from_rest(work)
         if not (codes.equal(true_codes) and audio.allclose(true_audio, atol=1e-3)):
             raise RuntimeError(f"the graph for {shape.lines} lines disagrees with the eager step")
         graph = Graph(form, replay, min(_seconds(replay) for _ in range(TIMED_REPLAYS)))

@@ -64,9 +64,9 @@ class Seats:
 class FrameStep:
     def __init__(self, model: Csm, codec: Codec) -> None:
         self.model = model
-        self.decoder = codec.decoder(model.device, model.backend.codec_product)
+        self.decoder = codec.decoder(model.device, model.backend.streams)
         self.marker = (
-            Marker(model.device, model.backend.codec_product) if perth.installed() else None
+            Marker(model.device, model.backend.streams.prepare) if perth.installed() else None
         )
 
     def new_seats(self, lines: int) -> Seats:
@@ -93,7 +93,8 @@ class FrameStep:
         return inputs
 
     def sampler(self, inputs: Inputs, shape: Shape) -> Sampler:
-        return Sampler(inputs.temperatures, *inputs.integers[:, 1:3].T, shape.widest)
+        top_k, keys = inputs.integers[:, 1:3].T
+        return Sampler(inputs.temperatures, top_k, keys, shape.widest)
 
     def __call__(
         self,

@@ -60,7 +60,7 @@ class Tuner:
                         check(step, scratch, shape, compiler)
                     when_idle(partial(graphs.offer, shape, form, compiler))
             except Exception as error:  # no compiler, no Triton, no memory: each of its own kind
-                cause = str(error).strip().partition("\n")[0]
+                cause = " ".join(str(error).strip().splitlines()[:2])
                 if not self._stopped:
                     log.info("Speaking without the %s step: %s", form, cause)
 

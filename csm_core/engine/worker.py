@@ -33,6 +33,7 @@ class Worker:
         self.runner = runner
         self._limits = runner.limits
         self._closed = False
+        self.tuner: Tuner | None
         self._reset()
         if runner.graphs:
             self.tuner = Tuner(runner.frame_step, runner.graphs, self._when_idle)
@@ -43,7 +44,7 @@ class Worker:
         self._changed = threading.Condition()  # guards who waits and who is seated
         self._thread: threading.Thread | None = None
         self._chores: deque[tuple[Callable[[], None], Future[None]]] = deque()
-        self.tuner: Tuner | None = None
+        self.tuner = None
 
     def submit(self, job: Job) -> None:
         if self._pid != os.getpid():  # a fork has the parent's memory, but not its thread or jobs

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from csm_core.model.depth import Depth
-from csm_core.model.streams import Prepare, torch_product
+from csm_core.model.streams import TORCH, Operations
 from csm_core.model.transformer import Transformer, to_int8
 
 Arranged = Iterable[tuple[str, Tensor]]
@@ -23,7 +23,7 @@ class Backend:
     converts_slowly: bool = False  # so that the result is worth keeping on disk
     transformer: Any = Transformer
     depth: Any = Depth
-    codec_product: Prepare = torch_product
+    streams: Operations = TORCH
     enter_thread: Callable[[], None] | None = None  # for the thread that does all of the running
 
 
@@ -36,8 +36,8 @@ def backend_for(precision: str, device: torch.device) -> Backend:
     # numba is imported only where it is used.
     from csm_core.model.kernels.convert import convert
     from csm_core.model.kernels.depth import Int8Depth
-    from csm_core.model.kernels.matrix import FloatMatrix
     from csm_core.model.kernels.parallel import take_over_threads
+    from csm_core.model.kernels.streams import OPERATIONS
     from csm_core.model.kernels.transformer import Int8Transformer
 
     return Backend(
@@ -46,7 +46,7 @@ def backend_for(precision: str, device: torch.device) -> Backend:
         converts_slowly=True,
         transformer=Int8Transformer,
         depth=Int8Depth,
-        codec_product=FloatMatrix,
+        streams=OPERATIONS,
         enter_thread=take_over_threads,
     )
 

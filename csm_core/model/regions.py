@@ -12,7 +12,8 @@ from typing import Any, ParamSpec, TypeVar
 import torch
 
 Compiler = Callable[[Callable[..., Any]], Callable[..., Any]]
-P, R = ParamSpec("P"), TypeVar("R")
+P = ParamSpec("P")
+R = TypeVar("R")
 
 _compiler: ContextVar[Compiler | None] = ContextVar("compiler", default=None)
 

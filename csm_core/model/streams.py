@@ -6,18 +6,32 @@ state of its own: it is handed that of the B lines that it runs on.
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import linear
+from torch.nn.functional import elu, linear
+
+from csm_core.model.attention import Place, attend
 
 Product = Callable[[Tensor], Tensor]
 Prepare = Callable[[Tensor, Tensor | None], Product]  # from an (outputs, inputs) matrix and a bias
 State = list[Tensor]  # each has lines as its first axis, and is zero when a clip begins
 
 
-def torch_product(matrix: Tensor, bias: Tensor | None) -> Product:
+def _product(matrix: Tensor, bias: Tensor | None) -> Product:
     return partial(linear, weight=matrix.contiguous(), bias=bias)
+
+
+class Operations(NamedTuple):
+    """Those that the CPU has kernels for."""
+
+    prepare: Prepare
+    elu: Callable[[Tensor], Tensor]
+    attend: Callable[[Tensor, Tensor, Place], Tensor]
+
+
+TORCH = Operations(_product, elu, attend)
 
 
 class StateLayout:

@@ -18,6 +18,7 @@ from csm_core.model.checkpoint.reader import open_checkpoint
 from csm_core.model.checkpoint.repository import Repository
 from csm_core.model.checkpoint.weights import load_weights
 from csm_core.model.csm import UNUSED, Csm
+from csm_core.model.sampling import divergence
 from csm_core.model.watermark.detector import detect
 from csm_core.rates import SAMPLE_RATE
 from csm_core.selfcheck.parity import our_logits, their_logits, their_model
@@ -117,6 +118,5 @@ def _agreement(studio: Studio, engine: Engine, context: list[Segment]) -> Iterat
     yield Finding(
         "against transformers", f"logits within {error:.1e} in float32", error < MOST_ERROR
     )
-    truth, chosen = expected.log_softmax(-1), ours(engine.device, engine.precision).log_softmax(-1)
-    divergence = float((truth.exp() * (truth - chosen)).sum(-1).mean())
-    yield Finding(f"{engine.precision} against that", f"KL {divergence:.4f}", divergence < MOST_KL)
+    kl = divergence(expected, ours(engine.device, engine.precision))
+    yield Finding(f"{engine.precision} against that", f"KL {kl:.4f}", kl < MOST_KL)

@@ -45,7 +45,7 @@ def test_neighbours_that_join_cancel_and_fail_change_nothing(engine, monkeypatch
     for line, stream, heard in zip(lines, streams, audio, strict=True):
         alone = engine.generate(**line)
         assert stream.take.codes.tolist() == alone.codes.tolist()
-        assert np.abs(heard - alone.audio).max() < 1e-4
+        assert (heard == alone.audio).all()
 
 
 def test_a_long_prompt_is_read_in_pieces_beside_a_line_that_plays(engine, monkeypatch):
@@ -59,3 +59,17 @@ def test_a_long_prompt_is_read_in_pieces_beside_a_line_that_plays(engine, monkey
     playing.close()
     frames_meanwhile = [len(batch) for batch in gate.batches].index(2)
     assert frames_meanwhile >= 480 // engine.limits.prefill_beside_speech
+
+
+def test_takes_of_one_line_read_its_prompt_once_and_begin_together(engine, monkeypatch):
+    gate = Gate(engine, monkeypatch)
+    first = engine.stream("f", max_seconds=0.08)
+    assert gate.reached.wait(60)
+    line = {"text": "g", "context": history(100), "max_seconds": 0.16}
+    takes = [engine.stream(**line, seed=seed) for seed in range(3)]
+    gate.allow()
+    for stream in (first, *takes):
+        list(stream)
+    assert [take.prompt_rows - take.cached_rows for take in takes][1:] == [1, 1]
+    assert [len(batch) for batch in gate.batches] == [1, 3, 3]
+    assert takes[2].take.codes.tolist() == engine.generate(**line, seed=2).codes.tolist()

@@ -14,12 +14,12 @@ from csm_core.engine import engine as engine_module
 from csm_core.engine import placement
 from csm_core.engine.runner import Runner, limits_for
 from csm_core.model import nvidia
-from csm_core.model.attention import ContiguousRows
 from csm_core.model.checkpoint.reader import open_checkpoint
 from csm_core.model.checkpoint.repository import Repository
 from csm_core.model.checkpoint.weights import load_weights
 from csm_core.model.csm import BROKEN, UNUSED, Csm
 from csm_core.model.device import choose_devices, choose_precision, unused_gpu
+from csm_core.model.sampling import Sampler
 from harness.listen import whose_voice
 
 CPU, META = torch.device("cpu"), torch.device("meta")
@@ -173,14 +173,16 @@ def test_float16_survives_sums_beyond_its_range(standin_folder):
     for layer in model.backbone.layers:
         layer.attention_norm.fill_(0)
         layer.mlp_norm.fill_(0)[0] = 1
-        layer.gate_up.fill_(0)[:, 0] = 1
-        layer.down.fill_(0)[0] = 50_000 / 64 / 96
+        layer.gate_up.weight.fill_(0)[:, 0] = 1
+        layer.down.weight.fill_(0)[0] = 50_000 / 64 / 96
     model.text_table.fill_(0)[:, 0] = 1
     model.backbone.norm.fill_(1)
-    model.heads[0].weight.fill_(10)
+    model.depth.heads[0].weight.fill_(10)
     rows = torch.tensor([[[*[UNUSED] * 32, 5]]])
-    cache, place = model.backbone.new_cache(1), ContiguousRows(slice(1), 0, 1, CPU)
-    assert BROKEN not in model.step(rows, cache, place, lambda logits, _: logits.argmax(1))
+    cache, start = model.backbone.new_cache(1), torch.zeros(1, 1, dtype=torch.int64)
+    assert (
+        BROKEN not in model.step(rows, cache, start, 1, Sampler.forcing(rows[0, :, 1:] * 0)).codes
+    )
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

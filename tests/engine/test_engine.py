@@ -1,6 +1,5 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -55,16 +54,16 @@ def test_speech_that_turns_to_silence_stops_after_two_seconds(babbler, monkeypat
     runner, levels = babbler._worker.runner, iter([1] * 5 + [0.01] * 24 + [1] + [0.01] * 99)
     step, tone = runner.step, np.sin(np.arange(1920, dtype=np.float32)) / 4
     monkeypatch.setattr(
-        runner, "step", lambda jobs: [replace(step(jobs)[0], audio=tone * next(levels))]
+        runner, "step", lambda jobs: [step(jobs)[0]._replace(audio=tone * next(levels))]
     )
     take = babbler.generate(LINE)
     assert (take.stop, len(take.codes), len(take.audio)) == ("silence", 55, 55 * 1920)
 
 
 def test_an_end_frames_last_code_may_be_anything(babbler, monkeypatch):
-    runner = babbler._worker.runner
-    step, end = runner.step, [*[0] * 31, 5]
-    monkeypatch.setattr(runner, "step", lambda jobs: [replace(step(jobs)[0], codes=end)])
+    model = babbler._worker.runner.model
+    step, end = model.step, torch.tensor([[*[0] * 31, 5]])
+    monkeypatch.setattr(model, "step", lambda *given: step(*given)._replace(codes=end))
     take = babbler.generate("a")
     assert (take.stop, len(take.codes)) == ("end", 0)
 

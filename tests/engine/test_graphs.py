@@ -1,16 +1,27 @@
 """The CUDA path's logic without a GPU. A trace stands in for a graph: it too replays only the
 operations that it saw, on the same tensors, and refuses to read a value on the host."""
 
+import threading
+from contextvars import copy_context
+from functools import partial
+from itertools import count
+
 import pytest
 import torch
-from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from csm_core import Engine
+from csm_core.engine import graphs, tuning
+from csm_core.engine.runner import Runner
+from csm_core.engine.step import Outputs, Shape
+from csm_core.model import backend
 from harness import standin
 from tests.support.gate import Gate
 
-LINES = [{"text": "a " * n, "seed": n, "top_k": 10 * n, "max_seconds": 0.08 * n} for n in (2, 3, 5)]
+LINES = [
+    {"text": "a " * words, "seed": frames, "top_k": top_k, "max_seconds": 0.08 * frames}
+    for words, top_k, frames in [(2, 500, 2), (20, 30, 3), (3, 50, 5)]
+]
 
 
 @pytest.fixture(scope="module")
@@ -33,13 +44,16 @@ def eager(folder):
 
 
 def trace(work):
-    return make_fx(lambda: work())()
+    traced = make_fx(lambda: tuple(work()))()
+    return lambda: Outputs(*traced())
 
 
 def test_padded_replays_give_what_the_eager_step_gives(engine, eager, monkeypatch):
     runner = engine._worker.runner
+    shapes = graphs.shapes_for(runner.frame_step, 4)
+    assert shapes[:5] == [(1, 16, 64), (1, 32, 64), (1, 64, 64), (1, 64, 2048), (2, 16, 64)]
+    monkeypatch.setattr(graphs, "shapes_for", lambda *_: [shapes[0], shapes[9], shapes[11]])
     runner.use_graphs(trace)
-    assert sorted(runner.graphs._replays) == [1, 2, 4]
     monkeypatch.setattr(runner.model, "step", None)  # only the replays can speak now
 
     gate = Gate(engine, monkeypatch)
@@ -50,6 +64,11 @@ def test_padded_replays_give_what_the_eager_step_gives(engine, eager, monkeypatc
         assert stream.take.codes.tolist() == expected.codes.tolist()
         assert abs(stream.take.audio - expected.audio).max() < 1e-4
     assert 3 in map(len, gate.batches)
+
+    # Padding ran in the seats of these lines, and left their rows as they were.
+    again = engine.stream(**LINES[1])
+    list(again)
+    assert (again.cached_rows > 20, again.take.codes.tolist()) == (True, eager[1].codes.tolist())
 
 
 def refuse(work):
@@ -71,13 +90,64 @@ def test_without_sound_graphs_it_runs_eagerly_and_says_so(engine, eager, caplog,
     assert engine.generate(**LINES[0]).codes.tolist() == eager[0].codes.tolist()
 
 
-def test_the_step_reads_no_value_on_the_host(folder):
-    with Engine.load(folder, device="cpu", precision="bfloat16") as engine:
+@pytest.mark.parametrize("precision", ["bfloat16", "int8"])
+def test_the_step_is_one_graph_that_reads_no_value_on_the_host(folder, precision, monkeypatch):
+    monkeypatch.setattr(backend, "KERNEL_DEVICES", ())
+    with Engine.load(folder, device="cpu", precision=precision) as engine, torch.inference_mode():
         runner = engine._worker.runner
-        inputs = runner._inputs([runner._trial(0), runner._trial(1)])
-        with torch.inference_mode(), FakeTensorMode(allow_non_fake_inputs=True) as mode:
-            int_inputs, float_inputs = map(mode.from_tensor, inputs)
-            codes, audio = runner._frame_step(int_inputs, float_inputs, 64, 2051)
-            with pytest.raises(RuntimeError):
-                codes[0, 0].item()
-    assert (codes.shape, audio.shape) == ((2, 4), (2, 1920))
+        arguments = runner.seats, runner.frame_step.trials(2), Shape(2, 32, 64)
+        whole = torch.compile(runner.frame_step, fullgraph=True, backend="eager")
+        assert torch.equal(whole(*arguments).codes, runner.frame_step(*arguments).codes)
+
+
+@pytest.fixture
+def tuned(folder, monkeypatch):
+    """Loads an engine with graphs of one shape and a tuner, in which later graphs are faster."""
+
+    def warm_up(runner):
+        runner.use_graphs(lambda work: partial(copy_context().run, work))
+
+    monkeypatch.setattr(Runner, "warm_up", warm_up)
+    monkeypatch.setattr(graphs, "shapes_for", lambda *_: [Shape(2, 64, 64)])
+    clock = count()
+    monkeypatch.setattr(graphs, "_seconds", lambda _: -next(clock))
+    torch.compiler.reset()
+
+    def load(**forms):
+        monkeypatch.setattr(tuning, "FORMS", forms)
+        return Engine.load(folder, device="cpu", precision="float32", slots=2)
+
+    return load
+
+
+def test_a_compiled_step_takes_over_and_says_the_same(tuned, eager):
+    with tuned(compiled={"backend": "eager"}) as engine:
+        before = engine.generate(**LINES[2])
+        assert engine.tune() == "compiled"
+        with torch.compiler.set_stance("fail_on_recompile"):
+            after = engine.generate(**LINES[2])
+    assert before.codes.tolist() == after.codes.tolist() == eager[2].codes.tolist()
+
+
+def no_compiler(graph, inputs):
+    raise RuntimeError("Cannot find a working triton installation")
+
+
+def miscompile(graph, inputs):
+    return lambda *given: [x * 3 if x.is_floating_point() else x for x in graph(*given)]
+
+
+@pytest.mark.parametrize(("fault", "cause"), [(no_compiler, "triton"), (miscompile, "disagrees")])
+def test_a_form_that_fails_leaves_the_plain_graph(tuned, eager, caplog, fault, cause):
+    caplog.set_level("INFO", "csm_core")
+    with tuned(compiled={"backend": fault}) as engine:
+        assert engine.tune() == "plain"
+        assert engine.generate(**LINES[2]).codes.tolist() == eager[2].codes.tolist()
+    assert cause in caplog.text
+
+
+def test_an_engine_that_closes_early_compiles_nothing(tuned):
+    compiled = []
+    tuned(compiled={"backend": lambda graph, _: compiled.append(graph)}).close()
+    assert not compiled
+    assert "csm-tuner" not in [thread.name for thread in threading.enumerate()]

@@ -1,7 +1,9 @@
 """Our networks against transformers', on random weights."""
 
 import pytest
+import torch
 
+from csm_core.model import backend
 from harness import standin
 from harness.parity import greedy_codes, load, worst_error
 
@@ -30,3 +32,15 @@ def test_bfloat16_stays_close(standin_folder, reference):
 def test_greedy_codes_are_those_of_generate(standin_folder, reference):
     ours, theirs = greedy_codes(standin_folder, reference)
     assert ours == theirs
+
+
+def test_int8_through_torch_stays_close(standin_folder, reference, monkeypatch):
+    """As a GPU runs it."""
+    monkeypatch.setattr(backend, "KERNEL_DEVICES", ())
+    ours = load(standin_folder, "int8")
+    assert ours.backbone.layers[0].qkv.weight.dtype == torch.int8
+    assert worst_error(ours, reference, [5, 6, 400]) < 0.3
+
+
+def test_the_int8_kernels_stay_close(standin_folder, reference):
+    assert worst_error(load(standin_folder, "int8"), reference, [5, 6, 400]) < 0.3

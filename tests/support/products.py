@@ -3,7 +3,8 @@
 import torch
 
 from csm_core.model.kernels import tile
-from csm_core.model.kernels.matrix import FloatMatrix, Int8Matrix, pack
+from csm_core.model.kernels.matrix import Int8Matrix, pack
+from csm_core.model.kernels.streams import FloatMatrix
 
 SHAPES = [(1, 1, 1), (2, 63, 7), (3, 65, 130), (5, 2051, 33), (13, 17, 8192), (100, 200, 300)]
 
@@ -25,7 +26,11 @@ def check_products():
         x, matrix = torch.randn(rows, inputs), torch.randn(outputs, inputs) * inputs**-0.5
         assert (unpacked(matrix) - matrix).abs().max() <= matrix.abs().max() / 253
         assert (int8_matrix(matrix)(x) - x @ unpacked(matrix).T).abs().max() < 1e-3
-        assert (FloatMatrix(matrix)(x) - x @ matrix.T).abs().max() < 1e-4
+        bias = torch.randn(outputs)
+        overlapping = torch.randn(2, rows + inputs - 1).unfold(1, inputs, 1)
+        for signals in (x[None], overlapping):
+            expected = signals @ matrix.T + bias
+            assert (FloatMatrix(matrix, bias)(signals) - expected).abs().max() < 1e-4
 
 
 if __name__ == "__main__":

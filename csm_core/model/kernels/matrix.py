@@ -22,15 +22,15 @@ _tile1, _tile2, _tile3, _tile4, _tile5, _tile6 = map(tile, range(1, 7))
 
 def pack(matrix: Tensor) -> tuple[Tensor, Tensor]:
     """(outputs, inputs) to panels and their scales, both padded with zeros."""
-    whole, scales = to_int8(_padded(matrix))
-    return _panels(whole, 2), scales
+    whole, scales = to_int8(padded(matrix))
+    return to_panels(whole, 2), scales
 
 
-def _padded(matrix: Tensor) -> Tensor:
+def padded(matrix: Tensor) -> Tensor:
     return pad(matrix.float(), (0, matrix.shape[1] % 2, 0, -len(matrix) % (GROUP * PANEL)))
 
 
-def _panels(matrix: Tensor, together: int) -> Tensor:
+def to_panels(matrix: Tensor, together: int) -> Tensor:
     return matrix.reshape(len(matrix) // PANEL, PANEL, -1, together).transpose(1, 2).contiguous()
 
 
@@ -106,33 +106,4 @@ class Int8Matrix:
         out = np.empty((len(rows), len(self.scales)), np.float32)
         arguments = (rows, *rounded_rows(*rows.shape), self.panels, self.scales, out)
         run(_product, 2, len(rows) * self.panels.size, *arguments)
-        return torch.from_numpy(out[:, : self.outputs].reshape(*x.shape[:-1], -1))
-
-
-@kernel
-def _float_product(
-    board: Array, x: Array, ones: Array, panels: Array, bias: Array, out: Array
-) -> None:
-    me = member()
-    multiply(board, me, x, ones, panels, ones, out)
-    while take(board, me, -(-len(x) // ROW_BLOCK) if len(bias) else 0):
-        for row in range(me[CHUNK] * ROW_BLOCK, min((me[CHUNK] + 1) * ROW_BLOCK, len(x))):
-            for i in range(len(bias)):
-                out[row, i] += bias[i]
-
-
-class FloatMatrix:
-    """An exact product by the same loop, which for a few rows is three times as fast as BLAS."""
-
-    def __init__(self, matrix: Tensor, bias: Tensor | None = None) -> None:
-        self.outputs, inputs = matrix.shape
-        self.panels = _panels(_padded(matrix)[:, :inputs], 1).numpy()
-        self.bias = np.zeros(0, np.float32) if bias is None else bias.numpy().copy()
-
-    def __call__(self, x: Tensor) -> Tensor:
-        rows = np.ascontiguousarray(x.numpy()).reshape(-1, x.shape[-1])
-        out = np.empty((len(rows), len(self.panels) * PANEL), np.float32)
-        ones = np.ones(max(out.shape), np.float32)
-        arguments = rows, ones, self.panels, self.bias, out
-        run(_float_product, 2, len(rows) * self.panels.nbytes, *arguments)
         return torch.from_numpy(out[:, : self.outputs].reshape(*x.shape[:-1], -1))

@@ -74,7 +74,7 @@ def attend(queries: Array, keys: Array, values: Array, scores: Array, out: Array
                 d += q * widen(keys[t3, i])
             scores[h, t], scores[h, t + 1], scores[h, t + 2], scores[h, t + 3] = a, b, c, d
     for h in range(len(queries)):
-        _softmax(scores[h, :rows], F(size**-0.5))
+        softmax(scores[h, :rows], F(size**-0.5))
         scores[h, rows : rows + 3] = 0
     out[:] = 0
     for t in range(0, rows, 4):
@@ -87,7 +87,7 @@ def attend(queries: Array, keys: Array, values: Array, scores: Array, out: Array
 
 
 @compiled
-def _softmax(scores: Array, scale: np.float32) -> None:
+def softmax(scores: Array, scale: np.float32) -> None:
     top, total = scores[0], F(0)
     for i in range(len(scores)):
         top = max(top, scores[i])

@@ -7,7 +7,7 @@ from statistics import fmean
 from csm_core.model.kernels.tile import MOST_ROWS
 
 WIDEST = 3  # positions of a line in one pass
-KEPT = 12  # frames that are remembered of each width
+KEPT = 6  # frames that are remembered of each width
 TRIAL_EVERY = 16  # frames, at which a width that isn't in use is measured again
 LEAST_GAIN = 1.03  # below which it can't be told from noise
 

@@ -12,7 +12,7 @@ from csm_core.model.mimi.config import MimiConfig
 from csm_core.model.mimi.decoder import Decoder
 from csm_core.model.mimi.encoder import Encoder
 from csm_core.model.mimi.layers import Builder
-from csm_core.model.streams import Prepare, torch_product
+from csm_core.model.streams import TORCH, Operations
 from csm_core.rates import FRAME_SAMPLES, Audio, Codes
 
 DEFAULT_CODEC = "kyutai/mimi"
@@ -45,11 +45,11 @@ class Codec:
         whole = torch.from_numpy(np.pad(audio, (0, -len(audio) % FRAME_SAMPLES)))
         return self._encoder(whole).numpy()
 
-    def decoder(self, device: torch.device, prepare: Prepare = torch_product) -> Decoder:
-        return Decoder(Builder(self._config, self._tensors, device, prepare), self.codebooks)
+    def decoder(self, device: torch.device, operations: Operations = TORCH) -> Decoder:
+        return Decoder(Builder(self._config, self._tensors, device, operations), self.codebooks)
 
     @cached_property
     def _encoder(self) -> Encoder:
         """It takes 0.2 GB, and a voice whose codes are stored never needs it."""
-        builder = Builder(self._config, self._tensors, torch.device("cpu"), torch_product)
+        builder = Builder(self._config, self._tensors, torch.device("cpu"), TORCH)
         return Encoder(builder, self.codebooks)

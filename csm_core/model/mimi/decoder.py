@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import elu, embedding
+from torch.nn.functional import embedding
 
 from csm_core.model.mimi.layers import STEPS, Builder, Residual, WindowedTransformer
 from csm_core.model.regions import region
@@ -34,7 +34,7 @@ class Decoder:
             for n, ratio in enumerate(config.upsampling_ratios)
         ]
         self.last = builder.convolution(f"decoder.layers.{3 * len(self.stages) + 2}")
-        self.new_state = builder.layout.new
+        self.elu, self.new_state = builder.elu, builder.layout.new
 
     def __call__(self, frames: Tensor, state: State) -> Tensor:
         """The next (B, frames, K) codes of the state's lines, to (B, samples)."""
@@ -46,7 +46,7 @@ class Decoder:
         sums = [vectors[:, :, : self.semantic].sum(2), vectors[:, :, self.semantic :].sum(2)]
         x = continued(state[self.before], self.projection(torch.cat(sums, dim=2)))[:, :, None]
         x = (x[:, :-1] * self.upsample[0] + x[:, 1:] * self.upsample[1]).flatten(1, 2)
-        x = elu(self.first(self.transformer(x, state), state))
+        x = self.elu(self.first(self.transformer(x, state), state))
         for ratio, widen, residual in self.stages:
             x = residual(widen(x, state).unflatten(2, (ratio, -1)).flatten(1, 2), state)
         return self.last(x, state)[..., 0]

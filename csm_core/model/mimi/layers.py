@@ -8,18 +8,17 @@ from functools import partial
 
 import torch
 from torch import Tensor
-from torch.nn.functional import elu, gelu, layer_norm
+from torch.nn.functional import gelu, layer_norm
 
 from csm_core.model.attention import (
     Place,
-    attend,
     mask_of,
     remember,
     rope_frequencies,
     rotations_at,
 )
 from csm_core.model.mimi.config import MimiConfig
-from csm_core.model.streams import Convolution, Prepare, Product, State, StateLayout
+from csm_core.model.streams import Convolution, Operations, Product, State, StateLayout
 
 STEPS = 2  # of the transformers, in a frame
 
@@ -32,9 +31,10 @@ class Builder:
         config: MimiConfig,
         stored: Mapping[str, Tensor],
         device: torch.device,
-        prepare: Prepare,
+        operations: Operations,
     ) -> None:
-        self.config, self.device, self.prepare = config, device, prepare
+        self.config, self.device = config, device
+        self.prepare, self.elu, self.attend = operations
         self.layout = StateLayout(device)
         self._stored = stored
 
@@ -57,11 +57,12 @@ class Builder:
 class Residual:
     def __init__(self, builder: Builder, name: str) -> None:
         self.inner, self.outer = (builder.convolution(f"{name}.block.{n}") for n in (1, 3))
+        self.elu = builder.elu
 
     def __call__(self, x: Tensor, state: State) -> Tensor:
         """With the activation that follows it."""
-        inner = elu(self.inner(elu(x), state), inplace=True)
-        return elu(self.outer(inner, state).add_(x), inplace=True)
+        inner = self.inner(self.elu(x), state)
+        return self.elu(self.outer(self.elu(inner), state).add_(x))
 
 
 class Layer:
@@ -89,11 +90,12 @@ class Layer:
         qkv = torch.cat([weight(f"self_attn.{name}_proj.weight") for name in "qkv"])
         self.qkv, self.out = prepare(qkv, None), scaled("o_proj", "self_attn")
         self.up, self.down = prepare(weight("mlp.fc1.weight"), None), scaled("fc2", "mlp")
+        self.attend = builder.attend
         self.ring = builder.layout.add(2 * config.num_attention_heads, ring, config.head_dim)
 
     def __call__(self, x: Tensor, state: State, place: Place) -> Tensor:
         query = remember(self.qkv(self.norms[0](x)), state[self.ring], place)
-        x = x + self.out(attend(query, state[self.ring], place))
+        x = x + self.out(self.attend(query, state[self.ring], place))
         return x + self.down(gelu(self.up(self.norms[1](x))))
 
 

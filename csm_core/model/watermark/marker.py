@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.functional import leaky_relu, pad
 
 from csm_core.model.regions import region
-from csm_core.model.streams import Prepare, State, StateLayout, continued, torch_product, windows
+from csm_core.model.streams import TORCH, Prepare, State, StateLayout, continued, windows
 from csm_core.model.watermark import perth
 from csm_core.model.watermark.perth import BINS, FFT, HOP, RANGE_DB
 from csm_core.rates import FRAME_SAMPLES, Audio
@@ -26,7 +26,7 @@ CHANGED = FRAME_SAMPLES // HOP + TAPS  # one hop more, over which its mark gives
 
 
 class Marker:
-    def __init__(self, device: torch.device, prepare: Prepare = torch_product) -> None:
+    def __init__(self, device: torch.device, prepare: Prepare = TORCH.prepare) -> None:
         self.layers = [
             (kernel.shape[2], prepare(kernel.mT.flatten(1).to(device), bias.clone().to(device)))
             for kernel, bias in perth.layers("encoder.layers")

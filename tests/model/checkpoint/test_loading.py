@@ -98,9 +98,10 @@ def test_the_real_shape_loads_on_the_meta_device(tmp_path):
     model = Csm(config, load_weights(config, stored, torch.device("meta"), "bfloat16"), 2048)
 
     assert model.text_table.shape == (128256, 2048)
-    assert [len(model.backbone.layers), len(model.depth.layers), len(model.heads)] == [16, 4, 32]
-    assert model.backbone.layers[15].qkv.shape == (3072, 2048)
-    assert model.depth.layers[3].gate_up.shape == (16384, 1024)
+    stacks = model.backbone.layers, model.depth.stack.layers
+    assert [*map(len, stacks), len(model.depth.heads)] == [16, 4, 32]
+    assert stacks[0][15].qkv.weight.shape == (3072, 2048)
+    assert stacks[1][3].gate_up.weight.shape == (16384, 1024)
     assert config.backbone.rope["original_max_position_embeddings"] == 1024
 
 

@@ -12,13 +12,12 @@ import torch
 from numba.core.codegen import get_host_cpu_features
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from csm_core.model.attention import ContiguousRows, IndexedRows
 from csm_core.model.backend import backend_for
 from csm_core.model.checkpoint.weights import arrange_stack
 from csm_core.model.config import StackConfig
 from csm_core.model.kernels import parallel, rows
 from csm_core.model.kernels.convert import convert
-from csm_core.model.kernels.matrix import FloatMatrix
+from csm_core.model.kernels.streams import FloatMatrix
 from csm_core.model.kernels.transformer import Int8Transformer
 from csm_core.model.transformer import Matrix, Transformer
 from harness.practice import SENTENCES
@@ -78,8 +77,8 @@ def both_stacks(config):
         for name, shape in (named | {"depth.norm": [config.width]}).items()
     }
     return [
-        Transformer(config, weights, "depth"),
-        Int8Transformer(config, convert(weights.items()), "depth"),
+        Transformer(config, weights, "depth", torch.float32),
+        Int8Transformer(config, convert(weights.items()), "depth", torch.float32),
     ]
 
 
@@ -94,11 +93,11 @@ def test_the_stack_at_awkward_shapes(shape, threads, monkeypatch):
     config = StackConfig(*shape, norm_eps=1e-5, max_rows=111, rope=ROPE)
     x, states = torch.randn(2, 111, config.width), []
     for stack in both_stacks(config):
-        cache = stack.new_cache(3)
-        stack.prefill(x[:, :101], cache, ContiguousRows(slice(1, 3), 0, 101, CPU))
-        run = stack(x[:, 101:110], cache, ContiguousRows(slice(1, 3), 101, 110, CPU))
-        place = IndexedRows(torch.tensor([2, 1]), torch.tensor([[110], [6]]), 111)
-        states.append(torch.cat([run, stack(x[:, 110:], cache, place)], dim=1))
+        cache = stack.new_cache(2)
+        stack.prefill(x[:, :101], cache, torch.arange(101), 101)
+        run = stack(x[:, 101:110], cache, torch.arange(101, 110), 110)
+        last = stack(x[:, 110:], cache, torch.tensor([[110], [6]]), 111)
+        states.append(torch.cat([run, last], dim=1))
     error = states[0] - states[1]  # from keys and values in bfloat16
     assert error.std() < 0.02
     assert error.abs().max() < 0.15
@@ -107,7 +106,7 @@ def test_the_stack_at_awkward_shapes(shape, threads, monkeypatch):
 def test_a_kernel_keeps_none_of_its_arguments(monkeypatch):
     """What leaks from each call pins the heap, which then grows by gigabytes."""
     monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
-    product, x = FloatMatrix(torch.ones(8, 8)), torch.ones(2, 8)
+    product, x = FloatMatrix(torch.ones(8, 8)), torch.ones(1, 2, 8)
     product(x)
     tracemalloc.start()
     for _ in range(2000):
@@ -126,20 +125,19 @@ def test_a_lower_precision_keeps_a_real_llamas_predictions(precision, most):
     ids = AutoTokenizer.from_pretrained(name)(text, return_tensors="pt").input_ids[:, :512]
     expected = theirs(ids).logits[0].log_softmax(-1)
 
-    config = StackConfig.from_transformers(theirs.config, 512)
+    config = StackConfig.parse(theirs.config.to_dict(), 512)
     arranged = arrange_stack(theirs.state_dict(), "model.", "backbone", config.layers, CPU)
     x, head = theirs.model.embed_tokens(ids), theirs.lm_head.weight
     if precision == "int8":
-        stack = Int8Transformer(config, convert(arranged), "backbone")
+        stack = Int8Transformer(config, convert(arranged), "backbone", torch.float32)
         x, product = x.bfloat16().float(), int8_matrix(head)
     else:
-        stack = Transformer(config, backend_for(precision).convert(arranged), "backbone")
+        weights = backend_for(precision, CPU).convert(arranged)
+        stack = Transformer(config, weights, "backbone", torch.float16)
         x, product = x.half(), Matrix({"head": head.half()}, "head", len(head))
     cache = stack.new_cache(1)
     pieces = [(0, 480), *((start, start + 1) for start in range(480, 512))]
-    states = torch.cat(
-        [stack(x[:, a:b], cache, ContiguousRows(slice(1), a, b, CPU)) for a, b in pieces], 1
-    )
+    states = torch.cat([stack(x[:, a:b], cache, torch.arange(a, b), b) for a, b in pieces], 1)
     ours = product(states[0]).float().log_softmax(-1)
 
     divergence = (expected.exp() * (expected - ours)).sum(-1).mean()

@@ -6,8 +6,9 @@ from itertools import cycle
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
+from csm_core import CsmError
 from csm_core.model.backend import backend_for
 from csm_core.model.checkpoint.repository import Repository
 from csm_core.model.mimi.codec import Codec
@@ -36,11 +37,11 @@ def whole(mimi, codes):
     return mimi.decode(codes.T[None]).audio_values[0, 0]
 
 
-def streamed(decoder, codes, sizes, slot=0):
-    pieces, start, sizes = [], 0, cycle(sizes)
+def streamed(decoder, codes, sizes, state=None):
+    pieces, start, sizes, state = [], 0, cycle(sizes), state or decoder.new_state(1)
     while start < len(codes):
         stop = start + next(sizes)
-        pieces.append(decoder(codes[None, start:stop], torch.tensor([slot]))[0])
+        pieces.append(decoder(codes[None, start:stop], state)[0])
         start = stop
     return torch.cat(pieces)
 
@@ -49,19 +50,34 @@ def streamed(decoder, codes, sizes, slot=0):
     ("sizes", "kernels"), [([1], True), ([375], True), ([2, 1, 7, 40, 3], False)], ids=str
 )
 def test_the_stream_equals_the_whole(codec, codes, whole, sizes, kernels):
-    decoder = codec.decoder(1, CPU, backend_for("int8" if kernels else "float32").codec_product)
+    decoder = codec.decoder(CPU, backend_for("int8" if kernels else "float32", CPU).streams)
     assert whole.abs().max() > 0.3
     assert (streamed(decoder, codes, sizes) - whole).abs().max() < 1e-4
 
 
-def test_slots_keep_their_own_place_and_forget_on_reset(codec, codes, whole):
-    decoder = codec.decoder(3, CPU)
-    streamed(decoder, codes[50:60], [10], slot=0)
-    decoder.reset(0)
-    streamed(decoder, codes[:20], [20], slot=2)
-    both = decoder(torch.stack([codes[20:26], codes[:6]]), torch.tensor([2, 0]))
-    frames = whole.view(-1, 1920)
-    assert (both - torch.stack([frames[20:26], frames[:6]]).flatten(1)).abs().max() < 1e-4
+def test_lines_keep_their_own_place_and_sound_to_the_bit_as_they_do_alone(codec, codes):
+    decoder = codec.decoder(CPU, backend_for("int8", CPU).streams)
+    state, alone = decoder.new_state(3), streamed(decoder, codes[:26], [1]).view(-1, 1920)
+    streamed(decoder, codes[:20], [1], [tensor[:1] for tensor in state])
+    for n in range(6):
+        frames = decoder(codes[[20 + n, n, 99], None], state)
+        assert torch.equal(frames[:2], alone[[20 + n, n]])
+
+
+@pytest.mark.parametrize("samples", [1, 1920, 49_000, 230_000])
+def test_the_encoder_gives_the_codes_of_transformers(codec, mimi, speech, samples):
+    audio = np.resize(speech[20_000:], samples)
+    whole = torch.from_numpy(np.pad(audio, (0, -samples % 1920)))
+    theirs, ours = mimi.encode(whole[None, None]).audio_codes[0].T.numpy(), codec.encode(audio)
+    assert ours[:, :8].tolist() == theirs[:, :8].tolist()
+    assert (ours == theirs).mean() > 0.98  # rounding can flip a late code
+
+
+def test_a_codec_that_lacks_a_tensor_is_refused(mimi_folder, tmp_path):
+    (tmp_path / "config.json").write_bytes((mimi_folder / "config.json").read_bytes())
+    save_file({"decoder.layers.0.conv.bias": torch.ones(3)}, tmp_path / "model.safetensors")
+    with pytest.raises(CsmError, match=r"decoder\.layers\.0\.conv\.bias is missing or misshapen"):
+        Codec(Repository(tmp_path), 32)
 
 
 def moshi_weights(stored):
@@ -109,5 +125,5 @@ def test_codes_and_audio_agree_with_moshi(codec, speech, mimi_folder, monkeypatc
     their_codes = theirs.encode(torch.from_numpy(speech)[None, None])[0].T
     assert torch.equal(codes[:, :8], their_codes[:, :8])
     assert (codes == their_codes).all(1).float().mean() > 0.97  # rounding can flip a late code
-    audio = streamed(codec.decoder(1, CPU), codes, [3])
+    audio = streamed(codec.decoder(CPU), codes, [3])
     assert (audio - theirs.decode(codes.T[None])[0, 0]).abs().max() < 1e-4

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from csm_core import CsmError, Engine
-from csm_core.model.watermark.detector import detect
 from csm_core.engine.request import Frame
+from csm_core.model.watermark.detector import detect
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.schema import Turn
 from csm_core.studio.speech.assembly import Assembler
