@@ -7,6 +7,7 @@ LINE_CHARACTERS = 5000
 TRANSCRIPT_CHARACTERS = 300_000
 TURNS = 5000  # in a conversation, and so in a script
 TAKES = 100  # of one turn
+TAKES_AT_ONCE = 3
 PAUSE_SECONDS = 60
 SCRIPT_BYTES = 2_000_000
 

@@ -83,7 +83,9 @@ def test_an_hour_is_stored_exported_and_transcribed_in_little_memory(desk, conte
     heard = []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            desk.studio.transcriber, "_hear", lambda _, a, *__: heard.append(len(a)) or "Hi"
+            desk.studio.transcriber,
+            "_hear",
+            lambda clips, _: heard.extend(len(c.audio) for c in clips) or ["Hi"],
         )
         levelled(context[0].audio)  # imports scipy
         tracemalloc.start()

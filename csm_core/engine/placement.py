@@ -4,7 +4,6 @@ import hashlib
 import platform
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import torch
@@ -72,7 +71,7 @@ def explain(gpu: torch.device, error: Exception) -> str:
 
 
 def _frame_seconds(runner: Runner) -> float:
-    """The best of a few, on a thread that is set up as the worker's is."""
+    """The best of a few, run as the worker runs them."""
 
     def measure() -> float:
         started = time.perf_counter()
@@ -80,5 +79,5 @@ def _frame_seconds(runner: Runner) -> float:
             runner.trial_frame()
         return time.perf_counter() - started
 
-    with ThreadPoolExecutor(1, initializer=runner.enter_thread) as thread:
-        return min(thread.submit(measure).result() for _ in range(TIMED_FRAMES))
+    with runner.model.backend.own_threads():
+        return min(measure() for _ in range(TIMED_FRAMES))

@@ -82,11 +82,6 @@ class Runner:
         except RuntimeError as error:
             log.warning("Running without CUDA graphs, which is several times slower: %s", error)
 
-    def enter_thread(self) -> None:
-        """Called by the thread that will do all of the running."""
-        if enter := self.model.backend.enter_thread:
-            enter()
-
     def start(self, start: Start) -> None:
         slot, rows = start.job.slot, start.job.reused
         if start.source != slot:

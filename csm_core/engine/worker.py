@@ -90,13 +90,13 @@ class Worker:
 
     @torch.inference_mode()
     def _serve(self) -> None:
-        self.runner.enter_thread()
-        while self._wait_for_work():
-            with using(self.runner.device):
-                if self._has_jobs():
-                    self._round()
-                elif self._chores:
-                    self._do_chore()
+        with self.runner.model.backend.own_threads():
+            while self._wait_for_work():
+                with using(self.runner.device):
+                    if self._has_jobs():
+                        self._round()
+                    elif self._chores:
+                        self._do_chore()
         for job in (*self._scheduler.running, *self._scheduler.waiting):
             job.events.put(GenerationError(CLOSED))
         while self._chores:

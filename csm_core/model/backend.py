@@ -1,6 +1,7 @@
 """Decides which kernels run: torch's own, or our compiled ones for int8 on the CPU."""
 
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -24,7 +25,7 @@ class Backend:
     transformer: Any = Transformer
     depth: Any = Depth
     streams: Operations = TORCH
-    enter_thread: Callable[[], None] | None = None  # for the thread that does all of the running
+    own_threads: Callable[[], AbstractContextManager[None]] = nullcontext  # around its running
 
 
 def backend_for(precision: str, device: torch.device) -> Backend:
@@ -36,7 +37,7 @@ def backend_for(precision: str, device: torch.device) -> Backend:
     # numba is imported only where it is used.
     from csm_core.model.kernels.convert import convert
     from csm_core.model.kernels.depth import Int8Depth
-    from csm_core.model.kernels.parallel import take_over_threads
+    from csm_core.model.kernels.parallel import own_threads
     from csm_core.model.kernels.streams import OPERATIONS
     from csm_core.model.kernels.transformer import Int8Transformer
 
@@ -47,7 +48,7 @@ def backend_for(precision: str, device: torch.device) -> Backend:
         transformer=Int8Transformer,
         depth=Int8Depth,
         streams=OPERATIONS,
-        enter_thread=take_over_threads,
+        own_threads=own_threads,
     )
 
 

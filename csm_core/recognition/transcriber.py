@@ -3,30 +3,46 @@
 import logging
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import Future, wait
+from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
+
+import torch
 
 from csm_core.audio.level import split_at_pauses
 from csm_core.audio.samples import Samples
 from csm_core.errors import LoadError
 from csm_core.jobs import BackgroundJob, JobRunner, Steps
 from csm_core.model.checkpoint.repository import Repository, downloading
-from csm_core.rates import Audio
 from csm_core.recognition.options import WhisperOptions
-from csm_core.recognition.whisper import LONGEST, Whisper
+from csm_core.recognition.whisper import LONGEST, Clip, Whisper
 
 log = logging.getLogger(__name__)
-FILES = ("config", "generation_config", "preprocessor_config", "tokenizer", "tokenizer_config")
+FILES = ("config", "generation_config", "tokenizer")
+BATCH = 8  # clips
+CPU_PIECES = 2  # of a recording in a step, which a check may have to wait for
 RETRY_SECONDS = 300  # after a failed download, so that each line doesn't wait for another
 
 
+@dataclass(eq=False)
+class _Asked:
+    clip: Clip
+    options: WhisperOptions
+    text: str | None = None
+
+
 class Transcriber:
-    def __init__(self) -> None:
+    def __init__(self, device: Callable[[], str] = lambda: "cpu") -> None:
+        """`device` names where Whisper should run now. If it fails there, the CPU takes over."""
         #: What is being downloaded, or why Whisper can't be had; else empty.
         self.status = ""
         self.jobs = JobRunner("csm-whisper")
+        self._device = device
         self._loaded: dict[str, Whisper] = {}
         self._failed: dict[str, tuple[float, str]] = {}
+        self._waiting: dict[object, list[_Asked]] = {}  # of each job that `hear` has made
 
     def transcribe(
         self, audio: Samples, options: WhisperOptions | None = None, owner: str = ""
@@ -34,15 +50,41 @@ class Transcriber:
         return self.jobs.submit(owner, self.steps(audio, options or WhisperOptions()))
 
     def steps(self, audio: Samples, options: WhisperOptions) -> Steps[str]:
-        """For a job of `jobs`: a recording of any length, a piece at a step."""
+        """For a job of `jobs`: a recording of any length, a few pieces at a step."""
         texts: list[str] = []
-        done = 0
-        for piece in split_at_pauses(audio, LONGEST):
+        pieces, done = split_at_pauses(audio, LONGEST), 0
+        while batch := [*islice(pieces, CPU_PIECES if self._device() == "cpu" else BATCH)]:
             if texts:
                 yield done / len(audio)
-            texts.append(self._hear(options.size, piece, options.language, options.task))
-            done += len(piece)
+            texts += self._hear([*map(Clip, batch)], options)
+            done += sum(map(len, batch))
         return " ".join(filter(None, texts))
+
+    def hear(
+        self, clips: list[Clip], options: WhisperOptions, owner: str
+    ) -> BackgroundJob[list[str]]:
+        """Short clips, which share a batch with those of any other job that waits."""
+        own = [_Asked(clip, options) for clip in clips]
+
+        def steps() -> Steps[list[str]]:
+            while any(asked.text is None for asked in own):
+                every = dict.fromkeys(chain(own, *self._waiting.copy().values()))
+                batch = [one for one in every if one.text is None and one.options == options][
+                    :BATCH
+                ]
+                texts = self._hear([asked.clip for asked in batch], options)
+                for asked, text in zip(batch, texts, strict=True):
+                    asked.text = text
+                if left := sum(asked.text is None for asked in own):
+                    yield 1 - left / len(own)
+            return [asked.text or "" for asked in own]
+
+        if not own:
+            return BackgroundJob.finished([])
+        self._waiting[key := object()] = own
+        job = self.jobs.submit(owner, steps())
+        job.future.add_done_callback(lambda _: self._waiting.pop(key))
+        return job
 
     def retry(self) -> None:
         """Forget what has failed, since the next job may want another size."""
@@ -53,19 +95,29 @@ class Transcriber:
     def close(self) -> None:
         self.jobs.close()
 
-    def _hear(self, size: str, audio: Audio, language: str | None, task: str) -> str:
-        if (name := f"openai/whisper-{size}") not in self._loaded:
-            self._load(name)
-        self.status = ""
-        return self._loaded[name].transcribe(audio, language, task)
+    def _hear(self, clips: list[Clip], options: WhisperOptions) -> list[str]:
+        name, device = f"openai/whisper-{options.size}", torch.device(self._device())
+        try:
+            if name not in self._loaded or self._loaded[name].device != device:
+                self._load(name, device)
+            self.status = ""
+            return self._loaded[name].transcribe(clips, options)
+        except RuntimeError as error:  # as when the GPU's memory is full
+            if device.type == "cpu":
+                raise
+            log.warning("Whisper goes on without %s: %s", device, error)
+        self._device = lambda: "cpu"
+        return self._hear(clips, options)
 
-    def _load(self, name: str) -> None:
+    def _load(self, name: str, device: torch.device) -> None:
         if name in self._failed and time.monotonic() < self._failed[name][0]:
             raise LoadError(self._failed[name][1])
         self.status = f"Loading {name}"
         try:
-            self._loaded[name] = Whisper(self._fetch(name))
-        except Exception as error:  # transformers raises many kinds for a damaged file
+            self._loaded[name] = Whisper(self._fetch(name), device)
+        except Exception as error:  # a damaged file raises many kinds
+            if isinstance(error, RuntimeError) and device.type != "cpu":
+                raise
             self.status = f"Whisper can't be loaded, so nothing is transcribed or checked. {error}"
             self._failed[name] = time.monotonic() + RETRY_SECONDS, self.status
             log.warning("%s", self.status)

@@ -1,61 +1,153 @@
-"""Whisper, for transcripts and for checking takes. It runs on the CPU, in the caller's thread."""
+"""Whisper, for transcripts and for checking takes. It runs in the caller's thread.
 
-import threading
+Whisper pads every clip to 30 seconds, and its encoder then spends most of its time on silence. So
+a short clip is first heard in a shorter window, and in the whole one only if that leaves doubt.
+"""
+
+import json
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from statistics import fmean
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from tokenizers import Tokenizer
+from torch import Tensor
 
 from csm_core.audio.files import resampled
 from csm_core.audio.level import SILENT_DB, envelope
 from csm_core.errors import InputError
+from csm_core.model.backend import backend_for
+from csm_core.model.checkpoint.tensors import TensorFiles
+from csm_core.model.device import choose_precision
 from csm_core.rates import SAMPLE_RATE, Audio
+from csm_core.recognition.network import Decoder, Encoder, Weights
+from csm_core.recognition.options import WhisperOptions
 
-RATE = 16_000
-LONGEST = 28.0  # seconds; Whisper hears 30 at once
+RATE, FFT, HOP = 16_000, 400, 160
+LONGEST = 28.0  # seconds
+WINDOWS = (10, 15, 20, 30)  # seconds. A clip's own length picks one, so its batch plays no part.
+MARGIN = 3  # seconds of silence after a clip, without which Whisper may not notice its end
 TOKENS_A_SECOND = 12  # more than anyone says; it bounds a Whisper that repeats itself
 NO_SPEECH = 0.6  # Whisper's own threshold
+# Log-probabilities, of the average token and of the least likely. Below them, the window matters.
+SURE, SURE_OF_EACH = -0.3, -1.0
+
+
+class Clip(NamedTuple):
+    audio: Audio  # of at most LONGEST seconds
+    will_do: Callable[[str], bool] = lambda _: False  # as its text, though Whisper isn't sure
+
+
+@dataclass
+class Reading:
+    most_tokens: int
+    silence: float  # the chance, by Whisper's reckoning, that nothing is said
+    tokens: list[int] = field(default_factory=list)
+    scores: list[float] = field(default_factory=list)
+    has_ended: bool = False
+
+    @property
+    def goes_on(self) -> bool:
+        return (
+            not self.has_ended and len(self.tokens) < self.most_tokens and self.silence <= NO_SPEECH
+        )
+
+    @property
+    def is_sure(self) -> bool:
+        phrases = [*zip(self.tokens, self.tokens[1:], self.tokens[2:], strict=False)]
+        repeats = len(set(phrases)) < len(phrases)
+        if not self.has_ended or repeats or self.silence > NO_SPEECH / 2:
+            return False
+        return fmean(self.scores) > SURE and min(self.scores) > SURE_OF_EACH
 
 
 class Whisper:
-    def __init__(self, folder: Path) -> None:
-        from transformers import WhisperForConditionalGeneration, WhisperProcessor
+    def __init__(self, folder: Path, device: torch.device) -> None:
+        from transformers.audio_utils import mel_filter_bank
 
-        self._processor: Any = WhisperProcessor.from_pretrained(folder)
-        self._model: Any = WhisperForConditionalGeneration.from_pretrained(
-            folder, dtype=torch.float32
+        self.device = device
+        config, self._ids = (
+            json.loads((folder / f"{stem}.json").read_bytes())
+            for stem in ("config", "generation_config")
         )
-        self._lock = threading.Lock()
+        self._dtype = dtype = torch.float16 if device.type == "cuda" else torch.float32
+        self._backend = backend_for(choose_precision("auto", device), device)
+        stored = TensorFiles([folder / "model.safetensors"])
+        weights = Weights(stored, lambda t: t.to(device, dtype), self._backend.streams.prepare)
+        self._encoder, self._decoder = Encoder(config, weights), Decoder(config, weights)
+        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        bands = FFT // 2 + 1, config["num_mel_bins"], 0, RATE // 2, RATE, "slaney", "slaney"
+        self._bands = torch.from_numpy(mel_filter_bank(*bands)).float()
 
     @torch.inference_mode()
-    def transcribe(
-        self, audio: Audio, language: str | None = None, task: str = "transcribe"
-    ) -> str:
-        """Of at most LONGEST seconds. Silence and noise give nothing, not made-up words."""
-        if not len(audio) or not _varies_like_speech(audio):
-            return ""
-        if language and f"<|{language}|>" not in self._model.generation_config.lang_to_id:
-            raise InputError(f"Whisper knows no language {language!r}. Give a code such as en.")
-        features = self._processor(resampled(audio, RATE), sampling_rate=RATE, return_tensors="pt")
-        with self._lock:
-            heard = self._model.get_encoder()(features.input_features)
-            if self._doubt(heard) > NO_SPEECH:
-                return ""
-            ids = self._model.generate(
-                encoder_outputs=heard,
-                language=language,
-                task=task,
-                max_length=20 + int(TOKENS_A_SECOND * len(audio) / SAMPLE_RATE),
+    def transcribe(self, clips: Sequence[Clip], options: WhisperOptions) -> list[str]:
+        """Silence and noise give nothing, not made-up words."""
+        if options.language and f"<|{options.language}|>" not in self._ids["lang_to_id"]:
+            raise InputError(
+                f"Whisper knows no language {options.language!r}. Give a code such as en."
             )
-        return str(self._processor.decode(ids[0], skip_special_tokens=True)).strip()
+        texts, whole = [""] * len(clips), WINDOWS[-1]
+        windows = {
+            index: next((w for w in WINDOWS if len(clip) / SAMPLE_RATE + MARGIN <= w), whole)
+            for index, (clip, _) in enumerate(clips)
+            if len(clip) and _varies_like_speech(clip)
+        }
+        with self._backend.own_threads():
+            for window in WINDOWS:
+                if not (batch := [index for index in windows if windows[index] == window]):
+                    continue
+                readings = self._read([clips[index].audio for index in batch], window, options)
+                for index, reading in zip(batch, readings, strict=True):
+                    texts[index] = self._tokenizer.decode(reading.tokens).strip()
+                    if not (reading.is_sure or clips[index].will_do(texts[index])):
+                        windows[index] = whole
+        return texts
 
-    def _doubt(self, heard: Any) -> float:
-        """The chance, by Whisper's reckoning, that nothing is said."""
-        config = self._model.generation_config
-        start = torch.tensor([[config.decoder_start_token_id]])
-        logits = self._model(encoder_outputs=heard, decoder_input_ids=start).logits[0, 0]
-        return float(logits.softmax(0)[config.no_timestamps_token_id - 1])
+    def _read(self, clips: list[Audio], window: int, options: WhisperOptions) -> list[Reading]:
+        ids, end = self._ids, self._ids["eos_token_id"]
+        features = torch.stack([self._features(clip, window) for clip in clips])
+        read = self._decoder.reader(self._encoder(features.to(self.device, self._dtype)))
+
+        def each(token: int) -> Tensor:
+            return torch.full([len(clips)], token, device=self.device)
+
+        logits = read(each(ids["decoder_start_token_id"]))
+        silences = logits.softmax(1)[:, ids["no_timestamps_token_id"] - 1].tolist()
+        readings = [
+            Reading(16 + int(TOKENS_A_SECOND * len(clip) / SAMPLE_RATE), silence)
+            for clip, silence in zip(clips, silences, strict=True)
+        ]
+        named = f"<|{options.language}|>"
+        languages = [
+            i for code, i in ids["lang_to_id"].items() if code == named or not options.language
+        ]
+        read(torch.tensor(languages, device=self.device)[logits[:, languages].argmax(1)])
+        read(each(ids["task_to_id"][options.task]))
+        tokens, barred = each(ids["no_timestamps_token_id"]), ids["begin_suppress_tokens"]
+        while any(reading.goes_on for reading in readings):
+            logits = read(tokens)[:, : end + 1]  # those above it aren't text
+            logits[:, [i for i in ids["suppress_tokens"] + barred if i <= end]] = -math.inf
+            (scores, tokens), barred = logits.log_softmax(1).max(1), []
+            for reading, token, score in zip(
+                readings, tokens.tolist(), scores.tolist(), strict=True
+            ):
+                if reading.goes_on:
+                    reading.tokens.append(token)
+                    reading.scores.append(score)
+                    reading.has_ended = token == end
+        return readings
+
+    def _features(self, clip: Audio, window: int) -> Tensor:
+        """(T, bands) of the log-mel spectrum."""
+        sound = resampled(clip, RATE)[: window * RATE]
+        padded = torch.from_numpy(np.pad(sound, (0, window * RATE - len(sound))))
+        spectrum = torch.stft(padded, FFT, HOP, window=torch.hann_window(FFT), return_complex=True)
+        levels = (spectrum[:, :-1].abs().square().T @ self._bands).clamp(min=1e-10).log10()
+        return (levels.clamp(min=float(levels.max()) - 8) + 4) / 4
 
 
 def _varies_like_speech(audio: Audio) -> bool:

@@ -38,7 +38,7 @@ class Studio:
         self.models = models
         self.folder = data_folder(data_dir)
         self.notifier = Notifier()
-        self.transcriber = Transcriber()
+        self.transcriber = Transcriber(self._whisper_device)
         self.recordings = Recordings(self.transcriber, models, self.notifier)
         self.library = Library(self.transcriber, models)
         self.streams = Streams(models, self.library)
@@ -132,6 +132,12 @@ class Studio:
     def _peoples_workspaces(self) -> list[Workspace]:
         patterns = ("owner", f"members/{DIGEST}", f"visitors/{DIGEST}")
         return [self._workspace(path) for one in patterns for path in self.folder.glob(one)]
+
+    def _whisper_device(self) -> str:
+        """Beside the model, if that has a GPU of its own. Apple's can serve only one thread."""
+        info = self.models.info
+        is_ours = info and info.device.startswith("cuda") and not info.metered_characters
+        return info.device if info and is_ours else "cpu"
 
     def _remember(self, spec: ModelSpec) -> None:
         """With folders as whole paths, since the next start may be from elsewhere."""

@@ -91,6 +91,7 @@ class LocalSynthesizer:
                 watermark=request.watermark,
                 cache_key=request.cache_key,
             ) as stream:
+                yield Chunk()  # whoever wants several takes can now ask for the next
                 for index, audio in _without_dead_air(stream):
                     if len(audio):
                         if not sounds:

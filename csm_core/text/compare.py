@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from jellyfish import metaphone
 
-from csm_core.text.spoken.numbers import cardinal
+from csm_core.text.spoken.numbers import small_numbers
 from csm_core.text.spoken.spoken_form import spoken_form
 
 SOUNDS_ALIKE = {
@@ -25,7 +25,6 @@ FILLERS = re.compile(r"u+[hm]+|h?m{2,}|hm+|erm?|ah+")  # which Whisper leaves ou
 NEGATIONS = re.compile(
     r"no|not|never|cannot|(?:ca|wo|do|does|did|is|are|was|were|ha[sd]|have|\w+ould)nt"
 )
-NUMBERS = {cardinal(value) for value in (*range(20), *range(20, 100, 10))}
 MOST_MISHEARD = 0.5  # of a line's words; Whisper gets a few wrong in good speech too
 
 
@@ -66,7 +65,7 @@ def compare(spoken: str, heard: str) -> Comparison:
             extra += theirs
         else:
             misheard += places[start:stop]
-            if _negates(ours) != _negates(theirs) or NUMBERS.issuperset(ours + theirs):
+            if _negates(ours) != _negates(theirs) or small_numbers().issuperset(ours + theirs):
                 changed += places[start:stop]
     missing, misheard, changed = (sorted(set(some)) for some in (missing, misheard, changed))
     return Comparison(missing, extra, misheard, changed, len(wanted))

@@ -5,6 +5,8 @@ import torch
 
 from csm_core import Engine
 from csm_core.model.device import choose_devices
+from csm_core.recognition.transcriber import Transcriber
+from harness.listen import word_error
 
 pytestmark = pytest.mark.skipif(choose_devices("auto")[0].type == "cpu", reason="needs a GPU")
 LINES = ["good morning", "how are you today", "thank you", "see you soon my friend", "yes"]
@@ -21,3 +23,21 @@ def test_a_batch_on_the_gpu_says_what_the_cpu_says(context):
             list(stream)
             assert stream.take.codes.tolist() == take.codes.tolist()
             assert abs(stream.take.audio - take.audio).max() < 1e-3
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+@pytest.mark.parametrize("precision", ["auto", "int8"])
+def test_the_fastest_right_form_takes_over(context, precision):
+    with Engine.load("practice", device="cuda", precision=precision, slots=2) as gpu:
+        before = gpu.generate(LINES[1], context=context, top_k=1)
+        assert gpu.tune() != "plain"
+        assert (
+            gpu.generate(LINES[1], context=context, top_k=1).codes.tolist() == before.codes.tolist()
+        )
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+def test_whisper_hears_on_the_gpu(context):
+    transcriber = Transcriber(lambda: "cuda")
+    assert word_error([context[0].text], [transcriber.transcribe(context[0].audio).result()]) < 0.15
+    assert transcriber._loaded["openai/whisper-base"].device.type == "cuda"

@@ -10,8 +10,9 @@ import hashlib
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,8 @@ def kernel(function: Callable[..., None]) -> Any:
     return njit(cache=True, **OPTIONS)(function)
 
 
-def take_over_threads() -> None:
+@contextmanager
+def own_threads() -> Iterator[None]:
     """On the calling thread, give torch's other threads to our kernels.
 
     After each of its small operations they would spin for milliseconds, on the cores that we need.
@@ -56,6 +58,11 @@ def take_over_threads() -> None:
     restorer = threading.Thread(target=torch.set_num_threads, args=[threads])
     restorer.start()
     restorer.join()
+    try:
+        yield
+    finally:
+        _here.threads = 0
+        torch.set_num_threads(threads)
 
 
 def run(function: Any, phases: int, multiplications: int, *arguments: Any) -> None:

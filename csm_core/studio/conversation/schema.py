@@ -44,6 +44,7 @@ Pause = Annotated[float, Field(ge=0, le=limits.PAUSE_SECONDS)]
 Temperature = Annotated[float, Field(ge=0, le=5)]
 Speed = Annotated[float, Field(ge=0.25, le=4)]
 Decibels = Annotated[float, Field(ge=-60, le=20)]
+TakesAtOnce = Annotated[int, Field(ge=1, le=limits.TAKES_AT_ONCE)]
 TopK = Annotated[int, Field(ge=1, le=2048)]
 
 
@@ -141,6 +142,7 @@ class StoredTake(Record):
     generation: Generation | None = None
     accepted: bool = False  # by the person, whatever its checks say
     unfinished: bool = False  # until its check, and any retakes, are done
+    draft: bool = False  # it was spoken before the line ahead of it, and is to be spoken again
     interrupted: bool = False  # it holds only what was heard before someone broke in
     words: tuple[Word, ...] = ()
 
@@ -191,6 +193,14 @@ class Failure(Record):
         return cls(cause=cause, state=hashlib.sha256(state.encode()).hexdigest()[:16])
 
 
+class Part(Record):
+    """A line's place in a render. Waves follow one another, and a wave's runs go side by side."""
+
+    wave: Count
+    run: Count = 0
+    since: Id | None = None  # the first turn that it hears beside the voices; None: as any line
+
+
 class TakeRequest(Record):
     """A turn in the speech queue."""
 
@@ -201,6 +211,9 @@ class TakeRequest(Record):
     seed: Seed | None = None
     like: Id | None = None  # a take whose words, seeds and sampling to use
     compare: bool = False  # first a take that hears only its voice, with the same seed
+    takes: TakesAtOnce = 1
+    part: Part | None = None
+    then: Part | None = None  # in which it is spoken again, so that this take is a draft
     page: Name = ""  # that asked for it
     is_played: bool = True  # by that page, as it is made
     model: str | None = None  # that was speaking when it was asked for

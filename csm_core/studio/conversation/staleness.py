@@ -9,7 +9,7 @@ from csm_core.studio.conversation.schema import Generation, StoredTake, Turn
 from csm_core.synthesis.synthesizer import ModelId
 from csm_core.text.spoken.spoken_form import spoken_form
 
-Need = Literal["", "unspoken", "speaker", "voice", "text", "model", "check"]
+Need = Literal["", "unspoken", "speaker", "voice", "text", "model", "context", "check"]
 
 
 def spoken(text: str, pronunciations: Mapping[str, str]) -> str:
@@ -31,7 +31,7 @@ class Staleness:
         self, snapshot: Snapshot, pronunciations: Mapping[str, str], model: ModelId | None
     ) -> None:
         """With no `model`, a take of any will do."""
-        self._conversation = snapshot.conversation
+        self._conversation, self._takes_of = snapshot.conversation, snapshot.index.takes_of
         self._pronunciations, self._model = pronunciations, model
         #: What a person gave each speaker to follow: the chosen voice, or else their recordings.
         self._voices = dict(snapshot.index.recordings)
@@ -74,4 +74,8 @@ class Staleness:
             return change
         if take.spoken.replace(" ", "") != self.to_say(turn).replace(" ", ""):
             return "text"
-        return "model" if self._model and not is_made_by(made, self._model) else ""
+        if self._model and not is_made_by(made, self._model):
+            return "model"
+        # A draft that has been spoken again is chosen only by someone who prefers it.
+        newest = self._takes_of.get(turn.id, (take.id,))[-1]
+        return "context" if take.draft and self._conversation.takes[newest].draft else ""

@@ -77,6 +77,22 @@ class ConversationContext:
             items[:0] = [item._replace(position=OPENING) for item in later if item.rank > best]
         return items
 
+    def in_a_run(self, since: int, position: int, speaker: int) -> list[ContextItem]:
+        """For a line that hears no turn before `since` but the references, wherever those are."""
+        conversation, recent = self._conversation, list[ContextItem]()
+        for place in reversed(range(since, position)):
+            recent[:0] = self._of(conversation.turns[conversation.order[place]], place)
+            if place % BLOCK == 0 and sum(item.frames for item in recent) >= self._max_rows:
+                break
+        speakers, own = (
+            {speaker, *(item.speaker for item in recent)},
+            [conversation.order[position]],
+        )
+        # Even one that has failed its check: without it, each run would invent another voice.
+        found = self._references(range(len(conversation.order)), speakers, own, doubted=True)
+        references = [item._replace(position=OPENING) for item in found if item not in recent]
+        return [*self._voices(), *references, *recent]
+
     def references(self) -> dict[int, ContextItem]:
         conversation = self._conversation
         speakers = {speaker for speaker, lines in self._lines.items() if lines}
@@ -93,7 +109,12 @@ class ConversationContext:
         ]
 
     def _references(
-        self, places: range, speakers: set[int], respoken: Collection[str] = (), later: bool = False
+        self,
+        places: range,
+        speakers: set[int],
+        respoken: Collection[str] = (),
+        later: bool = False,
+        doubted: bool = False,
     ) -> list[ContextItem]:
         """In those places, the first of the best rank of each speaker who has no chosen voice."""
         conversation, found = self._conversation, dict[int, ContextItem]()
@@ -106,16 +127,18 @@ class ConversationContext:
                 continue
             made = conversation.takes[turn.chosen].generation
             is_unfit = later and made and (place == places[0] or not is_made_by(made, self._model))
-            if is_unfit or (made and turn.speaker in found) or not (items := self._of(turn, place)):
+            if is_unfit or (made and turn.speaker in found):
+                continue
+            if not (items := self._of(turn, place, doubted)):
                 continue
             found[turn.speaker] = items[0]
             if not made or turn.speaker not in self._recorded:
                 sought.remove(turn.speaker)
         return sorted(found.values(), key=lambda item: item.position)
 
-    def _of(self, turn: Turn, place: int) -> list[ContextItem]:
+    def _of(self, turn: Turn, place: int, doubted: bool = False) -> list[ContextItem]:
         take, speaker = self._conversation.chosen(turn), turn.speaker
-        if not (take and turn.in_context) or take.failed:
+        if not (take and turn.in_context) or (take.failed and not doubted):
             return []
         if not (made := take.generation):
             if speaker in self.fixed_ids:

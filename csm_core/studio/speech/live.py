@@ -2,7 +2,7 @@
 
 from csm_core.studio.conversation.schema import new_id
 from csm_core.studio.notifier import LiveAudio, Notifier
-from csm_core.studio.speech.takes import Progress
+from csm_core.studio.speech.progress import Progress
 from csm_core.studio.store.workspace import Workspace
 
 

@@ -11,7 +11,7 @@ from csm_core.studio.conversation.staleness import Staleness
 from csm_core.studio.speech.assembly import Assembler
 from csm_core.studio.speech.context import ContextItem, ConversationContext
 from csm_core.synthesis.context_window import references_of
-from csm_core.synthesis.request import ContextTurn, SpanRequest, SynthesisRequest
+from csm_core.synthesis.request import ContextTurn, SpanRequest, SynthesisRequest, reseed
 from csm_core.synthesis.synthesizer import ModelId
 
 
@@ -31,6 +31,10 @@ class PlannedLine:
         """The chosen voice or the recording that it follows."""
         own = [item for item in self.heard if item.speaker == self.turn.speaker and not item.made]
         return str(max(own, key=lambda item: item.rank).audio) if own else None
+
+    def reseeded(self, change: object) -> "PlannedLine":
+        spans = [replace(span, seed=reseed(span.seed, change)) for span in self.spans]
+        return replace(self, spans=spans)
 
     @property
     def characters(self) -> int:
@@ -52,7 +56,8 @@ class Planner:
             return False
         take = self.conversation.chosen(turn)
         is_older = not take or take.made < request.made
-        return (request.again and is_older) or self._staleness.need(turn) not in ("", "check")
+        will_do = ("", "check", "context") if request.then else ("", "check")
+        return (request.again and is_older) or self._staleness.need(turn) not in will_do
 
     def unfinished(self, request: TakeRequest) -> StoredTake | None:
         turn = self.conversation.turns.get(request.turn)
@@ -64,8 +69,8 @@ class Planner:
         text, like = self.conversation.text_of(turn), None
         if turn.kind != "speech" or not text:
             raise InputError("There is no text to speak. Type a line first.")
-        if len(self._takes_of.get(turn.id, ())) >= limits.TAKES:
-            raise InputError(f"This turn has {limits.TAKES} takes. Insert a new turn instead.")
+        if len(self._takes_of.get(turn.id, ())) + request.takes > limits.TAKES:
+            raise InputError(f"A turn holds {limits.TAKES} takes. Insert a new turn instead.")
         if request.like:
             model = self.conversation.takes.get(request.like)
             if not (model and (like := model.generation)):
@@ -74,7 +79,12 @@ class Planner:
         else:
             spans = self.assembler.spans(turn.speaker, turn.spoken or text, request.seed)
         position = self.conversation.order.index(turn.id)
-        heard = self.heard_at(position, turn.speaker, respoken)
+        if request.part and request.part.since in self.conversation.turns:
+            since = self.conversation.order.index(request.part.since)
+            items = self._context.in_a_run(since, position, turn.speaker)
+            heard = self.assembler.window(items, turn.speaker)
+        else:
+            heard = self.heard_at(position, turn.speaker, respoken)
         line = PlannedLine(request, turn, position, text, spans, heard, like)
         return self.alone(line) if like and like.alone else line
 
@@ -118,6 +128,7 @@ class Planner:
                 or last.like
                 or request.like
                 or request.compare
+                or request.takes > 1
                 or not last.turn.in_context
             ):
                 break

@@ -1,7 +1,7 @@
 """The speech queue. It runs on the server, and holds only which turns want a take.
 
-A conversation's lines are spoken one after another, since each hears the one before. Different
-conversations are spoken side by side: awaited lines first, and workspaces by turns.
+Lines that hear one another are spoken one after another. A render's runs, and different
+conversations, are spoken side by side: awaited lines first, and workspaces by turns.
 """
 
 import logging
@@ -23,10 +23,11 @@ from csm_core.errors import (
 from csm_core.jobs import HEARTBEAT
 from csm_core.studio.conversation.schema import TakeRequest
 from csm_core.studio.notifier import Notifier
-from csm_core.studio.speech.lane import Lane, QueueStatus
+from csm_core.studio.speech.lane import AWAITED, PLAIN, Lane, QueueStatus, Round
 from csm_core.studio.speech.live import LiveRelay
+from csm_core.studio.speech.progress import Finished
 from csm_core.studio.speech.take_store import TakeStore
-from csm_core.studio.speech.takes import Finished, TakeMaker
+from csm_core.studio.speech.takes import TakeMaker
 from csm_core.studio.store.workspace import Workspace
 from csm_core.synthesis.loader import ModelLoader
 
@@ -54,10 +55,8 @@ class SpeechQueue:
     ) -> Lane:
         with self._lock:
             if lane := self._lanes.get((workspace.key, conversation_id)):
-                if lane.progress and any(
-                    one.turn == lane.progress.request.turn for one in requests
-                ):
-                    lane.asked_twice.add(lane.progress.request.turn)
+                begun = {progress.request.turn for progress in lane.under_way()}
+                lane.asked_twice |= begun.intersection(one.turn for one in requests)
                 requests = [*filter(lane.is_news, requests)]
         with suppress(StorageError):  # saving the take will fail too, and mark the turn with why
             workspace.queued.add(conversation_id, requests, self.server)
@@ -73,7 +72,8 @@ class SpeechQueue:
         with self._lock:
             if not (lane := self._lanes.get((workspace.key, conversation_id))):
                 return
-            requests = [*lane.requests()]
+            for request in (requests := [*lane.requests()]):
+                lane.remove(request)  # at once, or a draft that ends now would be queued again
         self._drop(lane, requests)
 
     def status(self, workspace: Workspace, conversation_id: str) -> QueueStatus | None:
@@ -84,8 +84,8 @@ class SpeechQueue:
     def work(self, workspace: Workspace) -> Generator[None, None, None]:
         """Where speech spends a visitor's quota, their own request does the work, by this."""
         info = self._models.info
-        while info and info.metered_characters and (lane := self._begin_round(workspace)):
-            yield from self._round(lane)
+        while info and info.metered_characters and (begun := self._begin_round(workspace)):
+            yield from self._round(*begun)
 
     def dispatch(self) -> None:
         """Start as many rounds as there are slots."""
@@ -93,10 +93,10 @@ class SpeechQueue:
             self._threads = [thread for thread in self._threads if thread.is_alive()]
             info = self._models.info
             while info and not info.metered_characters and self._running().total() < info.slots:
-                if not (lane := self._begin_round()):
+                if not (begun := self._begin_round()):
                     break
                 thread = threading.Thread(
-                    target=list, args=[self._round(lane)], name="csm-speech", daemon=True
+                    target=list, args=[self._round(*begun)], name="csm-speech", daemon=True
                 )
                 thread.start()
                 self._threads.append(thread)
@@ -130,7 +130,7 @@ class SpeechQueue:
     def _changed(self, lane: Lane) -> None:
         with self._lock:
             key = lane.workspace.key, lane.conversation_id
-            if not (len(lane) or lane.is_running) and self._lanes.get(key) is lane:
+            if not (len(lane) or lane.rounds) and self._lanes.get(key) is lane:
                 del self._lanes[key]
                 if all(workspace != key[0] for workspace, _ in self._lanes):
                     self._served.pop(key[0], None)
@@ -139,39 +139,38 @@ class SpeechQueue:
         self._notifier.changed(lane.workspace.key)
 
     def _running(self) -> Counter[str]:
-        return Counter(lane.workspace.key for lane in self._lanes.values() if lane.is_running)
+        return Counter(lane.workspace.key for lane in self._lanes.values() for _ in lane.rounds)
 
-    def _begin_round(self, only: Workspace | None = None) -> Lane | None:
-        def can_run(lane: Lane) -> bool:
-            workspace = lane.workspace
-            if lane.is_running or not len(lane) or (only and only.key != workspace.key):
+    def _begin_round(self, only: Workspace | None = None) -> tuple[Lane, Round] | None:
+        def can_run(workspace: Workspace, work: Round) -> bool:
+            if only and only.key != workspace.key:
                 return False
             if workspace.quota and running[workspace.key] >= limits.VISITOR_LINES:
                 return False
             # After a restart, a render doesn't go on with the model that only stands in.
-            return bool(
-                self._models.ready or (info and lane.head()[0].model in (None, info.id.name))
-            )
+            model = work.requests[0].model
+            return bool(self._models.ready or (info and model in (None, info.id.name)))
+
+        def urgency(lane: Lane) -> tuple[bool, float]:
+            return ready[lane].chain != AWAITED, self._served.get(lane.workspace.key, 0)
 
         with self._lock:
             running, info = self._running(), self._models.info
-            lanes = [] if self._closed else [*filter(can_run, self._lanes.values())]
-            if not lanes:
+            offered = ((lane, lane.next_round()) for lane in self._lanes.values())
+            ready = {lane: work for lane, work in offered if work and can_run(lane.workspace, work)}
+            if self._closed or not ready:
                 return None
-            lane = min(
-                lanes, key=lambda one: (not one.is_awaited, self._served.get(one.workspace.key, 0))
-            )
-            lane.is_running, self._served[lane.workspace.key] = True, time.monotonic()
+            lane = min(ready, key=urgency)
+            lane.rounds.append(ready[lane])
+            self._served[lane.workspace.key] = time.monotonic()
             key = lane.workspace.key, lane.conversation_id
             self._lanes[key] = self._lanes.pop(key)  # a workspace's conversations take turns too
-            return lane
+            return lane, ready[lane]
 
-    def _round(self, lane: Lane) -> Iterator[None]:
-        with self._lock:
-            requests = lane.head()
+    def _round(self, lane: Lane, work: Round) -> Iterator[None]:
+        requests = work.requests
         try:
-            if requests:
-                yield from self._follow(lane, requests)
+            yield from self._follow(lane, work)
         except QuotaError as error:  # what is left of it may be enough for fewer lines
             if error.lines > 1 and error.may_allow_less:
                 lane.most_lines = error.lines // 2
@@ -187,29 +186,30 @@ class SpeechQueue:
         except Exception:
             log.exception("Speaking failed")
             self._finish(
-                lane, Finished(lane.progress.request if lane.progress else requests[0], UNEXPECTED)
+                lane, Finished(work.progress.request if work.progress else requests[0], UNEXPECTED)
             )
         finally:
             with self._lock:
-                lane.is_running, lane.progress = False, None
+                lane.rounds.remove(work)
             self._changed(lane)
 
-    def _follow(self, lane: Lane, requests: list[TakeRequest]) -> Iterator[None]:
+    def _follow(self, lane: Lane, work: Round) -> Iterator[None]:
         """Passes on what happens in a round, and ends it once that is no longer wanted."""
         started = looked = time.monotonic()
+        company = 1  # the most rounds that the lane has had at once meanwhile
         live = LiveRelay(self._notifier, lane.workspace, lane.conversation_id)
         maker, characters = self._maker(lane.workspace, lane.conversation_id), 0
-        with closing(maker.work(requests)) as events, closing(live):
+        with closing(maker.work(work.requests)) as events, closing(live):
             for event in events:
                 if isinstance(event, Finished):
                     characters += event.request.characters * bool(
-                        lane.progress and not event.failure
+                        work.progress and not event.failure
                     )
                     self._finish(lane, event)
                     continue
                 if self._closed or not lane.holds(event.request):
                     return
-                if event.stage in CAN_WAIT and lane.is_awaited and not event.request.awaited:
+                if event.stage in CAN_WAIT and lane.is_awaited and work.chain == PLAIN:
                     return
                 if time.monotonic() - looked > HEARTBEAT:
                     snapshot = lane.workspace.conversations.snapshot(lane.conversation_id)
@@ -218,26 +218,40 @@ class SpeechQueue:
                     looked = time.monotonic()
                     yield
                 live.play(event)
-                before, lane.progress = lane.progress, event
+                company = max(company, len(lane.rounds))
+                before, work.progress = work.progress, event
                 if not before or (before.request, before.stage) != (event.request, event.stage):
                     self._notifier.changed(lane.workspace.key)
-        self._pace.note(characters, time.monotonic() - started)
+        self._pace.note(characters, (time.monotonic() - started) / company)
 
     def _finish(self, lane: Lane, finished: Finished) -> None:
-        if finished.failure and lane.holds(finished.request):
-            lane.failures[finished.request.turn] = finished.failure
+        request, is_held = finished.request, lane.holds(finished.request)
+        if finished.failure and is_held:
+            lane.failures[request.turn] = finished.failure
             try:
                 TakeStore(lane.workspace, lane.conversation_id).note_failure(
-                    finished.request.turn, finished.failure
+                    request.turn, finished.failure
                 )
             except NotFoundError:
                 pass
             except CsmError:
                 self._notifier.send(lane.workspace.key, finished.failure)
-        elif lane.holds(finished.request) and finished.request.turn in lane.asked_twice:
-            return lane.asked_twice.discard(finished.request.turn)  # the next round looks again
-        lane.done += 1
-        return self._drop(lane, [finished.request])
+        elif is_held and request.turn in lane.asked_twice:
+            return lane.asked_twice.discard(request.turn)  # the next round looks again
+        elif is_held and request.then:
+            return self._queue_again(lane, request)
+        with self._lock:
+            lane.done += 1
+        return self._drop(lane, [request])
+
+    def _queue_again(self, lane: Lane, draft: TakeRequest) -> None:
+        request = draft.replace(part=draft.then, then=None, again=False)
+        with self._lock:
+            if lane.holds(draft):
+                lane.add(request)
+                with suppress(StorageError):
+                    lane.workspace.queued.add(lane.conversation_id, [request], self.server)
+        self._changed(lane)
 
     def _abandon(self, lane: Lane, requests: list[TakeRequest], cause: str) -> None:
         """The other lines would fail as the one under way has. They stay unspoken."""

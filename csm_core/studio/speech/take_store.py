@@ -26,12 +26,13 @@ class TakeStore:
         line: PlannedLine,
         request: SynthesisRequest,
         results: list[SpanResult],
-        retake_checks: list[Check | None] | None = None,
+        checks: list[Check | None] | None = None,
+        is_chosen: bool = True,
     ) -> StoredTake:
-        """A retake has the checks of the pieces that it keeps, and is chosen only once checked."""
+        """A retake has the `checks` of the pieces that it keeps."""
         audio, info = np.concatenate([one.audio for one in results]), planner.assembler.info
         pieces: list[Piece] = []
-        for result, check in zip(results, retake_checks or [None] * len(results), strict=True):
+        for result, check in zip(results, checks or [None] * len(results), strict=True):
             pieces.append(_piece(result, pieces[-1].stop if pieces else 0, check))
         take = StoredTake(
             turn=line.turn.id,
@@ -42,6 +43,7 @@ class TakeStore:
             outline=outline(audio),
             pieces=tuple(pieces),
             unfinished=planner.assembler.settings.check,
+            draft=line.request.then is not None,
             generation=Generation(
                 model=info.id.name,
                 fingerprint=info.id.fingerprint,
@@ -58,10 +60,9 @@ class TakeStore:
                 cached_rows=results[0].cached_rows,
             ),
         )
-        # A turn's first take is no step of undo: the turn itself is.
-        asked = line.request
-        is_chosen = not (retake_checks or (line.is_alone and asked.compare))
-        label = "new take" if line.turn.chosen and is_chosen else None
+        # A turn's first take is no step of undo: the turn itself is. Nor is a draft's successor.
+        asked, old = line.request, planner.conversation.chosen(line.turn)
+        label = "new take" if is_chosen and old and not (old.draft and asked.part) else None
         with self._conversations.edit(
             self._conversation_id, label, asked.page, ordered=asked.made
         ) as conversation:

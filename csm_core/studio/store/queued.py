@@ -5,15 +5,16 @@ from collections.abc import Callable, Iterable
 from csm_core.studio.conversation.schema import TakeRequest
 from csm_core.studio.store.database import Database
 
+_REPLACE = "REPLACE INTO queue VALUES (?, ?, ?, ?)"
+
 
 class Queued:
     def __init__(self, database: Database) -> None:
         self._database = database
 
     def add(self, conversation_id: str, requests: Iterable[TakeRequest], server: str) -> None:
-        rows = [(conversation_id, one.turn, server, one.model_dump_json()) for one in requests]
         with self._database.write() as db:
-            db.executemany("REPLACE INTO queue VALUES (?, ?, ?, ?)", rows)
+            db.executemany(_REPLACE, _rows(conversation_id, requests, server))
 
     def remove(self, conversation_id: str, requests: Iterable[TakeRequest]) -> None:
         """A later request for the same turn stays."""
@@ -33,5 +34,12 @@ class Queued:
                 for conversation_id, value in db.execute(query, [ended]):
                     request = TakeRequest.model_validate_json(value)
                     adopted.setdefault(conversation_id, []).append(request)
-                db.execute("UPDATE queue SET server = ? WHERE server = ?", [server, ended])
+            for conversation_id, requests in adopted.items():
+                db.executemany(_REPLACE, _rows(conversation_id, requests, server))
         return adopted
+
+
+def _rows(
+    conversation_id: str, requests: Iterable[TakeRequest], server: str
+) -> list[tuple[str, ...]]:
+    return [(conversation_id, one.turn, server, one.model_dump_json()) for one in requests]

@@ -19,6 +19,12 @@ def cardinal(value: int) -> str:
     return _inflect().number_to_words(value, andword="").replace(",", "")
 
 
+@cache
+def small_numbers() -> set[str]:
+    """Those of one word below a hundred."""
+    return {cardinal(value) for value in (*range(20), *range(20, 100, 10))}
+
+
 def ordinal(value: int) -> str:
     return _inflect().ordinal(cardinal(value))
 

@@ -111,7 +111,7 @@ def test_deleting_a_turn_stops_its_retake(desk, engine, monkeypatch):
     gates = []
 
     def wrong(span):
-        if span.seed != 1:
+        if span.seed != 1 and not gates:
             gates.append(Gate(engine, monkeypatch))
         return "No."
 
@@ -241,7 +241,8 @@ def test_a_take_that_is_accepted_during_its_retake_stays(desk, engine, monkeypat
     def wrong(span):
         if span.seed == 1:
             return "No."
-        gates.append(Gate(engine, monkeypatch))
+        if not gates:
+            gates.append(Gate(engine, monkeypatch))
         return span.text
 
     misread(monkeypatch, desk.studio, wrong)
@@ -251,7 +252,7 @@ def test_a_take_that_is_accepted_during_its_retake_stays(desk, engine, monkeypat
     desk.edit(edits.accept, first := desk.now.in_order()[0].chosen)
     gates[0].allow()
     finished(lane)
-    assert (desk.now.in_order()[0].chosen, len(desk.now.takes)) == (first, 2)
+    assert (desk.now.in_order()[0].chosen, len(desk.now.takes)) == (first, 3)
 
 
 def test_a_quota_halves_the_lines_that_were_asked_for_together(desk, monkeypatch):
@@ -282,7 +283,9 @@ def test_a_short_recording_is_served_between_long_ones_and_deleted_work_stops(
     monkeypatch.setattr(
         studio.transcriber,
         "_hear",
-        lambda _, audio, *__: (lengths.append(len(audio)), permits.acquire(timeout=60), "Hi")[2],
+        lambda clips, _: (lengths.append(len(clips[0].audio)), permits.acquire(timeout=60), ["Hi"])[
+            2
+        ],
     )
     soundfile.write(
         long := tmp_path / "long.flac", np.resize(context[0].audio, 200 * 24_000), 24_000

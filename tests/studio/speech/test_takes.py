@@ -8,6 +8,7 @@ from csm_core.engine.request import Frame
 from csm_core.model.watermark.detector import detect
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.schema import Turn
+from csm_core.studio.notifier import Watcher
 from csm_core.studio.speech.assembly import Assembler
 from csm_core.studio.speech.planning import Planner
 from csm_core.studio.voices.library import transcript_beside
@@ -16,7 +17,9 @@ from csm_core.synthesis.model_spec import ModelSpec
 from harness.desk import Desk
 from harness.listen import whose_voice
 from harness.practice import SENTENCES
+from harness.server import eventually
 from tests.support import misreading
+from tests.support.gate import Gate
 
 LINE = "We can talk about it tomorrow."
 
@@ -102,7 +105,7 @@ def test_a_line_with_nothing_to_say(desk, text, message):
 def spoil_frames(engine, monkeypatch, spoil):
     runner = engine._worker.runner
     step = runner.step
-    monkeypatch.setattr(runner, "step", lambda jobs: [spoil(jobs[0], *step(jobs))])
+    monkeypatch.setattr(runner, "step", lambda jobs: [*map(spoil, jobs, step(jobs))])
 
 
 def test_an_end_on_the_first_frame_is_tried_again(desk, engine, monkeypatch):
@@ -125,12 +128,13 @@ def test_a_line_that_falls_silent_is_stopped_trimmed_marked_and_retaken(desk, en
         if job.request.sampling.seed != 7:
             return frame
         speaks = 10 <= job.frames < 18
-        return Frame([1] * 8, np.sin(np.arange(1920, dtype=np.float32) / 9) * 0.2 * speaks)
+        tone = np.sin(np.arange(1920, dtype=np.float32) / 9) * 0.2 * speaks
+        return frame._replace(codes=[1] * 8, audio=tone, marked=tone)
 
     spoil_frames(engine, monkeypatch, spoil)
     desk.workspace.change_settings(check=True)
     best = desk.speak("Good morning my friend.", seed=7)
-    bad, good = desk.now.takes.values()
+    bad, good, _ = desk.now.takes.values()
     assert (bad.pieces[0].ending, bad.failed) == ("silence", True)
     assert bad.samples <= 16 * 1920
     assert (best.id, good.failed, desk.now.chosen(desk.now.turns[bad.turn])) == (
@@ -165,7 +169,7 @@ def test_a_take_that_stays_bad_is_marked_and_not_heard_until_accepted(desk, monk
 
 
 def test_a_take_chosen_during_a_check_stays_chosen(desk, monkeypatch):
-    first, said = desk.speak("Yes please."), iter(["No.", "Yes please."])
+    first, said = desk.speak("Yes please."), iter(["No.", "Yes please.", "Yes please."])
 
     def choosing(_):
         if (text := next(said)) != "No.":
@@ -174,7 +178,7 @@ def test_a_take_chosen_during_a_check_stays_chosen(desk, monkeypatch):
 
     misread(desk, monkeypatch, choosing)
     desk.speak(turn=first.turn)
-    assert (len(desk.now.takes), desk.now.turns[first.turn].chosen) == (3, first.id)
+    assert (len(desk.now.takes), desk.now.turns[first.turn].chosen) == (4, first.id)
 
 
 def test_only_the_bad_piece_of_a_long_line_is_spoken_again(desk, monkeypatch):
@@ -184,8 +188,41 @@ def test_only_the_bad_piece_of_a_long_line_is_spoken_again(desk, monkeypatch):
     best = desk.speak(
         f"{opening} Then we will have time for a long walk together before dinner.", seed=9
     )
-    assert [part.text == opening for part in asked] == [True, False, True]
+    assert [part.text == opening for part in asked] == [True, False, True, True]
     assert (best.failed, len(best.pieces)) == (False, 2)
+
+
+def test_a_long_line_is_retaken_for_as_long_as_that_mends_pieces(desk, monkeypatch):
+    first = "I think that we should leave very early in the morning."
+    second = "Then we will have time for a long walk together before dinner."
+    misses = {first: iter([True, False, False]), second: iter([True, True, True, True, False])}
+    misread(desk, monkeypatch, lambda span: "No." if next(misses[span.text]) else span.text)
+    best = desk.speak(f"{first} {second}", seed=9)
+    assert (best.failed, len(desk.now.takes), best.id) == (False, 5, [*desk.now.takes][-1])
+
+
+@pytest.mark.parametrize("check", [True, False])
+def test_three_takes_are_spoken_together_and_the_checks_choose(desk, engine, monkeypatch, check):
+    first, sounds = desk.speak(LINE), []
+    said = iter(["We can talk.", LINE, "We can."])
+    misread(desk, monkeypatch, lambda _: next(said))
+    desk.workspace.change_settings(check=check)
+    gate = Gate(engine, monkeypatch)
+    with desk.studio.notifier.watching(
+        desk.workspace.key, Watcher("desk", desk.id, list, sounds.append)
+    ):
+        lane = desk.orders(seed=3).again(first.turn, takes=3)
+        scheduler = engine._worker._scheduler
+        eventually(lambda: len(scheduler.running) + len(scheduler.waiting) == 3)
+        gate.allow()
+        assert lane.emptied.wait(60)
+    _, *takes = desk.now.takes.values()
+    assert len({take.generation.seed for take in takes}) == max(map(len, gate.batches)) == 3
+    assert [take.failed for take in takes] == [check, False, check]
+    assert desk.now.turns[first.turn].chosen == takes[check].id
+    assert sum(len(sound.audio) for sound in sounds) == takes[0].samples
+    desk.workspace.conversations.step(desk.id, "undo")
+    assert desk.now.turns[first.turn].chosen == first.id
 
 
 def test_the_practice_models_takes_are_no_context_for_another(desk, standin_folder):

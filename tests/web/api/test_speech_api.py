@@ -175,7 +175,7 @@ def test_health_says_what_speaks(url, studio, engine):
 def test_a_caller_that_leaves_during_transcription_cancels_it(client, studio, voices, monkeypatch):
     held, heard, jobs = threading.Event(), [], studio.transcriber.jobs
     monkeypatch.setattr(
-        studio.transcriber, "_hear", lambda *_: (heard.append(held.wait(60)), "Hi")[1]
+        studio.transcriber, "_hear", lambda *_: (heard.append(held.wait(60)), ["Hi"])[1]
     )
     turn = {"speaker": 0, "audio": base64.b64encode(voices["Cori"].read_bytes()).decode()}
     with pytest.raises(openai.APITimeoutError):

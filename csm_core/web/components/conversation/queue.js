@@ -76,10 +76,11 @@ function hear(sound) {
 }
 
 /** @param {Schemas["QueueStatus"]} queue */
-function describe({ stage, place }) {
+function describe({ stage, place, beside }) {
   const player = stage === "speaking" ? coming?.player : null;
   if (player?.speed)
     return `${player.seconds.toFixed(1)} s · ${player.speed.toFixed(1)}× real time`;
+  if (beside.length) return `Speaking ${beside.length + 1} lines at once`;
   return place ? `Number ${place} in the queue` : STAGES[stage ?? "waiting"];
 }
 
@@ -98,7 +99,7 @@ function showProgress() {
   const { queue } = state;
   part("stop").hidden = !queue && !isPlaying();
   if (!queue) return;
-  const all = queue.done + queue.waiting + (queue.turn ? 1 : 0);
+  const all = queue.done + queue.waiting + queue.beside.length + (queue.turn ? 1 : 0);
   setText(note, [describe(queue), remainder(queue, all)].filter(Boolean).join(" · "));
   const fraction = coming ? Math.min(coming.player.seconds / coming.expected, 0.95) : 0;
   if (all && (fraction || queue.done)) bar.value = (queue.done + fraction) / all;

@@ -17,6 +17,7 @@ const STALE = {
   speaker: "the speaker has changed",
   voice: "the speaker's voice has changed",
   model: "the model has changed",
+  context: "it hasn't heard the line before it yet",
 };
 
 /** @param {TurnView} view */
@@ -101,6 +102,11 @@ class SpeechRow extends Row {
       this.view.turn.chosen ? playOrPause() : again(),
     );
     this.again = button("quiet", "again", "Again", again);
+    this.thrice = button("quiet", "", "×3", () =>
+      ask("POST /turns/{turn}/again", { turn, takes: 3 }),
+    );
+    this.thrice.ariaLabel = "Three more takes";
+    this.thrice.title = "Three more takes at once. The checks choose the best.";
     this.compare = button("quiet compare", "compare", "Compare", () =>
       ask("POST /turns/{turn}/compare", { turn }),
     );
@@ -110,7 +116,7 @@ class SpeechRow extends Row {
     this.element.append(
       this.lead,
       make("div", "head", this.#name, this.#note, this.#facts, this.#stale, make("span", "heard")),
-      make("div", "tools", this.compare, this.again, this.more),
+      make("div", "tools", this.compare, this.again, this.thrice, this.more),
       make("div", "body", this.text.element, this.#sound, this.#notes),
     );
   }
@@ -126,7 +132,7 @@ class SpeechRow extends Row {
     this.lead.classList.toggle("hollow", !chosen);
     this.lead.dataset.icon = chosen ? "play" : "wave";
     this.lead.ariaLabel = this.lead.title = chosen ? "Play or pause this turn" : "Say this line";
-    this.again.hidden = this.compare.hidden = !chosen || isRecorded;
+    this.again.hidden = this.thrice.hidden = this.compare.hidden = !chosen || isRecorded;
     setText(this.#name, nameOf(turn.speaker));
     setText(this.#note, turn.note);
     setText(this.#facts, facts(view, chosen));

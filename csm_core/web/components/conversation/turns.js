@@ -87,10 +87,10 @@ function drawAround() {
   part("root").classList.toggle("empty", !state.order.length);
   part("missing").hidden = !state.needy.size || Boolean(state.queue);
   setText(part("render"), `Render ${count(state.needy.size, "line")}`);
-  const { turn = null, awaited = [] } = state.queue ?? {};
+  const { turn = null, beside = [], awaited = [] } = state.queue ?? {};
   mark(
     "queued",
-    [turn, ...awaited].map((id) => [id, id === turn ? "now" : "soon"]),
+    [turn, ...beside, ...awaited].map((id) => [id, id && awaited.includes(id) ? "soon" : "now"]),
   );
 }
 

@@ -1,0 +1,123 @@
+"""Finishes a line's takes: they are checked, retaken if they are bad, and the best is chosen."""
+
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from dataclasses import replace
+
+from csm_core.audio.samples import Samples
+from csm_core.errors import BusyError, GenerationError, InputError, LoadError
+from csm_core.rates import SAMPLE_RATE
+from csm_core.recognition.options import WhisperOptions
+from csm_core.recognition.transcriber import Transcriber
+from csm_core.recognition.whisper import LONGEST, Clip
+from csm_core.studio.conversation.schema import Piece, StoredTake, TakeRequest
+from csm_core.studio.speech.assembly import Assembler, spelt_words
+from csm_core.studio.speech.checks import judge
+from csm_core.studio.speech.planning import Planner
+from csm_core.studio.speech.progress import Progress
+from csm_core.studio.speech.take_store import TakeStore
+from csm_core.studio.speech.together import together
+from csm_core.studio.store.workspace import Workspace
+
+RETAKES = 2  # that are spoken together
+Takes = Generator[Progress, None, list[StoredTake]]
+
+
+class Finisher:
+    def __init__(
+        self,
+        assembler: Assembler,
+        transcriber: Transcriber,
+        workspace: Workspace,
+        store: TakeStore,
+        plan: Callable[[], Planner],
+    ) -> None:
+        self._assembler, self._transcriber = assembler, transcriber
+        self._workspace, self._store, self._plan = workspace, store, plan
+
+    def finish(self, request: TakeRequest, takes: list[StoredTake]) -> Iterator[Progress]:
+        """A long line is retaken for as long as that mends some of its pieces."""
+        if not takes[0].unfinished:
+            return
+        is_exact = request.like or request.compare or request.takes > 1
+        may_retake = not (is_exact or self._assembler.info.metered_characters)
+        checked: list[StoredTake] = []
+        were_bad = len(takes[0].pieces) + 1
+        while True:
+            checked += yield from self._checked(request, takes)
+            best = min(checked, key=lambda take: take.faults)
+            bad = sum(map(_is_bad, best.pieces))
+            if not self._store.note_checks(checked, unfinished=may_retake and 0 < bad < were_bad):
+                return
+            were_bad = bad
+            try:
+                takes = yield from self._retakes(request, best, len(checked))
+            except (BusyError, GenerationError, InputError):  # the best so far stands, marked
+                self._store.note_checks(checked, unfinished=False)
+                return
+
+    def _checked(self, request: TakeRequest, takes: list[StoredTake]) -> Takes:
+        yield Progress(request, "checking")
+        files, info = self._workspace.files, self._assembler.info
+        unheard = {
+            (take.id, piece): _clip(piece, files.audio(take.audio))
+            for take in takes
+            for piece in take.pieces
+            # Else it is kept from the take before, or Whisper can't follow its spelling.
+            if not ((piece.check and piece.check.heard) or spelt_words(info, piece.text))
+        }
+        options = WhisperOptions(self._assembler.settings.whisper)  # generated speech is English
+        job = self._transcriber.hear([*unheard.values()], options, self._workspace.key)
+        try:
+            with closing(job.waiting()) as heartbeats:
+                yield from (Progress(request, "checking") for _ in heartbeats)
+        except LoadError:  # the transcriber's status says why
+            return takes
+        heard = dict(zip(unheard, job.result(), strict=True))
+        return [
+            take.replace(pieces=[_judged(p, heard.get((take.id, p))) for p in take.pieces])
+            for take in takes
+        ]
+
+    def _retakes(self, request: TakeRequest, take: StoredTake, made: int) -> Takes:
+        """Only the pieces that went wrong are spoken again."""
+        yield Progress(request, "retaking")
+        if (planner := self._plan()).wants_speech(request):
+            raise InputError("The turn has been changed since its take was made.")
+        line, kept = planner.line(request.replace(like=take.id)), self._store.results_of(take)
+        bad = [index for index, piece in enumerate(take.pieces) if _is_bad(piece)]
+        context, asked = planner.request([replace(line, spans=[])]), []
+        for number in range(made, made + RETAKES):
+            spans = line.reseeded(f"again {number}").spans
+            turns = (spans[n] if n in bad else one.as_context() for n, one in enumerate(kept))
+            asked.append(replace(context, turns=(*context.turns, *turns)))
+        spoken = yield from together(
+            self._assembler.synthesizer,
+            asked,
+            lambda chunk, _: Progress(request, "retaking", place=chunk.place),
+        )
+        checks = [None if _is_bad(piece) else piece.check for piece in take.pieces]
+        mended = (
+            dict(enumerate(kept)) | dict(zip(bad, new, strict=True)) for new in spoken.values()
+        )
+        return [
+            self._store.add(planner, line, context, [*results.values()], checks, is_chosen=False)
+            for results in mended
+        ]
+
+
+def _is_bad(piece: Piece) -> bool:
+    return bool(piece.check and piece.check.faults)
+
+
+def _clip(piece: Piece, audio: Samples) -> Clip:
+    """A quick hearing may clear a piece, and only a careful one finds fault with it."""
+    stop = min(piece.stop, piece.start + int(LONGEST * SAMPLE_RATE))
+    return Clip(audio[piece.start : stop], lambda heard: not _is_bad(_judged(piece, heard)))
+
+
+def _judged(piece: Piece, heard: str | None) -> Piece:
+    if heard is None:
+        return piece
+    seconds = (piece.stop - piece.start) / SAMPLE_RATE
+    return piece.replace(check=judge(piece.text, seconds, piece.ending, heard))

@@ -1,0 +1,76 @@
+"""Our Whisper against transformers', and its batches."""
+
+import threading
+
+import numpy as np
+import pytest
+import torch
+
+from csm_core.recognition import whisper as module
+from csm_core.recognition.options import WhisperOptions
+from csm_core.recognition.transcriber import Transcriber
+from csm_core.recognition.whisper import Clip
+from harness.listen import hear, word_error
+
+ENGLISH = WhisperOptions()
+
+
+@pytest.fixture(scope="module")
+def whisper(shared_studio, context):
+    shared_studio.transcriber.transcribe(context[0].audio[:24_000]).result()
+    return shared_studio.transcriber._loaded["openai/whisper-base"]
+
+
+@pytest.fixture
+def windows(whisper, monkeypatch):
+    """The window and the number of clips of each batch."""
+    log, read = [], whisper._read
+    monkeypatch.setattr(whisper, "_read", lambda c, w, o: log.append((w, len(c))) or read(c, w, o))
+    return log
+
+
+def test_the_whole_window_gives_transformers_words(whisper, context, monkeypatch):
+    monkeypatch.setattr(module, "WINDOWS", (30,))
+    clips = [context[0].audio, context[1].audio[:60_000]]
+    assert whisper.transcribe([*map(Clip, clips)], ENGLISH) == [
+        text.strip() for text in hear(clips)
+    ]
+
+
+def test_a_batch_in_short_windows_gives_each_clips_own_words(whisper, context, windows):
+    audio = [context[0].audio, np.zeros(500, np.float32), context[1].audio[:60_000]]
+    clips = [Clip(one, lambda _: True) for one in audio]
+    texts = whisper.transcribe(clips, WhisperOptions(language=None))
+    assert max(windows) < (30, 0)
+    assert word_error([context[0].text], texts[:1]) < 0.15
+    assert texts == [whisper.transcribe([clip], ENGLISH)[0] for clip in clips]
+    assert texts[1] == ""
+
+
+def test_doubt_is_settled_in_the_whole_window(whisper, context, windows):
+    backwards = context[0].audio[:48_000][::-1].copy()
+    whisper.transcribe([Clip(backwards)], ENGLISH)
+    assert windows == [(10, 1), (30, 1)]
+
+
+def test_checks_that_wait_share_a_batch(studio, context, windows):
+    def holding():
+        yield held.wait(60)
+
+    held, clip = threading.Event(), Clip(context[0].audio[:48_000], lambda _: True)
+    studio.transcriber.jobs.submit("", holding())
+    jobs = [studio.transcriber.hear([clip] * n, ENGLISH, str(n)) for n in (1, 2)]
+    held.set()
+    first, second = (job.result() for job in jobs)
+    assert (windows, second) == ([(10, 3)], first * 2)
+
+
+def test_a_gpu_that_fails_leaves_it_to_the_cpu(whisper, context, caplog, monkeypatch):
+    def load(folder, device):
+        if device.type == "cuda":
+            raise torch.OutOfMemoryError("CUDA out of memory")
+        return whisper
+
+    monkeypatch.setattr("csm_core.recognition.transcriber.Whisper", load)
+    assert Transcriber(lambda: "cuda").transcribe(context[0].audio[:48_000]).result()
+    assert "goes on without cuda" in caplog.text

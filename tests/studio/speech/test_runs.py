@@ -1,0 +1,127 @@
+"""A render's runs: how a script is cut, what each line hears, and that timing changes nothing."""
+
+from collections import Counter
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from csm_core.studio.conversation import edits
+from csm_core.studio.speech.planning import Planner
+from csm_core.studio.speech.runs import cut
+from harness.desk import Desk
+from harness.server import eventually
+from tests.support.gate import Gate
+
+WORDS = ["Yes.", "No.", "One.", "Two.", "Wait.", "Good.", "Now.", "Six.", "Ten.", "Stop.", "Go."]
+# Ann has a voice. Bob's and Cy's are invented, and Cy comes late.
+NAMES = ["Ann", "Bob", "Ann", "Bob", "Ann", "Bob", "Cy", "Ann", "Bob", "Cy", "Ann", "Bob"]
+SCRIPT = "\n".join(f"{name}: {word}" for name, word in zip(NAMES, [*WORDS, "Okay."], strict=True))
+
+
+@given(st.lists(st.integers(0, 5000), max_size=400))
+def test_runs_are_consecutive_and_none_is_a_single_line(sizes):
+    runs = cut(sizes)
+    assert (len(runs), runs) == (len(sizes), sorted(runs))
+    assert set(runs) == set(range(len(set(runs))))
+    assert set(runs) <= {0} if len(sizes) <= 8 else min(Counter(runs).values()) >= 2
+
+
+@pytest.mark.parametrize(("lines", "runs"), [(9, 2), (32, 8), (60, 8), (160, 8), (200, 16)])
+def test_even_lines_give_even_runs_that_fill_a_batch(lines, runs):
+    lengths = Counter(cut([50] * lines)).values()
+    assert (len(lengths), max(lengths) - min(lengths) <= 1) == (runs, True)
+
+
+@pytest.fixture
+def heard(monkeypatch):
+    """For each take as it begins: its line's number, and the numbers of the turns that it hears."""
+    log, request = [], Planner.request
+
+    def noting(planner, lines):
+        number = planner.conversation.order.index
+        log.append((lines[0].position, [number(item.turn) for item in lines[0].heard if item.turn]))
+        return request(planner, lines)
+
+    monkeypatch.setattr(Planner, "request", noting)
+    return log
+
+
+def begin(desk):
+    desk.script(SCRIPT)
+    desk.cast(0, "John")
+    return desk.orders(seed=5).render()
+
+
+def sounds(desk):
+    return [desk.now.chosen(turn).audio for turn in desk.now.in_order()]
+
+
+def needs(desk):
+    return [desk.need(turn) for turn in desk.now.order]
+
+
+def test_every_line_hears_its_predecessor_and_the_slots_change_nothing(
+    desk, engine, heard, monkeypatch
+):
+    gate = Gate(engine, monkeypatch)
+    gate.allow()
+    lane = begin(desk)
+    assert lane.emptied.wait(120)
+    assert (lane.done, lane.failures, needs(desk)) == (12, {}, [""] * 12)
+    assert max(map(len, gate.batches)) == 3
+    assert [line for line, _ in heard[:2]] == [1, 6]
+    twice = [line for line, times in Counter(line for line, _ in heard).items() if times > 1]
+    assert sorted(twice) == [1, 4, 6, 8]
+    assert all(turns[-1] == line - 1 for line, turns in dict(heard).items() if line)
+    assert all(1 in turns for line, turns in heard if NAMES[line] == "Bob" and line > 1)
+    assert all(6 in turns for line, turns in heard if line == 9)
+
+    synthesizer = desk.studio.models.synthesizer()
+    monkeypatch.setattr(synthesizer, "info", replace(synthesizer.info, slots=1))
+    assert begin(one_by_one := Desk(desk.studio, desk.workspace)).emptied.wait(120)
+    assert sounds(one_by_one) == sounds(desk)
+    assert sorted(heard[: len(heard) // 2]) == sorted(heard[len(heard) // 2 :])
+
+    # Mended alone, a line hears all that is before it. A draft stays for whoever prefers it.
+    desk.edit(edits.choose, next(t.id for t in desk.now.takes.values() if t.draft))
+    desk.script(SCRIPT.replace("Stop.", "Fine."), "keep")
+    heard.clear()
+    assert desk.orders().render().emptied.wait(60)
+    assert heard == [(9, [*range(9)])]
+
+
+def test_a_render_that_is_stopped_goes_on_from_its_drafts(desk, engine, heard, monkeypatch):
+    gate, request = [], Planner.request
+
+    def holding(planner, lines):
+        if lines[0].request.part and lines[0].request.part.wave == 2 and not gate:
+            gate.append(Gate(engine, monkeypatch))
+        return request(planner, lines)
+
+    monkeypatch.setattr(Planner, "request", holding)
+    lane = begin(desk)
+    assert eventually(lambda: gate)[0].reached.wait(60)
+    desk.studio.queue.stop(desk.workspace, desk.id)
+    assert lane.emptied.wait(60)
+    gate[0].allow()
+    drafts = [line for line, need in enumerate(needs(desk)) if need == "context"]
+    assert set(needs(desk)) == {"", "context"}
+    heard.clear()
+    assert desk.orders().render().emptied.wait(60)
+    assert ([line for line, _ in heard], needs(desk)) == (drafts, [""] * 12)
+
+
+def test_a_typed_line_does_not_wait_for_the_runs(desk, engine, monkeypatch):
+    desk.script("\n".join(f"Ann: {word}" for word in WORDS))
+    desk.cast(0, "John")
+    gate = Gate(engine, monkeypatch)
+    lane = desk.orders().render()
+    eventually(lambda: desk.queue.beside)
+    desk.orders().say("Hello.")
+    eventually(lambda: desk.queue.turn == desk.now.order[-1])
+    assert (len(desk.queue.beside), desk.queue.waiting) == (2, 9)
+    desk.studio.queue.stop(desk.workspace, desk.id)
+    gate.allow()
+    assert lane.emptied.wait(60)
