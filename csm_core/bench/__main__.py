@@ -5,6 +5,7 @@ import json
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 from csm_core.errors import CsmError
 
@@ -27,18 +28,21 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--rounds", type=_count, default=3, help="of which the median is given")
     parser.add_argument("--frames", type=_count, default=8, help="timed in each measurement")
     parser.add_argument("--rows", type=_count, default=900, help="in the long conversation")
+    parser.add_argument(
+        "--count", action="store_true", help="instead, count the CUDA step's operations and bytes"
+    )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
     options = vars(parser.parse_args(arguments))
     if options["rows"] < 50:
         parser.error("--rows must be 50 or more, to hold a turn and a line")
 
-    from csm_core.bench.race import Plan, race
-    from csm_core.bench.report import table
+    from csm_core.bench.race import Plan, counts, race
+    from csm_core.bench.report import counts_table, table
 
-    output = options.pop("json")
+    output, is_count = options.pop("json"), options.pop("count")
     try:
-        report = race(Plan(**options))
-        print(table(report))
+        report: Any = counts() if is_count else race(Plan(**options))
+        print(counts_table(report) if is_count else table(report))
         if output:
             output.write_text(json.dumps(report, indent=2) + "\n")
     except (CsmError, OSError) as error:

@@ -2,18 +2,23 @@
 
 import time
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from csm_core.engine.engine import Engine
 from csm_core.engine.prompt import Segment
+from csm_core.model.sampling import Sampler
 from csm_core.rates import FRAME_RATE
 
 # Long enough that real weights don't finish it while they are timed.
 LINE = "Well, that is a longer story than you might think, so let me start at the beginning."
 LINE_ROWS = 24  # what it takes with CSM-1B's tokenizer
+RIGHT_GUESSES = 0.49  # which gives 1.7 codes for a pass of three positions
 
 
 @dataclass(frozen=True)
@@ -41,7 +46,7 @@ class Ours:
         return {
             "precision": engine.precision,
             "slots": engine.limits.slots,
-            "graphs": engine.uses_graphs,
+            "graphs": engine.tune(),
         }
 
     def frame_seconds(self, streams: int, frames: int) -> float:
@@ -61,6 +66,28 @@ class Ours:
             line.close()
         self.engine.generate(LINE, max_seconds=1 / FRAME_RATE)  # lets the worker come to rest
         return elapsed / made
+
+    def guessing_seconds(self, frames: int) -> dict[str, float]:
+        """A frame of one line: plainly, with scripted guesses, and with the model's own."""
+        depth = self.engine.model.depth
+        if not (speculation := depth.speculation):
+            return {}
+        decode, seconds = depth.decode, {"plain": self.frame_seconds(1, frames)}
+        unguessed: list[float] = []
+
+        def scripted(state: Tensor, sampler: Sampler, width: int) -> Any:
+            """The right codes come of decoding plainly first, which isn't counted."""
+            started = time.perf_counter()
+            codes = decode(state, sampler, 1)[0].codes
+            unguessed.append(time.perf_counter() - started)
+            is_right = torch.from_numpy(self._random.random(codes.shape) < RIGHT_GUESSES)
+            return decode(state, sampler, 3, codes.where(is_right, codes ^ 1))
+
+        with patch.object(speculation, "enabled", True):
+            seconds["own"] = self.frame_seconds(1, frames)
+        with patch.object(depth, "decode", scripted), patch.object(speculation, "note"):
+            seconds["scripted"] = self.frame_seconds(1, frames) - fmean(unguessed[-frames - 1 :])
+        return seconds
 
     def first_audio(self, rows: int) -> tuple[float, float]:
         """Seconds with a new conversation of so many rows, and then on its next turn."""

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from functools import partial
+from statistics import median
 
 import torch
 
@@ -35,17 +36,17 @@ def weights_per_frame(config: ModelConfig) -> int:
 
 
 def bandwidth(device: str, precision: str) -> float:
-    """Bytes a second, by the fastest way of reading that we have."""
+    """Bytes a second, by the fastest way of reading that we have: the median of several reads."""
     block = torch.ones(PROBE_BYTES // 4, device=device)
     readers: list[Callable[[], object]] = [lambda: block.sum().item()]
-    if precision == "int8":
+    if precision == "int8" and device == "cpu":
         from csm_core.model.kernels.matrix import Int8Matrix
 
         panels = block.view(torch.int8).view(-1, 1024, 16, 2)
         scales = torch.ones(16 * len(panels))
         matrix = Int8Matrix({"m": panels, "m.scales": scales}, "m", len(scales))
         readers.append(partial(matrix, torch.ones(1, 2048)))
-    return PROBE_BYTES / min(_seconds(reader) for reader in readers for _ in range(8))
+    return PROBE_BYTES / min(median(_seconds(reader) for _ in range(15)) for reader in readers)
 
 
 def _seconds(work: Callable[[], object]) -> float:

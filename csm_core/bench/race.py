@@ -10,6 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from statistics import median
@@ -21,9 +22,10 @@ from huggingface_hub import try_to_load_from_cache
 from csm_core.bench import floor, standin
 from csm_core.bench.contestants import Ours, Setup, Transformers
 from csm_core.bundled import DEFAULT_MODEL, locate
+from csm_core.limits import SHARED_SLOTS
 from csm_core.model.checkpoint.reader import open_checkpoint
 from csm_core.model.checkpoint.repository import Repository
-from csm_core.model.config import published_settings
+from csm_core.model.config import ModelConfig, published_settings
 from csm_core.model.device import choose_devices, choose_precision
 from csm_core.model.mimi.codec import DEFAULT_CODEC
 from csm_core.scratch import scratch_folder
@@ -69,9 +71,8 @@ def race(plan: Plan) -> dict[str, Any]:
             _say(f"Starting transformers in {peer}")
             entrant = _Contestant(Transformers, replace(setup, precision=peer), scratch)
             field[f"transformers {peer}"] = processes.enter_context(entrant)
-        results = _rounds(field, plan)
+        results, speed = _rounds(field, plan, partial(floor.bandwidth, str(device), precision))
         results[OURS]["first_start"] = first_start
-    speed = _apart(floor.bandwidth, str(device), precision)
     frame_bytes = floor.weights_per_frame(config) * getattr(torch, precision).itemsize
     return {
         "model": "random weights of CSM-1B's shape" if random else plan.model or DEFAULT_MODEL,
@@ -84,18 +85,38 @@ def race(plan: Plan) -> dict[str, Any]:
     }
 
 
-def _rounds(field: dict[str, "_Contestant"], plan: Plan) -> dict[str, dict[str, Any]]:
+def counts() -> list[dict[str, Any]]:
+    """What the CUDA step would cost at CSM-1B's shape."""
+    from csm_core.bench.count import count
+
+    config = ModelConfig.parse(published_settings(), "CSM-1B")
+    with scratch_folder() as folder:
+        if (codec := _downloaded(DEFAULT_CODEC)) is None:
+            standin.write_codec(codec := str(folder))
+        return [
+            {"lines": lines, "compiled": compiled, **vars(count(config, codec, lines, compiled))}
+            for lines in (1, SHARED_SLOTS)
+            for compiled in (False, True)
+        ]
+
+
+def _rounds(
+    field: dict[str, "_Contestant"], plan: Plan, bandwidth: Callable[[], float]
+) -> tuple[dict[str, dict[str, Any]], float]:
     slots = field[OURS].call("facts")["slots"]
     ours = sorted({slots, *(2**n for n in range(slots.bit_length()))})
     frames: dict[str, dict[int, list[float]]] = {name: defaultdict(list) for name in field}
     firsts: dict[str, list[tuple[float, float]]] = {name: [] for name in field}
+    speeds, guessing = [], []
     for number in range(plan.rounds + 1):
         _say(f"Round {number} of {plan.rounds}" if number else "Warming up")
+        guessing.append(field[OURS].call("guessing_seconds", 4 * plan.frames))
+        speeds.append(_apart(bandwidth))
         for name, contestant in field.items():
             for streams in ours if name == OURS else (1, PEER_BATCH):
                 frames[name][streams].append(contestant.call("frame_seconds", streams, plan.frames))
             firsts[name].append(contestant.call("first_audio", plan.rows))
-    return {
+    results = {
         name: {
             **contestant.call("facts"),
             "frame": {streams: median(times[1:]) for streams, times in frames[name].items()},
@@ -106,6 +127,9 @@ def _rounds(field: dict[str, "_Contestant"], plan: Plan) -> dict[str, dict[str, 
         }
         for name, contestant in field.items()
     }
+    gains = {kind: median(g["plain"] / g[kind] for g in guessing[1:]) for kind in guessing[0]}
+    results[OURS]["guessing"] = gains
+    return results, median(speeds[1:])
 
 
 class _Contestant(ProcessPoolExecutor):

@@ -11,8 +11,11 @@ Result = dict[str, Any]
 def table(report: dict[str, Any]) -> str:
     results: dict[str, Result] = report["results"]
     rows: dict[str, Callable[[Result], str]] = {
-        "precision": lambda r: r["precision"] + ", as graphs" * r.get("graphs", False),
+        "precision": lambda r: (
+            r["precision"] + (f", graphs: {r['graphs']}" if r.get("graphs") else "")
+        ),
         "a frame, with the codec": lambda r: f"{r['frame'][1] * 1000:,.1f} ms",
+        "that over the floor": lambda r: f"{r['frame'][1] / report['floor']:.2f}" * ("slots" in r),
         "seconds for a second of speech": lambda r: f"{r['frame'][1] * FRAME_RATE:.2f}",
         f"first audio, {report['rows']} new rows": lambda r: _ms(r["first_audio_cold"]),
         "first audio, the next turn": lambda r: _ms(r["first_audio_next"]),
@@ -20,6 +23,8 @@ def table(report: dict[str, Any]) -> str:
     for streams in sorted({count for result in results.values() for count in result["frame"]}):
         rows[f"frames a second, {streams} at once: all (each)"] = _throughput(streams)
     rows |= {
+        "speed with guesses scripted to 1.7 codes a pass": lambda r: _gain(r, "scripted"),
+        "speed with the model's own guesses": lambda r: _gain(r, "own"),
         "peak memory": lambda r: f"{r['peak_memory'] / 1e9:.2f} GB",
         "peak GPU memory": lambda r: f"{r['peak_gpu_memory'] / 1e9:.2f} GB",
         "start to ready": lambda r: f"{r['start']:.1f} s",
@@ -39,6 +44,19 @@ def table(report: dict[str, Any]) -> str:
             f"so a frame's weights take {report['floor'] * 1000:,.1f} ms.",
         ]
     )
+
+
+def counts_table(counts: list[dict[str, Any]]) -> str:
+    rows = (
+        f"| {c['lines']}, {'compiled' if c['compiled'] else 'plain'} "
+        f"| {c['operations']:,} | {c['bytes'] / 1e9:.1f} GB |"
+        for c in counts
+    )
+    return "\n".join(["| lines of 500 rows | operations | moved |", "| --- | --- | --- |", *rows])
+
+
+def _gain(result: Result, kind: str) -> str:
+    return f"{result['guessing'][kind]:.2f} times"
 
 
 def _ms(seconds: float) -> str:

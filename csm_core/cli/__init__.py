@@ -1,5 +1,7 @@
 """The `csm-studio` commands. Each imports what it needs when it runs, so that --help is quick."""
 
+import atexit
+import gc
 import logging
 import signal
 import sys
@@ -29,6 +31,9 @@ app.command(
 def main(arguments: list[str] | None = None) -> None:
     with suppress(ValueError):  # only the main thread may
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it tidies up, as Ctrl-C
+    # Imports make a million objects that live to the end. Looking them over takes half a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     log = logging.getLogger("csm_core")
     log.setLevel(logging.INFO)
     log.addHandler(to_stderr := logging.StreamHandler())

@@ -233,6 +233,11 @@ class Engine:
         digits = sum(map(str.isdigit, text))  # three share a token, and each is a word or two
         return math.ceil(FRAME_RATE * (3 + tokens + 0.5 * digits))
 
+    @property
+    def model(self) -> Csm:
+        """For the benchmark and the self-check."""
+        return self._worker.runner.model
+
     def tune(self) -> str:
         """On CUDA, wait until every faster form of the step has been tried. Gives those in use."""
         graphs = self._worker.runner.graphs

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
+from unittest.mock import patch
 
 import torch
 from torch import Tensor
@@ -57,13 +58,15 @@ def check(studio: Studio) -> Iterator[Finding]:
 
 
 def _check(studio: Studio, engine: Engine, seconds: float) -> Iterator[Finding]:
-    how = f"{engine.precision} on {engine.device}" + ", as graphs" * engine.uses_graphs
+    how = f"{engine.precision} on {engine.device}"
+    how += f", as graphs ({engine.tune()})" if engine.uses_graphs else ""
     yield Finding("model", f"{engine.name}; {how}; ready in {seconds:.0f} s")
     if engine.notice:
         yield Finding("GPU", engine.notice)
     voice = studio.library.from_clip(built_in_voices()["John"])
     context = [Segment(0, voice.transcript, voice.audio)]
     yield from _speech(studio, engine, context)
+    yield from _speculation(engine, context)
     yield from _agreement(studio, engine, context)
 
 
@@ -97,6 +100,30 @@ def _speech(studio: Studio, engine: Engine, context: list[Segment]) -> Iterator[
     yield Finding("words", f"{wrong} of {words} wrong", wrong <= MOST_WRONG_WORDS * words)
     mark = detect(take.audio)
     yield Finding("watermark", f"score {mark.score:.2f}", mark.marked)
+
+
+def _speculation(engine: Engine, context: list[Segment]) -> Iterator[Finding]:
+    """The same line at each width, whatever the engine would choose."""
+    if not (speculation := engine.model.depth.speculation):
+        return
+    runs = []
+    for width in (1, 1, 2, 3):  # the first reads the prompt
+        with (
+            patch.object(speculation, "width", return_value=width),
+            patch.object(speculation, "note") as note,
+        ):
+            started = time.perf_counter()
+            take = engine.generate(SENTENCES[0], context=context, seed=0, max_seconds=3)
+            seconds = time.perf_counter() - started
+        passes = sum(call.args[2] for call in note.call_args_list)
+        runs.append((width, passes, seconds, take.codes.tolist()))
+    _, (_, plain_passes, plain_seconds, codes), *guessed = runs
+    found = "; ".join(
+        f"{plain_passes / passes:.2f} codes a pass and {plain_seconds / seconds:.2f} times the "
+        f"speed with {width} rows"
+        for width, passes, seconds, _ in guessed
+    )
+    yield Finding("guessing ahead", found, all(run[3] == codes for run in guessed))
 
 
 def _agreement(studio: Studio, engine: Engine, context: list[Segment]) -> Iterator[Finding]:

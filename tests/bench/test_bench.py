@@ -1,8 +1,10 @@
 import json
+import math
 import os
 import subprocess
 import sys
 
+from csm_core.bench.count import count
 from csm_core.bench.floor import weights_per_frame
 from csm_core.bench.standin import write_model
 from csm_core.model.config import ModelConfig, published_settings
@@ -32,3 +34,14 @@ def test_it_runs_on_a_bare_host_with_no_network(tmp_path):
     assert (ours["precision"], [*ours["frame"]]) == ("float32", ["1", "2", "4", "8"])
     assert [*theirs["frame"]] == ["1", "4"]
     assert f"{ours['first_audio_next'] * 1000:,.0f} ms" in table
+
+
+def test_the_cuda_step_copies_no_cache_and_compiles_to_fewer_operations(mimi_folder):
+    settings = standin.small_settings(codebooks=3)
+    small, large = (
+        ModelConfig.parse(settings | {"max_position_embeddings": rows}, "") for rows in (2048, 4096)
+    )
+    plain, longer = (count(config, mimi_folder, 2, compiled=False) for config in (small, large))
+    read_once = 2 * math.prod(small.backbone.cache_shape(2)) // 4  # a quarter more, in bfloat16
+    assert read_once < longer.bytes - plain.bytes < 1.1 * read_once
+    assert count(small, mimi_folder, 2, compiled=True).operations < 0.7 * plain.operations
