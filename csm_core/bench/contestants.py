@@ -1,6 +1,7 @@
 """The two sides, each with the same two measurements. Each runs in a process of its own."""
 
 import time
+from copy import copy
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -67,27 +68,19 @@ class Ours:
         self.engine.generate(LINE, max_seconds=1 / FRAME_RATE)  # lets the worker come to rest
         return elapsed / made
 
-    def guessing_seconds(self, frames: int) -> dict[str, float]:
-        """A frame of one line: plainly, with scripted guesses, and with the model's own."""
-        depth = self.engine.model.depth
-        if not (speculation := depth.speculation):
+    def guessing_gains(self, frames: int) -> dict[str, float]:
+        """The speed of one line's frames with scripted guesses, over their speed with none."""
+        model = self.engine.model
+        if not model.depth.speculation:
             return {}
-        decode, seconds = depth.decode, {"plain": self.frame_seconds(1, frames)}
-        unguessed: list[float] = []
-
-        def scripted(state: Tensor, sampler: Sampler, width: int) -> Any:
-            """The right codes come of decoding plainly first, which isn't counted."""
-            started = time.perf_counter()
-            codes = decode(state, sampler, 1)[0].codes
-            unguessed.append(time.perf_counter() - started)
-            is_right = torch.from_numpy(self._random.random(codes.shape) < RIGHT_GUESSES)
-            return decode(state, sampler, 3, codes.where(is_right, codes ^ 1))
-
-        with patch.object(speculation, "enabled", True):
-            seconds["own"] = self.frame_seconds(1, frames)
-        with patch.object(depth, "decode", scripted), patch.object(speculation, "note"):
-            seconds["scripted"] = self.frame_seconds(1, frames) - fmean(unguessed[-frames - 1 :])
-        return seconds
+        scripts = {"plain": None, "right": RIGHT_GUESSES, "wrong": 0.0}
+        depths = {kind: _ScriptedDepth(model.depth, right) for kind, right in scripts.items()}
+        seconds = dict.fromkeys(scripts, 0.0)
+        for _ in range(frames // 4):  # by turns, since the machine's speed drifts
+            for kind, depth in depths.items():
+                with patch.object(model, "depth", depth):
+                    seconds[kind] += self.frame_seconds(1, 4) - fmean(depth.uncounted[-4:])
+        return {kind: seconds["plain"] / seconds[kind] for kind in ("right", "wrong")}
 
     def first_audio(self, rows: int) -> tuple[float, float]:
         """Seconds with a new conversation of so many rows, and then on its next turn."""
@@ -102,6 +95,24 @@ class Ours:
             seconds.append(time.perf_counter() - started)
             context.append(take.segment)
         return seconds[0], seconds[1]
+
+
+class _ScriptedDepth:
+    """The depth decoder, with a share of its guesses right. It chooses its own width."""
+
+    def __init__(self, depth: Any, right: float | None) -> None:
+        self._depth, self._right = copy(depth), right
+        self._depth.speculation = type(depth.speculation)(depth.codebooks)
+        self._depth.speculation.enabled = right is not None
+        self._random = np.random.default_rng(0)
+        self.uncounted: list[float] = []  # the seconds that it took to learn each frame's codes
+
+    def __call__(self, state: Tensor, sampler: Sampler) -> Any:
+        started = time.perf_counter()
+        codes = self._depth.decode(state, sampler, 1)[0].codes
+        is_right = torch.from_numpy(self._random.random(codes.shape) < (self._right or 0))
+        self.uncounted.append(time.perf_counter() - started)
+        return self._depth(state, sampler, codes.where(is_right, codes ^ 1))
 
 
 class Transformers:

@@ -4,6 +4,8 @@ The step runs on tensors without data. A compiled region counts as the kernels t
 compiler has left after fusing it for the CPU, which stands in for its fusing for a GPU.
 """
 
+import math
+import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, partial
@@ -12,6 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._inductor.compile_fx import compile_fx
+from torch._inductor.dependencies import MemoryDep
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
@@ -125,9 +128,12 @@ def _is_launched(kernel: Any) -> bool:
 
 
 def _moved(kernel: Any) -> int:
-    """The compiler's own estimate charges a library's kernel for all of a buffer that it slices."""
+    """The compiler's own estimate charges for all of a buffer that is sliced or indexed."""
     if not kernel.is_extern():
-        return int(kernel.get_read_write_buffers_sizes())
+        uses = [use for use in kernel.read_writes.reads_and_writes() if isinstance(use, MemoryDep)]
+        counts = (min(use.get_numel(), math.prod(use.size)) for use in uses)
+        sizes = (use.numbytes_hint() // use.get_numel() for use in uses)
+        return int(sum(map(operator.mul, counts, sizes)))
     operands = [*kernel.node.inputs, *(getattr(kernel.node, "outputs", None) or [kernel.node])]
     return sum(int(x.get_numel()) * x.get_dtype().itemsize for x in operands)
 

@@ -110,7 +110,7 @@ def _rounds(
     speeds, guessing = [], []
     for number in range(plan.rounds + 1):
         _say(f"Round {number} of {plan.rounds}" if number else "Warming up")
-        guessing.append(field[OURS].call("guessing_seconds", 4 * plan.frames))
+        guessing.append(field[OURS].call("guessing_gains", 4 * plan.frames))
         speeds.append(_apart(bandwidth))
         for name, contestant in field.items():
             for streams in ours if name == OURS else (1, PEER_BATCH):
@@ -127,7 +127,7 @@ def _rounds(
         }
         for name, contestant in field.items()
     }
-    gains = {kind: median(g["plain"] / g[kind] for g in guessing[1:]) for kind in guessing[0]}
+    gains = {kind: median(g[kind] for g in guessing[1:]) for kind in guessing[0]}
     results[OURS]["guessing"] = gains
     return results, median(speeds[1:])
 

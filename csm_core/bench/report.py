@@ -23,8 +23,8 @@ def table(report: dict[str, Any]) -> str:
     for streams in sorted({count for result in results.values() for count in result["frame"]}):
         rows[f"frames a second, {streams} at once: all (each)"] = _throughput(streams)
     rows |= {
-        "speed with guesses scripted to 1.7 codes a pass": lambda r: _gain(r, "scripted"),
-        "speed with the model's own guesses": lambda r: _gain(r, "own"),
+        "speed with guesses scripted to 1.7 codes a pass": lambda r: _gain(r, "right"),
+        "with none of them right": lambda r: _gain(r, "wrong"),
         "peak memory": lambda r: f"{r['peak_memory'] / 1e9:.2f} GB",
         "peak GPU memory": lambda r: f"{r['peak_gpu_memory'] / 1e9:.2f} GB",
         "start to ready": lambda r: f"{r['start']:.1f} s",

@@ -20,7 +20,12 @@ State = list[Tensor]  # each has lines as its first axis, and is zero when a cli
 
 
 def _product(matrix: Tensor, bias: Tensor | None) -> Product:
-    return partial(linear, weight=matrix.contiguous(), bias=bias)
+    return partial(_linear, weight=matrix.contiguous(), bias=bias)
+
+
+def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    # On overlapping windows torch would read the weights again for each line.
+    return linear(x.contiguous(), weight, bias)
 
 
 class Operations(NamedTuple):

@@ -43,12 +43,12 @@ class Int8Depth:
         self._first_head = Int8Matrix(weights, "first_head", codes)
         self._heads = weights["head.n"].numpy(), weights["head.n.scales"].numpy()
         self._tables = weights["depth_table.n"].view(torch.int16).numpy()
-        self._codebooks, self._codes = config.codebooks, codes
+        self.codebooks, self._codes = config.codebooks, codes
 
-    def __call__(self, state: Tensor, sampler: Sampler) -> Drawn:
+    def __call__(self, state: Tensor, sampler: Sampler, guesses: Tensor | None = None) -> Drawn:
         width = self.speculation.width(len(state))
         started = time.perf_counter()
-        drawn, passes = self.decode(state, sampler, width)
+        drawn, passes = self.decode(state, sampler, width, guesses)
         self.speculation.note(len(state), width, passes, time.perf_counter() - started)
         return drawn
 
@@ -59,7 +59,7 @@ class Int8Depth:
 
         (B, K) `guesses` replace its own, for a benchmark that has no real weights.
         """
-        lines, count, stack = len(state), self._codebooks, self._stack
+        lines, count, stack = len(state), self.codebooks, self._stack
         rows = lines * (width + 1)
         none = torch.full((lines, count), NONE)
         given = *sampler[:3], *(none if x is None else x for x in (sampler.forced, guesses))
