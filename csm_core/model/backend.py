@@ -25,6 +25,7 @@ class Backend:
     transformer: Any = Transformer
     depth: Any = Depth
     streams: Operations = TORCH
+    shared_map: Callable[..., list[Any]] | None = None  # for long operations, under `own_threads`
     own_threads: Callable[[], AbstractContextManager[None]] = nullcontext  # around its running
 
 
@@ -37,7 +38,7 @@ def backend_for(precision: str, device: torch.device) -> Backend:
     # numba is imported only where it is used.
     from csm_core.model.kernels.convert import convert
     from csm_core.model.kernels.depth import Int8Depth
-    from csm_core.model.kernels.parallel import own_threads
+    from csm_core.model.kernels.parallel import own_threads, shared_map
     from csm_core.model.kernels.streams import OPERATIONS
     from csm_core.model.kernels.transformer import Int8Transformer
 
@@ -48,6 +49,7 @@ def backend_for(precision: str, device: torch.device) -> Backend:
         transformer=Int8Transformer,
         depth=Int8Depth,
         streams=OPERATIONS,
+        shared_map=shared_map,
         own_threads=own_threads,
     )
 

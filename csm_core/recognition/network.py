@@ -11,16 +11,18 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding, gelu, layer_norm, pad, scaled_dot_product_attention
 
-from csm_core.model.streams import Prepare, Product, windows
+from csm_core.model.backend import Backend
+from csm_core.model.streams import Product, windows
 
 Pair = tuple[Tensor, Tensor]  # keys and values: (B, heads, T, head size)
 
 
 class Weights:
     def __init__(
-        self, stored: Mapping[str, Tensor], convert: Callable[[Tensor], Tensor], prepare: Prepare
+        self, stored: Mapping[str, Tensor], convert: Callable[[Tensor], Tensor], backend: Backend
     ) -> None:
-        self._stored, self._convert, self.prepare = stored, convert, prepare
+        self._stored, self._convert = stored, convert
+        self.prepare, self.shared_map = backend.streams.prepare, backend.shared_map
 
     def __getitem__(self, name: str) -> Tensor:
         return self._convert(self._stored[f"model.{name}"])
@@ -41,12 +43,18 @@ class Attention:
         self.norm, self.heads = weights.norm(f"{name}_layer_norm"), heads
         parts = (weights.product(f"{name}.{part}_proj") for part in ("q", "k", "v", "out"))
         self.query, self.key, self.value, self.out = parts
+        self._map = weights.shared_map
 
     def pair(self, x: Tensor) -> Pair:
         return self._split(self.key(x)), self._split(self.value(x))
 
     def __call__(self, normed: Tensor, pair: Pair) -> Tensor:
-        mixed = scaled_dot_product_attention(self._split(self.query(normed)), *pair)
+        parts = self._split(self.query(normed)), *pair
+        if self._map and normed.shape[1] > 1:
+            heads = (part.split(1, dim=1) for part in parts)
+            mixed = torch.cat(self._map(scaled_dot_product_attention, *heads), dim=1)
+        else:
+            mixed = scaled_dot_product_attention(*parts)
         return self.out(mixed.transpose(1, 2).flatten(2))
 
     def _split(self, x: Tensor) -> Tensor:

@@ -77,7 +77,7 @@ class Whisper:
         self._dtype = dtype = torch.float16 if device.type == "cuda" else torch.float32
         self._backend = backend_for(choose_precision("auto", device), device)
         stored = TensorFiles([folder / "model.safetensors"])
-        weights = Weights(stored, lambda t: t.to(device, dtype), self._backend.streams.prepare)
+        weights = Weights(stored, lambda t: t.to(device, dtype), self._backend)
         self._encoder, self._decoder = Encoder(config, weights), Decoder(config, weights)
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         bands = FFT // 2 + 1, config["num_mel_bins"], 0, RATE // 2, RATE, "slaney", "slaney"

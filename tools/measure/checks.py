@@ -5,6 +5,7 @@ python -m tools.measure.checks        (also needs tools/practice/requirements.tx
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from random import Random
 
@@ -12,7 +13,9 @@ import numpy as np
 
 from csm_core import Engine, spoken_form
 from csm_core.rates import SAMPLE_RATE, Audio
+from csm_core.recognition.options import WhisperOptions
 from csm_core.recognition.transcriber import Transcriber
+from csm_core.recognition.whisper import Clip
 from csm_core.studio.speech.checks import judge
 from harness.practice import SENTENCES, deal_voices
 from tools.practice.speech import load_piper, say
@@ -39,12 +42,16 @@ def takes(lines: list[str], speak: Speak) -> Iterator[tuple[str, str, Audio]]:
         yield damage, line, speak(" ".join(wrong[damage]), number)
 
 
+def _passes(line: str, seconds: float, heard: str) -> bool:
+    return not ((check := judge(line, seconds, "end", heard)) and check.faults)
+
+
 def report(source: str, lines: list[str], speak: Speak, transcriber: Transcriber) -> None:
     marked = defaultdict(list)
     for kind, line, audio in takes([*map(spoken_form, lines)], speak):
-        heard = transcriber.transcribe(audio).result()
-        check = judge(line, len(audio) / SAMPLE_RATE, "end", heard)
-        marked[kind].append(bool(check and check.faults))
+        passes = partial(_passes, line, len(audio) / SAMPLE_RATE)
+        (heard,) = transcriber.hear([Clip(audio, passes)], WhisperOptions(), "").result()
+        marked[kind].append(not passes(heard))
         if marked[kind][-1] == (kind == "good"):
             print(f"  misjudged, {kind}: {line!r}, heard as {heard!r}")
     counts = (f"{kind} {sum(marks)} of {len(marks)}" for kind, marks in marked.items())

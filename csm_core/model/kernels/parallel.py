@@ -10,12 +10,12 @@ import hashlib
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -24,6 +24,7 @@ from numba import njit, types
 from numba.extending import intrinsic
 
 Array = np.ndarray[Any, Any]
+T = TypeVar("T")
 
 MOST_THREADS = 16
 SMALL = 2_000_000  # multiplications that take less time than waking a thread
@@ -32,6 +33,7 @@ TAKEN, DONE = 0, 8  # a phase's two counters, a cache line apart
 PHASE, CHUNK = 0, 1
 
 _here = threading.local()
+_changing = threading.Lock()  # held while a new thread would take one for its number
 
 OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
 compiled: Callable[[Callable[..., Any]], Any] = njit(**OPTIONS)
@@ -52,12 +54,13 @@ def own_threads() -> Iterator[None]:
 
     After each of its small operations they would spin for milliseconds, on the cores that we need.
     """
-    _here.threads = threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    # That also set the number for threads yet to start, which any other thread can put back.
-    restorer = threading.Thread(target=torch.set_num_threads, args=[threads])
-    restorer.start()
-    restorer.join()
+    with _changing:
+        _here.threads = threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        # That also set the number for threads yet to start, which any other thread can put back.
+        restorer = threading.Thread(target=torch.set_num_threads, args=[threads])
+        restorer.start()
+        restorer.join()
     try:
         yield
     finally:
@@ -69,10 +72,24 @@ def run(function: Any, phases: int, multiplications: int, *arguments: Any) -> No
     """Call `function(board, *arguments)` on every thread, and return when its work is done."""
     board = np.zeros((phases, 2 * DONE), np.int64)
     if multiplications > SMALL:
-        helpers = min(getattr(_here, "threads", 0) or torch.get_num_threads(), MOST_THREADS) - 1
-        for _ in range(helpers):
+        for _ in range(helpers := _threads() - 1):
             _pool(os.getpid(), helpers).submit(function, board, *arguments)
     function(board, *arguments)
+
+
+def shared_map(function: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
+    """For long operations of torch's, each on one thread. The kernels' helpers stay free."""
+
+    @torch.inference_mode()
+    def alone(*given: Any) -> T:
+        with own_threads():
+            return function(*given)
+
+    return [*_pool(-os.getpid(), _threads()).map(alone, *arguments)]
+
+
+def _threads() -> int:
+    return min(getattr(_here, "threads", 0) or torch.get_num_threads(), MOST_THREADS)
 
 
 @cache
