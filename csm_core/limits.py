@@ -9,7 +9,11 @@ TURNS = 5000  # in a conversation, and so in a script
 TAKES = 100  # of one turn
 TAKES_AT_ONCE = 3
 PAUSE_SECONDS = 60
+LINE_PAUSE_SECONDS = 300  # of all the pauses within a line
 SCRIPT_BYTES = 2_000_000
+DOCUMENT_BYTES = 30_000_000  # a script from Word or Excel, which may hold pictures
+SPEEDS = 0.25, 4
+DECIBELS = -20, 20  # of a change in level
 
 UPLOAD_BYTES = 2_500_000_000
 RECORDING_SECONDS = 3 * 3600

@@ -1,5 +1,6 @@
 """Private folders for work under way. What a killed process leaves, the next one removes."""
 
+import filecmp
 import os
 import secrets
 import shutil
@@ -10,6 +11,8 @@ from tempfile import gettempdir
 from typing import IO
 
 from filelock import FileLock
+
+from csm_core.errors import StorageError
 
 PATTERN = ".csm-" + "[0-9a-f]" * 16
 ELSEWHERE = "elsewhere"  # a file that names a folder with another of the process's scratch folders
@@ -26,15 +29,19 @@ def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A file that takes the path's place only once it is whole."""
-    with scratch_folder() as noted:
-        (noted / ELSEWHERE).write_bytes(os.fsencode(path.parent.absolute()))
-        with scratch_folder(path.parent) as scratch:
-            with (unfinished := scratch / "unfinished").open("w+b") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            unfinished.replace(path)
+    """A file that takes the path's place only once it is whole, and only if it differs."""
+    try:
+        with scratch_folder() as noted:
+            (noted / ELSEWHERE).write_bytes(os.fsencode(path.parent.absolute()))
+            with scratch_folder(path.parent) as scratch:
+                with (unfinished := scratch / "unfinished").open("w+b") as file:
+                    yield file
+                    file.flush()
+                    os.fsync(file.fileno())
+                if not (path.is_file() and filecmp.cmp(unfinished, path, shallow=False)):
+                    unfinished.replace(path)
+    except OSError as error:
+        raise StorageError(f"{path} can't be written ({error.strerror}).") from error
 
 
 def remove_abandoned(parent: Path | None = None) -> None:

@@ -24,6 +24,7 @@ from pathlib import Path
 from csm_core import CsmError, load_audio
 from csm_core.studio.export.project import import_project
 from csm_core.studio.store.workspace import Workspace
+from csm_core.text.script.files import read_text
 from csm_core.text.script.reader import read_script
 path = Path(sys.argv[1])
 try:
@@ -57,7 +58,9 @@ def test_a_project_that_unpacks_to_a_gigabyte_of_text(tmp_path):
 def test_a_script_of_ten_gigabytes(tmp_path):
     with (path := tmp_path / "script.txt").open("wb") as file:
         file.truncate(10**10)
-    assert "script.txt is larger than 2 MB" in refusal("read_script(path)", path)
+    assert "script.txt is larger than 2 MB" in refusal(
+        "read_script(read_text(path, path.name))", path
+    )
 
 
 @pytest.mark.parametrize(
@@ -71,7 +74,7 @@ def test_a_script_of_ten_gigabytes(tmp_path):
 )
 def test_a_script_that_is_too_much_in_other_ways(tmp_path, text, message):
     (path := tmp_path / "script.txt").write_text(text)
-    assert message in refusal("read_script(path)", path)
+    assert message in refusal("read_script(read_text(path, path.name))", path)
 
 
 def test_an_hour_is_stored_exported_and_transcribed_in_little_memory(desk, context, tmp_path):
@@ -85,7 +88,7 @@ def test_an_hour_is_stored_exported_and_transcribed_in_little_memory(desk, conte
         patch.setattr(
             desk.studio.transcriber,
             "_hear",
-            lambda clips, _: heard.extend(len(c.audio) for c in clips) or ["Hi"],
+            lambda clips, _: heard.extend(len(c.audio) for c in clips) or ["Hi"] * len(clips),
         )
         levelled(context[0].audio)  # imports scipy
         tracemalloc.start()

@@ -43,12 +43,15 @@ def open_audio(
     *,
     max_seconds: float = limits.RECORDING_SECONDS,
     folder: Path | None = None,
+    rate: int = SAMPLE_RATE,
 ) -> AbstractContextManager[LazyAudio]:
     """What `load_audio` gives, held on the disk of `folder` instead of in memory."""
-    return spooled(_decoded(path, name, max_seconds), folder)
+    return spooled(_decoded(path, name, max_seconds, rate), folder)
 
 
-def _decoded(path: str | Path, name: str, max_seconds: float) -> Iterator[Audio]:
+def _decoded(
+    path: str | Path, name: str, max_seconds: float, rate: int = SAMPLE_RATE
+) -> Iterator[Audio]:
     # A header's length may be missing or guessed, so add up the packets, without decoding them.
     with _opened(path, name) as stream:
         ticks, per_tick = 0, float(stream.time_base)
@@ -60,8 +63,8 @@ def _decoded(path: str | Path, name: str, max_seconds: float) -> Iterator[Audio]
         # Joined MP3s and streams change format midway, and a resampler takes only one.
         for _, run in groupby(_frames(stream), _format):
             downmix = _Downmix()
-            for channels in _resampled(run):
-                seconds += max(len(channels), channels.size / CHANNELS) / SAMPLE_RATE
+            for channels in _resampled(run, rate):
+                seconds += max(len(channels), channels.size / CHANNELS) / rate
                 _check_length(seconds, name, max_seconds)
                 if not np.isfinite(channels).all():
                     raise _unreadable(name)
@@ -75,6 +78,8 @@ def _opened(path: str | Path, name: str) -> Iterator[Any]:
     """The file's audio stream."""
     if not Path(path).is_file():
         raise InputError(f"There is no file {path}. Check the path.")
+    if not Path(path).stat().st_size:
+        raise _unreadable(name)
     options = {"format_whitelist": CONTAINERS, "protocol_whitelist": "file"}
     try:
         with av.open(f"file:{path}", container_options=options, **ANY_TAGS) as container:
@@ -113,9 +118,9 @@ def _format(frame: av.AudioFrame) -> tuple[int, str, str]:
     return frame.sample_rate, frame.layout.name, frame.format.name
 
 
-def _resampled(frames: Iterator[av.AudioFrame]) -> Iterator[Audio]:
+def _resampled(frames: Iterator[av.AudioFrame], rate: int) -> Iterator[Audio]:
     """Seconds of (samples, channels)."""
-    resampler = av.AudioResampler("flt", rate=SAMPLE_RATE, frame_size=SAMPLE_RATE)
+    resampler = av.AudioResampler("flt", rate=rate, frame_size=rate)
     for frame in chain(frames, [None]):
         for out in resampler.resample(frame):
             yield np.asarray(out.to_ndarray(), np.float32).reshape(out.samples, -1)
@@ -152,9 +157,9 @@ def resampled(audio: Audio, rate: int) -> Audio:
     return np.concatenate([np.zeros(0, np.float32), *map(from_frame, frames)])
 
 
-def to_frame(audio: Audio) -> av.AudioFrame:
+def to_frame(audio: Audio, rate: int = SAMPLE_RATE) -> av.AudioFrame:
     frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(audio[None], np.float32), "flt", "mono")
-    frame.sample_rate = SAMPLE_RATE
+    frame.sample_rate = rate
     return frame
 
 

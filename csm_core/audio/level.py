@@ -16,6 +16,7 @@ PAUSE_WINDOWS = 13  # longer than the gaps within a word
 SILENT_DB = -70.0
 TARGET_LUFS = -20.0
 MAX_PEAK = 0.95
+KNEE = 0.8
 METERED_SECONDS = 120  # of a longer recording, spread over it
 
 
@@ -41,32 +42,42 @@ def _sustained(values: Audio) -> Audio:
 
 def as_context(audio: Samples, name: str) -> Samples:
     """The recording as the model should hear it."""
+    return levelled(trimmed(audio, *speech_span(audio, name)))
+
+
+def speech_span(audio: Samples, name: str) -> tuple[int, int]:
+    """The first and the last sample, with margins that may lie outside the recording."""
     levels = _sustained(envelope(audio))
     if (loud := levels.max()) < SILENT_DB:
         raise InputError(f"{name} is silent. Check the microphone, and record it again.")
     floor = np.percentile(levels, 5)
     voiced = np.flatnonzero(levels > np.clip(floor + 8, loud - 40, loud - 20))
     first = int(voiced[0]) * WINDOW - MARGIN
-    last = min((int(voiced[-1]) + 1) * WINDOW, len(audio)) + MARGIN
+    return first, min((int(voiced[-1]) + 1) * WINDOW, len(audio)) + MARGIN
+
+
+def trimmed(audio: Samples, first: int, last: int) -> Samples:
     offset = sum(float(block.mean()) * len(block) for block in blocks(audio)) / len(audio)
 
     def read(start: int, stop: int) -> Audio:
-        """The margins may lie outside the recording, where there is silence."""
         start, stop = first + start, first + stop
         inside = audio[max(start, 0) : max(stop, 0)] - np.float32(offset)
         before = min(max(-start, 0), stop - start)
         return np.pad(inside, (before, stop - start - before - len(inside)))
 
-    return levelled(LazyAudio(last - first, read))
+    return LazyAudio(last - first, read)
 
 
-def levelled(audio: Samples) -> Samples:
+def levelled(audio: Samples, measured: Samples | None = None) -> Samples:
+    """`measured` is the same sound at SAMPLE_RATE, if `audio` has another."""
     import pyloudnorm  # with scipy, which takes a second
 
+    source, audio = audio, audio if measured is None else measured
     if len(audio) <= METERED_SECONDS * SAMPLE_RATE:
         audio = audio[:]  # decoded once, and not at each pass
+    source = audio if measured is None else source
     if (levels := envelope(audio)).max() < SILENT_DB - 30:
-        return audio
+        return source
     peaks = _peaks(audio)
     # Without a ceiling, a click would keep the speech quiet.
     ceiling = min(2 * _sustained(peaks).max() or peaks.max(), peaks.max())
@@ -78,7 +89,16 @@ def levelled(audio: Samples) -> Samples:
     at_least_a_block = np.pad(metered, (0, max(0, SAMPLE_RATE // 2 - len(metered))))
     loudness = pyloudnorm.Meter(SAMPLE_RATE).integrated_loudness(at_least_a_block)
     gain = min(10 ** ((TARGET_LUFS - loudness) / 20), MAX_PEAK)
-    return LazyAudio(len(audio), lambda a, b: (full(audio[a:b]) * gain).astype(np.float32))
+    return LazyAudio(len(source), lambda a, b: (full(source[a:b]) * gain).astype(np.float32))
+
+
+def amplified(audio: Audio, decibels: float) -> Audio:
+    """Peaks that would clip are rounded off."""
+    louder = audio * np.float32(10 ** (decibels / 20))
+    if decibels <= 0:
+        return louder
+    over = (np.abs(louder) - KNEE).clip(0)
+    return louder - np.sign(louder) * (over - (1 - KNEE) * np.tanh(over / (1 - KNEE)))
 
 
 def _to_meter(audio: Samples, levels: Audio) -> Audio:

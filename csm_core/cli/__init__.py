@@ -6,26 +6,47 @@ import logging
 import signal
 import sys
 from contextlib import suppress
+from typing import Annotated
 
 import typer
 
+from csm_core import __version__
 from csm_core.cli.diagnose import bench, check, detect
 from csm_core.cli.serve import serve
-from csm_core.cli.speak import render, say
+from csm_core.cli.speak import render, say, voices
 from csm_core.errors import CsmError
 
 app = typer.Typer(
     help="Conversations spoken by Sesame's CSM-1B.",
+    epilog="Each option is also a variable: --data-dir is CSM_STUDIO_DATA_DIR.",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-for command in (serve, say, render, detect, check):
+for command in (serve, say, render, voices, detect, check):
     app.command()(command)
 app.command(
     add_help_option=False,
     context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
 )(bench)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"csm-studio {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool,
+        typer.Option(
+            "--version", help="Print the version.", callback=_print_version, is_eager=True
+        ),
+    ] = False,
+) -> None:
+    pass
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -1,5 +1,6 @@
 """The options that several commands share, and the studio that they describe."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,14 +14,15 @@ if TYPE_CHECKING:
 def option(name: str, description: str, *short: str, **more: Any) -> Any:
     variable = f"CSM_STUDIO_{name.upper().replace('-', '_')}"
     flag = f"--{name}" + more.pop("negative", "")
-    return typer.Option(flag, *short, envvar=variable, help=description, **more)
+    return typer.Option(flag, *short, envvar=variable, help=description, show_envvar=False, **more)
 
 
-Model = Annotated[str, option("model", 'A name on the hub, a folder, or "practice".')]
-Device = Annotated[str, option("device", "auto, cuda, cuda:N, mps or cpu.")]
-Precision = Annotated[str, option("precision", "auto, float32, bfloat16, float16 or int8.")]
-Lora = Annotated[str | None, option("lora", "A LoRA adapter to merge: a hub name or a folder.")]
-Words = Annotated[str | None, option("tokenizer", "Where to find one, if the model has none.")]
+_model = partial(option, rich_help_panel="The model")
+Model = Annotated[str, _model("model", 'A name on the hub, a folder, or "practice".')]
+Device = Annotated[str, _model("device", "auto, cuda, cuda:N, mps or cpu.")]
+Precision = Annotated[str, _model("precision", "auto, float32, bfloat16, float16 or int8.")]
+Lora = Annotated[str | None, _model("lora", "A LoRA adapter to merge: a hub name or a folder.")]
+Words = Annotated[str | None, _model("tokenizer", "Where to find one, if the model has none.")]
 DataDir = Annotated[Path | None, option("data-dir", "Where conversations and voices are kept.")]
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from queue import Empty
 from typing import Self
 
@@ -12,6 +13,7 @@ from csm_core.engine.prompt import Segment
 from csm_core.engine.request import Frame, Job, Stop
 from csm_core.errors import CsmError, GenerationError
 from csm_core.rates import Audio, Codes
+from csm_core.scratch import replacing
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,14 @@ class Take:
     def segment(self) -> Segment:
         """The take as context, with its codes, so that it is never encoded."""
         return Segment(self.speaker, self.text, self.audio, codes=self.codes)
+
+    def save(self, path: str | Path) -> None:
+        """As .wav, .flac, .mp3 or .opus. It replaces an earlier file once it is whole."""
+        from csm_core.audio.encoding import kind_of, write_audio  # which a bare host lacks
+
+        kind = kind_of(path := Path(path).expanduser())
+        with replacing(path) as file:
+            write_audio(file, [self.audio], kind)
 
 
 class Stream:

@@ -8,6 +8,7 @@ from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
@@ -24,6 +25,12 @@ FILES = ("config", "generation_config", "tokenizer")
 BATCH = 8  # clips
 CPU_PIECES = 2  # of a recording in a step, which a check may have to wait for
 RETRY_SECONDS = 300  # after a failed download, so that each line doesn't wait for another
+
+
+class Passage(NamedTuple):
+    start: int  # in samples
+    stop: int
+    text: str
 
 
 @dataclass(eq=False)
@@ -51,14 +58,19 @@ class Transcriber:
 
     def steps(self, audio: Samples, options: WhisperOptions) -> Steps[str]:
         """For a job of `jobs`: a recording of any length, a few pieces at a step."""
-        texts: list[str] = []
+        return " ".join(passage.text for passage in (yield from self.passages(audio, options)))
+
+    def passages(self, audio: Samples, options: WhisperOptions) -> Steps[list[Passage]]:
+        """The same, by the pieces that have words."""
+        found: list[Passage] = []
         pieces, done = split_at_pauses(audio, LONGEST), 0
         while batch := [*islice(pieces, CPU_PIECES if self._device() == "cpu" else BATCH)]:
-            if texts:
+            if done:
                 yield done / len(audio)
-            texts += self._hear([*map(Clip, batch)], options)
-            done += sum(map(len, batch))
-        return " ".join(filter(None, texts))
+            for piece, text in zip(batch, self._hear([*map(Clip, batch)], options), strict=True):
+                found += [Passage(done, done + len(piece), text)] * bool(text)
+                done += len(piece)
+        return found
 
     def hear(
         self, clips: list[Clip], options: WhisperOptions, owner: str

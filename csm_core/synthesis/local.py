@@ -11,7 +11,7 @@ from csm_core.engine.prompt import Segment
 from csm_core.engine.stream import Stream
 from csm_core.errors import GenerationError
 from csm_core.jobs import HEARTBEAT
-from csm_core.rates import FRAME_SAMPLES, Audio, Codes
+from csm_core.rates import FRAME_SAMPLES, SAMPLE_RATE, Audio, Codes
 from csm_core.synthesis.context_window import choose_context, deal_ids
 from csm_core.synthesis.request import (
     Chunk,
@@ -59,7 +59,9 @@ class LocalSynthesizer:
         heard: list[ContextTurn] = []
         for turn in request.turns:
             if isinstance(turn, SpanRequest):
+                yield from _silence(turn.silences(0)[0])
                 result = yield from self._say(request, turn, self._fitting(heard, turn.speaker))
+                yield from _silence(turn.silences(len(result.audio))[1])
                 yield result
                 turn = result.as_context()
             heard.append(turn)
@@ -110,6 +112,11 @@ class LocalSynthesizer:
             f"The model stayed silent {FALSE_STARTS + 1} times. Reword the line, or check that "
             "each recording's transcript says what the recording does."
         )
+
+
+def _silence(samples: int) -> Iterator[Chunk]:
+    for start in range(0, samples, SAMPLE_RATE):
+        yield Chunk(np.zeros(min(samples - start, SAMPLE_RATE), np.float32))
 
 
 def _without_dead_air(stream: Stream) -> Iterator[tuple[int, Audio]]:

@@ -6,7 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from csm_core.rates import Audio, Codes
+from csm_core.rates import SAMPLE_RATE, Audio, Codes
+from csm_core.text.asides import NO_PAUSE, Silence
 
 # Ranks. A speaker's reference is their first turn of the highest.
 UNENDED, GENERATED, RECORDED, CHOSEN_VOICE = range(-1, 3)
@@ -32,6 +33,13 @@ class SpanRequest:
     text: str  # as it is said
     seed: int
     ends_line: bool = True
+    lead: float = 0.0  # seconds of silence before it
+    pause: Silence = NO_PAUSE  # after it
+
+    def silences(self, samples: int) -> tuple[int, int]:
+        """The samples before and after it, if its speech has so many."""
+        after = self.pause.seconds_after(samples / SAMPLE_RATE)
+        return round(self.lead * SAMPLE_RATE), round(after * SAMPLE_RATE)
 
 
 @dataclass(frozen=True)
@@ -60,7 +68,7 @@ class Chunk:
 
 @dataclass(frozen=True, eq=False)
 class SpanResult:
-    """A finished span. Its audio is that of the chunks since the span before."""
+    """A finished span. Its audio is that of the chunks since the span before, less its pauses."""
 
     span: SpanRequest
     audio: Audio = field(repr=False)

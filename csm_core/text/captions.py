@@ -1,4 +1,4 @@
-"""SRT and VTT captions, in which what people typed stays text."""
+"""SRT and VTT captions, and labels, in which what people typed stays text."""
 
 import html
 import re
@@ -26,6 +26,11 @@ class Caption:
 
 
 def captions(utterances: Iterable[Utterance], kind: str) -> str:
+    if kind == "txt":  # Audacity's labels, one for each
+        whole = (one for one in utterances if one.words)
+        return "".join(
+            f"{u.starts[0]:.6f}\t{u.stop:.6f}\t{u.name}: {' '.join(u.words)}\n" for u in whole
+        )
     parts = [part for utterance in utterances for part in _parts(utterance)]
     if kind == "vtt":
         return "\n".join(["WEBVTT\n", *map(_vtt, parts)])
@@ -47,12 +52,15 @@ def _parts(whole: Utterance) -> Iterator[Caption]:
 
 
 def _vtt(part: Caption) -> str:
-    return f"{_times(part)}\n<v {html.escape(part.name, False)}>{html.escape(part.text, False)}\n"
+    voice = part.name and f"<v {html.escape(part.name, False)}>"
+    return f"{_times(part)}\n{voice}{html.escape(part.text, False)}\n"
 
 
 def _srt(part: Caption) -> str:
     # SRT has no escapes, so an invisible joiner breaks up what would be markup.
-    inert = re.sub(r"(?<=[<{\\])|(?<=--)(?=>)", "\u2060", f"{part.name}: {part.text}")
+    inert = re.sub(
+        r"(?<=[<{\\])|(?<=--)(?=>)", "\u2060", f"{part.name}: {part.text}".removeprefix(": ")
+    )
     return f"{_times(part).replace('.', ',')}\n{inert}\n"
 
 

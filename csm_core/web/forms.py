@@ -26,19 +26,24 @@ SAVED = note("Saved")
 _locks: WeakValueDictionary[str, Any] = WeakValueDictionary()  # by workspace
 
 
+class Said(str):
+    """What writing a field has to tell the person."""
+
+
 @dataclass(frozen=True)
 class Asked:
     caller: Caller
     scope: str  # the conversation or voice that the form is about
     stored: Any = None
     answer: str | None = None  # to a question that writing has raised
+    options: Sequence[Any] = ()  # the values of the components that say how to write
 
 
 @dataclass(frozen=True)
 class Field:
     component: Any
     read: Callable[[Asked], Any]
-    write: Callable[[Asked, Any], object]
+    write: Callable[[Asked, Any], object]  # a Said that it returns goes into the form's answer
     tidy: Callable[[Any], Any]  # a value as it would be read back
     state: gr.HTML
     choice: gr.Radio
@@ -75,6 +80,7 @@ class Form:
         refreshes: Sequence[Any],
         button: gr.Button | None = None,
         discard: gr.Button | None = None,
+        options: Sequence[Any] = (),
     ) -> Any:
         """A field is saved when it is left, or else by the button. Returns the event that saves."""
         self._has_button = bool(button)
@@ -104,7 +110,7 @@ class Form:
         event = on(
             saves,
             self._save,
-            [self.answer, *boxes, *choices],
+            [self.answer, *boxes, *choices, *options],
             [self.answer, *choices, *states],
             js=js("gather"),
             trigger_mode="always_last",
@@ -121,7 +127,9 @@ class Form:
         with _locks.setdefault(caller.workspace.key, threading.Lock()):
             for index, (field, seen) in enumerate(zip(self._fields, memory["seen"], strict=True)):
                 value, choice = inputs[index], inputs[count + index]
-                asked = Asked(caller, scope, field.read(Asked(caller, scope)), choice)
+                asked = Asked(
+                    caller, scope, field.read(Asked(caller, scope)), choice, inputs[2 * count :]
+                )
                 if value == seen["shown"] or choice == USE_THEIRS:
                     # A field that saves itself keeps the person's own spelling of what is stored.
                     known = value if self._has_button else seen["stored"]
@@ -132,25 +140,30 @@ class Form:
                     )
                 elif not memory["finished"][index]:
                     updates |= field.saying(note("Unsaved"))
-                elif refusal := self._write(field, asked, value, seen["stored"]):
-                    updates |= refusal
+                elif isinstance(written := self._write(field, asked, value, seen["stored"]), dict):
+                    updates |= written
                     if choice == KEEP_MINE:  # which then needn't be asked again
                         saved.append((index, {"shown": seen["shown"], "stored": asked.stored}))
                 else:
                     updates |= field.saying(SAVED)
-                    now = {"shown": value, "stored": field.read(asked), "isSaved": True}
+                    now = {
+                        "shown": value,
+                        "stored": field.read(asked),
+                        "isSaved": True,
+                        "said": written,
+                    }
                     saved.append((index, now))
                 if choice:  # only then, since one may have been made while this ran
                     updates[field.choice]["value"] = None
         answer = {"id": new_id(), "scope": scope, "saved": saved, "replaced": replaced}
         return updates | {self.answer: json.dumps(answer)}
 
-    def _write(self, field: Field, asked: Asked, value: Any, was: Any) -> Updates | None:
-        """Returns what to show if it is refused."""
+    def _write(self, field: Field, asked: Asked, value: Any, was: Any) -> Updates | Said:
+        """Updates show that it is refused."""
         try:
             if asked.answer != KEEP_MINE:
                 check_seen(asked.stored, was, field.tidy(value))
-            field.write(asked, value)
+            said = field.write(asked, value)
         except (CsmError, ValidationError) as error:
             cause = str(error) if isinstance(error, CsmError) else f"{error.errors()[0]['msg']}."
             choices = error.choices if isinstance(error, ConflictError) else {}
@@ -158,7 +171,7 @@ class Form:
                 choices = {KEEP_MINE: KEEP_MINE, USE_THEIRS: USE_THEIRS}
                 return field.saying(note(f"In conflict. {self._conflict or cause}", True), choices)
             return field.saying(note(f"Unsaved. {cause}", True), choices)
-        return None
+        return said if isinstance(said, Said) else Said()
 
 
 def keep_typed(name: str, conversation: Conversation, components: Sequence[Any]) -> Any:

@@ -97,11 +97,19 @@ def test_a_render_resumes_and_speaks_only_what_changed(run, tmp_path, monkeypatc
         (["say", "Hi", "--model", "./nowhere/at/all", "-o", "out.wav"], "neither a folder"),
         (["say", "Hi"], "Name the file"),
         (["render", "absent.txt", "--dry-run"], "absent.txt can't be read"),
-        (["render", "out.wav", "--voice", "Al=John", "-o", "out.wav"], "the speakers are: Ann"),
+        (["render", "out.wav", "--voice", "Al=John", "-o", "o.wav"], "the speakers are: Ann"),
+        (["say", "[laughs] [pause]", "-o", "out.wav"], "text of words"),
+        (["say", "Hi [pause 2 min]", "-o", "out.wav"], "60 seconds"),
+        (["say", "Hi", "--speed", "70%", "-o", "out.wav"], "from 0.25 to 4"),
+        (["say", "Hi", "--rate", "8000", "-o", "out.wav"], "44100"),
+        (["render", "out.wav", "-o", "out.wav"], "is the script itself"),
+        (["render", "out.wav", "--each", "out.wav/lines"], "can't be a folder"),
+        (["render", "out.wav", "--redo", "1,7", "-o", "o.wav"], "No line has the id 7"),
+        (["render", "out.wav", "--format", "json", "--dry-run"], "isn't valid JSON"),
         (["serve", "--auth", "ann"], "USER:PASSWORD"),
         (["serve", "--device", "gpu"], "no device called"),
     ],
-    ids=range(14),
+    ids=range(22),
 )
 def test_bad_input_is_named_and_the_old_file_left_alone(run, tmp_path, arguments, message):
     (tmp_path / "out.wav").write_text("Ann: Hi.")

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from csm_core import CsmError, Engine
+from csm_core import CsmError, Engine, load_audio
 from harness import standin
 from tests.support.gate import Gate
 
@@ -26,6 +26,13 @@ def test_a_take(engine, context, mimi):
     assert take.codes.any(axis=1).all()
     whole = mimi.decode(torch.from_numpy(take.codes).T[None]).audio_values[0, 0]
     assert np.abs(take.audio - whole.numpy()).max() < 1e-4
+
+
+def test_a_take_saves_itself(engine, tmp_path):
+    (take := engine.generate("yes")).save(str(tmp_path / "yes.flac"))
+    assert np.abs(load_audio(tmp_path / "yes.flac") - take.audio).max() < 1e-4
+    with pytest.raises(CsmError, match=r"must end in \.wav"):
+        take.save(tmp_path / "yes")
 
 
 def test_a_stream_gives_the_takes_audio(engine, context):

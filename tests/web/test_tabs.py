@@ -1,7 +1,10 @@
 """The tabs that are made of Gradio's components, in Chromium."""
 
+import io
 import re
+import zipfile
 
+import soundfile
 from playwright.sync_api import expect
 
 from csm_core.studio.conversation import edits
@@ -13,6 +16,7 @@ from tests.support.page import (
     choose,
     click,
     export,
+    from_menu,
     give_file,
     go,
     ready,
@@ -36,7 +40,7 @@ def drop(page, name, content):
 
 
 def test_a_script_is_refused_at_its_line_and_asks_for_its_cast(page, desk):
-    write_script(page, "Ann: Yes.\n\nWho says this?")
+    write_script(page, "Ann: Yes.\n\nAnn & Bob: No.")
     expect(alert(page, "Line 3")).to_be_visible()
     expect(page.locator(".cm-lineNumbers")).to_contain_text("123")
     file = "Ann: Yes.\r\n[pause]\r\nJohn: No.".encode("utf-16")
@@ -63,6 +67,42 @@ def test_a_script_is_refused_at_its_line_and_asks_for_its_cast(page, desk):
     expect(script(page)).to_have_text("Cy: Other.")
     click(page, "Bring back my own script")
     expect(script(page)).to_have_text("Bob: Dropped.")
+
+
+def test_a_sheet_is_described_overruled_slowed_and_exported_line_by_line(page, desk):
+    write_script(page, "Kennung;Figur;Text\nhi;Cori;Hello.\nbye;John;Good night.")
+    expect(alert(page, "does 'Kennung' hold the speakers")).to_be_visible()
+    page.get_by_label("A table's columns").fill("speaker=Figur, id=1")
+    expect(page.get_by_text("Speakers: Cori (1 line); John (1 line)")).to_be_visible()
+    page.get_by_label("Lines are independent").check()
+    eventually(lambda: page.wait_for_timeout(1) or desk.now.independent)
+    click(page, "Make these the turns")
+    expect(page.locator("#csm-root").get_by_text("Read as a table")).to_be_visible()
+    click(page, "Render 2 lines")
+    expect(turns(page).last).to_contain_text(
+        "bye · generated · practice model · with the voice alone"
+    )
+
+    from_menu(page, turns(page).first, "Speed and level")
+    page.get_by_label("Speed of this turn").fill("0.5")
+    page.get_by_label("Level of this turn").fill("6")
+    with page.expect_response(lambda r: "/timeline" in r.url and "1.99" in r.text()):
+        page.keyboard.press("Enter")
+    page.evaluate(
+        "() => { const play = Audio.prototype.play; Audio.prototype.play = function () {"
+        " window.played = this; return play.call(this); }; }"
+    )
+    click(turns(page).first, "Play or pause this turn")
+    page.wait_for_function("window.played?.playbackRate === 0.5 && played.currentTime > 0")
+
+    go(page, "Export")
+    page.get_by_role("radio", name="A file for each line").check()
+    with zipfile.ZipFile(export(page, "WAV").path()) as archive:
+        assert archive.namelist() == ["hi.wav", "bye.wav", "manifest.csv"]
+        slowed = soundfile.info(io.BytesIO(archive.read("hi.wav"))).frames
+    assert slowed == 2 * desk.now.chosen(desk.now.in_order()[0]).samples
+    go(page, "Script")
+    expect(script(page)).to_contain_text("{hi} Cori: Hello.")
 
 
 def test_a_scripts_draft_outlasts_a_reload_and_replaces_nothing_unasked(page, desk):

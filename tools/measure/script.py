@@ -11,11 +11,12 @@ from tempfile import TemporaryDirectory
 
 import psutil
 
+from csm_core.studio.export.outputs import Outputs
 from csm_core.studio.speech.render import Render, render_to_files
 from csm_core.studio.studio import Studio
 from csm_core.synthesis.loader import ModelLoader
 from csm_core.synthesis.model_spec import ModelSpec
-from csm_core.text.script.reader import Cue
+from csm_core.text.script.cues import Cue
 from harness.listen import hear, whose_voice, word_error
 from harness.practice import SENTENCES
 
@@ -34,8 +35,10 @@ def timer() -> Callable[[int, int], None]:
 
 
 def measure(studio: Studio, cues: list[Cue], check: bool) -> str:
-    render = Render(cues, CAST, studio.folder / f"{check}.wav", seed=1, check=check)
-    workspace = studio.render_workspace(render.output)
+    render = Render(
+        cues, CAST, Outputs(output := studio.folder / f"{check}.wav"), seed=1, check=check
+    )
+    workspace = studio.render_workspace(output)
     render_to_files(studio, workspace, render, timer())
     conversation = workspace.conversations.get(workspace.conversations.search()[0].id)
     takes = [conversation.takes[turn.chosen] for turn in conversation.in_order()]

@@ -21,7 +21,7 @@ from csm_core.studio.export.mix import Mix
 from csm_core.studio.export.project import import_project, write_project
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.voices.library import built_in_voices
-from csm_core.text.script.reader import parse_script
+from csm_core.text.script.reader import read_script
 
 Work = Callable[[], object]
 SENTENCE = "Dr. Lee paid $3.50 for 2.5 km on March 4, 2025. "
@@ -32,7 +32,7 @@ def line(characters: int, _: Path) -> Work:
 
 
 def script(lines: int, _: Path) -> Work:
-    return lambda: parse_script(f"Ann: {SENTENCE}\nBob: {SENTENCE}\n" * (lines // 2))
+    return lambda: read_script(f"Ann: {SENTENCE}\nBob: {SENTENCE}\n" * (lines // 2))
 
 
 def recording(minutes: int, folder: Path) -> Work:

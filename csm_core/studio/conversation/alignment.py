@@ -1,6 +1,6 @@
 """Finds which line of an old script each line of an edited one is."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from itertools import takewhile
 
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from rapidfuzz import fuzz, process
 
-from csm_core.text.script.reader import Cue
+from csm_core.text.script.cues import Cue
 
 CORRECTED = 60  # the likeness, of 100, from which a text is a correction of another
 MOVED = 80  # from which it is one even in another place
@@ -23,9 +23,28 @@ def likeness(old: str, new: str) -> float:
 def align(old: Sequence[Cue], new: Sequence[Cue]) -> list[int | None]:
     """For each new cue, the index of the old one that it is.
 
-    Untouched lines are matched in order, so that repeated ones keep their own takes. Between them,
-    a line is the one in its place that it most resembles, however little, unless it has moved.
+    An id settles that. Else untouched lines are matched in order, so that repeated ones keep their
+    own takes. Between them, a line is the one in its place that it most resembles, however little,
+    unless it has moved.
     """
+    ids = [_by_id(cues) for cues in (old, new)]
+    if named := {n: ids[0][name] for name, n in ids[1].items() if name in ids[0]}:
+        olds = sorted(set(range(len(old))).difference(named.values()))
+        news = [n for n in range(len(new)) if n not in named]
+        rest = _aligned([old[n] for n in olds], [new[n] for n in news])
+        named |= {n: olds[o] for n, o in zip(news, rest, strict=True) if o is not None}
+        return [named.get(index) for index in range(len(new))]
+    return _aligned(old, new)
+
+
+def _by_id(cues: Sequence[Cue]) -> dict[tuple[str, str], int]:
+    """Ids that only number the rows don't tell which line is which, unless the words agree."""
+    keys = [(cue.line_id, cue.text * cue.line_id.isdigit()) for cue in cues]
+    times = Counter(keys)
+    return {k: n for n, k in enumerate(keys) if k[0] and times[k] == 1 and cues[n].kind == "speech"}
+
+
+def _aligned(old: Sequence[Cue], new: Sequence[Cue]) -> list[int | None]:
     matcher = _Matcher(old, new)
     pairs = matcher.in_order([*range(len(old))], [*range(len(new))])
     untouched = {n: o for n, o in pairs.items() if matcher.is_same(o, n)}

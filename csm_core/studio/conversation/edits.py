@@ -84,8 +84,24 @@ def give(conversation: Conversation, speaker: SpeakerId, *turns: Id) -> None:
         _change(conversation, turn, speaker=speaker)
 
 
-def set_pause(conversation: Conversation, turn: Id, seconds: Pause) -> None:
-    _change(conversation, turn, seconds=seconds)
+def set_pause(
+    conversation: Conversation, turn: Id, seconds: Pause, is_relative: bool = False
+) -> None:
+    _change(conversation, turn, seconds=seconds, is_relative=is_relative)
+
+
+def sounding(conversation: Conversation, target: str | int) -> Turn | Speaker:
+    """What has a speed and a gain: a turn by its id, or a speaker by their number."""
+    return (
+        speaker_of(conversation, target) if isinstance(target, int) else conversation.turn(target)
+    )
+
+
+def set_sound(conversation: Conversation, target: str | int, **changes: float) -> None:
+    if isinstance(target, int):
+        _change_speaker(conversation, target, **changes)
+    else:
+        _change(conversation, target, **changes)
 
 
 def include(

@@ -9,8 +9,10 @@ from csm_core import limits
 from csm_core.errors import ConflictError, InputError
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.schema import Conversation
+from csm_core.text.asides import Silence
+from csm_core.text.script.columns import typed_number
 
-FieldName = Literal["title", "text", "spoken", "pause", "excerpt", "name"]
+FieldName = Literal["title", "text", "spoken", "pause", "excerpt", "name", "speed", "gain"]
 KEEP_MINE = "Keep mine"
 
 
@@ -24,11 +26,21 @@ class Field:
     write: Callable[[Conversation, Any, str], None]
 
 
-def _set_pause(conversation: Conversation, turn: str, typed: str) -> None:
-    try:
-        edits.set_pause(conversation, turn, float(typed.replace(",", ".")))
-    except ValueError:
-        raise InputError(f"A pause is a number from 0 to {limits.PAUSE_SECONDS}.") from None
+def _pause(conversation: Conversation, turn_id: str) -> str:
+    turn = conversation.turn(turn_id)
+    return f"{turn.seconds:g}" + "x" * turn.is_relative
+
+
+def _sound_field(name: str, label: str, usual: float, bounds: tuple[float, float]) -> Field:
+    def write(conversation: Conversation, target: str | int, typed: str) -> None:
+        value = typed_number(typed) if typed else usual
+        if value is None or not bounds[0] <= value <= bounds[1]:
+            raise InputError(f"A {label} is a number from {bounds[0]:g} to {bounds[1]:g}.")
+        edits.set_sound(conversation, target, **{name: value})
+
+    return Field(
+        label, 20, lambda c, target: f"{getattr(edits.sounding(c, target), name):g}", write
+    )
 
 
 FIELDS: dict[FieldName, Field] = {
@@ -44,7 +56,11 @@ FIELDS: dict[FieldName, Field] = {
     "spoken": Field(
         "pronunciation", limits.LINE_CHARACTERS, lambda c, id_: c.turn(id_).spoken, edits.set_spoken
     ),
-    "pause": Field("pause", 20, lambda c, id_: f"{c.turn(id_).seconds:g}", _set_pause),
+    "pause": Field(
+        "pause", 20, _pause, lambda c, id_, typed: edits.set_pause(c, id_, *Silence.parse(typed))
+    ),
+    "speed": _sound_field("speed", "speed", 1, limits.SPEEDS),
+    "gain": _sound_field("gain", "level", 0, limits.DECIBELS),
     "excerpt": Field(
         "transcript",
         limits.LINE_CHARACTERS,

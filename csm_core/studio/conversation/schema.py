@@ -11,7 +11,9 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from csm_core import limits
 from csm_core.errors import NotFoundError
+from csm_core.rates import SAMPLE_RATE
 from csm_core.recognition.options import WhisperOptions
+from csm_core.text.asides import Silence
 
 FORMAT = 2
 UNTITLED = "Untitled"
@@ -42,8 +44,8 @@ Count = Annotated[int, Field(ge=0)]
 Seed = Annotated[int, Field(ge=0, lt=2**53)]  # what JavaScript holds exactly
 Pause = Annotated[float, Field(ge=0, le=limits.PAUSE_SECONDS)]
 Temperature = Annotated[float, Field(ge=0, le=5)]
-Speed = Annotated[float, Field(ge=0.25, le=4)]
-Decibels = Annotated[float, Field(ge=-60, le=20)]
+Speed = Annotated[float, Field(ge=limits.SPEEDS[0], le=limits.SPEEDS[1])]
+Decibels = Annotated[float, Field(ge=limits.DECIBELS[0], le=limits.DECIBELS[1])]
 TakesAtOnce = Annotated[int, Field(ge=1, le=limits.TAKES_AT_ONCE)]
 TopK = Annotated[int, Field(ge=1, le=2048)]
 
@@ -104,6 +106,8 @@ class Piece(Record):
     seed: Seed | None = None
     ending: Literal["end", "limit", "silence"] = "end"
     check: Check | None = None
+    pause: Pause = 0  # that was asked for after it
+    is_relative: bool = False
 
 
 class Generation(Record):
@@ -147,8 +151,10 @@ class StoredTake(Record):
     words: tuple[Word, ...] = ()
 
     @property
-    def spoken(self) -> str:
-        return " ".join(piece.text for piece in self.pieces)
+    def parts(self) -> list[tuple[str, Silence]]:
+        """What is said, with the pauses that were asked for."""
+        lead = Silence(self.pieces[0].start / SAMPLE_RATE if self.pieces else 0)
+        return [("", lead), *((p.text, Silence(p.pause, p.is_relative)) for p in self.pieces)]
 
     def excerpt(self, transcript: str) -> tuple[str, int]:
         """The words and the samples that the model hears of a recording with this transcript."""
@@ -173,6 +179,7 @@ class Turn(Record):
     spoken: Text = ""  # overrules the spoken form of the text
     note: Text = ""
     seconds: Pause = 0
+    is_relative: bool = False  # a pause's `seconds` are times the length of the line before
     chosen: Id | None = None
     in_context: bool = True
     in_export: bool = True
@@ -254,6 +261,7 @@ class Conversation:
         default_factory=dict
     )  # also of turns that undo can bring back
     failures: dict[str, Failure] = field(default_factory=dict)  # by turn
+    independent: bool = False  # each line hears only its speaker's voice
 
     @property
     def name(self) -> str:

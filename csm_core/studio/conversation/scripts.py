@@ -14,7 +14,9 @@ from csm_core.studio.conversation.casting import cast_all, voices_by_name
 from csm_core.studio.conversation.schema import Conversation, Speaker, Turn
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.voices.library import Library
-from csm_core.text.script.reader import Cue, parse_script
+from csm_core.text.script.columns import parse_columns
+from csm_core.text.script.cues import Cue
+from csm_core.text.script.reader import Script, read_script
 from csm_core.text.script.writer import write_script
 
 #: For a recorded line that has been given other words: correct its transcript, or speak it anew.
@@ -27,6 +29,11 @@ def as_script(conversation: Conversation) -> str:
     return write_script(_cues(conversation))
 
 
+def read_over(conversation: Conversation, text: str, format: str = "", columns: str = "") -> Script:
+    """As a new version of the conversation's script."""
+    return read_script(text, _cues(conversation), format, parse_columns(columns))
+
+
 def edit_script(
     library: Library,
     workspace: Workspace,
@@ -36,14 +43,17 @@ def edit_script(
     rewording: Rewording | None = None,
     title: str | None = None,
     page: str = "",
-) -> None:
+    format: str = "",
+    columns: str = "",
+) -> Script:
     """`was` is the script that the person began with, so that nothing newer goes unseen."""
     before = workspace.conversations.get(conversation_id)
     old = _cues(before)
     if was is not None and was != write_script(old):
         raise _changed_meanwhile()
     # This can take seconds, so the workspace is locked only afterwards.
-    edit = ScriptEdit(before, parse_script(script, old), rewording)
+    read = read_over(before, script, format, columns)
+    edit = ScriptEdit(before, read.cues, rewording)
     voices = voices_by_name(library, workspace, workspace, edit.newcomers)
     with workspace.conversations.edit(conversation_id, "script", page) as conversation:
         if (
@@ -55,6 +65,7 @@ def edit_script(
         edit.apply(conversation)
         cast_all(conversation, voices)
         conversation.title = title or conversation.title
+    return read
 
 
 class ScriptEdit:
@@ -125,7 +136,8 @@ class ScriptEdit:
         turns = []
         for index, (cue, origin) in enumerate(zip(self._cues, self._origins, strict=True)):
             turn = conversation.turns[origin] if origin else Turn()
-            fields = vars(cue) | {"speaker": self._numbers.get(cue.speaker.casefold(), 0)}
+            fields = {name: value for name, value in vars(cue).items() if value is not None}
+            fields |= {"speaker": self._numbers.get(cue.speaker.casefold(), 0)}
             # The turn's own text may have line breaks, or be empty for "as Whisper heard it".
             fields |= {"text": turn.text} if index in self._same_words else {"spoken": ""}
             turns.append(
@@ -187,9 +199,12 @@ def _cues(conversation: Conversation) -> list[Cue]:
     for turn in conversation.in_order():
         text = " ".join(conversation.text_of(turn).split())
         if turn.kind == "speech":
-            cues.append(Cue("speech", text, conversation.speakers[turn.speaker].name, turn.note))
+            name = conversation.speakers[turn.speaker].name
+            cues.append(Cue("speech", text, name, turn.note, line_id=turn.line_id))
         else:
-            cues.append(Cue(turn.kind, text, seconds=round(turn.seconds, 6)))
+            cues.append(
+                Cue(turn.kind, text, "", "", round(turn.seconds, 6), turn.is_relative, turn.line_id)
+            )
     return cues
 
 

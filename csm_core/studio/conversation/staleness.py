@@ -7,18 +7,23 @@ from typing import Literal
 from csm_core.studio.conversation.index import Snapshot
 from csm_core.studio.conversation.schema import Generation, StoredTake, Turn
 from csm_core.synthesis.synthesizer import ModelId
-from csm_core.text.spoken.spoken_form import spoken_form
+from csm_core.text.asides import Silence
+from csm_core.text.spoken.spoken_form import spoken_parts, with_pauses
 
 Need = Literal["", "unspoken", "speaker", "voice", "text", "model", "context", "check"]
 
 
 def spoken(text: str, pronunciations: Mapping[str, str]) -> str:
-    return _spoken(text, tuple(pronunciations.items()))
+    return " ".join(said for said, _ in parts_of(text, pronunciations) if said)
 
 
-@lru_cache(maxsize=10_000)  # every turn's is needed whenever a page opens the conversation
-def _spoken(text: str, pronunciations: tuple[tuple[str, str], ...]) -> str:
-    return spoken_form(text, dict(pronunciations))
+def parts_of(text: str, pronunciations: Mapping[str, str]) -> list[tuple[str, Silence]]:
+    return _parts(text, tuple(pronunciations.items()))
+
+
+@lru_cache(maxsize=10_000)  # every turn's are needed whenever a page opens the conversation
+def _parts(text: str, pronunciations: tuple[tuple[str, str], ...]) -> list[tuple[str, Silence]]:
+    return spoken_parts(text, dict(pronunciations))
 
 
 def is_made_by(made: Generation, model: ModelId) -> bool:
@@ -49,7 +54,8 @@ class Staleness:
         )
 
     def to_say(self, turn: Turn) -> str:
-        return spoken(turn.spoken or self._conversation.text_of(turn), self._pronunciations)
+        text = turn.spoken or self._conversation.text_of(turn)
+        return with_pauses(parts_of(text, self._pronunciations))
 
     def voice_change(self, turn: Turn, made: Generation) -> Need:
         if made.speaker != turn.speaker:
@@ -72,7 +78,7 @@ class Staleness:
             return ""
         if change := self.voice_change(turn, made):
             return change
-        if take.spoken.replace(" ", "") != self.to_say(turn).replace(" ", ""):
+        if with_pauses(take.parts).replace(" ", "") != self.to_say(turn).replace(" ", ""):
             return "text"
         if self._model and not is_made_by(made, self._model):
             return "model"

@@ -1,12 +1,14 @@
-"""When each turn sounds. Playback, the mix and the captions all follow it."""
+"""When and how each turn sounds. Playback, the mix and the captions all follow it."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from csm_core import limits
 from csm_core.rates import SAMPLE_RATE
 from csm_core.studio.conversation.schema import Conversation, StoredTake, Turn
+from csm_core.text.asides import Silence
 
-PAUSE = 0.3  # seconds between turns
+PAUSE = Silence(0.3)  # between turns
 
 
 @dataclass(frozen=True)
@@ -15,24 +17,50 @@ class Placed:
     turn: Turn
     take: StoredTake
     start: int  # in samples
+    speed: float
+    gain: float  # in dB
+
+    @property
+    def samples(self) -> int:
+        return round(self.take.samples / self.speed)
+
+
+def sound_of(conversation: Conversation, turn: Turn) -> tuple[float, float]:
+    """The speed and the gain of a turn and its speaker together."""
+    speaker, (slowest, fastest) = conversation.speakers[turn.speaker], limits.SPEEDS
+    softest, loudest = limits.DECIBELS
+    speed, gain = speaker.speed * turn.speed, speaker.gain + turn.gain
+    return min(max(speed, slowest), fastest), min(max(gain, softest), loudest)
 
 
 class Timeline:
     def __init__(
-        self, conversation: Conversation, pause: float = PAUSE, only: Collection[str] | None = None
+        self,
+        conversation: Conversation,
+        pause: Silence = PAUSE,
+        only: Collection[str] | None = None,
     ) -> None:
         """Of the whole conversation, or `only` of some turns."""
         self.conversation = conversation
         self.placed: list[Placed] = []
         self.unspoken: list[int] = []  # the numbers of the turns that it has to leave out
-        self.length, gap = 0, 0
+        self.length, gap, line_seconds = 0, 0, 0.0
         for number, turn in enumerate(conversation.in_order(), start=1):
             if not (turn.id in only if only else turn.in_export):
                 continue
             if turn.kind == "pause":  # in the place of the usual one
-                self.length, gap = self.length + round(turn.seconds * SAMPLE_RATE), 0
+                silence = Silence(turn.seconds, turn.is_relative).seconds_after(line_seconds)
+                self.length, gap = self.length + round(silence * SAMPLE_RATE), 0
             elif take := conversation.chosen(turn):
-                self.placed.append(Placed(number, turn, take, self.length + gap))
-                self.length, gap = self.length + gap + take.samples, round(pause * SAMPLE_RATE)
+                placed = Placed(
+                    number, turn, take, self.length + gap, *sound_of(conversation, turn)
+                )
+                self.placed.append(placed)
+                self.length, line_seconds = (
+                    placed.start + placed.samples,
+                    placed.samples / SAMPLE_RATE,
+                )
+                gap = round(pause.seconds_after(line_seconds) * SAMPLE_RATE)
             elif turn.kind == "speech" and any(map(str.isalnum, turn.text)):
                 self.unspoken.append(number)
+                line_seconds = 0

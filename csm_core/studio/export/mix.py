@@ -1,84 +1,93 @@
 """A conversation as sound and captions: one mix, or a track for each speaker."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from shutil import copyfileobj
 from tempfile import TemporaryFile
 from typing import IO
 from zipfile import ZipFile
 
-import numpy as np
-
-from csm_core.audio.encoding import write_audio
-from csm_core.audio.level import levelled
-from csm_core.audio.samples import blocks
+from csm_core.audio.encoding import add_markers, write_audio
 from csm_core.errors import InputError, NotFoundError
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.studio.conversation.timeline import Placed, Timeline
+from csm_core.studio.export.sound import Finish, silence, turn_sound
 from csm_core.studio.export.word_times import word_starts
 from csm_core.studio.store.files import Files
+from csm_core.text.asides import stretches
 from csm_core.text.captions import Utterance, captions
 
-AUDIO_KINDS = ("wav", "flac", "mp3", "opus")
-CAPTION_KINDS = ("srt", "vtt")
+CAPTION_KINDS = ("srt", "vtt", "txt")  # the last is Audacity's labels
+MARKER_CHARACTERS = 60
+WAV_BYTES = 2**32 - 10**6
 
 
 class Mix:
-    def __init__(self, timeline: Timeline, files: Files) -> None:
-        if timeline.unspoken:
-            raise InputError(
-                f"Turn {timeline.unspoken[0]} isn't spoken yet. "
-                "Speak it, or leave it out of the export."
-            )
+    """Of the turns that are spoken so far."""
+
+    def __init__(self, timeline: Timeline, files: Files, finish: Finish | None = None) -> None:
         if not timeline.placed:
             raise InputError("There is nothing to export yet: none of the turns has a take.")
-        self._timeline, self._files = timeline, files
+        self._timeline, self._files, self._finish = timeline, files, finish or Finish()
         self._speakers = timeline.conversation.speakers
 
-    def write(self, file: IO[bytes], kind: str) -> None:
+    def write(self, file: IO[bytes], kind: str, speaker: int | None = None) -> None:
+        everyone, finish = self._timeline.placed, self._finish
+        placed = [one for one in everyone if speaker in (None, one.turn.speaker)]
         if kind in CAPTION_KINDS:
-            file.write(captions(map(self._utterance, self._timeline.placed), kind).encode())
-        else:
-            write_audio(file, self._sound(None), kind)
+            file.write(captions(map(self._utterance, placed), kind).encode())
+            return
+        if kind == "wav" and 2 * finish.scaled(self._timeline.length) > WAV_BYTES:
+            raise InputError("This is more than a WAV file can hold. Choose FLAC, or fewer turns.")
+        write_audio(file, self._sound(placed), kind, finish.rate)
+        if kind == "wav" and finish.markers:
+            add_markers(file, [(finish.scaled(one.start), self._marker(one)) for one in placed])
 
     def write_tracks(self, file: IO[bytes], kind: str) -> None:
         """A zip of tracks that are all as long as the mix, and add up to it."""
         with ZipFile(file, "w") as archive:
             for speaker in sorted({placed.turn.speaker for placed in self._timeline.placed}):
                 name = f"{speaker + 1} {file_name(self._speakers[speaker].name, kind)}"
-                # An encoder goes back to finish its header, which it can't do inside a zip.
-                with TemporaryFile() as track, archive.open(name, "w", force_zip64=True) as entry:
-                    write_audio(track, self._sound(speaker), kind)
-                    track.seek(0)
-                    copyfileobj(track, entry)
+                add_to_zip(archive, name, partial(self.write, kind=kind, speaker=speaker))
 
-    def _sound(self, speaker: int | None) -> Iterator[Audio]:
-        at = 0
-        for placed in self._timeline.placed:
-            if speaker in (None, placed.turn.speaker):
-                try:
-                    audio = levelled(self._files.audio(placed.take.audio))
-                except NotFoundError as error:
-                    raise NotFoundError(f"Turn {placed.number}: {error}") from error
-                yield from _silence(placed.start - at)
-                yield from blocks(audio)
-                at = placed.start + len(audio)
-        yield from _silence(self._timeline.length - at)
+    def _sound(self, turns: list[Placed]) -> Iterator[Audio]:
+        at, scaled = 0, self._finish.scaled
+        for placed in turns:
+            yield from silence(scaled(placed.start) - at)
+            try:
+                yield from turn_sound(placed, self._files, self._finish)
+            except NotFoundError as error:
+                raise NotFoundError(f"Turn {placed.number}: {error}") from error
+            at = scaled(placed.start + placed.samples)
+        yield from silence(scaled(self._timeline.length) - at)
+
+    def words_of(self, placed: Placed) -> list[str]:
+        if not placed.take.generation:
+            return self._timeline.conversation.text_of(placed.turn).split()
+        return " ".join(stretch.said for stretch in stretches(placed.take.text)).split()
+
+    def _marker(self, placed: Placed) -> str:
+        words = " ".join(self.words_of(placed)[:MARKER_CHARACTERS])[:MARKER_CHARACTERS]
+        return f"{placed.turn.line_id} {self._speakers[placed.turn.speaker].name}: {words}".strip()
 
     def _utterance(self, placed: Placed) -> Utterance:
-        take, start = placed.take, placed.start / SAMPLE_RATE
-        text = take.text if take.generation else self._timeline.conversation.text_of(placed.turn)
-        words = text.split()
-        starts = [start + offset for offset in word_starts(words, take)]
-        stop = start + take.samples / SAMPLE_RATE
+        take, start, words = placed.take, placed.start / SAMPLE_RATE, self.words_of(placed)
+        starts = [start + offset / placed.speed for offset in word_starts(words, take)]
+        end = take.pieces[-1].stop if take.generation and take.pieces else take.samples
+        stop = start + end / placed.speed / SAMPLE_RATE
         return Utterance(self._speakers[placed.turn.speaker].name, words, starts, stop)
+
+
+def add_to_zip(archive: ZipFile, name: str, write: Callable[[IO[bytes]], object]) -> None:
+    # An encoder goes back to finish its header, which it can't do inside a zip.
+    with TemporaryFile() as whole:
+        write(whole)
+        whole.seek(0)
+        with archive.open(name, "w", force_zip64=True) as entry:
+            copyfileobj(whole, entry)
 
 
 def file_name(title: str, suffix: str) -> str:
     stem = " ".join(re.sub(r"[^\w '(),&+-]", " ", title).split())
     return f"{stem[:60].strip(' -') or 'conversation'}.{suffix}"
-
-
-def _silence(samples: int) -> Iterator[Audio]:
-    for start in range(0, samples, 10 * SAMPLE_RATE):
-        yield np.zeros(min(samples - start, 10 * SAMPLE_RATE), np.float32)

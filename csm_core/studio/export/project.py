@@ -36,6 +36,7 @@ class Project(Record):
     speakers: Annotated[tuple[Speaker, ...], Field(min_length=1, max_length=limits.SPEAKERS)]
     turns: Annotated[tuple[Turn, ...], Field(max_length=limits.TURNS)]
     takes: tuple[StoredTake, ...]
+    independent: bool = False
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
@@ -68,6 +69,7 @@ def write_project(conversation: Conversation, files: Files, file: IO[bytes]) -> 
         speakers=conversation.speakers,
         turns=tuple(conversation.in_order()),
         takes=tuple(conversation.takes.values()),
+        independent=conversation.independent,
     )
     index = project.model_dump_json(indent=1).encode()
     sound = sum(files.path(name).stat().st_size for name in project.files())
@@ -103,6 +105,7 @@ def import_project(workspace: Workspace, path: Path, name: str) -> str:
         ) from error
     turns, takes = {t.id: t for t in project.turns}, {t.id: t for t in project.takes}
     conversation = Conversation("", project.title, project.speakers, tuple(turns), turns, takes)
+    conversation.independent = project.independent
     return workspace.conversations.add(conversation)
 
 

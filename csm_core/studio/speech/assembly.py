@@ -2,11 +2,12 @@
 
 import secrets
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from csm_core import limits
 from csm_core.bundled import PRACTICE
 from csm_core.errors import InputError
-from csm_core.studio.conversation.staleness import spoken
+from csm_core.studio.conversation.staleness import parts_of, spoken
 from csm_core.studio.speech.context import ContextItem
 from csm_core.studio.store.workspace import Workspace
 from csm_core.synthesis.context_window import choose_context
@@ -32,17 +33,24 @@ class Assembler:
         self._workspace = workspace
 
     def spans(self, speaker: int, text: str, seed: int | None) -> list[SpanRequest]:
-        said, tokens = spoken(text, self.settings.pronunciations), self.info.tokens
-        if len(said) > 4 * limits.LINE_CHARACTERS:
+        parts, tokens = parts_of(text, self.settings.pronunciations), self.info.tokens
+        if sum(len(said) for said, _ in parts) > 4 * limits.LINE_CHARACTERS:
             raise InputError("Spoken out, this line is too long. Split it into several turns.")
-        pieces = split_line(said, lambda piece: tokens(piece) <= self.info.span_tokens)
-        if not (pieces := [p for p in pieces if tokens(p) and any(map(str.isalpha, p))]):
+        if sum(pause.checked().amount for _, pause in parts) > limits.LINE_PAUSE_SECONDS:
+            raise InputError(
+                f"A line's pauses may last {limits.LINE_PAUSE_SECONDS} seconds in all."
+            )
+        seed, spans = secrets.randbits(31) if seed is None else seed, list[SpanRequest]()
+        for said, pause in parts:
+            pieces = split_line(said, lambda piece: tokens(piece) <= self.info.span_tokens)
+            for piece in (p for p in pieces if tokens(p) and any(map(str.isalpha, p))):
+                spans.append(SpanRequest(speaker, piece, reseed(seed, len(spans)), ends_line=False))
+            if spans:
+                spans[-1] = replace(spans[-1], pause=pause)
+        if not spans:
             raise InputError("The line has no words that this model can say. Type some in English.")
-        seed = secrets.randbits(31) if seed is None else seed
-        return [
-            SpanRequest(speaker, piece, reseed(seed, number), ends_line=number == len(pieces) - 1)
-            for number, piece in enumerate(pieces)
-        ]
+        spans[0] = replace(spans[0], lead=0 if parts[0][0] else parts[0][1].amount)
+        return [*spans[:-1], replace(spans[-1], ends_line=True)]
 
     def window(self, items: Sequence[ContextItem], speaker: int) -> list[ContextItem]:
         """Those that the speaker's line hears."""

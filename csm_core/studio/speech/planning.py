@@ -86,7 +86,8 @@ class Planner:
         else:
             heard = self.heard_at(position, turn.speaker, respoken)
         line = PlannedLine(request, turn, position, text, spans, heard, like)
-        return self.alone(line) if like and like.alone else line
+        is_alone = like.alone if like else self.conversation.independent and not request.compare
+        return self.alone(line) if is_alone else line
 
     def alone(self, line: PlannedLine) -> PlannedLine:
         """The line with nothing to hear but its speaker's reference."""
@@ -126,6 +127,7 @@ class Planner:
             if (
                 room <= 0
                 or last.like
+                or last.is_alone
                 or request.like
                 or request.compare
                 or request.takes > 1
@@ -178,7 +180,8 @@ class Planner:
 
 
 def spans_of(take: StoredTake, speaker: int) -> list[SpanRequest]:
+    (_, lead), *parts = take.parts
     return [
-        SpanRequest(speaker, piece.text, piece.seed or 0, ends_line=piece is take.pieces[-1])
-        for piece in take.pieces
+        SpanRequest(speaker, said, piece.seed or 0, n == len(parts), lead.amount * (n == 1), pause)
+        for n, (piece, (said, pause)) in enumerate(zip(take.pieces, parts, strict=True), start=1)
     ]

@@ -1,75 +1,74 @@
 """Renders a script to a file. Its takes are kept, so a second run speaks only what has changed."""
 
 import hashlib
-import os
 import textwrap
 import time
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from csm_core.errors import GenerationError, InputError, NotFoundError, StorageError
+from csm_core.errors import GenerationError, InputError, NotFoundError
 from csm_core.jobs import HEARTBEAT
-from csm_core.scratch import replacing
+from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.casting import cast_all, voices_by_name
 from csm_core.studio.conversation.schema import Conversation, OwnVoice, Turn, Voice
 from csm_core.studio.conversation.scripts import ScriptEdit
 from csm_core.studio.conversation.staleness import Staleness
-from csm_core.studio.conversation.timeline import PAUSE, Timeline
-from csm_core.studio.export.mix import AUDIO_KINDS, CAPTION_KINDS, Mix
+from csm_core.studio.export.lines import check_names, lines_of
+from csm_core.studio.export.outputs import Outputs
 from csm_core.studio.speech.orders import Orders
 from csm_core.studio.speech.reuse import reuse_takes
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.studio import Studio
 from csm_core.studio.voices.library import keep
-from csm_core.text.script.reader import Cue
+from csm_core.text.script.cues import Cue
 
 Report = Callable[[int, int], None]  # the lines that are done, and all that need speaking
+EVERYONE = ""
 
 
 @dataclass(frozen=True)
 class Render:
     cues: list[Cue]
     voices: Mapping[str, str]  # for some of the speakers, a clip's path or a library voice
-    output: Path
-    captions: Path | None = None
+    outputs: Outputs
     seed: int | None = None
     check: bool = True
-    pause: float = PAUSE
-
-    def files(self) -> list[tuple[Path, str]]:
-        """Each file to write, with its kind."""
-        files = []
-        for path, kinds in ((self.output, AUDIO_KINDS), (self.captions, CAPTION_KINDS)):
-            if path is None:
-                continue
-            if (kind := path.suffix[1:].lower()) not in kinds:
-                raise InputError(f"{path.name} must end in .{', .'.join(kinds)}.")
-            if path.is_dir() or not os.access(path.parent, os.W_OK):
-                raise InputError(f"{path} can't be written. Check that its folder is there.")
-            files.append((path, kind))
-        return files
+    independent: bool = False
+    redo: Collection[str] = ()  # lines to speak anew, by their ids
+    so_far: bool = False  # nothing is spoken, and the files hold what has been
+    speeds: Mapping[str, float] = field(default_factory=dict)  # by speaker, or for EVERYONE else
+    gains: Mapping[str, float] = field(default_factory=dict)
 
 
 def render_to_files(
-    studio: Studio, workspace: Workspace, render: Render, report: Report
+    studio: Studio,
+    workspace: Workspace,
+    render: Render,
+    report: Report,
+    loading: Callable[[], AbstractContextManager[object]] = nullcontext,
 ) -> list[str]:
-    """Returns what the checks still doubt."""
-    files = render.files()
+    """Returns what the checks still doubt. `loading` is entered while the model is loaded."""
+    render.outputs.check()
     studio.sweep_after_commands(time.time())
-    conversation_id = _prepare(studio, workspace, render)
-    _speak(Orders(studio, workspace, conversation_id, render.seed), report)
+    conversation_id, anew = _prepare(studio, workspace, render)
+    orders = Orders(studio, workspace, conversation_id, render.seed)
+    failures = {} if render.so_far else _speak(orders, anew, report, loading)
     conversation = workspace.conversations.get(conversation_id)
-    mix = Mix(Timeline(conversation, render.pause), workspace.files)
-    for path, kind in files:
-        try:
-            with replacing(path) as file:
-                mix.write(file, kind)
-        except OSError as error:
-            raise StorageError(f"{path} can't be written ({error.strerror}).") from error
+    failed = [
+        f"{_name(number, turn)}: {failures[turn.id]}"
+        for number, turn in enumerate(conversation.in_order())
+        if turn.id in failures
+    ]
+    # A mix with a hole would pass for whole. Among single files, the missing ones show.
+    if not failed or render.outputs.each:
+        lacking = render.outputs.write(conversation, workspace.files)
+    if failed:
+        raise GenerationError("\n".join(failed))
     workspace.sweep(time.time())
-    return [
-        f"{_name(number, turn)}: {problem}"
+    return [lacking] * bool(lacking) + [
+        f"Listen to this: {_name(number, turn)}: {problem}"
         for number, turn in enumerate(conversation.in_order())
         if (take := conversation.chosen(turn))
         for piece in take.pieces
@@ -77,38 +76,53 @@ def render_to_files(
     ]
 
 
-def _speak(orders: Orders, report: Report) -> None:
+def _speak(
+    orders: Orders,
+    anew: set[str],
+    report: Report,
+    loading: Callable[[], AbstractContextManager[object]],
+) -> dict[str, str]:
+    """Returns why turns have failed."""
     models, workspace = orders.studio.models, orders.workspace
     snapshot = workspace.conversations.snapshot(orders.conversation_id)
     turns, pronunciations = snapshot.conversation.in_order(), workspace.settings().pronunciations
     # The model is loaded only if it has something to say.
-    if not any(map(Staleness(snapshot, pronunciations, None).need, turns)):
+    if not anew and not any(map(Staleness(snapshot, pronunciations, None).need, turns)):
         model = models.chosen_id or models.spec.identify()
         if not any(map(Staleness(snapshot, pronunciations, model).need, turns)):
-            return report(0, 0)
-    models.load()
-    lane = orders.render()
+            report(0, 0)
+            return {}
+    with loading():
+        models.load()
+    lane = orders.render(anew)
     try:
         while not lane.emptied.wait(HEARTBEAT):
             report(lane.done, lane.done + len(lane))
     finally:
         orders.studio.queue.stop(workspace, orders.conversation_id)
     report(lane.done, lane.done)
-    if failed := [(n, turn) for n, turn in enumerate(turns) if turn.id in lane.failures]:
-        raise GenerationError(
-            "\n".join(f"{_name(n, turn)}: {lane.failures[turn.id]}" for n, turn in failed)
-        )
-    return None
+    return lane.failures
 
 
-def _prepare(studio: Studio, workspace: Workspace, render: Render) -> str:
-    """Each run is a conversation, which starts with the takes of earlier runs that fit it."""
+def _prepare(studio: Studio, workspace: Workspace, render: Render) -> tuple[str, set[str]]:
+    """Each run is a conversation, which starts with the takes of earlier runs that fit it.
+
+    Returns its id, and the turns to speak anew.
+    """
     # Takes carry over only from a run with the same options. Stored runs are titled by this text.
     fields = ("model", "device", "precision", "lora", "tokenizer")
     model = ", ".join(f"{name}={getattr(studio.models.spec, name)!r}" for name in fields)
-    options = f"(Choice({model}), {render.seed}, {render.check})"
+    options = f"(Choice({model}), {render.seed}, {render.check})" + " alone" * render.independent
     conversation = Conversation("", key := hashlib.sha256(options.encode()).hexdigest())
     ScriptEdit(conversation, render.cues).apply(conversation)
+    conversation.independent = render.independent
+    _check_speakers(render)
+    for number, speaker in enumerate(conversation.speakers):
+        for name, given in (("speed", render.speeds), ("gain", render.gains)):
+            values = {who.casefold(): value for who, value in given.items()}
+            if (value := values.get(speaker.name.casefold(), values.get(EVERYONE))) is not None:
+                edits.set_sound(conversation, number, **{name: value})
+    anew = _turns_to_redo(conversation, render)
     cast_all(conversation, _voices(studio, workspace, render))
     workspace.change_settings(**dict(studio.owner().settings()) | {"check": render.check})
     saved = workspace.conversations
@@ -116,7 +130,31 @@ def _prepare(studio: Studio, workspace: Workspace, render: Render) -> str:
     reuse_takes(conversation, earlier, workspace.files)
     conversation_id = saved.add(conversation)
     saved.remove([run.id for run in earlier if _chosen(run) <= _chosen(conversation)])
-    return conversation_id
+    return conversation_id, anew
+
+
+def _check_speakers(render: Render) -> None:
+    speakers = {cue.speaker.casefold(): cue.speaker for cue in render.cues if cue.speaker}
+    for what, given in (("voice", render.voices), ("speed", render.speeds), ("gain", render.gains)):
+        for name in given:
+            if name != EVERYONE and name.casefold() not in speakers:
+                known = ", ".join(speakers.values())
+                raise InputError(f"There is a {what} for {name!r}, but the speakers are: {known}.")
+
+
+def _turns_to_redo(conversation: Conversation, render: Render) -> set[str]:
+    lines, turns = lines_of(conversation), set[str]()
+    if render.outputs.each:
+        check_names(lines)
+    found = {name: [one for one in lines if name in (one.id, one.stem)] for name in render.redo}
+    if unknown := [name for name in found if not found[name]]:
+        raise InputError(
+            f"No line has the id {', '.join(unknown)}. "
+            f"They run from {lines[0].id} to {lines[-1].id}."
+        )
+    for line in (line for named in found.values() for line in named):
+        turns.update(turn.id for turn in line.turns if turn.kind == "speech")
+    return turns
 
 
 def _chosen(conversation: Conversation) -> set[str]:
@@ -132,9 +170,6 @@ def _voices(studio: Studio, workspace: Workspace, render: Render) -> dict[str, V
     speakers = {cue.speaker.casefold(): cue.speaker for cue in render.cues if cue.speaker}
     given = {}
     for name, source in render.voices.items():
-        if name.casefold() not in speakers:
-            known = ", ".join(speakers.values())
-            raise InputError(f"There is a voice for {name!r}, but the speakers are: {known}.")
         if library.has(owner, source) or library.own_voice(owner, source):
             voice = library.find(owner, source)
         elif (clip := Path(source).expanduser()).is_file():

@@ -11,6 +11,8 @@ Stock = dict[str, list[StoredTake]]  # by the text of their turns
 
 def reuse_takes(conversation: Conversation, earlier: list[Conversation], files: Files) -> None:
     """`earlier` has the latest first."""
+    ids = {t.chosen: t.line_id for run in reversed(earlier) for t in run.in_order() if t.line_id}
+    known = set(ids.values())
     for number, speaker in enumerate(conversation.speakers):
         turns = [t for t in conversation.in_order() if t.kind == "speech" and t.speaker == number]
         texts = {turn.text for turn in turns}
@@ -18,8 +20,10 @@ def reuse_takes(conversation: Conversation, earlier: list[Conversation], files: 
         stocks.sort(key=len, reverse=True)
         if not (speaker.voice or speaker.own_voice):  # each run has invented another for them
             stocks = stocks[:1]
-        for turn in turns:
-            for take in (take for stock in stocks for take in stock.get(turn.text, ())):
+        # Lines that say the same keep their own takes: first those whose ids are known.
+        for turn in sorted(turns, key=lambda turn: turn.line_id not in known):
+            found = [take for stock in stocks for take in stock.get(turn.text, ())]
+            for take in sorted(found, key=lambda take: ids.get(take.id, "") != turn.line_id):
                 if (
                     take.generation
                     and take.id not in conversation.takes

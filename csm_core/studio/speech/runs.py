@@ -14,6 +14,7 @@ from collections.abc import Collection, Sequence
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
+from csm_core.limits import SHARED_SLOTS
 from csm_core.studio.conversation.index import Snapshot
 from csm_core.studio.conversation.schema import Part, Turn
 
@@ -49,9 +50,18 @@ def place_lines(snapshot: Snapshot, wanted: Collection[str]) -> dict[str, Placin
     conversation = snapshot.conversation
     lines = [turn for turn in conversation.in_order() if turn.kind == "speech"]
     runs = cut([len(conversation.text_of(turn)) for turn in lines])
+    voices = _inventing(snapshot, lines)
+    if conversation.independent:
+        return {
+            turn.id: Placing(
+                Part(wave=VOICES)
+                if turn.id in voices
+                else Part(wave=RUNS, run=n % SHARED_SLOTS, since=turn.id)
+            )
+            for n, turn in enumerate(turn for turn in lines if turn.id in wanted)
+        }
     if not any(runs):
         return {}
-    voices = _inventing(snapshot, lines)
     placed: dict[str, Placing] = {}
     latest, since, steady = -1, 0, 0  # the last line in a run; what that run hears; and keeps
     for index, turn in enumerate(lines):

@@ -30,10 +30,13 @@ class TakeStore:
         is_chosen: bool = True,
     ) -> StoredTake:
         """A retake has the `checks` of the pieces that it keeps."""
-        audio, info = np.concatenate([one.audio for one in results]), planner.assembler.info
-        pieces: list[Piece] = []
+        pieces, sounds, at = list[Piece](), [], 0
         for result, check in zip(results, checks or [None] * len(results), strict=True):
-            pieces.append(_piece(result, pieces[-1].stop if pieces else 0, check))
+            before, after = result.span.silences(len(result.audio))
+            pieces.append(_piece(result, at + before, check))
+            sounds.append(np.pad(result.audio, (before, after)))
+            at += len(sounds[-1])
+        audio, info = np.concatenate(sounds), planner.assembler.info
         take = StoredTake(
             turn=line.turn.id,
             made=time.time(),
@@ -118,5 +121,7 @@ def _piece(result: SpanResult, start: int, check: Check | None) -> Piece:
         frames=len(result.codes),
         seed=result.span.seed,
         ending=result.ending,
+        pause=result.span.pause.amount,
+        is_relative=result.span.pause.is_relative,
         check=check or judge(text, samples / SAMPLE_RATE, result.ending, None),
     )

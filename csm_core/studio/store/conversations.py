@@ -142,7 +142,7 @@ class Conversations:
 def _differences(old: Conversation | None, new: Conversation) -> Items:
     changes: Items = {
         key: _text(getattr(new, key))
-        for key in ("title", "speakers", "order")
+        for key in ("title", "speakers", "order", "independent")
         if not old or getattr(old, key) != getattr(new, key)
     }
     for kind in ("turn", "take", "failure"):
@@ -162,6 +162,8 @@ def _differences(old: Conversation | None, new: Conversation) -> Items:
 
 def _with_what_landed(items: Items, conversation: Conversation) -> Items:
     """A first take and a transcript land by themselves, so undoing an earlier edit leaves them."""
+    if items.get("independent", "") is None:  # an older conversation had no such item
+        items["independent"] = _text(False)
     for key, value in items.items():
         kind, _, id_ = key.partition(":")
         if value and kind == "take" and (now := conversation.takes.get(id_)):

@@ -59,6 +59,8 @@ def _caught_up(db: Connection, old: Snapshot, revision: int) -> Snapshot:
         match key.split(":"):
             case ["title"]:
                 new.title = json.loads(value)
+            case ["independent"]:
+                new.independent = json.loads(value)
             case ["speakers"]:
                 new.speakers = tuple(map(Speaker.model_validate, json.loads(value)))
             case ["order"]:

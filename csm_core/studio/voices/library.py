@@ -17,7 +17,7 @@ from csm_core.studio.conversation.schema import OwnVoice, Settings, Voice, new_i
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.voices.recordings import WHOLE_SAMPLES, WHOLE_SECONDS, excerpt
 from csm_core.synthesis.loader import ModelLoader
-from csm_core.text.script.reader import read_text
+from csm_core.text.script.files import read_text
 
 OWN = "own"  # the model's own voice, as a fine-tune has one. "own:4" is that of speaker id 4.
 

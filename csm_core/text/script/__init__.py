@@ -1,1 +1,1 @@
-"""Reading and writing scripts."""
+"""Reading and writing scripts. `reader.py` lists the formats, each of which has a file."""

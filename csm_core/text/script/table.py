@@ -1,87 +1,190 @@
-"""Finds who says what in a script that is a table: CSV, tab-separated, or Markdown's."""
+"""Scripts that are tables: CSV, tab-separated, or Markdown's."""
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
 
-from csm_core.text.script.lines import Line
+from csm_core.text.script.columns import CHOOSE, find_columns, plain_title, read_records
+from csm_core.text.script.layout import blocks_of
+from csm_core.text.script.names import TIME
+from csm_core.text.script.reading import Reading, has_ended
 
-SPEAKER = ("speaker", "character", "name", "role", "who", "voice", "actor", "person")
-TEXT = ("text", "dialogue", "dialog", "utterance", "speech", "says", "transcript", "line", "lines")
-TOP = 20  # rows in which the header may stand, below titles and notes
-
-
-def read_table(rows: list[str]) -> list[Line] | None:
-    """None unless a row near the top names a column of speakers and a column of text."""
-    for number, row in enumerate(rows[:TOP], start=1):
-        for delimiter in ",;\t|":
-            cells = [re.sub(r"[\W_]+", " ", cell).strip().lower() for cell in row.split(delimiter)]
-            speaker, text = _column(cells, SPEAKER), _column(cells, TEXT)
-            if speaker is not None and text is not None and speaker != text:
-                return list(_lines(rows[number:], number, delimiter, cells, speaker, text))
-    if rows[0].strip().lower() in ("speaker", "character"):
-        raise Line(1, "", "").error("the table has no column of text. Add one called text.")
-    return _headless(rows)
+TOP = 40  # rows in which the first header may stand, below titles and notes
+DELIMITERS = ",;\t|"
+RULE = re.compile(r"\|? ?:?-{2,}+:? ?(?:\| ?:?-++:? ?)++\|?")
+Record = tuple[int, list[str]]
 
 
-def _column(cells: list[str], titles: tuple[str, ...]) -> int | None:
-    forms = [form.format(title) for title in titles for form in ("{}", "{} name", "{} id")]
-    return next((cells.index(form) for form in forms if form in cells), None)
+def read_table(reading: Reading, insists: bool) -> bool:
+    rows = reading.rows
+    if any(RULE.fullmatch(row.strip()) for row in rows) and _read_markdown(reading, insists):
+        return True
+    headers = [
+        (index, delimiter)
+        for index, row in enumerate(rows)
+        for delimiter in DELIMITERS
+        if delimiter in row[:200]
+        and _is_header(_cells(row, delimiter), reading.columns, index < TOP)
+    ]
+    if not headers or headers[0][0] >= TOP or headers[0][0] + 1 in reading.settled:
+        return _read_headless(reading, insists)
+    start, delimiter = headers[0]
+    for row in rows[:start]:
+        reading.leave_out(re.sub(r"^sep=.$", "", row).replace(delimiter, " "))
+    starts = [index for index, other in headers if other == delimiter]
+    for start, stop in pairwise([*starts, len(rows)]):  # a workbook's sheets each have one
+        header = _cells(rows[start], delimiter)
+        read_records(
+            reading, header, _records(reading, start + 1, stop, delimiter, header), start + 1
+        )
+    return True
 
 
-def _lines(
-    rows: list[str], offset: int, delimiter: str, header: list[str], speaker: int, text: int
-) -> Iterator[Line]:
+def _cells(row: str, delimiter: str) -> list[str]:
+    plain = row[:2000].replace("\0", "")
+    return [
+        cell.strip(" *_'")
+        for cell in next(csv.reader([plain], delimiter=delimiter, skipinitialspace=True), [])
+    ]
+
+
+def _is_header(cells: list[str], chosen: Mapping[str, str], may_be_first: bool = True) -> bool:
+    if any(len(cell) > 50 or (cell.endswith(("!", "?")) and " " in cell) for cell in cells):
+        return False
+    if not may_be_first and any(map(has_ended, cells)):
+        return False
+    named = {role: title for role, title in chosen.items() if title and not title.isdecimal()}
+    columns = find_columns(cells, named)
+    kinds = sum(bool(columns[role]) for role in ("speaker", "text", "id", "note"))
+    titles = {*map(plain_title, cells)}
+    is_plain = bool(titles & {"speaker", "character", "text", "dialogue"}) and not any(
+        map(has_ended, cells)
+    )
+    is_named = any(columns[role] for role in named)
+    return (
+        bool(columns["speaker"] and columns["text"])
+        or (kinds > 1 and bool(columns["text"]))
+        or (may_be_first and (is_plain or is_named))
+    )
+
+
+def _read_markdown(reading: Reading, insists: bool) -> bool:
+    tables: list[list[Record]] = []
+    tokens = blocks_of([row.strip() for row in reading.rows])
+    for before, token in pairwise(tokens[:1] + tokens):
+        if token.type == "table_open":
+            tables.append([])
+        elif token.type == "tr_open":
+            tables[-1].append((token.map[0] + 1, []))
+        elif token.type == "inline" and before.type in ("th_open", "td_open"):
+            tables[-1][-1][1].append(" ".join(token.content.replace("<br>", " ").split()))
+    ours = [t for t in tables if insists or find_columns(t[0][1], reading.columns)["text"]]
+    if not ours:
+        return False
+    inside = {number for table in ours for number, _ in table}
+    for number, row in enumerate(reading.rows, start=1):
+        if number not in inside:
+            reading.leave_out(row.strip("# "))
+    for (number, header), *records in ours:
+        for place, cells in records:  # Markdown drops the cells that the header lacks
+            if len(re.split(r"(?<!\\)\|", reading.rows[place - 1].strip().strip("|"))) > len(cells):
+                reading.doubt(place, "it has more columns than the header. Write a bar as \\|.")
+        read_records(reading, header, records, number)
+    return True
+
+
+def _records(
+    reading: Reading, start: int, stop: int, delimiter: str, header: list[str]
+) -> Iterator[Record]:
+    rows = reading.rows
     reader = csv.reader(
-        (row.rstrip(" ") + "\n" for row in rows),
+        (row.rstrip(" ") + "\n" for row in rows[start:stop]),
         delimiter=delimiter,
         quoting=csv.QUOTE_NONE if delimiter == "|" else csv.QUOTE_MINIMAL,
         skipinitialspace=True,
-        strict=True,
+        # Cells that are copied from a sheet have quotes around them only if they have line breaks.
+        strict=delimiter != "\t",
     )
-    while True:
-        here = Line(offset + reader.line_num + 1, "", "")
+    is_last = find_columns(header, reading.columns)["text"] == [len(header) - 1]
+    while (number := start + reader.line_num + 1) <= stop:
         try:
-            raw = next(reader, None)
-        except csv.Error as error:
-            raise here.error("a quotation mark isn't closed, or should be doubled.") from error
-        if raw is None:
-            return
-        if text == len(header) - 1:  # typed by hand, the last column's commas go unquoted
-            raw[text:] = [_rejoined(raw[text:], delimiter, rows[here.number - offset - 1])]
-        cells = [" ".join(cell.split()) for cell in raw] + [""] * (len(header) - len(raw))
-        if any(cells[len(header) :]):
-            raise here.error("it has more columns than the header. Put the text in quotes.")
-        name, said = cells[speaker].strip("*_: "), cells[text]
-        is_header = [name.lower(), said.lower()] == [header[speaker], header[text]]
-        if is_header or not re.search(r"\w", name + said) or name.startswith("#"):
+            raw = next(reader)
+        except csv.Error:
+            reading.doubt(number, "a quotation mark isn't closed, or should be doubled.")
             continue
-        if not name and re.fullmatch(r"\(.*\)|\[.*\]", said):
-            yield Line(here.number, "", said[1:-1].strip())
-        elif not name:
-            raise here.error(
-                f"who says {said[:40]!r}? Fill in the speaker, or put it in [brackets]."
-            )
-        elif not said:
-            raise here.error(f"{name[:40]} says nothing. Add the words, or remove the row.")
-        else:
-            yield Line(here.number, name, said)
+        if any("\n" in cell and "\t" in cell and delimiter == "\t" for cell in raw):
+            reading.doubt(number, "a quotation mark isn't closed, or should be doubled.")
+        if is_last:  # typed by hand, the last column's commas go unquoted
+            raw[len(header) - 1 :] = [
+                _rejoined(raw[len(header) - 1 :], delimiter, rows[number - 1])
+            ]
+        cells = [" ".join(cell.split()) for cell in raw] + [""] * (len(header) - len(raw))
+        if cells[0].startswith("# ") and not any(cells[1:]):
+            reading.leave_out(cells[0][2:])
+        elif any(cells[len(header) :]):
+            reading.doubt(number, "it has more columns than the header. Put the text in quotes.")
+        elif any(cells):
+            yield number, cells[: len(header)]
 
 
 def _rejoined(cells: list[str], delimiter: str, row: str) -> str:
     """With a space after each delimiter, except in a number that the row has without one."""
-    text, *rest = [cell for cell in cells if cell.strip()] or [""]
-    for cell in rest:
-        in_a_number = text[-1].isdigit() and f"{text[-3:]}{delimiter}{cell[0]}" in row
-        text += delimiter + " " * (not (in_a_number and cell[0].isdigit())) + cell
-    return text
+    parts = [cell for cell in cells if cell.strip()] or [""]
+    joints = (
+        delimiter
+        + " "
+        * (not (a[-1].isdigit() and b[0].isdigit() and f"{a[-3:]}{delimiter}{b[0]}" in row[:6000]))
+        for a, b in pairwise(parts)
+    )
+    return parts[0] + "".join(joint + part for joint, part in zip(joints, parts[1:], strict=True))
 
 
-def _headless(rows: list[str]) -> list[Line] | None:
+def _read_headless(reading: Reading, insists: bool) -> bool:
     """Rows such as `Ann,Hello`, where no space follows the comma as it would in a sentence."""
-    filled = [row for row in rows if row.strip(" ,;")]
-    for delimiter in ",;":
-        start = rf'(?:\w[\w .]{{0,24}}|"[^"]{{1,25}}"){delimiter}[^\s\d]'
-        if len(filled) > 1 and all(re.match(start, row) for row in filled):
-            return list(_lines(rows, 0, delimiter, ["speaker", "text"], 0, 1))
-    return None
+    filled = [(n, row) for n, row in enumerate(reading.rows, start=1) if row.strip(" ,;\t")]
+    if len(filled) > 1 and plain_title(filled[0][1]) in ("speaker", "character"):
+        reading.doubt(filled[0][0], "the table has no column of text. Add one called text.")
+        return True
+    for delimiter in DELIMITERS if filled else "":
+        first = rf'(?:[\w:#][\w .:()\'#-]{{0,40}}|"[^"]{{1,60}}"|){re.escape(delimiter)}'
+        fitting = [bool(re.match(rf"{first}(?!\s|(?<=\d,)\d{{3}}\b)", row)) for _, row in filled]
+        widths = {len(_cells(row, delimiter)) for _, row in filled[:TOP]}
+        if not (all(fitting) and len(filled) > 1) and not (insists and delimiter in filled[0][1]):
+            continue
+        leads = [_cells(row, delimiter)[0] for _, row in filled]
+        if ":" in "".join(re.sub(TIME, "", lead) for lead in leads) and not insists:
+            continue
+        if any(title.isdecimal() for title in reading.columns.values()):
+            header = [f"column {n + 1}" for n in range(max(widths))]
+        elif all(re.fullmatch(rf"\d+|{TIME}", lead) for lead in leads) and min(widths) > 2:
+            header = ["time" if ":" in leads[0] else "id", "speaker", "text"]
+        elif (
+            len(widths) == 1 < min(widths) - 1
+            and not re.search(rf"{re.escape(delimiter)} ", filled[0][1])
+        ) or _has_a_header(filled, delimiter):
+            problem = f"the table's columns have no titles that tell what they hold. {CHOOSE}"
+            reading.doubt(filled[0][0], problem)
+            return True
+        elif delimiter in "\t|" and not insists:  # names before a tab have more forms
+            return False
+        else:
+            header = ["speaker", "text"]
+        start = filled[0][0] if reading.columns and _has_a_header(filled, delimiter) else 0
+        reading.leave_out(" ".join(reading.rows[:start]))
+        read_records(
+            reading, header, _records(reading, start, len(reading.rows), delimiter, header), 1
+        )
+        return True
+    return False
+
+
+def _has_a_header(filled: list[tuple[int, str]], delimiter: str) -> bool:
+    """Its first row is single words, above rows of sentences."""
+    top, *rest = (_cells(row, delimiter) for _, row in filled[:TOP])
+    is_terse = all(re.fullmatch(r"[^\W\d]+", cell) for cell in top)
+    return (
+        is_terse
+        and len(rest) > 1
+        and all(any(map(has_ended, cells)) and cells[0] != top[0] for cells in rest)
+    )

@@ -2,18 +2,24 @@
 
 import json
 from collections.abc import Iterable
+from dataclasses import replace
 
 from csm_core.errors import InputError
-from csm_core.text.script.reader import Cue, cues_of_row
+from csm_core.text.asides import Silence
+from csm_core.text.script.cues import Cue
+from csm_core.text.script.reader import cues_of_row
 
 
 def write_script(cues: Iterable[Cue]) -> str:
-    return "".join(f"{_row(cue)}\n" for cue in cues)
+    return "".join(
+        f"{{{cue.line_id}}} " * bool(cue.line_id) + _row(replace(cue, line_id="")) + "\n"
+        for cue in cues
+    )
 
 
 def _row(cue: Cue) -> str:
     if cue.kind == "pause":
-        return f"[pause {cue.seconds:.6f}".rstrip("0").removesuffix(".") + "s]"
+        return f"[pause {Silence(cue.seconds, cue.is_relative)}]"
     if cue.kind == "direction":
         return row if _reads_as(row := f"[{cue.text}]", cue) else f"[{_quoted(cue.text)}]"
     rest = f"{cue.note and f' ({cue.note})'}: {cue.text}"

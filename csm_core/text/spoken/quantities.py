@@ -42,10 +42,11 @@ def _names(entry: str, amount: str) -> str:
 
 
 _PHONES = (
-    r"(?<![\w.-])(?:\+\d{1,3}[ .-]?|1-)?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4}(?![\w-])",
+    r"(?<![\w.-])(?:\+\d{1,3}[ .-]?|1-)?(?:\(\d{3}\)[ .-]?|\d{3}[ .-])\d{3}[ .-]\d{4}(?![\w-])",
     r"(?<![\w.$-])(?!\d\d0-\d\d00)\d{3}-\d{4}(?![\w-])",  # not a range such as 500-1000
     r"(?<![\w+.,:])(?:\+\d{1,3}|0\d{2,4})(?:[ -]\d{2,8}){2,4}(?!\w)",
     r"\+\d{9,14}\b",
+    r"(?<![\w.,$-])1[38]00(?:[ -]\d{3}){2}(?![\w-])",
 )
 
 
@@ -54,7 +55,25 @@ def _phone(match: Match) -> str:
     return "plus " * match[0].startswith("+") + ", ".join(map(digits, re.findall(r"\d+", match[0])))
 
 
-rules.replace(r"\b1-(8\d\d)-(?=[A-Z]{3})", lambda m: f"one {cardinal(int(m[1]))} ")
+def _in_digits(match: Match) -> str:
+    return match[1] + ", ".join(map(digits, re.findall(r"\d+", match[2])))
+
+
+STATES = (
+    "A[KLRZ]|C[AOT]|D[CE]|FL|GA|HI|I[ADLN]|K[SY]|LA|M[ADEINOST]|N[CDEHJMVY]|O[HKR]|PA|RI|S[CD]|"
+    "T[NX]|UT|V[AT]|W[AIVY]"
+)
+rules.replace(
+    rf"((?:[a-z],? (?:{STATES})|(?i:\bzip(?: code)?(?: is|:)?)) )(\d{{5}}(?:-\d{{4}})?)\b",
+    _in_digits,
+)
+rules.replace(
+    r"(?i)\b((?:call|dial|ring|phone|telephone|fax|text)\w{0,3}:?"
+    r"(?: (?:us|me|number|is|on|at)){0,3} )"
+    r"(\d{2,5}(?:[ -]\d{2,5}){1,4}|\d{6,12})\b(?![,.]\d| (?:times|people))",
+    _in_digits,
+)
+rules.replace(r"\b1-(8\d\d)-(?=[A-Z]{2})", lambda m: f"one {cardinal(int(m[1]))} ")
 rules.replace(r"(?i)\b((?:call|dial)\w{0,3} )(911|999|112)\b", lambda m: m[1] + digits(m[2]))
 rules.replace(r"\b9/11\b(?!/)", "nine eleven")
 rules.replace(r"(?<![$£€])\b401 ?(?:[kK]\b|\([kK]\))", "four oh one K")
@@ -83,6 +102,8 @@ _SCALE = rf"(?: ?({any_of(SCALES)})\b)?"
 _PERIODS = table(
     "h|hr|hour hour, day day, wk|week week, mo|month month, yr|year year, kg kilogram, lb pound"
 )
+rules.replace(rf"({_SIGN})(\d[\d,]{{0,12}})\.00(?= ?- ?\1?\d)", r"\1\2")
+rules.replace(rf"({_SIGN})(\d[\d,]{{0,12}}\.\d\d) ?- ?\1?(?=\d)", r"\1\2 to \1")
 rules.replace(rf"({_SIGN})({NUMBER}[kKmM]?) ?- ?\1?(?=\d)", r"\2 to \1")
 rules.replace(r"(?<=\d) ?- ?(?=[\d.]{1,12} ?=)", " minus ")
 rules.replace(rf"(?<![\d-])({NUMBER}[%°]?)( ?)-\2(?=\d[\d.,]{{0,20}}+(?!-\d))", r"\1 to ")
@@ -126,7 +147,9 @@ rules.replace(r"\b50/50\b", "fifty-fifty")
 _UNIT = rf"(?: ?({any_of(UNITS)})(?![A-Za-z']|\.[a-z])(?: (squared|cubed))?)"
 
 
-@rules.say(rf"(?<![\d/.])(?:(\d{{1,4}}) +)?(\d{{1,3}})/(\d{{1,4}})(?![\d/]){_UNIT}?")
+@rules.say(
+    rf"(?<![\d/.])(?:(\d{{1,4}}) +)?(\d{{1,3}})/(\d{{1,4}})(?![\d/])(?:(?:th|rd|nd)s?\b)?{_UNIT}?"
+)
 def _fraction(match: Match) -> str:
     top, bottom = int(match[2]), int(match[3])
     words = fraction(top, bottom) if top < bottom else f"{cardinal(top)} over {cardinal(bottom)}"
@@ -160,7 +183,6 @@ rules.replace(r"(?<=\d)x\b", " times")
 rules.replace(r"(?<=\d)(k|M|bn)\b", lambda m: f" {SCALES[m[1]]}")
 rules.replace(r"(?<=\d):(?=\d)", " to ")
 rules.replace(r"(?:#|(?<!\? )\bNo\. ?)(?=\d)", "number ")
-rules.replace(r"(?<=\d)\^(?=-?\d)", " to the power of ")
 
 
 @rules.say(rf"{NUMBER}|\d+")  # the latter follows a full stop with no space, or an ellipsis

@@ -14,17 +14,21 @@ DAYS = table(
     "Mon Monday, Tue|Tues Tuesday, Wed Wednesday, Thu|Thur|Thurs Thursday, Fri Friday, "
     "Sat Saturday, Sun Sunday"
 )
-MONTH = rf"({any_of(MONTHS)}|(?:{any_of(SHORT_MONTHS)})\b\.?)"
+# In small letters, "may" and "march" are other words.
+MONTH = rf"((?!may|mar)(?i:{any_of(MONTHS)}|(?:{any_of(SHORT_MONTHS)})\b\.?))"
 DAY = r"(3[01]|[12]\d|0?[1-9])(?:st|nd|rd|th)?"
 YEAR = r"([12]\d{3})\b"
 HALF_OF_DAY = r"(?: ?([AaPp])(?:\.[Mm]\.?|[Mm]\b))"
-CLOCK = rf"(?<![\d:.,])(2[0-4]|[01]?\d)(?::([0-5]\d)(?::([0-5]\d))?|\.([0-5]\d)(?={HALF_OF_DAY}))?"
+CLOCK = (
+    r"(?<![\d:.])(?<!\d,)(2[0-4]|[01]?\d)"
+    rf"(?::([0-5]\d)(?::([0-5]\d))?|\.([0-5]\d)(?={HALF_OF_DAY}))?"
+)
 
 rules = Rules()
 
 
 def _month(written: str) -> str:
-    return SHORT_MONTHS.get(written.rstrip("."), written)
+    return SHORT_MONTHS[written[:3].title()]
 
 
 def _date(month: str, day: str, written_year: str | None) -> str:
@@ -68,6 +72,29 @@ def _numeric_date(match: Match) -> str:
     return _date(MONTHS[month - 1], str(day), match[4])
 
 
+@rules.say(r"(?<![\w/.-])(\d\d?)/(\d\d?)(?![\w/]|\.\d)")
+def _short_date(match: Match) -> str:
+    first, second = int(match[1]), int(match[2])
+    month, day = sorted((first, second))
+    leads = re.search(
+        r"(?i)(?:\b(?:on|due|until|till|since|dated?|born|deadline)|[a-z]{3}day)"
+        r"(?: is| by|[,:])? $",
+        preceding(match),
+    )
+    is_an_amount = re.match(
+        r" (?:of|an?|cups?|inch|tanks?|miles?|scale|power|speed)\b", following(match)
+    )
+    if (
+        not (leads and 1 <= month <= 12 and day <= 31)
+        or is_an_amount
+        or match[0] in ("9/11", "24/7")
+    ):
+        return match[0]
+    if month < day <= 12:
+        return f"{cardinal(first)} {cardinal(second)}"
+    return _date(MONTHS[month - 1], str(day), None)
+
+
 @rules.say(rf"\b{MONTH} {DAY}(?: ?- ?{DAY})?\b(?![:.,]\d)(?:,? {YEAR})?")
 def _month_first(match: Match) -> str:
     if match[3]:
@@ -107,6 +134,29 @@ def _clock(match: Match) -> str:
     return " ".join(words)
 
 
+@rules.say(r"(?<![\d:.])(\d{2,3}):([0-5]\d)(?![\d:])")
+def _running_time(match: Match) -> str:
+    is_ratio = re.search(r"(?i)ratio|odds|split|scale|mix", preceding(match) + following(match))
+    if is_ratio or int(match[1]) + int(match[2]) == 100:
+        return match[0]
+    return f"{cardinal(int(match[1]))} {two_digits(int(match[2])) if int(match[2]) else 'minutes'}"
+
+
 @rules.say(r"(?<![\w.,])(?:([12]\d\d0)|'?([1-9]0))'?s\b")
 def _decade(match: Match) -> str:
+    """Unless they are seconds, which the measures then take."""
+    if match[2] and "'" not in match[0]:
+        before = preceding(match).lower()
+        is_an_age = re.search(
+            r"(?:\b(?:the|my|your|his|her|our|their|early|mid|late|low|high|upper)|"
+            r"ties,?(?: and| or)?|0s,?(?: and| or)?)[ -]$",
+            before,
+        )
+        is_a_wait = re.search(
+            r"\b(?:wait\w*|for|in|after|every|about|takes?|took|timeout|"
+            r"within|of|to|than|hold|rest|is|was):? $",
+            before,
+        )
+        if not is_an_age and (is_a_wait or int(match[2]) < 50):
+            return match[0]
     return plural(year(int(match[1] or match[2])))

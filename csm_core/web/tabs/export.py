@@ -5,11 +5,11 @@ from typing import Any
 
 import gradio as gr
 
-from csm_core import limits
-from csm_core.errors import InputError
+from csm_core.audio.encoding import FILE_KINDS
 from csm_core.studio.conversation.timeline import PAUSE
 from csm_core.studio.export.exports import Export, write_export
-from csm_core.studio.export.mix import AUDIO_KINDS
+from csm_core.studio.export.sound import RATES
+from csm_core.text.asides import Silence
 from csm_core.web.assets import calling
 from csm_core.web.events import Caller, Updates, in_browser, new_note, note, on
 from csm_core.web.frame import Frame
@@ -21,25 +21,46 @@ FORMATS = {
     "Opus": "opus",
     "Captions (SRT)": "srt",
     "Captions (VTT)": "vtt",
+    "Labels for Audacity": "txt",
     "Project, with every take": "project",
 }
-# Which of the pause and the tracks apply to a format.
-APPLIES = f"""(kind) => [kind !== "project", {[*AUDIO_KINDS]}.includes(kind)]
-    .map((interactive) => ({{ __type__: "update", interactive }}))"""
+LAYOUTS = {
+    "One mix": "mix",
+    "A track for each speaker": "speakers",
+    "A file for each line": "lines",
+}
+# Which of the pause, the layout, the rate, the levelling and the markers apply to a format.
+APPLIES = f"""(kind) => [
+    kind !== "project", ...Array(3).fill({[*FILE_KINDS]}.includes(kind)), kind === "wav",
+].map((interactive) => ({{ __type__: "update", interactive }}))"""
 
 
 def export_tab(frame: Frame) -> None:
     conversation = frame.conversation
     with frame.tab("Export") as tab:
-        gr.Markdown(
-            "Every turn is brought to the same loudness. Generated speech is watermarked.",
-            elem_classes="hint",
-        )
+        gr.Markdown("Generated speech is watermarked.", elem_classes="hint")
         kind = gr.Radio([*FORMATS.items()], value="wav", label="Format")
         with gr.Row():
-            turns = gr.Textbox(label="Turns", placeholder="all, or 1-3, 7", max_lines=1)
-            pause = gr.Number(PAUSE, label="Seconds between turns", step=0.05)
-        tracks = gr.Checkbox(label="A track for each speaker")
+            turns = gr.Textbox(
+                label="Turns", info="By their numbers.", placeholder="all, or 1-3, 7", max_lines=1
+            )
+            pause = gr.Textbox(
+                f"{PAUSE.amount:g}",
+                label="Seconds between turns",
+                info="Or 1x, for as long as the line before.",
+                max_lines=1,
+            )
+        layout = gr.Radio([*LAYOUTS.items()], value="mix", label="Files")
+        with gr.Accordion("For an editor", open=False):
+            rates = [(f"{rate / 1000:g} kHz", rate) for rate in RATES]
+            rate = gr.Radio(
+                rates,
+                value=RATES[0],
+                label="Sample rate",
+                info="Above 24 kHz, recordings come from their originals.",
+            )
+            level = gr.Checkbox(True, label="Bring every turn to the same loudness")
+            markers = gr.Checkbox(label="A marker for each turn")
         with gr.Row(elem_classes="buttons"):
             download = gr.Button("Download", variant="primary", elem_classes="once")
         notes = new_note()
@@ -50,29 +71,32 @@ def export_tab(frame: Frame) -> None:
         need = caller.studio.staleness(caller.workspace, snapshot).need
         needs = Counter(need(turn) for turn in snapshot.conversation.in_order() if turn.in_export)
         unspoken, stale = needs["unspoken"], needs.total() - needs[""] - needs["check"]
-        said = f"Turns that aren't spoken yet ({unspoken}) can go only into a project. " * bool(
-            unspoken
-        )
+        said = f"Turns that aren't spoken yet ({unspoken}) are left out. " * bool(unspoken)
         if stale := stale - unspoken:
             said += f"Stale takes ({stale}) are exported as they were spoken, not as since edited."
         return {notes: note(said)}
 
     def export(caller: Caller, opened: str, *options: Any) -> Updates:
-        kind, turns, pause, tracks = options
-        if pause is None or not 0 <= pause <= limits.PAUSE_SECONDS:
-            raise InputError(f"Give from 0 to {limits.PAUSE_SECONDS} seconds between turns.")
-        asked = Export(kind=kind, turns=turns or "", pause=pause, tracks=tracks)
+        kind, turns, pause, layout, rate, level, markers = options
+        finish = {"rate": rate, "levelled": level, "markers": markers}
+        asked = Export(
+            kind=kind,
+            turns=turns or "",
+            pause=Silence.parse(str(pause or "")),
+            files=layout,
+            **finish,
+        )
         workspace, folder = caller.workspace, caller.files.new_folder(caller.user)
         whole = workspace.conversations.snapshot(opened).conversation
         path, lacks = write_export(whole, workspace.files, asked, folder, workspace.quota)
         said = note(lacks, is_refusal=True) if lacks else note(f"{path.name} is downloaded.")
         return {file: str(path), notes: said}
 
-    in_browser(kind.input, APPLIES, [kind], [pause, tracks])
+    in_browser(kind.input, APPLIES, [kind], [pause, layout, rate, level, markers])
     on(tab.select, warn, [conversation], notes=notes)
     in_browser(conversation.open, '() => ["", ""]', [], [turns, notes])
     in_browser(download.click, "() => [null]", [], [file])
-    inputs = [conversation, kind, turns, pause, tracks]
+    inputs = [conversation, kind, turns, pause, layout, rate, level, markers]
     made = on(download.click, export, inputs, [file], notes=notes, doing="Preparing the file…")
     in_browser(made.success, calling("frame.js", "download"), [file])
 

@@ -12,7 +12,7 @@ from csm_core.errors import ConflictError
 from csm_core.studio.conversation import edits, scripts
 from csm_core.studio.conversation.schema import Conversation, Generation, Piece, StoredTake, Turn
 from csm_core.studio.conversation.scripts import ScriptEdit, as_script, edit_script
-from csm_core.text.script.reader import parse_script
+from csm_core.text.script.reader import read_script
 
 SCRIPT = "Ann: Good morning.\n[A door opens.]\n[pause 2s]\nBob: Hello my friend.\nAnn: Come in.\n"
 FILE = "0" * 32 + ".flac"
@@ -45,9 +45,9 @@ def copy(desk, voices):
 def origins(old, new):
     """For each line of the new script, the number of the old line whose turn it has."""
     conversation = Conversation("")
-    ScriptEdit(conversation, parse_script("\n".join(old))).apply(conversation)
+    ScriptEdit(conversation, read_script("\n".join(old)).cues).apply(conversation)
     numbers = {turn: number for number, turn in enumerate(conversation.order)}
-    ScriptEdit(conversation, parse_script("\n".join(new))).apply(conversation)
+    ScriptEdit(conversation, read_script("\n".join(new)).cues).apply(conversation)
     return [numbers.get(turn) for turn in conversation.order]
 
 
@@ -120,6 +120,12 @@ FIVE = [f"Ann: {text}" for text in ("One more.", "So it goes.", "Right.", "Who k
 )
 def test_a_line_keeps_its_turn(old, new, kept):
     assert origins(old, new) == kept
+
+
+def test_an_id_finds_its_turn_unless_it_only_counts_rows():
+    old = ["{a} Ann: Yes.", "{b} Ann: Yes.", "{c} Bob: No."]
+    assert origins(old, ["{c} Bob: Quite other words.", "{b} Ann: Yes."]) == [2, 1]
+    assert origins(["{1} Ann: Yes.", "{2} Bob: No."], ["{1} Bob: No."]) == [1]
 
 
 repeated = st.sampled_from([YES, "Bob: Yes.", "Ann: No."])

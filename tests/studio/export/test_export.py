@@ -1,9 +1,11 @@
+import csv
 import io
 import json
 import shutil
 import zipfile
 from contextlib import suppress
 
+import av
 import numpy as np
 import pyloudnorm
 import pytest
@@ -12,15 +14,20 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from csm_core import CsmError, limits, load_audio
+from csm_core.audio.files import resampled
 from csm_core.model.watermark.detector import detect
 from csm_core.studio.conversation import edits
+from csm_core.studio.conversation.fields import save_field
+from csm_core.studio.conversation.schema import Turn
 from csm_core.studio.conversation.scripts import as_script
 from csm_core.studio.conversation.timeline import Timeline
 from csm_core.studio.export.exports import Export, write_export
 from csm_core.studio.export.mix import Mix, file_name
 from csm_core.studio.export.project import import_project, write_project
 from csm_core.studio.store.workspace import Workspace
+from csm_core.text.asides import Silence
 from harness.desk import Desk
+from tests.support.media import likeness
 
 SCRIPT = "Ann: Good morning.\n[A door opens.]\n[pause 2s]\nBob: Hello my friend.\nAnn: Come in.\n"
 
@@ -52,8 +59,8 @@ def written(desk, kind, method="write", **options):
 
 
 def test_the_mix_has_even_loudness_and_the_pauses_asked_for(scene):
-    timeline = Timeline(scene.now, pause=0.5)
-    mix, _ = soundfile.read(io.BytesIO(written(scene, "wav", pause=0.5)))
+    timeline = Timeline(scene.now, pause=Silence(0.5))
+    mix, _ = soundfile.read(io.BytesIO(written(scene, "wav", pause=Silence(0.5))))
     ends = [placed.start + placed.take.samples for placed in timeline.placed]
     starts = [placed.start for placed in timeline.placed]
     assert np.subtract(starts[1:], ends[:-1]).tolist() == [48_000, 12_000, 12_000]
@@ -91,13 +98,100 @@ def test_captions_are_timed_and_their_text_stays_text(scene):
     assert file_name('../..\\a"b\r\n${x}:é', "wav") == "a b x é.wav"
 
 
-def test_an_unspoken_turn_is_not_skipped_in_silence(copy):
+def exported(desk, folder, **options):
+    return write_export(desk.now, desk.workspace.files, Export(**{"kind": "wav"} | options), folder)
+
+
+def test_what_is_spoken_so_far_is_exported_and_the_rest_named(copy, tmp_path):
+    whole = written(copy, "srt")
     copy.edit(edits.insert_blank, copy.now.order[0], below=True)
     copy.edit(edits.set_text, new := copy.now.order[1], "Wait.")
-    with pytest.raises(CsmError, match="Turn 2 isn't spoken yet"):
-        written(copy, "wav")
+    path, lacks = exported(copy, tmp_path, kind="srt")
+    assert (path.read_bytes(), lacks) == (whole, "It lacks the turns that aren't spoken yet: 2.")
     copy.edit(edits.include, "export", False, new)
-    assert b"Wait" not in written(copy, "srt")
+    assert exported(copy, tmp_path)[1] == ""
+
+
+def pitch(audio, rate=24_000):
+    return (
+        np.fft.rfftfreq(len(audio), 1 / rate)
+        @ (power := abs(np.fft.rfft(audio)) ** 2)
+        / power.sum()
+    )
+
+
+@pytest.mark.parametrize(("speed", "gain"), [("0,5", "-20"), ("1.6x", "+12 dB")])
+def test_speed_and_level_keep_the_pitch_the_mark_and_the_captions(copy, tmp_path, speed, gain):
+    turn = copy.now.order[3]
+    before = load_audio(exported(copy, tmp_path, turns="4")[0])
+    copy.edit(save_field, "speed", 1, speed, "1")
+    copy.edit(save_field, "gain", turn, gain, "0")
+    factor, decibels = copy.now.speakers[1].speed, copy.now.turns[turn].gain
+    after = load_audio(exported(copy, tmp_path, turns="4")[0])
+    assert (len(after), copy.need(turn)) == (round(len(before) / factor), "")
+    assert 20 * np.log10(after.std() / before.std()) == pytest.approx(decibels, abs=2.5)
+    assert pitch(after) == pytest.approx(pitch(before), rel=0.15)
+    assert (detect(after).marked, abs(after).max() <= 1) == (True, True)
+    assert (
+        f"00:00:{len(after) / 24_000:06.3f}\n"
+        in exported(copy, tmp_path, kind="vtt", turns="4")[0].read_text()
+    )
+
+
+def test_a_pause_as_long_as_the_line_before(copy):
+    copy.edit(save_field, "pause", copy.now.order[2], "1.5x", "2")
+    copy.edit(edits.set_sound, 0, speed=0.5)
+    first, second, third, _ = Timeline(copy.now, Silence(1, True)).placed
+    assert (first.samples, second.start) == (2 * first.take.samples, 2.5 * first.samples)
+    assert third.start == second.start + 2 * second.samples
+
+
+@pytest.mark.parametrize(("rate", "levelled"), [(48_000, True), (44_100, False)])
+def test_an_editor_gets_the_original_recording_and_markers(copy, tmp_path, context, rate, levelled):
+    speech = resampled(context[0].audio, 48_000) / 8
+    speech += np.sin(np.arange(len(speech)) * 2 * np.pi * 15_000 / 48_000) * abs(speech) / 2
+    soundfile.write(tmp_path / "wide.wav", np.pad(speech, 48_000), 48_000)
+    copy.record(0, tmp_path / "wide.wav", "Bright words.")
+    path, _ = exported(copy, tmp_path, rate=rate, levelled=levelled, markers=True)
+    (mix, found), last = soundfile.read(path, dtype="float32"), Timeline(copy.now).placed[-1]
+    start = round(last.start * rate / 24_000)
+    assert (found, len(mix)) == (rate, round((last.start + last.samples) * rate / 24_000))
+    power = abs(np.fft.rfft(mix[start:])) ** 2
+    assert power[np.fft.rfftfreq(len(mix) - start, 1 / rate) > 13_000].sum() > 0.05 * power.sum()
+    assert (abs(mix[start:]).max() < 1.1 * abs(speech).max()) != levelled
+    assert (
+        likeness(load_audio(path)[last.start :][: last.samples - 9], copy.audio(last.take)[:-9])
+        > 0.95
+    )
+    assert detect(load_audio(path)[:30_000]).marked
+    with av.open(path) as container:
+        marks = [
+            (chapter["start"], chapter["metadata"]["title"]) for chapter in container.chapters()
+        ]
+    assert (len(marks), marks[0], marks[-1]) == (
+        5,
+        (0, "Ann: Good morning."),
+        (start, "Ann: Bright words."),
+    )
+
+
+def test_a_file_for_each_line_has_a_safe_name_and_a_manifest_that_stays_text(copy, tmp_path):
+    def name(conversation, ids):
+        for turn, line_id in zip(conversation.in_order(), ids, strict=True):
+            conversation.turns[turn.id] = turn.replace(line_id=line_id, note="@home")
+
+    copy.edit(name, ["../x.wav", "", "../x.wav", "../x.wav", "=1", "CON"])
+    copy.edit(edits.insert, Turn(text="Later."))
+    with zipfile.ZipFile(exported(copy, tmp_path, files="lines")[0]) as archive:
+        assert archive.namelist() == ["__x.wav", "_1.wav", "_CON.wav", "manifest.csv"]
+        _, *rows = csv.reader(io.StringIO(archive.read("manifest.csv").decode("utf-8-sig")))
+        paused = soundfile.info(io.BytesIO(archive.read("__x.wav"))).frames
+    assert paused == sum(Timeline(copy.now).placed[n].samples for n in (0, 1)) + 48_000
+    assert rows[1][:5] == ["'=1", "_1.wav", "Ann", "Come in.", "'@home"]
+    assert rows[3] == ["5", "", "Ann", "Later.", "", "", "Not spoken yet."]
+    copy.edit(name, ["a", "", "", "A", "b", "b", "c"])
+    with pytest.raises(CsmError, match="one file name: a and A; b"):
+        exported(copy, tmp_path, files="lines")
 
 
 @pytest.fixture(scope="module")

@@ -283,9 +283,11 @@ def test_a_short_recording_is_served_between_long_ones_and_deleted_work_stops(
     monkeypatch.setattr(
         studio.transcriber,
         "_hear",
-        lambda clips, _: (lengths.append(len(clips[0].audio)), permits.acquire(timeout=60), ["Hi"])[
-            2
-        ],
+        lambda clips, _: (
+            lengths.append(len(clips[0].audio)),
+            permits.acquire(timeout=60),
+            ["Hi"] * len(clips),
+        )[2],
     )
     soundfile.write(
         long := tmp_path / "long.flac", np.resize(context[0].audio, 200 * 24_000), 24_000

@@ -34,7 +34,7 @@ def test_a_line_is_streamed_stored_and_heard_by_the_next(desk, voices):
     recorded = desk.record(1, voices["John"], transcript_beside(voices["John"]))
     take = desk.speak("I have 2 children.", 1, seed=5)
 
-    assert (take.text, take.spoken) == ("I have 2 children.", "I have two children.")
+    assert (take.text, take.pieces[0].text) == ("I have 2 children.", "I have two children.")
     assert (take.generation.model, take.generation.seed) == ("practice", 5)
     streamed = np.concatenate([sound.audio for sound in desk.sounds])
     assert np.abs(streamed - desk.audio(take)).max() < 1e-4
@@ -84,7 +84,7 @@ def test_a_long_line_is_one_take_in_one_voice_without_a_seam(desk):
     desk.cast(0, "Cori")
     take = desk.speak(text := " ".join(SENTENCES[:7]), seed=1)
     audio = desk.audio(take)
-    assert take.spoken == text
+    assert " ".join(piece.text for piece in take.pieces) == text
     assert len(take.pieces) >= 3
     for piece in take.pieces:
         assert (piece.ending, whose_voice(audio[piece.start : piece.stop])) == ("end", "Cori")
@@ -223,6 +223,25 @@ def test_three_takes_are_spoken_together_and_the_checks_choose(desk, engine, mon
     assert sum(len(sound.audio) for sound in sounds) == takes[0].samples
     desk.workspace.conversations.step(desk.id, "undo")
     assert desk.now.turns[first.turn].chosen == first.id
+
+
+def test_a_typed_line_keeps_its_pauses_in_its_take(desk):
+    take = desk.speak("[pause 0.5s] (softly) Yes. [pause 1x] No. [beat]")
+    first, second = take.pieces
+    assert (first.text, first.start, take.samples - second.stop) == ("Yes.", 12_000, 24_000)
+    assert second.start - first.stop == first.stop - first.start
+    assert (sum(len(sound.audio) for sound in desk.sounds), desk.need(take.turn)) == (
+        take.samples,
+        "",
+    )
+    assert desk.speak(turn=take.turn, like=take.id).audio == take.audio
+    desk.edit(edits.set_text, take.turn, "[pause 0.5s] (loudly) Yes. [pause 1x] No. [pause]")
+    assert desk.need(take.turn) == ""
+    desk.edit(edits.set_text, take.turn, "[pause 0.5s] Yes. [pause 2x] No. [beat]")
+    assert desk.need(take.turn) == "text"
+    for alone in ("[pause 2s]", "(A door opens.)"):
+        desk.speak(alone)
+    assert [turn.kind for turn in desk.now.in_order()] == ["speech", "pause", "direction"]
 
 
 def test_the_practice_models_takes_are_no_context_for_another(desk, standin_folder):

@@ -1,13 +1,23 @@
+import json
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from csm_core import CsmError
-from csm_core.text.script.reader import Cue, parse_script, read_script
+from csm_core.text.script.cues import Cue
+from csm_core.text.script.files import read_text
+from csm_core.text.script.reader import read_script
 from csm_core.text.script.writer import write_script
+
+
+def parse_script(text, known=()):
+    return read_script(text, known).cues
+
 
 A, B, C = "Hi, Zoë. It\u2019s 9:45.", "One thing: we leave now.", "Fine - let\u2019s go!"
 CLEAN = f"Ann: {A}\nBob Lee: {B}\nAnn: {C}\n"
+PAIRS = [("Ann", A), ("Bob Lee", B), ("Ann", C)]
 SAME = {
     "title": f"The Long Walk\nby nobody\n\n{CLEAN}",
     "labelled title": f"Title: The Long Walk\n\n{CLEAN}",
@@ -29,6 +39,47 @@ SAME = {
     "name above": f"Ann:\n{A}\n\nBob Lee:\n{B}\n\nAnn:\n\n{C}",
     "csv": f'speaker,text\nAnn,"{A}"\nBob Lee,{B}\nann,{C}\n,\n',
     "csv by hand": f"Speaker, Text\nAnn, {A}\nBob Lee, {B}\nAnn, {C}",
+    "times before": f"[00:00:03] Ann: {A}\n[00:00:07] Bob Lee: {B}\n00:01:09.5 - Ann: {C}",
+    "times after": f"Ann (00:03): {A}\nBob Lee [0:07]: {B}\nAnn 00:09: {C}",
+    "Otter": f"Ann  0:03\n{A}\n\nBob Lee  0:07\n{B}\n\nAnn  1:00:09\n{C}",
+    "Zoom": f"[Ann] 10:15:02\n{A}\n\n[Bob Lee] 10:15:09\n{B}\n\n[Ann] 10:15:12\n{C}",
+    "printed": f"Ann.  {A}\n\nBob Lee.  {B}\n\nAnn.  {C}",
+    "printed above": f"Ann.\n{A}\n\nBob Lee.\n{B}\n\nANN.\n{C}",
+    "printed in italics": f"_Ann._ {A}\n_Bob Lee._ {B}\n_Ann._ {C}",
+    "name alone": f"Ann\n{A}\n\nBob Lee\n{B}\n\nAnn\n{C}",
+    "name alone, close": f"Ann\n{A}\nBob Lee\n{B}\nAnn\n{C}",
+    "name alone, apart": f"**Ann**\n\n{A}\n\n**Bob Lee**\n\n{B}\n\n**Ann**\n\n{C}",
+    "headings": f"# The Walk\n\n### Ann\n{A}\n\n### Bob Lee\n\n{B}\n### Ann\n{C}",
+    "credits": f"Written by: Jane Doe\n**Duration:** 5 minutes\nMood: calm\n\n{CLEAN}",
+    "cast list": f"## Characters\n- Ann: a baker\n- Bob Lee: her friend\n\n## Script\n{CLEAN}",
+    "cast list, plain": f"Cast:\nAnn - a baker\nBob Lee - her friend\n\n{CLEAN}",
+    "a model's answer": f"<think>\nAnn: no.\n</think>\nSure! Here it is:\n\n```\n{CLEAN}```\n",
+    "comments": f"<!-- Ann: an old\nline -->\n{CLEAN}// the end",
+    "tags": f"<Ann>{A}</Ann><Bob Lee>{B}</Bob Lee>\n<Ann>\n{C}\n</Ann>",
+    "SRT": "".join(
+        f"{n}\n00:00:0{n},000 --> 00:00:0{n},900\n{text}\n\n"
+        for n, text in enumerate(
+            [f"Ann: {A}", "Bob Lee: One thing: we", "<i>leave now.</i>", f"Ann: {C}"]
+        )
+    ),
+    "SBV": "".join(f"0:00:01.000,0:00:02.000\n{row}\n\n" for row in CLEAN.splitlines()),
+    "VTT": "WEBVTT\n\nNOTE made\nby hand\n\nintro\n00:01.000 --> 00:02.000 align:start\n"
+    f"<v Ann>{A}</v>\n\nNOTE more\n\na1b2/7-0\n00:02.000 --> 00:03.000\n"
+    f"<v Bob Lee>{B}\n<v.loud Ann>{C}",
+    "SubStation": "[Script Info]\n[Events]\n"
+    + "".join(f"Dialogue: 0,0:00:01.00,0:00:02.00,,{n},0,0,0,,{t}\n" for n, t in PAIRS),
+    "JSON": json.dumps([{"speaker": n, "text": t} for n, t in PAIRS], indent=1),
+    "JSON Lines": "\n".join(json.dumps({"speaker": n, "text": t, "spoken": "x"}) for n, t in PAIRS),
+    "JSON in an object": json.dumps(
+        {"title": "W", "turns": [{"role": n, "content": t} for n, t in PAIRS]}
+    ),
+    "JSON pairs": json.dumps(PAIRS),
+    **{
+        header: header + "".join(f'\n{"1," * (header.count(",") - 1)}{n},"{t}"' for n, t in PAIRS)
+        for header in ("Line #,Character,Line", "Speaker,Message", "Time,Speaker,Content")
+    },
+    "times without a header": "".join(f'0:0{k},{n},"{t}"\n' for k, (n, t) in enumerate(PAIRS)),
+    "cells from a sheet": "Character\tText (English)" + "".join(f"\n{n}\t{t}" for n, t in PAIRS),
     "Excel": f"sep=;\nScene 1;;\n\nLine;Text;Character\n1;{A};Ann\n2;{B};Bob Lee\n3;{C};Ann",
     "csv without header": f'Ann,"{A}"\nBob Lee,{B}\nAnn,{C}',
     "table": f"| Speaker | Line |\n|---|---|\n| **Ann** | {A} |\n| Bob Lee | {B} |\n| Ann | {C} |",
@@ -44,7 +95,7 @@ def test_a_script_as_people_type_it(form):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_a_script_as_people_save_it(encoding, tmp_path):
     (path := tmp_path / "script.txt").write_text(CLEAN, encoding, newline="\r\n")
-    assert read_script(path) == EXPECTED
+    assert parse_script(read_text(path, path.name)) == EXPECTED
 
 
 def test_a_screenplay():
@@ -107,7 +158,7 @@ def test_names_that_look_like_labels_or_words(names):
 @pytest.mark.parametrize(
     ("script", "message"),
     [
-        (f"{CLEAN}\nAnd so they left.", "Line 5 .*who says 'And so they left.'"),
+        (f"{CLEAN}Bob: <color=red>Hi</color>", "Line 4 .*<color=red> is a tag"),
         (f"{CLEAN}The plan is: run.", "Line 4 .*is 'The plan is' a speaker"),
         (f"{CLEAN}Bob Lee:", "Line 4 .*says nothing"),
         (f"{CLEAN}[pause 5 min]", "Line 4 .*60 seconds"),
@@ -127,12 +178,6 @@ def test_names_that_look_like_labels_or_words(names):
 def test_what_is_ambiguous_is_named_with_its_line(script, message):
     with pytest.raises(CsmError, match=message):
         parse_script(script)
-
-
-def test_a_word_processors_file_is_refused(tmp_path):
-    (path := tmp_path / "play.docx").write_bytes(b"PK\x03\x04\x14\0\x06\0" + bytes(range(256)))
-    with pytest.raises(CsmError, match=r"play\.docx is not plain text"):
-        read_script(path)
 
 
 @settings(max_examples=400)

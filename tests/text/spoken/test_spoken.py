@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from csm_core import spoken_form
 from csm_core.text.sentences import split_line
+from csm_core.text.spoken.spoken_form import spoken_parts, with_pauses
 
 LINES = Path(__file__).with_name("cases.txt").read_text("utf-8").splitlines()
 CASES = [line.split(" => ") for line in LINES]
@@ -25,6 +26,22 @@ def test_lists_and_paragraphs_get_their_pauses():
     assert (
         spoken_form("Buy\n\n- eggs\n- 2 pears\nand go\nhome") == "Buy. eggs. two pears. and go home"
     )
+
+
+def test_a_word_that_a_line_break_has_cut():
+    assert spoken_form("nega-\ntive") == "negative"
+
+
+@pytest.mark.parametrize(
+    ("typed", "parts"),
+    [
+        ("[pause] 1 [beat][pause 2s] (laughs) 2", "[pause 1s] one [pause 3s] two"),
+        ('A <break time="250ms" /> b<break strength="strong"/>', "A [pause 0.25s] b [pause 1s]"),
+        ("Hm.\nNo.</think>Say it. [PAUSE 1.5x] <think>Then", "Say it. [pause 1.5x]"),
+    ],
+)
+def test_pauses_are_kept_apart_from_the_words(typed, parts):
+    assert with_pauses(spoken_parts(typed, {})) == parts == with_pauses(spoken_parts(parts, {}))
 
 
 @settings(max_examples=600)

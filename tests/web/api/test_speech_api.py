@@ -213,3 +213,11 @@ def test_a_gradio_caller_that_leaves_frees_its_slot(url, studio, engine, monkeyp
         assert gate.reached.wait(60)
     eventually(lambda: not studio.streams._under_way, 50)
     gate.allow()
+
+
+def test_asides_are_not_said_and_a_break_is_silence(hear):
+    plain = hear(input="Yes.", response_format="pcm")
+    paused = hear(
+        input='<speak>[laughs] Yes. <break time="1500ms"/></speak>', response_format="pcm"
+    )
+    assert np.array_equal(paused, np.pad(plain, (0, 36_000)))

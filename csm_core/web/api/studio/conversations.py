@@ -5,7 +5,7 @@ from csm_core.rates import SAMPLE_RATE
 from csm_core.studio.conversation.casting import next_speaker
 from csm_core.studio.conversation.examples import examples
 from csm_core.studio.conversation.schema import SpeakerId
-from csm_core.studio.conversation.timeline import Timeline
+from csm_core.studio.conversation.timeline import Timeline, sound_of
 from csm_core.web.api.routing import Message, TheUser, TheWorkspace, new_router
 from csm_core.web.api.studio.opened import PREFIX, Opened
 from csm_core.web.api.studio.views import ConversationChanges
@@ -29,7 +29,13 @@ class Sounding(Message):
     seconds: float
 
 
+class Playing(Message):
+    speed: float
+    volume: float
+
+
 class Times(Message):
+    playing: dict[str, Playing]  # of the turns that don't play as they are stored
     seconds: float
     turns: list[Sounding]
 
@@ -65,10 +71,17 @@ def restore(opened: Opened) -> None:
 def timeline(opened: Opened) -> Times:
     whole = Timeline(opened.snapshot().conversation)
     turns = [
-        Sounding(turn=p.turn.id, start=p.start / SAMPLE_RATE, seconds=p.take.samples / SAMPLE_RATE)
+        Sounding(turn=p.turn.id, start=p.start / SAMPLE_RATE, seconds=p.samples / SAMPLE_RATE)
         for p in whole.placed
     ]
-    return Times(seconds=whole.length / SAMPLE_RATE, turns=turns)
+    sounds = {
+        turn.id: Playing(speed=speed, volume=10 ** (gain / 20))
+        for turn in whole.conversation.in_order()
+        if turn.chosen
+        for speed, gain in [sound_of(whole.conversation, turn)]
+        if (speed, gain) != (1, 0)
+    }
+    return Times(seconds=whole.length / SAMPLE_RATE, turns=turns, playing=sounds)
 
 
 @router.get(f"{PREFIX}/next-speaker")

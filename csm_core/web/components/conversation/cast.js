@@ -6,6 +6,7 @@ import { Field } from "./field.js";
 import { menu } from "./menu.js";
 import { coloured, part } from "./parts.js";
 import { playing, toggle } from "./playback.js";
+import { SoundFields } from "./sound-fields.js";
 import { edit, nameOf, on, state } from "./state.js";
 import { record, upload } from "./uploads.js";
 
@@ -36,6 +37,7 @@ class Card {
   constructor(number) {
     this.number = number;
     this.name = new Field("name", number, `Name of speaker ${number + 1}`, make("input"));
+    this.sound = new SoundFields(number, `speaker ${number + 1}`);
     this.remove = button("icon", "close", "Remove this speaker", () =>
       edit("DELETE /speakers/last"),
     );
@@ -50,7 +52,7 @@ class Card {
     );
     const top = make("div", "row top", this.name.element, this.remove);
     this.element = coloured(
-      make("div", { className: "card", role: "group" }, top, this.#voice, ways),
+      make("div", { className: "card", role: "group" }, top, this.#voice, ways, this.sound.element),
       number,
     );
     this.element.dataset.place = "";
@@ -62,6 +64,7 @@ class Card {
     const reference = referenceOf(number);
     const turn = state.order.indexOf(reference?.turn ?? "") + 1;
     this.name.show(name);
+    this.sound.show(state.speakers[number]);
     this.element.ariaLabel = name;
     this.remove.hidden = number === 0 || number < state.speakers.length - 1;
     redraw(this.#voice, [name, voice, own, turn && reference?.audio, turn], () => {
@@ -136,6 +139,7 @@ class Card {
 function keepCards(count) {
   for (const card of cards.splice(count)) {
     card.name.dispose();
+    card.sound.dispose();
     card.element.remove();
   }
 }

@@ -59,7 +59,12 @@ function tieTo({ props, trigger, watch }) {
     }, 50);
   });
   on("found", refresh);
-  addEventListener("csm-script", () => announce("script"));
+  addEventListener("csm-script", (event) => {
+    for (const old of part("messages").querySelectorAll(".script-read")) old.remove();
+    const { detail: said } = /** @type {CustomEvent<string>} */ (event);
+    if (said) tell(part("messages"), said, {}, "note").classList.add("script-read");
+    announce("script");
+  });
   on("status", (status) => {
     if (stamp && stamp !== status.stamp) changed();
     stamp = status.stamp;

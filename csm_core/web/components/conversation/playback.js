@@ -8,13 +8,15 @@ import { part } from "./parts.js";
 import { announce, chosenTake, on, request, state } from "./state.js";
 
 const audio = new Audio();
+/** @type {GainNode | undefined} made only when something is louder than an element can play */
+let amplifier;
 let timer = 0;
 let times = "";
 
 /** What is playing: a turn's id or an address; whether the turns after it follow; and where. */
 export const playing = { key: "", all: false, position: 0 };
 /** @type {Schemas["Times"]} The server says which turns sound, and when. */
-export const timeline = { seconds: 0, turns: [] };
+export const timeline = { seconds: 0, turns: [], playing: {} };
 export const progress = () => audio.currentTime / audio.duration || 0;
 
 const current = () => timeline.turns.find(({ turn }) => turn === playing.key);
@@ -22,7 +24,7 @@ const current = () => timeline.turns.find(({ turn }) => turn === playing.key);
 /** In the whole conversation, in seconds. */
 export function position() {
   const sounding = current();
-  return sounding ? sounding.start + audio.currentTime : playing.position;
+  return sounding ? sounding.start + audio.currentTime / audio.playbackRate : playing.position;
 }
 
 export function pause() {
@@ -36,13 +38,26 @@ export function pause() {
   announce("playback");
 }
 
-/** @param {string} key @param {string} address */
+function setSpeedAndVolume() {
+  const { speed = 1, volume = 1 } = timeline.playing[playing.key] ?? {};
+  if (volume > 1 && !amplifier) {
+    const context = new AudioContext();
+    amplifier = context.createGain();
+    context.createMediaElementSource(audio).connect(amplifier).connect(context.destination);
+  }
+  audio.playbackRate = audio.defaultPlaybackRate = speed;
+  audio.volume = Math.min(volume, 1);
+  if (amplifier) amplifier.gain.value = Math.max(volume, 1);
+}
+
+/** @param {string} key @param {string} address `from` is in the stored audio's seconds */
 function play(key, address, { from = 0, all = false } = {}) {
   if (microphone.isOn) throw new Refusal("Nothing plays during a recording. Stop that first.");
   clearTimeout(timer);
   silence();
   Object.assign(playing, { key, all });
   audio.src = `${address}#t=${from}`;
+  setSpeedAndVolume();
   audio.play().catch(() => {}); // interrupted by another; a real fault fires `error`
   announce("playback");
 }
@@ -64,6 +79,7 @@ async function fetchTimeline() {
   if (!wanted.startsWith(state.id)) return;
   times = wanted;
   Object.assign(timeline, answer);
+  setSpeedAndVolume();
   announce("playback");
 }
 
@@ -74,7 +90,8 @@ export async function playFrom(seconds) {
     timeline.turns.find((one) => one.start + one.seconds > seconds + 0.05) ?? timeline.turns[0];
   const from =
     sounding && seconds < sounding.start + sounding.seconds - 0.05 ? seconds - sounding.start : 0;
-  if (sounding) playTurn(sounding.turn, { from: Math.max(0, from), all: true });
+  const speed = timeline.playing[sounding?.turn]?.speed ?? 1;
+  if (sounding) playTurn(sounding.turn, { from: Math.max(0, from) * speed, all: true });
 }
 
 /** @param {string} id */
@@ -118,7 +135,7 @@ export function setUpPlayback() {
   ); // the status line says why
   on("open", () => {
     pause();
-    Object.assign(timeline, { seconds: 0, turns: [] });
+    Object.assign(timeline, { seconds: 0, turns: [], playing: {} });
     [playing.position, times] = [0, ""];
     announce("playback");
   });

@@ -10,9 +10,9 @@ import { announce, chosenTake, edit, state } from "./state.js";
 /**
  * @param {HTMLElement} anchor
  * @param {TurnView} view
- * @param {() => void} overrule its spoken form
+ * @param {{ overrule(): void, adjustSound(): void }} row which shows the fields for those
  */
-export function openTurnMenu(anchor, view, overrule) {
+export function openTurnMenu(anchor, view, row) {
   const { id: turn, kind, speaker } = view.turn;
   const [take, index, isSpeech] = [
     chosenTake(view)?.take,
@@ -37,7 +37,8 @@ export function openTurnMenu(anchor, view, overrule) {
       "Reproduce this take",
       () => ask("POST /turns/{turn}/again", { turn, like: take.id }),
     ],
-    isSpeech && ["Change how it is said", overrule],
+    isSpeech && ["Change how it is said", () => row.overrule()],
+    isSpeech && ["Speed and level", () => row.adjustSound()],
     isSpeech && others.length > 0 && ["Give to…", () => menu(anchor, others)],
     [
       "Insert…",

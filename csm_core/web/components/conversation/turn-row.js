@@ -6,6 +6,7 @@ import { coloured, duration, letters } from "./parts.js";
 import { pause, playing, playTurn } from "./playback.js";
 import { ask } from "./queue.js";
 import { select, selected } from "./selection.js";
+import { SoundFields } from "./sound-fields.js";
 import { chosenTake, nameOf, state } from "./state.js";
 import { openTurnMenu } from "./turn-menu.js";
 import { comparison, faults, missingWords, sound } from "./turn-takes.js";
@@ -33,7 +34,7 @@ class Row {
     this.tick = make("input", { type: "checkbox", ariaLabel: "Select this turn" });
     this.tick.onclick = ({ shiftKey }) => select(view.turn.id, this.tick.checked, shiftKey);
     this.more = button("icon", "more", "More for this turn", () =>
-      openTurnMenu(this.more, this.view, () => this.overrule()),
+      openTurnMenu(this.more, this.view, this),
     );
     this.element = make("li", `turn ${view.turn.kind}`, this.tick);
     this.element.dataset.place = "";
@@ -47,32 +48,35 @@ class Row {
   }
 
   overrule() {}
+  adjustSound() {}
 }
 
 /** A pause, or a stage direction. */
 class QuietRow extends Row {
+  #unit = make("span");
+
   /** @param {TurnView} view */
   constructor(view) {
     super(view);
     const { id, kind } = view.turn;
     const isPause = kind === "pause";
     this.text = isPause
-      ? new Field("pause", id, "Seconds of the pause", make("input", { inputMode: "decimal" }))
+      ? new Field("pause", id, "Seconds of the pause", make("input"))
       : new Field("text", id, "Text of the turn");
     this.text.control.dataset.placeholder = "A stage direction";
     if (isPause) this.text.control.before("Pause for");
-    if (isPause) this.text.control.after("seconds");
+    if (isPause) this.text.control.after(this.#unit);
+    if (isPause) this.text.control.title = "Seconds; or 1x, for as long as the line before it";
     this.element.append(this.text.element, this.more);
   }
 
   /** @param {TurnView} view */
   update(view) {
     super.update(view);
-    this.text.show(
-      view.turn.kind === "pause"
-        ? String(Number(view.turn.seconds.toPrecision(6)))
-        : view.turn.text,
-    );
+    const { kind, seconds, is_relative: isRelative, text } = view.turn;
+    const length = `${Number(seconds.toPrecision(6))}${isRelative ? "x" : ""}`;
+    this.text.show(kind === "pause" ? length : text);
+    setText(this.#unit, isRelative ? "the line before" : "seconds");
   }
 
   dispose() {
@@ -89,6 +93,7 @@ class SpeechRow extends Row {
   #notes = make("div", "notes");
   /** @type {Field | undefined} */ #spoken;
   /** @type {Field | undefined} */ #excerpt;
+  /** @type {SoundFields | undefined} */ #soundFields;
   #excerptOf = "";
   #closed = ""; // the last take of a comparison that has been closed
 
@@ -148,6 +153,7 @@ class SpeechRow extends Row {
       chosen ? sound(view, chosen) : [],
     );
     this.#updateSpoken();
+    this.#updateSound();
     this.#updateExcerpt(isRecorded ? chosen?.take : undefined);
 
     const last = view.takes.at(-1)?.take.id ?? "";
@@ -179,6 +185,23 @@ class SpeechRow extends Row {
   overrule() {
     this.#updateSpoken(true);
     this.#spoken?.control.focus();
+  }
+
+  adjustSound() {
+    this.#updateSound(true);
+    this.#soundFields?.speed.control.focus();
+  }
+
+  #updateSound(isWanted = false) {
+    const { turn } = this.view;
+    if (isWanted || turn.speed !== 1 || turn.gain || this.#soundFields?.isInUse) {
+      this.#soundFields ??= new SoundFields(turn.id, "this turn");
+      if (!this.#soundFields.element.parentNode) this.#notes.before(this.#soundFields.element);
+      this.#soundFields.show(turn);
+    } else {
+      this.#soundFields?.dispose();
+      this.#soundFields = undefined;
+    }
   }
 
   #updateSpoken(isWanted = false) {
@@ -216,7 +239,8 @@ class SpeechRow extends Row {
   }
 
   dispose() {
-    for (const field of [this.text, this.#spoken, this.#excerpt]) field?.dispose();
+    for (const field of [this.text, this.#spoken, this.#excerpt, this.#soundFields])
+      field?.dispose();
   }
 }
 
@@ -224,6 +248,7 @@ class SpeechRow extends Row {
 function facts({ turn, need }, chosen) {
   const made = chosen?.take.generation;
   return [
+    turn.line_id,
     chosen ? (made ? "generated" : "recorded") : "not spoken yet",
     made?.model === "practice" && "practice model",
     made?.alone && "with the voice alone",

@@ -1,0 +1,124 @@
+"""Whole jobs: a game's lines, a slow lesson, and speech in a pipeline."""
+
+import io
+import json
+import subprocess
+import sys
+import tomllib
+
+import openpyxl
+import pytest
+import soundfile
+
+from csm_core import load_audio
+from csm_core.audio.level import envelope
+from csm_core.cli import progress
+from csm_core.model.watermark.detector import detect
+from csm_core.studio.speech.planning import Planner
+from harness.listen import whose_voice
+from harness.server import ROOT, eventually
+
+WORDS = ["Yes.", "No.", "Good.", "Wait.", "Stop."]
+
+
+@pytest.fixture
+def lines(monkeypatch):
+    """Each line as it begins."""
+    planned, request = [], Planner.request
+    monkeypatch.setattr(Planner, "request", lambda p, ls: planned.extend(ls) or request(p, ls))
+    return planned
+
+
+def test_a_sheet_becomes_named_files_of_which_three_are_redone(run, tmp_path, lines):
+    book = openpyxl.Workbook()
+    book.active.append(["ID", "Character", "Line", "Direction"])
+    for n in range(40):
+        book.active.append([f"vo_{n:02}", ["Cori", "John"][n % 2], WORDS[n % 5], "calm"])
+    book.save("sheet.xlsx")
+    command = [
+        "render",
+        "sheet.xlsx",
+        "--each",
+        "out/vo",
+        "--independent",
+        "--no-check",
+        "--seed",
+        1,
+    ]
+
+    def files():
+        return {
+            p.name: (p.stat().st_mtime_ns, p.read_bytes()) for p in tmp_path.glob("out/vo/*.wav")
+        }
+
+    code, _, told = run(*command)
+    assert (code, sorted(before := files())) == (0, [f"vo_{n:02}.wav" for n in range(40)])
+    assert told.startswith("Read as a table (speaker=Character, text=Line, id=ID, note=Direction)")
+    assert [len(line.heard) for line in lines] == [1] * 40
+    assert whose_voice(load_audio("out/vo/vo_02.wav")) == "Cori"
+
+    seeds = {line.turn.line_id: line.spans[0].seed for line in lines}
+    lines.clear()
+    assert run(*command, "--redo", "vo_03, vo_10", "--redo", "vo_39")[0] == 0
+    redone = {line.turn.line_id for line in lines if line.spans[0].seed != seeds[line.turn.line_id]}
+    assert (redone, len(lines)) == ({"vo_03", "vo_10", "vo_39"}, 3)
+    assert {
+        name[:-4] for name, file in (after := files()).items() if file != before[name]
+    } <= redone
+
+    book.active.delete_rows(2)  # whose words others have too
+    book.save("sheet.xlsx")
+    assert (run(*command)[0], files(), len(lines)) == (0, after, 3)
+    first = json.loads(run("render", "sheet.xlsx", "--dry-run")[1].splitlines()[0])
+    assert first == {"id": "vo_01", "speaker": "John", "text": "No.", "spoken": "No."}
+
+
+def test_a_lesson_is_slowed_without_speaking_again(run, tmp_path, lines):
+    (tmp_path / "lesson.txt").write_text("Cori: Good morning.\n[pause 1x]\nJohn: Thank you.")
+    command = ["render", "lesson.txt", "--no-check", "-o", "lesson.wav", "--captions", "labels.txt"]
+
+    def times():
+        rows = (tmp_path / "labels.txt").read_text().splitlines()
+        return [float(cell) for row in rows for cell in row.split("\t")[:2]]
+
+    assert run(*command, "--so-far")[0] == 2
+    assert run(*command)[0] == 0
+    _, first, start, stop = times()
+    assert run(*command, "--speed", "0.5", "--speed", "john=1", "--rate", 48_000)[0] == 0
+    assert times() == pytest.approx([0, 2 * first, 4 * first, 4 * first + stop - start], abs=0.001)
+    assert (soundfile.info("lesson.wav").duration, len(lines)) == (pytest.approx(times()[-1]), 2)
+    (tmp_path / "lesson.txt").write_text("Cori: Good morning.\nCori: Later.")
+    code, _, told = run(*command, "--so-far")
+    assert (code, "aren't spoken yet: 2" in told, len(lines)) == (0, True, 2)
+
+
+def test_speech_in_a_pipeline(tmp_path):
+    command = [sys.executable, "-m", "csm_core", "say", "-", "-o", "-", "--model", "practice"]
+    command += ["--no-check", "--data-dir", tmp_path]
+    typed = b"<think>Shall I?</think>\r\n[laughs] Yes. [pause 2s] No.\r\n"
+    done = subprocess.run(command, input=typed, capture_output=True, cwd=ROOT, check=True)
+    audio, _ = soundfile.read(io.BytesIO(done.stdout), dtype="float32")
+    assert int.from_bytes(done.stdout[4:8], "little") == len(done.stdout) - 8
+    assert 2 <= (envelope(audio) < -80).sum() / 50 < 2.5 < len(audio) / 24_000 < 5
+    assert (detect(audio).marked, done.stderr.startswith(b"Loading practice")) == (True, True)
+
+
+def test_a_script_on_standard_input(run, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("Zoë: Hi.".encode("utf-16"))))
+    assert json.loads(run("render", "-", "--dry-run")[1])["speaker"] == "Zoë"
+
+
+def test_the_version_the_voices_and_the_help(run):
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert run("--version")[:2] == (0, f"csm-studio {version}\n")
+    assert sorted(run("voices")[1].splitlines()) == ["Cori", "John", "Linda"]
+    assert "CSM_STUDIO" not in run("render", "--help")[1]
+
+
+def test_a_slow_load_shows_signs_of_life(monkeypatch):
+    told = []
+    monkeypatch.setattr(progress, "SIGN_OF_LIFE", 0.01)
+    monkeypatch.setattr(progress, "tell", told.append)
+    with progress.loading("big"):
+        eventually(lambda: told[2:])
+    assert (told[0], told[2][:13]) == ("Loading big...", "Still loading")
