@@ -49,12 +49,17 @@ def _options(
     pass
 
 
+def _skip_the_last_collection() -> None:
+    if "triton" not in sys.modules:  # which would report what is left as leaks
+        gc.freeze()
+
+
 def main(arguments: list[str] | None = None) -> None:
     with suppress(ValueError):  # only the main thread may
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it tidies up, as Ctrl-C
     # Imports make a million objects that live to the end. Looking them over takes half a second.
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_the_last_collection)
     log = logging.getLogger("csm_core")
     log.setLevel(logging.INFO)
     log.addHandler(to_stderr := logging.StreamHandler())

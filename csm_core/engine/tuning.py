@@ -48,16 +48,16 @@ class Tuner:
     @torch.inference_mode()
     def _tune(self, step: FrameStep, graphs: Graphs, when_idle: WhenIdle) -> None:
         self._begin.wait(PATIENCE)
+        # Laid out as the worker's, so that it finds every region compiled.
+        scratch = cache(partial(step.new_seats, graphs.shapes[-1].lines))
         for form, options in FORMS.items():
             if self._stopped:
                 return
             compiler = self._compiler(options)
             try:
-                # Laid out as the worker's, so that it finds every region compiled.
-                scratch = step.new_seats(graphs.shapes[-1].lines)
                 for shape in graphs.shapes:
                     with torch._dynamo.config.patch(recompile_limit=64):
-                        check(step, scratch, shape, compiler)
+                        check(step, scratch(), shape, compiler)
                     when_idle(partial(graphs.offer, shape, form, compiler))
             except Exception as error:  # no compiler, no Triton, no memory: each of its own kind
                 cause = " ".join(str(error).strip().splitlines()[:2])

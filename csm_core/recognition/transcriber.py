@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 FILES = ("config", "generation_config", "tokenizer")
 BATCH = 8  # clips
 CPU_PIECES = 2  # of a recording in a step, which a check may have to wait for
-RETRY_SECONDS = 300  # after a failed download, so that each line doesn't wait for another
+RETRY_SECONDS = 300  # after a download or the GPU has failed, so that not each line waits for it
 
 
 class Passage(NamedTuple):
@@ -46,7 +46,7 @@ class Transcriber:
         #: What is being downloaded, or why Whisper can't be had; else empty.
         self.status = ""
         self.jobs = JobRunner("csm-whisper")
-        self._device = device
+        self._device, self._gpu_rests_until = device, 0.0
         self._loaded: dict[str, Whisper] = {}
         self._failed: dict[str, tuple[float, str]] = {}
         self._waiting: dict[object, list[_Asked]] = {}  # of each job that `hear` has made
@@ -63,7 +63,7 @@ class Transcriber:
     def passages(self, audio: Samples, options: WhisperOptions) -> Steps[list[Passage]]:
         """The same, by the pieces that have words."""
         found: list[Passage] = []
-        pieces, done = split_at_pauses(audio, LONGEST), 0
+        pieces, done = split_at_pauses(audio, LONGEST) if len(audio) else iter(()), 0
         while batch := [*islice(pieces, CPU_PIECES if self._device() == "cpu" else BATCH)]:
             if done:
                 yield done / len(audio)
@@ -108,7 +108,11 @@ class Transcriber:
         self.jobs.close()
 
     def _hear(self, clips: list[Clip], options: WhisperOptions) -> list[str]:
-        name, device = f"openai/whisper-{options.size}", torch.device(self._device())
+        name, is_resting = (
+            f"openai/whisper-{options.size}",
+            time.monotonic() < self._gpu_rests_until,
+        )
+        device = torch.device("cpu" if is_resting else self._device())
         try:
             if name not in self._loaded or self._loaded[name].device != device:
                 self._load(name, device)
@@ -118,7 +122,7 @@ class Transcriber:
             if device.type == "cpu":
                 raise
             log.warning("Whisper goes on without %s: %s", device, error)
-        self._device = lambda: "cpu"
+        self._gpu_rests_until = time.monotonic() + RETRY_SECONDS
         return self._hear(clips, options)
 
     def _load(self, name: str, device: torch.device) -> None:

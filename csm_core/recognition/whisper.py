@@ -31,7 +31,8 @@ RATE, FFT, HOP = 16_000, 400, 160
 LONGEST = 28.0  # seconds
 WINDOWS = (10, 15, 20, 30)  # seconds. A clip's own length picks one, so its batch plays no part.
 MARGIN = 3  # seconds of silence after a clip, without which Whisper may not notice its end
-TOKENS_A_SECOND = 12  # more than anyone says; it bounds a Whisper that repeats itself
+# More than anyone says, to bound a Whisper that repeats itself. Some scripts take a token a byte.
+ENGLISH_TOKENS_A_SECOND, TOKENS_A_SECOND, MOST_TOKENS = 12, 40, 440
 NO_SPEECH = 0.6  # Whisper's own threshold
 # Log-probabilities, of the average token and of the least likely. Below them, the window matters.
 SURE, SURE_OF_EACH = -0.3, -1.0
@@ -117,8 +118,11 @@ class Whisper:
 
         logits = read(each(ids["decoder_start_token_id"]))
         silences = logits.softmax(1)[:, ids["no_timestamps_token_id"] - 1].tolist()
+        if not all(map(math.isfinite, silences)):
+            raise RuntimeError(f"its output in {self._dtype} is not a number")
+        pace = ENGLISH_TOKENS_A_SECOND if options.language == "en" else TOKENS_A_SECOND
         readings = [
-            Reading(16 + int(TOKENS_A_SECOND * len(clip) / SAMPLE_RATE), silence)
+            Reading(min(16 + int(pace * len(clip) / SAMPLE_RATE), MOST_TOKENS), silence)
             for clip, silence in zip(clips, silences, strict=True)
         ]
         named = f"<|{options.language}|>"
@@ -151,5 +155,6 @@ class Whisper:
 
 
 def _varies_like_speech(audio: Audio) -> bool:
-    quiet, loud = np.percentile(envelope(audio), [10, 98])
+    levels = np.sort(envelope(audio))
+    quiet, loud = levels[len(levels) // 10], levels[-1 - min(len(levels) // 50, 5)]
     return bool(loud > SILENT_DB and loud - quiet > 6)

@@ -123,7 +123,11 @@ def _speculation(engine: Engine, context: list[Segment]) -> Iterator[Finding]:
         f"speed with {width} rows"
         for width, passes, seconds, _ in guessed
     )
-    yield Finding("guessing ahead", found, all(run[3] == codes for run in guessed))
+    yield Finding(
+        "guessing ahead",
+        f"{found}. It is on only while it pays.",
+        all(run[3] == codes for run in guessed),
+    )
 
 
 def _agreement(studio: Studio, engine: Engine, context: list[Segment]) -> Iterator[Finding]:

@@ -133,7 +133,7 @@ def test_a_dry_run_loads_no_model(tmp_path):
 
 def test_check_passes_a_sound_model_and_fails_a_broken_one(run, tmp_path):
     code, report, _ = run("check")
-    assert (code, report.count(" ok "), "torch " in report) == (0, 4, True)
+    assert (code, report.count(" ok "), "torch " in report) == (0, 5, True)
 
     path = shutil.copytree(asset("practice"), tmp_path / "broken") / "model.safetensors"
     tensors = {name: tensor.clone() for name, tensor in load_file(path).items()}

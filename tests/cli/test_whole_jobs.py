@@ -61,10 +61,9 @@ def test_a_sheet_becomes_named_files_of_which_three_are_redone(run, tmp_path, li
     lines.clear()
     assert run(*command, "--redo", "vo_03, vo_10", "--redo", "vo_39")[0] == 0
     redone = {line.turn.line_id for line in lines if line.spans[0].seed != seeds[line.turn.line_id]}
+    after = files()
     assert (redone, len(lines)) == ({"vo_03", "vo_10", "vo_39"}, 3)
-    assert {
-        name[:-4] for name, file in (after := files()).items() if file != before[name]
-    } <= redone
+    assert {name[:-4] for name, file in after.items() if file != before[name]} <= redone
 
     book.active.delete_rows(2)  # whose words others have too
     book.save("sheet.xlsx")

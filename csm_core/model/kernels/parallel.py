@@ -36,7 +36,8 @@ _here = threading.local()
 _changing = threading.Lock()  # held while a new thread would take one for its number
 
 OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
-compiled: Callable[[Callable[..., Any]], Any] = njit(**OPTIONS)
+# Inlined, or a kernel that has just been compiled would round otherwise than one from the disk.
+compiled: Callable[[Callable[..., Any]], Any] = njit(forceinline=True, **OPTIONS)
 
 
 def kernel(function: Callable[..., None]) -> Any:

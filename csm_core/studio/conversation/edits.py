@@ -120,6 +120,12 @@ def choose(conversation: Conversation, take: Id) -> None:
     _change(conversation, _take(conversation, take).turn, chosen=take)
 
 
+def prefer(conversation: Conversation, take: Id) -> None:
+    """A person's choice, which stands even if it was a draft."""
+    conversation.takes[take] = _take(conversation, take).replace(draft=False)
+    choose(conversation, take)
+
+
 def accept(conversation: Conversation, take: Id) -> None:
     conversation.takes[take] = _take(conversation, take).replace(accepted=True, unfinished=False)
 

@@ -219,6 +219,7 @@ class TakeRequest(Record):
     like: Id | None = None  # a take whose words, seeds and sampling to use
     compare: bool = False  # first a take that hears only its voice, with the same seed
     takes: TakesAtOnce = 1
+    keeps_voice: bool = False  # of its own last take, which lines that are under way follow
     part: Part | None = None
     then: Part | None = None  # in which it is spoken again, so that this take is a draft
     page: Name = ""  # that asked for it

@@ -36,7 +36,7 @@ class Staleness:
         self, snapshot: Snapshot, pronunciations: Mapping[str, str], model: ModelId | None
     ) -> None:
         """With no `model`, a take of any will do."""
-        self._conversation, self._takes_of = snapshot.conversation, snapshot.index.takes_of
+        self._conversation = snapshot.conversation
         self._pronunciations, self._model = pronunciations, model
         #: What a person gave each speaker to follow: the chosen voice, or else their recordings.
         self._voices = dict(snapshot.index.recordings)
@@ -82,6 +82,4 @@ class Staleness:
             return "text"
         if self._model and not is_made_by(made, self._model):
             return "model"
-        # A draft that has been spoken again is chosen only by someone who prefers it.
-        newest = self._takes_of.get(turn.id, (take.id,))[-1]
-        return "context" if take.draft and self._conversation.takes[newest].draft else ""
+        return "context" if take.draft else ""

@@ -93,6 +93,12 @@ class ConversationContext:
         references = [item._replace(position=OPENING) for item in found if item not in recent]
         return [*self._voices(), *references, *recent]
 
+    def own_take(self, position: int) -> list[ContextItem]:
+        """The turn's take as a voice, if the speaker has other lines that may follow it."""
+        turn = self._conversation.turns[self._conversation.order[position]]
+        items = self._of(turn, OPENING, doubted=True) if self._lines[turn.speaker] > 1 else []
+        return items[:1]
+
     def references(self) -> dict[int, ContextItem]:
         conversation = self._conversation
         speakers = {speaker for speaker, lines in self._lines.items() if lines}

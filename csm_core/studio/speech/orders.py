@@ -16,6 +16,8 @@ from csm_core.studio.speech.assembly import Assembler
 from csm_core.studio.speech.lane import Lane
 from csm_core.studio.speech.planning import Planner
 from csm_core.studio.speech.runs import place_lines
+from csm_core.studio.speech.take_store import NEW_TAKE
+from csm_core.studio.store.history import Stack
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.studio import Studio
 from csm_core.synthesis.request import reseed
@@ -54,6 +56,9 @@ class Orders:
         """`like` is a take to reproduce. Of several `takes`, the checks choose the best."""
         turn = self._snapshot().conversation.turn(turn_id)
         how = {"awaited": True, "again": True, "like": like, "takes": takes}
+        how["keeps_voice"] = (
+            self.studio.queue.status(self.workspace, self.conversation_id) is not None
+        )
         return self._submit([self._request(turn, self.seed, **how)])
 
     def render(self, anew: Collection[str] = ()) -> Lane:
@@ -80,6 +85,17 @@ class Orders:
         if not turns:
             raise InputError("There is no line to speak among these. Recordings stay as they are.")
         return self._in_order(snapshot, turns, turn_ids)
+
+    def undo(self, stack: Stack, step: int | None) -> str:
+        """Returns the step's label. Undoing a redo that is under way also ends it."""
+        label = self.workspace.conversations.step(self.conversation_id, stack, self.page, step)
+        if (stack, label) == ("undo", NEW_TAKE):
+            self.studio.queue.stop(
+                self.workspace,
+                self.conversation_id,
+                lambda one: one.again and not one.awaited and one.page == self.page,
+            )
+        return label
 
     def compare(self, turn_id: str, awaited: bool = True) -> Lane:
         """Two takes with one seed: with the speaker's voice alone, and with the conversation."""

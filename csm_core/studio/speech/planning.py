@@ -85,6 +85,8 @@ class Planner:
             heard = self.assembler.window(items, turn.speaker)
         else:
             heard = self.heard_at(position, turn.speaker, respoken)
+        if request.keeps_voice and turn.speaker not in references_of(heard):
+            heard = self.assembler.window([*self._context.own_take(position), *heard], turn.speaker)
         line = PlannedLine(request, turn, position, text, spans, heard, like)
         is_alone = like.alone if like else self.conversation.independent and not request.compare
         return self.alone(line) if is_alone else line

@@ -26,6 +26,7 @@ from csm_core.studio.notifier import Notifier
 from csm_core.studio.speech.lane import AWAITED, PLAIN, Lane, QueueStatus, Round
 from csm_core.studio.speech.live import LiveRelay
 from csm_core.studio.speech.progress import Finished
+from csm_core.studio.speech.runs import RUNS, VOICES, place_lines
 from csm_core.studio.speech.take_store import TakeStore
 from csm_core.studio.speech.takes import TakeMaker
 from csm_core.studio.store.workspace import Workspace
@@ -67,12 +68,17 @@ class SpeechQueue:
         for conversation_id, requests in workspace.queued.adopt(self.server, is_alive).items():
             self._enter(workspace, conversation_id, requests)
 
-    def stop(self, workspace: Workspace, conversation_id: str) -> None:
+    def stop(
+        self,
+        workspace: Workspace,
+        conversation_id: str,
+        only: Callable[[TakeRequest], bool] | None = None,
+    ) -> None:
         """The turns stay in the conversation, as they are."""
         with self._lock:
             if not (lane := self._lanes.get((workspace.key, conversation_id))):
                 return
-            for request in (requests := [*lane.requests()]):
+            for request in (requests := [*filter(only, lane.requests())]):
                 lane.remove(request)  # at once, or a draft that ends now would be queued again
         self._drop(lane, requests)
 
@@ -236,6 +242,8 @@ class SpeechQueue:
                 pass
             except CsmError:
                 self._notifier.send(lane.workspace.key, finished.failure)
+            if request.part and request.part.wave == VOICES:
+                self._place_anew(lane, request)
         elif is_held and request.turn in lane.asked_twice:
             return lane.asked_twice.discard(request.turn)  # the next round looks again
         elif is_held and request.then:
@@ -243,6 +251,19 @@ class SpeechQueue:
         with self._lock:
             lane.done += 1
         return self._drop(lane, [request])
+
+    def _place_anew(self, lane: Lane, failed: TakeRequest) -> None:
+        """A line that was to set its speaker's voice has failed, so their next one does."""
+        with suppress(CsmError), self._lock:
+            waiting = [
+                r for r in lane.requests() if r is not failed and r.part and r.part.wave <= RUNS
+            ]
+            snapshot = lane.workspace.conversations.snapshot(lane.conversation_id)
+            places = place_lines(snapshot, {request.turn for request in waiting})
+            placed = [r.replace(**places[r.turn]._asdict()) for r in waiting if r.turn in places]
+            for request in placed:
+                lane.add(request)
+            lane.workspace.queued.add(lane.conversation_id, placed, self.server)
 
     def _queue_again(self, lane: Lane, draft: TakeRequest) -> None:
         request = draft.replace(part=draft.then, then=None, again=False)

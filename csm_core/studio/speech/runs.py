@@ -50,7 +50,7 @@ def place_lines(snapshot: Snapshot, wanted: Collection[str]) -> dict[str, Placin
     conversation = snapshot.conversation
     lines = [turn for turn in conversation.in_order() if turn.kind == "speech"]
     runs = cut([len(conversation.text_of(turn)) for turn in lines])
-    voices = _inventing(snapshot, lines)
+    voices = _inventing(snapshot, lines, wanted)
     if conversation.independent:
         return {
             turn.id: Placing(
@@ -69,6 +69,7 @@ def place_lines(snapshot: Snapshot, wanted: Collection[str]) -> dict[str, Placin
             continue
         is_early = index > 0 and latest == index - 1
         if turn.id in voices:
+            is_early |= bool((take := conversation.chosen(turn)) and take.draft)
             placed[turn.id] = Placing(
                 Part(wave=VOICES), Part(wave=LATE_VOICES) if is_early else None
             )
@@ -85,10 +86,11 @@ def place_lines(snapshot: Snapshot, wanted: Collection[str]) -> dict[str, Placin
     return placed
 
 
-def _inventing(snapshot: Snapshot, lines: list[Turn]) -> set[str]:
+def _inventing(snapshot: Snapshot, lines: list[Turn], wanted: Collection[str]) -> set[str]:
     """The turns whose takes will be the reference of other lines."""
     speakers, counts = snapshot.conversation.speakers, Counter(turn.speaker for turn in lines)
-    first = {turn.speaker: turn.id for turn in reversed(lines) if turn.in_context}
+    sounding = [turn for turn in lines if turn.in_context and (turn.chosen or turn.id in wanted)]
+    first = {turn.speaker: turn.id for turn in reversed(sounding)}
     return {
         turn
         for speaker, turn in first.items()

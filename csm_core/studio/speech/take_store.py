@@ -14,6 +14,8 @@ from csm_core.studio.speech.planning import PlannedLine, Planner, spans_of
 from csm_core.studio.store.workspace import Workspace
 from csm_core.synthesis.request import SpanResult, SynthesisRequest
 
+NEW_TAKE = "new take"  # as a step of undo
+
 
 class TakeStore:
     def __init__(self, workspace: Workspace, conversation_id: str) -> None:
@@ -65,7 +67,7 @@ class TakeStore:
         )
         # A turn's first take is no step of undo: the turn itself is. Nor is a draft's successor.
         asked, old = line.request, planner.conversation.chosen(line.turn)
-        label = "new take" if is_chosen and old and not (old.draft and asked.part) else None
+        label = NEW_TAKE if is_chosen and old and not (old.draft and asked.part) else None
         with self._conversations.edit(
             self._conversation_id, label, asked.page, ordered=asked.made
         ) as conversation:

@@ -94,13 +94,18 @@ def read_records(
         for index, cell in enumerate(cells):
             if cell and index not in used:
                 unused[index].append(cell)
-    for index, cells in unused.items():
-        reading.leave_out(f"the column {header[index] or index + 1} ({', '.join(cells)})")
-    reading.detail = ", ".join(
+    for index, title in enumerate(header):
+        if index not in used and (unused[index] or title):
+            reading.leave_out(
+                f"the column {title or index + 1} ({', '.join(unused[index])})".removesuffix(" ()")
+            )
+    detail = ", ".join(
         f"{role}={' and '.join(header[n] for n in indices)}"
         for role in TITLES
         if (indices := columns[role])
     )
+    if detail not in reading.detail:  # another sheet's may differ
+        reading.detail = "; ".join(filter(None, (reading.detail, detail)))
 
 
 def _problem(

@@ -44,11 +44,12 @@ def read_fountain(reading: Reading, insists: bool) -> bool:
         rows = rows[end:]
     cues = _cues(rows)
     # The library is told which rows are names, and takes each other paragraph as action.
+    # A note that never closes would take it minutes.
     marked = [
         f"@{row.removeprefix('@')}" if index in cues else f"!{row}" if row and not before else row
         for index, (before, row) in enumerate(pairwise(["", *rows]))
     ]
-    for paragraph in fountain.parse_body(marked):
+    for paragraph in fountain.parse_body(row.replace("[[", "[ [") for row in marked):
         if isinstance(paragraph, Dialog | DualDialog):
             sides = (
                 [paragraph] if isinstance(paragraph, Dialog) else [paragraph.left, paragraph.right]

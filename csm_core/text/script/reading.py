@@ -13,7 +13,7 @@ NARRATOR = "Narrator"
 
 @dataclass(frozen=True)
 class Line:
-    number: int  # in the file; 0 if that isn't known
+    number: int  # in the file; below 0, in a list; 0 if it isn't known
     speaker: str  # empty for a stage direction
     text: str
     note: str = ""
@@ -50,12 +50,16 @@ class Reading:
             self.left_out.append(" ".join(text.split()))
 
     def doubt(self, number: int, problem: str) -> None:
-        where = f"Line {number} of the script" if number else "In the script"
+        where = (
+            f"{'Line' if number > 0 else 'Entry'} {abs(number)} of the script"
+            if number
+            else "In the script"
+        )
         self.doubts.setdefault(number or problem, f"{where}: {problem}")
 
     def check(self) -> None:
         """Raises with all of the doubts at once."""
-        order = sorted(self.doubts, key=lambda key: key if isinstance(key, int) else 0)
+        order = sorted(self.doubts, key=lambda key: abs(key) if isinstance(key, int) else 0)
         listed = [self.doubts[key] for key in order[:LISTED]]
         if len(order) > LISTED:
             listed.append(f"And {len(order) - LISTED:,} more lines.")

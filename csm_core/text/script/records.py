@@ -8,14 +8,16 @@ from csm_core.text.script.columns import read_records
 from csm_core.text.script.reading import Reading
 
 OPENING = re.compile(r"""\s*(?:\[\s*(?:\{\s*["'}]|\[\s*")|\{\s*["'])""")
+COMMENT = re.compile(r"(?m)^[ \t]*+(?://|#).*")
 MOST_KEYS = 100
 _SPACE = re.compile(r"[\s,]*")
 
 
 def read_json(reading: Reading, insists: bool) -> bool:
-    text = reading.text
+    text = COMMENT.sub("", reading.text)
     if not (insists or OPENING.match(text)):
         return False
+    reading.leave_out(" ".join(COMMENT.findall(reading.text)))
     values, end, number = [], 0, 1
     try:
         while (start := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
@@ -28,7 +30,7 @@ def read_json(reading: Reading, insists: bool) -> bool:
         reading.doubt(getattr(error, "lineno", 1), f"it isn't valid JSON ({cause}). Mend that.")
         return True
     if len(values) == 1:
-        values = [(0, item) for item in _items(reading, values[0][1])]
+        values = [(-n, item) for n, item in enumerate(_items(reading, values[0][1]), start=1)]
     records = [(number, _record(item)) for number, item in values]
     header = [*dict.fromkeys(key for _, record in records for key in record)]
     if len(header) > MOST_KEYS:
@@ -52,6 +54,8 @@ def _items(reading: Reading, value: Any) -> list[Any]:
     for key, other in value.items():
         if other is not longest:
             reading.leave_out(f"{key}: {_cell(other)}")
+        else:
+            reading.detail = f"the list {key}"
     return longest
 
 

@@ -2,6 +2,7 @@
 
 import html
 import re
+import warnings
 from collections.abc import Iterator
 
 import pysubs2
@@ -14,11 +15,12 @@ from csm_core.text.script.reading import Line, Reading, has_ended
 
 _TIME = r"(?:\d{1,3}:)?\d\d?:\d\d[.,]\d{1,3}"
 TIMING = re.compile(rf"{_TIME}(?: *--?> *{_TIME}(?: +[\w-]+:\S+)*|,{_TIME})")
-VOICE = re.compile(r"<v(?:\.[\w.-]{1,60})? ([^<>]{1,200})>")
+VOICE = re.compile(r"<v(?:\.[^\s<>]{0,60})? ([^<>]{1,200})>")
 STYLE = re.compile(
     r"</?(?:[vcibu]|font|lang|ruby|rt|\d[\d:.]*)\b[^<>]{0,200}>|\{\\[^{}]{0,60}\}|\u2060"
 )
 CHANGE = re.compile(r"(?:[-\u2013\u2014]|>>+) ?(?=[^\d\s-])|(?:[-\u2013\u2014]|>>+) ")  # of speaker
+WORD = re.compile(r"[^\W\d]{2,}")
 LONGEST = 600  # characters, for captions that have no punctuation
 
 
@@ -82,11 +84,14 @@ def _captions(reading: Reading, rows: list[str]) -> Iterator[tuple[int, str]]:
 
 def _substation(reading: Reading) -> Iterator[tuple[int, str]]:
     try:
-        events = pysubs2.SSAFile.from_string(reading.text, "ass")
+        with warnings.catch_warnings(action="ignore"):  # of margins and the like
+            events = pysubs2.SSAFile.from_string(reading.text, "ass")
     except Exception as error:  # of whatever kind its parser met
         raise InputError(f"The script's SubStation subtitles can't be read ({error}).") from error
-    for event in events:
-        if event.is_comment or event.is_drawing:
-            reading.leave_out(event.plaintext)
-        else:
-            yield 0, f"<v {event.name}>" * bool(event.name) + event.plaintext
+    said = [
+        one for one in events if one.plaintext.strip() and not (one.is_comment or one.is_drawing)
+    ]
+    used = set(WORD.findall(" ".join(f"Dialogue {one.name} {one.plaintext}" for one in said)))
+    words = dict.fromkeys(WORD.findall(reading.text.replace(r"\N", " ")))
+    reading.leave_out(" ".join(word for word in words if word not in used))  # styles and comments
+    return ((0, f"<v {one.name}>" * bool(one.name) + one.plaintext) for one in said)

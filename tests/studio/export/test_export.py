@@ -327,5 +327,5 @@ def test_some_turns_are_exported_as_a_project_of_their_own(scene, tmp_path):
 def test_an_export_past_a_visitors_room_is_refused(scene, tmp_path):
     with pytest.raises(CsmError, match="more than 1 MB"):
         write_export(
-            scene.now, scene.workspace.files, Export(kind="mp3", pause=60), tmp_path, 10**6
+            scene.now, scene.workspace.files, Export(kind="mp3", pause=Silence(60)), tmp_path, 10**6
         )

@@ -1,5 +1,6 @@
 """A render's runs: how a script is cut, what each line hears, and that timing changes nothing."""
 
+import time
 from collections import Counter
 from dataclasses import replace
 
@@ -85,7 +86,7 @@ def test_every_line_hears_its_predecessor_and_the_slots_change_nothing(
     assert sorted(heard[: len(heard) // 2]) == sorted(heard[len(heard) // 2 :])
 
     # Mended alone, a line hears all that is before it. A draft stays for whoever prefers it.
-    desk.edit(edits.choose, next(t.id for t in desk.now.takes.values() if t.draft))
+    desk.edit(edits.prefer, next(t.id for t in desk.now.takes.values() if t.draft))
     desk.script(SCRIPT.replace("Stop.", "Fine."), "keep")
     heard.clear()
     assert desk.orders().render().emptied.wait(60)
@@ -125,3 +126,33 @@ def test_a_typed_line_does_not_wait_for_the_runs(desk, engine, monkeypatch):
     desk.studio.queue.stop(desk.workspace, desk.id)
     gate.allow()
     assert lane.emptied.wait(60)
+
+
+def test_when_a_first_line_fails_the_next_sets_the_voice(desk, heard):
+    desk.script(SCRIPT.replace("Bob: No.", "Bob: 你好"))
+    desk.cast(0, "John")
+    lane = desk.orders().render()
+    assert (lane.emptied.wait(120), [*lane.failures]) == (True, [desk.now.order[1]])
+    assert all(3 in turns for line, turns in heard if NAMES[line] == "Bob" and line > 3)
+
+
+def test_again_during_a_render_keeps_the_voice_and_undo_ends_a_redo(
+    desk, engine, heard, monkeypatch
+):
+    desk.script("Bob: Yes.\nBob: No.\nBob: Go.")
+    first, orders = desk.speak(turn=desk.now.order[0]).turn, desk.orders()
+    gate = Gate(engine, monkeypatch)
+    lane = orders.say("Wait.", speaker=1)
+    orders.again(first)
+    orders.render()
+    gate.allow()
+    assert (lane.emptied.wait(60), (0, [0]) in heard) == (True, True)
+
+    gate = Gate(engine, monkeypatch)
+    lane, chosen = orders.redo_from(first), [turn.chosen for turn in desk.now.in_order()]
+    while desk.now.turns[first].chosen == chosen[0]:
+        gate.allow(1)
+        time.sleep(0.02)
+    orders.undo("undo", None)
+    gate.allow()
+    assert (lane.emptied.wait(60), [turn.chosen for turn in desk.now.in_order()]) == (True, chosen)

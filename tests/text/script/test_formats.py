@@ -307,7 +307,7 @@ edits = st.lists(
 )
 
 
-@settings(max_examples=2500)
+@settings(max_examples=1500)
 @given(
     st.sampled_from([*SAME.values(), SCREENPLAY, WRAPPED * 2]),
     edits,

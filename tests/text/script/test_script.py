@@ -73,6 +73,7 @@ SAME = {
     "JSON in an object": json.dumps(
         {"title": "W", "turns": [{"role": n, "content": t} for n, t in PAIRS]}
     ),
+    "JSON with a comment": "// made by hand\n" + json.dumps(PAIRS),
     "JSON pairs": json.dumps(PAIRS),
     **{
         header: header + "".join(f'\n{"1," * (header.count(",") - 1)}{n},"{t}"' for n, t in PAIRS)

@@ -8,6 +8,7 @@ from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.casting import voice_of_turn
 from csm_core.studio.conversation.fields import FIELDS, FieldName, save_field
 from csm_core.studio.conversation.schema import Id, Name, SpeakerId
+from csm_core.studio.speech.orders import Orders
 from csm_core.studio.store.history import Stack
 from csm_core.studio.voices.library import keep
 from csm_core.web.api.routing import Message, new_router
@@ -88,7 +89,7 @@ def move(opened: Opened, turn: Id, by: Annotated[int, ONLY]) -> Changes:
 
 @router.post("/takes/{take}/choose")
 def choose(opened: Opened, take: Id) -> Changes:
-    return opened.edit("choice of take", edits.choose, take)
+    return opened.edit("choice of take", edits.prefer, take)
 
 
 @router.post("/takes/{take}/accept")
@@ -121,5 +122,5 @@ def cast(opened: Opened, speaker: SpeakerId, asked: Casting) -> Changes:
 @router.post("/history/{stack}")
 def undo_or_redo(opened: Opened, stack: Stack, step: int | None = None) -> Answer:
     """Its value is the step's label."""
-    label = opened.workspace.conversations.step(opened.id, stack, opened.page, step)
+    label = Orders(opened.studio, opened.workspace, opened.id, page=opened.page).undo(stack, step)
     return Answer(value=label, changes=opened.changes())

@@ -80,7 +80,7 @@ function describe({ stage, place, beside }) {
   const player = stage === "speaking" ? coming?.player : null;
   if (player?.speed)
     return `${player.seconds.toFixed(1)} s · ${player.speed.toFixed(1)}× real time`;
-  if (beside.length) return `Speaking ${beside.length + 1} lines at once`;
+  if (beside.length) return `${beside.length + 1} at once`;
   return place ? `Number ${place} in the queue` : STAGES[stage ?? "waiting"];
 }
 

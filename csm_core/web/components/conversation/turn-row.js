@@ -18,7 +18,6 @@ const STALE = {
   speaker: "the speaker has changed",
   voice: "the speaker's voice has changed",
   model: "the model has changed",
-  context: "it hasn't heard the line before it yet",
 };
 
 /** @param {TurnView} view */
@@ -253,6 +252,7 @@ function facts({ turn, need }, chosen) {
     made?.model === "practice" && "practice model",
     made?.alone && "with the voice alone",
     made && !need && chosen.take.pieces.every(({ check }) => check && !check.faults) && "checked",
+    need === "context" && "draft, to be spoken again after the line before it",
     need === "check" && "not checked yet",
     !turn.in_context && "left out of the context",
     !turn.in_export && "left out of the export",
