@@ -17,6 +17,7 @@ def option(name: str, description: str, *short: str, **more: Any) -> Any:
     return typer.Option(flag, *short, envvar=variable, help=description, show_envvar=False, **more)
 
 
+flag = partial(option, metavar=" ", show_default=False)
 _model = partial(option, rich_help_panel="The model")
 Model = Annotated[str, _model("model", 'A name on the hub, a folder, or "practice".')]
 Device = Annotated[str, _model("device", "auto, cuda, cuda:N, mps or cpu.")]

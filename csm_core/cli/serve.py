@@ -6,7 +6,7 @@ from typing import Annotated
 
 from csm_core.bundled import DEFAULT_MODEL
 from csm_core.cli import options
-from csm_core.cli.options import DataDir, Device, Lora, Precision, Words, option
+from csm_core.cli.options import DataDir, Device, Lora, Precision, Words, flag, option
 from csm_core.errors import InputError
 from csm_core.web.address import Address
 
@@ -15,7 +15,7 @@ def serve(
     host: Annotated[str | None, option("host", "Default: this machine only.")] = None,
     port: Annotated[int | None, option("port", "Default: 7860 or the next.", max=65535)] = None,
     auth: Annotated[str | None, option("auth", "Ask for a login.", metavar="USER:PASSWORD")] = None,
-    share: Annotated[bool, option("share", "Also open a public link through Gradio.")] = False,
+    share: Annotated[bool, flag("share", "Also open a public link through Gradio.")] = False,
     root_path: Annotated[
         str, option("root-path", "Under which a proxy shows the studio.", metavar="/PATH")
     ] = "",
@@ -24,7 +24,7 @@ def serve(
         option("allow-host", "Admit another host name, or pages there.", metavar="NAME"),
     ] = None,
     as_owner: Annotated[
-        bool, option("as-owner", "Give the login your own workspace, on any address.")
+        bool, flag("as-owner", "Give the login your own workspace, on any address.")
     ] = False,
     slots: Annotated[
         int | None, option("slots", "Lines spoken together. Default: 8.", min=1, max=256)

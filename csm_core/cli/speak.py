@@ -12,7 +12,7 @@ import typer
 from csm_core import limits
 from csm_core.bundled import DEFAULT_MODEL
 from csm_core.cli import options
-from csm_core.cli.options import DataDir, Device, Lora, Model, Precision, Words, option
+from csm_core.cli.options import DataDir, Device, Lora, Model, Precision, Words, flag, option
 from csm_core.cli.progress import show_render, tell
 from csm_core.errors import InputError
 
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 _sound = partial(option, rich_help_panel="The sound")
 _script = partial(option, rich_help_panel="The script")
+_sound_flag = partial(flag, rich_help_panel="The sound")
+_script_flag = partial(flag, rich_help_panel="The script")
 Output = Annotated[
     Path | None,
     option(
@@ -32,7 +34,7 @@ Output = Annotated[
     ),
 ]
 Seed = Annotated[int | None, option("seed", "For the same speech again.", metavar="N")]
-Check = Annotated[bool, option("check", "Listen, and retake bad lines.", negative="/--no-check")]
+Check = Annotated[bool, flag("check", "Listen, and retake bad lines.", negative="/--no-check")]
 Voices = Annotated[
     list[str] | None,
     option(
@@ -47,7 +49,9 @@ Gains = Annotated[
     list[str] | None, _sound("gain", "-6 is quieter. NAME=DB for one speaker.", metavar="DB")
 ]
 Rate = Annotated[int, _sound("rate", "24000, 44100 or 48000.", metavar="HZ")]
-Level = Annotated[bool, _sound("level", "Bring each line to -20 LUFS.", negative="/--no-level")]
+Level = Annotated[
+    bool, _sound_flag("level", "Bring each line to -20 LUFS.", negative="/--no-level")
+]
 
 
 def say(
@@ -119,12 +123,12 @@ def render(
     redo: Annotated[
         list[str] | None, option("redo", "Speak these lines anew.", metavar="ID,...")
     ] = None,
-    independent: Annotated[bool, option("independent", "Each line hears only its voice.")] = False,
-    so_far: Annotated[bool, option("so-far", "Speak nothing, and write what is spoken.")] = False,
+    independent: Annotated[bool, flag("independent", "Each line hears only its voice.")] = False,
+    so_far: Annotated[bool, flag("so-far", "Speak nothing, and write what is spoken.")] = False,
     seed: Seed = None,
     check: Check = True,
     data_dir: DataDir = None,
-    dry_run: Annotated[bool, _script("dry-run", "Only print what would be spoken.")] = False,
+    dry_run: Annotated[bool, _script_flag("dry-run", "Only print what would be spoken.")] = False,
     format: Annotated[
         str,
         _script(
@@ -148,7 +152,7 @@ def render(
     gain: Gains = None,
     rate: Rate = 24_000,
     level: Level = True,
-    markers: Annotated[bool, _sound("markers", "Mark each turn in a .wav file.")] = False,
+    markers: Annotated[bool, _sound_flag("markers", "Mark each turn in a .wav file.")] = False,
     model: Model = DEFAULT_MODEL,
     device: Device = "auto",
     precision: Precision = "auto",

@@ -33,6 +33,7 @@ export function openTurnMenu(anchor, view, row) {
   menu(anchor, [
     ["Play from here", () => playFromTurn(turn)],
     ["Redo from here", () => ask("POST /turns/{turn}/redo", { turn })],
+    take?.generation && ["Three more takes", () => ask("POST /turns/{turn}/again", { turn, takes: 3 })],
     take?.generation && [
       "Reproduce this take",
       () => ask("POST /turns/{turn}/again", { turn, like: take.id }),

@@ -106,7 +106,7 @@ class SpeechRow extends Row {
       this.view.turn.chosen ? playOrPause() : again(),
     );
     this.again = button("quiet", "again", "Again", again);
-    this.thrice = button("quiet", "", "×3", () =>
+    this.thrice = button("quiet thrice", "", "×3", () =>
       ask("POST /turns/{turn}/again", { turn, takes: 3 }),
     );
     this.thrice.ariaLabel = "Three more takes";

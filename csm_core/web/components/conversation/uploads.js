@@ -27,7 +27,8 @@ export function afterUploads(work) {
  */
 
 /** @param {File} file */
-const isScript = ({ name }) => /\.(txt|md|csv|tsv)$/i.test(name);
+const isScript = ({ name }) =>
+  /\.(txt|md|[ct]sv|jsonl?|srt|vtt|sbv|ass|fountain|fdx|docx?|xlsx?|rtf|od[ts]|pdf)$/i.test(name);
 
 /**
  * Scripts and projects belong to other parts of the page.
