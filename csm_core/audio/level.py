@@ -98,7 +98,7 @@ def amplified(audio: Audio, decibels: float) -> Audio:
     if decibels <= 0:
         return louder
     over = (np.abs(louder) - KNEE).clip(0)
-    return louder - np.sign(louder) * (over - (1 - KNEE) * np.tanh(over / (1 - KNEE)))
+    return louder - np.sign(louder) * (over - (room := MAX_PEAK - KNEE) * np.tanh(over / room))
 
 
 def _to_meter(audio: Samples, levels: Audio) -> Audio:

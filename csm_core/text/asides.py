@@ -27,8 +27,12 @@ MANNERS = (
 )
 SOUND_TAGS = "laugh|chuckle|giggle|sigh|cough|sniffle|groan|yawn|gasp|breath"
 ASIDE = re.compile(
-    r"(\[[^\[\]]{1,600}+\](?!\((?:https?:|[/#]))|\([^()]{1,200}+\)|(?<!\*)\*[^*]{1,60}+\*(?!\*)"
+    r"((?<!\*)\*\([^()]{1,200}+\)\*(?!\*)|\[[^\[\]]{1,600}+\](?!\((?:https?:|[/#]))|\([^()]{1,200}+\)|(?<!\*)\*[^*]{1,60}+\*(?!\*)"
     rf"|(?i:<(?:break\b[^<>]{{0,80}}+|(?:{SOUND_TAGS})s? ?/?)>))"
+)
+ACTION = re.compile(  # as a playwright writes one
+    r"\((?:[Tt]o [A-Z]|(?:He|She) (?!is|was|has|does|always)[a-z]+s\b|"
+    r"(?:[Tt]urn|[Ll]ook|[Pp]oint|[Ss]tand|[Ss]itt?|[Ee]nter|[Ee]xit)(?:s|ing)\b)"
 )
 THINKING = re.compile(r"(?i)<(/?)(?:think|thinking|thought|reasoning)>")
 
@@ -75,7 +79,10 @@ def stretches(text: str) -> list[Stretch]:
     found = [Stretch()]
     parts = ASIDE.split(without_thinking(text)[0])
     for index, kept in enumerate(parts):
-        last, inner = found[-1], kept[1:-1].strip(" /")
+        last, inner = (
+            found[-1],
+            kept.strip("*")[1:-1].strip(" /_") if kept[:2] == "*(" else kept[1:-1].strip(" /"),
+        )
         if index % 2 and (pause := _break(inner) if kept[0] == "<" else pause_in(inner)):
             last.pause = pause
             found.append(Stretch())
@@ -114,8 +121,10 @@ def _break(tag: str) -> Silence | None:
 def _is_direction(aside: str, before: str, after: str) -> bool:
     """Within a sentence, round brackets and stars are mostly part of what is said."""
     short = len(aside.split()) <= 4
+    between_clauses = before[-80:].rstrip()[-1:] in ".?!,\u2026"
+    if aside.startswith(("*(", "(_")) or (between_clauses and ACTION.match(aside)):
+        return True
     if aside[0] == "*":
-        between_clauses = before[-80:].rstrip()[-1:] in ".?!,\u2026"
         return short and between_clauses and bool(re.match(rf"(?i).(?:{ACTS})\b", aside))
     if aside[0] == "(":
         tells_how = before[-2:].strip().isalpha() and after[:1] == "."  # "He left (quietly)."

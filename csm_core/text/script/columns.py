@@ -21,7 +21,10 @@ TITLES = {
     "speed": "speed",
     "gain": "gain, gain db",
 }
-PLAIN = re.compile(r"|(?:\w+ )?(?:no|number|index|time|timestamp|start|end|duration|scene|spoken)")
+PLAIN = re.compile(  # titles of columns that hold no speakers
+    r"|(?:\w+ ){0,2}(?:no|number|index|time|timestamp|start|end|duration|scene|spoken|seek|ratio|"
+    r"temperature|(?:log)?prob|confidence|tokens|words)"
+)
 RANGES = {"speed": limits.SPEEDS, "gain": limits.DECIBELS}
 CHOOSE = "Name the columns, as in speaker=2, text=Line."
 

@@ -137,19 +137,34 @@ def _word_table(rows: list[list[str]]) -> Iterator[str]:
 
 
 def _words(paragraph: Any) -> str:
-    """With tracked changes accepted, which python-docx's own `text` leaves out."""
+    """Less what is struck out, and with tracked changes accepted, which python-docx's own `text` leaves out."""
     marks = {
         f"{WORD}{tag}": mark for tag, mark in (("tab", "\t"), ("br", "\n"), ("noBreakHyphen", "-"))
     }
     unshown = (f"{WORD}moveFrom", f"{WORD}del", "{*}Fallback")
     runs = (
-        run for run in paragraph.iter(f"{WORD}r") if next(run.iterancestors(*unshown), None) is None
+        run
+        for run in paragraph.iter(f"{WORD}r")
+        if next(run.iterancestors(*unshown), None) is None and not _is_struck(run)
     )
     return "".join(
         (part.text or "") if part.tag == f"{WORD}t" else marks.get(part.tag, "")
         for run in runs
         for part in run
     )
+
+
+def _is_struck(run: Any) -> bool:
+    mark = run.find(f"{WORD}rPr/{WORD}strike")
+    return mark is not None and mark.get(f"{WORD}val") not in ("0", "false")
+
+
+def _shown(cell: Any) -> str:
+    value = cell.value
+    if isinstance(value, int | float) and "%" in (cell.number_format or ""):
+        return f"{100 * value:g}%"
+    is_whole = isinstance(value, float) and value.is_integer()
+    return " ".join(str(int(value) if is_whole else "" if value is None else value).split())
 
 
 def _workbook(data: bytes, name: str) -> str:
@@ -182,17 +197,10 @@ def _rows(sheet: Any, name: str) -> list[list[str]]:
 
     sheet.reset_dimensions()  # some programs write them wrongly
     rows, cells = [], 0
-    for values in sheet.iter_rows(values_only=True):
+    for values in sheet.iter_rows():
         if (cells := cells + len(values) + 1) > MOST_CELLS:
             raise InputError(f"{name} has too many cells. Copy the script into a new workbook.")
-        row = [
-            " ".join(
-                str(
-                    int(v) if isinstance(v, float) and v.is_integer() else "" if v is None else v
-                ).split()
-            )
-            for v in values
-        ]
+        row = [*map(_shown, values)]
         while row and not row[-1]:
             row.pop()
         rows.append(row)

@@ -8,14 +8,18 @@ from typing import Any
 
 from markdown_it import MarkdownIt
 
+from csm_core.text.script.furniture import without_furniture
 from csm_core.text.script.names import TIMES
 from csm_core.text.script.reading import Line, Reading, has_ended
 
 BULLET = re.compile(r"(?:[-*+>\u2022]\s+|\d{1,4}[.)]\s+){1,4}")
 STAMP = re.compile(rf"[*_]{{0,2}}{TIMES}[*_]{{0,2}}(?: ?[-\u2013\u2014|](?= ))?\s*")
 DIRECTION = re.compile(
-    r"[*_]{0,2}(?:\(([^()]++)\)|\[([^\[\]]++)\])[*_.]{0,3}|[*_]([^*_]++)[*_]|((?:INT|EXT)\. .*)"
+    r"[*_]{0,2}(?:\(([^()]++)\)|\[([^\[\]]++)\])[*_.]{0,3}|"
+    r"(?:[\U0001f300-\U0001faff] ?)?[*_]([^*_]++)[*_](?: ?[\U0001f300-\U0001faff])?|((?:INT|EXT)\. .*"
+    r"|(?:BLACKOUT|CURTAIN|END OF (?:PLAY|ACT|SCENE)\b.*|Lights (?:fade|dim|up|down)\b[^?!]*|Exeunt\b.*)\.?)"
 )
+CLOCK = re.compile(r"\d\d:\d\d:\d\d")
 COMMENT = re.compile(r"#{1,6} .*|# ?\D[^:]*|([-*_=~])(?: ?\1){2,}+|// .*")
 LONGEST_DIRECTION = 30  # rows
 
@@ -42,7 +46,7 @@ def blocks_of(rows: list[str]) -> list[Any]:
 
 def rows_of(reading: Reading) -> list[Row]:
     """Front matter is left out, and a direction that was wrapped is one row."""
-    texts = [text.strip() for text in reading.rows]
+    texts = without_furniture(reading)
     start = next((n for n, text in enumerate(texts) if text), 0)
     if texts[start] == "---" and "---" in texts[start + 1 :]:
         end = texts.index("---", start + 1)
@@ -64,7 +68,9 @@ def rows_of(reading: Reading) -> list[Row]:
             bullet = BULLET.match(text)
             rest = text[bullet.end() :] if bullet else text
             # A time that opens a sentence is said, unless other rows have one too.
-            if (stamp := STAMP.match(rest)) and (rest[0] in "[(" or has_times):
+            if (stamp := STAMP.match(rest)) and (
+                rest[0] in "[(" or has_times or CLOCK.fullmatch(rest)
+            ):
                 rest, is_timed = rest[stamp.end() :], True
             if rest:
                 rows.append(Row(number, rest, opens, is_item=bool(bullet), is_timed=is_timed))
@@ -90,7 +96,9 @@ def _with_directions_whole(rows: list[Row]) -> Iterator[Row]:
     index = 0
     while index < len(rows):
         row, index = rows[index], index + 1
-        if found := re.fullmatch(r"[*_]{0,2}(?:(\[)[^\]]*+|\([^)]*+)", row.text):
+        if found := re.fullmatch(
+            r"[*_]{0,2}(?:(?:[A-Z][A-Z ]{2,40})?(\[)[^\]]*+|\([^)]*+)", row.text
+        ):
             for size, later in enumerate(rows[index : index + LONGEST_DIRECTION], start=1):
                 if later.opens:
                     break

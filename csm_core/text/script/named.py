@@ -11,9 +11,10 @@ from csm_core.text.script import unnamed
 from csm_core.text.script.layout import BULLET, COMMENT, STAMP, Row, rows_of
 from csm_core.text.script.names import (
     LABEL,
+    LEAD_IN,
     NAME,
     NO_NAMES,
-    NOTE,
+    NUMBERED,
     SECTION,
     STAGING,
     TIMES,
@@ -25,8 +26,15 @@ from csm_core.text.script.reading import Line, Reading, has_ended
 
 _BOLD = r"[*_]{0,3}+"
 _NAME = NAME.replace("{0,24}+", "{0,24}")  # which may have to give a stop or an underscore back
-_NOTE = rf"(?: ?{_BOLD}{NOTE}{_BOLD})?"
-_HEAD = rf"{_BOLD}{_NAME}(?<!_){_BOLD}(?:,? {TIMES})?{_NOTE}"
+_ASIDES = rf"(?:,? ?{_BOLD}[(\[][^()\[\]]{{1,200}}+[)\]]{_BOLD}){{1,3}}"
+_NOTE = rf"(?P<note>{_ASIDES})?"
+_ROLE = r"(?<=[A-Z]{2}), [A-Z][A-Z ]{2,30}(?=:)| \| [^:|]{1,40}(?=:)"  # "ANN LEE, HOST:"
+_HEAD = rf"{_BOLD}{_NAME}(?<!_){_BOLD}(?:,? {TIMES})?(?P<note>{_ASIDES}|{_ROLE})?"
+ENTRANCE = re.compile(r"(?:[^.]{1,60}\. )?(?:Enter|Re-enter|Exit)\b[^?!]*")
+MOVEMENT = re.compile(
+    r"([A-Z]\w+) (?:rushes|enters|exits|crosses|stands|sits|walks|goes out)\b[^?!]*$"
+)
+EXIT = re.compile(r"(?<=\S)\s{3,}+((?:Exit|Exeunt)\b.*)")
 SET_OFF = re.compile(r"[A-Z]{3}[^a-z]*?[.(\[]|[*_]|[^.]{1,60}\.(?:\s\s|\t|$)")  # a printed name
 CAST_LIST = re.compile(
     r"(?i)(?:the |main )?(?:characters?(?: list)?|cast(?: of characters)?|dramatis person\w+|"
@@ -44,7 +52,9 @@ class Form:
         found = row.is_heading == self.in_headings and self.pattern.fullmatch(row.text)
         if not found or (self.is_weak and not is_surely_a_name(found["name"])):
             return None
-        return Line(row.number, found["name"], found["text"] or "", found["note"] or "")
+        notes = (note.strip("*_,| ") for note in re.split(r"[()\[\]]", found["note"] or ""))
+        text = EXIT.sub(r" [\1]", found["text"] or "")
+        return Line(row.number, found["name"], text, "; ".join(filter(None, notes)))
 
 
 def _before(pattern: str, is_weak: bool = False) -> Form:
@@ -56,18 +66,26 @@ def _above(pattern: str, is_weak: bool = True, in_headings: bool = False) -> For
 
 
 COLON = _before(rf"{_HEAD}\s*[:\uff1a](?!//|(?<=\d:)\d\d\b)(?:[*_]{{1,3}}(?=\s|$))?")
-TIMED = _above(rf"\[?{_BOLD}{_NAME}{_BOLD}\]?{_NOTE}[ \t|,\u2013-]{{1,12}}{TIMES}:?", is_weak=False)
+_LISTED_NAME = _NAME.replace(">", r">(?:[A-Z][\w'-]{1,24}, (?=[A-Z]))?", 1)  # "Lee, Ann"
+TIMED = _above(
+    rf"\[?{_BOLD}{_LISTED_NAME}{_BOLD}\]?{_NOTE}[ \t|,\u2013\u2014-]{{1,12}}{TIMES}:?",
+    is_weak=False,
+)
 _TITLE = r"(?i:Mrs?|Ms|Dr|St|Prof|Capt|[A-Z])\."
 _UNDOTTED = (
     rf"(?P<name>(?:{_TITLE} ){{0,3}}+\w[\w'\u2019-]{{0,24}}(?: [\w'\u2019-]{{1,24}}){{0,3}})"
 )
 PRINTED = _before(rf"{_BOLD}{_UNDOTTED}(?<!_){_BOLD}{_NOTE}\.{_BOLD}(?=\s|$)", is_weak=True)
+_CAPITALS = r"(?P<name>(?:[A-Z]{1,20}+\.? ){0,3}[A-Z]{3,20}+)"
+CAPITALS = _before(rf"{_CAPITALS}(?P<note>,? \[[^\[\]]{{1,300}}+\])?(?:(?<=\])|  +(?=[^\s\d])|$)")
+WITH_A_POST = _above(rf"{_NAME} -- (?P<note>[A-Z][^.?!]{{2,80}})")
 ALONE = _above(rf"(?:{_BOLD}|\[){_NAME}(?<![._])(?:{_BOLD}|\]){_NOTE}")
 HEADING = _above(rf"{_HEAD}:?{_BOLD}", in_headings=True)
 # In the order of preference. A script is read by the one that fits most of its rows.
 FORMS = [
     TIMED,
     COLON,
+    WITH_A_POST,
     _before(rf"{_HEAD} *\t"),
     _before(rf"{_HEAD}(?: +-{{1,2}} | *[\u2013\u2014]| *[|>=] )"),
     _before(rf"\[{_NAME}\]{_NOTE}:?(?=\s*[^\s:])"),
@@ -75,6 +93,7 @@ FORMS = [
     PRINTED,
     ALONE,
     HEADING,
+    CAPITALS,
 ]
 
 
@@ -110,8 +129,9 @@ def plain_row(text: str) -> Line | None:
 
 def _matches(form: Form, rows: list[Row]) -> list[Line]:
     lines = []
-    for before, row in pairwise([Row(0, ".", True), *rows]):
-        can_begin = row.opens or row.is_timed or has_ended(before.text) or not form.is_weak
+    for index, (before, row) in enumerate(pairwise([Row(0, ".", True), *rows]), start=1):
+        is_timed = row.is_timed or any(after.is_timed for after in rows[index : index + 1])
+        can_begin = row.opens or is_timed or has_ended(before.text) or not form.is_weak
         if can_begin and (line := form.read(row)) and not (row.direction and form is not ALONE):
             lines.append(line)
     return lines
@@ -127,6 +147,8 @@ def _evidence(form: Form, lines: list[Line], said: list[Row], insists: bool) -> 
         return len(lines)
     if form is HEADING:
         return len(lines) * repeats
+    if form is CAPITALS:  # with nothing after them, they may be titles
+        return len(lines) * (repeats and any(line.text for line in lines))
     if form.is_weak:
         rest = [row for row in said if row.number >= lines[0].number]
         return len(lines) * _is_the_rule(form, lines, rest, repeats, len(said))
@@ -157,6 +179,8 @@ def _is_prose_with_colons(lines: list[Line], rows: list[Row]) -> bool:
     numbers = [line.number for line in lines if is_a_speaker(line.speaker)]
     later = [number for number in openings if number >= min(numbers, default=0)] if numbers else []
     named = len(openings.intersection(numbers))
+    if rows and unnamed.GREETING.fullmatch(rows[0].text):
+        return True
     is_rare = 8 * named < len(later) or (not named and 8 * len(numbers) < len(rows))
     return is_rare and unnamed.is_prose(rows)
 
@@ -176,9 +200,11 @@ class _Reader:
         self._names = Counter(line.speaker.casefold() for line in matches)
         self._speaker: Line | None = None  # the last who had a name, and may go on
         self._unspoken: Line | None = None  # the last paragraph that was nobody's
-        self._has_begun = self._in_a_title_page = False
+        self._has_begun = self._in_a_title_page = self._in_a_list = self._is_a_turn_a_row = False
 
     def read(self, rows: list[Row]) -> None:
+        named = [row for row in rows if self._form.read(row)]
+        self._is_a_turn_a_row = 2 * len(named) >= len(rows)
         listed: list[Row] | None = None  # under a heading such as "Characters"
         for row in rows:
             if listed is not None and _is_listed(row, listed):
@@ -192,6 +218,8 @@ class _Reader:
                 listed, self._speaker = [], None
             else:
                 self._read(row)
+                is_announced = row.text.endswith(":") and self._lines and self._lines[-1].text
+                self._in_a_list = self._in_a_list if row.is_item else bool(is_announced)
                 listed = None
         for line in self._lines:
             if line.speaker and not (line.text or line.note or line.is_exact):
@@ -209,7 +237,9 @@ class _Reader:
         is_due = bool(last and not last.text)  # only a name has come
         unended = last if is_due or not row.opens else None
         line = self._with_name(row, unended)
-        if line and not self._continues(line, unended):
+        if not is_due and self._is_staging(row, line, unended):
+            self._lines.append(Line(row.number, "", row.text))
+        elif line and not (self._leads_in(row, line) or self._continues(line, unended)):
             self._named(row, line)
         elif row.is_heading:
             self._reading.leave_out(row.text)
@@ -221,7 +251,7 @@ class _Reader:
                 )
             else:
                 self._lines.append(direction)
-        elif not self._has_begun:
+        elif not (self._has_begun or (has_ended(row.text) and _may_be_named(row.text, None))):
             self._reading.leave_out(row.text)
         elif not (line or is_due) and _may_be_named(row.text, unended):
             self._reading.doubt(
@@ -246,13 +276,27 @@ class _Reader:
         is_beside_a_label = self._in_a_title_page and not row.opens and not has_ended(line.text)
         is_label = LABEL.fullmatch(line.speaker) or is_beside_a_label
         self._in_a_title_page = bool(is_once and is_label and not self._has_begun)
-        if self._in_a_title_page or (is_once and line.speaker.lower().endswith(" by")):
+        is_a_heading = line.speaker.lower().endswith(" by") or NUMBERED.fullmatch(line.speaker)
+        if self._in_a_title_page or (is_once and is_a_heading):
             self._reading.leave_out(row.text)
         elif STAGING.fullmatch(line.speaker):
             self._lines.append(Line(row.number, "", row.text.replace("*", "")))
             self._speaker = None
         else:
             self._add(replace(line, note="" if STAMP.fullmatch(line.note) else line.note))
+
+    def _is_staging(self, row: Row, line: Line | None, unended: Line | None) -> bool:
+        """A direction that a play has set on a row of its own, with no brackets."""
+        if line and self._names[line.speaker.casefold()] > 1:
+            return False
+        if (moves := MOVEMENT.match(row.text)) and (not unended or has_ended(unended.text)):
+            return moves[1] in ("He", "She") or moves[1].casefold() in self._names
+        return self._form in (PRINTED, ALONE) and bool(ENTRANCE.fullmatch(row.text))
+
+    def _leads_in(self, row: Row, line: Line) -> bool:
+        """As "Remember:" does, or the first words of each item of a speaker's list."""
+        is_a_point = row.is_item and self._names[line.speaker.casefold()] <= 1 and self._in_a_list
+        return bool(self._speaker and line.text and (is_a_point or LEAD_IN.fullmatch(line.speaker)))
 
     def _with_name(self, row: Row, unended: Line | None) -> Line | None:
         """A name that is known from other rows may have another separator here."""
@@ -262,7 +306,12 @@ class _Reader:
             times = self._names[line.speaker.casefold()]
             if form is not self._form:
                 is_a_label = form is COLON and not (self._has_begun or is_a_speaker(line.speaker))
-                if is_a_label or (times and not (form.is_weak or row.direction)):
+                is_plain = (
+                    (form is CAPITALS and line.text and line.note)
+                    or (form is WITH_A_POST and row.opens)
+                    or (self._form is WITH_A_POST and form is ALONE and row.opens)
+                )
+                if is_a_label or is_plain or (times and not (form.is_weak or row.direction)):
                     return line
             elif not form.is_weak or times > 1 or (times and self._may_be_new(row, unended)):
                 return line
@@ -272,9 +321,9 @@ class _Reader:
         """Whether a name that stands only once is one."""
         if row.is_heading:  # the first is a title, if others come again
             return self._has_begun or row.number > 1 or max(self._names.values()) == 1
-        if not unended:
-            return not row.direction
-        is_marked = self._form is not PRINTED or SET_OFF.match(row.text)
+        if not unended:  # below a scene's number, a place stands as a name would
+            return not row.direction and (self._has_begun or row.opens or self._form is not PRINTED)
+        is_marked = self._form is not PRINTED or self._is_a_turn_a_row or SET_OFF.match(row.text)
         return bool(is_marked and has_ended(unended.text) and not row.direction)
 
     def _continues(self, line: Line, before: Line | None) -> bool:

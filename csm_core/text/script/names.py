@@ -6,7 +6,7 @@ from csm_core.text.script.reading import Line
 
 NAME = r"(?P<name>\w[\w.'\u2019#-]{0,24}+(?: [\w.'\u2019#][\w.'\u2019#-]{0,24}+){0,3}?)"
 NOTE = r"[(\[](?P<note>[^()\[\]]{1,200}+)[)\]]"
-TIME = r"\d{1,3}:\d\d(?::\d\d)?(?:[.,]\d{1,3})?(?: ?[AaPp][Mm]\b)?"
+TIME = r"\d{1,3}:(?:\d\d?:\d\d?\b|\d\d)(?:[.,]\d{1,3})?(?: ?[AaPp][Mm]\b)?"
 TIMES = rf"[\[(]?{TIME}(?: ?(?:-{{1,2}}>?|\u2013) ?{TIME})?[\])]?"
 #: What a title page says of a script.
 LABEL = re.compile(
@@ -14,13 +14,18 @@ LABEL = re.compile(
     r"duration|length|runtime|genre|version|draft|credits?|contact|copyright|language|format|topic|"
     r"summary|synopsis|logline|description|audience|tone|style|level|theme|keywords|tags|season|"
     r"series|podcast|show|speakers|participants|attendees|hosts|guests|translator|licen[cs]e|url|"
-    r"website|transcript|recorded|published|word count|time)"
+    r"website|serves|transcript|recorded|published|word count|time)"
 )
 #: What is no speaker, wherever it stands.
 STAGING = re.compile(
     r"(?i)(?:scene|act|setting|location|sfx|fx|sound|sounds|sound effects?|music|note|visual|"
-    r"stage directions?|direction|action|on screen|b-roll)(?: \d+| [IVX]+| one| two| three)?"
+    r"stage directions?|direction|action|on screen|b-roll|at rise|atmos|grams)(?: \d+| [IVX]+| one| two| three)?"
 )
+#: What leads into a remark, and is said with it.
+LEAD_IN = re.compile(
+    r"(?i)remember|(?:pro )?tip|example|warning|hint|important|p\.? ?s\.?|step \d+"
+)
+NUMBERED = re.compile(r"(?i)(?:chapter|part|section|lesson|segment|episode|day|slide|unit) \d+")
 SECTION = re.compile(
     r"(?i)(?:chapter|part|section|scene|act|step|lesson|segment|episode|day|book|page|slide|unit)\b.*"
     r"|intro(?:duction)?|outro|conclusion|summary|prologue|epilogue|overview|the end|end|curtain"
@@ -38,7 +43,9 @@ _WITH_NOTE = re.compile(rf"(.+?) ?{NOTE}")
 
 
 def looks_like_a_name(name: str) -> bool:
-    return " " not in name or not name.split()[-1].islower()
+    words = name.split()
+    is_a_clause = any(word.islower() and word in NO_NAMES - {"and"} for word in words[1:])
+    return len(words) == 1 or not (words[-1].islower() or is_a_clause)
 
 
 def is_surely_a_name(name: str) -> bool:
@@ -50,7 +57,7 @@ def is_surely_a_name(name: str) -> bool:
 
 
 def is_a_speaker(name: str) -> bool:
-    return not (LABEL.fullmatch(name) or STAGING.fullmatch(name))
+    return not any(kind.fullmatch(name) for kind in (LABEL, STAGING, LEAD_IN, NUMBERED))
 
 
 def line_of(number: int, name: str, text: str, note: str = "") -> Line:

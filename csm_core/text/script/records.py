@@ -9,6 +9,7 @@ from csm_core.text.script.reading import Reading
 
 OPENING = re.compile(r"""\s*(?:\[\s*(?:\{\s*["'}]|\[\s*")|\{\s*["'])""")
 COMMENT = re.compile(r"(?m)^[ \t]*+(?://|#).*")
+LISTS = ("utterances", "segments", "messages")  # beside which a longer one may hold single words
 MOST_KEYS = 100
 _SPACE = re.compile(r"[\s,]*")
 
@@ -50,7 +51,8 @@ def _items(reading: Reading, value: Any) -> list[Any]:
     ]
     if not lists:
         return [value]
-    longest = max(lists, key=lambda items: len(_cell(items)))
+    known = [value[key] for key in LISTS if any(value.get(key) is items for items in lists)]
+    longest = max(known[:1] or lists, key=lambda items: len(_cell(items)))
     for key, other in value.items():
         if other is not longest:
             reading.leave_out(f"{key}: {_cell(other)}")
@@ -64,8 +66,16 @@ def _record(item: Any) -> dict[str, str]:
         item = {"speaker": item[0], "text": item[1]}
     elif not isinstance(item, dict):
         item = {"text" if isinstance(item, str) else "item": item}
+    parts = item.get("content")  # as chat APIs give it
+    if isinstance(parts, list) and all(
+        isinstance(p, dict) and p.keys() == {"type", "text"} for p in parts
+    ):
+        item = item | {"content": " ".join(_cell(part["text"]) for part in parts)}
     nested = (dict, list)  # which are never a text, whatever their key
-    return {f"list of {k}s" if isinstance(v, nested) else k: _cell(v) for k, v in item.items()}
+    return {
+        f"nested {k}" + "s" * (k[-1:] != "s") if isinstance(v, nested) else k: _cell(v)
+        for k, v in item.items()
+    }
 
 
 def _cell(value: Any) -> str:

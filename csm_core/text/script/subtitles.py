@@ -10,7 +10,7 @@ import pysubs2
 from csm_core.errors import InputError
 from csm_core.text.script.layout import Row
 from csm_core.text.script.named import COLON
-from csm_core.text.script.names import STAGING, is_surely_a_name, line_of
+from csm_core.text.script.names import LEAD_IN, STAGING, is_surely_a_name, line_of
 from csm_core.text.script.reading import Line, Reading, has_ended
 
 _TIME = r"(?:\d{1,3}:)?\d\d?:\d\d[.,]\d{1,3}"
@@ -20,6 +20,8 @@ STYLE = re.compile(
     r"</?(?:[vcibu]|font|lang|ruby|rt|\d[\d:.]*)\b[^<>]{0,200}>|\{\\[^{}]{0,60}\}|\u2060"
 )
 CHANGE = re.compile(r"(?:[-\u2013\u2014]|>>+) ?(?=[^\d\s-])|(?:[-\u2013\u2014]|>>+) ")  # of speaker
+ANY_NAME = re.compile(r"(\w[^:?!]{0,59}): ")
+BRACKETED = re.compile(r"^\[([^\[\]]{1,60})\]:")
 WORD = re.compile(r"[^\W\d]{2,}")
 LONGEST = 600  # characters, for captions that have no punctuation
 
@@ -31,8 +33,16 @@ def read_subtitles(reading: Reading, _insists: bool) -> bool:
         return False
     lines, speaker, last_text = reading.lines, "", ""
     is_rolling = "<c>" in reading.text  # automatic captions show each row twice
-    for number, raw in _substation(reading) if is_substation else _captions(reading, rows):
-        text = " ".join(html.unescape(STYLE.sub("", raw)).split())
+    captions = [
+        (number, raw, BRACKETED.sub(r"\1:", " ".join(html.unescape(STYLE.sub("", raw)).split())))
+        for number, raw in (_substation(reading) if is_substation else _captions(reading, rows))
+    ]
+    # A meeting's captions each begin with a name, which is whatever its owner chose.
+    firsts = {number: text for number, _, text in reversed(captions)}.values()
+    are_named = 5 * sum(bool(ANY_NAME.match(text)) for text in firsts) >= 4 * len(firsts) > 4
+    opened = None
+    for number, raw, text in captions:
+        any_name, opened = are_named and number != opened and ANY_NAME.match(text), number
         if not text or (is_rolling and text == last_text):
             continue
         last_text, change = text, CHANGE.match(text)
@@ -40,8 +50,10 @@ def read_subtitles(reading: Reading, _insists: bool) -> bool:
         named, last = COLON.read(row), lines[-1] if lines else None
         if voice := VOICE.search(raw):
             line = line_of(number, html.unescape(voice[1]), row.text)
-        elif named and (is_surely_a_name(named.speaker) or STAGING.fullmatch(named.speaker)):
+        elif named and _is_a_name(named.speaker):
             line = line_of(number, named.speaker, named.text, named.note)
+        elif any_name and not change:
+            line = line_of(number, any_name[1], text[any_name.end() :])
         elif row.direction and not (last and last.speaker and not last.text):
             line = row.direction
         else:
@@ -55,6 +67,10 @@ def read_subtitles(reading: Reading, _insists: bool) -> bool:
         else:
             lines.append(line)
     return True
+
+
+def _is_a_name(name: str) -> bool:
+    return bool(STAGING.fullmatch(name)) or (is_surely_a_name(name) and not LEAD_IN.fullmatch(name))
 
 
 def _captions(reading: Reading, rows: list[str]) -> Iterator[tuple[int, str]]:

@@ -10,6 +10,7 @@ from csm_core.text.script.reading import NARRATOR, Line, Reading, has_ended, joi
 
 WRAPPED = 40  # characters at least, in a row that was broken for its length
 PARAGRAPH, LONG_LINE = 130, 280  # characters on average, above which neither is dialogue
+GREETING = re.compile(r"Dear [^.:!?]{1,60},")  # of a letter
 SPEECH_TAG = re.compile(
     r"""[,?!]["\u201d\u2019'] (?:\w+ ){0,2}(?:said|asked|replied|cried|\w+ed)\b"""
 )
@@ -26,11 +27,21 @@ def is_prose(rows: list[Row]) -> bool:
     is_set_out = any(row.is_heading or row.opens for row in rows[1:])
     return (
         (4 * len(breaks) >= len(said) and 3 * sum(breaks) >= max(len(breaks), 1))
+        or (is_set_out and 2 * sum(len(row.text) > PARAGRAPH for row in said) >= len(said) > 0)
+        or sum(bool(re.match(r"Step \d", row.text)) for row in said) > 1
+        or _is_verse(said)
+        or any(GREETING.fullmatch(row.text) for row in rows[:1])
         or average > (PARAGRAPH if is_set_out else LONG_LINE)
         or 5 * sum(bool(SPEECH_TAG.search(row.text)) for row in said) > len(said)
         or 2 * sum(row.is_timed for row in said) > len(said)
         or any(re.match(r"(?i)chapter (\d+|[ivx]+|one)\b", row.text) for row in rows[:5])
     )
+
+
+def _is_verse(said: list[Row]) -> bool:
+    """Its sentences run on over rows that each begin with a capital."""
+    commas = sum(row.text.endswith((",", ";")) for row in said)
+    return commas > 1 and 5 * commas >= len(said) and all(not row.text[0].islower() for row in said)
 
 
 def read_prose(reading: Reading, insists: bool) -> bool:

@@ -59,7 +59,8 @@ def _title_or_street(match: Match) -> str:
     # In "on Oak Dr. Then" a sentence begins, and in "on Monday Dr. Lee" a name.
     ends = not before_a_name or match[1] not in TITLES or re.match(OPENERS, following(match))
     if match[1] in STREETS and ends and (addressed or numbered or (named and not before_a_name)):
-        return STREETS[match[1]] + full_stop(match)
+        has_a_quarter = re.match(r" [NS][EW]\b", following(match))
+        return STREETS[match[1]] + ("" if has_a_quarter else full_stop(match))
     if match[1] in ("Mr", "Mrs", "Dr", "Prof") and not before_a_name:
         return TITLES[match[1]] + full_stop(match)
     return TITLES[match[1]] if match[1] in TITLES and before_a_name else match[0]
@@ -117,6 +118,7 @@ rules.replace(r" +", " ")
 rules.replace(r" (?=[.,?!])", "")
 rules.replace(r"\.{4,}", "...")
 rules.replace(r"([,?!])\1+", r"\1")
+rules.replace(r"(?<=[.?!]),(?=[A-Za-z])", " ")
 rules.replace(r",(?=[.?!]|$)|(?<=[.?!]),", "")
 rules.replace(r",(?=[^ '])", ", ")
 rules.replace(r"^[ ,.?!]+|(?<![ ,])[ ,]+$", "")

@@ -43,3 +43,6 @@ rules.replace(
     r"(?<=[\w)]) ?\^ ?([23])(?![\d]|\.\d)", lambda m: " squared " if m[1] == "2" else " cubed "
 )
 rules.replace(r"(?<=[\w)])\^(?=-?[\w(])", " to the power of ")
+rules.replace(r"(?<=[\d)]) / (?=[\d(])", " divided by ")
+rules.replace(r"(?<=\d)!(?= ?=)", " factorial")
+rules.replace(r"(?<![\w.])(\d(?:\.\d{1,9})?)e([+-]?\d{1,3})\b", r"\1 times 10 to the power of \2")

@@ -62,6 +62,7 @@ rules.replace(
     r"\$(?! )([^$\n]{1,200})(?<! )\$(?!\d)",
     _formula,
 )
+rules.replace(r"\\boxed(?=\{)", "")
 rules.replace(r"(?<=[a-z]{2})\[\^?\d{1,3}\]|(?<=[.,?!\"\]])\[\^?\d{1,3}\]", "")  # a footnote's mark
 # A heading or an item of a list ends with a pause.
 rules.replace(r"(?m)^(?:#{1,6}|[-*+\u2022]) (.*)$", lambda m: m[1] + "." * m[1][-1:].isalnum())
@@ -72,7 +73,8 @@ rules.replace(r"!?\[([^\[\]]{1,200})\]\((?:https?:|/|#)[^()\s]{0,500}\)", r"\1")
 rules.replace(r"""<sub alias=["']([^<>"']{1,200})["']>[^<>]{0,200}</sub>""", r"\1")
 rules.replace(TAGS, " ")
 rules.replace(
-    r"(?<=\d) ?\* ?(?=\d)|(?<=[\w)]) \* (?=[$£€(]?\d)|(?<=[\d)]) \* (?=[\w($£€])", " times "
+    r"(?<=\d) ?\* ?(?=\(?\d)|(?<=\d\))\*(?=\(?\d)|(?<=[\w)]) \* (?=[$£€(]?\d)|(?<=[\d)]) \* (?=[\w($£€])",
+    " times ",
 )
 rules.replace(r"[*`]+|~~", "")
 rules.replace(r"(?<!\S)(?:[:;]-?[()DP]|<3)(?!\S)", "")

@@ -73,6 +73,14 @@ rules.replace(
     r"(\d{2,5}(?:[ -]\d{2,5}){1,4}|\d{6,12})\b(?![,.]\d| (?:times|people))",
     _in_digits,
 )
+rules.replace(
+    r"\b((?:PIN|(?i:pin|passcode|code))(?: number)?(?: is|:)? )(\d{4,8})\b(?![,.]\d)", _in_digits
+)
+rules.replace(r"\b([Ff]light [A-Z]{2}) ?(\d{3,4})\b", lambda m: f"{m[1]} {digits(m[2])}")
+rules.replace(r"(?<=\d ft )(\d\d?) in\b(?! [a-z])", r"\1 inches")
+rules.replace(r"(?<=\d) ?sq\.? ?(ft|k?m|mi|yd)\b", r" \1 squared")
+rules.replace(r"(?<=\d)/(5|10)(?= stars)", r" out of \1")
+rules.replace(r"(?<=\d(?:st|nd|rd|th)) ?- ?(?=\d{1,3}(?:st|nd|rd|th)\b)", " to ")
 rules.replace(r"\b1-(8\d\d)-(?=[A-Z]{2})", lambda m: f"one {cardinal(int(m[1]))} ")
 rules.replace(r"(?i)\b((?:call|dial)\w{0,3} )(911|999|112)\b", lambda m: m[1] + digits(m[2]))
 rules.replace(r"\b9/11\b(?!/)", "nine eleven")
@@ -108,7 +116,10 @@ rules.replace(rf"({_SIGN})({NUMBER}[kKmM]?) ?- ?\1?(?=\d)", r"\2 to \1")
 rules.replace(r"(?<=\d) ?- ?(?=[\d.]{1,12} ?=)", " minus ")
 rules.replace(rf"(?<![\d-])({NUMBER}[%°]?)( ?)-\2(?=\d[\d.,]{{0,20}}+(?!-\d))", r"\1 to ")
 rules.replace(rf"(?<![\w%)-])-(?=(?:{_SIGN})?\.?\d)", "minus ")
-rules.replace(rf"(?<=[\dk])/({any_of(_PERIODS)})\b", lambda m: f" per {_PERIODS[m[1]]}")
+rules.replace(
+    rf"(?:(?<=[\dk])|(?<=\d mg)|(?<=\dmg))/({any_of(_PERIODS)})\b",
+    lambda m: f" per {_PERIODS[m[1]]}",
+)
 
 
 def _money(currency: str, amount: str, scale: str | None, after: str) -> str:

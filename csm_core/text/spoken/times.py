@@ -130,7 +130,8 @@ def _clock(match: Match) -> str:
     if int(seconds or 0):
         words.append(f"and {cardinal(int(seconds))} second{'s' * (int(seconds) > 1)}")
     if half:
-        words.append(f"{half.upper()} M{full_stop(match)}")
+        has_a_zone = re.match(r" (?:[A-Z]{1,3}T|UTC)\b", following(match))
+        words.append(f"{half.upper()} M{'' if has_a_zone else full_stop(match)}")
     return " ".join(words)
 
 

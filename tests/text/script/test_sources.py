@@ -1,0 +1,67 @@
+"""Scripts as the programs and publishers that people copy from lay them out."""
+
+import pytest
+
+from csm_core import CsmError
+from csm_core.text.script.reader import read_script
+
+SRT = "1\n00:00:01,000 --> 00:00:02,000\n%s\n\n2\n00:00:03,000 --> 00:00:04,000\n%s\n"
+BOTH = [("Ann", "Hello."), ("Bob", "Hi.")]
+BOOK = "*** %s OF THE PROJECT GUTENBERG EBOOK TEA ***\n"
+
+
+def said(text):
+    return [(cue.speaker, cue.text) for cue in read_script(text).cues if cue.kind == "speech"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SRT % ("[Ann]: Hello.", "[Bob]: Hi."),
+        SRT % ("Ann (she/her): Hello.", "Bob | Acme: Hi."),
+        "**Ann** *(cheerful)*: Hello.\n\n> **Bob:** *(laughing)* Hi.",
+        "Ann (Holborn) (Lab): Hello.\n\n**Segment 2: Tea**\n\nBob: Hi.",
+        "Lesson 3: Tea\n\nAnn: Hello.\n00:05:00\nBob: Hi.\nLights fade.\nBLACKOUT.",
+        "Ann: Hello.\nAnn crosses to the door.\nBob: Hi.\n\nWould you like me to add more?",
+        "Ann  0:03\nHello.\n\nBob  0:09\nHi.\n\nTranscribed by https://otter.ai",
+        "10:02:11 From Ann to Everyone:\n\tHello.\n10:02:40 From Bob to Ann:\n\tHi.",
+        "3/5/24, 10:02 AM - Ann: Hello.\n3/5/24, 10:03 AM - Bob: Hi.",
+        "Ann \u2014 Today at 10:02 AM\nHello.\nBob \u2014 Today at 10:03 AM\nHi.",
+        "Ann\n  10:02 AM\nHello.\nBob\n  10:03 AM\nHi.\n2 replies",
+        f"Anyone: may copy it.\n{BOOK % 'START'}Ann: Hello.\nBob: Hi.\n{BOOK % 'END'}Donate.",
+        '{"words": [{"text": "Hello, and much more than the other list holds, which is long.", '
+        '"speaker": "Ann"}], "utterances": [["Ann", "Hello."], ["Bob", "Hi."]]}',
+        '[{"role": "Ann", "content": "Hello."}, '
+        '{"role": "Bob", "content": [{"type": "text", "text": "Hi."}]}]',
+    ],
+)
+def test_only_peoples_words_are_said_and_each_by_its_own_speaker(text):
+    assert said(text) == BOTH
+
+
+@pytest.mark.parametrize(
+    ("text", "speakers"),
+    [
+        (SRT % ("Ann Lee: Hello.", "bob's phone: Hi."), ["Ann Lee", "bob's phone"]),
+        ("Ann Lee   0:03\nHello.\n\nRay, Bob   0:09\nHi.", ["Ann Lee", "Ray, Bob"]),
+        ("ANN LEE, HOST: Hello.\n\nBOB: Hi.", ["ANN LEE", "BOB"]),
+        ("Q. Name?\nA. Ann.\nTHE COURT: Go on.\nQ. Age?", ["Q", "A", "THE COURT", "Q"]),
+        ("Enter two.\n\nBer. Who?\nFran. Me.\nBer. Ah!\nHor. Us.", ["Ber", "Fran", "Ber", "Hor"]),
+        ("ANN  Who?\n\nBOB\nIt is I.\n\nANN  Ah!", ["ANN", "BOB", "ANN"]),
+        ("Ann: Two tips:\n1. Grind: go fresh.\n2. Water: hot.\nBob: Yes.", ["Ann", "Bob"]),
+        ("Dear Ann,\n\nThank you.\n\nP.S.: Bring tea.", ["Narrator"] * 3),
+        ("Two roads in a wood,\nAnd sorry I stood,\nAnd looked down one.", ["Narrator"]),
+        ('{"segments": [{"id": 0, "seek": 0, "tokens": [1], "text": "Hi."}]}', ["Narrator"]),
+    ],
+)
+def test_no_speaker_is_lost_or_made_up(text, speakers):
+    assert [speaker for speaker, _ in said(text)] == speakers
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("Smith, John: Hi.\nAnn: Yes.\nBob: No.", "who says"), ("Ann: Hi, {name}!", "a template")],
+)
+def test_what_is_unclear_is_refused(text, cause):
+    with pytest.raises(CsmError, match=cause):
+        read_script(text)
