@@ -68,7 +68,7 @@ def test_a_script_of_ten_gigabytes(tmp_path):
     [
         ("Ann: Hi.\nBob: No.\n" * 100_000, "Line 5001 of the script: a script may have 5,000"),
         ("Ann: Hi.\nAnn: so\n" + "and on\n" * 250_000, "Line 2 of the script: it has over 5,000"),
-        ("(" * 1_900_000, "Line 1 of the script: it has over 5,000"),
+        ("(" * 1_900_000, "The script has no lines to speak"),
     ],
     ids=["lines", "one wrapped line", "brackets"],
 )

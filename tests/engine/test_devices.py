@@ -102,7 +102,9 @@ def test_auto_goes_on_to_the_cpu_and_a_named_device_does_not(monkeypatch, contex
     monkeypatch.setattr(engine_module, "choose_devices", lambda *_: [META, CPU])
     with Engine.load("practice", precision="float32") as engine:
         assert (engine.device, "meta failed its warm-up" in engine.notice) == (CPU, True)
-        assert whose_voice(engine.generate("good morning", context=context).audio) == "Linda"
+        assert (
+            whose_voice(engine.generate("good morning", context=context, seed=0).audio) == "Linda"
+        )
     monkeypatch.setattr(engine_module, "choose_devices", lambda *_: [META])
     with pytest.raises(CsmError, match=r"meta failed its warm-up .* choose the device cpu"):
         Engine.load("practice", precision="float32")

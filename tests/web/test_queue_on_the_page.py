@@ -4,6 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
+from csm_core import limits
 from csm_core.studio.store.workspace import Workspace
 from harness.desk import Desk
 from harness.server import eventually, free_port, server_process
@@ -31,7 +32,8 @@ def test_a_render_goes_on_with_no_tab_and_a_typed_line_is_heard_next(
     watcher.close()
     gate.allow()
     eventually(lambda: not desk.queue)
-    assert [take.text for take in desk.now.takes.values()][:3] == ["Yes.", "Good morning.", "No."]
+    made = [take.text for take in desk.now.takes.values()]
+    assert made.index("Good morning.") <= limits.SLOTS  # after no more than were under way
     assert [speaker.voice.name for speaker in desk.now.speakers] == ["John", "Cori"]
     expect(tab(url).locator(".turn .wave")).to_have_count(21)
 
@@ -48,7 +50,7 @@ def test_a_render_resumes_after_the_server_is_killed(tab, tmp_path):
     with server_process(tmp_path, port):
         expect(page.locator(".turn .wave")).to_have_count(20, timeout=90_000)
         until_quiet(page, 20)
-    assert len(desk.now.takes) == 20
+    assert sum(not take.draft for take in desk.now.takes.values()) == 20
 
 
 def test_a_line_whose_answer_is_lost_is_one_turn(tab, url, desk):

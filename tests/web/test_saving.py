@@ -52,7 +52,7 @@ def test_each_refusal_appears_at_its_cause(page, desk):
     click(page, "Cast")
     click(card(page, "Bob"), "Remove this speaker")
     expect(alert(card(page, "Bob"), "This speaker is needed")).to_be_visible()
-    card(page, "Ann").get_by_role("textbox").fill("bob")
+    card(page, "Ann").get_by_label("Name of").fill("bob")
     page.keyboard.press("Enter")
     expect(alert(card(page, "Ann"), "a name of their own")).to_be_visible()
 

@@ -157,7 +157,7 @@ def _cues(reading: Reading, known_texts: set[str]) -> list[Cue]:
         try:
             # A transcript may be longer than a line to be spoken.
             if len(line.text) > limits.LINE_CHARACTERS and line.text not in known_texts:
-                raise InputError(f"It has over {limits.LINE_CHARACTERS:,} characters. Split it.")
+                raise InputError(f"it has over {limits.LINE_CHARACTERS:,} characters. Split it.")
             cues += cues_of(line)
         except InputError as error:
             reading.doubt(line.number, str(error))

@@ -91,7 +91,7 @@ def test_one_visitor_cannot_list_fetch_change_or_detect_anothers(shared, studio,
         ]
         events = [
             bob.event("copy", conversation),
-            bob.event("export", conversation, "project", "", 0.3, False),
+            bob.event("export", conversation, "project", "", "0.3", "mix", 24_000, True, False),
             bob.event("transcribe_part", file, 0, 3, "", ""),
             bob.event("delete_voice", voice),
         ]
@@ -114,7 +114,7 @@ def test_a_file_in_gradios_cache_is_its_owners_alone(only_server, studio, voices
     ann, bob, clip = Client(only_server), Client(only_server), voices["John"].read_bytes()
     ann.record(mine := ann.new(), clip, speaker=0, transcript="Hello.").raise_for_status()
     (uploaded,) = ann.upload(b"Ann: A secret.", "a.txt").json()
-    exported = ann.event("export", mine, "wav", "", 0.3, False)[0]["path"]
+    exported = ann.event("export", mine, "wav", "", "0.3", "mix", 24_000, True, False)[0]["path"]
     for path in (uploaded, exported):
         answers = [one.get(f"{only_server}gradio_api/file={path}") for one in (ann, bob, httpx)]
         assert [answer.status_code for answer in answers] == [200, 404, 404]

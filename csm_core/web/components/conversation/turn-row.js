@@ -109,7 +109,7 @@ class SpeechRow extends Row {
     this.thrice = button("quiet thrice", "", "×3", () =>
       ask("POST /turns/{turn}/again", { turn, takes: 3 }),
     );
-    this.thrice.ariaLabel = "Three more takes";
+    this.thrice.ariaLabel = "×3: three more takes";
     this.thrice.title = "Three more takes at once. The checks choose the best.";
     this.compare = button("quiet compare", "compare", "Compare", () =>
       ask("POST /turns/{turn}/compare", { turn }),
