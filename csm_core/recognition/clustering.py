@@ -1,0 +1,108 @@
+"""How many people some voiceprints are of, and each one's average.
+
+Two groups are two people if their windows lie much further from the other group's than from their
+own. That is a ratio, so it holds for any release of the encoder.
+"""
+
+from itertools import combinations
+
+import numpy as np
+
+from csm_core.recognition.voiceprints import STRIDE, WINDOW, Windows
+
+APART = 1.3  # that ratio
+RELIABLE = 30  # steps in a window whose print can be trusted
+LEAST = 70  # steps of speech for which someone is counted
+OWN_SHARE = 0.25  # of a person's time, at least, lies in no one else's windows
+MOST_GROUPS = 24
+OVERLAPPING = WINDOW // STRIDE + 2  # neighbours at most that share a window's sound
+
+
+def people_in(windows: Windows, count: int | None = None) -> np.ndarray:
+    """(people, 256) unit vectors. With a `count` there are so many, if there are windows enough."""
+    if (windows.steps >= RELIABLE).sum() >= 2 * (count or 1):
+        windows = windows.where(windows.steps >= RELIABLE)
+    prints = windows.prints
+    groups = min(max(len(prints) // 8, count or 1, 2), max(MOST_GROUPS, count or 1), len(prints))
+    centres = _settled(prints, _spread_out(prints, groups))
+    while len(centres) > (count or 1):
+        labels = (prints @ centres.T).argmax(1)
+        parts = [windows.where(labels == n) for n in range(len(centres))]
+        sizes = [_covered(part) for part in parts]
+        if min(sizes) < LEAST / (2 if count else 1):
+            centres = np.delete(centres, np.argmin(sizes), axis=0)
+        else:
+            facts = [(part.prints.mean(0), spread(part)) for part in parts]
+            pairs = {(a, b): _ratio(facts[a], facts[b]) for a, b in combinations(range(len(parts)), 2)}
+            a, b = min(pairs, key=pairs.__getitem__)
+            if pairs[a, b] <= APART or (count and not _mixture(windows, labels)):
+                centres[a] = prints[(labels == a) | (labels == b)].mean(0)
+                centres = np.delete(centres, b, axis=0)
+            elif mixed := _mixture(windows, labels):
+                centres = np.delete(centres, mixed, axis=0)
+                if count is None or (labels != mixed[0]).sum() >= count:
+                    prints = (windows := windows.where(labels != mixed[0])).prints
+            else:
+                break
+        centres = _settled(prints, _unit(centres))
+    return centres
+
+
+def are_apart(one: Windows, other: Windows) -> bool:
+    """Whether two sets of windows are of two people."""
+    return _ratio(*((part.prints.mean(0), spread(part)) for part in (one, other))) > APART
+
+
+def spread(windows: Windows) -> tuple[float, int]:
+    """The mean distance between windows that share no sound, and how many such pairs there are."""
+    spans, prints = windows
+    total = prints.sum(0, dtype=np.float64)
+    likeness, pairs = (total @ total - len(prints)) / 2, len(prints) * (len(prints) - 1) // 2
+    for lag in range(1, min(OVERLAPPING, len(prints))):
+        shared = spans[lag:, 0] < spans[:-lag, 1]
+        likeness -= np.einsum("nd,nd->n", prints[lag:], prints[:-lag])[shared].sum()
+        pairs -= int(shared.sum())
+    return (1 - likeness / pairs if pairs else 0.0), pairs
+
+
+def _ratio(one: tuple[np.ndarray, tuple[float, int]], other: tuple[np.ndarray, tuple[float, int]]) -> float:
+    spreads, pairs = zip(one[1], other[1], strict=True)
+    weights = np.minimum(pairs, 50)
+    return float((1 - one[0] @ other[0]) / np.average(spreads, weights=weights)) if any(pairs) else 0.0
+
+
+def _mixture(windows: Windows, labels: np.ndarray) -> list[int]:
+    """The group, if any, that is only of windows in which one person follows another."""
+    whole = _covered(windows)
+    shares = [
+        (whole - _covered(windows.where(labels != n))) / _covered(windows.where(labels == n))
+        for n in range(labels.max() + 1)
+    ]
+    return [int(np.argmin(shares))] * (min(shares) < OWN_SHARE)
+
+
+def _covered(windows: Windows) -> int:
+    starts, stops = windows.spans.T
+    return int((stops - np.maximum(starts, np.append(0, stops[:-1]))).sum()) if len(starts) else 0
+
+
+def _spread_out(prints: np.ndarray, count: int) -> np.ndarray:
+    """First centres, each the average of a few windows that are far from those before."""
+    smooth = _unit(prints + np.roll(prints, 1, axis=0) + np.roll(prints, -1, axis=0))
+    centres, nearest = [smooth[len(smooth) // 2]], np.full(len(smooth), -1.0)
+    while len(centres) < count:
+        nearest = np.maximum(nearest, smooth @ centres[-1])
+        centres.append(smooth[nearest.argsort()[len(smooth) // (20 * count)]])
+    return np.stack(centres)
+
+
+def _settled(prints: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """By k-means."""
+    for _ in range(8):
+        members = np.eye(len(centres), dtype=np.float32)[(prints @ centres.T).argmax(1)]
+        centres = _unit(members.T @ prints + 1e-3 * centres)
+    return centres
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-9)
