@@ -3,6 +3,7 @@
 from pathlib import Path
 
 PRACTICE = "practice"
+SPEAKER_MODEL = "ResembleAI/chatterbox"  # of which only the voice encoder is fetched
 DEFAULT_MODEL = "unsloth/csm-1b"
 
 

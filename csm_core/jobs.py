@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from concurrent.futures import CancelledError, Future, wait
 from typing import Any, Generic, TypeVar
 
@@ -97,6 +97,18 @@ class JobRunner:
                 del self._owners[owner]
                 if jobs:
                     self._owners[owner] = jobs
+
+
+def within(
+    steps: Steps[T], first: float, last: float, check: Callable[[], object] = object
+) -> Steps[T]:
+    """The steps, as that part of a larger job. Before each, `check` can end it by raising."""
+    while True:
+        check()
+        try:
+            yield first + next(steps) * (last - first)
+        except StopIteration as stop:
+            return stop.value
 
 
 def finish(work: Generator[Any, None, T]) -> T:

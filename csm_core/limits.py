@@ -1,6 +1,7 @@
 """Every limit on what people bring, and on how long it is kept."""
 
 SPEAKERS = 64
+PEOPLE = 24  # who can be told apart in one recording
 SPEAKER_IDS = 1000  # under which a fine-tune may have been trained
 NAME_CHARACTERS = 80
 LINE_CHARACTERS = 5000

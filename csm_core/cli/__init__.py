@@ -14,6 +14,7 @@ from csm_core import __version__
 from csm_core.cli.diagnose import bench, check, detect
 from csm_core.cli.serve import serve
 from csm_core.cli.speak import render, say, voices
+from csm_core.cli.split import split
 from csm_core.errors import CsmError
 
 app = typer.Typer(
@@ -23,7 +24,7 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-for command in (serve, say, render, voices, detect, check):
+for command in (serve, say, render, split, voices, detect, check):
     app.command()(command)
 app.command(
     add_help_option=False,

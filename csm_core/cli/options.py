@@ -24,10 +24,16 @@ Device = Annotated[str, _model("device", "auto, cuda, cuda:N, mps or cpu.")]
 Precision = Annotated[str, _model("precision", "auto, float32, bfloat16, float16 or int8.")]
 Lora = Annotated[str | None, _model("lora", "A LoRA adapter to merge: a hub name or a folder.")]
 Words = Annotated[str | None, _model("tokenizer", "Where to find one, if the model has none.")]
+SpeakerModel = Annotated[
+    str | None,
+    _model("speaker-model", "A hub name or a folder with ve.safetensors, to tell voices apart."),
+]
 DataDir = Annotated[Path | None, option("data-dir", "Where conversations and voices are kept.")]
 
 
-def open_studio(data_dir: Path | None, *spec: Any, load: "Load | None" = None) -> "Studio":
+def open_studio(
+    data_dir: Path | None, *spec: Any, load: "Load | None" = None, speaker_model: str | None = None
+) -> "Studio":
     from transformers.utils import logging
 
     from csm_core.studio.studio import Studio
@@ -38,4 +44,6 @@ def open_studio(data_dir: Path | None, *spec: Any, load: "Load | None" = None) -
     # Its advice is for programmers. Downloads keep their progress bars, which are the hub's.
     logging.set_verbosity_error()
     logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
-    return Studio(ModelLoader(ModelSpec(*spec), load or LocalSynthesizer.load), data_dir)
+    return Studio(
+        ModelLoader(ModelSpec(*spec), load or LocalSynthesizer.load), data_dir, speaker_model
+    )

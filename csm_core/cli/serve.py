@@ -41,6 +41,7 @@ def serve(
     precision: Precision = "auto",
     lora: Lora = None,
     tokenizer: Words = None,
+    speaker_model: options.SpeakerModel = None,
 ) -> None:
     """Start the studio: its page and its APIs."""
     user, _, password = (auth or "").partition(":")
@@ -68,7 +69,10 @@ def serve(
     local = partial(LocalSynthesizer.load, slots=slots, shared=address.has_visitors)
     spec = model or DEFAULT_MODEL, device, precision, lora, tokenizer
     studio = options.open_studio(
-        data_dir, *spec, load=ZeroGpuSynthesizer.load if on_zerogpu else local
+        data_dir,
+        *spec,
+        load=ZeroGpuSynthesizer.load if on_zerogpu else local,
+        speaker_model=speaker_model,
     )
     if on_zerogpu:
         studio.models.load_for_good()

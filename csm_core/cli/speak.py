@@ -74,6 +74,7 @@ def say(
     precision: Precision = "auto",
     lora: Lora = None,
     tokenizer: Words = None,
+    speaker_model: options.SpeakerModel = None,
 ) -> None:
     """Speak one line into a file.
 
@@ -94,7 +95,11 @@ def say(
 
     (outputs := Outputs(output, finish=_finish(rate, level))).check()
     with (
-        closing(options.open_studio(data_dir, model, device, precision, lora, tokenizer)) as studio,
+        closing(
+            options.open_studio(
+                data_dir, model, device, precision, lora, tokenizer, speaker_model=speaker_model
+            )
+        ) as studio,
         scratch_folder() as scratch,
     ):
         name = speaker or next(iter(voices), studio.library.default())
@@ -158,6 +163,7 @@ def render(
     precision: Precision = "auto",
     lora: Lora = None,
     tokenizer: Words = None,
+    speaker_model: options.SpeakerModel = None,
 ) -> None:
     """Speak a script into a file, or a file for each line.
 
@@ -189,7 +195,9 @@ def render(
     ids = [name.strip() for names in redo or () for name in names.split(",") if name.strip()]
     asked = Render(read.cues, voices, outputs, seed, check, independent, ids, so_far, *sound)
     with closing(
-        options.open_studio(data_dir, model, device, precision, lora, tokenizer)
+        options.open_studio(
+            data_dir, model, device, precision, lora, tokenizer, speaker_model=speaker_model
+        )
     ) as studio:
         return show_render(studio, studio.render_workspace(target), asked)
 

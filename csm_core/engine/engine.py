@@ -35,7 +35,7 @@ from csm_core.model.device import (
 )
 from csm_core.model.mimi.codec import DEFAULT_CODEC, Codec
 from csm_core.model.watermark.perth import NOT_INSTALLED
-from csm_core.rates import FRAME_RATE
+from csm_core.rates import FRAME_RATE, Codes
 
 log = logging.getLogger(__name__)
 
@@ -156,15 +156,17 @@ class Engine:
         max_seconds: float | None = None,
         watermark: bool | None = None,
         cache_key: str = "",
+        opening: Codes | None = None,
     ) -> Stream:
         """Queue a line, and return its audio in chunks as it is made.
 
         It is watermarked unless `watermark` is False, or is None on a host without the weights.
         Lines share cached rows and codes only if they have the same `cache_key`.
+        `opening` is how the line begins, as codes. Only what follows it is returned.
         """
         if watermark and not self._can_mark:
             raise LoadError(NOT_INSTALLED)
-        line = Segment(speaker, text)
+        line = Segment(speaker, text, codes=opening)
         if not text.strip():
             raise InputError("There is no text to speak. Type a line first.")
         sampling = Sampling(temperature, top_k, secrets.randbits(32) if seed is None else seed)

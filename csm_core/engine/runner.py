@@ -6,6 +6,7 @@ works on plain slices: nothing is gathered, and a slot is copied only when a lin
 
 import logging
 import math
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from csm_core.model.mimi.codec import Codec
 from csm_core.rates import FRAME_SAMPLES, Audio
 
 log = logging.getLogger(__name__)
+PRIMING = 8  # frames
 WARM_UP_ROWS = (2, 300)  # of prompts. A GPU has other kernels for long ones.
 
 
@@ -109,7 +111,7 @@ class Runner:
         for job in jobs:
             self._rows[job.slot] = len(job.rows)
             if not job.frames:
-                self._seat(job.slot).begin_clips()
+                self._begin_clip(job)
         inputs = self.frame_step.inputs(seated)
         if self.graphs:
             codes, audio, _ = self.graphs(inputs)
@@ -128,6 +130,13 @@ class Runner:
         assert self.frame_step.marker
         silence = torch.zeros(1, FRAME_SAMPLES).to(self.device)
         return self.frame_step.marker(silence, self._seat(job.slot).marker)[0].cpu().numpy()
+
+    def _begin_clip(self, job: Job) -> None:
+        """The codec first hears the end of a line's opening, so that it goes on without a seam."""
+        (seat := self._seat(job.slot)).begin_clips()
+        opening = [*takewhile(lambda row: row[-1] == UNUSED, reversed(job.rows[-PRIMING:]))]
+        for row in reversed(opening):
+            self.frame_step.decoder(torch.tensor([[row[:-1]]], device=self.device), seat.decoder)
 
     def _seat(self, slot: int) -> Seats:
         seat = self._seating.index(slot)
@@ -151,5 +160,5 @@ class Runner:
         return [by_slot[slot] for slot in self._seating[: len(jobs)]]
 
     def _trial(self, rows: int) -> Job:
-        row = (*[1] * self.model.config.codebooks, UNUSED)
+        row = (*[UNUSED] * self.model.config.codebooks, 1)
         return Job(Request((row,) * rows, Sampling(0.9, 50, 0), 1, watermark=True), slot=0)

@@ -25,7 +25,9 @@ SHORTEST_PAUSE, SHORTEST_SPEECH = 6, 4  # steps
 def _network() -> tuple[dict[str, Tensor], torch.nn.LSTM]:
     weights = load_file(str(distribution("silero-vad").locate_file(WEIGHTS)))
     memory = torch.nn.LSTM(128, 128)
-    memory.load_state_dict({name: weights[f"lstm_cell.{name[:-3]}"] for name in memory.state_dict()})
+    memory.load_state_dict(
+        {name: weights[f"lstm_cell.{name[:-3]}"] for name in memory.state_dict()}
+    )
     return weights, memory
 
 
@@ -39,9 +41,15 @@ def speech_chances(sound: Audio) -> Audio:
     x = pad(padded.unfold(0, BEFORE + STEP, STEP)[:, None], (0, BEFORE), mode="reflect")
     x = torch.hypot(*conv1d(x, weights["stft_conv.weight"], stride=128).chunk(2, dim=1))
     for number, stride in enumerate((1, 2, 2, 1), start=1):
-        x = conv1d(x, weights[f"conv{number}.weight"], weights[f"conv{number}.bias"], stride, 1).relu()
+        x = conv1d(
+            x, weights[f"conv{number}.weight"], weights[f"conv{number}.bias"], stride, 1
+        ).relu()
     x = memory(x[..., 0])[0].relu()
-    return linear(x, weights["final_conv.weight"][..., 0], weights["final_conv.bias"]).sigmoid()[:, 0].numpy()
+    return (
+        linear(x, weights["final_conv.weight"][..., 0], weights["final_conv.bias"])
+        .sigmoid()[:, 0]
+        .numpy()
+    )
 
 
 def speech_regions(chances: Audio, shortest_pause: int = SHORTEST_PAUSE) -> list[tuple[int, int]]:

@@ -8,13 +8,13 @@ from itertools import combinations
 
 import numpy as np
 
+from csm_core import limits
 from csm_core.recognition.voiceprints import STRIDE, WINDOW, Windows
 
 APART = 1.3  # that ratio
 RELIABLE = 30  # steps in a window whose print can be trusted
 LEAST = 70  # steps of speech for which someone is counted
 OWN_SHARE = 0.25  # of a person's time, at least, lies in no one else's windows
-MOST_GROUPS = 24
 OVERLAPPING = WINDOW // STRIDE + 2  # neighbours at most that share a window's sound
 
 
@@ -23,7 +23,7 @@ def people_in(windows: Windows, count: int | None = None) -> np.ndarray:
     if (windows.steps >= RELIABLE).sum() >= 2 * (count or 1):
         windows = windows.where(windows.steps >= RELIABLE)
     prints = windows.prints
-    groups = min(max(len(prints) // 8, count or 1, 2), max(MOST_GROUPS, count or 1), len(prints))
+    groups = min(max(len(prints) // 8, count or 1, 2), limits.PEOPLE, len(prints))
     centres = _settled(prints, _spread_out(prints, groups))
     while len(centres) > (count or 1):
         labels = (prints @ centres.T).argmax(1)
@@ -33,7 +33,9 @@ def people_in(windows: Windows, count: int | None = None) -> np.ndarray:
             centres = np.delete(centres, np.argmin(sizes), axis=0)
         else:
             facts = [(part.prints.mean(0), spread(part)) for part in parts]
-            pairs = {(a, b): _ratio(facts[a], facts[b]) for a, b in combinations(range(len(parts)), 2)}
+            pairs = {
+                (a, b): _ratio(facts[a], facts[b]) for a, b in combinations(range(len(parts)), 2)
+            }
             a, b = min(pairs, key=pairs.__getitem__)
             if pairs[a, b] <= APART or (count and not _mixture(windows, labels)):
                 centres[a] = prints[(labels == a) | (labels == b)].mean(0)
@@ -65,10 +67,14 @@ def spread(windows: Windows) -> tuple[float, int]:
     return (1 - likeness / pairs if pairs else 0.0), pairs
 
 
-def _ratio(one: tuple[np.ndarray, tuple[float, int]], other: tuple[np.ndarray, tuple[float, int]]) -> float:
+def _ratio(
+    one: tuple[np.ndarray, tuple[float, int]], other: tuple[np.ndarray, tuple[float, int]]
+) -> float:
     spreads, pairs = zip(one[1], other[1], strict=True)
     weights = np.minimum(pairs, 50)
-    return float((1 - one[0] @ other[0]) / np.average(spreads, weights=weights)) if any(pairs) else 0.0
+    return (
+        float((1 - one[0] @ other[0]) / np.average(spreads, weights=weights)) if any(pairs) else 0.0
+    )
 
 
 def _mixture(windows: Windows, labels: np.ndarray) -> list[int]:

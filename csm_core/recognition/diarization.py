@@ -1,5 +1,6 @@
 """Who speaks when: a recording of any length as stretches, each of one person and short enough to hear."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from csm_core.jobs import Steps
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.recognition.activity import RATE, STEP, speech_chances, speech_regions
 from csm_core.recognition.clustering import people_in
+from csm_core.recognition.reference import merit
 from csm_core.recognition.voiceprints import VoiceEncoder, Windows
 from csm_core.recognition.whisper import LONGEST
 
@@ -31,13 +33,28 @@ class Stretch(NamedTuple):
     stop: int
     clarity: float  # from 0 to 1: how surely it is that person, and nobody else
 
+    @property
+    def merit(self) -> float:
+        return merit(self.clarity, self.stop - self.start)
+
 
 class Diarization(NamedTuple):
     stretches: list[Stretch]
     people: list[Windows]  # none, if there was no encoder or no speech
 
+    def best(self) -> list[Stretch]:
+        """For a voice: first those of the person who speaks most, and of each the best first."""
+        times = Counter[int]()
+        for person, start, stop, _ in self.stretches:
+            times[person] += stop - start
+        return sorted(
+            self.stretches, key=lambda one: (-times[one.person], -one.merit, one.start - one.stop)
+        )
 
-def diarize(audio: Samples, encoder: VoiceEncoder | None, count: int | None = None) -> Steps[Diarization]:
+
+def diarize(
+    audio: Samples, encoder: VoiceEncoder | None, count: int | None = None
+) -> Steps[Diarization]:
     """Without an encoder, it is all person 0's, and is cut at every clear pause."""
     chances, parts, levels = list[Audio](), list[Windows](), list[Audio]()
     for start in range(0, len(audio), BLOCK):
@@ -65,7 +82,9 @@ def diarize(audio: Samples, encoder: VoiceEncoder | None, count: int | None = No
     return Diarization(stretches, [windows.where(likeness.argmax(1) == person) for person in order])
 
 
-def _likeliest(windows: Windows, likeness: np.ndarray, regions: list[tuple[int, int]], levels: Audio) -> np.ndarray:
+def _likeliest(
+    windows: Windows, likeness: np.ndarray, regions: list[tuple[int, int]], levels: Audio
+) -> np.ndarray:
     """Each step's person, by Viterbi's algorithm. People change where it is quiet."""
     people = likeness.shape[1]
     labels = np.zeros(len(levels), np.int8)
@@ -82,7 +101,11 @@ def _likeliest(windows: Windows, likeness: np.ndarray, regions: list[tuple[int, 
     steps = np.concatenate([np.arange(*region) for region in regions])
     costs = np.interp(levels[steps], np.percentile(levels[steps], [5, 60]), [IN_A_PAUSE, IN_A_WORD])
     costs[np.diff(steps, prepend=-2) > 1] = IN_A_PAUSE / 2
-    totals, came_from, everyone = np.zeros(people), np.zeros((len(steps), people), np.int8), np.arange(people)
+    totals, came_from, everyone = (
+        np.zeros(people),
+        np.zeros((len(steps), people), np.int8),
+        np.arange(people),
+    )
     for index, (step, cost) in enumerate(zip(steps, costs, strict=True)):
         changed = totals.max() - cost
         came_from[index] = np.where(totals < changed, totals.argmax(), everyone)
@@ -108,7 +131,9 @@ def _runs(regions: list[tuple[int, int]], labels: np.ndarray) -> list[tuple[int,
 def _cuts(audio: Samples, runs: list[tuple[int, int, int]]) -> Iterator[tuple[int, int, int]]:
     """In samples, with margins that don't overlap."""
     borders = [(one[2] + other[1]) * STEP_SAMPLES // 2 for one, other in pairwise(runs)]
-    for (person, start, stop), earliest, latest in zip(runs, [0, *borders], [*borders, len(audio)], strict=False):
+    for (person, start, stop), earliest, latest in zip(
+        runs, [0, *borders], [*borders, len(audio)], strict=False
+    ):
         start = max(start * STEP_SAMPLES - MARGIN, earliest)
         stop = min(stop * STEP_SAMPLES + MARGIN, latest)
         for piece in split_at_pauses(between(audio, start, stop), LONGEST) if start < stop else ():

@@ -48,14 +48,19 @@ class Attention:
     def pair(self, x: Tensor) -> Pair:
         return self._split(self.key(x)), self._split(self.value(x))
 
-    def __call__(self, normed: Tensor, pair: Pair) -> Tensor:
+    def __call__(self, normed: Tensor, pair: Pair, is_causal: bool = False) -> Tensor:
         parts = self._split(self.query(normed)), *pair
-        if self._map and normed.shape[1] > 1:
+        if self._map and normed.shape[1] > 1 and not is_causal:
             heads = (part.split(1, dim=1) for part in parts)
             mixed = torch.cat(self._map(scaled_dot_product_attention, *heads), dim=1)
         else:
-            mixed = scaled_dot_product_attention(*parts)
+            mixed = scaled_dot_product_attention(*parts, is_causal=is_causal)
         return self.out(mixed.transpose(1, 2).flatten(2))
+
+    def focus(self, normed: Tensor, pair: Pair) -> Tensor:
+        """(B, heads, T, keys): where each head looks."""
+        queries, keys = self._split(self.query(normed)).float(), pair[0].float()
+        return (queries @ keys.mT / keys.shape[-1] ** 0.5).softmax(-1)
 
     def _split(self, x: Tensor) -> Tensor:
         return x.unflatten(2, (self.heads, -1)).transpose(1, 2).contiguous()
@@ -99,6 +104,16 @@ class Decoder:
         self.positions = weights["decoder.embed_positions.weight"]
         self.norm = weights.norm("decoder.layer_norm")
         self.head, self.table = weights.prepare(table, None), table.half()  # as it was trained
+
+    def focus(self, encoded: Tensor, tokens: Tensor) -> Tensor:
+        """(layers, heads, tokens, moments): where in one clip it looks while it reads a text."""
+        x, found = (embedding(tokens, self.table) + self.positions[: len(tokens)])[None], []
+        for layer, cross in zip(self.layers, self.crossings, strict=True):
+            normed, sound = layer.attention.norm(x), cross.pair(encoded)
+            x = x + layer.attention(normed, layer.attention.pair(normed), is_causal=True)
+            found.append(cross.focus(normed := cross.norm(x), sound)[0])
+            x = layer.mix(x + cross(normed, sound))
+        return torch.stack(found)
 
     def reader(self, encoded: Tensor) -> Callable[[Tensor], Tensor]:
         """A function that reads each clip's next (B,) token, and gives (B, V) logits."""

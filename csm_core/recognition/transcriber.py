@@ -1,30 +1,30 @@
 """Transcripts and checks as jobs, with Whisper loaded when it is first needed."""
 
 import logging
-import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from itertools import chain, islice
-from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+import numpy as np
 import torch
 
 from csm_core.audio.level import split_at_pauses
 from csm_core.audio.samples import Samples
 from csm_core.errors import LoadError
 from csm_core.jobs import BackgroundJob, JobRunner, Steps
-from csm_core.model.checkpoint.repository import Repository, downloading
+from csm_core.model.checkpoint.repository import downloading
+from csm_core.rates import SAMPLE_RATE, Audio
+from csm_core.recognition.download import RETRY_SECONDS, fetch
 from csm_core.recognition.options import WhisperOptions
 from csm_core.recognition.whisper import LONGEST, Clip, Whisper
 
 log = logging.getLogger(__name__)
-FILES = ("config", "generation_config", "tokenizer")
+FILES = ("config.json", "generation_config.json", "tokenizer.json", "model.safetensors")
 BATCH = 8  # clips
 CPU_PIECES = 2  # of a recording in a step, which a check may have to wait for
-RETRY_SECONDS = 300  # after a download or the GPU has failed, so that not each line waits for it
+T = TypeVar("T")
 
 
 class Passage(NamedTuple):
@@ -72,6 +72,19 @@ class Transcriber:
                 done += len(piece)
         return found
 
+    def each(self, clips: list[Samples], options: WhisperOptions) -> Steps[list[str]]:
+        """For a job of `jobs`: many clips of at most LONGEST seconds, those of like length together."""
+        waiting, texts = sorted(range(len(clips)), key=lambda n: len(clips[n])), dict[int, str]()
+        while waiting:
+            yield sum(len(clips[n]) for n in texts) / sum(map(len, clips))
+            most = CPU_PIECES * LONGEST * SAMPLE_RATE // len(clips[waiting[:BATCH][-1]])
+            size = int(np.clip(most, 1, BATCH)) if self._device() == "cpu" else BATCH
+            batch, waiting = waiting[:size], waiting[size:]
+            texts.update(
+                zip(batch, self._hear([Clip(clips[n][:]) for n in batch], options), strict=True)
+            )
+        return [texts[n] for n in range(len(clips))]
+
     def hear(
         self, clips: list[Clip], options: WhisperOptions, owner: str
     ) -> BackgroundJob[list[str]]:
@@ -107,7 +120,18 @@ class Transcriber:
     def close(self) -> None:
         self.jobs.close()
 
+    def word_starts(
+        self, clip: Audio, words: list[str], options: WhisperOptions
+    ) -> Steps[list[int]]:
+        """For a job of `jobs`. In samples; nothing, if the clip or its text is too long."""
+        yield 0
+        language = options.language or "en"
+        return self._run(options, lambda whisper: whisper.word_starts(clip, words, language))
+
     def _hear(self, clips: list[Clip], options: WhisperOptions) -> list[str]:
+        return self._run(options, lambda whisper: whisper.transcribe(clips, options))
+
+    def _run(self, options: WhisperOptions, work: Callable[[Whisper], T]) -> T:
         name, is_resting = (
             f"openai/whisper-{options.size}",
             time.monotonic() < self._gpu_rests_until,
@@ -117,20 +141,20 @@ class Transcriber:
             if name not in self._loaded or self._loaded[name].device != device:
                 self._load(name, device)
             self.status = ""
-            return self._loaded[name].transcribe(clips, options)
+            return work(self._loaded[name])
         except RuntimeError as error:  # as when the GPU's memory is full
             if device.type == "cpu":
                 raise
             log.warning("Whisper goes on without %s: %s", device, error)
         self._gpu_rests_until = time.monotonic() + RETRY_SECONDS
-        return self._hear(clips, options)
+        return self._run(options, work)
 
     def _load(self, name: str, device: torch.device) -> None:
         if name in self._failed and time.monotonic() < self._failed[name][0]:
             raise LoadError(self._failed[name][1])
         self.status = f"Loading {name}"
         try:
-            self._loaded[name] = Whisper(self._fetch(name), device)
+            self._loaded[name] = Whisper(fetch(name, FILES, self._report, self.jobs), device)
         except Exception as error:  # a damaged file raises many kinds
             if isinstance(error, RuntimeError) and device.type != "cpu":
                 raise
@@ -138,25 +162,6 @@ class Transcriber:
             self._failed[name] = time.monotonic() + RETRY_SECONDS, self.status
             log.warning("%s", self.status)
             raise LoadError(self.status) from error
-
-    def _fetch(self, name: str) -> Path:
-        """On a thread that needn't end first when the program does, as the jobs' must."""
-        folder: Future[Path] = Future()
-
-        def download() -> None:
-            try:
-                repository = Repository(name, self._report)
-                for stem in FILES:
-                    repository.file(f"{stem}.json")
-                folder.set_result(repository.file("model.safetensors").parent)
-            except Exception as error:
-                folder.set_exception(error)
-
-        threading.Thread(target=download, name="csm-whisper-download", daemon=True).start()
-        while wait([folder], 0.2).not_done:
-            if self.jobs.closed:
-                raise LoadError("The download was interrupted.")
-        return folder.result()
 
     def _report(self, what: str, done: int, total: int) -> None:
         self.status = downloading(what, done, total)

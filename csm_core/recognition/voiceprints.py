@@ -55,7 +55,10 @@ class VoiceEncoder:
     def __init__(self, path: Path) -> None:
         from transformers.audio_utils import mel_filter_bank
 
-        parts = {"lstm": torch.nn.LSTM(BANDS, 256, 3, batch_first=True), "proj": torch.nn.Linear(256, 256)}
+        parts = {
+            "lstm": torch.nn.LSTM(BANDS, 256, 3, batch_first=True),
+            "proj": torch.nn.Linear(256, 256),
+        }
         self._network = torch.nn.ModuleDict(parts)
         weights = load_file(path)
         self._network.load_state_dict({name: weights[name] for name in self._network.state_dict()})
@@ -79,12 +82,16 @@ class VoiceEncoder:
         return Windows(np.array(spans, np.int64).reshape(-1, 2), torch.cat(prints).numpy())
 
     def _mel(self, sound: Audio) -> Tensor:
-        spectrum = torch.stft(torch.from_numpy(sound), FFT, HOP, window=torch.hann_window(FFT), return_complex=True)
+        spectrum = torch.stft(
+            torch.from_numpy(sound), FFT, HOP, window=torch.hann_window(FFT), return_complex=True
+        )
         mel = spectrum.abs().square().T @ self._bands
         return mel * (POWER / mel[:, RUMBLE:].sum(1).mean().clamp(min=1e-12))
 
 
 def _spans(start: int, stop: int) -> Iterator[tuple[int, int]]:
     last = max(stop - WINDOW, start)
-    for first in np.linspace(start, last, 1 + round((last - start) / STRIDE)).round().astype(int).tolist():
+    for first in (
+        np.linspace(start, last, 1 + round((last - start) / STRIDE)).round().astype(int).tolist()
+    ):
         yield first, min(first + WINDOW, stop)

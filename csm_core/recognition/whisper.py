@@ -8,6 +8,7 @@ import json
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
@@ -24,6 +25,7 @@ from csm_core.model.backend import backend_for
 from csm_core.model.checkpoint.tensors import TensorFiles
 from csm_core.model.device import choose_precision
 from csm_core.rates import SAMPLE_RATE, Audio
+from csm_core.recognition.alignment import starts_by_focus
 from csm_core.recognition.network import Decoder, Encoder, Weights
 from csm_core.recognition.options import WhisperOptions
 
@@ -93,7 +95,7 @@ class Whisper:
             )
         texts, whole = [""] * len(clips), WINDOWS[-1]
         windows = {
-            index: next((w for w in WINDOWS if len(clip) / SAMPLE_RATE + MARGIN <= w), whole)
+            index: _window(clip)
             for index, (clip, _) in enumerate(clips)
             if len(clip) and _varies_like_speech(clip)
         }
@@ -107,6 +109,22 @@ class Whisper:
                     if not (reading.is_sure or clips[index].will_do(texts[index])):
                         windows[index] = whole
         return texts
+
+    @torch.inference_mode()
+    def word_starts(self, clip: Audio, words: Sequence[str], language: str) -> list[int]:
+        """The sample at which each of these words begins; nothing, if there are too many."""
+        ids, encode = self._ids, self._tokenizer.encode
+        spelt = [encode(f" {word}", add_special_tokens=False).ids for word in words]
+        if sum(map(len, spelt)) > MOST_TOKENS or len(clip) > WINDOWS[-1] * SAMPLE_RATE:
+            return []
+        spoken = ids["lang_to_id"].get(f"<|{language}|>", ids["lang_to_id"]["<|en|>"])
+        task = [ids["decoder_start_token_id"], spoken, ids["task_to_id"]["transcribe"]]
+        tokens = torch.tensor([*task, ids["no_timestamps_token_id"], *chain(*spelt)])
+        features = self._features(clip, _window(clip))[None].to(self.device, self._dtype)
+        with self._backend.own_threads():
+            focus = self._decoder.focus(self._encoder(features), tokens.to(self.device))
+        heads = torch.stack([focus[layer, head] for layer, head in ids["alignment_heads"]])
+        return starts_by_focus(heads[:, len(task) :].cpu().numpy(), [*map(len, spelt)], clip)
 
     def _read(self, clips: list[Audio], window: int, options: WhisperOptions) -> list[Reading]:
         ids, end = self._ids, self._ids["eos_token_id"]
@@ -152,6 +170,10 @@ class Whisper:
         spectrum = torch.stft(padded, FFT, HOP, window=torch.hann_window(FFT), return_complex=True)
         levels = (spectrum[:, :-1].abs().square().T @ self._bands).clamp(min=1e-10).log10()
         return (levels.clamp(min=float(levels.max()) - 8) + 4) / 4
+
+
+def _window(clip: Audio) -> int:
+    return next((w for w in WINDOWS if len(clip) / SAMPLE_RATE + MARGIN <= w), WINDOWS[-1])
 
 
 def _varies_like_speech(audio: Audio) -> bool:

@@ -13,6 +13,7 @@ from pathlib import Path
 from csm_core import limits
 from csm_core.bundled import PRACTICE
 from csm_core.errors import CsmError
+from csm_core.recognition.speakers import SpeakerModel
 from csm_core.recognition.transcriber import Transcriber
 from csm_core.scratch import remove_abandoned, scratch_folder
 from csm_core.studio.conversation.index import Snapshot
@@ -22,9 +23,11 @@ from csm_core.studio.notifier import Notifier
 from csm_core.studio.speech.queue import SpeechQueue
 from csm_core.studio.speech.streaming import Streams
 from csm_core.studio.speech.takes import TakeMaker
+from csm_core.studio.speech.voice_check import VoiceCheck
 from csm_core.studio.store.workspace import Workspace, data_folder, owners_folder
 from csm_core.studio.voices.library import Library
 from csm_core.studio.voices.recordings import Recordings
+from csm_core.studio.voices.words import WordTimer
 from csm_core.synthesis.loader import ModelLoader
 from csm_core.synthesis.model_spec import ModelSpec
 
@@ -34,15 +37,21 @@ DIGEST = "[0-9a-f]" * 32  # as a glob, since the data folder may hold other thin
 
 
 class Studio:
-    def __init__(self, models: ModelLoader, data_dir: Path | None = None) -> None:
+    def __init__(
+        self, models: ModelLoader, data_dir: Path | None = None, speaker_model: str | None = None
+    ) -> None:
         self.models = models
         self.folder = data_folder(data_dir)
         self.notifier = Notifier()
         self.transcriber = Transcriber(self._whisper_device)
-        self.recordings = Recordings(self.transcriber, models, self.notifier)
-        self.library = Library(self.transcriber, models)
+        self.speakers = SpeakerModel(speaker_model, self.transcriber.jobs)
+        self.recordings = Recordings(self.transcriber, self.speakers, models, self.notifier)
+        self.words = WordTimer(self.transcriber)
+        self.library = Library(self.transcriber, self.speakers, models)
         self.streams = Streams(models, self.library)
-        maker = partial(TakeMaker, models, self.transcriber, self.recordings)
+        maker = partial(
+            TakeMaker, models, self.transcriber, VoiceCheck(self.speakers), self.recordings
+        )
         self.queue = SpeechQueue(models, self.notifier, maker)
         models.on_loaded, models.on_chosen = self.queue.dispatch, self._remember
 

@@ -92,6 +92,7 @@ class LocalSynthesizer:
                 seed=reseed(span.seed, attempt and f"start {attempt}"),
                 watermark=request.watermark,
                 cache_key=request.cache_key,
+                opening=span.opening,
             ) as stream:
                 yield Chunk()  # whoever wants several takes can now ask for the next
                 for index, audio in _without_dead_air(stream):

@@ -10,7 +10,7 @@ from csm_core.rates import SAMPLE_RATE, Audio, Codes
 from csm_core.text.asides import NO_PAUSE, Silence
 
 # Ranks. A speaker's reference is their first turn of the highest.
-UNENDED, GENERATED, RECORDED, CHOSEN_VOICE = range(-1, 3)
+UNENDED, GENERATED, RECORDED, CLEANEST, CHOSEN_VOICE = range(-1, 4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +35,7 @@ class SpanRequest:
     ends_line: bool = True
     lead: float = 0.0  # seconds of silence before it
     pause: Silence = NO_PAUSE  # after it
+    opening: Codes | None = field(default=None, repr=False, compare=False)  # which it continues
 
     def silences(self, samples: int) -> tuple[int, int]:
         """The samples before and after it, if its speech has so many."""
@@ -79,7 +80,9 @@ class SpanResult:
 
     def as_context(self) -> ContextTurn:
         rank = GENERATED if self.ending == "end" else UNENDED
-        return ContextTurn(self.span.speaker, self.span.text, self.codes, rank)
+        opening = self.span.opening
+        codes = self.codes if opening is None else np.concatenate([opening, self.codes])
+        return ContextTurn(self.span.speaker, self.span.text, codes, rank)
 
 
 Event = Chunk | SpanResult

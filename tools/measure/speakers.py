@@ -72,9 +72,16 @@ def main() -> None:
         results[len(truth)].append(score(encoder, audio, truth))
     for count, scores in results.items():
         right, kept, counts = zip(*scores, strict=True)
-        print(f"{count} readers: {fmean(right):.1%} right of {fmean(kept):.1%} kept; counted {counts}")
+        print(
+            f"{count} readers: {fmean(right):.1%} right of {fmean(kept):.1%} kept; counted {counts}"
+        )
     for recording in options.rttm[1:]:
-        print(recording.name, "{:.1%} right of {:.1%} kept; counted {}".format(*score(encoder, *labelled(options.rttm[0], recording))))
+        print(
+            recording.name,
+            "{:.1%} right of {:.1%} kept; counted {}".format(
+                *score(encoder, *labelled(options.rttm[0], recording))
+            ),
+        )
 
 
 if __name__ == "__main__":

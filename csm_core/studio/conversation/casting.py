@@ -17,7 +17,7 @@ def voices_by_name(
     library: Library, source: Workspace, target: Workspace, names: Collection[str]
 ) -> dict[str, Voice | OwnVoice]:
     """A speaker who is named as a voice of `source`'s library has that voice, kept in `target`."""
-    known = {name.casefold() for name in library.names(source)}
+    known = {name.casefold() for name in library.names(source, fetched=False)}
     return {n: keep(target, library.sample(source, n)) for n in names if n.casefold() in known}
 
 
@@ -34,6 +34,36 @@ def voice_of_turn(
     return keep(
         workspace, Sample(workspace.files.audio(take.audio)[:stop], text, "their recording")
     )
+
+
+def keep_recorded_voice(workspace: Workspace, conversation_id: str, turn_id: str) -> None:
+    """A recording that sets its speaker's voice goes on doing so, once its turn is spoken anew."""
+    snapshot = workspace.conversations.snapshot(conversation_id)
+    conversation, turn = snapshot.conversation, snapshot.conversation.turn(turn_id)
+    recorded = (
+        one.id
+        for one in conversation.in_order()
+        if one.speaker == turn.speaker
+        and one.in_context
+        and (take := conversation.chosen(one))
+        and not take.generation
+    )
+    reference = snapshot.index.cleanest.get(turn.speaker) or next(recorded, None)
+    own = conversation.chosen(turn)
+    if own and reference == turn_id and not conversation.speakers[turn.speaker].has_voice:
+        text, stop = own.excerpt(own.text or turn.text)  # the turn's may be the new words
+        audio = (
+            workspace.files.put_audio(workspace.files.audio(own.audio)[:stop])
+            if own.pieces
+            else own.audio
+        )
+        if text:
+            with workspace.conversations.edit(conversation_id, None) as now:
+                edits.cast(
+                    now,
+                    turn.speaker,
+                    Voice(name="their recording", transcript=text, audio=audio, samples=stop),
+                )
 
 
 def cast_all(conversation: Conversation, voices: dict[str, Voice | OwnVoice]) -> None:

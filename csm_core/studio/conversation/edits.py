@@ -122,12 +122,24 @@ def choose(conversation: Conversation, take: Id) -> None:
 
 def prefer(conversation: Conversation, take: Id) -> None:
     """A person's choice, which stands even if it was a draft."""
-    conversation.takes[take] = _take(conversation, take).replace(draft=False)
+    conversation.takes[take] = new = _take(conversation, take).replace(draft=False)
+    old = conversation.chosen(turn := conversation.turns[new.turn])
+    if old and old.id != take and not (old.generation and new.generation):  # each has its own words
+        if turn.text and not old.generation:
+            conversation.takes[old.id] = old.replace(text=turn.text)
+        text = new.text if new.generation else "" if new.text else turn.text
+        _change(conversation, turn.id, text=text, spoken="")
     choose(conversation, take)
 
 
 def accept(conversation: Conversation, take: Id) -> None:
     conversation.takes[take] = _take(conversation, take).replace(accepted=True, unfinished=False)
+
+
+def recording(conversation: Conversation, take: Id) -> StoredTake:
+    if (found := _take(conversation, take)).generation:
+        raise InputError("This take is not a recording.")
+    return found
 
 
 def excerpt_of(conversation: Conversation, take: Id) -> Piece:
@@ -158,6 +170,24 @@ def remove_last_speaker(conversation: Conversation) -> None:
     if not last or any(t.speaker == last and t.kind == "speech" for t in conversation.in_order()):
         raise InputError("This speaker is needed. Give their turns to another, or delete them.")
     conversation.speakers = conversation.speakers[:-1]
+
+
+def merge_speakers(conversation: Conversation, speaker: SpeakerId, into: SpeakerId) -> None:
+    """The first one's turns become the other's, and the speakers after the first move up."""
+    if speaker_of(conversation, speaker) is speaker_of(conversation, into):
+        raise InputError("Choose another speaker.")
+    numbers = [n - (n > speaker) for n in range(limits.SPEAKERS)]
+    for take in [*conversation.takes.values()]:
+        if (made := take.generation) and made.speaker >= speaker:
+            number = numbers[into if made.speaker == speaker else made.speaker]
+            conversation.takes[take.id] = take.replace(generation=made.replace(speaker=number))
+    for turn in conversation.in_order():
+        _change(
+            conversation,
+            turn.id,
+            speaker=numbers[into if turn.speaker == speaker else turn.speaker],
+        )
+    conversation.speakers = conversation.speakers[:speaker] + conversation.speakers[speaker + 1 :]
 
 
 def rename_speaker(conversation: Conversation, speaker: SpeakerId, name: Name) -> None:

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
+from csm_core.recognition.reference import merit
 from csm_core.studio.conversation.schema import Conversation
 
 
@@ -13,7 +14,9 @@ class Index:
     lines: Counter[int] = field(default_factory=Counter)  # how many each speaker has
     #: For each speaker who has any, the audio of their recordings that are in the context.
     recordings: dict[int, frozenset[str]] = field(default_factory=dict)
-    _recorded: dict[str, tuple[int, str]] = field(default_factory=dict)  # the same, by turn
+    #: For each speaker whose turns were cut from a recording, the one that shows their voice best.
+    cleanest: dict[int, str] = field(default_factory=dict)
+    _recorded: dict[str, tuple[int, str, float]] = field(default_factory=dict)  # by turn
 
     def updated(
         self, old: Conversation, new: Conversation, turns: Collection[str], takes: Collection[str]
@@ -31,18 +34,24 @@ class Index:
 
         found = {turn: _recording(new, turn) for turn in turns}
         if all(self._recorded.get(turn) == recording for turn, recording in found.items()):
-            return Index(takes_of, lines, self.recordings, self._recorded)
+            return Index(takes_of, lines, self.recordings, self.cleanest, self._recorded)
         recorded = {turn: one for turn, one in (self._recorded | found).items() if one}
-        by_speaker = defaultdict(list)
-        for speaker, audio in recorded.values():
-            by_speaker[speaker].append(audio)
-        return Index(takes_of, lines, {s: frozenset(a) for s, a in by_speaker.items()}, recorded)
+        by_speaker, cleanest = defaultdict(set), {}
+        for turn, (speaker, audio, worth) in sorted(recorded.items(), key=lambda one: one[1][::-1]):
+            by_speaker[speaker].add(audio)
+            cleanest |= {speaker: turn} if worth else {}
+        recordings = {speaker: frozenset(audio) for speaker, audio in by_speaker.items()}
+        return Index(takes_of, lines, recordings, cleanest, recorded)
 
 
-def _recording(conversation: Conversation, turn_id: str) -> tuple[int, str] | None:
+def _recording(conversation: Conversation, turn_id: str) -> tuple[int, str, float] | None:
     turn = conversation.turns.get(turn_id)
     if turn and turn.in_context and (take := conversation.chosen(turn)) and not take.generation:
-        return turn.speaker, take.audio
+        return (
+            turn.speaker,
+            take.audio,
+            merit(take.source.clarity, take.samples) if take.source else 0,
+        )
     return None
 
 

@@ -62,11 +62,19 @@ class Record(BaseModel):
         return self.model_validate(dict(self) | changes)
 
 
+class VoiceClip(Record):
+    """Where a voice ended before another clip was added to it."""
+
+    samples: Count
+    transcript: Text
+
+
 class Voice(Record):
     name: Name
     transcript: Text
     audio: File
     samples: Count
+    earlier: tuple[VoiceClip, ...] = ()
 
 
 class OwnVoice(Record):
@@ -124,12 +132,21 @@ class Generation(Record):
     codebooks: Annotated[int, Field(ge=1)]
     prompt_rows: Count = 0
     cached_rows: Count = 0
+    kept: Count = 0  # its first samples, which are another take's
 
 
 class Word(Record):
     text: str
     start: Count  # in samples
     stop: Count
+
+
+class Source(Record):
+    """The longer recording from which a take was cut."""
+
+    audio: File
+    start: Count  # in samples
+    clarity: Annotated[float, Field(ge=0, le=1)] = 0  # how surely it holds one person alone
 
 
 class StoredTake(Record):
@@ -143,6 +160,7 @@ class StoredTake(Record):
     # A recording has none, or if it is long, one: the excerpt that the model hears.
     pieces: tuple[Piece, ...] = ()
     original: File | None = None  # a recording, as it came
+    source: Source | None = None
     generation: Generation | None = None
     accepted: bool = False  # by the person, whatever its checks say
     unfinished: bool = False  # until its check, and any retakes, are done
@@ -208,6 +226,13 @@ class Part(Record):
     since: Id | None = None  # the first turn that it hears beside the voices; None: as any line
 
 
+class Opening(Record):
+    """Of a take, which a new one keeps and continues."""
+
+    take: Id
+    starts: tuple[Count, ...]  # of each word that stays, as it is said; then where they end
+
+
 class TakeRequest(Record):
     """A turn in the speech queue."""
 
@@ -217,6 +242,7 @@ class TakeRequest(Record):
     awaited: bool = False  # someone waits to hear it, so it goes before a render's lines
     seed: Seed | None = None
     like: Id | None = None  # a take whose words, seeds and sampling to use
+    opening: Opening | None = None
     compare: bool = False  # first a take that hears only its voice, with the same seed
     takes: TakesAtOnce = 1
     keeps_voice: bool = False  # of its own last take, which lines that are under way follow

@@ -5,6 +5,7 @@ import io
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterator
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import IO
@@ -14,7 +15,7 @@ from csm_core.rates import SAMPLE_RATE
 from csm_core.studio.conversation.schema import Conversation, Turn
 from csm_core.studio.conversation.timeline import Timeline
 from csm_core.studio.export.mix import Mix
-from csm_core.studio.export.sound import Finish
+from csm_core.studio.export.sound import Finish, Originals
 from csm_core.studio.store.files import Files
 
 MANIFEST = "manifest.csv"
@@ -79,13 +80,22 @@ def line_files(
         if any(turn.id in only if only else turn.in_export for turn in line.turns)
     ]
     check_names(lines)
+    with closing(Originals(files, finish)) as originals:
+        yield from _files_of(
+            conversation, lines, kind, lambda line: Mix(line, files, finish, originals)
+        )
+
+
+def _files_of(
+    conversation: Conversation, lines: list[Line], kind: str, mix: Callable[[Timeline], Mix]
+) -> Iterator[tuple[str, Write]]:
     rows = [["id", "file", "speaker", "text", "note", "seconds", "problems"]]
     for line in lines:
         alone = replace(conversation, order=tuple(turn.id for turn in line.turns))
         timeline = Timeline(alone, only=alone.order)
         name = f"{line.stem}.{kind}" * bool(timeline.placed and not timeline.unspoken)
         if name:
-            yield name, partial(Mix(timeline, files, finish).write, kind=kind)
+            yield name, partial(mix(timeline).write, kind=kind)
         said = [turn for turn in line.turns if turn.kind == "speech"]
         checks = (p.check for one in timeline.placed if one.take.failed for p in one.take.pieces)
         rows.append(

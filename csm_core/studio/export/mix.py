@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from functools import partial
 from shutil import copyfileobj
 from tempfile import TemporaryFile
@@ -12,7 +13,7 @@ from csm_core.audio.encoding import add_markers, write_audio
 from csm_core.errors import InputError, NotFoundError
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.studio.conversation.timeline import Placed, Timeline
-from csm_core.studio.export.sound import Finish, silence, turn_sound
+from csm_core.studio.export.sound import Finish, Originals, silence, turn_sound
 from csm_core.studio.export.word_times import word_starts
 from csm_core.studio.store.files import Files
 from csm_core.text.asides import stretches
@@ -26,10 +27,18 @@ WAV_BYTES = 2**32 - 10**6
 class Mix:
     """Of the turns that are spoken so far."""
 
-    def __init__(self, timeline: Timeline, files: Files, finish: Finish | None = None) -> None:
+    def __init__(
+        self,
+        timeline: Timeline,
+        files: Files,
+        finish: Finish | None = None,
+        originals: Originals | None = None,
+    ) -> None:
+        """Many mixes can share `originals`, which their owner then closes."""
         if not timeline.placed:
             raise InputError("There is nothing to export yet: none of the turns has a take.")
         self._timeline, self._files, self._finish = timeline, files, finish or Finish()
+        self._originals = originals
         self._speakers = timeline.conversation.speakers
 
     def write(self, file: IO[bytes], kind: str, speaker: int | None = None) -> None:
@@ -40,7 +49,8 @@ class Mix:
             return
         if kind == "wav" and 2 * finish.scaled(self._timeline.length) > WAV_BYTES:
             raise InputError("This is more than a WAV file can hold. Choose FLAC, or fewer turns.")
-        write_audio(file, self._sound(placed), kind, finish.rate)
+        with closing(Originals(self._files, finish)) as own:
+            write_audio(file, self._sound(placed, self._originals or own), kind, finish.rate)
         if kind == "wav" and finish.markers:
             add_markers(file, [(finish.scaled(one.start), self._marker(one)) for one in placed])
 
@@ -51,12 +61,12 @@ class Mix:
                 name = f"{speaker + 1} {file_name(self._speakers[speaker].name, kind)}"
                 add_to_zip(archive, name, partial(self.write, kind=kind, speaker=speaker))
 
-    def _sound(self, turns: list[Placed]) -> Iterator[Audio]:
+    def _sound(self, turns: list[Placed], originals: Originals) -> Iterator[Audio]:
         at, scaled = 0, self._finish.scaled
         for placed in turns:
             yield from silence(scaled(placed.start) - at)
             try:
-                yield from turn_sound(placed, self._files, self._finish)
+                yield from turn_sound(placed, self._files, self._finish, originals)
             except NotFoundError as error:
                 raise NotFoundError(f"Turn {placed.number}: {error}") from error
             at = scaled(placed.start + placed.samples)

@@ -57,6 +57,7 @@ class Project(Record):
 
     def files(self) -> list[str]:
         originals = [take.original for take in self.takes]
+        originals += [take.source.audio for take in self.takes if take.source]
         codes = [take.generation.codes for take in self.takes if take.generation]
         return sorted(filter(None, {*self.sounds(), *originals, *codes}))
 
@@ -93,11 +94,15 @@ def import_project(workspace: Workspace, path: Path, name: str) -> str:
                     if workspace.files.put(entry, wanted.partition(".")[2]) != wanted:
                         raise ValueError("a file has been altered")
         for sound, samples in project.sounds().items():
-            found = soundfile.info(workspace.files.path(sound))
-            if (found.samplerate, found.channels, found.frames) != (SAMPLE_RATE, 1, samples):
+            if _length(workspace, sound) != samples:
                 raise ValueError("an audio file isn't as described")
-            if not 0 < found.duration <= 2 * limits.RECORDING_SECONDS:
+            if not 0 < samples / SAMPLE_RATE <= 2 * limits.RECORDING_SECONDS:
                 raise ValueError("an audio file is empty or too long")
+        for take in project.takes:
+            if take.source and take.source.start + take.samples > _length(
+                workspace, take.source.audio
+            ):
+                raise ValueError("a take isn't part of its recording")
     except (BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeError, ValueError) as error:
         cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
         raise InputError(
@@ -107,6 +112,11 @@ def import_project(workspace: Workspace, path: Path, name: str) -> str:
     conversation = Conversation("", project.title, project.speakers, tuple(turns), turns, takes)
     conversation.independent = project.independent
     return workspace.conversations.add(conversation)
+
+
+def _length(workspace: Workspace, sound: str) -> int:
+    found = soundfile.info(workspace.files.path(sound))
+    return found.frames if (found.samplerate, found.channels) == (SAMPLE_RATE, 1) else -1
 
 
 def _read_index(archive: ZipFile, name: str) -> Project:

@@ -5,7 +5,8 @@ from dataclasses import replace
 from functools import cache
 
 from csm_core.audio.files import open_audio
-from csm_core.audio.level import as_context
+from csm_core.audio.level import as_context, levelled
+from csm_core.audio.samples import between
 from csm_core.errors import InputError
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.schema import Conversation, StoredTake
@@ -32,6 +33,9 @@ def salvage(conversation: Conversation, files: Files) -> tuple[Conversation, lis
         if original != take.original:
             lost.append(f"the original file of {name}")
             kept = kept.replace(original=None)
+        if kept.source and not is_whole(kept.source.audio):
+            lost.append(f"the recording from which {name} was cut")
+            kept = kept.replace(source=None, original=None)
         if kept.generation and kept.generation.codes and not is_whole(kept.generation.codes):
             lost.append(f"the codes of {name}, whose audio serves in their place")
             kept = kept.replace(generation=kept.generation.replace(codes=None))
@@ -52,6 +56,10 @@ def _from_original(take: StoredTake, original: str, files: Files) -> StoredTake 
             open_audio(files.path(original), "", folder=scratch) as raw,
         ):
             audio = as_context(raw, "")
+            if take.source:
+                audio = levelled(
+                    between(audio, take.source.start, take.source.start + take.samples)
+                )
             return take.replace(audio=files.put_audio(audio), samples=len(audio))
     except InputError:
         return None

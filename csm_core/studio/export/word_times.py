@@ -1,4 +1,4 @@
-"""When each word of a turn's text is said, from the times of its take's pieces."""
+"""When each word of a turn's text is said."""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -7,33 +7,49 @@ import numpy as np
 from rapidfuzz.distance import LCSseq
 
 from csm_core.rates import SAMPLE_RATE
-from csm_core.studio.conversation.schema import StoredTake
+from csm_core.studio.conversation.schema import Piece, StoredTake, Word
 from csm_core.text.compare import syllables
 from csm_core.text.spoken.spoken_form import spoken_form
 
 
 def word_starts(words: Sequence[str], take: StoredTake) -> list[float]:
-    """In seconds. Within a piece, time is shared out by the syllables that are said."""
-    stretches = [(piece.text, piece.start, piece.stop) for piece in take.pieces]
-    if not take.generation:
-        stretches = [(spoken_form(" ".join(words)), 0, take.samples)]
-    said: list[str] = []
-    times: list[float] = []
-    for text, start, stop in stretches:
-        counts = [0, *accumulate(syllables([word]) for word in text.split())]
-        said += text.split()
-        times += [start + (stop - start) * count / counts[-1] for count in counts[:-1]]
-    # Each word's own spoken form shows which of the words that were said are its.
+    """In seconds, reckoned without listening."""
+    said = [
+        word for piece in pieces_of(take, spoken_form(" ".join(words))) for word in paced(piece)
+    ]
+    times = [*(word.start for word in said), take.samples]
+    return (np.interp(places_among(words, said), range(len(times)), times) / SAMPLE_RATE).tolist()
+
+
+def pieces_of(take: StoredTake, said: str) -> Sequence[Piece]:
+    """A recording is one, which says `said`."""
+    return take.pieces if take.generation else [Piece(text=said, start=0, stop=take.samples)]
+
+
+def paced(piece: Piece) -> list[Word]:
+    """Its time, shared out by syllables."""
+    counts = [0, *accumulate(syllables([word]) for word in piece.text.split())]
+    return timed(piece, [(piece.stop - piece.start) * count // counts[-1] for count in counts[:-1]])
+
+
+def timed(piece: Piece, offsets: Sequence[int]) -> list[Word]:
+    edges = [*(piece.start + offset for offset in offsets), piece.stop]
+    return [
+        Word(text=text, start=edges[n], stop=edges[n + 1])
+        for n, text in enumerate(piece.text.split())
+    ]
+
+
+def places_among(words: Sequence[str], said: Sequence[Word]) -> list[float]:
+    """For each written word, the index of the first that is said for it."""
     forms = [(word if word.isalpha() else spoken_form(word)).split() for word in words]
-    expected = [_plain(word) for form in forms for word in form]
+    expected = [plain(word) for form in forms for word in form]
     anchors = {0: 0, len(expected): len(said)}
-    for block in LCSseq.editops(expected, [*map(_plain, said)]).as_matching_blocks():
+    for block in LCSseq.editops(expected, [plain(word.text) for word in said]).as_matching_blocks():
         anchors |= {block.a + n: block.b + n for n in (0, block.size)}
     firsts = [0, *accumulate(map(len, forms))][:-1]
-    places = np.interp(firsts, sorted(anchors), [anchors[n] for n in sorted(anchors)])
-    samples = np.interp(places, range(len(said) + 1), [*times, take.samples])
-    return (samples / SAMPLE_RATE).tolist()
+    return np.interp(firsts, sorted(anchors), [anchors[n] for n in sorted(anchors)]).tolist()
 
 
-def _plain(word: str) -> str:
+def plain(word: str) -> str:
     return "".join(filter(str.isalnum, word)).lower()

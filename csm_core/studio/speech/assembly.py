@@ -30,7 +30,7 @@ class Assembler:
     def __init__(self, synthesizer: Synthesizer, workspace: Workspace) -> None:
         self.synthesizer, self.info = synthesizer, synthesizer.info
         self.settings = workspace.settings()
-        self._workspace = workspace
+        self.workspace = workspace
 
     def spans(self, speaker: int, text: str, seed: int | None) -> list[SpanRequest]:
         parts, tokens = parts_of(text, self.settings.pronunciations), self.info.tokens
@@ -65,14 +65,14 @@ class Assembler:
 
     def encode(self, item: ContextItem) -> ContextTurn:
         """A take has its own codes, unless they are lost or a smaller model's."""
-        files, codes = self._workspace.files, None
+        files, codes = self.workspace.files, None
         if item.made and item.made.codebooks >= self.info.codebooks:
             codes = files.codes(item.made.codes, item.made.codebooks)
         if codes is not None:
             codes = codes[item.first_frame :][: item.frames]
         else:
             audio = files.audio(item.audio) if isinstance(item.audio, str) else item.audio
-            codes = self.synthesizer.encode(audio[item.start : item.stop], self._workspace.key)
+            codes = self.synthesizer.encode(audio[item.start : item.stop], self.workspace.key)
         return ContextTurn(item.speaker, self.said(item), codes, item.rank)
 
     def request(
@@ -86,6 +86,6 @@ class Assembler:
             tuple(turns),
             self.settings.temperature if temperature is None else temperature,
             top_k or self.settings.top_k,
-            self._workspace.key,
+            self.workspace.key,
             fixed_ids,
         )

@@ -8,7 +8,7 @@ from csm_core.rates import FRAME_SAMPLES, Audio
 from csm_core.studio.conversation.index import Snapshot
 from csm_core.studio.conversation.schema import Generation, Turn
 from csm_core.studio.conversation.staleness import Staleness, is_made_by
-from csm_core.synthesis.request import CHOSEN_VOICE, GENERATED, RECORDED
+from csm_core.synthesis.request import CHOSEN_VOICE, CLEANEST, GENERATED, RECORDED
 from csm_core.synthesis.synthesizer import ModelInfo
 
 OPENING = -1  # the position of what is heard before the first turn
@@ -40,7 +40,7 @@ class ConversationContext:
         self._conversation = conversation = snapshot.conversation
         self._staleness, self._model = staleness, info.id
         self._max_rows, self._recorded = info.max_rows, snapshot.index.recordings
-        self._lines = snapshot.index.lines
+        self._lines, self._cleanest = snapshot.index.lines, snapshot.index.cleanest
         self.fixed_ids = {
             number: speaker.own_voice.speaker_id
             for number, speaker in enumerate(conversation.speakers)
@@ -68,8 +68,9 @@ class ConversationContext:
         # A speaker's first line can be spoken again, in the voice that their later lines have.
         ranks = [item.rank for item in items if item.speaker == speaker]
         ranks += [GENERATED for turn in respoken if conversation.turns[turn].speaker == speaker]
+        recorded = CLEANEST if speaker in self._cleanest else RECORDED
         if (best := max(ranks, default=-1)) < (
-            RECORDED if speaker in self._recorded else GENERATED
+            recorded if speaker in self._recorded else GENERATED
         ):
             later = self._references(
                 range(position, len(conversation.order)), {speaker}, later=True
@@ -133,12 +134,13 @@ class ConversationContext:
                 continue
             made = conversation.takes[turn.chosen].generation
             is_unfit = later and made and (place == places[0] or not is_made_by(made, self._model))
-            if is_unfit or (made and turn.speaker in found):
+            is_best = self._cleanest.get(turn.speaker, turn.id) == turn.id and not made
+            if is_unfit or (turn.speaker in found and not is_best):
                 continue
             if not (items := self._of(turn, place, doubted)):
                 continue
             found[turn.speaker] = items[0]
-            if not made or turn.speaker not in self._recorded:
+            if is_best or turn.speaker not in self._recorded:
                 sought.remove(turn.speaker)
         return sorted(found.values(), key=lambda item: item.position)
 
@@ -150,9 +152,10 @@ class ConversationContext:
             if speaker in self.fixed_ids:
                 return []  # it would be a reference
             text, stop = take.excerpt(turn.spoken or self._conversation.text_of(turn))
+            rank = CLEANEST if self._cleanest.get(speaker) == turn.id else RECORDED
             return [
                 ContextItem(
-                    speaker, text, RECORDED, frames_in(stop), take.audio, 0, stop, place, turn.id
+                    speaker, text, rank, frames_in(stop), take.audio, 0, stop, place, turn.id
                 )
             ]
         # A take in another voice would pull the speaker toward it, and so would the practice

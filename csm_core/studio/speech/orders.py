@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 from csm_core.errors import InputError
 from csm_core.studio.conversation import edits
-from csm_core.studio.conversation.casting import next_speaker
+from csm_core.studio.conversation.casting import keep_recorded_voice, next_speaker
 from csm_core.studio.conversation.examples import COMPARED, load_example
 from csm_core.studio.conversation.index import Snapshot
 from csm_core.studio.conversation.schema import TakeRequest, Turn, new_id
-from csm_core.studio.conversation.staleness import Staleness
+from csm_core.studio.conversation.staleness import Staleness, spoken
 from csm_core.studio.speech.assembly import Assembler
 from csm_core.studio.speech.lane import Lane
+from csm_core.studio.speech.openings import opening_before
 from csm_core.studio.speech.planning import Planner
 from csm_core.studio.speech.runs import place_lines
 from csm_core.studio.speech.take_store import NEW_TAKE
@@ -52,10 +53,20 @@ class Orders:
         request = self._request(turn, self.seed, awaited=True, again=not known)
         return self._submit([] if turn.chosen or turn.kind != "speech" else [request])
 
-    def again(self, turn_id: str, like: str | None = None, takes: int = 1) -> Lane:
-        """`like` is a take to reproduce. Of several `takes`, the checks choose the best."""
-        turn = self._snapshot().conversation.turn(turn_id)
-        how = {"awaited": True, "again": True, "like": like, "takes": takes}
+    def again(self, turn_id: str, like: str | None = None, takes: int = 1, word: int = 0) -> Lane:
+        """`like` is a take to reproduce. Of several `takes`, the checks choose the best.
+
+        The sound before the `word` with that index stays.
+        """
+        turn = (conversation := self._snapshot().conversation).turn(turn_id)
+        how: dict[str, object] = {"awaited": True, "again": True, "like": like, "takes": takes}
+        if word and not like:
+            words = self.studio.words.of_turn(self.workspace, conversation, turn_id)
+            text = turn.spoken or conversation.text_of(turn)
+            how["opening"] = opening_before(
+                words, word, spoken(text, self.workspace.settings().pronunciations)
+            )
+        keep_recorded_voice(self.workspace, self.conversation_id, turn_id)
         how["keeps_voice"] = (
             self.studio.queue.status(self.workspace, self.conversation_id) is not None
         )

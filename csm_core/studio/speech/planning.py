@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from csm_core import limits
 from csm_core.errors import InputError, NotFoundError
 from csm_core.studio.conversation.index import Snapshot
-from csm_core.studio.conversation.schema import Generation, StoredTake, TakeRequest, Turn
+from csm_core.studio.conversation.schema import Generation, Opening, StoredTake, TakeRequest, Turn
 from csm_core.studio.conversation.staleness import Staleness
 from csm_core.studio.speech.assembly import Assembler
 from csm_core.studio.speech.context import ContextItem, ConversationContext
+from csm_core.studio.speech.openings import Kept, continuing
 from csm_core.synthesis.context_window import references_of
-from csm_core.synthesis.request import ContextTurn, SpanRequest, SynthesisRequest, reseed
+from csm_core.synthesis.request import GENERATED, ContextTurn, SpanRequest, SynthesisRequest, reseed
 from csm_core.synthesis.synthesizer import ModelId
 
 
@@ -25,12 +26,14 @@ class PlannedLine:
     heard: list[ContextItem]
     like: Generation | None  # whose sampling it uses
     is_alone: bool = False
+    kept: Kept | None = None  # of the take that it continues
 
     @property
     def voice(self) -> str | None:
         """The chosen voice or the recording that it follows."""
         own = [item for item in self.heard if item.speaker == self.turn.speaker and not item.made]
-        return str(max(own, key=lambda item: item.rank).audio) if own else None
+        stored = [item for item in own if isinstance(item.audio, str)]
+        return str(max(stored, key=lambda item: item.rank).audio) if stored else None
 
     def reseeded(self, change: object) -> "PlannedLine":
         spans = [replace(span, seed=reseed(span.seed, change)) for span in self.spans]
@@ -89,7 +92,33 @@ class Planner:
             heard = self.assembler.window([*self._context.own_take(position), *heard], turn.speaker)
         line = PlannedLine(request, turn, position, text, spans, heard, like)
         is_alone = like.alone if like else self.conversation.independent and not request.compare
-        return self.alone(line) if is_alone else line
+        line = self.alone(line) if is_alone else line
+        return self._continuing(line, request.opening) if request.opening else line
+
+    def _continuing(self, line: PlannedLine, opening: Opening) -> PlannedLine:
+        if not (old := self.conversation.takes.get(opening.take)):
+            raise NotFoundError("The take that was to be continued has been deleted.")
+        audio = self.assembler.workspace.files.audio(old.audio)[: opening.starts[-1]]
+        kept, (head, *rest) = continuing(opening, audio, line.spans)
+        own = [
+            ContextItem(
+                line.turn.speaker,
+                p.text,
+                GENERATED,
+                p.frames,
+                audio,
+                p.start,
+                p.stop,
+                line.position,
+                line.turn.id,
+                None,
+                p.start,
+            )
+            for p in kept.pieces
+        ]
+        codes = self.assembler.synthesizer.encode(kept.open_end, self.assembler.workspace.key)
+        heard = self.assembler.window([*line.heard, *own], line.turn.speaker)
+        return replace(line, spans=[replace(head, opening=codes), *rest], heard=heard, kept=kept)
 
     def alone(self, line: PlannedLine) -> PlannedLine:
         """The line with nothing to hear but its speaker's reference."""
@@ -130,6 +159,8 @@ class Planner:
                 room <= 0
                 or last.like
                 or last.is_alone
+                or last.kept
+                or request.opening
                 or request.like
                 or request.compare
                 or request.takes > 1

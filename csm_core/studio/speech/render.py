@@ -1,6 +1,7 @@
 """Renders a script to a file. Its takes are kept, so a second run speaks only what has changed."""
 
 import hashlib
+import logging
 import textwrap
 import time
 from collections.abc import Callable, Collection, Mapping
@@ -24,6 +25,7 @@ from csm_core.studio.studio import Studio
 from csm_core.studio.voices.library import keep
 from csm_core.text.script.cues import Cue
 
+log = logging.getLogger(__name__)
 Report = Callable[[int, int], None]  # the lines that are done, and all that need speaking
 EVERYONE = ""
 
@@ -173,7 +175,8 @@ def _voices(studio: Studio, workspace: Workspace, render: Render) -> dict[str, V
         if library.has(owner, source) or library.own_voice(owner, source):
             voice = library.find(owner, source)
         elif (clip := Path(source).expanduser()).is_file():
-            voice = library.from_clip(clip)
+            if (voice := library.from_clip(clip)).notice:
+                log.warning("%s", voice.notice)
         else:
             raise NotFoundError(f"{source} is neither a file nor a voice in the library.")
         given[name.casefold()] = keep(workspace, voice)

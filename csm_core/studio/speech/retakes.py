@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from csm_core.audio.samples import Samples
-from csm_core.errors import BusyError, GenerationError, InputError, LoadError
+from csm_core.errors import BusyError, GenerationError, InputError, LoadError, NotFoundError
 from csm_core.rates import SAMPLE_RATE
 from csm_core.recognition.options import WhisperOptions
 from csm_core.recognition.transcriber import Transcriber
@@ -17,6 +17,7 @@ from csm_core.studio.speech.planning import Planner
 from csm_core.studio.speech.progress import Progress
 from csm_core.studio.speech.take_store import TakeStore
 from csm_core.studio.speech.together import together
+from csm_core.studio.speech.voice_check import VoiceCheck
 from csm_core.studio.store.workspace import Workspace
 
 RETAKES = 2  # that are spoken together
@@ -28,23 +29,25 @@ class Finisher:
         self,
         assembler: Assembler,
         transcriber: Transcriber,
+        voice_check: VoiceCheck,
         workspace: Workspace,
         store: TakeStore,
         plan: Callable[[], Planner],
     ) -> None:
-        self._assembler, self._transcriber = assembler, transcriber
+        self._assembler, self._transcriber, self._voice_check = assembler, transcriber, voice_check
         self._workspace, self._store, self._plan = workspace, store, plan
 
     def finish(self, request: TakeRequest, takes: list[StoredTake]) -> Iterator[Progress]:
         """A long line is retaken for as long as that mends some of its pieces."""
         if not takes[0].unfinished:
             return
-        is_exact = request.like or request.compare or request.takes > 1
+        is_exact = request.like or request.compare or request.opening or request.takes > 1
         may_retake = not (is_exact or self._assembler.info.metered_characters)
         checked: list[StoredTake] = []
         were_bad = len(takes[0].pieces) + 1
         while True:
-            checked += yield from self._checked(request, takes)
+            takes = yield from self._checked(request, takes)
+            checked += yield from self._voices_checked(request, takes)
             best = min(checked, key=lambda take: take.faults)
             bad = sum(map(_is_bad, best.pieces))
             if not self._store.note_checks(checked, unfinished=may_retake and 0 < bad < were_bad):
@@ -78,6 +81,18 @@ class Finisher:
             take.replace(pieces=[_judged(p, heard.get((take.id, p))) for p in take.pieces])
             for take in takes
         ]
+
+    def _voices_checked(self, request: TakeRequest, takes: list[StoredTake]) -> Takes:
+        planner = self._plan()
+        names = [speaker.name for speaker in planner.conversation.speakers]
+        steps = self._voice_check.steps(self._workspace.files, takes, planner.references(), names)
+        job = self._transcriber.jobs.submit(self._workspace.key, steps)
+        try:
+            with closing(job.waiting()) as heartbeats:
+                yield from (Progress(request, "checking") for _ in heartbeats)
+        except NotFoundError:  # another speaker's audio is lost, which their own lines will say
+            return takes
+        return job.result()
 
     def _retakes(self, request: TakeRequest, take: StoredTake, made: int) -> Takes:
         """Only the pieces that went wrong are spoken again."""

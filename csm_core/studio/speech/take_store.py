@@ -10,6 +10,8 @@ from csm_core.rates import SAMPLE_RATE
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.schema import Check, Failure, Generation, Piece, StoredTake
 from csm_core.studio.speech.checks import judge
+from csm_core.studio.speech.context import frames_in
+from csm_core.studio.speech.openings import Kept
 from csm_core.studio.speech.planning import PlannedLine, Planner, spans_of
 from csm_core.studio.store.workspace import Workspace
 from csm_core.synthesis.request import SpanResult, SynthesisRequest
@@ -38,7 +40,10 @@ class TakeStore:
             pieces.append(_piece(result, at + before, check))
             sounds.append(np.pad(result.audio, (before, after)))
             at += len(sounds[-1])
+        if kept := line.kept:
+            pieces, sounds = _after(kept, pieces), [kept.audio, *sounds]
         audio, info = np.concatenate(sounds), planner.assembler.info
+        codes = np.concatenate([one.codes for one in results])
         take = StoredTake(
             turn=line.turn.id,
             made=time.time(),
@@ -59,7 +64,8 @@ class TakeStore:
                 voice=line.voice,
                 own_voice=planner.conversation.speakers[line.turn.speaker].own_voice,
                 alone=line.is_alone,
-                codes=self._files.put_codes(np.concatenate([one.codes for one in results])),
+                codes=None if kept else self._files.put_codes(codes),
+                kept=len(kept.audio) if kept else 0,
                 codebooks=info.codebooks,
                 prompt_rows=results[0].prompt_rows,
                 cached_rows=results[0].cached_rows,
@@ -112,6 +118,18 @@ class TakeStore:
         with self._conversations.edit(self._conversation_id, None) as conversation:
             if turn := conversation.turns.get(turn_id):
                 conversation.failures[turn_id] = Failure.of(turn, cause)
+
+
+def _after(kept: Kept, pieces: list[Piece]) -> list[Piece]:
+    at = len(kept.audio)
+    head, *rest = (one.replace(start=one.start + at, stop=one.stop + at) for one in pieces)
+    samples = head.stop - kept.start
+    check = judge(head.text, samples / SAMPLE_RATE, head.ending, None)
+    return [
+        *kept.pieces,
+        head.replace(start=kept.start, frames=frames_in(samples), check=check),
+        *rest,
+    ]
 
 
 def _piece(result: SpanResult, start: int, check: Check | None) -> Piece:

@@ -15,6 +15,7 @@ from csm_core.studio.speech.progress import Events, Finished, Progress, Stage
 from csm_core.studio.speech.retakes import Finisher
 from csm_core.studio.speech.take_store import TakeStore
 from csm_core.studio.speech.together import together
+from csm_core.studio.speech.voice_check import VoiceCheck
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.voices.recordings import Recordings
 from csm_core.synthesis.loader import ModelLoader
@@ -29,6 +30,7 @@ class TakeMaker:
         self,
         models: ModelLoader,
         transcriber: Transcriber,
+        voice_check: VoiceCheck,
         recordings: Recordings,
         workspace: Workspace,
         conversation_id: str,
@@ -38,7 +40,7 @@ class TakeMaker:
         self._assembler = Assembler(models.synthesizer(), workspace)
         self._store = TakeStore(workspace, conversation_id)
         self._finish = Finisher(
-            self._assembler, transcriber, workspace, self._store, self._plan
+            self._assembler, transcriber, voice_check, workspace, self._store, self._plan
         ).finish
 
     def work(self, requests: Sequence[TakeRequest]) -> Events:

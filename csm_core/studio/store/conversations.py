@@ -97,12 +97,18 @@ class Conversations:
 
     @contextmanager
     def edit(
-        self, conversation_id: str, label: str | None, page: str = "", ordered: float | None = None
+        self,
+        conversation_id: str,
+        label: str | None,
+        page: str = "",
+        ordered: float | None = None,
+        made: float | None = None,
     ) -> Iterator[Conversation]:
         """Save what is done to the conversation, or on an error none of it.
 
         `label` names the page's step for undo; the studio's own doings, such as checks, have none.
-        `ordered` is when work was asked for that lands by itself.
+        `ordered` is when work was asked for that lands by itself. It becomes one step with the
+        edit that was `made` then, if that is still the latest.
         After the block, the conversation must not be changed.
         """
         with self._database.write() as db:
@@ -114,7 +120,7 @@ class Conversations:
             if label and ordered:
                 History(db, conversation_id, page).note_work(label, replaced, ordered)
             elif label:
-                History(db, conversation_id, page).note_edit(label, replaced)
+                History(db, conversation_id, page).note_edit(label, replaced, made)
             query = "SELECT revision, updated FROM conversations WHERE id = ?"
             revision, updated = db.execute(query, [conversation_id]).fetchone()
         # So that the next reader needn't read back what has just been written.

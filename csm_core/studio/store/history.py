@@ -39,10 +39,10 @@ class History:
         ).fetchone()
         return found and Step(found[0], found[1], bool(found[2]))
 
-    def note_edit(self, label: str, replaced: Items) -> None:
+    def note_edit(self, label: str, replaced: Items, made: float | None = None) -> None:
         forget = "DELETE FROM history WHERE conversation = ? AND stack = 'redo'"
         self._db.execute(forget, [self._id])
-        self.push("undo", label, replaced)
+        self.push("undo", label, replaced, made)
 
     def note_work(self, label: str, replaced: Items, ordered: float) -> None:
         """Work that lands by itself leaves redo alone, and all of one order is one step."""

@@ -9,7 +9,7 @@ from csm_core.audio.samples import Samples, between
 from csm_core.errors import InputError
 from csm_core.rates import SAMPLE_RATE
 from csm_core.studio.store.workspace import Workspace
-from csm_core.studio.voices.recordings import WHOLE_SAMPLES, WHOLE_SECONDS, excerpt
+from csm_core.studio.voices.recorded import WHOLE_SAMPLES, WHOLE_SECONDS, excerpt
 
 
 def add_clip(workspace: Workspace, path: Path, name: str) -> tuple[str, float]:

@@ -4,22 +4,36 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from csm_core import limits
 from csm_core.audio.files import open_audio
 from csm_core.audio.level import as_context
 from csm_core.audio.samples import Samples, to_16_bits
-from csm_core.bundled import asset
+from csm_core.bundled import PRACTICE, asset
 from csm_core.errors import InputError, NotFoundError
 from csm_core.jobs import BackgroundJob, Steps
+from csm_core.model.checkpoint.repository import Repository
 from csm_core.rates import SAMPLE_RATE, Audio
+from csm_core.recognition.diarization import Diarization, diarize
+from csm_core.recognition.speakers import SpeakerModel
 from csm_core.recognition.transcriber import Transcriber
-from csm_core.studio.conversation.schema import OwnVoice, Settings, Voice, new_id
+from csm_core.studio.conversation.schema import OwnVoice, Settings, Voice, VoiceClip, new_id
 from csm_core.studio.store.workspace import Workspace
-from csm_core.studio.voices.recordings import WHOLE_SAMPLES, WHOLE_SECONDS, excerpt
+from csm_core.studio.voices.recorded import WHOLE_SAMPLES, WHOLE_SECONDS, excerpt
 from csm_core.synthesis.loader import ModelLoader
 from csm_core.text.script.files import read_text
 
 OWN = "own"  # the model's own voice, as a fine-tune has one. "own:4" is that of speaker id 4.
+HUMAN_VOICES = "kyutai/tts-voices"
+DONATED = "Donated to Kyutai's voice project, with consent to cloning (CC0)."
+#: Each one's file there, and its credit.
+HUMANS = {
+    "Alba": ("alba-mackenna/casual.wav", "Voiced by Alba MacKenna for Kyutai (CC BY 4.0)."),
+    "Butter": ("voice-donations/Butter.wav", DONATED),
+    "Selfie": ("voice-donations/Selfie.wav", DONATED),
+}
+SEARCHED_SAMPLES = 300 * SAMPLE_RATE  # of a clip for a voice, for one person alone
 
 
 @dataclass(frozen=True)
@@ -29,6 +43,7 @@ class Sample:
     audio: Audio
     transcript: str
     name: str = ""  # in the library
+    notice: str = ""  # for whoever gave the clip
 
 
 def built_in_voices() -> dict[str, Path]:
@@ -41,23 +56,36 @@ def transcript_beside(clip: Path) -> str:
 
 
 class Library:
-    def __init__(self, transcriber: Transcriber, models: ModelLoader) -> None:
-        self._transcriber = transcriber
+    def __init__(
+        self, transcriber: Transcriber, speakers: SpeakerModel, models: ModelLoader
+    ) -> None:
+        self._transcriber, self._speakers = transcriber, speakers
         self._models = models
         self._shipped: dict[Path, Sample] = {}
 
-    def shipped(self) -> dict[str, Path]:
-        return built_in_voices() | self._models.prompts
+    def shipped(self, fetched: bool = True) -> list[str]:
+        """People's voices come first, and are `fetched` on first use. The practice model has its own."""
+        humans = HUMANS if fetched and self._models.spec.model != PRACTICE else {}
+        return [*humans | dict.fromkeys(built_in_voices() | self._models.prompts)]
 
-    def names(self, workspace: Workspace) -> list[str]:
-        return [*self.shipped(), *(voice.name for voice in workspace.voices().values())]
+    def clip_of(self, name: str) -> Path:
+        """Of a shipped voice."""
+        if name not in self.shipped():
+            raise NotFoundError("There is no such voice. Reload the page.")
+        local = (built_in_voices() | self._models.prompts).get(name)
+        return local or Repository(HUMAN_VOICES).file(HUMANS[name][0])
+
+    def names(self, workspace: Workspace, fetched: bool = True) -> list[str]:
+        own = [voice.name for voice in workspace.voices().values()]
+        taken = {*map(str.casefold, own)}
+        return [*(name for name in self.shipped(fetched) if name.casefold() not in taken), *own]
 
     def offered(self, workspace: Workspace) -> list[str]:
         """The names, and for a fine-tune its own voice, first."""
         return [OWN] * self._models.spec.is_tuned + self.names(workspace)
 
-    def has(self, workspace: Workspace, name: str) -> bool:
-        return name.casefold() in map(str.casefold, self.names(workspace))
+    def has(self, workspace: Workspace, name: str, fetched: bool = True) -> bool:
+        return name.casefold() in map(str.casefold, self.names(workspace, fetched))
 
     def default(self) -> str:
         """The voice to speak in when none is named."""
@@ -84,10 +112,12 @@ class Library:
         for voice in workspace.voices().values():
             if voice.name.casefold() == name.casefold():
                 return Sample(workspace.files.audio(voice.audio)[:], voice.transcript, voice.name)
-        for known, clip in self.shipped().items():
+        for known in self.shipped():
             if known.casefold() == name.casefold():
-                if clip not in self._shipped:
-                    self._shipped[clip] = replace(self.from_clip(clip), name=known)
+                if (clip := self.clip_of(known)) not in self._shipped:
+                    with open_audio(clip, clip.name) as audio:
+                        sample = self.prepare(audio, transcript_beside(clip), clip.name).result()
+                    self._shipped[clip] = replace(sample, name=known)
                 return self._shipped[clip]
         known = ", ".join(self.offered(workspace))
         raise NotFoundError(f"There is no voice called {name!r}. Choose one of: {known}.")
@@ -95,7 +125,26 @@ class Library:
     def from_clip(self, clip: Path) -> Sample:
         """Its transcript is the .txt file beside it, or else Whisper's."""
         with open_audio(clip, clip.name) as audio:
-            return self.prepare(audio, transcript_beside(clip), clip.name).result()
+            return self._of_one_person(audio, transcript_beside(clip), clip.name)
+
+    def people_in(self, audio: Samples, owner: str = "") -> Diarization:
+        def steps() -> Steps[Diarization]:
+            return (yield from diarize(audio, self._speakers.encoder()))
+
+        return self._transcriber.jobs.submit(owner, steps()).result()
+
+    def _of_one_person(
+        self, audio: Samples, transcript: str, name: str, workspace: Workspace | None = None
+    ) -> Sample:
+        found = self.people_in(audio[:SEARCHED_SAMPLES], workspace.key if workspace else "")
+        if len(found.people) < 2:
+            return self.prepare(audio, transcript, name, workspace).result()
+        _, start, stop, _ = found.best()[0]
+        notice = (
+            f"{name} holds {len(found.people)} people. Only the one who speaks most is used, "
+            f"from second {start / SAMPLE_RATE:.1f} to {stop / SAMPLE_RATE:.1f}."
+        )
+        return replace(self.prepare(audio[start:stop], "", name, workspace).result(), notice=notice)
 
     def prepare(
         self, audio: Samples, transcript: str, name: str, workspace: Workspace | None = None
@@ -115,23 +164,50 @@ class Library:
 
         return self._transcriber.jobs.submit(workspace.key if workspace else "", steps())
 
-    def add(self, workspace: Workspace, name: str, audio: Samples, transcript: str) -> None:
-        self._check_name(workspace, name)
+    def add(
+        self, workspace: Workspace, name: str, audio: Samples, transcript: str, to: str = ""
+    ) -> str:
+        """As a new voice, or `to` the one with that id. Returns what the person should know."""
+        if not (old := self._own(workspace, to) if to else None):
+            self._check_name(workspace, name)
         if not SAMPLE_RATE <= len(audio) <= WHOLE_SAMPLES:
             raise InputError(f"Trim the sample to between 1 and {WHOLE_SECONDS} seconds.")
-        sample = self.prepare(audio, transcript, "This part", workspace).result()
-        workspace.save_voice(new_id(), _stored(workspace, replace(sample, name=name)))
+        sample = self._of_one_person(audio, transcript, "This part", workspace)
+        if not old:
+            workspace.save_voice(new_id(), _stored(workspace, replace(sample, name=name)))
+            return sample.notice
+        if old.samples + len(sample.audio) > WHOLE_SAMPLES:
+            room = (WHOLE_SAMPLES - old.samples) // SAMPLE_RATE
+            raise InputError(
+                f"A voice holds {WHOLE_SECONDS} seconds, so {old.name} has room for {room} more."
+            )
+        both = np.concatenate([workspace.files.audio(old.audio)[:], sample.audio])
+        earlier = (*old.earlier, VoiceClip(samples=old.samples, transcript=old.transcript))
+        voice = _stored(workspace, Sample(both, f"{old.transcript} {sample.transcript}", old.name))
+        workspace.save_voice(to, voice.replace(earlier=earlier))
+        return sample.notice
 
-    def rename(self, workspace: Workspace, voice_id: str, name: str) -> None:
+    def remove_last_clip(self, workspace: Workspace, voice_id: str) -> None:
+        if not (old := self._own(workspace, voice_id)).earlier:
+            raise InputError("This voice has only one clip.")
+        *earlier, last = old.earlier
+        sample = Sample(workspace.files.audio(old.audio)[: last.samples], last.transcript, old.name)
+        workspace.save_voice(voice_id, _stored(workspace, sample).replace(earlier=earlier))
+
+    def _own(self, workspace: Workspace, voice_id: str) -> Voice:
         if not (voice := workspace.voices().get(voice_id)):
             raise NotFoundError("That voice has been deleted, perhaps in another tab.")
+        return voice
+
+    def rename(self, workspace: Workspace, voice_id: str, name: str) -> None:
+        voice = self._own(workspace, voice_id)
         if name.casefold() != voice.name.casefold():
             self._check_name(workspace, name)
         workspace.save_voice(voice_id, voice.replace(name=name))
 
     def restore(self, workspace: Workspace, voice_id: str) -> None:
         voice = workspace.voices(deleted=True).get(voice_id)
-        if voice and self.has(workspace, voice.name):
+        if voice and self.has(workspace, voice.name, fetched=False):
             raise InputError(f"Another voice is now called {voice.name}. Rename that one first.")
         workspace.set_voice_deleted(voice_id, False)
 

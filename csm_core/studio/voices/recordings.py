@@ -1,38 +1,39 @@
-"""Turns a person's recording into a turn, and has it transcribed in the background."""
+"""Turns a person's recording into a turn, and has it split and transcribed in the background."""
 
+import logging
 import re
 import threading
-import time
+from concurrent.futures import CancelledError, Future
 from contextlib import suppress
 from pathlib import Path
 
 from csm_core.audio.files import open_audio
-from csm_core.audio.level import MARGIN, WINDOW, as_context, outline, split_at_pauses
-from csm_core.audio.samples import Samples, between
-from csm_core.errors import CsmError
-from csm_core.jobs import BackgroundJob, Steps
-from csm_core.rates import SAMPLE_RATE, Audio
+from csm_core.audio.level import levelled, speech_span, trimmed
+from csm_core.audio.samples import between
+from csm_core.errors import CsmError, InputError, StorageError
+from csm_core.jobs import BackgroundJob, Steps, within
+from csm_core.recognition.speakers import SpeakerModel
 from csm_core.recognition.transcriber import Transcriber
 from csm_core.studio.conversation import edits
-from csm_core.studio.conversation.schema import Piece, StoredTake, Turn
+from csm_core.studio.conversation.schema import StoredTake, Turn
 from csm_core.studio.notifier import Notifier
 from csm_core.studio.store.workspace import Workspace
+from csm_core.studio.voices.recorded import recorded_take
+from csm_core.studio.voices.splitting import Splitter
 from csm_core.synthesis.loader import ModelLoader
 
-WHOLE_SECONDS = 35  # a recording up to this is heard whole
-WHOLE_SAMPLES = WHOLE_SECONDS * SAMPLE_RATE + 2 * (MARGIN + 2 * WINDOW)  # once it has margins
-EXCERPT_SECONDS = 20
-
-
-def excerpt(audio: Samples) -> Audio:
-    """What the model hears of a recording: all of it, or its opening up to a pause."""
-    if len(audio) <= WHOLE_SAMPLES:
-        return audio[:]
-    return next(split_at_pauses(audio[: 2 * EXCERPT_SECONDS * SAMPLE_RATE], EXCERPT_SECONDS))
+log = logging.getLogger(__name__)
 
 
 class Recordings:
-    def __init__(self, transcriber: Transcriber, models: ModelLoader, notifier: Notifier) -> None:
+    def __init__(
+        self,
+        transcriber: Transcriber,
+        speakers: SpeakerModel,
+        models: ModelLoader,
+        notifier: Notifier,
+    ) -> None:
+        self._speakers = speakers
         self._transcriber, self._models, self._notifier = transcriber, models, notifier
         # By workspace, conversation and take.
         self._pending: dict[tuple[str, str, str], BackgroundJob[None]] = {}
@@ -47,8 +48,9 @@ class Recordings:
         name: str,
         transcript: str = "",
         page: str = "",
-    ) -> None:
-        """`name` is the file's as the person knows it."""
+        people: int | None = None,
+    ) -> int:
+        """`name` is the file's as the person knows it. Returns the sample of it at which the take begins."""
         turn = Turn(speaker=speaker, text=transcript)
         suffix = re.search(r"\.([a-z0-9]{1,5})$", name.lower())
         with (
@@ -56,32 +58,67 @@ class Recordings:
             open_audio(path, name, folder=scratch) as decoded,
             path.open("rb") as file,
         ):
-            audio = as_context(decoded, name)
-            heard = len(excerpt(audio))
-            take = StoredTake(
-                turn=turn.id,
-                made=time.time(),
-                text="",
-                audio=workspace.files.put_audio(audio),
-                samples=len(audio),
-                outline=outline(audio),
-                pieces=(Piece(text="", start=0, stop=heard),) * (heard < len(audio)),
-                original=workspace.files.put(file, suffix[1] if suffix else "bin"),
-            )
-        with workspace.conversations.edit(conversation_id, "recording", page) as conversation:
+            first, last = speech_span(decoded, name)
+            take = recorded_take(workspace.files, turn.id, levelled(trimmed(decoded, first, last)))
+            take = take.replace(original=workspace.files.put(file, suffix[1] if suffix else "bin"))
+        with workspace.conversations.edit(
+            conversation_id, "recording", page, made=take.made
+        ) as conversation:
             edits.insert(conversation, turn)
             edits.add_take(conversation, take)
         if take.pieces or not turn.text:
-            self.transcribe(workspace, conversation_id, take.id)
+            self.transcribe(workspace, conversation_id, take.id, page, people)
+        return first
 
-    def transcribe(self, workspace: Workspace, conversation_id: str, take_id: str) -> None:
-        def forget(_: object) -> None:
+    def transcribe(
+        self,
+        workspace: Workspace,
+        conversation_id: str,
+        take_id: str,
+        page: str = "",
+        people: int | None = None,
+    ) -> None:
+        """One that has no words yet is also split, if it is long or holds several people."""
+        self._begin(
+            workspace,
+            conversation_id,
+            take_id,
+            self._steps(workspace, conversation_id, take_id, page, people),
+        )
+
+    def split(
+        self,
+        workspace: Workspace,
+        conversation_id: str,
+        take_id: str,
+        people: int | None,
+        page: str = "",
+    ) -> None:
+        """Anew: all of the recording that the take is, or was cut from."""
+        splitter = Splitter(self._transcriber, self._speakers, workspace, conversation_id, page)
+
+        def steps() -> Steps[None]:
+            try:
+                if not (yield from splitter.steps(take_id, people, is_asked=True)):
+                    raise InputError("This recording seems to be one turn of one person.")
+            except CsmError as error:
+                self._notifier.send(workspace.key, str(error), (page, conversation_id))
+
+        edits.recording(workspace.conversations.snapshot(conversation_id).conversation, take_id)
+        self._speakers.retry()
+        self._begin(workspace, conversation_id, take_id, steps())
+
+    def _begin(
+        self, workspace: Workspace, conversation_id: str, take_id: str, steps: Steps[None]
+    ) -> None:
+        def forget(done: Future[None]) -> None:
+            if (error := done.exception()) and not isinstance(error, CancelledError):
+                log.error("Listening to a recording failed", exc_info=error)
             del self._pending[key]
             self._notifier.changed(workspace.key)
 
         with self._lock:
             if (key := (workspace.key, conversation_id, take_id)) not in self._pending:
-                steps = self._steps(workspace, conversation_id, take_id)
                 self._pending[key] = job = self._transcriber.jobs.submit(workspace.key, steps)
                 job.future.add_done_callback(forget)
         self._notifier.changed(workspace.key)
@@ -93,23 +130,22 @@ class Recordings:
             key[2]: job.fraction for key, job in self._pending.copy().items() if key[:2] == wanted
         }
 
-    def _steps(self, workspace: Workspace, conversation_id: str, take_id: str) -> Steps[None]:
+    def _steps(
+        self,
+        workspace: Workspace,
+        conversation_id: str,
+        take_id: str,
+        page: str,
+        people: int | None,
+    ) -> Steps[None]:
         def still_there() -> StoredTake:
-            conversation = workspace.conversations.snapshot(conversation_id).conversation
-            conversation.turn(
-                conversation.takes[take_id].turn if take_id in conversation.takes else ""
+            return edits.recording(
+                workspace.conversations.snapshot(conversation_id).conversation, take_id
             )
-            return conversation.takes[take_id]
 
         def words(start: int, stop: int) -> Steps[str]:
-            still_there()
             steps = self._transcriber.steps(between(audio, start, stop), options)
-            while True:
-                try:
-                    yield (start + next(steps) * (stop - start)) / len(audio)
-                except StopIteration as end:
-                    return end.value
-                still_there()
+            return within(steps, start / len(audio), stop / len(audio), still_there)
 
         def save(**changes: object) -> None:
             with workspace.conversations.edit(conversation_id, None) as conversation:
@@ -117,8 +153,13 @@ class Recordings:
 
         # If Whisper can't be had, its status says why; if the turn has gone, no one is waiting.
         with suppress(CsmError):
-            if (take := still_there()).generation:
-                return
+            take = still_there()
+            splitter = Splitter(self._transcriber, self._speakers, workspace, conversation_id, page)
+            try:
+                if not (take.text or take.source) and (yield from splitter.steps(take_id, people)):
+                    return
+            except (InputError, StorageError) as error:  # it stays whole
+                self._notifier.send(workspace.key, f"The recording can't be split. {error}")
             options, audio = workspace.settings().for_transcripts, workspace.files.audio(take.audio)
             heard = take.pieces[0].stop if take.pieces else len(audio)
             text = yield from words(0, heard)

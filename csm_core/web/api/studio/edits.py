@@ -107,6 +107,11 @@ def remove_last_speaker(opened: Opened) -> Changes:
     return opened.edit("removed speaker", edits.remove_last_speaker)
 
 
+@router.post("/speakers/{speaker}/merge")
+def merge(opened: Opened, speaker: SpeakerId, into: Annotated[SpeakerId, ONLY]) -> Changes:
+    return opened.edit("merging speakers", edits.merge_speakers, speaker, into)
+
+
 @router.put("/speakers/{speaker}/voice")
 def cast(opened: Opened, speaker: SpeakerId, asked: Casting) -> Changes:
     workspace, voice = opened.workspace, None

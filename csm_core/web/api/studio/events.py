@@ -36,6 +36,7 @@ class State(Message):
     transcribing: dict[str, float]  # by take, the fraction that is done
     model: ModelStatus
     transcriber: str
+    speakers: str  # why people can't be told apart
     is_metered: bool  # whether lines are spoken only while the page's Gradio event runs
 
 
@@ -134,6 +135,7 @@ def _state(opened: OpenedConversation) -> State:
         transcribing=transcribing,
         model=studio.models.status(),
         transcriber=studio.transcriber.status,
+        speakers=studio.speakers.status,
         is_metered=bool(info and info.metered_characters),
     )
 

@@ -7,7 +7,6 @@ from fastapi import Request
 from fastapi.responses import FileResponse
 
 from csm_core import limits
-from csm_core.errors import NotFoundError
 from csm_core.studio.conversation.casting import next_speaker
 from csm_core.studio.conversation.schema import SpeakerId, Text
 from csm_core.web.api.routing import (
@@ -47,14 +46,13 @@ def voices(studio: TheStudio, workspace: TheWorkspace) -> list[LibraryVoice]:
     own = (
         LibraryVoice(name=voice.name, audio=voice.audio) for voice in workspace.voices().values()
     )
-    return [*own, *(LibraryVoice(name=name) for name in studio.library.shipped())]
+    names = studio.library.names(workspace)
+    return [*own, *(LibraryVoice(name=name) for name in studio.library.shipped() if name in names)]
 
 
 @router.get("/voices/shipped/{name}")
 def shipped(studio: TheStudio, name: str) -> FileResponse:
-    if not (clip := studio.library.shipped().get(name)):
-        raise NotFoundError("There is no such voice. Reload the page.")
-    return FileResponse(clip)
+    return FileResponse(studio.library.clip_of(name))
 
 
 @router.post("/conversations/{conversation}/recordings")

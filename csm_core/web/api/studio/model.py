@@ -8,6 +8,7 @@ router = new_router("/studio/model")
 @router.post("/retry")
 def retry(studio: TheStudio) -> None:
     studio.transcriber.retry()
+    studio.speakers.retry()
     studio.models.start()
 
 

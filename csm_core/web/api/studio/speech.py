@@ -1,6 +1,6 @@
 """Asking for takes and transcripts, and stopping them."""
 
-from csm_core.studio.conversation.schema import Id, Name, Seed, SpeakerId, TakesAtOnce, Text
+from csm_core.studio.conversation.schema import Count, Id, Name, Seed, SpeakerId, TakesAtOnce, Text
 from csm_core.studio.speech.orders import Orders
 from csm_core.web.api.routing import Message, new_router
 from csm_core.web.api.studio.opened import PREFIX, Opened, OpenedConversation, SomeTurns
@@ -28,8 +28,10 @@ def say(opened: Opened, line: TypedLine) -> ConversationChanges:
 
 
 @router.post("/turns/{turn}/again")
-def again(opened: Opened, turn: Id, like: Id | None = None, takes: TakesAtOnce = 1) -> None:
-    _orders(opened).again(turn, like, takes)
+def again(
+    opened: Opened, turn: Id, like: Id | None = None, takes: TakesAtOnce = 1, word: Count = 0
+) -> None:
+    _orders(opened).again(turn, like, takes, word)
 
 
 @router.post("/turns/{turn}/compare")
@@ -65,4 +67,4 @@ def stop(opened: Opened) -> None:
 @router.post("/takes/{take}/transcribe")
 def transcribe(opened: Opened, take: Id) -> None:
     opened.studio.transcriber.retry()
-    opened.studio.recordings.transcribe(opened.workspace, opened.id, take)
+    opened.studio.recordings.transcribe(opened.workspace, opened.id, take, opened.page)

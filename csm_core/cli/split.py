@@ -1,0 +1,80 @@
+"""`csm-studio split`."""
+
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from csm_core import limits
+from csm_core.bundled import DEFAULT_MODEL
+from csm_core.cli import options
+from csm_core.cli.options import DataDir, SpeakerModel, option
+from csm_core.cli.progress import tell
+from csm_core.errors import InputError
+
+
+def split(
+    recording: Annotated[Path, typer.Argument(help="Of one person or several.")],
+    output: Annotated[
+        Path | None,
+        option("output", "A .csmstudio project, to open in the studio.", "-o", metavar="FILE"),
+    ] = None,
+    each: Annotated[
+        Path | None,
+        option("each", "Write a .wav there for each turn, and a manifest.", metavar="FOLDER"),
+    ] = None,
+    people: Annotated[
+        int | None,
+        option("people", "How many speak. Default: found.", metavar="N", min=1, max=limits.PEOPLE),
+    ] = None,
+    data_dir: DataDir = None,
+    speaker_model: SpeakerModel = None,
+) -> None:
+    """Split a recording into turns, and print who says what when.
+
+    csm-studio split talk.m4a -o talk.csmstudio
+    """
+    if output and output.suffix != ".csmstudio":
+        raise InputError("Give -o a name that ends with .csmstudio, or use --each for sound files.")
+    if output and not output.absolute().parent.is_dir():
+        raise InputError(f"There is no folder {output.parent}. Check the path.")
+
+    from tqdm import tqdm
+
+    from csm_core.jobs import HEARTBEAT
+    from csm_core.rates import SAMPLE_RATE
+    from csm_core.scratch import replacing, scratch_folder
+    from csm_core.studio.export.outputs import Outputs
+    from csm_core.studio.export.project import write_project
+    from csm_core.studio.store.workspace import Workspace
+
+    if each:
+        Outputs(None, each).check()
+    opened = options.open_studio(data_dir, DEFAULT_MODEL, speaker_model=speaker_model)
+    with scratch_folder() as scratch, closing(opened) as studio:
+        (workspace := Workspace(scratch)).change_settings(**dict(studio.owner().settings()))
+        key = workspace.conversations.add()
+        lead = studio.recordings.add(workspace, key, 0, recording, recording.name, people=people)
+        with tqdm(
+            desc="Listening", total=100, bar_format="{l_bar}{bar}| {elapsed}<{remaining}"
+        ) as bar:
+            while pending := studio.recordings.pending(workspace, key):
+                bar.update(int(100 * max(pending.values())) - bar.n)
+                time.sleep(HEARTBEAT)
+            bar.update(100 - bar.n)
+        conversation = workspace.conversations.get(key)
+        conversation.title = recording.stem[: limits.NAME_CHARACTERS]
+        if output:
+            with replacing(output) as file:
+                write_project(conversation, workspace.files, file)
+        if each:
+            Outputs(None, each).write(conversation, workspace.files)
+    for turn in conversation.in_order():
+        source = conversation.takes[turn.chosen or ""].source
+        minutes, seconds = divmod(max(lead + (source.start if source else 0), 0) // SAMPLE_RATE, 60)
+        name = conversation.speakers[turn.speaker].name
+        print(f"[{minutes:02}:{seconds:02}] {name}: {conversation.text_of(turn) or '[no words]'}")
+    count = len({turn.speaker for turn in conversation.in_order()})
+    tell(f"Turns: {len(conversation.order)}. People: {count}.")

@@ -1,0 +1,64 @@
+"""A take that is redone from a word: what stays of it, and the spans that continue it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from csm_core.errors import InputError
+from csm_core.rates import FRAME_SAMPLES, SAMPLE_RATE, Audio
+from csm_core.studio.conversation.schema import Opening, Piece
+from csm_core.studio.export.word_times import plain
+from csm_core.studio.speech.context import frames_in
+from csm_core.studio.voices.words import TurnWords
+from csm_core.synthesis.request import SpanRequest
+
+
+@dataclass(frozen=True, eq=False)
+class Kept:
+    audio: Audio
+    pieces: list[Piece]  # that stay whole
+    start: int  # of the piece that is continued
+
+    @property
+    def open_end(self) -> Audio:
+        """In whole frames, of which the last ends where the new speech begins."""
+        sound = self.audio[self.start :]
+        return np.pad(sound, (-len(sound) % FRAME_SAMPLES, 0))
+
+
+def opening_before(words: TurnWords, word: int, to_say: str) -> Opening | None:
+    """None if nothing would stay. Where earlier words have been changed, it ends at the first."""
+    if not 0 <= word < len(words.written):
+        raise InputError("The turn has no such word. It may have been changed in another tab.")
+    new = to_say.split()
+    pairs = enumerate(zip(words.said, new, strict=False))
+    same = next((n for n, (old, now) in pairs if plain(old.text) != plain(now)), len(words.said))
+    count = min(int(words.places[word]), same, len(new) - 1)
+    if count < 1:
+        return None
+    starts = [*(one.start for one in words.said), words.said[-1].stop][: count + 1]
+    return Opening(take=words.take.id, starts=tuple(starts))
+
+
+def continuing(
+    opening: Opening, audio: Audio, spans: list[SpanRequest]
+) -> tuple[Kept, list[SpanRequest]]:
+    """`spans` are the whole line's. Returns those that are still to be spoken, wholly or in part."""
+    pieces, first, starts = (
+        list[Piece](),
+        0,
+        (round(spans[0].lead * SAMPLE_RATE), *opening.starts[1:]),
+    )
+    for span in spans[:-1]:
+        if (last := first + len(span.text.split())) >= len(starts):
+            break
+        start, stop = starts[first], max(starts[last], starts[first] + 1)
+        pause = {"pause": span.pause.amount, "is_relative": span.pause.is_relative}
+        pieces.append(
+            Piece(text=span.text, start=start, stop=stop, frames=frames_in(stop - start)).replace(
+                **pause
+            )
+        )
+        first = last
+    head, *rest = spans[len(pieces) :]
+    return Kept(audio, pieces, min(starts[first], len(audio))), [replace(head, lead=0), *rest]

@@ -1,0 +1,64 @@
+"""Finds the pieces of takes that sound more like another speaker than like their own."""
+
+from functools import lru_cache
+
+from csm_core.jobs import Steps
+from csm_core.recognition.speakers import SpeakerModel, sounds_like
+from csm_core.recognition.voiceprints import Windows
+from csm_core.studio.conversation.schema import Check, Piece, StoredTake
+from csm_core.studio.speech.context import ContextItem
+from csm_core.studio.store.files import Files
+
+
+class VoiceCheck:
+    def __init__(self, speakers: SpeakerModel) -> None:
+        self._speakers = speakers
+        self._remembered = lru_cache(maxsize=128)(lambda *_: list[Windows]())  # of references
+
+    def steps(
+        self,
+        files: Files,
+        takes: list[StoredTake],
+        references: dict[int, ContextItem],
+        names: list[str],
+    ) -> Steps[list[StoredTake]]:
+        """For a job of the transcriber's. The takes are of one turn, and come back with their faults."""
+        made = takes[0].generation
+        references = {
+            who: one
+            for who, one in references.items()
+            if not (one.made and one.turn == takes[0].turn)
+        }
+        if not (
+            made
+            and made.speaker in references
+            and len(references) > 1
+            and (encoder := self._speakers.encoder())
+        ):
+            return takes
+        voices = {}
+        for who, item in references.items():
+            if not (known := self._remembered(item.audio, item.start, item.stop)):
+                known.append(encoder.of_clip(files.audio(str(item.audio))[item.start : item.stop]))
+                yield 0
+            voices[who] = known[0]
+
+        def judged(take: StoredTake, piece: Piece) -> Piece:
+            start = max(piece.start, take.generation.kept if take.generation else 0)
+            sound = files.audio(take.audio)[start : piece.stop]
+            if (other := sounds_like(encoder.of_clip(sound), made.speaker, voices)) is None:
+                return piece
+            check, problem = (
+                piece.check or Check(heard=""),
+                f"It sounds more like {names[other]} than like {names[made.speaker]}.",
+            )
+            if problem in check.problems:  # it is kept from the take before
+                return piece
+            faults = check.faults + len(piece.text.split())
+            return piece.replace(
+                check=check.replace(problems=(*check.problems, problem), faults=faults)
+            )
+
+        return [
+            take.replace(pieces=[judged(take, piece) for piece in take.pieces]) for take in takes
+        ]

@@ -1,0 +1,60 @@
+"""When a turn's words are said, as Whisper finds them in its take. Without it, they are reckoned."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from csm_core.errors import InputError, LoadError
+from csm_core.rates import SAMPLE_RATE
+from csm_core.recognition.options import WhisperOptions
+from csm_core.recognition.transcriber import Transcriber
+from csm_core.recognition.whisper import WINDOWS
+from csm_core.studio.conversation.schema import Conversation, Piece, StoredTake, Word
+from csm_core.studio.conversation.staleness import spoken
+from csm_core.studio.export.word_times import paced, pieces_of, places_among, timed
+from csm_core.studio.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class TurnWords:
+    take: StoredTake
+    written: list[str]
+    said: list[Word]
+    places: list[float]  # of the written ones among those
+
+    @property
+    def starts(self) -> list[int]:
+        """Of the written words, in samples."""
+        times = [*(word.start for word in self.said), self.take.samples]
+        return np.interp(self.places, range(len(times)), times).astype(int).tolist()
+
+
+class WordTimer:
+    def __init__(self, transcriber: Transcriber) -> None:
+        self._transcriber = transcriber
+        self._found = lru_cache(maxsize=512)(lambda *_: list[int]())  # which `_words` fills
+
+    def of_turn(self, workspace: Workspace, conversation: Conversation, turn_id: str) -> TurnWords:
+        if not (take := conversation.chosen(turn := conversation.turn(turn_id))):
+            raise InputError("This turn hasn't been spoken yet.")
+        written = conversation.text_of(turn).split()
+        text = spoken(
+            turn.spoken or conversation.text_of(turn), workspace.settings().pronunciations
+        )
+        said = [
+            word for piece in pieces_of(take, text) for word in self._words(workspace, take, piece)
+        ]
+        return TurnWords(take, written, said, places_among(written, said))
+
+    def _words(self, workspace: Workspace, take: StoredTake, piece: Piece) -> list[Word]:
+        settings, words = workspace.settings(), piece.text.split()
+        options = WhisperOptions(settings.whisper) if take.generation else settings.for_transcripts
+        starts = self._found(workspace.key, take.audio, piece.start, piece.text, options)
+        if words and not starts and piece.stop - piece.start <= WINDOWS[-1] * SAMPLE_RATE:
+            clip = workspace.files.audio(take.audio)[piece.start : piece.stop]
+            steps = self._transcriber.word_starts(clip, words, options)
+            with suppress(LoadError):  # the transcriber's status says why
+                starts[:] = self._transcriber.jobs.submit(workspace.key, steps).result()
+        return timed(piece, starts) if starts else paced(piece)

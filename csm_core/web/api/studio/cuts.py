@@ -1,0 +1,58 @@
+"""A turn's words and their times, and the edits that cut turns or join them."""
+
+from typing import Annotated
+
+from fastapi import Query
+
+from csm_core import limits
+from csm_core.rates import SAMPLE_RATE
+from csm_core.studio.conversation.schema import Count, Id
+from csm_core.studio.voices.cutting import Cutter
+from csm_core.web.api.routing import Message, new_router
+from csm_core.web.api.studio.opened import PREFIX, Opened, OpenedConversation
+from csm_core.web.api.studio.views import ConversationChanges as Changes
+
+router = new_router(PREFIX)
+Seconds = Annotated[float, Query(ge=0, le=2 * limits.RECORDING_SECONDS)]
+
+
+class WordTimes(Message):
+    take: str
+    text: str
+    starts: list[float]  # of the text's words, in the take's seconds
+
+
+def _cutter(opened: OpenedConversation) -> Cutter:
+    return Cutter(opened.studio.words, opened.workspace, opened.id, opened.page)
+
+
+@router.get("/turns/{turn}/words")
+def words(opened: Opened, turn: Id) -> WordTimes:
+    found = opened.studio.words.of_turn(opened.workspace, opened.snapshot().conversation, turn)
+    starts = [start / SAMPLE_RATE for start in found.starts]
+    return WordTimes(take=found.take.id, text=" ".join(found.written), starts=starts)
+
+
+@router.post("/turns/{turn}/split")
+def split(opened: Opened, turn: Id, word: Count) -> Changes:
+    _cutter(opened).split(turn, word)
+    return opened.changes()
+
+
+@router.post("/turns/{turn}/join")
+def join(opened: Opened, turn: Id) -> Changes:
+    _cutter(opened).join(turn)
+    return opened.changes()
+
+
+@router.post("/takes/{take}/trim")
+def trim(opened: Opened, take: Id, start: Seconds, stop: Seconds) -> Changes:
+    _cutter(opened).trim(take, start, stop)
+    return opened.changes()
+
+
+@router.post("/takes/{take}/people")
+def find_people(
+    opened: Opened, take: Id, people: Annotated[int | None, Query(ge=1, le=limits.PEOPLE)] = None
+) -> None:
+    opened.studio.recordings.split(opened.workspace, opened.id, take, people, opened.page)
