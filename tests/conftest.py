@@ -4,13 +4,15 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
+import soundfile
 import torch
 from huggingface_hub import constants, hf_hub_download
 from hypothesis import HealthCheck, settings
 from transformers import MimiModel
 
-from csm_core import Segment, cli, load_audio
+from csm_core import Segment, bundled, cli, load_audio
 from csm_core.cli import options
 from csm_core.studio.studio import Studio
 from csm_core.studio.voices.library import built_in_voices, transcript_beside
@@ -18,6 +20,7 @@ from csm_core.synthesis.loader import ModelLoader
 from csm_core.synthesis.model_spec import ModelSpec
 from harness import standin
 from harness.desk import Desk
+from harness.speakers import write_speaker_model
 from tests.support.hub import MockHub
 from tests.support.llama import save_llama_tokenizer
 
@@ -42,6 +45,24 @@ def weight_cache(tmp_path_factory):
         patch.setattr(constants, "HF_ASSETS_CACHE", folder)
         patch.setenv("HF_ASSETS_CACHE", folder)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def speaker_model(tmp_path_factory):
+    """Resemblyzer's release of the voice encoder, so that no test needs the hub's."""
+    folder = write_speaker_model(tmp_path_factory.mktemp("speakers"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(bundled, "SPEAKER_MODEL", str(folder))
+        patch.setenv("CSM_STUDIO_SPEAKER_MODEL", str(folder))
+        yield folder
+
+
+@pytest.fixture(scope="session")
+def talk(context, tmp_path_factory):
+    """A recording of Linda, John, Linda and John."""
+    path = tmp_path_factory.mktemp("talk") / "talk.wav"
+    soundfile.write(path, np.concatenate([turn.audio for turn in context * 2]), 24_000)
+    return path
 
 
 @pytest.fixture(scope="session")
@@ -108,7 +129,7 @@ def hub(mimi_folder, monkeypatch, tmp_path):
 
 
 @pytest.fixture(scope="session")
-def shared_studio(tmp_path_factory):
+def shared_studio(tmp_path_factory, speaker_model):
     studio = Studio(ModelLoader(ModelSpec("practice")), tmp_path_factory.mktemp("data"))
     studio.models.load()
     yield studio

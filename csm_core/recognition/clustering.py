@@ -16,13 +16,15 @@ RELIABLE = 30  # steps in a window whose print can be trusted
 LEAST = 70  # steps of speech for which someone is counted
 OWN_SHARE = 0.25  # of a person's time, at least, lies in no one else's windows
 OVERLAPPING = WINDOW // STRIDE + 2  # neighbours at most that share a window's sound
+REPEAT = 25  # percent of overlapping neighbours are less alike than a window and its repeat
+RECALLED = 2400  # windows within which a repeat is noticed: ten minutes
 
 
 def people_in(windows: Windows, count: int | None = None) -> np.ndarray:
     """(people, 256) unit vectors. With a `count` there are so many, if there are windows enough."""
     if (windows.steps >= RELIABLE).sum() >= 2 * (count or 1):
         windows = windows.where(windows.steps >= RELIABLE)
-    prints = windows.prints
+    prints = (windows := _without_repeats(every := windows)).prints
     groups = min(max(len(prints) // 8, count or 1, 2), limits.PEOPLE, len(prints))
     centres = _settled(prints, _spread_out(prints, groups))
     while len(centres) > (count or 1):
@@ -37,10 +39,11 @@ def people_in(windows: Windows, count: int | None = None) -> np.ndarray:
                 (a, b): _ratio(facts[a], facts[b]) for a, b in combinations(range(len(parts)), 2)
             }
             a, b = min(pairs, key=pairs.__getitem__)
-            if pairs[a, b] <= APART or (count and not _mixture(windows, labels)):
+            if pairs[a, b] <= APART or (count and not _mixture(every, centres)):
                 centres[a] = prints[(labels == a) | (labels == b)].mean(0)
                 centres = np.delete(centres, b, axis=0)
-            elif mixed := _mixture(windows, labels):
+            elif mixed := _mixture(every, centres):
+                every = every.where((every.prints @ centres.T).argmax(1) != mixed[0])
                 centres = np.delete(centres, mixed, axis=0)
                 if count is None or (labels != mixed[0]).sum() >= count:
                     prints = (windows := windows.where(labels != mixed[0])).prints
@@ -52,7 +55,12 @@ def people_in(windows: Windows, count: int | None = None) -> np.ndarray:
 
 def are_apart(one: Windows, other: Windows) -> bool:
     """Whether two sets of windows are of two people."""
-    return _ratio(*((part.prints.mean(0), spread(part)) for part in (one, other))) > APART
+    return (
+        _ratio(
+            *((part.prints.mean(0), spread(part)) for part in map(_without_repeats, (one, other)))
+        )
+        > APART
+    )
 
 
 def spread(windows: Windows) -> tuple[float, int]:
@@ -64,7 +72,25 @@ def spread(windows: Windows) -> tuple[float, int]:
         shared = spans[lag:, 0] < spans[:-lag, 1]
         likeness -= np.einsum("nd,nd->n", prints[lag:], prints[:-lag])[shared].sum()
         pairs -= int(shared.sum())
-    return (1 - likeness / pairs if pairs else 0.0), pairs
+    return (float(1 - likeness / pairs) if pairs else 0.0), pairs
+
+
+def _without_repeats(windows: Windows) -> Windows:
+    """Sound that comes twice would make a person seem less varied than they are, and so several."""
+    (starts, stops), prints = windows.spans.T, windows.prints
+    overlaps = starts[1:] < stops[:-1]
+    if not overlaps.any():
+        return windows
+    same = np.percentile(np.einsum("nd,nd->n", prints[1:], prints[:-1])[overlaps], REPEAT)
+    is_new = []
+    for first in range(0, len(prints), RECALLED // 10):
+        new, old = (
+            slice(first, first + RECALLED // 10),
+            slice(max(first - RECALLED, 0), first + RECALLED // 10),
+        )
+        is_earlier = stops[old] <= starts[new, None]
+        is_new.append(~((prints[new] @ prints[old].T > same) & is_earlier).any(1))
+    return windows.where(np.concatenate(is_new))
 
 
 def _ratio(
@@ -77,12 +103,13 @@ def _ratio(
     )
 
 
-def _mixture(windows: Windows, labels: np.ndarray) -> list[int]:
+def _mixture(windows: Windows, centres: np.ndarray) -> list[int]:
     """The group, if any, that is only of windows in which one person follows another."""
-    whole = _covered(windows)
+    whole, labels = _covered(windows), (windows.prints @ centres.T).argmax(1)
     shares = [
-        (whole - _covered(windows.where(labels != n))) / _covered(windows.where(labels == n))
-        for n in range(labels.max() + 1)
+        (whole - _covered(windows.where(labels != n)))
+        / max(_covered(windows.where(labels == n)), 1)
+        for n in range(len(centres))
     ]
     return [int(np.argmin(shares))] * (min(shares) < OWN_SHARE)
 

@@ -1,4 +1,4 @@
-"""Who speaks when: a recording of any length as stretches, each of one person and short enough to hear."""
+"""Who speaks when: a recording of any length as short stretches, each of one person."""
 
 from collections import Counter
 from collections.abc import Iterator

@@ -73,7 +73,7 @@ class Transcriber:
         return found
 
     def each(self, clips: list[Samples], options: WhisperOptions) -> Steps[list[str]]:
-        """For a job of `jobs`: many clips of at most LONGEST seconds, those of like length together."""
+        """For a job of `jobs`: clips of at most LONGEST seconds, those of like length together."""
         waiting, texts = sorted(range(len(clips)), key=lambda n: len(clips[n])), dict[int, str]()
         while waiting:
             yield sum(len(clips[n]) for n in texts) / sum(map(len, clips))

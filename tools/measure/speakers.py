@@ -1,4 +1,4 @@
-"""Measures how well recordings are split: the share of speech given to the right person, and the count.
+"""Measures how well recordings are split: the speech given to the right person, and the count.
 
     python -m tools.measure.speakers SPEAKER_MODEL READERS [--clips 0 1] [--rttm FILE RECORDING...]
 
@@ -49,7 +49,7 @@ def labelled(rttm: Path, recording: Path) -> tuple[Audio, Truth]:
 
 
 def score(encoder: VoiceEncoder, audio: Audio, truth: Truth) -> tuple[float, float, int]:
-    """The share of what is in a turn that is the right person's, the share in a turn, and the count."""
+    """Of the speech in turns, the right person's share; the share in turns; and the count."""
     stretches = finish(diarize(audio, encoder)).stretches
     shared = np.zeros((count := len({one.person for one in stretches}), len(truth)))
     kept = 0

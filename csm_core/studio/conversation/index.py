@@ -36,10 +36,10 @@ class Index:
         if all(self._recorded.get(turn) == recording for turn, recording in found.items()):
             return Index(takes_of, lines, self.recordings, self.cleanest, self._recorded)
         recorded = {turn: one for turn, one in (self._recorded | found).items() if one}
-        by_speaker, cleanest = defaultdict(set), {}
-        for turn, (speaker, audio, worth) in sorted(recorded.items(), key=lambda one: one[1][::-1]):
+        by_speaker, cleanest = defaultdict(set), dict[int, str]()
+        for id_, (speaker, audio, worth) in sorted(recorded.items(), key=lambda one: one[1][::-1]):
             by_speaker[speaker].add(audio)
-            cleanest |= {speaker: turn} if worth else {}
+            cleanest |= {speaker: id_} if worth else {}
         recordings = {speaker: frozenset(audio) for speaker, audio in by_speaker.items()}
         return Index(takes_of, lines, recordings, cleanest, recorded)
 

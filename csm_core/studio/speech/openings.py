@@ -43,7 +43,7 @@ def opening_before(words: TurnWords, word: int, to_say: str) -> Opening | None:
 def continuing(
     opening: Opening, audio: Audio, spans: list[SpanRequest]
 ) -> tuple[Kept, list[SpanRequest]]:
-    """`spans` are the whole line's. Returns those that are still to be spoken, wholly or in part."""
+    """`spans` are the whole line's. Returns those that are still to be spoken, if only in part."""
     pieces, first, starts = (
         list[Piece](),
         0,

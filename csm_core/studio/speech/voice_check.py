@@ -22,7 +22,7 @@ class VoiceCheck:
         references: dict[int, ContextItem],
         names: list[str],
     ) -> Steps[list[StoredTake]]:
-        """For a job of the transcriber's. The takes are of one turn, and come back with their faults."""
+        """For a job of the transcriber's. One turn's takes come back with their faults."""
         made = takes[0].generation
         references = {
             who: one
@@ -38,7 +38,7 @@ class VoiceCheck:
             return takes
         voices = {}
         for who, item in references.items():
-            if not (known := self._remembered(item.audio, item.start, item.stop)):
+            if not (known := self._remembered(str(item.audio), item.start, item.stop)):
                 known.append(encoder.of_clip(files.audio(str(item.audio))[item.start : item.stop]))
                 yield 0
             voices[who] = known[0]

@@ -2,6 +2,7 @@
 
 import math
 from pathlib import Path
+from typing import NamedTuple
 
 from csm_core.audio.files import open_audio
 from csm_core.audio.level import as_context
@@ -9,16 +10,40 @@ from csm_core.audio.samples import Samples, between
 from csm_core.errors import InputError
 from csm_core.rates import SAMPLE_RATE
 from csm_core.studio.store.workspace import Workspace
+from csm_core.studio.voices.library import Library
 from csm_core.studio.voices.recorded import WHOLE_SAMPLES, WHOLE_SECONDS, excerpt
 
+OFFERED, OF_EACH = 4, 2  # parts: of one person, and of each of several
 
-def add_clip(workspace: Workspace, path: Path, name: str) -> tuple[str, float]:
-    """Returns its stored file, and how many of its first seconds to suggest."""
+
+class Part(NamedTuple):
+    person: int
+    start: float  # in seconds
+    stop: float
+
+
+def add_clip(
+    library: Library, workspace: Workspace, path: Path, name: str
+) -> tuple[str, list[Part], int]:
+    """Returns its stored file, its best parts for a voice, and how many people it holds."""
     with open_audio(path, name, folder=path.parent) as decoded:
-        audio = as_context(decoded, name)
-        return workspace.files.put_audio(audio), math.ceil(
-            10 * len(excerpt(audio)) / SAMPLE_RATE
-        ) / 10
+        stored = workspace.files.put_audio(as_context(decoded, name))
+    found = library.people_in(audio := workspace.files.audio(stored), workspace.key)
+    people, parts = len(found.people), list[Part]()
+    if people > 1 or len(audio) > WHOLE_SAMPLES:
+        for person, start, stop, _ in found.best():
+            is_wanted = sum(one.person == person for one in parts) < (
+                OF_EACH if people > 1 else OFFERED
+            )
+            if is_wanted and stop - start > 2 * SAMPLE_RATE:
+                parts.append(
+                    Part(person, round(start / SAMPLE_RATE, 1), round(stop / SAMPLE_RATE, 1))
+                )
+    return (
+        stored,
+        parts or [Part(0, 0, math.ceil(10 * len(excerpt(audio)) / SAMPLE_RATE) / 10)],
+        people,
+    )
 
 
 def part_of(workspace: Workspace, clip: str, start: float, stop: float) -> Samples:

@@ -64,7 +64,7 @@ class Library:
         self._shipped: dict[Path, Sample] = {}
 
     def shipped(self, fetched: bool = True) -> list[str]:
-        """People's voices come first, and are `fetched` on first use. The practice model has its own."""
+        """People's come first, and are `fetched` on first use. The practice model has its own."""
         humans = HUMANS if fetched and self._models.spec.model != PRACTICE else {}
         return [*humans | dict.fromkeys(built_in_voices() | self._models.prompts)]
 

@@ -50,7 +50,7 @@ class Recordings:
         page: str = "",
         people: int | None = None,
     ) -> int:
-        """`name` is the file's as the person knows it. Returns the sample of it at which the take begins."""
+        """`name` is the file's as the person knows it. Returns its sample that begins the take."""
         turn = Turn(speaker=speaker, text=transcript)
         suffix = re.search(r"\.([a-z0-9]{1,5})$", name.lower())
         with (

@@ -32,7 +32,7 @@ class Splitter:
     page: str
 
     def steps(self, take_id: str, people: int | None = None, is_asked: bool = False) -> Steps[bool]:
-        """Returns whether it was split. Unless it `is_asked`, words that were typed keep it whole."""
+        """Returns whether it was split. Unless it `is_asked`, typed words keep it whole."""
 
         def recording() -> StoredTake:
             return edits.recording(self._now().conversation, take_id)

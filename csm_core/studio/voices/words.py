@@ -1,4 +1,4 @@
-"""When a turn's words are said, as Whisper finds them in its take. Without it, they are reckoned."""
+"""When a turn's words are said, as Whisper finds them. Without it, they are reckoned."""
 
 from contextlib import suppress
 from dataclasses import dataclass

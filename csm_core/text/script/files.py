@@ -137,7 +137,7 @@ def _word_table(rows: list[list[str]]) -> Iterator[str]:
 
 
 def _words(paragraph: Any) -> str:
-    """Less what is struck out, and with tracked changes accepted, which python-docx's own `text` leaves out."""
+    """Less what is struck out, and with tracked changes, which python-docx's `text` leaves out."""
     marks = {
         f"{WORD}{tag}": mark for tag, mark in (("tab", "\t"), ("br", "\n"), ("noBreakHyphen", "-"))
     }

@@ -16,8 +16,10 @@ BULLET = re.compile(r"(?:[-*+>\u2022]\s+|\d{1,4}[.)]\s+){1,4}")
 STAMP = re.compile(rf"[*_]{{0,2}}{TIMES}[*_]{{0,2}}(?: ?[-\u2013\u2014|](?= ))?\s*")
 DIRECTION = re.compile(
     r"[*_]{0,2}(?:\(([^()]++)\)|\[([^\[\]]++)\])[*_.]{0,3}|"
-    r"(?:[\U0001f300-\U0001faff] ?)?[*_]([^*_]++)[*_](?: ?[\U0001f300-\U0001faff])?|((?:INT|EXT)\. .*"
-    r"|(?:BLACKOUT|CURTAIN|END OF (?:PLAY|ACT|SCENE)\b.*|Lights (?:fade|dim|up|down)\b[^?!]*|Exeunt\b.*)\.?)"
+    r"(?:[\U0001f300-\U0001faff] ?)?[*_]([^*_]++)[*_](?: ?[\U0001f300-\U0001faff])?|"
+    r"((?:INT|EXT)\. .*"
+    r"|(?:BLACKOUT|CURTAIN|END OF (?:PLAY|ACT|SCENE)\b.*|"
+    r"Lights (?:fade|dim|up|down)\b[^?!]*|Exeunt\b.*)\.?)"
 )
 CLOCK = re.compile(r"\d\d:\d\d:\d\d")
 COMMENT = re.compile(r"#{1,6} .*|# ?\D[^:]*|([-*_=~])(?: ?\1){2,}+|// .*")

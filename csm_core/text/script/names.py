@@ -19,7 +19,8 @@ LABEL = re.compile(
 #: What is no speaker, wherever it stands.
 STAGING = re.compile(
     r"(?i)(?:scene|act|setting|location|sfx|fx|sound|sounds|sound effects?|music|note|visual|"
-    r"stage directions?|direction|action|on screen|b-roll|at rise|atmos|grams)(?: \d+| [IVX]+| one| two| three)?"
+    r"stage directions?|direction|action|on screen|b-roll|at rise|atmos|grams)"
+    r"(?: \d+| [IVX]+| one| two| three)?"
 )
 #: What leads into a remark, and is said with it.
 LEAD_IN = re.compile(

@@ -7,7 +7,16 @@ from starlette.routing import BaseRoute
 
 from csm_core.web.api import openai, transcriptions
 from csm_core.web.api.routing import TheStudio, new_router
-from csm_core.web.api.studio import context, conversations, edits, events, files, model, speech
+from csm_core.web.api.studio import (
+    context,
+    conversations,
+    cuts,
+    edits,
+    events,
+    files,
+    model,
+    speech,
+)
 
 router = new_router()
 
@@ -20,5 +29,16 @@ async def health(studio: TheStudio) -> dict[str, Any]:
 
 
 def all_routes() -> list[BaseRoute]:
-    modules = (openai, transcriptions, context, conversations, edits, events, files, model, speech)
+    modules = (
+        openai,
+        transcriptions,
+        context,
+        conversations,
+        cuts,
+        edits,
+        events,
+        files,
+        model,
+        speech,
+    )
     return [*router.routes, *(route for module in modules for route in module.router.routes)]

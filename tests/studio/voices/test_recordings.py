@@ -28,9 +28,11 @@ def test_a_recording_is_kept_as_it_came_and_transcribed(desk, context, tmp_path)
     assert desk.audio(take).std() > 0.05
 
 
-def test_a_long_recording_gives_an_excerpt_with_its_own_words(desk, context, tmp_path):
+def test_a_long_recording_that_came_with_its_words_gives_an_excerpt_with_its_own_words(
+    desk, context, tmp_path
+):
     soundfile.write(tmp_path / "long.wav", np.concatenate([t.audio for t in context * 4]), 24_000)
-    take = transcribed(desk, desk.record(0, tmp_path / "long.wav"))
+    take = transcribed(desk, desk.record(0, tmp_path / "long.wav", "Its words."))
     (piece,) = take.pieces
     assert 10 <= piece.stop / 24_000 <= 20
     assert envelope(desk.audio(take)[piece.stop - 1200 : piece.stop + 1200]).max() < -45
@@ -66,7 +68,7 @@ def test_without_whisper_the_transcript_can_be_typed(desk, hub, voices, monkeypa
 
 
 def test_closing_does_not_wait_for_whispers_download(hub, context, tmp_path):
-    for name in (*(f"{stem}.json" for stem in FILES), "model.safetensors"):
+    for name in FILES:
         (tmp_path / name).write_text(name)
     hub.repositories["openai/whisper-base"] = tmp_path
     hub.open.clear()

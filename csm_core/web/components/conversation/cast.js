@@ -50,7 +50,10 @@ class Card {
       button("", "upload", "Upload", () => upload(number, choose, this.#offerAsVoice())),
       choose,
     );
-    const top = make("div", "row top", this.name.element, this.remove);
+    /** @type {HTMLElement} */
+    this.merge = button("link", "", "Merge…", () => this.#merge());
+    this.merge.title = "If two speakers are one person";
+    const top = make("div", "row top", this.name.element, this.merge, this.remove);
     this.element = coloured(
       make("div", { className: "card", role: "group" }, top, this.#voice, ways, this.sound.element),
       number,
@@ -66,6 +69,7 @@ class Card {
     this.name.show(name);
     this.sound.show(state.speakers[number]);
     this.element.ariaLabel = name;
+    this.merge.hidden = state.speakers.length < 2 || !state.order.length;
     this.remove.hidden = number === 0 || number < state.speakers.length - 1;
     redraw(this.#voice, [name, voice, own, turn && reference?.audio, turn], () => {
       if (own) return [this.#speakerId(own.speaker_id)];
@@ -87,6 +91,19 @@ class Card {
       const use = { "Make it their voice": () => this.#cast({ turn }) };
       tell(this.element, "It is a turn now, but they keep the voice that they had.", use, "note");
     };
+  }
+
+  #merge() {
+    const speaker = this.number;
+    const items = state.speakers.map(
+      ({ name }, into) =>
+        into !== speaker &&
+        /** @type {import("./menu.js").Item} */ ([
+          `Into ${name}`,
+          () => edit("POST /speakers/{speaker}/merge", { speaker }, { into }),
+        ]),
+    );
+    menu(this.merge, items);
   }
 
   /** @param {Schemas["Casting"]} casting */

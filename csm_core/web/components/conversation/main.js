@@ -20,6 +20,7 @@ import { announce, on, open, state } from "./state.js";
 import { setUpStatus, showLost } from "./status.js";
 import { setUpTurns } from "./turns.js";
 import { setUpUploads } from "./uploads.js";
+import { setUpWords } from "./words.js";
 
 const STYLES = [
   "../common/base.css",
@@ -102,6 +103,7 @@ export async function mount(gradio, { height, sentence }) {
       setUpTurns,
       setUpInspector,
       setUpKeys,
+      setUpWords,
     ],
   ]) {
     setUp();

@@ -17,6 +17,7 @@ let times = "";
 export const playing = { key: "", all: false, position: 0 };
 /** @type {Schemas["Times"]} The server says which turns sound, and when. */
 export const timeline = { seconds: 0, turns: [], playing: {} };
+export const secondsPlayed = () => audio.currentTime;
 export const progress = () => audio.currentTime / audio.duration || 0;
 
 const current = () => timeline.turns.find(({ turn }) => turn === playing.key);
@@ -51,12 +52,12 @@ function setSpeedAndVolume() {
 }
 
 /** @param {string} key @param {string} address `from` is in the stored audio's seconds */
-function play(key, address, { from = 0, all = false } = {}) {
+function play(key, address, { from = 0, to = 0, all = false } = {}) {
   if (microphone.isOn) throw new Refusal("Nothing plays during a recording. Stop that first.");
   clearTimeout(timer);
   silence();
   Object.assign(playing, { key, all });
-  audio.src = `${address}#t=${from}`;
+  audio.src = `${address}#t=${from.toFixed(3)}${to ? `,${to.toFixed(3)}` : ""}`;
   setSpeedAndVolume();
   audio.play().catch(() => {}); // interrupted by another; a real fault fires `error`
   announce("playback");
@@ -65,7 +66,7 @@ function play(key, address, { from = 0, all = false } = {}) {
 /** @param {string} address */
 export const toggle = (address) => (playing.key === address ? pause() : play(address, address));
 
-/** @param {string} id @param {{ from?: number, all?: boolean }} [options] */
+/** @param {string} id @param {{ from?: number, to?: number, all?: boolean }} [options] */
 export function playTurn(id, options) {
   const chosen = chosenTake(state.turns.get(id));
   if (chosen) play(id, fileAddress(chosen.take.audio), options);

@@ -9,8 +9,8 @@ import { on, state } from "./state.js";
 const deviceName = (device) => ({ cpu: "CPU", mps: "Apple GPU" })[device] ?? `GPU (${device})`;
 
 /** @param {Schemas["State"]} status */
-function draw({ model, transcriber }) {
-  redraw(part("status"), [model, transcriber], () => {
+function draw({ model, transcriber, speakers }) {
+  redraw(part("status"), [model, transcriber, speakers], () => {
     const speaking = model.speaking_with;
     const retry = button("link", "", "Try again", () => call("POST /studio/model/retry"));
     const keep =
@@ -30,6 +30,7 @@ function draw({ model, transcriber }) {
       speaking && make("p", {}, who),
       model.notice && make("p", "warning", model.notice),
       transcriber && make("p", {}, transcriber),
+      speakers && make("p", {}, speakers),
     ];
   });
 }

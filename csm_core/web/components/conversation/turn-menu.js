@@ -5,12 +5,15 @@ import { menu } from "./menu.js";
 import { playFromTurn } from "./playback.js";
 import { ask } from "./queue.js";
 import { exportTurns, inclusionItems, remove, select, speakerItems } from "./selection.js";
-import { announce, chosenTake, edit, state } from "./state.js";
+import { announce, chosenTake, edit, inTurn, request, state } from "./state.js";
+import { trimmer, wordPicker } from "./turn-cuts.js";
+
+/** @typedef {(view: TurnView, close: () => void) => HTMLElement} Tool which opens below its turn */
 
 /**
  * @param {HTMLElement} anchor
  * @param {TurnView} view
- * @param {{ overrule(): void, adjustSound(): void }} row which shows the fields for those
+ * @param {{ overrule(): void, adjustSound(): void, open(tool: Tool): void }} row which shows the fields for those
  */
 export function openTurnMenu(anchor, view, row) {
   const { id: turn, kind, speaker } = view.turn;
@@ -29,15 +32,59 @@ export function openTurnMenu(anchor, view, row) {
   };
   const others = speakerItems([turn]).filter((_, number) => number !== speaker);
   const [inContext, inExport] = inclusionItems([turn]);
+  const recording = take?.generation ? undefined : chosenTake(view);
+  const hasWords = isSpeech && /\s/.test(view.text);
+  /** @param {string} question @param {(word: number) => unknown} act */
+  const pickWord = (question, act) => () =>
+    inTurn(async () => row.open((now, close) => wordPicker(now, question, act, close)));
+  const findPeople = (/** @type {string} */ take) => () =>
+    menu(anchor, [
+      ["As many people as are heard", () => request("POST /takes/{take}/people", { take })],
+      ...[1, 2, 3, 4, 5, 6].map(
+        (people) =>
+          /** @type {import("./menu.js").Item} */ ([
+            people > 1 ? `${people} people` : "1 person",
+            () => request("POST /takes/{take}/people", { take, people }),
+          ]),
+      ),
+    ]);
+  const cuts = () =>
+    menu(anchor, [
+      hasWords && [
+        "Split at a word",
+        pickWord("With which word does the new turn begin?", (word) =>
+          edit("POST /turns/{turn}/split", { turn, word }),
+        ),
+      ],
+      state.turns.get(state.order[index + 1])?.turn.kind === "speech" && [
+        "Join with the next turn",
+        () => edit("POST /turns/{turn}/join", { turn }),
+      ],
+      recording && ["Trim", () => row.open((_, close) => trimmer(recording, close))],
+      recording && ["Split the whole recording anew…", findPeople(recording.take.id)],
+    ]);
 
   menu(anchor, [
     ["Play from here", () => playFromTurn(turn)],
     ["Redo from here", () => ask("POST /turns/{turn}/redo", { turn })],
-    take?.generation && ["Three more takes", () => ask("POST /turns/{turn}/again", { turn, takes: 3 })],
     take?.generation && [
-      "Reproduce this take",
-      () => ask("POST /turns/{turn}/again", { turn, like: take.id }),
+      "Three more takes",
+      () => ask("POST /turns/{turn}/again", { turn, takes: 3 }),
     ],
+    recording && ["Speak it anew", () => ask("POST /turns/{turn}/again", { turn })],
+    take &&
+      hasWords && [
+        "Redo from a word",
+        pickWord("From which word on is it to be spoken anew?", (word) =>
+          ask("POST /turns/{turn}/again", { turn, word }),
+        ),
+      ],
+    isSpeech && ["Split, join or trim…", cuts],
+    take?.generation &&
+      !take.generation.kept && [
+        "Reproduce this take",
+        () => ask("POST /turns/{turn}/again", { turn, like: take.id }),
+      ],
     isSpeech && ["Change how it is said", () => row.overrule()],
     isSpeech && ["Speed and level", () => row.adjustSound()],
     isSpeech && others.length > 0 && ["Give to…", () => menu(anchor, others)],

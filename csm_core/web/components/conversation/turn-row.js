@@ -1,5 +1,5 @@
 // One turn in the list. Its fields and buttons are made once, and only their contents change.
-import { button } from "../common/actions.js";
+import { attempt, button } from "../common/actions.js";
 import { make, redraw, setText } from "../common/dom.js";
 import { Field } from "./field.js";
 import { coloured, duration, letters } from "./parts.js";
@@ -10,6 +10,7 @@ import { SoundFields } from "./sound-fields.js";
 import { chosenTake, nameOf, state } from "./state.js";
 import { openTurnMenu } from "./turn-menu.js";
 import { comparison, faults, missingWords, sound } from "./turn-takes.js";
+import { seekToCaret } from "./words.js";
 
 const SAMPLE_RATE = 24_000;
 /** @type {Record<string, string>} */
@@ -48,6 +49,8 @@ class Row {
 
   overrule() {}
   adjustSound() {}
+  /** @param {import("./turn-menu.js").Tool} _tool */
+  open(_tool) {}
 }
 
 /** A pause, or a stage direction. */
@@ -90,6 +93,7 @@ class SpeechRow extends Row {
   #stale = make("span", "warning");
   #sound = make("div", "sound");
   #notes = make("div", "notes");
+  #tool = make("div", "tool");
   /** @type {Field | undefined} */ #spoken;
   /** @type {Field | undefined} */ #excerpt;
   /** @type {SoundFields | undefined} */ #soundFields;
@@ -117,18 +121,22 @@ class SpeechRow extends Row {
     this.compare.title =
       "Hear what context does: one take with the conversation, and one with the voice alone";
     this.text = new Field("text", turn, "Text of the turn");
+    const { control } = this.text;
+    control.onclick = () => attempt(control, () => seekToCaret(turn, control));
     this.element.append(
       this.lead,
       make("div", "head", this.#name, this.#note, this.#facts, this.#stale, make("span", "heard")),
       make("div", "tools", this.compare, this.again, this.thrice, this.more),
-      make("div", "body", this.text.element, this.#sound, this.#notes),
+      make("div", "body", this.text.element, this.#sound, this.#notes, this.#tool),
     );
   }
 
   /** @param {TurnView} view */
   update(view) {
-    super.update(view);
     const { turn } = view;
+    if (view.text !== this.view.text || turn.chosen !== this.view.turn.chosen)
+      this.#tool.replaceChildren();
+    super.update(view);
     const chosen = chosenTake(view);
     const isRecorded = Boolean(chosen && !chosen.take.generation);
     const heard = state.transcribing[turn.chosen ?? ""];
@@ -139,7 +147,9 @@ class SpeechRow extends Row {
     this.again.hidden = this.thrice.hidden = this.compare.hidden = !chosen || isRecorded;
     setText(this.#name, nameOf(turn.speaker));
     setText(this.#note, turn.note);
-    setText(this.#facts, facts(view, chosen));
+    const splitting =
+      heard !== undefined && view.text ? ` · listening… ${Math.round(100 * heard)}%` : "";
+    setText(this.#facts, facts(view, chosen) + splitting);
     setText(this.#stale, STALE[view.need] ? `Stale: ${STALE[view.need]}` : "");
     this.text.control.dataset.placeholder =
       heard === undefined
@@ -184,6 +194,16 @@ class SpeechRow extends Row {
   overrule() {
     this.#updateSpoken(true);
     this.#spoken?.control.focus();
+  }
+
+  /** @param {import("./turn-menu.js").Tool} tool */
+  open(tool) {
+    const close = () => {
+      this.#tool.replaceChildren();
+      this.more.focus();
+    };
+    this.#tool.replaceChildren(tool(this.view, close));
+    /** @type {HTMLElement | null} */ (this.#tool.querySelector("input, button.word"))?.focus();
   }
 
   adjustSound() {
@@ -248,7 +268,13 @@ function facts({ turn, need }, chosen) {
   const made = chosen?.take.generation;
   return [
     turn.line_id,
-    chosen ? (made ? "generated" : "recorded") : "not spoken yet",
+    chosen
+      ? made
+        ? made.kept
+          ? "mixed: generated from a word on"
+          : "generated"
+        : "recorded"
+      : "not spoken yet",
     made?.model === "practice" && "practice model",
     made?.alone && "with the voice alone",
     made && !need && chosen.take.pieces.every(({ check }) => check && !check.faults) && "checked",

@@ -7,6 +7,7 @@ import { playing, progress } from "./playback.js";
 import { ask } from "./queue.js";
 import { on, state } from "./state.js";
 import { newRow } from "./turn-row.js";
+import { lightWord } from "./words.js";
 
 /** @type {Map<string, ReturnType<typeof newRow>>} */
 const rows = new Map();
@@ -117,6 +118,7 @@ function showPlayback() {
     if (playing.all) element?.scrollIntoView({ block: "nearest", behavior: "smooth" });
   }
   sounding = element;
+  lightWord(rows.get(playing.key)?.text.control);
   if (!element) return;
   element.ariaCurrent = "true";
   element.style.setProperty("--to", `${100 * progress()}%`);

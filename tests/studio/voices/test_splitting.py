@@ -1,0 +1,250 @@
+"""A recording of several people: its turns, putting them right, and carrying it on."""
+
+import io
+import sys
+
+import numpy as np
+import pytest
+import soundfile
+
+from csm_core import CsmError, load_audio
+from csm_core.audio.files import resampled
+from csm_core.model.watermark.detector import detect
+from csm_core.recognition import activity
+from csm_core.studio.conversation import edits
+from csm_core.studio.conversation.timeline import Timeline
+from csm_core.studio.export.mix import Mix
+from csm_core.studio.export.project import import_project, write_project
+from csm_core.studio.export.sound import Finish
+from csm_core.studio.speech.assembly import Assembler
+from csm_core.studio.speech.planning import Planner
+from csm_core.studio.voices import library
+from csm_core.studio.voices.clips import add_clip
+from csm_core.studio.voices.cutting import Cutter
+from csm_core.synthesis.context_window import references_of
+from csm_core.synthesis.model_spec import ModelSpec
+from csm_core.text.compare import compare
+from harness.listen import whose_voice
+from harness.server import eventually
+
+
+def split(desk, path, speaker=0):
+    desk.record(speaker, path)
+    eventually(lambda: not desk.transcribing)
+    return desk.now.in_order()
+
+
+def texts(desk):
+    return [*map(desk.now.text_of, desk.now.in_order())]
+
+
+def heard(desk, take):
+    return desk.studio.transcriber.transcribe(desk.audio(take)).result().lower()
+
+
+@pytest.fixture
+def cutter(desk):
+    return Cutter(desk.studio.words, desk.workspace, desk.id)
+
+
+def test_voice_activity_finds_speech_and_no_noise_and_leaves_torch_its_threads(context):
+    noise = np.random.default_rng(0).normal(0, 0.03, 64 * activity.STEP).astype(np.float32)
+    sound = np.concatenate([noise, resampled(context[0].audio, activity.RATE), noise])
+    regions = activity.speech_regions(chances := activity.speech_chances(sound))
+    assert (regions[0][0], regions[-1][1]) == pytest.approx((64, len(chances) - 64), abs=12)
+    assert "silero_vad" not in sys.modules
+
+
+def test_two_people_become_their_turns_in_one_step_of_undo(desk, talk, context):
+    turns = split(desk, talk)
+    assert [turn.speaker for turn in turns] == [0, 1, 0, 1]
+    for text, said in zip(texts(desk), context * 2, strict=True):
+        assert not compare(said.text, text).missing
+    desk.workspace.conversations.step(desk.id, "undo")
+    assert not desk.now.order
+    desk.workspace.conversations.step(desk.id, "redo")
+    assert desk.now.in_order() == turns
+
+
+def test_the_next_lines_wait_for_the_turns_and_have_their_voices(desk, talk):
+    desk.record(0, talk)
+    takes = [desk.speak("Good morning, how are you?", speaker, seed=0) for speaker in (0, 1)]
+    assert [whose_voice(desk.audio(take)) for take in takes] == ["Linda", "John"]
+
+
+def test_people_go_to_the_speakers_who_sound_like_them(desk, talk):
+    desk.cast(0, "Cori")
+    desk.cast(1, "John")
+    assert [turn.speaker for turn in split(desk, talk)] == [2, 1, 2, 1]
+
+
+def test_one_person_stays_one_and_a_count_can_be_given(desk, context, talk, tmp_path):
+    soundfile.write(path := tmp_path / "long.wav", np.tile(context[1].audio, 9), 24_000)
+    turns = split(desk, path, 1)
+    assert len(turns) > 1
+    assert {turn.speaker for turn in turns} == {1}
+    desk.edit(edits.delete, *desk.now.order)
+    desk.studio.recordings.split(desk.workspace, desk.id, split(desk, talk)[2].chosen, 1)
+    eventually(lambda: not desk.transcribing)
+    assert len({turn.speaker for turn in desk.now.in_order()}) == 1
+
+
+def test_the_reference_is_the_cleanest_stretch_and_the_end_is_heard(desk, context, tmp_path):
+    linda, john = (turn.audio for turn in context)
+    parts = [linda[:50_000], john, linda, john]
+    soundfile.write(path := tmp_path / "talk.wav", np.concatenate(parts), 24_000)
+    turns = split(desk, path)
+    assembler = Assembler(desk.studio.models.synthesizer(), desk.workspace)
+    planner = Planner(assembler, desk.workspace.conversations.snapshot(desk.id), None)
+    items = planner.heard_at(len(turns), 0)
+    assert (items[references_of(items)[0]].turn, items[-1].turn) == (turns[2].id, turns[3].id)
+
+
+def test_without_the_speaker_model_it_splits_at_pauses(desk, context, tmp_path, monkeypatch):
+    for name, value in {"name": tmp_path, "_encoder": None, "_next_try": 0, "status": ""}.items():
+        monkeypatch.setattr(desk.studio.speakers, name, value)
+    parts = [np.pad(turn.audio, (0, 18_000)) for turn in context]
+    soundfile.write(path := tmp_path / "talk.wav", np.concatenate(parts * 2), 24_000)
+    turns = split(desk, path)
+    assert len(turns) >= 4
+    assert {turn.speaker for turn in turns} == {0}
+    assert "aren't told apart" in desk.studio.speakers.status
+
+
+def test_split_join_and_trim_keep_words_and_sound_together(desk, cutter, voices):
+    (turn,) = split(desk, voices["John"])
+    whole, words = desk.now.chosen(turn), texts(desk)[0].split()
+    cutter.split(turn.id, at := words.index("and"))
+    one, other = (desk.now.chosen(turn) for turn in desk.now.in_order())
+    assert texts(desk) == [" ".join(words[:at]), " ".join(words[at:])]
+    assert heard(desk, one).strip(".,").endswith("walk")
+    assert heard(desk, other).startswith("and the weather")
+    cutter.join(turn.id)
+    joined = desk.now.chosen(desk.now.turns[turn.id])
+    assert (texts(desk), joined.samples) == ([" ".join(words)], whole.samples)
+    cutter.trim(joined.id, one.samples / 24_000, 99)
+    assert texts(desk) == [" ".join(words[at:])]
+    desk.edit(edits.prefer, whole.id)
+    assert texts(desk) == [" ".join(words)]
+    with pytest.raises(CsmError, match="after the first"):
+        cutter.split(turn.id, 0)
+
+
+def test_merged_speakers_keep_the_others_takes_fresh(desk):
+    desk.script("Ann: Yes.\nBob: No.\nJohn: Thank you.")
+    desk.speak(turn=(last := desk.now.order[-1]))
+    desk.edit(edits.merge_speakers, 0, 1)
+    assert [speaker.name for speaker in desk.now.speakers] == ["Bob", "John"]
+    assert [turn.speaker for turn in desk.now.in_order()] == [0, 0, 1]
+    assert desk.need(last) == ""
+
+
+def test_a_recording_is_spoken_anew_in_its_voice_and_stays_a_take(desk, voices):
+    (turn,) = split(desk, voices["John"])
+    desk.edit(edits.set_text, turn.id, "Good morning, how are you?")
+    for seed in range(2):
+        assert whose_voice(desk.audio(desk.speak(turn=turn.id, seed=seed))) == "John"
+    assert desk.need(turn.id) == ""
+    desk.edit(edits.prefer, turn.chosen)
+    assert texts(desk)[0].startswith("Hello there")
+
+
+@pytest.mark.parametrize("is_recorded", [True, False])
+def test_a_take_is_redone_from_a_word(desk, voices, context, is_recorded):
+    if is_recorded:
+        split(desk, voices["John"])
+    else:
+        desk.cast(0, "John")
+        desk.speak(context[1].text, seed=0)
+    old, words = desk.now.chosen(turn := desk.now.in_order()[0]), texts(desk)[0].split()
+    at = words.index("and")
+    desk.edit(edits.set_text, turn.id, " ".join([*words[:at], "and the coffee was really good."]))
+    assert desk.orders(0).again(turn.id, word=at).emptied.wait(100)
+    new = desk.now.chosen(turn := desk.now.turns[turn.id])
+    kept = new.generation.kept
+    assert 0.4 < kept / old.samples < 0.8
+    assert np.array_equal(desk.audio(new)[:kept], desk.audio(old)[:kept])
+    assert "coffee" in heard(desk, new)
+    assert "weather" not in heard(desk, new)
+    assert detect(desk.audio(new)[kept:]).marked
+    assert desk.need(turn.id) == ""
+    assert desk.speak("Yes.", seed=0).generation.prompt_rows > new.samples / 1920
+
+
+def test_a_take_in_another_speakers_voice_is_marked_and_retaken(desk, monkeypatch):
+    desk.cast(0, "Linda")
+    desk.cast(1, "John")
+    desk.workspace.change_settings(check=True)
+    engine = desk.studio.models.synthesizer().engine
+    real, calls = engine.stream, []
+
+    def first_as_john(text, **options):
+        calls.append(text)
+        return real(text, **options | {"speaker": 1} if len(calls) == 1 else options)
+
+    monkeypatch.setattr(engine, "stream", first_as_john)
+    chosen = desk.speak("Good morning, how are you?", seed=0)
+    first = next(iter(desk.now.takes.values()))
+    assert "It sounds more like Speaker 2 than like Speaker 1." in first.pieces[0].check.problems
+    assert (chosen.faults, whose_voice(desk.audio(chosen))) == (0, "Linda")
+
+
+def test_the_turns_survive_a_project_and_export_from_the_original(desk, talk, tmp_path):
+    sound = np.repeat(load_audio(talk), 2)
+    tone = 0.02 * np.sin(np.arange(len(sound)) * 2 * np.pi / 3)  # 16 kHz
+    soundfile.write(path := tmp_path / "talk.wav", sound + tone, 48_000)
+    split(desk, path)
+    with (project := tmp_path / "talk.csmstudio").open("wb") as file:
+        assert not write_project(desk.now, desk.workspace.files, file)
+    other = desk.studio.member("other")
+    copy = other.conversations.get(import_project(other, project, "It"))
+    assert copy.in_order() == desk.now.in_order()
+    last = Timeline(copy, only=copy.order[-1:])
+    Mix(last, other.files, Finish(rate=48_000)).write(file := io.BytesIO(), "wav")
+    audio = soundfile.read(io.BytesIO(file.getvalue()))[0]
+    spectrum = abs(np.fft.rfft(audio[:48_000]))
+    assert spectrum[16_000] > 50 * spectrum[15_900]
+    assert np.corrcoef(audio[::2], desk.audio(last.placed[0].take))[0, 1] > 0.8
+
+
+def test_a_voice_is_made_of_one_person_and_can_hold_several_clips(desk, talk, context):
+    voices, workspace = desk.studio.library, desk.workspace
+    _, parts, people = add_clip(voices, workspace, talk, "It")
+    assert (people, sorted(part.person for part in parts)) == (2, [0, 0, 1, 1])
+    assert "holds 2 people" in voices.add(workspace, "Mine", load_audio(talk), "All of it.")
+    ((key, voice),) = workspace.voices().items()
+    assert voice.samples < 7 * 24_000
+    assert any(not compare(turn.text, voice.transcript).missing for turn in context)
+    voices.add(workspace, "", context[0].audio, "More.", to=key)
+    assert workspace.voices()[key].transcript == f"{voice.transcript} More."
+    voices.remove_last_clip(workspace, key)
+    assert workspace.voices()[key] == voice
+
+
+def test_peoples_voices_come_first_and_are_fetched_on_first_use(desk, voices, request, tmp_path):
+    desk.studio.transcriber.transcribe(load_audio(voices["John"])).result()
+    hub, patch = request.getfixturevalue("hub"), request.getfixturevalue("monkeypatch")
+    (path := tmp_path / library.HUMANS["Alba"][0]).parent.mkdir()
+    soundfile.write(path, load_audio(voices["Cori"]), 24_000)
+    hub.repositories[library.HUMAN_VOICES] = tmp_path
+    patch.setattr(desk.studio.models, "spec", ModelSpec("a/model"))
+    assert desk.studio.library.names(desk.workspace)[:4] == ["Alba", "Butter", "Selfie", "Cori"]
+    desk.script("Alba: Hello.")
+    assert not hub.fetched
+    assert not any(speaker.voice for speaker in desk.now.speakers)
+    desk.cast(0, "Alba")
+    expected = library.transcript_beside(voices["Cori"])
+    assert not compare(expected, desk.now.speakers[0].voice.transcript).missing
+    with pytest.raises(CsmError, match="has no voice-donations"):
+        desk.cast(0, "Butter")
+
+
+def test_the_split_command_prints_a_script_and_writes_a_project(run, talk, tmp_path, desk):
+    code, out, err = run("split", talk, "-o", "talk.csmstudio", "--each", "turns")
+    assert (code, "People: 2" in err) == (0, True)
+    desk.script(out)
+    assert [turn.speaker for turn in desk.now.in_order()] == [0, 1, 0, 1]
+    assert len([*tmp_path.glob("turns/*.wav")]) == 4
+    assert import_project(desk.workspace, tmp_path / "talk.csmstudio", "It")
+    code, _, err = run("say", "Yes.", "--voice", f"Ann={talk}", "-o", "yes.wav", "--no-check")
+    assert (code, "holds 2 people" in err) == (0, True)
