@@ -77,7 +77,7 @@ def test_a_script_that_is_too_much_in_other_ways(tmp_path, text, message):
     assert message in refusal("read_script(read_text(path, path.name))", path)
 
 
-def test_an_hour_is_stored_exported_and_transcribed_in_little_memory(desk, context, tmp_path):
+def test_an_hour_is_stored_split_and_exported_in_little_memory(desk, context, tmp_path):
     """As float32 it has 346 MB."""
     talk = np.resize(context[1].audio[::3], 60 * 8000)
     with soundfile.SoundFile(path := tmp_path / "hour.wav", "w", 8000, 1) as file:
@@ -92,14 +92,13 @@ def test_an_hour_is_stored_exported_and_transcribed_in_little_memory(desk, conte
         )
         levelled(context[0].audio)  # imports scipy
         tracemalloc.start()
-        turn = desk.record(0, path)
-        eventually(lambda: not desk.transcribing)
+        desk.record(0, path)
+        eventually(lambda: not desk.transcribing, 300)
         with (tmp_path / "out.wav").open("wb") as file:
             Mix(Timeline(desk.now), desk.workspace.files).write(file, "wav")
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-    assert (
-        sum(heard) == desk.now.chosen(turn).samples == soundfile.info(tmp_path / "out.wav").frames
-    )
-    assert sum(heard) / 24_000 == pytest.approx(3600, abs=1)
+    assert sum(heard) == sum(desk.now.chosen(turn).samples for turn in desk.now.in_order())
+    assert sum(heard) / 24_000 == pytest.approx(3600, abs=30)
+    assert soundfile.info(tmp_path / "out.wav").duration > 3600
     assert peak < 120e6

@@ -8,6 +8,7 @@ READERS is a folder of clips named READER-*.flac, from which conversations are s
 import argparse
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import permutations
 from pathlib import Path
 from random import Random
 from statistics import fmean
@@ -15,20 +16,29 @@ from statistics import fmean
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from csm_core import load_audio
+from csm_core import Engine, Segment, load_audio
 from csm_core.jobs import finish
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.recognition.diarization import diarize
+from csm_core.recognition.speakers import sounds_like
 from csm_core.recognition.voiceprints import FILE, VoiceEncoder
+from csm_core.studio.voices.library import built_in_voices, transcript_beside
 
 Truth = np.ndarray  # (people, samples): who speaks when
 
 
-def spliced(folder: Path, clips: list[int], each: int) -> Iterator[tuple[Audio, Truth]]:
-    """Of one to four readers, in turns of 2 to 10 seconds that follow with no added pause."""
-    readers, random = defaultdict(list), Random(sum(clips))
+def readers_in(folder: Path) -> dict[str, list[Audio]]:
+    readers = defaultdict(list)
     for path in sorted(folder.glob("*-*.*")):
         readers[path.name.split("-")[0]].append(load_audio(path))
+    return readers
+
+
+def spliced(
+    readers: dict[str, list[Audio]], clips: list[int], each: int
+) -> Iterator[tuple[Audio, Truth]]:
+    """Of one to four readers, in turns of 2 to 10 seconds that follow with no added pause."""
+    random = Random(sum(clips))
     for count in [1, 2, 3, 4] * each:
         names = random.sample(sorted(readers), count)
         turns = [(n, readers[name][clip]) for n, name in enumerate(names) for clip in clips]
@@ -59,6 +69,34 @@ def score(encoder: VoiceEncoder, audio: Audio, truth: Truth) -> tuple[float, flo
     return shared[linear_sum_assignment(-shared)].sum() / kept, kept / truth.any(0).sum(), count
 
 
+def voice_check(encoder: VoiceEncoder, voices: list[list[Audio]]) -> str:
+    """Each voice's first clip is its reference, and the others are takes, in every cast of two."""
+    prints = [[*map(encoder.of_clip, clips)] for clips in voices]
+    caught, alarms = [], []
+    for own, other in permutations(prints, 2):
+        cast = {0: own[0], 1: other[0]}
+        alarms += [sounds_like(take, 0, cast) is not None for take in own[1:]]
+        caught += [sounds_like(take, 1, cast) is not None for take in own[1:]]
+    return f"{fmean(caught):.1%} caught and {fmean(alarms):.1%} false alarms, of {len(caught)} each"
+
+
+def practice_voices() -> list[list[Audio]]:
+    voices = []
+    with Engine.load("practice") as engine:
+        for clip in built_in_voices().values():
+            context = [Segment(0, transcript_beside(clip), audio := load_audio(clip))]
+            lines = enumerate(
+                Path(__file__).with_name("natural.txt").read_text("utf-8").splitlines()
+            )
+            voices.append(
+                [
+                    audio,
+                    *(engine.generate(line, context=context, seed=n).audio for n, line in lines),
+                ]
+            )
+    return voices
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", type=Path)
@@ -68,7 +106,8 @@ def main() -> None:
     parser.add_argument("--rttm", type=Path, nargs="+", default=[])
     options = parser.parse_args()
     encoder, results = VoiceEncoder(options.model / FILE), defaultdict(list)
-    for audio, truth in spliced(options.readers, options.clips, options.each):
+    readers = readers_in(options.readers)
+    for audio, truth in spliced(readers, options.clips, options.each):
         results[len(truth)].append(score(encoder, audio, truth))
     for count, scores in results.items():
         right, kept, counts = zip(*scores, strict=True)
@@ -82,6 +121,12 @@ def main() -> None:
                 *score(encoder, *labelled(options.rttm[0], recording))
             ),
         )
+    cut = [
+        [one[0], *(one[n][: 3 * SAMPLE_RATE] for n in options.clips if n)]
+        for one in readers.values()
+    ]
+    print("The voice check, on 3 s of readers:", voice_check(encoder, cut))
+    print("On the practice model:", voice_check(encoder, practice_voices()))
 
 
 if __name__ == "__main__":

@@ -48,7 +48,9 @@ class Splitter:
         found = yield from within(diarize(audio, encoder, people), 0, SORTED, recording)
         stretches = found.stretches
         is_long = len(audio) > (WHOLE_SAMPLES if encoder else UNTOLD_SAMPLES)
-        if len(stretches) < 2 or not (is_long or is_asked or len(found.people) > 1):
+        if len(stretches) < (1 if whole.source else 2) or not (
+            is_long or is_asked or len(found.people) > 1
+        ):
             return False
         if len(stretches) + len(self._now().conversation.order) > limits.TURNS:
             raise InputError(f"A conversation can have {limits.TURNS:,} turns. Use a shorter one.")
