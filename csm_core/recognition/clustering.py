@@ -11,7 +11,8 @@ import numpy as np
 from csm_core import limits
 from csm_core.recognition.voiceprints import STRIDE, WINDOW, Windows
 
-APART = 1.3  # that ratio
+APART, CLEARLY_APART = 1.3, 1.4  # that ratio
+NEARLY = 0.9
 RELIABLE = 30  # steps in a window whose print can be trusted
 LEAST = 70  # steps of speech for which someone is counted
 OWN_SHARE = 0.25  # of a person's time, at least, lies in no one else's windows
@@ -39,14 +40,16 @@ def people_in(windows: Windows, count: int | None = None) -> np.ndarray:
                 (a, b): _ratio(facts[a], facts[b]) for a, b in combinations(range(len(parts)), 2)
             }
             a, b = min(pairs, key=pairs.__getitem__)
-            if pairs[a, b] <= APART or (count and not _mixture(every, centres)):
-                centres[a] = prints[(labels == a) | (labels == b)].mean(0)
-                centres = np.delete(centres, b, axis=0)
-            elif mixed := _mixture(every, centres):
+            # Beside people who differ clearly, a small difference is one person's two moods.
+            apart = np.clip(NEARLY * np.median([*pairs.values()]), APART, CLEARLY_APART)
+            if pairs[a, b] > APART and (mixed := _mixture(every, centres)):
                 every = every.where((every.prints @ centres.T).argmax(1) != mixed[0])
                 centres = np.delete(centres, mixed, axis=0)
                 if count is None or (labels != mixed[0]).sum() >= count:
                     prints = (windows := windows.where(labels != mixed[0])).prints
+            elif count or pairs[a, b] <= apart:
+                centres[a] = prints[(labels == a) | (labels == b)].mean(0)
+                centres = np.delete(centres, b, axis=0)
             else:
                 break
         centres = _settled(prints, _unit(centres))

@@ -80,7 +80,7 @@ def test_a_voice_is_chosen_among_the_best_parts_and_tried(page, desk, talk):
     expect(page.get_by_text("holds 2 people")).to_be_visible()
     page.get_by_role("radio", name="Person 2").first.check()
     expect(page.get_by_label("What is said in that part")).to_have_value(re.compile("^Hello there"))
-    click(page, "Say it in this voice")
+    click(page, "Try it")
     expect(page.get_by_text("How it sounds")).to_be_visible()
     page.get_by_label("Name", exact=True).fill("Mine")
     page.get_by_label("This is my voice").check()

@@ -38,7 +38,7 @@ def new_voice(frame: Frame) -> None:
         words = gr.Textbox(label="What is said in that part", lines=2)
         with gr.Row(elem_classes="beside"):
             line = gr.Textbox("Hello, how are you today?", label="A line to try", max_lines=1)
-            attempt = gr.Button("Say it in this voice", scale=0, elem_classes="once")
+            attempt = gr.Button("Try it", scale=0, elem_classes="once")
         tried, trial_notes = (
             gr.Audio(label="How it sounds", autoplay=True, visible=False, **PLAYER),
             new_note(),

@@ -203,6 +203,7 @@ class SpeechRow extends Row {
       this.more.focus();
     };
     this.#tool.replaceChildren(tool(this.view, close));
+    this.#tool.scrollIntoView({ block: "nearest" });
     /** @type {HTMLElement | null} */ (this.#tool.querySelector("input, button.word"))?.focus();
   }
 
