@@ -152,6 +152,8 @@ class _Downmix:
 
 
 def resampled(audio: Audio, rate: int) -> Audio:
+    if not len(audio):  # PyAV has no empty frame
+        return audio
     resampler = av.AudioResampler("flt", rate=rate)
     frames = [*resampler.resample(to_frame(audio)), *resampler.resample(None)]
     return np.concatenate([np.zeros(0, np.float32), *map(from_frame, frames)])

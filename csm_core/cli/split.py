@@ -65,6 +65,10 @@ def split(
                 time.sleep(HEARTBEAT)
             bar.update(100 - bar.n)
         conversation = workspace.conversations.get(key)
+        if not (
+            studio.transcriber.status or any(map(conversation.text_of, conversation.in_order()))
+        ):
+            raise InputError(f"No words can be made out in {recording.name}.")
         conversation.title = recording.stem[: limits.NAME_CHARACTERS]
         if output:
             with replacing(output) as file:

@@ -68,6 +68,7 @@ class Finisher:
             for piece in take.pieces
             # Else it is kept from the take before, or Whisper can't follow its spelling.
             if not ((piece.check and piece.check.heard) or spelt_words(info, piece.text))
+            if take.generation and piece.stop > take.generation.kept
         }
         options = WhisperOptions(self._assembler.settings.whisper)  # generated speech is English
         job = self._transcriber.hear([*unheard.values()], options, self._workspace.key)

@@ -1,6 +1,9 @@
 """Replaces a recording by its turns, each given to the speaker whose voice it is."""
 
 import time
+from bisect import bisect
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import count
 
@@ -44,6 +47,8 @@ class Splitter:
         whole, files = recording(), self.workspace.files
         if not is_wanted(self._now().conversation):
             return False
+        if whole.source:
+            _check_none_respoken(self._now().conversation, whole.source.audio)
         audio, encoder = files.audio(source := source_of(whole).audio), self.speakers.encoder()
         found = yield from within(diarize(audio, encoder, people), 0, SORTED, recording)
         stretches = found.stretches
@@ -82,6 +87,8 @@ class Splitter:
                 turn.id for turn in conversation.in_order() if _is_from(conversation, turn, source)
             ]
             numbers = _deal(conversation, found, known, old)
+            if not whole.text:  # in case the split is undone
+                conversation.takes[take_id] = whole.replace(text=" ".join(filter(None, texts)))
             after = old[0]
             for person, take in takes:
                 # A laugh or a cough has no words, and a line that would hear it needs them.
@@ -122,6 +129,38 @@ def _is_from(conversation: Conversation, turn: Turn, source: str) -> bool:
     return bool(take and not take.generation and source_of(take).audio == source)
 
 
+def _check_none_respoken(conversation: Conversation, source: str) -> None:
+    for take in conversation.takes.values():
+        turn = conversation.turns.get(take.turn)
+        chosen = turn and conversation.chosen(turn)
+        if chosen and chosen.generation and not take.generation and source_of(take).audio == source:
+            raise InputError(
+                f"Turn {conversation.order.index(take.turn) + 1} has been spoken anew. "
+                "First flip back to its recording, or delete it."
+            )
+
+
+def _as_before(conversation: Conversation, found: Diarization, old: list[str]) -> dict[int, int]:
+    """If it was split before, each person stays with the speaker who had most of their time."""
+    shared = Counter[tuple[int, int]]()
+    starts = [stretch.start for stretch in found.stretches]
+    for turn in map(conversation.turn, old):
+        if (take := conversation.chosen(turn)) and take.source:
+            first, last = take.source.start, take.source.start + take.samples
+            near = found.stretches[max(bisect(starts, first) - 1, 0) : bisect(starts, last)]
+            for person, start, stop, _ in near:
+                shared[person, turn.speaker] += min(stop, last) - max(start, first)
+    return _paired((pair for pair, _ in (+shared).most_common()), {})
+
+
+def _paired(pairs: Iterable[tuple[int, int]], numbers: dict[int, int]) -> dict[int, int]:
+    """People and speakers, the likeliest first, and each only once."""
+    for who, number in pairs:
+        if who not in numbers and number not in numbers.values():
+            numbers[who] = number
+    return numbers
+
+
 def _deal(
     conversation: Conversation, found: Diarization, known: dict[int, Windows], old: list[str]
 ) -> dict[int, int]:
@@ -129,16 +168,14 @@ def _deal(
     asked = conversation.turns[old[0]].speaker
     if len(found.people) < 2:
         return {0: asked}
-    numbers: dict[int, int] = {}
     pairs = [
         (float(person.mean @ voice.mean), who, number)
         for who, person in enumerate(found.people)
         for number, voice in known.items()
         if len(voice.spans) and not are_apart(person, voice)
     ]
-    for _, who, number in sorted(pairs, reverse=True):
-        if who not in numbers and number not in numbers.values():
-            numbers[who] = number
+    alike = ((who, number) for _, who, number in sorted(pairs, reverse=True))
+    numbers = _paired(alike, _as_before(conversation, found, old))
     others = (turn for turn in conversation.in_order() if turn.id not in old and turn.chosen)
     taken = {turn.speaker for turn in others} | {
         n for n, one in enumerate(conversation.speakers) if one.has_voice

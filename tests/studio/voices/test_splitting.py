@@ -89,6 +89,37 @@ def test_one_person_stays_one_and_a_count_can_be_given(desk, context, talk, tmp_
     assert len({turn.speaker for turn in desk.now.in_order()}) == 1
 
 
+def test_splitting_anew_keeps_peoples_speakers_and_doubles_no_turn(desk, talk):
+    def anew():
+        desk.studio.recordings.split(desk.workspace, desk.id, desk.now.in_order()[0].chosen, 2)
+        eventually(lambda: not desk.transcribing)
+        return desk.now.in_order()
+
+    split(desk, talk)
+    desk.cast(1, "Cori")
+    desk.speak("Yes.", 1)
+    assert [turn.speaker for turn in anew()] == [0, 1, 0, 1, 1]
+    desk.speak(turn=desk.now.order[1])
+    assert desk.now.in_order() == anew()
+
+
+def test_undoing_only_the_split_leaves_the_recording_with_its_words(desk, talk):
+    desk.record(0, talk)
+    desk.speak("Yes.")
+    desk.workspace.conversations.step(desk.id, "undo")
+    assert [text.count("coffee") for text in texts(desk)] == [2, 0]
+
+
+def test_a_take_is_checked_though_whole_pieces_of_it_are_kept(desk, context, tmp_path):
+    soundfile.write(path := tmp_path / "long.wav", np.tile(context[1].audio, 3), 24_000)
+    turn = desk.record(0, path, " ".join([context[1].text] * 3))
+    desk.cast(1, "Linda")
+    desk.workspace.change_settings(check=True)
+    lane = desk.orders(0).again(turn.id, word=len(turn.text.split()) - 2)
+    assert (lane.emptied.wait(100), lane.failures, desk.need(turn.id)) == (True, {}, "")
+    assert len(desk.now.chosen(desk.now.turns[turn.id]).pieces) > 1
+
+
 def test_the_reference_is_the_cleanest_stretch_and_the_end_is_heard(desk, context, tmp_path):
     linda, john = (turn.audio for turn in context)
     parts = [linda[:50_000], john, linda, john]
@@ -158,6 +189,8 @@ def test_a_take_is_redone_from_a_word(desk, voices, context, is_recorded):
         desk.speak(context[1].text, seed=0)
     old, words = desk.now.chosen(turn := desk.now.in_order()[0]), texts(desk)[0].split()
     at = words.index("and")
+    desk.cast(1, "Linda")
+    desk.workspace.change_settings(check=True)
     desk.edit(edits.set_text, turn.id, " ".join([*words[:at], "and the coffee was really good."]))
     assert desk.orders(0).again(turn.id, word=at).emptied.wait(100)
     new = desk.now.chosen(turn := desk.now.turns[turn.id])

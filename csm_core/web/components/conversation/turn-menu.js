@@ -48,6 +48,8 @@ export function openTurnMenu(anchor, view, row) {
           ]),
       ),
     ]);
+  const next = state.turns.get(state.order[index + 1]);
+  const isNextRecorded = chosenTake(next)?.take.generation === null;
   const cuts = () =>
     menu(anchor, [
       hasWords && [
@@ -56,10 +58,11 @@ export function openTurnMenu(anchor, view, row) {
           edit("POST /turns/{turn}/split", { turn, word }),
         ),
       ],
-      state.turns.get(state.order[index + 1])?.turn.kind === "speech" && [
-        "Join with the next turn",
-        () => edit("POST /turns/{turn}/join", { turn }),
-      ],
+      next?.turn.kind === "speech" &&
+        isNextRecorded === Boolean(recording) && [
+          "Join with the next turn",
+          () => edit("POST /turns/{turn}/join", { turn }),
+        ],
       recording && ["Trim", () => row.open((_, close) => trimmer(recording, close))],
       recording && ["Split the whole recording anew…", findPeople(recording.take.id)],
     ]);
