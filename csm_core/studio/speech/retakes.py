@@ -19,6 +19,7 @@ from csm_core.studio.speech.take_store import TakeStore
 from csm_core.studio.speech.together import together
 from csm_core.studio.speech.voice_check import VoiceCheck
 from csm_core.studio.store.workspace import Workspace
+from csm_core.synthesis.request import SpanResult, SynthesisRequest
 
 RETAKES = 2  # that are spoken together
 Takes = Generator[Progress, None, list[StoredTake]]
@@ -41,7 +42,7 @@ class Finisher:
         """A long line is retaken for as long as that mends some of its pieces."""
         if not takes[0].unfinished:
             return
-        is_exact = request.like or request.compare or request.opening or request.takes > 1
+        is_exact = request.like or request.compare or request.takes > 1
         may_retake = not (is_exact or self._assembler.info.metered_characters)
         checked: list[StoredTake] = []
         were_bad = len(takes[0].pieces) + 1
@@ -100,18 +101,16 @@ class Finisher:
         yield Progress(request, "retaking")
         if (planner := self._plan()).wants_speech(request):
             raise InputError("The turn has been changed since its take was made.")
+        changes = [f"again {number}" for number in range(made, made + RETAKES)]
+        if take.generation and take.generation.kept:
+            return (yield from self._continued_again(request, planner, changes))
         line, kept = planner.line(request.replace(like=take.id)), self._store.results_of(take)
         bad = [index for index, piece in enumerate(take.pieces) if _is_bad(piece)]
         context, asked = planner.request([replace(line, spans=[])]), []
-        for number in range(made, made + RETAKES):
-            spans = line.reseeded(f"again {number}").spans
+        for spans in (line.reseeded(change).spans for change in changes):
             turns = (spans[n] if n in bad else one.as_context() for n, one in enumerate(kept))
             asked.append(replace(context, turns=(*context.turns, *turns)))
-        spoken = yield from together(
-            self._assembler.synthesizer,
-            asked,
-            lambda chunk, _: Progress(request, "retaking", place=chunk.place),
-        )
+        spoken = yield from self._together(request, asked)
         checks = [None if _is_bad(piece) else piece.check for piece in take.pieces]
         mended = (
             dict(enumerate(kept)) | dict(zip(bad, new, strict=True)) for new in spoken.values()
@@ -120,6 +119,26 @@ class Finisher:
             self._store.add(planner, line, context, [*results.values()], checks, is_chosen=False)
             for results in mended
         ]
+
+    def _continued_again(self, request: TakeRequest, planner: Planner, changes: list[str]) -> Takes:
+        if not request.opening:
+            raise InputError("Only its check was asked for.")
+        line = planner.line(request)
+        asked = [planner.request([line.reseeded(change)]) for change in changes]
+        spoken = yield from self._together(request, asked)
+        return [
+            self._store.add(planner, line, asked[n], results, is_chosen=False)
+            for n, results in spoken.items()
+        ]
+
+    def _together(
+        self, request: TakeRequest, asked: list[SynthesisRequest]
+    ) -> Generator[Progress, None, dict[int, list[SpanResult]]]:
+        return together(
+            self._assembler.synthesizer,
+            asked,
+            lambda chunk, _: Progress(request, "retaking", place=chunk.place),
+        )
 
 
 def _is_bad(piece: Piece) -> bool:

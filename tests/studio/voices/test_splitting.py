@@ -181,9 +181,11 @@ def test_a_recording_is_spoken_anew_in_its_voice_and_stays_a_take(desk, voices):
 
 
 @pytest.mark.parametrize("is_recorded", [True, False])
-def test_a_take_is_redone_from_a_word(desk, voices, context, is_recorded):
-    if is_recorded:
-        split(desk, voices["John"])
+def test_a_take_is_redone_from_a_word(desk, engine, context, tmp_path, is_recorded):
+    if is_recorded:  # at the practice model's own slow pace, the only one that it can continue
+        said = engine.generate(context[1].text, speaker=1, context=context, seed=0, watermark=False)
+        said.save(tmp_path / "said.wav")
+        desk.record(0, tmp_path / "said.wav", said.text)
     else:
         desk.cast(0, "John")
         desk.speak(context[1].text, seed=0)
@@ -197,8 +199,8 @@ def test_a_take_is_redone_from_a_word(desk, voices, context, is_recorded):
     kept = new.generation.kept
     assert 0.4 < kept / old.samples < 0.8
     assert np.array_equal(desk.audio(new)[:kept], desk.audio(old)[:kept])
-    assert "coffee" in heard(desk, new)
-    assert "weather" not in heard(desk, new)
+    found = compare(turn.text, heard(desk, new))
+    assert not (found.missing or found.extra or found.changed)
     assert detect(desk.audio(new)[kept:]).marked
     assert desk.need(turn.id) == ""
     assert desk.speak("Yes.", seed=0).generation.prompt_rows > new.samples / 1920
