@@ -200,7 +200,7 @@ def test_a_take_is_redone_from_a_word(desk, engine, context, tmp_path, is_record
     assert 0.4 < kept / old.samples < 0.8
     assert np.array_equal(desk.audio(new)[:kept], desk.audio(old)[:kept])
     found = compare(turn.text, heard(desk, new))
-    assert not (found.missing or found.extra or found.changed)
+    assert [*found.missing, *found.extra, *found.changed] == []
     assert detect(desk.audio(new)[kept:]).marked
     assert desk.need(turn.id) == ""
     assert desk.speak("Yes.", seed=0).generation.prompt_rows > new.samples / 1920
