@@ -83,7 +83,8 @@ def test_the_limits_are_those_of_the_code():
     for phrase in [
         f"{limits.LINE_CHARACTERS:,} characters",
         f"{limits.SPEAKERS} speakers, {limits.TURNS:,} turns, {limits.TAKES} takes",
-        f"{limits.UPLOAD_BYTES / 1e9:g} GB, and {limits.RECORDING_SECONDS / 3600:g} hours",
+        f"{limits.UPLOAD_BYTES / 1e9:g} GB, {limits.RECORDING_SECONDS / 3600:g} hours",
+        f"{limits.PEOPLE} people",
         f"{limits.PROJECT_BYTES / 1e9:g} GB packed",
         f"{limits.VISITOR_LINES} lines at once; {limits.VISITOR_BYTES / 1e9:g} GB",
     ]:

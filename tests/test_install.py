@@ -97,7 +97,11 @@ def test_the_main_job_on_a_fresh_install(python, tmp_path, context):
         events = [*client.speak(conversation, "Good morning my friend.", speaker=0)]
         assert any(event.get("pcm") for event in events)
         recorded, spoken = client.turns(conversation)
-        exported = client.get(client.event("export", conversation, "mp3", "", 0.3, False)[0]["url"])
+        exported = client.get(
+            client.event("export", conversation, "mp3", "", "0.3", "mix", 24_000, True, False)[0][
+                "url"
+            ]
+        )
     assert recorded["text"].lower().startswith("hello there")
     assert "morning" in spoken["takes"][-1]["pieces"][0]["check"]["heard"].lower()
     (tmp_path / "both.mp3").write_bytes(exported.raise_for_status().content)

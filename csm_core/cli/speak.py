@@ -202,9 +202,9 @@ def render(
         return show_render(studio, studio.render_workspace(target), asked)
 
 
-def voices(data_dir: DataDir = None) -> None:
+def voices(data_dir: DataDir = None, model: Model = DEFAULT_MODEL) -> None:
     """List the library's voices."""
-    with closing(options.open_studio(data_dir, DEFAULT_MODEL)) as studio:
+    with closing(options.open_studio(data_dir, model)) as studio:
         print(*studio.library.names(studio.owner()), sep="\n")
 
 

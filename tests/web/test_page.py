@@ -210,7 +210,7 @@ def test_several_turns_change_as_one_step(page, desk):
         page.keyboard.press("Control+z")
         eventually(lambda: page.wait_for_timeout(1) or desk.now.turns == before)
     click(bar, "Export…")
-    expect(page.get_by_role("textbox", name="Turns")).to_have_value("2-4")
+    expect(page.get_by_placeholder("all, or 1-3")).to_have_value("2-4")
     assert export(page, "Captions (SRT)").path().read_text().count("-->") == 3
     go(page, "Conversation")
     click(bar, "Delete")

@@ -29,16 +29,6 @@ async def health(studio: TheStudio) -> dict[str, Any]:
 
 
 def all_routes() -> list[BaseRoute]:
-    modules = (
-        openai,
-        transcriptions,
-        context,
-        conversations,
-        cuts,
-        edits,
-        events,
-        files,
-        model,
-        speech,
-    )
+    studio = (context, conversations, cuts, edits, events, files, model, speech)
+    modules = (openai, transcriptions, *studio)
     return [*router.routes, *(route for module in modules for route in module.router.routes)]
