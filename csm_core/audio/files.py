@@ -24,6 +24,7 @@ CONTAINERS = (
 ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__[:2]) < 19 else {}
 BAD_PACKETS = 3  # tags and a ragged last frame are ordinary; more than this is damage
 CHANNELS = 8  # more count against the length, or a small file could take hours to decode
+FRAME = 8192  # samples
 CODEC_PADDING = 0.5  # seconds by which a file may pass the limit
 
 
@@ -152,10 +153,10 @@ class _Downmix:
 
 
 def resampled(audio: Audio, rate: int) -> Audio:
-    if not len(audio):  # PyAV has no empty frame
-        return audio
+    # In small frames: a resampler keeps buffers of their size until the garbage is collected.
     resampler = av.AudioResampler("flt", rate=rate)
-    frames = [*resampler.resample(to_frame(audio)), *resampler.resample(None)]
+    parts = (to_frame(audio[start : start + FRAME]) for start in range(0, len(audio), FRAME))
+    frames = (frame for part in chain(parts, [None]) for frame in resampler.resample(part))
     return np.concatenate([np.zeros(0, np.float32), *map(from_frame, frames)])
 
 
