@@ -69,6 +69,7 @@ class FrameStep:
             Marker(model.device, model.backend.streams.prepare) if perth.installed() else None
         )
 
+    @torch.inference_mode(False)  # whoever asks, so that one compilation fits all seats
     def new_seats(self, lines: int) -> Seats:
         marking = self.marker.new_state(lines) if self.marker else []
         return Seats(self.model.backbone.new_cache(lines), self.decoder.new_state(lines), marking)

@@ -56,9 +56,8 @@ class Tuner:
             compiler = self._compiler(options)
             try:
                 for shape in graphs.shapes:
-                    with torch._dynamo.config.patch(recompile_limit=64):
-                        check(step, scratch(), shape, compiler)
-                    when_idle(partial(graphs.offer, shape, form, compiler))
+                    _patiently(check, step, scratch(), shape, compiler)
+                    when_idle(partial(_patiently, graphs.offer, shape, form, compiler))
             except Exception as error:  # no compiler, no Triton, no memory: each of its own kind
                 cause = " ".join(str(error).strip().splitlines()[:2])
                 if not self._stopped:
@@ -73,6 +72,12 @@ class Tuner:
             return compiled(function)
 
         return compiler
+
+
+def _patiently(work: Callable[..., None], *arguments: object) -> None:
+    """A region has a compilation for each kind of shape, and the limit on them is each thread's."""
+    with torch._dynamo.config.patch(recompile_limit=64):
+        work(*arguments)
 
 
 def check(step: FrameStep, scratch: Seats, shape: Shape, compiler: Compiler) -> None:

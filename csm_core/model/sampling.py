@@ -31,7 +31,9 @@ class Sampler(NamedTuple):
     def drawing(self, codebooks: int, codes: int) -> tuple[Tensor, Tensor, int]:
         """What `pick` takes beside the logits, with the noise of every codebook."""
         widest = min(self.widest, codes)
-        noise = _noise(self.keys, self.temperature, codebooks, codes)
+        # Made outside the region: Triton would hash an arange in 32 bits, which the factors exceed.
+        indices = torch.arange(codebooks * codes, device=self.keys.device).view(codebooks, 1, codes)
+        noise = _noise(self.keys, self.temperature, indices)
         return noise, self.top_k.clamp(max=widest)[:, None] - 1, widest
 
     def codes_for(self, logits: Tensor) -> Tensor:
@@ -49,9 +51,8 @@ def random_bits(key: Bits, index: Bits) -> Bits:
 
 
 @region
-def _noise(keys: Tensor, temperature: Tensor, codebooks: int, codes: int) -> Tensor:
+def _noise(keys: Tensor, temperature: Tensor, indices: Tensor) -> Tensor:
     """(K, B, V)."""
-    indices = torch.arange(codebooks * codes, device=keys.device).view(codebooks, 1, codes)
     uniform = (random_bits(keys[:, None], indices).float() + 0.5) / 2**23
     return -(-uniform.log()).log() * temperature[:, None]
 

@@ -151,3 +151,11 @@ def test_an_engine_that_closes_early_compiles_nothing(tuned):
     tuned(compiled={"backend": lambda graph, _: compiled.append(graph)}).close()
     assert not compiled
     assert "csm-tuner" not in [thread.name for thread in threading.enumerate()]
+
+
+def test_seats_are_of_one_kind_whoever_makes_them(engine):
+    """A compilation for inference tensors doesn't serve for others, and a capture can't compile."""
+    with torch.inference_mode():
+        seats = engine._worker.runner.frame_step.new_seats(1)
+    tensors = *seats.cache, *seats.decoder, *seats.marker
+    assert {tensor.is_inference() for tensor in tensors} == {False}
