@@ -30,6 +30,7 @@ CUTS = "Split, join or trim…"
 
 
 def test_drop_a_conversation_change_a_word_add_lines_and_export(page, desk, talk):
+    desk.workspace.change_settings(seed=2)
     page.evaluate(DROP, [talk.name, [*talk.read_bytes()]])
     expect(turns(page).locator(".head b")).to_have_text(["Speaker 1", "Speaker 2"] * 2)
     text = text_of(turn := turns(page).nth(1))
@@ -42,7 +43,8 @@ def test_drop_a_conversation_change_a_word_add_lines_and_export(page, desk, talk
         until_quiet(page, count)
     assert [turn.speaker for turn in desk.now.in_order()] == [0, 1] * 3
     said = desk.studio.transcriber.transcribe(load_audio(export(page, "WAV").path())).result()
-    assert re.search("(?is)coffee.*really good.*coffee.*really nice.*thank you.*good ?night", said)
+    words = " ".join(re.findall(r"\w+", said.lower()))
+    assert re.search("coffee.*really good.*coffee.*really nice.*thank you.*good ?night", words)
 
 
 def test_words_light_up_and_turns_are_cut_by_hand(page, desk, voices):

@@ -19,7 +19,8 @@ def test_a_render_goes_on_with_no_tab_and_a_typed_line_is_heard_next(
 ):
     gate, page = Gate(engine, monkeypatch), tab(url)
     ready(page)
-    begin_render(page, TWENTY)
+    # The last line alone takes more frames than are allowed, so the render can't end early.
+    begin_render(page, TWENTY.removesuffix("No.\n") + "I think that we can go home now. " * 3)
     assert gate.reached.wait(60)
     speak(page, "Good morning.")
     expect(page.locator("#csm-queue")).to_contain_text("1 of 21")

@@ -39,6 +39,7 @@ def test_files_arrive_in_order_and_a_bad_one_is_named(page, desk, voices):
     give_file(page, "Upload a turn", [bad, good])
     expect(page.get_by_role("radio", name="Speaker 2")).to_be_checked()
     give_file(page, "Upload a turn", voices["John"])
+    expect(page.get_by_role("radio", name="Speaker 1")).to_be_checked()
     page.get_by_role("radio", name="Speaker 2").check()
     speak(page, "Yes.")
     expect(alert(page, "Yes. is unsaved. It waits for the recording")).to_be_visible()
