@@ -16,7 +16,6 @@ from csm_core.rates import Audio
 
 WEIGHTS = "silero_vad/data/silero_vad_16k.safetensors"
 RATE, STEP, BEFORE = 16_000, 512, 64  # samples: each step also hears so many of the last
-STEP_SECONDS = STEP / RATE
 BEGINS, ENDS = 0.5, 0.25  # the chances at which speech does
 SHORTEST_PAUSE, SHORTEST_SPEECH = 6, 4  # steps
 

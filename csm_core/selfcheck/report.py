@@ -12,6 +12,7 @@ from unittest.mock import patch
 import torch
 from torch import Tensor
 
+from csm_core.audio.files import load_audio
 from csm_core.bundled import locate
 from csm_core.engine.engine import Engine
 from csm_core.engine.prompt import Segment
@@ -24,7 +25,7 @@ from csm_core.model.watermark.detector import detect
 from csm_core.rates import SAMPLE_RATE
 from csm_core.selfcheck.parity import our_logits, their_logits, their_model
 from csm_core.studio.studio import Studio
-from csm_core.studio.voices.library import built_in_voices
+from csm_core.studio.voices.library import built_in_voices, transcript_beside
 from csm_core.text.compare import compare
 
 PACKAGES = ("csm-studio", "torch", "transformers", "numba", "gradio", "huggingface_hub", "av")
@@ -63,7 +64,8 @@ def _check(studio: Studio, engine: Engine, seconds: float) -> Iterator[Finding]:
     yield Finding("model", f"{engine.name}; {how}; ready in {seconds:.0f} s")
     if engine.notice:
         yield Finding("GPU", engine.notice)
-    voice = studio.library.from_clip(built_in_voices()["John"])
+    clip = built_in_voices()["John"]
+    voice = studio.library.prepare(load_audio(clip), transcript_beside(clip), clip.name).result()
     context = [Segment(0, voice.transcript, voice.audio)]
     yield from _speech(studio, engine, context)
     yield from _speculation(engine, context)

@@ -25,8 +25,7 @@ def voice_of_turn(
     workspace: Workspace, conversation: Conversation, turn_id: str
 ) -> Voice | OwnVoice:
     """What the model hears of a recording, as a voice to choose."""
-    take = conversation.chosen(turn := conversation.turn(turn_id))
-    if not take or take.generation:
+    if not (take := conversation.recording_of(turn := conversation.turn(turn_id))):
         raise InputError("Only a recording can be made a voice.")
     text, stop = take.excerpt(conversation.text_of(turn))
     if not text:
@@ -43,10 +42,7 @@ def keep_recorded_voice(workspace: Workspace, conversation_id: str, turn_id: str
     recorded = (
         one.id
         for one in conversation.in_order()
-        if one.speaker == turn.speaker
-        and one.in_context
-        and (take := conversation.chosen(one))
-        and not take.generation
+        if one.speaker == turn.speaker and one.in_context and conversation.recording_of(one)
     )
     reference = snapshot.index.cleanest.get(turn.speaker) or next(recorded, None)
     own = conversation.chosen(turn)

@@ -68,7 +68,7 @@ def set_text(conversation: Conversation, turn: Id, text: LongText) -> None:
     take = conversation.chosen(old)
     if not text and take and take.generation:
         raise InputError("A spoken turn can't be empty. Delete the turn instead.")
-    if len(text) > limits.LINE_CHARACTERS and not (take and not take.generation):
+    if len(text) > limits.LINE_CHARACTERS and not conversation.recording_of(old):
         raise InputError(f"A line may have {limits.LINE_CHARACTERS:,} characters. Split it.")
     if text != old.text:
         _change(conversation, turn, text=text, spoken="")

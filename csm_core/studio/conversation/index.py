@@ -46,7 +46,7 @@ class Index:
 
 def _recording(conversation: Conversation, turn_id: str) -> tuple[int, str, float] | None:
     turn = conversation.turns.get(turn_id)
-    if turn and turn.in_context and (take := conversation.chosen(turn)) and not take.generation:
+    if turn and turn.in_context and (take := conversation.recording_of(turn)):
         return (
             turn.speaker,
             take.audio,

@@ -319,6 +319,9 @@ class Conversation:
     def chosen(self, turn: Turn) -> StoredTake | None:
         return self.takes[turn.chosen] if turn.chosen else None
 
+    def recording_of(self, turn: Turn) -> StoredTake | None:
+        return take if (take := self.chosen(turn)) and not take.generation else None
+
     def text_of(self, turn: Turn) -> str:
         take = self.chosen(turn)
         return turn.text or (take.text if take else "")

@@ -90,10 +90,10 @@ class ScriptEdit:
         reworded = [
             n
             for n, cue, turn in kept
-            if _is_recorded(conversation, turn) and _is_reworded(cue, cues[n])
+            if conversation.recording_of(turn) and _is_reworded(cue, cues[n])
         ]
         gone = set(conversation.turns).difference(self._origins)
-        lost = sum(_is_recorded(conversation, conversation.turns[turn]) for turn in gone)
+        lost = sum(conversation.recording_of(conversation.turns[turn]) for turn in gone)
         removes = f"This script removes {lost} recording{'s' * (lost > 1)}. " * bool(lost)
         if lost and not (reworded or rewording):
             raise ConflictError(removes.strip(), {"Go on without them": "remove"})
@@ -180,10 +180,6 @@ def _is_reworded(old: Cue, new: Cue) -> bool:
         or likeness(old.text, new.text) < CORRECTED
         or Levenshtein.distance(before, after) > max(MISHEARD_WORDS, len(before) // 10)
     )
-
-
-def _is_recorded(conversation: Conversation, turn: Turn) -> bool:
-    return bool((take := conversation.chosen(turn)) and not take.generation)
 
 
 def _names(conversation: Conversation) -> list[str]:

@@ -74,9 +74,9 @@ class Originals:
             folder = stack.enter_context(self._files.scratch())
             usual = stack.enter_context(open_audio(path, name, folder=folder))
             first, last = speech_span(usual, name)
-            fine = stack.enter_context(
-                open_audio(path, name, folder=folder, rate=self._finish.rate)
-            )
+            fine, rate = usual, self._finish.rate
+            if rate != SAMPLE_RATE:
+                fine = stack.enter_context(open_audio(path, name, folder=folder, rate=rate))
             sounds = trimmed(usual, first, last), trimmed(fine, scaled(first), scaled(last))
             return self._decoded.setdefault(original, (stack.pop_all(), *sounds))
 

@@ -17,8 +17,13 @@ def word_starts(words: Sequence[str], take: StoredTake) -> list[float]:
     said = [
         word for piece in pieces_of(take, spoken_form(" ".join(words))) for word in paced(piece)
     ]
+    return [at / SAMPLE_RATE for at in samples_at(places_among(words, said), said, take)]
+
+
+def samples_at(places: Sequence[float], said: Sequence[Word], take: StoredTake) -> list[float]:
+    """`places` are among the words that are said."""
     times = [*(word.start for word in said), take.samples]
-    return (np.interp(places_among(words, said), range(len(times)), times) / SAMPLE_RATE).tolist()
+    return np.interp(places, range(len(times)), times).tolist()
 
 
 def pieces_of(take: StoredTake, said: str) -> Sequence[Piece]:

@@ -53,12 +53,9 @@ def continuing(
         if (last := first + len(span.text.split())) >= len(starts):
             break
         start, stop = starts[first], max(starts[last], starts[first] + 1)
+        sound = {"start": start, "stop": stop, "frames": frames_in(stop - start)}
         pause = {"pause": span.pause.amount, "is_relative": span.pause.is_relative}
-        pieces.append(
-            Piece(text=span.text, start=start, stop=stop, frames=frames_in(stop - start)).replace(
-                **pause
-            )
-        )
+        pieces.append(Piece.model_validate({"text": span.text} | sound | pause))
         first = last
     head, *rest = spans[len(pieces) :]
     return Kept(audio, pieces, min(starts[first], len(audio))), [replace(head, lead=0), *rest]

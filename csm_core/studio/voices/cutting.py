@@ -40,7 +40,7 @@ class Cutter:
             turn.replace(id=new_id(), text=texts[1], spoken="", note="", chosen=None, line_id=""),
             [],
         )
-        if whole := _recording(seen, turn):
+        if whole := seen.recording_of(turn):
             at = self.timer.of_turn(self.workspace, seen, turn_id).starts[word]
             takes = [
                 self._cut(turn.id, whole, 0, at, texts[0]),
@@ -60,7 +60,7 @@ class Cutter:
         if not later or {first.kind, later[0].kind} != {"speech"}:
             raise InputError("Only two lines that follow each other can be joined.")
         text = " ".join(filter(None, map(seen.text_of, (first, second := later[0]))))
-        one, other = _recording(seen, first), _recording(seen, second)
+        one, other = seen.recording_of(first), seen.recording_of(second)
         if bool(one) != bool(other):
             raise InputError("A recording can be joined only with another recording.")
         take = one and other and self._joined(one, other, text)
@@ -123,11 +123,6 @@ class Cutter:
             ):
                 raise _changed()
             yield now
-
-
-def _recording(conversation: Conversation, turn: Turn) -> StoredTake | None:
-    take = conversation.chosen(turn)
-    return take if take and not take.generation else None
 
 
 def _use(conversation: Conversation, take: StoredTake) -> None:

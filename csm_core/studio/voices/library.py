@@ -75,10 +75,14 @@ class Library:
         local = (built_in_voices() | self._models.prompts).get(name)
         return local or Repository(HUMAN_VOICES).file(HUMANS[name][0])
 
+    def shipped_for(self, workspace: Workspace, fetched: bool = True) -> list[str]:
+        """Those whose names no voice of the person's own has."""
+        taken = {voice.name.casefold() for voice in workspace.voices().values()}
+        return [name for name in self.shipped(fetched) if name.casefold() not in taken]
+
     def names(self, workspace: Workspace, fetched: bool = True) -> list[str]:
         own = [voice.name for voice in workspace.voices().values()]
-        taken = {*map(str.casefold, own)}
-        return [*(name for name in self.shipped(fetched) if name.casefold() not in taken), *own]
+        return [*self.shipped_for(workspace, fetched), *own]
 
     def offered(self, workspace: Workspace) -> list[str]:
         """The names, and for a fine-tune its own voice, first."""

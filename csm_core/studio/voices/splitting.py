@@ -125,8 +125,8 @@ class Splitter:
 
 
 def _is_from(conversation: Conversation, turn: Turn, source: str) -> bool:
-    take = conversation.chosen(turn)
-    return bool(take and not take.generation and source_of(take).audio == source)
+    take = conversation.recording_of(turn)
+    return bool(take and source_of(take).audio == source)
 
 
 def _check_none_respoken(conversation: Conversation, source: str) -> None:

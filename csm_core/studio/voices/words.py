@@ -4,8 +4,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 
-import numpy as np
-
 from csm_core.errors import InputError, LoadError
 from csm_core.rates import SAMPLE_RATE
 from csm_core.recognition.options import WhisperOptions
@@ -13,7 +11,7 @@ from csm_core.recognition.transcriber import Transcriber
 from csm_core.recognition.whisper import WINDOWS
 from csm_core.studio.conversation.schema import Conversation, Piece, StoredTake, Word
 from csm_core.studio.conversation.staleness import spoken
-from csm_core.studio.export.word_times import paced, pieces_of, places_among, timed
+from csm_core.studio.export.word_times import paced, pieces_of, places_among, samples_at, timed
 from csm_core.studio.store.workspace import Workspace
 
 
@@ -27,8 +25,7 @@ class TurnWords:
     @property
     def starts(self) -> list[int]:
         """Of the written words, in samples."""
-        times = [*(word.start for word in self.said), self.take.samples]
-        return np.interp(self.places, range(len(times)), times).astype(int).tolist()
+        return [*map(int, samples_at(self.places, self.said, self.take))]
 
 
 class WordTimer:

@@ -35,9 +35,7 @@ def _library(frame: Frame, tab: gr.Tab) -> None:
         mine, gone = (caller.workspace.voices(deleted) for deleted in (False, True))
         library = caller.studio.library
         choices = [(voice.name, key) for key, voice in mine.items()]
-        choices += [
-            (name, name) for name in library.shipped() if name in library.names(caller.workspace)
-        ]
+        choices += [(name, name) for name in library.shipped_for(caller.workspace)]
         restorable = [(voice.name, key) for key, voice in gone.items()]
         updates = {
             voices: gr.update(choices=choices),

@@ -17,8 +17,6 @@ Seconds = Annotated[float, Query(ge=0, le=2 * limits.RECORDING_SECONDS)]
 
 
 class WordTimes(Message):
-    take: str
-    text: str
     starts: list[float]  # of the text's words, in the take's seconds
 
 
@@ -30,7 +28,7 @@ def _cutter(opened: OpenedConversation) -> Cutter:
 def words(opened: Opened, turn: Id) -> WordTimes:
     found = opened.studio.words.of_turn(opened.workspace, opened.snapshot().conversation, turn)
     starts = [start / SAMPLE_RATE for start in found.starts]
-    return WordTimes(take=found.take.id, text=" ".join(found.written), starts=starts)
+    return WordTimes(starts=starts)
 
 
 @router.post("/turns/{turn}/split")

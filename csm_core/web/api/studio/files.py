@@ -46,8 +46,7 @@ def voices(studio: TheStudio, workspace: TheWorkspace) -> list[LibraryVoice]:
     own = (
         LibraryVoice(name=voice.name, audio=voice.audio) for voice in workspace.voices().values()
     )
-    names = studio.library.names(workspace)
-    return [*own, *(LibraryVoice(name=name) for name in studio.library.shipped() if name in names)]
+    return [*own, *(LibraryVoice(name=name) for name in studio.library.shipped_for(workspace))]
 
 
 @router.get("/voices/shipped/{name}")
