@@ -5,6 +5,10 @@ from pathlib import Path
 PRACTICE = "practice"
 SPEAKER_MODEL = "ResembleAI/chatterbox"  # of which only the voice encoder is fetched
 DEFAULT_MODEL = "unsloth/csm-1b"
+CHAT_MODEL = (
+    "Qwen/Qwen3-0.6B"  # ungated, Apache 2.0, and small enough to run beside CSM on a laptop
+)
+PRACTICE_CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def asset(name: str) -> Path:

@@ -13,6 +13,7 @@ PAUSE_SECONDS = 60
 LINE_PAUSE_SECONDS = 300  # of all the pauses within a line
 SCRIPT_BYTES = 2_000_000
 DOCUMENT_BYTES = 30_000_000  # a script from Word or Excel, which may hold pictures
+CHARACTER_CHARACTERS = 1000  # that describe whom one talks with
 SPEEDS = 0.25, 4
 DECIBELS = -20, 20  # of a change in level
 
@@ -28,6 +29,7 @@ SLOTS = 8  # lines that are spoken together
 SHARED_SLOTS = 64  # on a GPU that many people use
 QUEUE = 64  # lines that wait for the engine
 STALLED_SECONDS = 60  # after which a caller that has stopped reading loses its line
+TALK_IDLE_SECONDS = 600  # after which a talk in which nothing is said ends
 UNDO_STEPS = 200
 UNDO_SECONDS = 3600  # after which what was deleted leaves the disk
 RENDER_SECONDS = 7 * 24 * 3600  # for which a rendered script's takes are kept

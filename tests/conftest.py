@@ -1,6 +1,7 @@
 import os
 import signal
 import time
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,10 +16,12 @@ from transformers import MimiModel
 from csm_core import Segment, bundled, cli, load_audio
 from csm_core.cli import options
 from csm_core.studio.studio import Studio
+from csm_core.studio.talk.chat_server import ChatServer
 from csm_core.studio.voices.library import built_in_voices, transcript_beside
 from csm_core.synthesis.loader import ModelLoader
 from csm_core.synthesis.model_spec import ModelSpec
 from harness import standin
+from harness.chat import chat_server
 from harness.desk import Desk
 from harness.speakers import write_speaker_model
 from tests.support.hub import MockHub
@@ -172,3 +175,17 @@ def run(studio, monkeypatch, tmp_path, capsys):
         return caught.value.code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def chat(studio, monkeypatch):
+    """The studio's words come from this server."""
+    with chat_server() as server:
+        monkeypatch.setattr(studio, "chat", ChatServer(server.url, "tiny", "sk-secret"))
+        yield server
+
+
+@pytest.fixture(scope="session")
+def john(engine, context):
+    """Gives a sentence as a person says it."""
+    return cache(lambda text: engine.generate(text, speaker=1, context=context, seed=3).audio)

@@ -10,6 +10,8 @@ from csm_core.cli.options import DataDir, Device, Lora, Precision, Words, flag, 
 from csm_core.errors import InputError
 from csm_core.web.address import Address
 
+_chat = partial(option, rich_help_panel="Talk")
+
 
 def serve(
     host: Annotated[str | None, option("host", "Default: this machine only.")] = None,
@@ -42,6 +44,20 @@ def serve(
     lora: Lora = None,
     tokenizer: Words = None,
     speaker_model: options.SpeakerModel = None,
+    chat_url: Annotated[
+        str | None, _chat("chat-url", "An OpenAI-compatible server, for the words.", metavar="URL")
+    ] = None,
+    chat_model: Annotated[
+        str | None,
+        _chat(
+            "chat-model",
+            "That server's model; without one, a hub name or a folder.",
+            metavar="NAME",
+        ),
+    ] = None,
+    chat_key: Annotated[
+        str | None, _chat("chat-key", "Better given as CSM_STUDIO_CHAT_KEY.", metavar="KEY")
+    ] = None,
 ) -> None:
     """Start the studio: its page and its APIs."""
     user, _, password = (auth or "").partition(":")
@@ -56,9 +72,13 @@ def serve(
         tuple(allow_host or ()),
         as_owner,
     )
+    if chat_key and not chat_url:
+        raise InputError("A chat key is for a server. Name that with --chat-url.")
     if on_zerogpu := os.environ.get("SPACES_ZERO_GPU", "").lower() in ("1", "t", "true"):
         from csm_core.synthesis.zerogpu import ZeroGpuSynthesizer  # before anything touches CUDA
     from csm_core.studio.store.workspace import Workspace, owners_folder
+    from csm_core.studio.talk.chat_local import LocalChat
+    from csm_core.studio.talk.chat_server import ChatServer
     from csm_core.synthesis.local import LocalSynthesizer
     from csm_core.web.server import serve
 
@@ -73,6 +93,11 @@ def serve(
         *spec,
         load=ZeroGpuSynthesizer.load if on_zerogpu else local,
         speaker_model=speaker_model,
+    )
+    studio.chat = (
+        ChatServer(chat_url, chat_model, chat_key)
+        if chat_url
+        else LocalChat(studio.models, chat_model)
     )
     if on_zerogpu:
         studio.models.load_for_good()

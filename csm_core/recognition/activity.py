@@ -30,25 +30,29 @@ def _network() -> tuple[dict[str, Tensor], torch.nn.LSTM]:
     return weights, memory
 
 
-@torch.inference_mode()
-def speech_chances(sound: Audio) -> Audio:
-    """For each STEP of audio at RATE."""
-    if not len(sound):
-        return sound
-    weights, memory = _network()
-    padded = pad(torch.from_numpy(sound), (BEFORE, -len(sound) % STEP))
-    x = pad(padded.unfold(0, BEFORE + STEP, STEP)[:, None], (0, BEFORE), mode="reflect")
-    x = torch.hypot(*conv1d(x, weights["stft_conv.weight"], stride=128).chunk(2, dim=1))
-    for number, stride in enumerate((1, 2, 2, 1), start=1):
-        x = conv1d(
-            x, weights[f"conv{number}.weight"], weights[f"conv{number}.bias"], stride, 1
-        ).relu()
-    x = memory(x[..., 0])[0].relu()
-    return (
-        linear(x, weights["final_conv.weight"][..., 0], weights["final_conv.bias"])
-        .sigmoid()[:, 0]
-        .numpy()
-    )
+class VoiceActivity:
+    """Follows a stream of audio at RATE, which comes in whole STEPs until its end."""
+
+    def __init__(self) -> None:
+        self._before = torch.zeros(BEFORE)
+        self._state: tuple[Tensor, Tensor] | None = None
+
+    @torch.inference_mode()
+    def chances(self, sound: Audio) -> Audio:
+        """Of speech, for each STEP."""
+        if not len(sound):
+            return sound
+        weights, memory = _network()
+        padded = torch.cat([self._before, pad(torch.from_numpy(sound), (0, -len(sound) % STEP))])
+        self._before = padded[-BEFORE:].clone()
+        x = pad(padded.unfold(0, BEFORE + STEP, STEP)[:, None], (0, BEFORE), mode="reflect")
+        x = torch.hypot(*conv1d(x, weights["stft_conv.weight"], stride=128).chunk(2, dim=1))
+        for number, stride in enumerate((1, 2, 2, 1), start=1):
+            kernel, bias = weights[f"conv{number}.weight"], weights[f"conv{number}.bias"]
+            x = conv1d(x, kernel, bias, stride, 1).relu()
+        x, self._state = memory(x[..., 0], self._state)
+        x = linear(x.relu(), weights["final_conv.weight"][..., 0], weights["final_conv.bias"])
+        return x.sigmoid()[:, 0].numpy()
 
 
 def speech_regions(chances: Audio, shortest_pause: int = SHORTEST_PAUSE) -> list[tuple[int, int]]:

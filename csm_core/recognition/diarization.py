@@ -13,7 +13,7 @@ from csm_core.audio.level import WINDOW as LEVEL_SAMPLES
 from csm_core.audio.samples import Samples, between
 from csm_core.jobs import Steps
 from csm_core.rates import SAMPLE_RATE, Audio
-from csm_core.recognition.activity import RATE, STEP, speech_chances, speech_regions
+from csm_core.recognition.activity import RATE, STEP, VoiceActivity, speech_regions
 from csm_core.recognition.clustering import people_in
 from csm_core.recognition.reference import merit
 from csm_core.recognition.voiceprints import VoiceEncoder, Windows
@@ -61,7 +61,7 @@ def diarize(
         if start:
             yield start / len(audio)
         sound = resampled(block := audio[start : start + BLOCK], RATE)
-        chances.append(speech_chances(sound))
+        chances.append(VoiceActivity().chances(sound))
         middles = (np.arange(len(chances[-1])) + 0.5) * STEP_SAMPLES // LEVEL_SAMPLES
         levels.append(envelope(block).take(middles.astype(int), mode="clip"))
         if encoder:

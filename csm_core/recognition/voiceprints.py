@@ -16,7 +16,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from csm_core.audio.files import resampled
 from csm_core.rates import Audio
-from csm_core.recognition.activity import RATE, STEP, speech_chances, speech_regions
+from csm_core.recognition.activity import RATE, STEP, VoiceActivity, speech_regions
 
 FILE = "ve.safetensors"
 FFT, HOP, BANDS = 400, 160, 40
@@ -67,7 +67,7 @@ class VoiceEncoder:
 
     def of_clip(self, audio: Audio) -> Windows:
         sound = resampled(audio, RATE)
-        return self.windows(sound, speech_chances(sound))
+        return self.windows(sound, VoiceActivity().chances(sound))
 
     @torch.inference_mode()
     def windows(self, sound: Audio, chances: Audio) -> Windows:

@@ -25,6 +25,8 @@ from csm_core.studio.speech.streaming import Streams
 from csm_core.studio.speech.takes import TakeMaker
 from csm_core.studio.speech.voice_check import VoiceCheck
 from csm_core.studio.store.workspace import Workspace, data_folder, owners_folder
+from csm_core.studio.talk.chat import ChatModel
+from csm_core.studio.talk.chat_local import LocalChat
 from csm_core.studio.voices.library import Library
 from csm_core.studio.voices.recordings import Recordings
 from csm_core.studio.voices.words import WordTimer
@@ -41,9 +43,10 @@ class Studio:
         self, models: ModelLoader, data_dir: Path | None = None, speaker_model: str | None = None
     ) -> None:
         self.models = models
+        self.chat: ChatModel = LocalChat(models)
         self.folder = data_folder(data_dir)
         self.notifier = Notifier()
-        self.transcriber = Transcriber(self._whisper_device)
+        self.transcriber = Transcriber(models.helpers_device)
         self.speakers = SpeakerModel(speaker_model, self.transcriber.jobs)
         self.recordings = Recordings(self.transcriber, self.speakers, models, self.notifier)
         self.words = WordTimer(self.transcriber)
@@ -141,12 +144,6 @@ class Studio:
     def _peoples_workspaces(self) -> list[Workspace]:
         patterns = ("owner", f"members/{DIGEST}", f"visitors/{DIGEST}")
         return [self._workspace(path) for one in patterns for path in self.folder.glob(one)]
-
-    def _whisper_device(self) -> str:
-        """Beside the model, if that has a GPU of its own. Apple's can serve only one thread."""
-        info = self.models.info
-        is_ours = info and info.device.startswith("cuda") and not info.metered_characters
-        return info.device if info and is_ours else "cpu"
 
     def _remember(self, spec: ModelSpec) -> None:
         """With folders as whole paths, since the next start may be from elsewhere."""

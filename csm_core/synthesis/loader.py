@@ -118,6 +118,17 @@ class ModelLoader:
         """None until it is ready, so that a stand-in makes no take stale."""
         return info.id if (info := self.info) and self.ready else None
 
+    @property
+    def is_practising(self) -> bool:
+        """Whether it is the practice model that speaks."""
+        return (info.id.name if (info := self.info) else self.spec.model) == PRACTICE
+
+    def helpers_device(self) -> str:
+        """The device for smaller models: its GPU, if that is ours. Apple's serves one thread."""
+        info = self.info
+        is_ours = info and info.device.startswith("cuda") and not info.metered_characters
+        return info.device if info and is_ours else "cpu"
+
     def synthesizer(self) -> Synthesizer:
         """For the page, which says what it speaks with: the chosen model, or else a stand-in."""
         if (synthesizer := self._synthesizer) is None:

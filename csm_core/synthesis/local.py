@@ -65,6 +65,8 @@ class LocalSynthesizer:
                 yield result
                 turn = result.as_context()
             heard.append(turn)
+        if heard and not request.spans:
+            yield from self._read(request, heard)
 
     def close(self) -> None:
         self.engine.close()
@@ -77,6 +79,16 @@ class LocalSynthesizer:
 
         return [heard[n] for n in choose_context(heard, speaker, rows, self.info.context_rows)]
 
+    def _read(self, request: SynthesisRequest, heard: list[ContextTurn]) -> Iterator[Chunk]:
+        """The engine caches rows only on its way to a frame, so one is made and dropped."""
+        context = _segments(heard, deal_ids([turn.speaker for turn in heard], request.fixed_ids))
+        with self.engine.stream(
+            ".", context=context, max_seconds=0.01, watermark=False, cache_key=request.cache_key
+        ) as stream:
+            yield Chunk()
+            while stream.read(HEARTBEAT) is not None:
+                yield Chunk()
+
     def _say(
         self, request: SynthesisRequest, span: SpanRequest, heard: list[ContextTurn]
     ) -> Generator[Chunk, None, SpanResult]:
@@ -86,7 +98,7 @@ class LocalSynthesizer:
             with self.engine.stream(
                 span.text,
                 speaker=ids[span.speaker],
-                context=[Segment(ids[turn.speaker], turn.text, codes=turn.codes) for turn in heard],
+                context=_segments(heard, ids),
                 temperature=request.temperature,
                 top_k=request.top_k,
                 seed=reseed(span.seed, attempt and f"start {attempt}"),
@@ -113,6 +125,10 @@ class LocalSynthesizer:
             f"The model stayed silent {FALSE_STARTS + 1} times. Reword the line, or check that "
             "each recording's transcript says what the recording does."
         )
+
+
+def _segments(heard: list[ContextTurn], ids: dict[int, int]) -> list[Segment]:
+    return [Segment(ids[turn.speaker], turn.text, codes=turn.codes) for turn in heard]
 
 
 def _silence(samples: int) -> Iterator[Chunk]:

@@ -46,6 +46,7 @@ class SpanRequest:
 @dataclass(frozen=True)
 class SynthesisRequest:
     #: In the order in which they are heard. Each span is spoken after all that stands before it.
+    #: With no span, the context is only read into the cache, for a line that is still to come.
     turns: tuple[ContextTurn | SpanRequest, ...]
     temperature: float
     top_k: int

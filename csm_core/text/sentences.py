@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 def split_line(spoken: str, fits: Callable[[str], bool]) -> list[str]:
     """As few pieces as fit: whole sentences where possible, else clauses, else words."""
-    return _split(spoken, fits, [_sentences, re.compile(r"(?<=,) ").split, str.split])
+    return _split(spoken, fits, [sentences, re.compile(r"(?<=,) ").split, str.split])
 
 
 def _split(
@@ -29,7 +29,7 @@ def _split(
     return pieces
 
 
-def _sentences(text: str) -> list[str]:
+def sentences(text: str) -> list[str]:
     with warnings.catch_warnings(action="ignore", category=SyntaxWarning):  # as it is compiled
         from pysbd import Segmenter
 

@@ -13,10 +13,11 @@ from csm_core.web.sidebar import sidebar
 from csm_core.web.tabs.export import export_tab
 from csm_core.web.tabs.script import script_tab
 from csm_core.web.tabs.settings import settings_tab
+from csm_core.web.tabs.talk import talk_tab
 from csm_core.web.tabs.voices import voices_tab
 
 Tab = Callable[[Frame], None]
-TABS: tuple[Tab, ...] = (script_tab, voices_tab, export_tab, settings_tab)
+TABS: tuple[Tab, ...] = (talk_tab, script_tab, voices_tab, export_tab, settings_tab)
 
 
 def build_page(tabs: Sequence[Tab] = TABS) -> gr.Blocks:

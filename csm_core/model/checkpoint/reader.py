@@ -30,7 +30,7 @@ def open_checkpoint(
         ModelConfig.parse(settings, repository.name)  # before gigabytes are fetched
     elif repository.find("adapter_config.json"):
         raise LoadError(f"{repository.name} is a LoRA adapter. Give it as `lora`, beside a model.")
-    tensors = TensorFiles([repository.file(name) for name in _weight_files(repository, settings)])
+    tensors = TensorFiles([repository.file(name) for name in weight_files(repository, settings)])
     if sesame_layout.is_sesame_layout(tensors):
         settings = sesame_layout.adapt(tensors, settings)
     elif not settings:
@@ -46,7 +46,7 @@ def open_checkpoint(
     return config, tensors
 
 
-def _weight_files(repository: Repository, settings: dict[str, Any]) -> list[str]:
+def weight_files(repository: Repository, settings: dict[str, Any]) -> list[str]:
     # Sesame's repository names an index here, and its model.safetensors is in another layout.
     named = settings.get("transformers_weights")
     # A copy that was saved again keeps that key, but not the index.

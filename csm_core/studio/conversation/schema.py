@@ -263,6 +263,8 @@ class Settings(Record):
     language: Annotated[str, Field(pattern=r"^([a-z]{2,3})?$")] = "en"  # empty: Whisper detects it
     task: Literal["transcribe", "translate"] = "transcribe"
     pronunciations: Annotated[dict[Name, Name], Field(max_length=1000)] = {}
+    talk_voice: Name = ""  # empty: the library's default
+    character: Annotated[str, Field(max_length=limits.CHARACTER_CHARACTERS)] = "A curious friend"
 
     @property
     def for_transcripts(self) -> WhisperOptions:

@@ -93,7 +93,7 @@ class ScriptEdit:
             if conversation.recording_of(turn) and _is_reworded(cue, cues[n])
         ]
         gone = set(conversation.turns).difference(self._origins)
-        lost = sum(conversation.recording_of(conversation.turns[turn]) for turn in gone)
+        lost = sum(bool(conversation.recording_of(conversation.turns[turn])) for turn in gone)
         removes = f"This script removes {lost} recording{'s' * (lost > 1)}. " * bool(lost)
         if lost and not (reworded or rewording):
             raise ConflictError(removes.strip(), {"Go on without them": "remove"})

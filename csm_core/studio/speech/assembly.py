@@ -13,6 +13,7 @@ from csm_core.studio.store.workspace import Workspace
 from csm_core.synthesis.context_window import choose_context
 from csm_core.synthesis.request import ContextTurn, SpanRequest, SynthesisRequest, reseed
 from csm_core.synthesis.synthesizer import ModelInfo, Synthesizer
+from csm_core.text.compare import syllables
 from csm_core.text.sentences import split_line
 
 
@@ -51,6 +52,11 @@ class Assembler:
             raise InputError("The line has no words that this model can say. Type some in English.")
         spans[0] = replace(spans[0], lead=0 if parts[0][0] else parts[0][1].amount)
         return [*spans[:-1], replace(spans[-1], ends_line=True)]
+
+    def seconds(self, spans: Iterable[SpanRequest]) -> float:
+        """That they will last, roughly."""
+        pace = 0.55 if self.info.id.name == PRACTICE else 0.24  # seconds a syllable
+        return sum(0.4 + pace * syllables(span.text.split()) for span in spans)
 
     def window(self, items: Sequence[ContextItem], speaker: int) -> list[ContextItem]:
         """Those that the speaker's line hears."""

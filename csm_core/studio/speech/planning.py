@@ -146,6 +146,10 @@ class Planner:
     ) -> list[ContextItem]:
         return self.assembler.window(self._context.before(position, speaker, respoken), speaker)
 
+    def context_at(self, position: int, speaker: int) -> list[ContextItem]:
+        """All that a line there may hear, before the window is chosen."""
+        return self._context.before(position, speaker)
+
     @property
     def fixed_ids(self) -> dict[int, int]:
         return self._context.fixed_ids

@@ -44,6 +44,8 @@ class SpeechQueue:
         self._models, self._notifier, self._maker = models, notifier, maker
         #: Names this process in the stored queue, so that no other server takes its lines over.
         self.server = ""
+        #: By workspace, a talk's answer that waits for `work`.
+        self.lent: dict[str, Iterator[None]] = {}
         self._lanes: dict[tuple[str, str], Lane] = {}
         self._served: dict[str, float] = {}  # when each workspace last had a round
         self._pace = _Pace()
@@ -90,6 +92,7 @@ class SpeechQueue:
     def work(self, workspace: Workspace) -> Generator[None, None, None]:
         """Where speech spends a visitor's quota, their own request does the work, by this."""
         info = self._models.info
+        yield from self.lent.pop(workspace.key, ())
         while info and info.metered_characters and (begun := self._begin_round(workspace)):
             yield from self._round(*begun)
 

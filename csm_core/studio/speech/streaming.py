@@ -55,7 +55,7 @@ class Streams:
         """Chunks, which are empty while the line waits. Closing this cancels all of its work."""
         assembler = Assembler(self._models.chosen_synthesizer(), workspace)
         spans = assembler.spans(asked.speaker, asked.text, asked.seed)
-        with self._share(workspace):
+        with self.share(workspace):
             items, fixed_ids = [], {}
             if all(turn.speaker != asked.speaker for turn in asked.context):
                 name = asked.voice or self._library.default()
@@ -88,7 +88,7 @@ class Streams:
         return job.result()
 
     @contextmanager
-    def _share(self, workspace: Workspace) -> Iterator[None]:
+    def share(self, workspace: Workspace) -> Iterator[None]:
         """So that no visitor can fill the engine's queue."""
         with self._lock:
             if workspace.quota and self._under_way[workspace.key] >= limits.VISITOR_LINES:

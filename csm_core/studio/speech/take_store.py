@@ -24,16 +24,15 @@ class TakeStore:
         self._files, self._conversations = workspace.files, workspace.conversations
         self._conversation_id = conversation_id
 
-    def add(
+    def take_of(
         self,
         planner: Planner,
         line: PlannedLine,
         request: SynthesisRequest,
         results: list[SpanResult],
         checks: list[Check | None] | None = None,
-        is_chosen: bool = True,
     ) -> StoredTake:
-        """A retake has the `checks` of the pieces that it keeps."""
+        """With its files saved. A retake has the `checks` of the pieces that it keeps."""
         pieces, sounds, at = list[Piece](), [], 0
         for result, check in zip(results, checks or [None] * len(results), strict=True):
             before, after = result.span.silences(len(result.audio))
@@ -44,7 +43,7 @@ class TakeStore:
             pieces, sounds = _after(kept, pieces), [kept.audio, *sounds]
         audio, info = np.concatenate(sounds), planner.assembler.info
         codes = np.concatenate([one.codes for one in results])
-        take = StoredTake(
+        return StoredTake(
             turn=line.turn.id,
             made=time.time(),
             text=line.text,
@@ -71,6 +70,17 @@ class TakeStore:
                 cached_rows=results[0].cached_rows,
             ),
         )
+
+    def add(
+        self,
+        planner: Planner,
+        line: PlannedLine,
+        request: SynthesisRequest,
+        results: list[SpanResult],
+        checks: list[Check | None] | None = None,
+        is_chosen: bool = True,
+    ) -> StoredTake:
+        take = self.take_of(planner, line, request, results, checks)
         # A turn's first take is no step of undo: the turn itself is. Nor is a draft's successor.
         asked, old = line.request, planner.conversation.chosen(line.turn)
         label = NEW_TAKE if is_chosen and old and not (old.draft and asked.part) else None

@@ -4,7 +4,6 @@ import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 
-from csm_core.bundled import PRACTICE
 from csm_core.errors import BusyError, CsmError, QuotaError, StorageError
 from csm_core.jobs import HEARTBEAT
 from csm_core.recognition.transcriber import Transcriber
@@ -20,7 +19,6 @@ from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.voices.recordings import Recordings
 from csm_core.synthesis.loader import ModelLoader
 from csm_core.synthesis.request import Chunk, SpanResult
-from csm_core.text.compare import syllables
 
 Made = dict[TakeRequest, list[StoredTake]]
 
@@ -121,7 +119,7 @@ class TakeMaker:
     def _speak(self, planner: Planner, lines: list[PlannedLine], takes: Made) -> Events:
         """Each line's take is stored, and put in `takes`, as soon as it is whole."""
         request, results = planner.request(lines), list[SpanResult]()
-        expected = [*map(self._expected_seconds, lines)]
+        expected = [self._assembler.seconds(line.spans) for line in lines]
         with closing(self._assembler.synthesizer.synthesize(request)) as events:
             for event in events:
                 line = lines[len(takes)]
@@ -142,7 +140,7 @@ class TakeMaker:
                 return _speaking(line, chunk, expected)
             return Progress(line.request, "retaking")
 
-        expected = self._expected_seconds(line)
+        expected = self._assembler.seconds(line.spans)
         lines = [line.reseeded(n and f"take {n}") for n in range(line.request.takes)]
         asked = [planner.request([one]) for one in lines]
         spoken = yield from together(self._assembler.synthesizer, asked, tell)
@@ -150,10 +148,6 @@ class TakeMaker:
             self._store.add(planner, line, asked[n], results, is_chosen=n == min(spoken))
             for n, results in spoken.items()
         ]
-
-    def _expected_seconds(self, line: PlannedLine) -> float:
-        pace = 0.55 if self._assembler.info.id.name == PRACTICE else 0.24  # seconds a syllable
-        return sum(0.4 + pace * syllables(span.text.split()) for span in line.spans)
 
 
 def _speaking(line: PlannedLine, chunk: Chunk, expected: float) -> Progress:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from csm_core.errors import InputError, LoadError
-from csm_core.rates import SAMPLE_RATE
+from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.recognition.options import WhisperOptions
 from csm_core.recognition.transcriber import Transcriber
 from csm_core.recognition.whisper import WINDOWS
@@ -51,7 +51,22 @@ class WordTimer:
         starts = self._found(workspace.key, take.audio, piece.start, piece.text, options)
         if words and not starts and piece.stop - piece.start <= WINDOWS[-1] * SAMPLE_RATE:
             clip = workspace.files.audio(take.audio)[piece.start : piece.stop]
-            steps = self._transcriber.word_starts(clip, words, options)
-            with suppress(LoadError):  # the transcriber's status says why
-                starts[:] = self._transcriber.jobs.submit(workspace.key, steps).result()
+            starts[:] = self._listen(workspace, clip, words, options)
         return timed(piece, starts) if starts else paced(piece)
+
+    def of_span(self, workspace: Workspace, audio: Audio, said: str) -> list[Word]:
+        """Of generated speech that isn't stored."""
+        piece, options = (
+            Piece(text=said, start=0, stop=len(audio)),
+            WhisperOptions(workspace.settings().whisper),
+        )
+        starts = self._listen(workspace, audio, said.split(), options)
+        return timed(piece, starts) if starts else paced(piece)
+
+    def _listen(
+        self, workspace: Workspace, clip: Audio, words: list[str], options: WhisperOptions
+    ) -> list[int]:
+        steps = self._transcriber.word_starts(clip, words, options)
+        with suppress(LoadError):  # the transcriber's status says why
+            return self._transcriber.jobs.submit(workspace.key, steps).result()
+        return []

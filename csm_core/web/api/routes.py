@@ -16,6 +16,7 @@ from csm_core.web.api.studio import (
     files,
     model,
     speech,
+    talk,
 )
 
 router = new_router()
@@ -29,6 +30,6 @@ async def health(studio: TheStudio) -> dict[str, Any]:
 
 
 def all_routes() -> list[BaseRoute]:
-    studio = (context, conversations, cuts, edits, events, files, model, speech)
+    studio = (context, conversations, cuts, edits, events, files, model, speech, talk)
     modules = (openai, transcriptions, *studio)
     return [*router.routes, *(route for module in modules for route in module.router.routes)]

@@ -9,6 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from pydantic import BaseModel, ConfigDict, ValidationError
 from starlette.exceptions import HTTPException
+from starlette.requests import HTTPConnection
 
 from csm_core.errors import CsmError
 from csm_core.studio.store.workspace import Workspace
@@ -48,7 +49,7 @@ def new_router(prefix: str = "") -> APIRouter:
     return APIRouter(prefix=prefix, route_class=_Route)
 
 
-def threads_for(request: Request, work: str, count: int) -> CapacityLimiter:
+def threads_for(request: HTTPConnection, work: str, count: int) -> CapacityLimiter:
     """The server's own threads for slow work, so that edits never wait for one."""
     if not hasattr(state := request.app.state, work):
         setattr(state, work, CapacityLimiter(count))

@@ -5,6 +5,14 @@ import json
 from fastapi import FastAPI
 
 from csm_core.web.api.routes import all_routes
+from csm_core.web.api.studio.talk import FromPage, ToPage
+
+
+def _socket(message: FromPage) -> None:
+    """OpenAPI has no sockets, so Talk's messages get a route's place."""
+
 
 if __name__ == "__main__":
-    print(json.dumps(FastAPI(routes=all_routes()).openapi()))
+    app = FastAPI(routes=all_routes())
+    app.post("/socket", response_model=ToPage)(_socket)
+    print(json.dumps(app.openapi()))

@@ -2,5 +2,6 @@
 
 from csm_core.web.components.conversation.component import Conversation
 from csm_core.web.components.recorder.component import Recorder
+from csm_core.web.components.talk.component import Talk
 
-__all__ = ["Conversation", "Recorder"]
+__all__ = ["Conversation", "Recorder", "Talk"]

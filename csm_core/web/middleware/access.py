@@ -16,7 +16,8 @@ from csm_core.web.middleware.origins import refuse_foreign
 from csm_core.web.responses import refusal
 
 COOKIE = "csm_studio"
-# In a Space's frame Safari keeps no cookie. There the page keeps the token, and sends it in this.
+# In a Space's frame Safari keeps no cookie. There the page keeps the token, and sends it in this,
+# or as a socket's subprotocol.
 HEADER = "x-studio-token"
 TOKEN = re.compile("[0-9a-f]{32}")
 NO_COOKIE = "The studio needs a cookie to keep your work apart. Reload the page."
@@ -78,7 +79,8 @@ class Access:
         elif address.login:
             user = User(self.studio.member(address.login[0]), is_owner=True, has_login=True)
         else:
-            token = request.headers.get(HEADER) or request.cookies.get(COOKIE, "")
+            named = (*filter(TOKEN.fullmatch, scope.get("subprotocols", ())), "")[0]
+            token = request.headers.get(HEADER) or named or request.cookies.get(COOKIE, "")
             if not TOKEN.fullmatch(token):
                 if path == "/":
                     send = _with_cookie(request, token := secrets.token_hex(16), send)

@@ -22,7 +22,8 @@ def refuse_foreign(request: HTTPConnection, address: Address) -> Response | None
         return None
     # A proxy may leave the port out of Host, and then only the browser knows the origin as ours.
     is_ours = origin in hosts or (site == "same-origin" and address.knows(origin))
-    if address.local and origin and not is_ours:
+    # Browsers let any site open a socket, and not all of them say which site it is but by this.
+    if (address.local or request.scope["type"] == "websocket") and origin and not is_ours:
         return _refusal(origin)
     opens_the_page = request.scope["path"] == "/" and headers.get("sec-fetch-mode") == "navigate"
     # What another site asks without a cookie gets an empty workspace, and does no harm.

@@ -16,6 +16,7 @@ from csm_core.audio.encoding import to_pcm16
 from csm_core.errors import CsmError, NotFoundError
 from csm_core.studio.notifier import LiveAudio, Watcher
 from csm_core.studio.speech.lane import QueueStatus
+from csm_core.studio.talk.chat import ChatStatus
 from csm_core.synthesis.loader import ModelStatus
 from csm_core.web.api.routing import Message, new_router
 from csm_core.web.api.studio.opened import PREFIX, Opened, OpenedConversation
@@ -37,6 +38,7 @@ class State(Message):
     model: ModelStatus
     transcriber: str
     speakers: str  # why people can't be told apart
+    chat: ChatStatus
     is_metered: bool  # whether lines are spoken only while the page's Gradio event runs
 
 
@@ -81,7 +83,7 @@ async def _stream(
         opened.page,
         opened.id,
         lambda: soon(changed.set),
-        lambda message: soon(offer, _event(message)),
+        lambda message: soon(offer, event_of(message)),
     )
     with opened.studio.notifier.watching(opened.workspace.key, watcher):
         following = asyncio.create_task(_follow(opened, changed, outbox, is_stopping))
@@ -136,11 +138,12 @@ def _state(opened: OpenedConversation) -> State:
         model=studio.models.status(),
         transcriber=studio.transcriber.status,
         speakers=studio.speakers.status,
+        chat=studio.chat.status(),
         is_metered=bool(info and info.metered_characters),
     )
 
 
-def _event(message: LiveAudio | str) -> Event:
+def event_of(message: LiveAudio | str) -> Sound | Trouble:
     if isinstance(message, str):
         return Trouble(kind="trouble", message=message)
     pcm = base64.b64encode(to_pcm16(message.audio)).decode()

@@ -81,6 +81,13 @@ export async function start() {
   return facts;
 }
 
+/** A socket can't have headers, so the token goes as a protocol. @param {string} conversation @param {number} rate */
+export function openSocket(conversation, rate) {
+  const query = new URLSearchParams({ rate: String(rate), page: pageId });
+  const address = `${ROOT.replace(/^http/, "ws")}/studio/conversations/${conversation}/talk?${query}`;
+  return new WebSocket(address, ["csm-talk", visitor.token].filter(Boolean));
+}
+
 /** @param {string} name */
 export const fileAddress = (name) =>
   `${ROOT}/studio/files/${name}${visitor.workspace && `?workspace=${visitor.workspace}`}`;

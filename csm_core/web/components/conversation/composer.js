@@ -7,7 +7,7 @@ import { closeCast, hasVoice } from "./cast.js";
 import { commit, setDraft } from "./drafts.js";
 import { coloured, letters, part } from "./parts.js";
 import { prepareToHear } from "./queue.js";
-import { announce, nameOf, on, pick, speaker, state } from "./state.js";
+import { announce, nameOf, on, pick, request, speaker, state } from "./state.js";
 import { addFiles, afterUploads, isUploading, record, upload } from "./uploads.js";
 
 const line = () => part("line", HTMLTextAreaElement);
@@ -89,6 +89,26 @@ async function submit() {
   announce("added");
 }
 
+/** The last suggestion, which the next one replaces unless the person has changed it. */
+let suggested = "";
+
+async function suggest() {
+  const [conversation, asker] = [state.id, part("suggest", HTMLButtonElement)];
+  asker.disabled = true;
+  setText(part("preview"), `Writing a line. ${state.status?.chat.where ?? ""}`);
+  try {
+    const { text } = await request("POST /suggestion", { speaker: speaker() });
+    if (conversation !== state.id) return;
+    if (line().value === suggested) line().value = "";
+    suggested = text;
+    announce("compose", text);
+    line().focus();
+  } finally {
+    asker.disabled = false;
+    draftChanged();
+  }
+}
+
 function setUpDropping() {
   const root = part("root");
   root.ondragover = (event) => {
@@ -119,6 +139,10 @@ export function setUpComposer() {
   onPress(part("speak"), submit);
   onPress(part("record"), () => record(speaker(), line()));
   onPress(part("attach"), () => upload(speaker(), line()));
+  onPress(part("suggest"), suggest);
+  on("status", ({ chat }) => {
+    part("suggest").title = `Suggest the next line. ${chat.where}`;
+  });
   setUpDropping();
   for (const event of /** @type {const} */ (["change", "context", "picked"]))
     on(event, drawSpeakers);

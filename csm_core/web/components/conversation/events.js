@@ -28,7 +28,7 @@ function receive(event) {
   if (event.kind === "deleted") Object.assign(state, { isDeleted: true, queue: null });
   if (event.kind === "state") {
     Object.assign(state, { isDeleted: false, queue: event.queue, isMetered: event.is_metered });
-    state.transcribing = event.transcribing;
+    Object.assign(state, { transcribing: event.transcribing, status: event });
     if (event.changes) apply(event.changes, { isPushed: true });
     announce("status", event);
   }

@@ -1,9 +1,9 @@
 // Plays stored audio: one turn, all of them, or a voice's sample. One thing sounds at a time.
 import { Refusal, tell } from "../common/actions.js";
 import { debounced } from "../common/dom.js";
+import { silence } from "../common/live.js";
 import { microphone } from "../recorder/recorder.js";
 import { fileAddress } from "./api.js";
-import { silence } from "./live.js";
 import { part } from "./parts.js";
 import { announce, chosenTake, on, request, state } from "./state.js";
 

@@ -1,10 +1,10 @@
 // Asks the server's queue for takes, shows how it is getting on, and plays what it makes.
 import { button, onPress, Refusal } from "../common/actions.js";
 import { make, redraw, setText } from "../common/dom.js";
+import { canPlay, isPlaying, LivePlayer, live, silence, unlock } from "../common/live.js";
 import { microphone } from "../recorder/recorder.js";
 import { drafts, lendQuota } from "./drafts.js";
 import { listening } from "./events.js";
-import { canPlay, isPlaying, LivePlayer, live, silence, unlock } from "./live.js";
 import { coloured, count, part } from "./parts.js";
 import { pause, playing } from "./playback.js";
 import { edit, inTurn, nameOf, on, request, state } from "./state.js";

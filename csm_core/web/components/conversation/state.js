@@ -24,6 +24,7 @@ export const state = {
   id: "",
   ...unopened(),
   isMetered: false,
+  /** @type {Schemas["State"] | null} the last that the server sent */ status: null,
   /** @type {Schemas["Start"]} */ facts: /** @type {any} */ (null),
   /** @type {Gradio} */ gradio: /** @type {any} */ (null),
 };

@@ -9,8 +9,8 @@ import { on, state } from "./state.js";
 const deviceName = (device) => ({ cpu: "CPU", mps: "Apple GPU" })[device] ?? `GPU (${device})`;
 
 /** @param {Schemas["State"]} status */
-function draw({ model, transcriber, speakers }) {
-  redraw(part("status"), [model, transcriber, speakers], () => {
+function draw({ model, transcriber, speakers, chat }) {
+  redraw(part("status"), [model, transcriber, speakers, chat.detail], () => {
     const speaking = model.speaking_with;
     const retry = button("link", "", "Try again", () => call("POST /studio/model/retry"));
     const keep =
@@ -31,6 +31,7 @@ function draw({ model, transcriber, speakers }) {
       model.notice && make("p", "warning", model.notice),
       transcriber && make("p", {}, transcriber),
       speakers && make("p", {}, speakers),
+      chat.detail && make("p", {}, chat.detail),
     ];
   });
 }

@@ -277,6 +277,7 @@ function facts({ turn, need }, chosen) {
         : "recorded"
       : "not spoken yet",
     made?.model === "practice" && "practice model",
+    chosen?.take.interrupted && "interrupted",
     made?.alone && "with the voice alone",
     made && !need && chosen.take.pieces.every(({ check }) => check && !check.faults) && "checked",
     need === "context" && "draft, to be spoken again after the line before it",

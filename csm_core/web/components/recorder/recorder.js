@@ -17,24 +17,25 @@ export function setAudioSession(type) {
 }
 
 /** @param {boolean} isOn */
-function turnMicrophone(isOn) {
+export function turnMicrophone(isOn) {
   microphone.isOn = isOn;
   setAudioSession(isOn ? "play-and-record" : "playback");
   microphone.dispatchEvent(new Event(isOn ? "start" : "stop"));
 }
 
-async function openMicrophone() {
+/** @param {MediaTrackConstraints} processing @param {string} otherwise what else can be done */
+export async function openMicrophone(processing = {}, otherwise = "upload a file") {
   if (!navigator.mediaDevices) {
     throw new Refusal(
-      "The browser allows a microphone only on https or localhost. Upload a file instead.",
+      `The browser allows a microphone only on https or localhost. Go there, or ${otherwise}.`,
     );
   }
   try {
-    return await navigator.mediaDevices.getUserMedia({ audio: RAW });
+    return await navigator.mediaDevices.getUserMedia({ audio: { ...RAW, ...processing } });
   } catch (error) {
     const cause = error instanceof Error ? error.message : error;
     throw new Refusal(
-      `The microphone can't be used (${cause}). Allow it in the browser, or upload a file.`,
+      `The microphone can't be used (${cause}). Allow it in the browser, or ${otherwise}.`,
     );
   }
 }

@@ -36,13 +36,26 @@ const headStart = (speed, remaining) => (speed >= 1 ? 0 : remaining * (1 - speed
 export class LivePlayer {
   /** @type {{ samples: Int16Array, offset: number }[]} */
   #held = [];
-  #played = 0; // samples
+  /** @type {{ samples: Int16Array, offset: number, at: number, source: AudioBufferSourceNode }[]} */
+  #started = []; // `at` is on the audio clock
+  #played = 0; // samples that have been started
+  #heard = 0;
+  #isPaused = false;
+  #isDue = false; // whether what is held has waited long enough
   /** @type {number | null} */
   #origin = null; // where sample 0 falls on the audio clock
   /** @type {{ now: number, seconds: number } | null} */
   #first = null;
   seconds = 0; // received
   speed = 0; // seconds of speech a second
+
+  /** The samples that have been played. */
+  get position() {
+    const now = context.currentTime;
+    const last = this.#started.findLast(({ at }) => at <= now);
+    if (!last) return this.#heard;
+    return last.offset + Math.min(Math.round((now - last.at) * RATE), last.samples.length);
+  }
 
   /** @param {Schemas["Sound"]} sound */
   push({ pcm, offset, expected }) {
@@ -64,7 +77,8 @@ export class LivePlayer {
   }
 
   flush() {
-    for (const { samples, offset } of this.#held.splice(0)) {
+    this.#isDue = true;
+    for (const { samples, offset } of this.#isPaused ? [] : this.#held.splice(0)) {
       if (this.#origin === null || this.#origin + offset / RATE < context.currentTime) {
         const start = Math.max(
           context.currentTime + LEAD,
@@ -77,14 +91,37 @@ export class LivePlayer {
         Float32Array.from(samples, (sample) => sample / 32768),
         0,
       );
-      const source = new AudioBufferSourceNode(context, { buffer });
+      const [source, at] = [
+        new AudioBufferSourceNode(context, { buffer }),
+        this.#origin + offset / RATE,
+      ];
       source.connect(context.destination);
       source.onended = () =>
         sources.delete(source) && !sources.size && live.dispatchEvent(new Event("quiet"));
-      source.start(this.#origin + offset / RATE);
+      source.start(at);
       sources.add(source);
+      this.#started.push({ samples, offset, at, source });
       this.#played = offset + samples.length;
       busyUntil = this.#origin + this.#played / RATE;
     }
+  }
+
+  pause() {
+    const heard = this.position;
+    const unheard = this.#started.splice(0).flatMap(({ samples, offset, source }) => {
+      source.stop();
+      const rest = samples.subarray(Math.max(heard - offset, 0));
+      return rest.length ? [{ samples: rest, offset: Math.max(offset, heard) }] : [];
+    });
+    this.#held.unshift(...unheard);
+    this.#played = this.#heard = heard;
+    this.#origin = null;
+    this.#isPaused = true;
+    busyUntil = 0;
+  }
+
+  resume() {
+    this.#isPaused = false;
+    if (this.#isDue) this.flush();
   }
 }

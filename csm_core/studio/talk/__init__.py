@@ -1,0 +1,1 @@
+"""Talking with the studio: who has the floor, the words of an answer, and its sound."""

@@ -1,0 +1,110 @@
+"""What a language model is, to the studio, and what it is told of a conversation."""
+
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Literal, Protocol, TypedDict
+
+from csm_core.errors import GenerationError
+from csm_core.studio.conversation.schema import Conversation
+from csm_core.text.clauses import Clauses
+
+HISTORY_BYTES = 6000  # about 1,500 tokens, which the smallest usual context holds
+STRIDE = 8  # turns that leave the history together, so that a model's cache of it mostly stays
+ANSWER_CHARACTERS = 500  # after which no further clause is taken
+MANNER = (
+    "This is a spoken conversation. Say only your own next words, in English, in one to three "
+    "short sentences, as a person would say them aloud: no lists, no emojis, no stage directions."
+)
+SIMPLY = "Use very few words, and only the simplest."
+OPENER = "Hello."  # since many models refuse a history that doesn't begin and end with the user
+
+
+class Message(TypedDict):
+    role: Literal["system", "user", "assistant"]
+    content: str
+
+
+class TooLongError(GenerationError):
+    """The messages don't fit the language model's context."""
+
+
+@dataclass(frozen=True)
+class ChatStatus:
+    where: str  # the words are sent
+    detail: str = ""  # what is being loaded, or why it can't be
+
+
+class ChatModel(Protocol):
+    def status(self) -> ChatStatus: ...
+
+    def prepare(self) -> None:
+        """Do now what the first answer would have to wait for."""
+
+    def write(self, messages: Sequence[Message], cache_key: str) -> Generator[str, None, None]:
+        """The text as it comes. An empty piece shows that the work is alive."""
+        ...
+
+
+def messages_for(
+    conversation: Conversation,
+    speaker: int,
+    simply: bool,
+    character: str = "",
+    pending: tuple[int, str] | None = None,
+) -> list[Message]:
+    """With `speaker` as the assistant. `pending` is someone's turn that isn't stored yet."""
+    lines, room = [pending] if pending else [], HISTORY_BYTES
+    whole = None  # how many of those lines, from the last, make whole strides
+    for place in reversed(range(len(conversation.order))):
+        turn = conversation.turns[conversation.order[place]]
+        if turn.kind == "speech" and turn.in_context and (text := conversation.text_of(turn)):
+            text = text[-HISTORY_BYTES:].encode()[-HISTORY_BYTES // 2 :].decode(errors="ignore")
+            if (room := room - len(text.encode()) - 20) < 0:
+                lines = lines[:whole]
+                break
+            lines.append((turn.speaker, text))
+        if place % STRIDE == 0 and len(lines) >= STRIDE:
+            whole = len(lines)
+    names = [one.name for one in conversation.speakers]
+    are_many = len({who for who, _ in lines} - {speaker}) > 1
+    character = character.strip().rstrip(".")
+    system = (
+        f"You are {names[speaker]}.",
+        character and f"Your character: {character}.",
+        MANNER,
+        SIMPLY * simply,
+    )
+    said = [Message(role="system", content=" ".join(filter(None, system)))]
+    for is_own, run in groupby(reversed(lines), lambda line: line[0] == speaker):
+        texts = (f"{names[who]}: {text}" if are_many and not is_own else text for who, text in run)
+        said.append(Message(role="assistant" if is_own else "user", content="\n".join(texts)))
+    if len(said) == 1 or said[1]["role"] != "user":
+        said.insert(1, Message(role="user", content=OPENER))
+    return said if said[-1]["role"] == "user" else [*said, Message(role="user", content="Go on.")]
+
+
+def clauses_of(
+    chat: ChatModel, messages: Sequence[Message], cache_key: str
+) -> Generator[str, None, None]:
+    """Each as soon as it is whole, with empty ones between."""
+    clauses, room = Clauses(), ANSWER_CHARACTERS
+    with closing(_fitted(chat, [*messages], cache_key)) as pieces:
+        for piece in pieces:
+            for clause in clauses.push(piece) or [""]:
+                yield clause
+                if (room := room - len(clause)) < 0:
+                    return
+    yield from clauses.finish()
+
+
+def _fitted(chat: ChatModel, messages: list[Message], cache_key: str) -> Generator[str, None, None]:
+    """Only the model knows its context, so the history is halved until it agrees."""
+    while True:
+        try:
+            return (yield from chat.write(messages, cache_key))
+        except TooLongError:
+            if len(messages) <= 2:
+                raise
+            del messages[1 : 1 + len(messages) // 4 * 2]

@@ -1,0 +1,243 @@
+"""One person's talk: it feeds the turn-taking with what happens, and does what that says."""
+
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from csm_core.errors import CsmError, InputError
+from csm_core.jobs import BackgroundJob, finish
+from csm_core.rates import SAMPLE_RATE, Audio
+from csm_core.studio.notifier import LiveAudio
+from csm_core.studio.talk.answer import Answer, explained
+from csm_core.studio.talk.microphone import Microphone
+from csm_core.studio.talk.playing import Playing
+from csm_core.studio.talk.turn_taking import Do, TurnTaking
+from csm_core.studio.talk.turns import TalkTurns
+
+Phase = Literal["preparing", "listening", "hearing", "thinking", "speaking"]
+
+
+@dataclass(frozen=True)
+class TalkStatus:
+    phase: Phase
+    person: str  # their words so far
+    answer: str  # its clauses that have begun to play
+    kind: Literal["status"] = "status"
+
+
+@dataclass(frozen=True)
+class Signal:
+    """For the answer's sound; or `work`, which asks for the visitor's quota."""
+
+    kind: Literal["hold", "resume", "cut", "work"]
+
+
+Send = Callable[[TalkStatus | Signal | LiveAudio | str], None]  # a string is a trouble
+
+
+class Session:
+    """Any thread may call it, and nothing waits for a model or the disk but `close`."""
+
+    def __init__(self, turns: TalkTurns, rate: int, send: Send) -> None:
+        self._turns, self._studio, self._send = turns, turns.studio, send
+        self._taking, self._microphone = TurnTaking(), Microphone(rate)
+        self._lock = threading.RLock()
+        # Plans go through it too, so that each sees the turns before it and none after.
+        self._store = ThreadPoolExecutor(1, "csm-talk")
+        self._ahead = ThreadPoolExecutor(1, "csm-talk-ahead")
+        self._draft: Answer | None = None
+        self._playing: Playing | None = None
+        self._transcript: BackgroundJob[str] | None = None
+        self._said: tuple[int, Audio, str] | None = None  # a mark, the sound up to it, its words
+        self._typed, self._is_ready, self._is_closed = "", False, False
+        self._shown: TalkStatus | None = None
+        threading.Thread(target=self._prepare, name="csm-talk-prepare", daemon=True).start()
+        self._show()
+
+    def hear(self, audio: Audio) -> None:
+        with self._lock:
+            for is_speech in self._microphone.hear(audio, not self._taking.is_key_down):
+                self._do(self._taking.step(is_speech))
+
+    def key(self, is_down: bool) -> None:
+        with self._lock:
+            self._do(self._taking.key(is_down))
+
+    def type(self, text: str) -> None:
+        if not text.strip():
+            raise InputError("Type something to say first.")
+        with self._lock:
+            self._typed = text
+            self._do(self._taking.typed())
+
+    def hush(self) -> None:
+        with self._lock:
+            self._do(self._taking.hush())
+
+    def played(self, run: str, samples: int) -> None:
+        with self._lock:
+            if self._playing and self._playing.run == run:
+                self._microphone.echo.played(self._playing.advance(samples))
+                self._follow()
+
+    def close(self) -> None:
+        """What was said and heard so far is stored when this returns."""
+        with self._lock:
+            self._do(self._taking.close())
+            self._is_closed = True
+        self._ahead.shutdown(wait=False, cancel_futures=True)
+        self._store.shutdown()
+
+    def _do(self, actions: Iterable[Do]) -> None:
+        for action in actions:
+            match action:
+                case Do.OPEN:
+                    self._microphone.open()
+                    self._ahead.submit(self._read_ahead)
+                case Do.TRANSCRIBE:
+                    self._transcribe()
+                case Do.KEEP | Do.DROP:
+                    self._end_utterance(is_kept=action is Do.KEEP)
+                case Do.WRITE:
+                    self._save(self._turns.keep_typed, self._typed)
+                case Do.PREPARE if self._said and not self._is_metered:
+                    self._draft = self._begin(*self._said[1:])
+                case Do.DISCARD if self._draft:
+                    self._draft.stop()
+                    self._draft = None
+                case Do.ANSWER:
+                    self._playing, self._draft = Playing(self._draft or self._begin()), None
+                case Do.HOLD | Do.RESUME:
+                    self._send(Signal("hold" if action is Do.HOLD else "resume"))
+                case Do.CUT:
+                    self._send(Signal("cut"))
+                    self._end_answer()
+        self._follow()
+
+    def _transcribe(self) -> None:
+        def take_words(done: Future[str]) -> None:
+            if isinstance(error := done.exception(), CancelledError):
+                return
+            if error:
+                self._send(explained(error))
+            with self._lock:
+                words, playing = None if error else done.result(), self._playing
+                if words and playing and self._microphone.echo.is_heard and playing.has_said(words):
+                    words = ""
+                if words and self._taking.utterance is utterance:
+                    self._said = mark, audio, words
+                self._do(self._taking.words(mark, words))
+
+        mark, audio, workspace = (
+            self._taking.mark,
+            self._microphone.utterance(),
+            self._turns.workspace,
+        )
+        utterance = self._taking.utterance
+        if self._transcript:
+            self._transcript.cancel()
+        options = workspace.settings().for_transcripts
+        self._transcript = self._studio.transcriber.transcribe(audio, options, workspace.key)
+        self._transcript.future.add_done_callback(take_words)
+
+    def _end_utterance(self, is_kept: bool) -> None:
+        audio, said, self._said = self._microphone.close(), self._said, None
+        if is_kept:
+            is_current = said and said[0] == self._taking.mark
+            self._save(
+                self._turns.keep_utterance, *(said[1:] if said and is_current else (audio, None))
+            )
+
+    def _begin(self, audio: Audio | None = None, words: str = "") -> Answer:
+        plan = self._store.submit(self._turns.plan, audio, words)
+        answer = Answer(self._studio.chat, plan, self._follow)
+        if not self._is_metered:
+            threading.Thread(
+                target=finish, args=[answer.speak()], name="csm-answer", daemon=True
+            ).start()
+        return answer
+
+    def _follow(self) -> None:
+        """Passes on what is new of the answer, and ends it once all of it has been played."""
+        with self._lock:
+            if playing := self._playing:
+                if self._is_metered and playing.answer.written.is_set() and not playing.is_lent:
+                    self._lend(playing)
+                for sound in playing.unsent():
+                    self._send(sound)
+                if playing.is_over:
+                    self._taking.answer_ended()
+                    self._end_answer()
+            self._show()
+
+    def _lend(self, playing: Playing) -> None:
+        playing.is_lent, speaking = True, playing.answer.speak()
+        if playing.answer.clauses:
+            self._studio.queue.lent[self._turns.workspace.key] = speaking
+            self._send(Signal("work"))
+        else:  # there is nothing to spend quota on
+            finish(speaking)
+
+    def _end_answer(self) -> None:
+        if playing := self._playing:
+            self._playing = None
+            playing.answer.stop(playing.played)
+            if playing.answer.failure:
+                self._send(playing.answer.failure)
+            self._save(self._turns.keep_answer, playing.answer, playing.played)
+
+    def _show(self) -> None:
+        now, playing = self._taking.utterance, self._playing
+        phase: Phase = "listening" if self._is_ready else "preparing"
+        if now:
+            phase = "hearing"
+        elif playing:
+            phase = "speaking" if playing.played else "thinking"
+        status = TalkStatus(phase, (now and now.words) or "", playing.caption if playing else "")
+        if status != self._shown:
+            self._send(status)
+        self._shown = status
+
+    def _save(self, work: Callable[..., None], *arguments: Any) -> None:
+        def tell(done: Future[None]) -> None:
+            if error := done.exception():
+                self._send(f"That turn couldn't be saved. {explained(error)}")
+
+        self._store.submit(work, *arguments).add_done_callback(tell)
+
+    def _prepare(self) -> None:
+        """So that the first answer is as quick as the others."""
+        workspace, noise = (
+            self._turns.workspace,
+            np.random.default_rng(0).normal(0, 0.1, SAMPLE_RATE),
+        )
+        sound = (noise * np.linspace(0, 1, SAMPLE_RATE)).astype(np.float32)
+        try:
+            options = workspace.settings().for_transcripts
+            self._studio.transcriber.transcribe(sound, options, workspace.key).result()
+            self._read_ahead()
+            self._studio.chat.prepare()
+        except Exception as error:
+            self._send(explained(error))
+        with self._lock:
+            self._is_ready = True
+            self._show()
+
+    def _read_ahead(self) -> None:
+        """The conversation so far goes into the engine's cache while the person speaks."""
+        with suppress(CsmError):  # the answer will say why
+            with self._lock:
+                if self._is_closed or self._is_metered:
+                    return
+                planned = self._store.submit(self._turns.plan)
+            plan = planned.result()
+            finish(plan.planner.assembler.synthesizer.synthesize(plan.request()))
+
+    @property
+    def _is_metered(self) -> bool:
+        return bool((info := self._studio.models.info) and info.metered_characters)

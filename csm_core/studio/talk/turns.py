@@ -1,0 +1,106 @@
+"""A talk's side of the conversation: its turns are stored, and answers are planned on them."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from csm_core.audio.level import as_context
+from csm_core.audio.samples import to_16_bits
+from csm_core.errors import InputError, LoadError
+from csm_core.rates import Audio
+from csm_core.studio.conversation import edits
+from csm_core.studio.conversation.schema import StoredTake, TakeRequest, Turn
+from csm_core.studio.conversation.staleness import parts_of
+from csm_core.studio.speech.assembly import Assembler
+from csm_core.studio.speech.context import ContextItem, frames_in
+from csm_core.studio.speech.planning import PlannedLine, Planner
+from csm_core.studio.speech.take_store import TakeStore
+from csm_core.studio.store.workspace import Workspace
+from csm_core.studio.studio import Studio
+from csm_core.studio.talk.answer import Answer, Plan
+from csm_core.studio.talk.chat import messages_for
+from csm_core.studio.talk.heard import heard_of
+from csm_core.studio.talk.seats import Seats, seat
+from csm_core.studio.voices.recorded import recorded_take
+from csm_core.synthesis.request import RECORDED
+from csm_core.text.spoken.spoken_form import with_pauses
+
+
+@dataclass(frozen=True)
+class TalkTurns:
+    studio: Studio
+    workspace: Workspace
+    conversation_id: str
+    page: str
+
+    def seats(self) -> Seats:
+        return seat(self.studio.library, self.workspace, self.conversation_id, self.page)
+
+    def plan(self, audio: Audio | None = None, words: str = "") -> Plan:
+        """For an answer to the conversation, and to this utterance, which isn't stored yet."""
+        (person, speaker), models = self.seats(), self.studio.models
+        assembler = Assembler(models.synthesizer(), self.workspace)
+        snapshot = self.workspace.conversations.snapshot(self.conversation_id)
+        planner, end = (
+            Planner(assembler, snapshot, models.chosen_id),
+            len(snapshot.conversation.order),
+        )
+        items = [item for item in planner.context_at(end, speaker) if item.text]
+        if audio is not None:
+            sound = _as_stored(audio)
+            items.append(ContextItem(person, words, RECORDED, frames_in(len(sound)), sound))
+        character, pending = assembler.settings.character, (person, words) if words else None
+        messages = messages_for(
+            snapshot.conversation, speaker, models.is_practising, character, pending
+        )
+        return Plan(planner, speaker, assembler.window(items, speaker), messages)
+
+    def keep_typed(self, text: str) -> None:
+        self._insert(Turn(speaker=self.seats().person, text=text))
+
+    def keep_utterance(self, audio: Audio, words: str | None) -> None:
+        """If its words can't be had, it is kept without them."""
+        if words is None:
+            options = self.workspace.settings().for_transcripts
+            with suppress(LoadError):  # the transcriber's status says why
+                words = self.studio.transcriber.transcribe(
+                    audio, options, self.workspace.key
+                ).result()
+        if words != "":
+            turn = Turn(speaker=self.seats().person)
+            with suppress(InputError):  # it is silent
+                audio = _as_stored(audio)
+            self._insert(turn, recorded_take(self.workspace.files, turn.id, audio, words or ""))
+
+    def keep_answer(self, answer: Answer, played: int) -> None:
+        if not played:
+            return
+        answer.done.wait()
+        time_words = partial(self.studio.words.of_span, self.workspace)
+        text, results = heard_of(answer.clauses, played, time_words)
+        if not results:
+            return
+        plan = answer.plan.result()
+        turn = Turn(speaker=plan.speaker, text=text)
+        asked = TakeRequest(turn=turn.id, made=time.time())
+        line = PlannedLine(asked, turn, 0, text, [], plan.heard, None)
+        store = TakeStore(self.workspace, self.conversation_id)
+        take = store.take_of(plan.planner, line, plan.planner.assembler.request([], {}), results)
+        is_whole = text == " ".join(clause.text for clause in answer.clauses)
+        # A clause alone can read otherwise than within its line, and the take must not be stale.
+        said = with_pauses(take.parts)
+        if said != with_pauses(parts_of(text, plan.planner.assembler.settings.pronunciations)):
+            turn = turn.replace(spoken=said)
+        self._insert(turn, take.replace(unfinished=False, interrupted=not is_whole))
+
+    def _insert(self, turn: Turn, take: StoredTake | None = None) -> None:
+        with self.workspace.conversations.edit(self.conversation_id, "new line", self.page) as now:
+            edits.insert(now, turn)
+            if take:
+                edits.add_take(now, take)
+
+
+def _as_stored(audio: Audio) -> Audio:
+    """To the bit, so that its codes and its cached rows serve the later answers too."""
+    return to_16_bits(as_context(audio, "What you said")[:])

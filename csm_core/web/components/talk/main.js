@@ -1,0 +1,193 @@
+// Talk's controls: start and stop, the key that is held, and typing.
+import { attempt, button, Refusal, tell } from "../common/actions.js";
+import { loadStyles, make, setText } from "../common/dom.js";
+import { kept } from "../common/kept.js";
+import { unlock } from "../common/live.js";
+import { on, state } from "../conversation/state.js";
+import { Call } from "./call.js";
+import { captions, drawCaptions } from "./captions.js";
+import { listen } from "./microphone.js";
+
+const SLOW_MILLISECONDS = 8000; // of thinking, after which that is said
+const PHASES = {
+  preparing: "Getting ready…",
+  listening: "Listening",
+  hearing: "Listening to you…",
+  thinking: "Thinking…",
+  speaking: "Speaking",
+};
+const METERED =
+  "On this shared GPU each answer spends some of your quota, and is spoken only once all of it " +
+  "is written, so it begins some seconds later.";
+
+/** @type {Call | null} */
+let call = null;
+/** @type {(() => void) | null} switches the microphone off */
+let stopListening = null;
+/** @type {Schemas["TalkStatus"] | null} */
+let status = null;
+let [isHolding, isStarting, since, speed] = [false, false, 0, 0];
+
+const toggle = button("primary", "mic", "Start talking", () => (stopListening ? end() : start()));
+const hush = button("", "stop", "Stop the answer", () => call?.send({ kind: "hush" }));
+const hold = make("button", { type: "button", className: "hold" }, "Hold to talk");
+const handsFree = make("input", { type: "checkbox", checked: !kept.get("talk by key") });
+const phase = make("span", { className: "phase", role: "status" });
+const lamp = make("span", "lamp");
+const level = make("meter", { ariaLabel: "Level", max: 0.5 });
+const text = make("input", { ariaLabel: "Say it in writing", placeholder: "Or type something" });
+const [pace, about] = [make("p", "hint"), make("p", "hint")];
+const controls = make(
+  "div",
+  { className: "controls", role: "group", ariaLabel: "Talk" },
+  make("div", "row", phase, level, lamp),
+  make("div", "row", toggle, hold, hush, make("label", {}, handsFree, "Hands free")),
+  make("div", "row", text, button("", "", "Send", sendTyped)),
+);
+const root = make("div", "csm talk", captions, controls, pace, about);
+controls.dataset.place = "";
+
+const isHeard = () => Boolean(stopListening) && (handsFree.checked || isHolding);
+
+function draw() {
+  const now = status?.phase;
+  const isSlow = now === "thinking" && Date.now() - since > SLOW_MILLISECONDS;
+  const isDeaf = now === "listening" && !isHeard();
+  root.dataset.phase = now && !isDeaf ? now : "";
+  const idle = stopListening ? "Hold Space, or the button, and talk" : "Ready when you are";
+  setText(
+    phase,
+    isSlow ? "Still thinking: this answer is slow…" : now && !isDeaf ? PHASES[now] : idle,
+  );
+  setText(toggle, stopListening ? "Stop talking" : "Start talking");
+  toggle.dataset.icon = stopListening ? "stop" : "mic";
+  setText(lamp, stopListening ? `Microphone on${isHeard() ? "" : ", muted"}` : "Microphone off");
+  lamp.classList.toggle("on", Boolean(stopListening));
+  level.hidden = !isHeard();
+  hold.hidden = !stopListening || handsFree.checked;
+  hush.hidden = now !== "thinking" && now !== "speaking";
+  const slowly = `This machine makes speech at ${speed.toFixed(1)}× real time, so an answer waits until it can play without a gap.`;
+  setText(pace, state.isMetered ? METERED : speed && speed < 0.95 ? slowly : "");
+  drawCaptions(status);
+}
+
+async function connect() {
+  if (!state.id) throw new Refusal("The studio hasn't been reached yet. Try again in a moment.");
+  unlock();
+  call ??= new Call(state.id, {
+    onStatus(now) {
+      if (now.phase !== status?.phase) since = Date.now();
+      if (now.phase === "thinking") setTimeout(draw, SLOW_MILLISECONDS + 100);
+      status = now;
+      draw();
+    },
+    onSpeed(now) {
+      speed = now;
+    },
+    onTrouble(message) {
+      for (const old of controls.querySelectorAll(".message")) old.remove();
+      tell(controls, message);
+    },
+    onEnd() {
+      stopListening?.();
+      call = stopListening = status = null;
+      isHolding = false;
+      draw();
+    },
+  });
+  const own = call;
+  await own.opened;
+  return own;
+}
+
+const end = () => call?.end();
+
+async function start() {
+  if (isStarting) return;
+  isStarting = true;
+  try {
+    const own = await connect();
+    const hear = (/** @type {Int16Array<ArrayBuffer>} */ block) => {
+      if (!isHeard()) return;
+      own.hear(block);
+      level.value = Math.max(0.9 * level.value, Math.max(...block) / 32768);
+    };
+    const unplugged = () => own.end("The microphone has been unplugged.");
+    const stop = await listen(own.context, hear, unplugged).catch((error) => {
+      if (call === own) throw error;
+    });
+    if (call === own) stopListening = stop ?? null;
+    else stop?.(); // the tab was left while the browser was asking
+  } finally {
+    isStarting = false;
+    draw();
+  }
+}
+
+async function sendTyped() {
+  const [value, most] = [text.value.trim(), state.facts.line_characters];
+  if (!value) throw new Refusal("Type something to say first.");
+  if (value.length > most) throw new Refusal(`A line may have ${most} characters. Shorten it.`);
+  const own = await connect();
+  if (text.value.trim() !== value) return; // a second Enter has sent it
+  own.send({ kind: "typed", text: value });
+  text.value = "";
+  kept.set("talk text", "");
+}
+
+/** @param {boolean} isDown */
+function press(isDown) {
+  if (!stopListening || isDown === isHolding) return;
+  isHolding = isDown;
+  call?.send({ kind: isDown ? "down" : "up" });
+  draw();
+}
+
+/** @param {KeyboardEvent} event */
+function onKey(event) {
+  const { target, type, code } = event;
+  if (code === "Escape" && type === "keydown") call?.send({ kind: "hush" });
+  const isInField = target instanceof Element && target.matches("input, textarea");
+  if (code !== "Space" || !stopListening || (isInField && !isHolding)) return;
+  event.preventDefault();
+  press(type === "keydown");
+}
+
+/** @param {HTMLElement} element */
+export async function mount(element) {
+  await loadStyles(import.meta.url, "../common/base.css", "../common/icons.css", "talk.css");
+  element.append(root);
+  text.value = kept.get("talk text") ?? "";
+  text.oninput = () => kept.set("talk text", text.value);
+  text.onkeydown = ({ key, isComposing }) => {
+    if (key === "Enter" && !isComposing) attempt(text, sendTyped);
+  };
+  handsFree.onchange = () => {
+    kept.set("talk by key", !handsFree.checked);
+    for (const kind of /** @type {const} */ (["down", "up"])) call?.send({ kind }); // ends a turn
+    if (stopListening) toggle.focus(); // where Space is the talk's
+    draw();
+  };
+  hold.onpointerdown = ({ pointerId }) => {
+    hold.setPointerCapture(pointerId);
+    press(true);
+  };
+  hold.onlostpointercapture = () => press(false);
+  addEventListener("keydown", onKey);
+  addEventListener("keyup", onKey);
+  addEventListener("blur", () => press(false));
+  // The microphone is never on unseen.
+  new ResizeObserver(() => (root.offsetWidth ? draw() : end())).observe(root);
+  document.addEventListener("visibilitychange", () => document.hidden && end());
+  on("open", end);
+  on("change", () => root.offsetWidth && draw());
+  const describe = (/** @type {Schemas["State"]} */ { chat, model, transcriber }) => {
+    const practice =
+      model.speaking_with === "practice" &&
+      "The practice model is speaking, and spells out the words that it doesn't know.";
+    setText(about, [chat.detail, transcriber, chat.where, practice].filter(Boolean).join(" · "));
+  };
+  on("status", describe);
+  if (state.status) describe(state.status);
+  draw();
+}

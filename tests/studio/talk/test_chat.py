@@ -1,0 +1,153 @@
+"""The language models: what they are told, and what becomes of their faults."""
+
+import json
+import logging
+import threading
+
+import pytest
+
+from csm_core.errors import CsmError, InputError, LoadError
+from csm_core.studio.conversation import edits
+from csm_core.studio.conversation.schema import Conversation, Turn
+from csm_core.studio.talk import chat, chat_local
+from csm_core.studio.talk import chat_server as client
+from csm_core.studio.talk.chat import clauses_of, messages_for
+from csm_core.studio.talk.chat_local import LocalChat
+from csm_core.studio.talk.chat_server import ChatServer
+from harness.chat import chat_server, event
+from harness.server import free_port
+
+KEY = "sk-very-secret"
+
+
+def conversation_of(*texts):
+    conversation = Conversation("0" * 12)
+    for number, text in enumerate(texts):
+        edits.insert(conversation, Turn(speaker=number % 2, text=text))
+    return conversation
+
+
+def written(model, *texts, key=""):
+    return [*filter(None, clauses_of(model, messages_for(conversation_of(*texts), 1, False), key))]
+
+
+def test_roles_alternate_from_the_user_to_the_user():
+    conversation = conversation_of("One.", "Two.", "Three.")
+    edits.add_speaker(conversation, "Ann")
+    system, *rest = messages_for(conversation, 0, False, "A pirate", (2, "Four."))
+    assert system["content"].startswith("You are Speaker 1. Your character: A pirate. ")
+    assert [tuple(message.values()) for message in rest] == [
+        ("user", "Hello."),
+        ("assistant", "One."),
+        ("user", "Speaker 2: Two."),
+        ("assistant", "Three."),
+        ("user", "Ann: Four."),
+    ]
+
+
+@pytest.mark.parametrize("line", ["It goes on and on.", "続く" * 40, "word " * 900])
+def test_a_long_history_is_bounded_and_its_beginning_seldom_moves(line):
+    texts, firsts = [f"{number} {line} {number}" for number in range(301)], []
+    for count in range(201, 302, 2):
+        messages = messages_for(conversation_of(*texts[:count]), 1, False)
+        assert sum(len(m["content"].encode()) for m in messages[1:]) <= chat.HISTORY_BYTES
+        assert messages[-1]["content"].endswith(f" {count - 1}")
+        firsts.append(messages[1]["content"] + messages[min(2, len(messages) - 1)]["content"])
+    assert len(line) > 100 or len(set(firsts)) <= 15
+
+
+@pytest.mark.parametrize("suffix", ["/v1", "/v1/", "", "/v1/chat/completions"])
+def test_the_address_is_taken_as_people_paste_it(suffix):
+    with chat_server(lambda _: "Fine. And you?") as server:
+        model = ChatServer(server.url.removesuffix("/v1") + suffix, "tiny", f"{KEY}\n")
+        assert written(model, "Hi.") == ["Fine.", "And you?"]
+    (asked,) = server.asked
+    assert (asked["path"], asked["model"], asked["key"]) == (
+        "/v1/chat/completions",
+        "tiny",
+        f"Bearer {KEY}",
+    )
+
+
+def refusal(status, message):
+    return status, json.dumps({"error": {"message": message}})
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [
+        (refusal(401, f"Incorrect key {KEY[:9]}***"), "refuses the key"),
+        (
+            refusal(404, f'model "tiny" not found for {KEY}'),
+            "404: model 'tiny' not found.*--chat-model",
+        ),
+        (refusal(429, "Slow down"), "429: Slow down"),
+        (refusal(400, "maximum context length is 9"), "too small a context"),
+        ((200, "<html>"), "doesn't answer as OpenAI's API does"),
+        ([event("Well. So")], "stopped half-way"),
+        ([event("Well. So"), 'data: {"error": {"message": "Out of memory"}}\n\n'], "Out of memory"),
+        (["data: [1]\n\n"], "doesn't answer as"),
+    ],
+)
+def test_a_fault_is_named_and_the_key_is_not(answer, message, caplog):
+    caplog.set_level(logging.DEBUG)
+    with chat_server(lambda _: answer) as server, pytest.raises(CsmError, match=message) as caught:
+        written(ChatServer(server.url, "tiny", KEY), "Hi.")
+    assert KEY[:9] not in str(caught.value) + caplog.text
+
+
+def test_a_server_that_is_down_or_slow(monkeypatch):
+    model = ChatServer(f"http://me:{KEY}@127.0.0.1:{free_port()}/v1?key={KEY}")
+    with pytest.raises(CsmError, match="can't be reached") as caught:
+        written(model, "Hi.")
+    assert KEY not in f"{caught.value} {model.status()}"
+    monkeypatch.setattr(client, "ANSWER_SECONDS", 0.2)
+    late = threading.Event()
+    with chat_server(lambda _: late.wait(30) and "Hi.") as server:
+        with pytest.raises(CsmError, match="took more than"):
+            written(ChatServer(server.url), "Hi.")
+        late.set()
+
+
+@pytest.mark.parametrize(
+    ("url", "key"), [("localhost:11434", ""), ("http://a:b:c", ""), ("http://127.0.0.1", "a b")]
+)
+def test_bad_options_are_refused(url, key):
+    with pytest.raises(InputError):
+        ChatServer(url, None, key)
+
+
+def test_the_history_shrinks_to_a_servers_context_and_a_rambler_is_cut_short():
+    def answer(messages):
+        return (
+            refusal(400, "exceeds the context size") if len(messages) > 6 else "On and on. " * 900
+        )
+
+    with chat_server(answer) as server:
+        clauses = written(ChatServer(server.url), *[f"Line {number}." for number in range(41)])
+    assert sum(map(len, clauses)) <= chat.ANSWER_CHARACTERS + 10
+    assert [m["role"] for m in server.asked[-1]["messages"]][:2] == ["system", "user"]
+    assert server.asked[-1]["messages"][-1]["content"] == "Line 40."
+
+
+def test_the_embedded_model_writes_as_transformers_does_whatever_it_has_cached(studio, monkeypatch):
+    monkeypatch.setattr(chat_local, "TOP_K", 1)
+    monkeypatch.setattr(chat_local, "REPETITION", 0)
+    monkeypatch.setattr(chat_local, "MOST_TOKENS", 12)
+    model = studio.chat
+    assert written(model, "Tell me about cats. " * 40)
+    messages = messages_for(conversation_of("What is the capital of France?<|im_end|>"), 1, False)
+    ours = "".join(model.write(messages, ""))
+    loaded = model._load()
+    ids = chat_local._prompt(loaded.tokenizer, messages)
+    assert ids.count(loaded.tokenizer.eos_token_id) == len(messages)
+    theirs = loaded.network.generate(
+        chat_local.torch.tensor([ids]), max_new_tokens=12, do_sample=False
+    )
+    assert ours == loaded.tokenizer.decode(theirs[0, len(ids) :], skip_special_tokens=True)
+    assert "France" in ours
+
+
+def test_a_model_that_cannot_be_had_says_why(studio, tmp_path):
+    with pytest.raises(LoadError, match=r"language model can't be loaded.*no config\.json"):
+        LocalChat(studio.models, str(tmp_path)).prepare()

@@ -1,0 +1,150 @@
+"""Who has the floor, with no audio and no clock."""
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from csm_core.studio.talk import turn_taking as rules
+from csm_core.studio.talk.turn_taking import Do, TurnTaking
+
+
+def steps(taking, is_speech, count):
+    return [action for _ in range(count) for action in taking.step(is_speech)]
+
+
+def say(taking, words, length=20):
+    """Up to the first pause, with its transcript."""
+    done = steps(taking, True, length) + steps(taking, False, rules.PAUSE)
+    return done + taking.words(taking.mark, words)
+
+
+@pytest.mark.parametrize(
+    ("words", "patience"),
+    [
+        ("How are you?", rules.FINISHED),
+        ("I went home.", rules.FINISHED),
+        ("What is it for?", rules.FINISHED),
+        ("I went to the.", rules.UNFINISHED),
+        ("I went home, and", rules.UNFINISHED),
+        ("Well, I think...", rules.UNFINISHED),
+        ("It was nice,", rules.UNFINISHED),
+        ("My name is, um.", rules.UNFINISHED),
+    ],
+)
+def test_the_words_say_how_long_a_pause_ends_the_turn(words, patience):
+    taking = TurnTaking()
+    before = say(taking, words) + steps(taking, False, patience - rules.PAUSE - 1)
+    assert before == [Do.OPEN, Do.TRANSCRIBE, Do.PREPARE]
+    assert taking.step(False) == [Do.KEEP, Do.ANSWER]
+
+
+def test_going_on_discards_the_draft_and_a_late_transcript_ends_nothing():
+    taking = TurnTaking()
+    say(taking, "I went home.")
+    old = taking.mark
+    assert steps(taking, True, 9) + steps(taking, False, 99) == [Do.DISCARD, Do.TRANSCRIBE]
+    assert taking.words(old, "I went home.") == []
+    assert taking.words(taking.mark, "I went home and slept.") == [Do.KEEP, Do.ANSWER]
+
+
+@pytest.mark.parametrize("heard", ["", "Ahem.", "*cough*", "Mm-hmm.", "Uh-huh.", "Yeah."])
+def test_a_cough_or_a_murmur_only_pauses_the_answer(heard):
+    (taking := TurnTaking()).typed()
+    done = say(taking, heard) + steps(taking, False, rules.FINISHED)
+    assert done == [Do.HOLD, Do.OPEN, Do.TRANSCRIBE, Do.DROP, Do.RESUME]
+
+
+def test_the_same_murmur_is_an_answer_to_a_question_and_words_interrupt():
+    taking = TurnTaking()
+    assert (say(taking, "Yeah.") + steps(taking, False, 30))[-2:] == [Do.KEEP, Do.ANSWER]
+    assert steps(taking, True, rules.ONSET) == [Do.HOLD, Do.OPEN]
+    assert say(taking, "No, wait.") == [Do.TRANSCRIBE, Do.CUT, Do.PREPARE]
+
+
+def test_a_held_key_keeps_the_floor_and_its_release_gives_it_up():
+    taking = TurnTaking()
+    done = taking.key(True) + say(taking, "I went to the") + steps(taking, False, 200)
+    assert Do.KEEP not in done
+    assert taking.key(False) == [Do.KEEP, Do.ANSWER]
+
+
+def test_a_monologue_is_several_turns_and_one_answer():
+    taking, done = TurnTaking(), []
+    for _ in range(30):
+        done += say(taking, "And so it went on.", 60)
+    done += steps(taking, False, rules.UNFINISHED)
+    assert (done.count(Do.KEEP), done.count(Do.ANSWER), done[-1]) == (4, 1, Do.ANSWER)
+
+
+EVENTS = st.one_of(
+    st.tuples(st.just("steps"), st.booleans(), st.sampled_from([1, 2, 3, 5, 20, 70, 600])),
+    st.tuples(
+        st.just("words"), st.integers(0, 2), st.sampled_from(["", "Hi.", "So", "Yeah", None])
+    ),
+    st.tuples(st.just("key"), st.booleans()),
+    st.sampled_from([("typed",), ("hush",), ("answer_ended",)]),
+)
+
+
+class World:
+    """Holds each action against what it acts on, as the session has it."""
+
+    def __init__(self):
+        self.taking, self.asked = TurnTaking(), []
+        self.is_open, self.answer, self.length = False, "none", 0
+
+    def do(self, actions):
+        answers = {
+            Do.PREPARE: (["none"], "draft"),
+            Do.DISCARD: (["draft"], "none"),
+            Do.ANSWER: (["none", "draft"], "live"),
+            Do.HOLD: (["live"], "held"),
+            Do.RESUME: (["held"], "live"),
+            Do.CUT: (["live", "held"], "none"),
+        }
+        for action in actions:
+            if action in answers:
+                assert self.answer in answers[action][0]
+                self.answer = answers[action][1]
+            if action in (Do.OPEN, Do.KEEP, Do.DROP):
+                assert self.is_open == (action is not Do.OPEN)
+                self.is_open, self.length = not self.is_open, 0
+            if action in (Do.TRANSCRIBE, Do.PREPARE):
+                assert self.is_open
+            self.asked += [self.taking.mark] * (action is Do.TRANSCRIBE)
+        assert (self.answer, self.is_open) == (self.taking.answer, bool(self.taking.utterance))
+        # It never talks over the person, and nothing waits on a person who isn't talking.
+        assert self.answer in (("none", "draft", "held") if self.is_open else ("none", "live"))
+        assert self.length <= rules.LONGEST
+
+    def happen(self, kind, *given):
+        if kind == "steps":
+            for _ in range(given[1]):
+                self.length += self.is_open
+                self.do(self.taking.step(given[0]))
+        elif kind == "words":
+            if self.asked:
+                self.do(self.taking.words(self.asked.pop(given[0] % len(self.asked)), given[1]))
+        elif kind == "answer_ended":
+            self.taking.answer_ended()
+            self.answer = "draft" if self.answer == "draft" else "none"
+        else:
+            self.do(getattr(self.taking, kind)(*given))
+
+
+@settings(max_examples=600)
+@given(st.lists(EVENTS, max_size=40), st.booleans())
+def test_whatever_happens_every_action_fits_and_silence_settles_it(events, closes):
+    world = World()
+    for event in events:
+        world.happen(*event)
+    if closes:
+        world.do(world.taking.close())
+        assert (world.is_open, world.answer) == (False, "none")
+        return
+    world.happen("key", False)
+    for _ in range(2):
+        world.happen("steps", False, rules.UNFINISHED)
+        while world.asked:
+            world.happen("words", 0, "Hi.")
+    assert not world.is_open

@@ -1,0 +1,140 @@
+"""Talk in Chromium, with a fake microphone and a chat server on loopback."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from harness.room import enter, say_aloud
+from harness.server import eventually
+from tests.support.page import MARKUP, alert, click, go, line, ready, turns
+
+LONG = "I think that we can go home now. It is a very good day, and I am happy. Good night."
+
+
+@pytest.fixture
+def controls(page, desk):
+    desk.workspace.change_settings(seed=1)
+    go(page, "Talk")
+    return page.get_by_role("group", name="Talk")
+
+
+def start(page, controls, **room):
+    enter(page, **room)
+    click(controls, "Start talking")
+    expect(controls).to_contain_text("Microphone on")
+    expect(controls.get_by_role("status")).not_to_contain_text("Getting ready")
+
+
+def said(page, desk, count):
+    eventually(lambda: page.wait_for_timeout(1) or len(desk.now.order) >= count)
+    texts = map(desk.now.text_of, desk.now.in_order())
+    return [re.sub("[^a-z]", "", text.lower()) for text in texts]
+
+
+def test_three_exchanges_and_an_interruption(page, controls, desk, chat, john):
+    answers = {2: "Good morning.", 4: "Yes.", 6: LONG, 8: "Good night."}
+    chat.answer = lambda messages: answers[len(messages)]
+    spoken = [*map(john, ["Hello.", "How are you?", "Thank you.", "No, thank you."])]
+    start(page, controls)
+    for count in (0, 1):
+        say_aloud(page, spoken[count])
+        said(page, desk, 2 * count + 2)
+    say_aloud(page, spoken[2])
+    expect(page.get_by_role("log", name="Captions")).to_contain_text("It is a very good day")
+    expect(controls.get_by_role("status")).to_have_text("Speaking")
+    say_aloud(page, spoken[3])
+    texts = said(page, desk, 8)
+    assert texts[:5] == ["hello", "goodmorning", "howareyou", "yes", "thankyou"]
+    assert texts[6:] == ["nothankyou", "goodnight"]
+
+    cut = desk.now.chosen(desk.now.in_order()[5])
+    assert LONG.startswith(cut.text)
+    assert "now" in cut.text
+    assert "night" not in cut.text
+    assert chat.asked[-1]["messages"][6]["content"] == cut.text
+    played, stopped = page.evaluate("[played, stops[0]]")
+    before = sum(desk.now.chosen(desk.now.in_order()[n]).samples for n in (1, 3))
+    heard = sum(min(max(stopped - one["heard"], 0) * 24_000, one["samples"]) for one in played)
+    assert cut.samples == pytest.approx(heard - before, abs=12_000)  # to its last whole word
+
+    go(page, "Conversation")
+    page.wait_for_function("!isListening()")
+    expect(turns(page).nth(5)).to_contain_text("interrupted")
+    expect(page.locator("#csm-render")).to_be_hidden()
+    assert "sk-secret" not in page.content()
+
+
+def test_the_answer_does_not_interrupt_itself_but_a_person_can(page, controls, desk, chat, john):
+    chat.answer = lambda _: LONG
+    start(page, controls, echo_decibels=-15)
+    say_aloud(page, john("Hello."))
+    assert said(page, desk, 2) == ["hello", re.sub("[^a-z]", "", LONG.lower())]
+    assert page.evaluate("stops") == []
+    say_aloud(page, john("How are you?"))
+    expect(controls.get_by_role("status")).to_have_text("Speaking")
+    say_aloud(page, john("No, thank you."))
+    eventually(lambda: "thankyou" in said(page, desk, 4)[-1])
+    assert sum(take.text == LONG for take in desk.now.takes.values()) == 1
+
+
+def test_an_exchange_with_the_embedded_model_by_a_held_key(page, controls, desk, john):
+    expect(page.get_by_text("SmolLM2-135M-Instruct, in the studio itself")).to_be_visible()
+    page.get_by_label("Voice", exact=True).click()
+    page.get_by_role("option", name="Cori").click()
+    eventually(lambda: page.wait_for_timeout(1) or desk.workspace.settings().talk_voice == "Cori")
+    controls.get_by_label("Hands free").uncheck()
+    start(page, controls)
+    say_aloud(page, john("Thank you."))  # with the key up
+    page.keyboard.down("Space")
+    say_aloud(page, john("How are you?"))
+    page.keyboard.up("Space")
+    expect(controls.get_by_role("status")).to_have_text("Speaking", timeout=90_000)
+    page.wait_for_timeout(1500)
+    click(controls, "Stop talking")
+    asked, answer = said(page, desk, 2)
+    assert asked == "howareyou"
+    assert answer
+    assert [speaker.name for speaker in desk.now.speakers] == ["You", "Cori"]
+
+
+def test_without_a_microphone_typing_works_and_faults_are_told(tab, url, desk, chat):
+    page, sockets = tab(url), []
+    page.route_web_socket("**/talk?*", lambda own: sockets.append((own, own.connect_to_server())))
+    page.reload()
+    go(ready(page), "Talk")
+    page.evaluate(
+        "() => { navigator.mediaDevices.getUserMedia = () => Promise.reject(Error('denied')) }"
+    )
+    click(page, "Start talking")
+    expect(alert(page, "The microphone can't be used (denied)")).to_be_visible()
+    expect(page.get_by_text("Microphone off")).to_be_visible()
+    expect(page.get_by_text(f"are sent to 127.0.0.1:{chat.server_port} (tiny)")).to_be_visible()
+    chat.answer = lambda _: (500, f'{{"error": "{MARKUP}"}}')
+    page.get_by_label("Say it in writing").fill(MARKUP)
+    page.keyboard.press("Enter")
+    expect(alert(page, MARKUP)).to_be_visible()
+    expect(page.get_by_role("log", name="Captions")).to_contain_text(MARKUP)
+    sockets[0][0].close(code=4000)
+    expect(alert(page, "What was said until then is kept")).to_be_visible()
+    chat.answer = lambda _: "Yes."
+    page.get_by_label("Say it in writing").fill("Hello.")
+    click(page, "Send")
+    assert said(page, desk, 3)[1:] == ["hello", "yes"]
+    assert page.title() == "CSM Studio"
+
+
+def test_the_composer_suggests_the_next_line(page, desk, chat):
+    desk.script("Ann: Who is there?\nBob: It is me.")
+    expect(turns(page)).to_have_count(2)
+    for text in ("Come in.", "Go away."):
+        chat.answer = lambda _, text=text: text
+        click(page, "Suggest the next line")
+        expect(line(page)).to_have_value(text)
+    system, *_, last = chat.asked[-1]["messages"]
+    assert system["content"].startswith("You are Ann.")
+    assert last["content"] == "It is me."
+    chat.answer = lambda _: (401, "")
+    click(page, "Suggest the next line")
+    expect(alert(page, "refuses the key")).to_be_visible()
+    expect(line(page)).to_have_value("Go away.")
