@@ -138,6 +138,8 @@ class Engine:
             if devices[-1].type == "cpu":
                 raise
             raise LoadError(f"{explain(devices[-1], error)} Or choose the device cpu.") from error
+        if runner.device.type == "cpu":
+            mimi.backend = runner.model.backend
         if notice := notice or (unused_gpu() if device == "auto" else ""):
             log.warning("%s", notice)
         if runner.frame_step.marker is None:

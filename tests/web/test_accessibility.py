@@ -45,7 +45,7 @@ def test_nothing_serious_and_everything_fits(tab, url, desk, voices, scheme, wid
     assert (
         turns(page).first.evaluate("(row) => getComputedStyle(row, '::before').display") == "block"
     )
-    for name in ("Script", "Voices", "Export", "Settings"):
+    for name in ("Talk", "Script", "Voices", "Export", "Settings"):
         go(page, name)
         if name == "Voices":
             give_file(page, "Upload a voice", voices["John"])

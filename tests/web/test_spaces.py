@@ -8,6 +8,7 @@ import yaml
 from packaging.requirements import Requirement
 from playwright.sync_api import expect
 
+from harness.chat import chat_server
 from harness.server import ROOT, eventually, free_port, server_process
 from tests.support.page import begin_render, click, go, ready, speak, turns, until_quiet
 
@@ -39,7 +40,12 @@ def test_two_visitors_on_zerogpu(tab, tmp_path):
 
     # A name for loopback that the studio doesn't know as such, so that it has visitors.
     variables = {"PYTHONPATH": str(ROOT), "GRADIO_SERVER_NAME": "127.1"}
-    with server_process(tmp_path, port, command, **variables) as server:
+    with (
+        chat_server(lambda _: "Yes. No.") as chat,
+        server_process(
+            tmp_path, port, command, CSM_STUDIO_CHAT_URL=chat.url, **variables
+        ) as server,
+    ):
         ann, bob = (tab(url, extra_http_headers={"x-ip-token": name}) for name in ("ann", "bob"))
         for page in (ann, bob):
             expect(page.get_by_text("Only this browser can see your work")).to_be_visible()
@@ -68,6 +74,15 @@ def test_two_visitors_on_zerogpu(tab, tmp_path):
         ann.close(), bob.close()
         assert sorted(noted("token")) == ["ann", "ann", "bob", "bob", "cy"]
         assert max(noted("seconds")) <= 12
+
+        page = tab(url, extra_http_headers={"x-ip-token": "talker"})
+        go(ready(page), "Talk")
+        expect(page.get_by_text("each answer spends some of your quota")).to_be_visible()
+        page.get_by_label("Say it in writing").fill("Hello.")
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("log").locator("p:not(.live)").nth(1)).to_have_text("LindaYes. No.")
+        assert noted("token").count("talker") == 1
+        page.close()
 
         # A render is one call, or as few as the quota allows; and no bad take is retaken.
         script = "John: Good day.\nCori: 你好\nCori: Hello.\nJohn: Thank you.\nJohn: Yes."

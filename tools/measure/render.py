@@ -50,7 +50,7 @@ def force(engine: Engine, codes: dict[str, Codes]) -> None:
     inputs, forced = step.inputs, []
 
     def noting(jobs: list[Job]) -> Any:
-        lines = [(scripts[job.request.max_frames - 1000], job.frames) for job in jobs]
+        lines = [(scripts[max(job.request.max_frames - 1000, 0)], job.frames) for job in jobs]
         forced[:] = [line[n] if n < len(line) else 0 * line[0] for line, n in lines]
         return inputs(jobs)
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from csm_core.errors import LoadError
+from csm_core.model.backend import backend_for
 from csm_core.model.checkpoint.repository import Repository
 from csm_core.model.checkpoint.tensors import TensorFiles
 from csm_core.model.mimi.config import MimiConfig
@@ -16,6 +17,7 @@ from csm_core.model.streams import TORCH, Operations
 from csm_core.rates import FRAME_SAMPLES, Audio, Codes
 
 DEFAULT_CODEC = "kyutai/mimi"
+CPU = torch.device("cpu")
 
 
 class Codec:
@@ -37,13 +39,16 @@ class Codec:
             )
         self.codebooks = codebooks
         self.codes = config.codebook_size
+        #: Whose kernels encode. It may be changed until the first recording is.
+        self.backend = backend_for("float32", CPU)
 
     @torch.inference_mode()
     def encode(self, audio: Audio) -> Codes:
         """Runs on the CPU, so any thread may call it, and every device gets the same codes."""
         # Implementations of Mimi agree on a last frame only if it is whole.
         whole = torch.from_numpy(np.pad(audio, (0, -len(audio) % FRAME_SAMPLES)))
-        return self._encoder(whole).numpy()
+        with self.backend.own_threads():
+            return self._encoder(whole).numpy()
 
     def decoder(self, device: torch.device, operations: Operations = TORCH) -> Decoder:
         return Decoder(Builder(self._config, self._tensors, device, operations), self.codebooks)
@@ -51,5 +56,5 @@ class Codec:
     @cached_property
     def _encoder(self) -> Encoder:
         """It takes 0.2 GB, and a voice whose codes are stored never needs it."""
-        builder = Builder(self._config, self._tensors, torch.device("cpu"), TORCH)
+        builder = Builder(self._config, self._tensors, CPU, self.backend.streams)
         return Encoder(builder, self.codebooks)

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from inspect import signature
 from typing import Any
 
@@ -13,8 +14,11 @@ from tokenizers.decoders import DecodeStream
 
 from csm_core.bundled import CHAT_MODEL, PRACTICE_CHAT_MODEL
 from csm_core.errors import CsmError, GenerationError, LoadError
+from csm_core.model.backend import Backend, backend_for
 from csm_core.model.checkpoint.reader import weight_files
 from csm_core.model.checkpoint.repository import Repository, downloading
+from csm_core.model.device import choose_precision
+from csm_core.model.streams import Product
 from csm_core.studio.talk.chat import ChatStatus, Message, TooLongError
 from csm_core.synthesis.loader import ModelLoader
 
@@ -31,6 +35,7 @@ class _Loaded:
     name: str
     network: Any
     tokenizer: Any
+    backend: Backend
     #: By cache key, the tokens that were read last and their keys and values. It holds one.
     kept: dict[str, tuple[list[int], Any]] = field(default_factory=dict)
 
@@ -96,7 +101,19 @@ def _load(repository: Repository, device: str) -> _Loaded:
         use_safetensors=True,
         trust_remote_code=False,
     )
-    return _Loaded(repository.name, network.to(device).requires_grad_(False), tokenizer)
+    network.to(device).requires_grad_(False)
+    backend = backend_for(choose_precision("auto", network.device), network.device)
+    if device == "cpu":  # on torch's threads it would take twice as long beside the speech
+        for layer in network.modules():
+            if isinstance(layer, torch.nn.Linear):
+                product = backend.streams.prepare(layer.weight, layer.bias)
+                layer.forward = partial(_linear, product)  # type: ignore[method-assign]
+                layer.weight = torch.nn.Parameter(torch.empty(0), requires_grad=False)
+    return _Loaded(repository.name, network, tokenizer, backend)
+
+
+def _linear(product: Product, x: torch.Tensor) -> torch.Tensor:
+    return product(x.reshape(1, -1, x.shape[-1])).reshape(*x.shape[:-1], -1)
 
 
 def _prompt(tokenizer: Any, messages: Sequence[Message]) -> list[int]:
@@ -129,7 +146,7 @@ def _write(loaded: _Loaded, messages: Sequence[Message], key: str) -> Generator[
     try:
         while len(ids) < first + MOST_TOKENS:
             new = torch.tensor([ids[read : read + PIECE]], device=network.device)
-            with torch.inference_mode():
+            with torch.inference_mode(), loaded.backend.own_threads():
                 logits = network(new, logits_to_keep=1, **{argument: cache}).logits[0, -1]
             if (read := read + new.shape[1]) < len(ids):
                 yield ""

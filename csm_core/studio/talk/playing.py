@@ -40,8 +40,10 @@ class Playing:
         return self._has_ended and self.played == len(self._sent)
 
     @property
-    def caption(self) -> str:
-        return " ".join(clause.text for clause in self._begun())
+    def caption(self) -> tuple[str, int]:
+        """The clauses that have begun to play, and their speaker."""
+        begun = self._begun()
+        return " ".join(clause.text for clause in begun), begun[0].spans[0].speaker if begun else 0
 
     def has_said(self, words: str) -> bool:
         """Whether they only repeat what was last played, as its echo would."""

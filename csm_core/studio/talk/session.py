@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from csm_core.audio.level import levelled
 from csm_core.errors import CsmError, InputError
 from csm_core.jobs import BackgroundJob, finish
 from csm_core.rates import SAMPLE_RATE, Audio
@@ -18,6 +19,7 @@ from csm_core.studio.talk.microphone import Microphone
 from csm_core.studio.talk.playing import Playing
 from csm_core.studio.talk.turn_taking import Do, TurnTaking
 from csm_core.studio.talk.turns import TalkTurns
+from csm_core.text.spoken.spoken_form import spoken_form
 
 Phase = Literal["preparing", "listening", "hearing", "thinking", "speaking"]
 
@@ -27,6 +29,7 @@ class TalkStatus:
     phase: Phase
     person: str  # their words so far
     answer: str  # its clauses that have begun to play
+    answerer: int  # as a speaker
     kind: Literal["status"] = "status"
 
 
@@ -198,7 +201,9 @@ class Session:
             phase = "hearing"
         elif playing:
             phase = "speaking" if playing.played else "thinking"
-        status = TalkStatus(phase, (now and now.words) or "", playing.caption if playing else "")
+        status = TalkStatus(
+            phase, (now and now.words) or "", *(playing.caption if playing else ("", 0))
+        )
         if status != self._shown:
             self._send(status)
         self._shown = status
@@ -220,6 +225,8 @@ class Session:
         try:
             options = workspace.settings().for_transcripts
             self._studio.transcriber.transcribe(sound, options, workspace.key).result()
+            levelled(sound)  # these two import their libraries
+            spoken_form("1")
             self._read_ahead()
             self._studio.chat.prepare()
         except Exception as error:

@@ -65,7 +65,10 @@ def test_lines_keep_their_own_place_and_sound_to_the_bit_as_they_do_alone(codec,
 
 
 @pytest.mark.parametrize("samples", [1, 1920, 49_000, 230_000])
-def test_the_encoder_gives_the_codes_of_transformers(codec, mimi, speech, samples):
+@pytest.mark.parametrize("precision", ["float32", "int8"])
+def test_the_encoder_gives_the_codes_of_transformers(mimi_folder, mimi, speech, samples, precision):
+    codec = Codec(Repository(mimi_folder), 32)
+    codec.backend = backend_for(precision, torch.device("cpu"))
     audio = np.resize(speech[20_000:], samples)
     whole = torch.from_numpy(np.pad(audio, (0, -samples % 1920)))
     theirs, ours = mimi.encode(whole[None, None]).audio_codes[0].T.numpy(), codec.encode(audio)

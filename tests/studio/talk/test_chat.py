@@ -5,6 +5,8 @@ import logging
 import threading
 
 import pytest
+import torch
+from transformers import AutoModelForCausalLM, Qwen3Config
 
 from csm_core.errors import CsmError, InputError, LoadError
 from csm_core.studio.conversation import edits
@@ -141,11 +143,23 @@ def test_the_embedded_model_writes_as_transformers_does_whatever_it_has_cached(s
     loaded = model._load()
     ids = chat_local._prompt(loaded.tokenizer, messages)
     assert ids.count(loaded.tokenizer.eos_token_id) == len(messages)
-    theirs = loaded.network.generate(
-        chat_local.torch.tensor([ids]), max_new_tokens=12, do_sample=False
+    theirs = AutoModelForCausalLM.from_pretrained(loaded.name, dtype="float32").generate(
+        torch.tensor([ids]), max_new_tokens=12, do_sample=False
     )
     assert ours == loaded.tokenizer.decode(theirs[0, len(ids) :], skip_special_tokens=True)
     assert "France" in ours
+
+
+def test_a_folder_with_the_defaults_architecture_and_a_small_context(studio, tmp_path):
+    (tokenizer := studio.chat._load().tokenizer).save_pretrained(tmp_path)
+    shape = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "head_dim": 16}
+    heads = {"num_attention_heads": 4, "num_key_value_heads": 2}
+    config = Qwen3Config(vocab_size=len(tokenizer), max_position_embeddings=300, **shape, **heads)
+    AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path)
+    model = LocalChat(studio.models, str(tmp_path))
+    assert written(model, *["One more line."] * 99)
+    with pytest.raises(CsmError, match="too long"):
+        written(model, "word " * 400)
 
 
 def test_a_model_that_cannot_be_had_says_why(studio, tmp_path):

@@ -16,11 +16,28 @@ from csm_core import CsmError, load_audio
 from csm_core.web.address import Address
 from csm_core.web.server import running
 from harness.server import ROOT, SharedAddress, eventually, free_port, serving
-from tests.support.page import click, export, give_file, log_in, ready, speak, turns, until_quiet
+from tests.support.page import (
+    click,
+    export,
+    give_file,
+    go,
+    log_in,
+    ready,
+    speak,
+    turns,
+    until_quiet,
+)
 from tests.support.programs import nginx
 
 LOGIN, KEY = ("ann", "sesame"), {"authorization": "Bearer sesame"}
 needs_nginx = pytest.mark.skipif(not nginx(), reason="needs nginx")
+
+
+def talk_in_writing(page):
+    go(page, "Talk")
+    page.get_by_label("Say it in writing").fill("Hello.")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("log")).to_contain_text("LindaYes.")
 
 
 @contextmanager
@@ -62,7 +79,7 @@ def proxy(folder, prefix, upstream, more="", own_host=False):
         ("/studio", False, LOGIN, True),
     ],
 )
-def test_behind_nginx(desk, tab, tmp_path, prefix, strips, login, own_host):
+def test_behind_nginx(desk, chat, tab, tmp_path, prefix, strips, login, own_host):
     address = Address(port=free_port(), root_path=prefix, login=login)
     with (
         serving(desk.studio, address) as direct,
@@ -152,7 +169,7 @@ def test_allowed_hosts_and_cors_agree(studio):
 
 
 @needs_nginx
-def test_a_browser_that_keeps_no_cookie_still_has_a_workspace(studio, tab, tmp_path, voices):
+def test_a_browser_that_keeps_no_cookie_still_has_a_workspace(studio, chat, tab, tmp_path, voices):
     """As Safari in a Space's frame."""
     with (
         serving(studio, SharedAddress(port=free_port())) as direct,

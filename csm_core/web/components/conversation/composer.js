@@ -37,7 +37,8 @@ function drawSpeakers() {
       (next.parentElement?.offsetLeft ?? 0) - part("speakers").clientWidth / 3;
   }
   coloured(part("composer"), speaker());
-  line().placeholder = next ? `What does ${nameOf(speaker())} say?` : "";
+  const who = nameOf(speaker()) === "You" ? "do you" : `does ${nameOf(speaker())}`;
+  line().placeholder = next ? `What ${who} say?` : "";
 }
 
 const preview = debounced(async () => {

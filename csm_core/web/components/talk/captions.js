@@ -21,15 +21,20 @@ export function drawCaptions(status) {
     const text = view.text + (chosenTake(view)?.take.interrupted ? "—" : "");
     return [{ speaker, name: nameOf(speaker), text }];
   });
-  const live = [status?.answer, status?.person];
-  redraw(captions, [lines, live], () => [
+  const { answer = "", answerer = 0, person = "" } = status ?? {};
+  const you = state.speakers.findIndex(({ name }) => name.toLowerCase() === "you");
+  const live = [
+    { speaker: answerer, name: nameOf(answerer), text: answer },
+    { speaker: you, name: nameOf(you), text: person },
+  ].filter(({ text }) => text);
+  redraw(captions, [lines, live, !status], () => [
     !lines.length &&
       !status &&
       make("p", "hint empty", "What you both say becomes turns of the open conversation."),
-    ...lines.map(({ speaker, name, text }) =>
-      coloured(make("p", {}, make("b", {}, name), make("span", {}, text)), speaker),
-    ),
-    ...live.map((text) => text && make("p", "live", make("b", {}, "…"), make("span", {}, text))),
+    ...[...lines, ...live].map(({ speaker, name, text }, index) => {
+      const kind = index < lines.length ? "" : "live";
+      return coloured(make("p", kind, make("b", {}, name), make("span", {}, text)), speaker);
+    }),
   ]);
   captions.scrollTop = captions.scrollHeight;
 }

@@ -29,7 +29,7 @@ let status = null;
 let [isHolding, isStarting, since, speed] = [false, false, 0, 0];
 
 const toggle = button("primary", "mic", "Start talking", () => (stopListening ? end() : start()));
-const hush = button("", "stop", "Stop the answer", () => call?.send({ kind: "hush" }));
+const hush = button("", "stop", "Hush", () => call?.send({ kind: "hush" }));
 const hold = make("button", { type: "button", className: "hold" }, "Hold to talk");
 const handsFree = make("input", { type: "checkbox", checked: !kept.get("talk by key") });
 const phase = make("span", { className: "phase", role: "status" });
@@ -185,7 +185,12 @@ export async function mount(element) {
     const practice =
       model.speaking_with === "practice" &&
       "The practice model is speaking, and spells out the words that it doesn't know.";
-    setText(about, [chat.detail, transcriber, chat.where, practice].filter(Boolean).join(" · "));
+    setText(
+      about,
+      [chat.detail && `${chat.detail}…`, chat.where, practice, transcriber]
+        .filter(Boolean)
+        .join(" "),
+    );
   };
   on("status", describe);
   if (state.status) describe(state.status);
