@@ -95,6 +95,8 @@ def test_behind_nginx(desk, chat, tab, tmp_path, prefix, strips, login, own_host
         file = f"studio/files/{desk.now.chosen(desk.now.in_order()[0]).audio}"
         assert page.request.get(url + file).ok
         assert "Good morning." in export(page, "Captions (VTT)").path().read_text()
+        if not own_host:
+            talk_in_writing(page)
         page.close()
         for path in (file, "v1/audio/voices"):
             assert httpx.get(url + path).status_code == (401 if login else 200)
@@ -187,6 +189,7 @@ def test_a_browser_that_keeps_no_cookie_still_has_a_workspace(studio, chat, tab,
             click(ann, "Play all")
         assert (audio.value.ok, ann.context.cookies()) == (True, [])
         assert len(load_audio(export(ann, "WAV").path())) > 24_000
+        talk_in_writing(ann)
         bob.reload()
         ready(bob)
         expect(turns(bob)).to_have_count(0)
