@@ -5,6 +5,7 @@ PEOPLE = 24  # who can be told apart in one recording
 SPEAKER_IDS = 1000  # under which a fine-tune may have been trained
 NAME_CHARACTERS = 80
 LINE_CHARACTERS = 5000
+SPOKEN_CHARACTERS = 4 * LINE_CHARACTERS  # of a line, with its numbers and signs in words
 TRANSCRIPT_CHARACTERS = 300_000
 TURNS = 5000  # in a conversation, and so in a script
 TAKES = 100  # of one turn

@@ -1,4 +1,4 @@
-"""A studio on a free port, in this process or in one of its own."""
+"""A studio or an engine on a free port, in this process or in one of its own."""
 
 import os
 import socket
@@ -42,13 +42,31 @@ def serving(studio, address=None):
         yield page.local_url
 
 
-@contextmanager
 def server_process(
-    data_dir, port, command=(sys.executable, ROOT / "app.py"), log=None, **variables
+    data_dir,
+    port,
+    command=(sys.executable, ROOT / "app.py"),
+    log=None,
+    model="practice",
+    **variables,
 ):
-    options = ["--model", "practice", "--data-dir", data_dir, "--port", str(port)]
+    options = ["--data-dir", data_dir, *(["--model", model] if model else [])]
+    return _process([*command, *options], port, data_dir, log, variables)
+
+
+def engine_process(port, *options, python=sys.executable, log=None, **variables):
+    command = [python, "-m", "csm_core", "engine", "--model", "practice", *options]
+    return _process(command, port, ROOT, log, variables)
+
+
+@contextmanager
+def _process(command, port, folder, log, variables):
     process = subprocess.Popen(
-        [*command, *options], env=os.environ | variables, cwd=data_dir, stdout=log, stderr=log
+        [*command, "--port", str(port)],
+        env=os.environ | variables,
+        cwd=folder,
+        stdout=log,
+        stderr=log,
     )
 
     def ready():
@@ -57,11 +75,21 @@ def server_process(
             return httpx.get(f"http://127.0.0.1:{port}/health").json()["ready"]
 
     try:
-        eventually(ready)
+        eventually(ready, 200)
         yield process
     finally:
         with suppress(psutil.NoSuchProcess):
-            for fork in psutil.Process(process.pid).children():
-                fork.kill()
+            for fork in psutil.Process(process.pid).children(recursive=True):
+                with suppress(psutil.NoSuchProcess):
+                    fork.kill()
         process.kill()
         process.wait()
+
+
+def replicas_of(process):
+    children = psutil.Process(process.pid).children(recursive=True)
+    return [
+        one
+        for one in children
+        if one.name().startswith("ray::ServeRep") and one.status() != "zombie"
+    ]

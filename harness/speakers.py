@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from safetensors.torch import save_file
 
-from csm_core.recognition.voiceprints import FILE
+from csm_core.recognition.voice_encoder import FILE
 
 
 def write_speaker_model(folder):

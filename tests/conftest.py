@@ -23,6 +23,7 @@ from csm_core.synthesis.model_spec import ModelSpec
 from harness import standin
 from harness.chat import chat_server
 from harness.desk import Desk
+from harness.server import engine_process, free_port
 from harness.speakers import write_speaker_model
 from tests.support.hub import MockHub
 from tests.support.llama import save_llama_tokenizer
@@ -165,7 +166,11 @@ def run(studio, monkeypatch, tmp_path, capsys):
     monkeypatch.setattr(
         options,
         "open_studio",
-        lambda d, *c, **k: studio if ModelSpec(*c) == ModelSpec("practice") else real(d, *c, **k),
+        lambda d, *c, **k: (
+            studio
+            if ModelSpec(*c) == ModelSpec("practice") and not k.get("engine")
+            else real(d, *c, **k)
+        ),
     )
 
     def run(*arguments):
@@ -189,3 +194,10 @@ def chat(studio, monkeypatch):
 def john(engine, context):
     """Gives a sentence as a person says it."""
     return cache(lambda text: engine.generate(text, speaker=1, context=context, seed=3).audio)
+
+
+@pytest.fixture(scope="session")
+def engine_url():
+    """Of a `csm-studio engine` with a login."""
+    with engine_process(port := free_port(), "--auth", "ann:s3same"):
+        yield f"http://ann:s3same@127.0.0.1:{port}"

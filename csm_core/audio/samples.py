@@ -56,3 +56,7 @@ def spooled(chunks: Iterable[Audio], folder: Path | None = None) -> Iterator[Laz
 
 def to_16_bits(audio: Audio) -> Audio:
     return np.clip((audio * 32768).round(), -32768, 32767) / np.float32(32768)
+
+
+def from_pcm16(data: bytes) -> Audio:
+    return np.frombuffer(data, "<i2") / np.float32(32768)

@@ -12,6 +12,7 @@ import typer
 
 from csm_core import __version__
 from csm_core.cli.diagnose import bench, check, detect
+from csm_core.cli.engine import engine
 from csm_core.cli.serve import serve
 from csm_core.cli.speak import render, say, voices
 from csm_core.cli.split import split
@@ -24,7 +25,7 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-for command in (serve, say, render, split, voices, detect, check):
+for command in (serve, say, render, split, engine, voices, detect, check):
     app.command()(command)
 app.command(
     add_help_option=False,

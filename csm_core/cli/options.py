@@ -1,10 +1,14 @@
 """The options that several commands share, and the studio that they describe."""
 
+import os
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from csm_core.bundled import DEFAULT_MODEL
+from csm_core.errors import InputError
 
 if TYPE_CHECKING:
     from csm_core.studio.studio import Studio
@@ -29,21 +33,47 @@ SpeakerModel = Annotated[
     _model("speaker-model", "A hub name or a folder with ve.safetensors, to tell voices apart."),
 ]
 DataDir = Annotated[Path | None, option("data-dir", "Where conversations and voices are kept.")]
+Auth = Annotated[str | None, option("auth", "Ask for a login.", metavar="USER:PASSWORD")]
+AnyModel = Annotated[
+    str | None,
+    _model(
+        "model", f'A hub name, a folder or "practice". Default: {DEFAULT_MODEL}, or the engine\'s.'
+    ),
+]
+EngineUrl = Annotated[
+    str | None, _model("engine", "Speak through a `csm-studio engine` there.", metavar="URL")
+]
 
 
 def open_studio(
-    data_dir: Path | None, *spec: Any, load: "Load | None" = None, speaker_model: str | None = None
+    data_dir: Path | None,
+    model: str | None,
+    device: str = "auto",
+    precision: str = "auto",
+    lora: str | None = None,
+    tokenizer: str | None = None,
+    *,
+    load: "Load | None" = None,
+    speaker_model: str | None = None,
+    engine: str | None = None,
 ) -> "Studio":
-    from transformers.utils import logging
-
     from csm_core.studio.studio import Studio
-    from csm_core.synthesis.loader import ModelLoader
-    from csm_core.synthesis.local import LocalSynthesizer
+    from csm_core.synthesis.loader import ModelLoader, load_here
     from csm_core.synthesis.model_spec import ModelSpec
 
-    # Its advice is for programmers. Downloads keep their progress bars, which are the hub's.
-    logging.set_verbosity_error()
-    logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
-    return Studio(
-        ModelLoader(ModelSpec(*spec), load or LocalSynthesizer.load), data_dir, speaker_model
-    )
+    quieten()
+    if engine:
+        from csm_core.synthesis.link import EngineLink
+
+        if (device, precision, tokenizer) != ("auto", "auto", None):
+            raise InputError(
+                "--device, --precision and --tokenizer are the engine's. Give them there."
+            )
+        return Studio(EngineLink(engine, model, lora), data_dir, speaker_model)
+    spec = ModelSpec(model or DEFAULT_MODEL, device, precision, lora, tokenizer)
+    return Studio(ModelLoader(spec, load or load_here), data_dir, speaker_model)
+
+
+def quieten() -> None:
+    """transformers' advice is for programmers. It reads this when it is first imported, if ever."""
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")

@@ -8,7 +8,7 @@ from csm_core.bundled import DEFAULT_MODEL
 from csm_core.cli import options
 from csm_core.cli.options import DataDir, Device, Lora, Precision, Words, flag, option
 from csm_core.errors import InputError
-from csm_core.web.address import Address
+from csm_core.web.address import Address, login_of
 
 _chat = partial(option, rich_help_panel="Talk")
 
@@ -16,7 +16,7 @@ _chat = partial(option, rich_help_panel="Talk")
 def serve(
     host: Annotated[str | None, option("host", "Default: this machine only.")] = None,
     port: Annotated[int | None, option("port", "Default: 7860 or the next.", max=65535)] = None,
-    auth: Annotated[str | None, option("auth", "Ask for a login.", metavar="USER:PASSWORD")] = None,
+    auth: options.Auth = None,
     share: Annotated[bool, flag("share", "Also open a public link through Gradio.")] = False,
     root_path: Annotated[
         str, option("root-path", "Under which a proxy shows the studio.", metavar="/PATH")
@@ -39,6 +39,7 @@ def serve(
             f'A hub name, a folder or "practice". Default: the last used, or {DEFAULT_MODEL}.',
         ),
     ] = None,
+    engine: options.EngineUrl = None,
     device: Device = "auto",
     precision: Precision = "auto",
     lora: Lora = None,
@@ -60,39 +61,38 @@ def serve(
     ] = None,
 ) -> None:
     """Start the studio: its page and its APIs."""
-    user, _, password = (auth or "").partition(":")
-    if auth is not None and not (user and password):
-        raise InputError("Give --auth as USER:PASSWORD.")
     address = Address(
         host or os.environ.get("GRADIO_SERVER_NAME", "127.0.0.1"),
         port,
         share,
-        (user, password) if auth else None,
+        login_of(auth),
         root_path or os.environ.get("GRADIO_ROOT_PATH", ""),
         tuple(allow_host or ()),
         as_owner,
     )
     if chat_key and not chat_url:
         raise InputError("A chat key is for a server. Name that with --chat-url.")
-    if on_zerogpu := os.environ.get("SPACES_ZERO_GPU", "").lower() in ("1", "t", "true"):
+    on_zerogpu = os.environ.get("SPACES_ZERO_GPU", "").lower() in ("1", "t", "true") and not engine
+    if on_zerogpu:
         from csm_core.synthesis.zerogpu import ZeroGpuSynthesizer  # before anything touches CUDA
     from csm_core.studio.store.workspace import Workspace, owners_folder
     from csm_core.studio.talk.chat_local import LocalChat
     from csm_core.studio.talk.chat_server import ChatServer
-    from csm_core.synthesis.local import LocalSynthesizer
+    from csm_core.synthesis.loader import load_here
     from csm_core.web.server import serve
 
-    if not (model or lora or tokenizer) and (
+    if not (model or lora or tokenizer or engine) and (
         chosen := Workspace(owners_folder(data_dir)).chosen_model()
     ):
         model, lora, tokenizer = chosen.model, chosen.lora, chosen.tokenizer
-    local = partial(LocalSynthesizer.load, slots=slots, shared=address.has_visitors)
-    spec = model or DEFAULT_MODEL, device, precision, lora, tokenizer
+    local = partial(load_here, slots=slots, shared=address.has_visitors)
+    spec = model, device, precision, lora, tokenizer
     studio = options.open_studio(
         data_dir,
         *spec,
         load=ZeroGpuSynthesizer.load if on_zerogpu else local,
         speaker_model=speaker_model,
+        engine=engine,
     )
     studio.chat = (
         ChatServer(chat_url, chat_model, chat_key)

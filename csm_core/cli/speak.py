@@ -69,7 +69,8 @@ def say(
     gain: Gains = None,
     rate: Rate = 24_000,
     level: Level = True,
-    model: Model = DEFAULT_MODEL,
+    model: options.AnyModel = None,
+    engine: options.EngineUrl = None,
     device: Device = "auto",
     precision: Precision = "auto",
     lora: Lora = None,
@@ -97,11 +98,20 @@ def say(
     with (
         closing(
             options.open_studio(
-                data_dir, model, device, precision, lora, tokenizer, speaker_model=speaker_model
+                data_dir,
+                model,
+                device,
+                precision,
+                lora,
+                tokenizer,
+                speaker_model=speaker_model,
+                engine=engine,
             )
         ) as studio,
         scratch_folder() as scratch,
     ):
+        if engine:  # which voices there are depends on its model
+            studio.models.load()
         name = speaker or next(iter(voices), studio.library.default())
         source = next((v for k, v in voices.items() if k.casefold() == name.casefold()), name)
         cues = [Cue("speech", text, "Speaker")]
@@ -158,7 +168,8 @@ def render(
     rate: Rate = 24_000,
     level: Level = True,
     markers: Annotated[bool, _sound_flag("markers", "Mark each turn in a .wav file.")] = False,
-    model: Model = DEFAULT_MODEL,
+    model: options.AnyModel = None,
+    engine: options.EngineUrl = None,
     device: Device = "auto",
     precision: Precision = "auto",
     lora: Lora = None,
@@ -196,9 +207,18 @@ def render(
     asked = Render(read.cues, voices, outputs, seed, check, independent, ids, so_far, *sound)
     with closing(
         options.open_studio(
-            data_dir, model, device, precision, lora, tokenizer, speaker_model=speaker_model
+            data_dir,
+            model,
+            device,
+            precision,
+            lora,
+            tokenizer,
+            speaker_model=speaker_model,
+            engine=engine,
         )
     ) as studio:
+        if engine:
+            studio.models.load()
         return show_render(studio, studio.render_workspace(target), asked)
 
 

@@ -159,12 +159,15 @@ class Engine:
         watermark: bool | None = None,
         cache_key: str = "",
         opening: Codes | None = None,
+        resumed: Codes | None = None,
     ) -> Stream:
         """Queue a line, and return its audio in chunks as it is made.
 
         It is watermarked unless `watermark` is False, or is None on a host without the weights.
         Lines share cached rows and codes only if they have the same `cache_key`.
         `opening` is how the line begins, as codes. Only what follows it is returned.
+        `resumed` are the first frames of this same line and seed, as `Stream.codes` gave them.
+        They are only decoded, and the line goes on as it would have.
         """
         if watermark and not self._can_mark:
             raise LoadError(NOT_INSTALLED)
@@ -182,6 +185,10 @@ class Engine:
         frames = min(frames, self.max_rows + 1 - len(rows))
         marked = self._can_mark and watermark is not False
         job = Job(Request(rows, sampling, frames, marked, cache_key))
+        if resumed is not None:
+            checked = self.encoded(Segment(speaker, text, codes=resumed)).codes
+            assert checked is not None
+            self._worker.resume(job, checked)
         self._worker.submit(job)
         return Stream(job, line, self._place)
 

@@ -1,8 +1,5 @@
 """Turns of a conversation, and the rows that the model reads them as."""
 
-import hashlib
-import threading
-from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from numbers import Integral
@@ -11,14 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from csm_core.engine.code_cache import CodeCache
 from csm_core.engine.request import Row
 from csm_core.engine.tokenizer import Tokenizer
 from csm_core.errors import InputError
 from csm_core.model.csm import UNUSED
 from csm_core.model.mimi.codec import Codec
 from csm_core.rates import FRAME_SAMPLES, Audio, Codes
-
-CACHED_FRAMES = 100_000  # two hours of recordings, in 26 MB at most
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,9 +65,7 @@ class PromptBuilder:
         self._tokenizer = tokenizer
         self._codec = codec
         self._max_rows = max_rows
-        self._encoded: OrderedDict[tuple[str, bytes], Codes] = OrderedDict()
-        self._cache_lock = threading.Lock()
-        self._encoder_lock = threading.Lock()
+        self._cache = CodeCache()
 
     def build(self, context: Sequence[Segment], current: Segment, cache_key: str) -> Prompt:
         needed = sum(map(self.count_rows, [*context, current]))
@@ -104,7 +98,7 @@ class PromptBuilder:
     def codes(self, segment: Segment, cache_key: str) -> Codes | None:
         codes = self._own_codes(segment)
         if codes is None and segment.audio is not None and len(segment.audio):
-            return self._encode(segment.audio, cache_key)
+            return self._cache.codes(segment.audio, cache_key, self._codec.encode)
         return codes
 
     def _audio_rows(self, segment: Segment, cache_key: str) -> list[Row]:
@@ -124,22 +118,3 @@ class PromptBuilder:
             f"A turn's codes must be frames of {codec.codebooks} integers from 0 to "
             f"{codec.codes - 1}. Pass take.segment as it is, or give the audio alone."
         )
-
-    def _encode(self, audio: Audio, cache_key: str) -> Codes:
-        key = cache_key, hashlib.sha256(audio.data).digest()
-        if (codes := self._recall(key)) is not None:
-            return codes
-        with self._encoder_lock:  # whoever waited here may have waited for the same recording
-            if (codes := self._recall(key)) is None:
-                codes = self._codec.encode(audio)
-                with self._cache_lock:
-                    self._encoded[key] = codes
-                    while sum(map(len, self._encoded.values())) > CACHED_FRAMES:
-                        self._encoded.popitem(last=False)
-            return codes
-
-    def _recall(self, key: tuple[str, bytes]) -> Codes | None:
-        with self._cache_lock:
-            if key in self._encoded:
-                self._encoded.move_to_end(key)
-            return self._encoded.get(key)

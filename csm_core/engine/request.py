@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from numbers import Integral, Real
 from queue import SimpleQueue
 from random import Random
-from typing import Literal
+from typing import Any, Literal
 
 from csm_core.errors import CsmError, InputError
 from csm_core.rates import Audio
@@ -59,6 +59,8 @@ class Job:
     reused: int = 0  # how many of the prompt's rows were found in the cache
     silences: list[int] = field(default_factory=list)  # for each frame, how many have been silent
     loudest: float = 0.0
+    has_begun: bool = False  # to speak, in its seat
+    clip: Any = None  # the state of the codec and the watermark after the frames that it resumes
     rows: list[Row] = field(init=False)  # the prompt, then the frames so far
     random: Random = field(init=False)
 

@@ -6,6 +6,7 @@ works on plain slices: nothing is gathered, and a slot is copied only when a lin
 
 import logging
 import math
+from collections.abc import Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from csm_core.engine.step import FrameStep, Seats
 from csm_core.limits import SHARED_SLOTS, SLOTS
 from csm_core.model.csm import BROKEN, UNUSED, Csm
 from csm_core.model.mimi.codec import Codec
-from csm_core.rates import FRAME_SAMPLES, Audio
+from csm_core.rates import FRAME_SAMPLES, Audio, Codes
 
 log = logging.getLogger(__name__)
 PRIMING = 8  # frames
@@ -110,7 +111,7 @@ class Runner:
         seated = self._move_to_the_front(jobs)
         for job in jobs:
             self._rows[job.slot] = len(job.rows)
-            if not job.frames:
+            if not job.has_begun:
                 self._begin_clip(job)
         inputs = self.frame_step.inputs(seated)
         if self.graphs:
@@ -131,9 +132,31 @@ class Runner:
         silence = torch.zeros(1, FRAME_SAMPLES).to(self.device)
         return self.frame_step.marker(silence, self._seat(job.slot).marker)[0].cpu().numpy()
 
+    def replay(self, job: Job, frames: Codes) -> Iterator[Stepped]:
+        """The sound of frames made elsewhere. It uses no seat, so any thread may call it."""
+        step = self.frame_step
+        job.clip = clip = Seats([], *step.new_clips(1))
+        self._prime(job, clip)
+        for codes in frames.tolist():
+            job.random.getrandbits(32)  # the frame's key, so that the next have their own
+            audio = step.decoder(torch.tensor([[codes]], device=self.device), clip.decoder)
+            marked = step.marker(audio, clip.marker) if step.marker else audio
+            yield Stepped(codes, *torch.cat([audio, marked]).cpu().numpy())
+
     def _begin_clip(self, job: Job) -> None:
+        job.has_begun, seat = True, self._seat(job.slot)
+        if job.clip is None:
+            seat.begin_clips()
+            self._prime(job, seat)
+            return
+        for own, given in zip(
+            seat.decoder + seat.marker, job.clip.decoder + job.clip.marker, strict=True
+        ):
+            own.copy_(given)
+        job.clip = None
+
+    def _prime(self, job: Job, seat: Seats) -> None:
         """The codec first hears the end of a line's opening, so that it goes on without a seam."""
-        (seat := self._seat(job.slot)).begin_clips()
         opening = [*takewhile(lambda row: row[-1] == UNUSED, reversed(job.rows[-PRIMING:]))]
         for row in reversed(opening):
             self.frame_step.decoder(torch.tensor([[row[:-1]]], device=self.device), seat.decoder)

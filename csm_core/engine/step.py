@@ -71,8 +71,11 @@ class FrameStep:
 
     @torch.inference_mode(False)  # whoever asks, so that one compilation fits all seats
     def new_seats(self, lines: int) -> Seats:
-        marking = self.marker.new_state(lines) if self.marker else []
-        return Seats(self.model.backbone.new_cache(lines), self.decoder.new_state(lines), marking)
+        return Seats(self.model.backbone.new_cache(lines), *self.new_clips(lines))
+
+    def new_clips(self, lines: int) -> tuple[State, State]:
+        """Of the codec, and of the watermark."""
+        return self.decoder.new_state(lines), self.marker.new_state(lines) if self.marker else []
 
     def inputs(self, jobs: Sequence[Job]) -> Inputs:
         """On the host. It draws each job's key for this frame."""

@@ -82,15 +82,19 @@ class Stream:
     def take(self) -> Take:
         if self._stop is None:
             raise GenerationError("There is no take until the stream has been read to its end.")
-        codebooks = len(self._job.request.rows[0]) - 1
         return Take(
             self._line.speaker,
             self._line.text,
             np.concatenate([np.zeros(0, np.float32), *(frame.audio for frame in self._frames)]),
-            np.array([frame.codes for frame in self._frames], np.int64).reshape(-1, codebooks),
+            self.codes(),
             self._job.request.sampling.seed,
             self._stop,
         )
+
+    def codes(self, start: int = 0, stop: int | None = None) -> Codes:
+        """Of the frames that have been read."""
+        codes = [frame.codes for frame in self._frames[start:stop]]
+        return np.array(codes, np.int64).reshape(-1, len(self._job.request.rows[0]) - 1)
 
     @property
     def place(self) -> int:

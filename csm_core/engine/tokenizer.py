@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
+import tokenizers
 from tokenizers.decoders import DecodeStream
 
 from csm_core.errors import InputError, LoadError
@@ -16,12 +17,12 @@ FILES: dict[Kind, str] = {"tokenizer.json": "tokenizer.json", "sentencepiece": "
 class Tokenizer:
     """Special tokens are added by the tokenizer alone: typed into a text, they stay text."""
 
-    def __init__(self, pretrained: Any, kind: Kind) -> None:
+    def __init__(self, backend: Any, special_tokens: dict[str, str], kind: Kind) -> None:
         self.kind = kind
         #: By role, such as "bos_token".
-        self.special_tokens: dict[str, str] = dict(pretrained.special_tokens_map)
+        self.special_tokens = special_tokens
         # The backend is used directly, since transformers' wrapper changes it on each call.
-        self._backend = pretrained.backend_tokenizer
+        self._backend = backend
         self._backend.encode_special_tokens = True
         self._backend.no_padding()
         self._backend.no_truncation()
@@ -47,13 +48,22 @@ class Tokenizer:
                 repository.find("special_tokens_map.json", optional=True)
                 reader = LlamaTokenizer if kind == "sentencepiece" else PreTrainedTokenizerFast
                 try:
-                    return cls(reader.from_pretrained(path.parent), kind)
+                    read = reader.from_pretrained(path.parent)
+                    return cls(read.backend_tokenizer, dict(read.special_tokens_map), kind)
                 except Exception as error:  # tokenizers raises Exception itself
                     raise damaged(path, error) from error
         raise LoadError(
             f"{repository.name} has neither tokenizer.json nor tokenizer.model. "
             "Copy the tokenizer's files there, or name a model that has them as `tokenizer`."
         )
+
+    @classmethod
+    def from_json(cls, text: str) -> "Tokenizer":
+        """It gives the same ids, but doesn't know the special tokens' roles."""
+        return cls(tokenizers.Tokenizer.from_str(text), {}, "tokenizer.json")
+
+    def to_json(self) -> str:
+        return str(self._backend.to_str())
 
     def __len__(self) -> int:
         return int(self._backend.get_vocab_size())

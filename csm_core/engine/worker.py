@@ -14,10 +14,10 @@ from csm_core.engine.request import Frame, Job, Stop
 from csm_core.engine.runner import Runner, Stepped
 from csm_core.engine.scheduler import Scheduler
 from csm_core.engine.tuning import Tuner
-from csm_core.errors import CsmError, GenerationError
+from csm_core.errors import CsmError, GenerationError, InputError
 from csm_core.model.csm import BROKEN, UNUSED
 from csm_core.model.device import is_out_of_memory, using
-from csm_core.rates import Audio
+from csm_core.rates import Audio, Codes
 
 log = logging.getLogger(__name__)
 CLOSED = "The engine is closed. Load it again to speak."
@@ -51,6 +51,15 @@ class Worker:
             self._reset()
         with self._waking():
             self._scheduler.submit(job)
+
+    @torch.inference_mode()
+    def resume(self, job: Job, frames: Codes) -> None:
+        """Before it is submitted, and on the caller's thread, so that no other line waits."""
+        runner = self.runner
+        with runner.model.backend.own_threads(), using(runner.device):
+            for frame in runner.replay(job, frames[: job.request.max_frames - 1]):
+                if self._deliver(job, frame) or job.silences[-1] == SILENT_FRAMES - 1:
+                    raise InputError("These frames can't be resumed: the line ends among them.")
 
     def _when_idle(self, chore: Callable[[], None]) -> None:
         done: Future[None] = Future()
@@ -130,6 +139,8 @@ class Worker:
         if jobs := scheduler.speaking():
             with self._failing(jobs):
                 frames = zip(jobs, runner.step(jobs), strict=True)
+                for job in jobs:
+                    scheduler.has_read(job, len(job.rows))
                 outcomes = [(job, self._deliver(job, frame)) for job, frame in frames]
                 for job, outcome in outcomes:
                     if outcome:
@@ -150,7 +161,6 @@ class Worker:
         def send(audio: Audio) -> None:
             job.events.put(Frame(list(job.rows[-1][:-1]), audio))
 
-        self._scheduler.has_read(job, len(job.rows))
         if frame.codes[0] == BROKEN:
             return GenerationError(NOT_A_NUMBER)
         if job.request.watermark and job.frames:

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -13,11 +13,14 @@ from csm_core.audio.level import WINDOW as LEVEL_SAMPLES
 from csm_core.audio.samples import Samples, between
 from csm_core.jobs import Steps
 from csm_core.rates import SAMPLE_RATE, Audio
-from csm_core.recognition.activity import RATE, STEP, VoiceActivity, speech_regions
+from csm_core.recognition.activity import RATE, STEP, speech_regions
 from csm_core.recognition.clustering import people_in
+from csm_core.recognition.options import LONGEST
 from csm_core.recognition.reference import merit
-from csm_core.recognition.voiceprints import VoiceEncoder, Windows
-from csm_core.recognition.whisper import LONGEST
+from csm_core.recognition.voiceprints import Windows
+
+if TYPE_CHECKING:
+    from csm_core.recognition.voice_encoder import VoiceEncoder
 
 STEP_SAMPLES = STEP * SAMPLE_RATE // RATE
 BLOCK = 1875 * STEP_SAMPLES  # a minute
@@ -53,9 +56,11 @@ class Diarization(NamedTuple):
 
 
 def diarize(
-    audio: Samples, encoder: VoiceEncoder | None, count: int | None = None
+    audio: Samples, encoder: "VoiceEncoder | None", count: int | None = None
 ) -> Steps[Diarization]:
     """Without an encoder, it is all person 0's, and is cut at every clear pause."""
+    from csm_core.recognition.silero import VoiceActivity
+
     chances, parts, levels = list[Audio](), list[Windows](), list[Audio]()
     for start in range(0, len(audio), BLOCK):
         if start:

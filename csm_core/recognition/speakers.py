@@ -3,12 +3,16 @@
 import logging
 import time
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from csm_core import bundled
 from csm_core.jobs import JobRunner
 from csm_core.recognition.clustering import are_apart
 from csm_core.recognition.download import RETRY_SECONDS, fetch
-from csm_core.recognition.voiceprints import FILE, VoiceEncoder, Windows
+from csm_core.recognition.voiceprints import Windows
+
+if TYPE_CHECKING:
+    from csm_core.recognition.voice_encoder import VoiceEncoder
 
 log = logging.getLogger(__name__)
 FURTHER = 1.1  # from its own voice than from another, for a take to be doubted
@@ -23,8 +27,10 @@ class SpeakerModel:
         self._encoder: VoiceEncoder | None = None
         self._next_try = 0.0
 
-    def encoder(self) -> VoiceEncoder | None:
+    def encoder(self) -> "VoiceEncoder | None":
         """For a job of `jobs`."""
+        from csm_core.recognition.voice_encoder import FILE, VoiceEncoder
+
         if not self._encoder and time.monotonic() >= self._next_try:
             try:
                 self._encoder = VoiceEncoder(fetch(self.name, [FILE], None, self._jobs) / FILE)

@@ -5,10 +5,9 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
-import torch
 
 from csm_core.audio.level import split_at_pauses
 from csm_core.audio.samples import Samples
@@ -17,8 +16,10 @@ from csm_core.jobs import BackgroundJob, JobRunner, Steps
 from csm_core.model.checkpoint.repository import downloading
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.recognition.download import RETRY_SECONDS, fetch
-from csm_core.recognition.options import WhisperOptions
-from csm_core.recognition.whisper import LONGEST, Clip, Whisper
+from csm_core.recognition.options import LONGEST, Clip, WhisperOptions
+
+if TYPE_CHECKING:
+    from csm_core.recognition.whisper import Whisper
 
 log = logging.getLogger(__name__)
 FILES = ("config.json", "generation_config.json", "tokenizer.json", "model.safetensors")
@@ -131,32 +132,38 @@ class Transcriber:
     def _hear(self, clips: list[Clip], options: WhisperOptions) -> list[str]:
         return self._run(options, lambda whisper: whisper.transcribe(clips, options))
 
-    def _run(self, options: WhisperOptions, work: Callable[[Whisper], T]) -> T:
+    def _run(self, options: WhisperOptions, work: Callable[["Whisper"], T]) -> T:
         name, is_resting = (
             f"openai/whisper-{options.size}",
             time.monotonic() < self._gpu_rests_until,
         )
-        device = torch.device("cpu" if is_resting else self._device())
+        device = "cpu" if is_resting else self._device()
         try:
-            if name not in self._loaded or self._loaded[name].device != device:
+            if name not in self._loaded or str(self._loaded[name].device) != device:
                 self._load(name, device)
             self.status = ""
             return work(self._loaded[name])
         except RuntimeError as error:  # as when the GPU's memory is full
-            if device.type == "cpu":
+            if device == "cpu":
                 raise
             log.warning("Whisper goes on without %s: %s", device, error)
         self._gpu_rests_until = time.monotonic() + RETRY_SECONDS
         return self._run(options, work)
 
-    def _load(self, name: str, device: torch.device) -> None:
+    def _load(self, name: str, device: str) -> None:
+        import torch
+
+        from csm_core.recognition.whisper import Whisper
+
         if name in self._failed and time.monotonic() < self._failed[name][0]:
             raise LoadError(self._failed[name][1])
         self.status = f"Loading {name}"
         try:
-            self._loaded[name] = Whisper(fetch(name, FILES, self._report, self.jobs), device)
+            self._loaded[name] = Whisper(
+                fetch(name, FILES, self._report, self.jobs), torch.device(device)
+            )
         except Exception as error:  # a damaged file raises many kinds
-            if isinstance(error, RuntimeError) and device.type != "cpu":
+            if isinstance(error, RuntimeError) and device != "cpu":
                 raise
             self.status = f"Whisper can't be loaded, so nothing is transcribed or checked. {error}"
             self._failed[name] = time.monotonic() + RETRY_SECONDS, self.status

@@ -6,12 +6,11 @@ a short clip is first heard in a shorter window, and in the whole one only if th
 
 import json
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from statistics import fmean
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -27,22 +26,15 @@ from csm_core.model.device import choose_precision
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.recognition.alignment import starts_by_focus
 from csm_core.recognition.network import Decoder, Encoder, Weights
-from csm_core.recognition.options import WhisperOptions
+from csm_core.recognition.options import WINDOWS, Clip, WhisperOptions
 
 RATE, FFT, HOP = 16_000, 400, 160
-LONGEST = 28.0  # seconds
-WINDOWS = (10, 15, 20, 30)  # seconds. A clip's own length picks one, so its batch plays no part.
 MARGIN = 3  # seconds of silence after a clip, without which Whisper may not notice its end
 # More than anyone says, to bound a Whisper that repeats itself. Some scripts take a token a byte.
 ENGLISH_TOKENS_A_SECOND, TOKENS_A_SECOND, MOST_TOKENS = 12, 40, 440
 NO_SPEECH = 0.6  # Whisper's own threshold
 # Log-probabilities, of the average token and of the least likely. Below them, the window matters.
 SURE, SURE_OF_EACH = -0.3, -1.0
-
-
-class Clip(NamedTuple):
-    audio: Audio  # of at most LONGEST seconds
-    will_do: Callable[[str], bool] = lambda _: False  # as its text, though Whisper isn't sure
 
 
 @dataclass

@@ -9,13 +9,11 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from csm_core.bundled import PRACTICE
 from csm_core.errors import CsmError, InputError, LoadError, NotReadyError
 from csm_core.model.checkpoint.repository import downloading
-from csm_core.model.device import choose_devices, free_memory
-from csm_core.synthesis.local import LocalSynthesizer
 from csm_core.synthesis.model_spec import ModelSpec
 from csm_core.synthesis.synthesizer import ModelId, ModelInfo, Synthesizer
 
@@ -25,10 +23,16 @@ DRAIN_SECONDS = 120  # for which a model that must make room may go on with its 
 Load = Callable[..., Synthesizer]  # with the arguments of `Engine.load`
 
 
+def load_here(**options: Any) -> Synthesizer:
+    from csm_core.synthesis.local import LocalSynthesizer
+
+    return LocalSynthesizer.load(**options)
+
+
 @dataclass(frozen=True)
 class ModelStatus:
     model: str  # that is being loaded, or has failed to be; else the chosen one
-    state: Literal["loading", "ready", "failed"]
+    state: Literal["loading", "ready", "failed", "away"]  # the last, of an engine elsewhere
     detail: str  # what is being done, or the cause and the remedy of a failure
     fraction: float | None = None  # of the download that is under way
     speaking_with: str | None = None
@@ -36,6 +40,7 @@ class ModelStatus:
     precision: str | None = None
     slots: int | None = None
     notice: str = ""  # why the GPU isn't in use, and how to mend that
+    engine: str = ""  # its host, if it is elsewhere
 
 
 @dataclass
@@ -47,8 +52,8 @@ class _Attempt:
 
 
 class ModelLoader:
-    def __init__(self, spec: ModelSpec, load: Load = LocalSynthesizer.load) -> None:
-        choose_devices(spec.device, spec.precision)  # no retry mends these
+    def __init__(self, spec: ModelSpec, load: Load = load_here) -> None:
+        spec.check()
         #: The chosen model. A switch changes it only once the other has loaded.
         self.spec = spec
         #: The voice clips in the chosen model's repository, by name.
@@ -234,6 +239,8 @@ class ModelLoader:
 
     def _unload(self) -> None:
         """Two models may not fit, and a machine that runs out of memory gives no error."""
+        from csm_core.model.device import free_memory
+
         if self._synthesizer and self._synthesizer.info.id.name != PRACTICE:
             leaving, deadline = weakref.ref(self._synthesizer), time.monotonic() + DRAIN_SECONDS
             self._synthesizer = None

@@ -17,6 +17,7 @@ from csm_core.synthesis.request import (
     Chunk,
     ContextTurn,
     Event,
+    Frames,
     SpanRequest,
     SpanResult,
     SynthesisRequest,
@@ -93,7 +94,8 @@ class LocalSynthesizer:
         self, request: SynthesisRequest, span: SpanRequest, heard: list[ContextTurn]
     ) -> Generator[Chunk, None, SpanResult]:
         ids = deal_ids([*(turn.speaker for turn in heard), span.speaker], request.fixed_ids)
-        for attempt in range(FALSE_STARTS + 1):
+        first = span.resumed.attempt if span.resumed else 0
+        for attempt in range(first, FALSE_STARTS + 1):
             sounds: dict[int, Audio] = {}  # by frame
             with self.engine.stream(
                 span.text,
@@ -105,14 +107,19 @@ class LocalSynthesizer:
                 watermark=request.watermark,
                 cache_key=request.cache_key,
                 opening=span.opening,
+                resumed=span.resumed.codes if span.resumed and attempt == first else None,
             ) as stream:
                 yield Chunk()  # whoever wants several takes can now ask for the next
                 for index, audio in _without_dead_air(stream):
+                    frames = None
                     if len(audio):
                         if not sounds:
                             audio[:FADE] *= np.linspace(0, 1, FADE)
+                        frames = Frames(
+                            stream.codes(max(sounds, default=-1) + 1, index + 1), attempt
+                        )
                         sounds[index] = audio
-                    yield Chunk(audio, stream.place)
+                    yield Chunk(audio, stream.place, frames)
                 take = stream.take
             if sounds:
                 # Between sentences, take a breath.

@@ -6,8 +6,6 @@ from pathlib import Path
 
 from csm_core.bundled import DEFAULT_MODEL, PRACTICE, locate
 from csm_core.errors import LoadError
-from csm_core.model.checkpoint.fingerprint import fingerprint
-from csm_core.model.checkpoint.reader import model_name, open_checkpoint
 from csm_core.model.checkpoint.repository import Repository
 from csm_core.synthesis.synthesizer import ModelId
 
@@ -32,7 +30,16 @@ class ModelSpec:
     def practice(self) -> "ModelSpec":
         return ModelSpec(PRACTICE, self.device, self.precision)
 
+    def check(self) -> None:
+        """Raises for what no retry would mend."""
+        from csm_core.model.device import choose_devices
+
+        choose_devices(self.device, self.precision)
+
     def identify(self) -> ModelId:
+        from csm_core.model.checkpoint.fingerprint import fingerprint
+        from csm_core.model.checkpoint.reader import model_name, open_checkpoint
+
         adapter = Repository(self.lora) if self.lora else None
         _, stored = open_checkpoint(Repository(locate(self.model)), adapter)
         return ModelId(model_name(self.model, self.lora), fingerprint(stored.files))

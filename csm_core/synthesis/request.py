@@ -25,6 +25,14 @@ class ContextTurn:
         return len(self.codes)
 
 
+@dataclass(frozen=True, eq=False)
+class Frames:
+    """Of a span as the model made them, with its dead air. From these it can be resumed."""
+
+    codes: Codes = field(repr=False)
+    attempt: int = 0  # after so many false starts
+
+
 @dataclass(frozen=True)
 class SpanRequest:
     """As much of a line as the model says in one breath."""
@@ -36,6 +44,7 @@ class SpanRequest:
     lead: float = 0.0  # seconds of silence before it
     pause: Silence = NO_PAUSE  # after it
     opening: Codes | None = field(default=None, repr=False, compare=False)  # which it continues
+    resumed: Frames | None = field(default=None, compare=False)  # their sound is given again
 
     def silences(self, samples: int) -> tuple[int, int]:
         """The samples before and after it, if its speech has so many."""
@@ -54,6 +63,7 @@ class SynthesisRequest:
     #: The speakers who must have a certain id in the prompt. The others are dealt theirs.
     fixed_ids: dict[int, int] = field(default_factory=dict)
     watermark: bool = True
+    affinity: str = ""  # requests with the same one begin alike, and so do best on one replica
 
     @property
     def spans(self) -> list[SpanRequest]:
@@ -66,6 +76,7 @@ class Chunk:
 
     audio: Audio = field(default_factory=lambda: np.zeros(0, np.float32))
     place: int = 0  # in the engine's queue
+    frames: Frames | None = None  # since the chunk before, up to its own
 
 
 @dataclass(frozen=True, eq=False)

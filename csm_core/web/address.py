@@ -57,3 +57,16 @@ class Address:
 
     def knows(self, host: str) -> bool:
         return bool(THIS_MACHINE.fullmatch(host.lower())) or self.allows(host)
+
+    def unusable(self) -> InputError:
+        return InputError(
+            f"Can't listen on {self.host}, port {self.port or 'from 7860'}: it is in use, "
+            "or not an address of this machine. Choose another with --host or --port."
+        )
+
+
+def login_of(auth: str | None) -> tuple[str, str] | None:
+    user, _, password = (auth or "").partition(":")
+    if auth is not None and not (user and password):
+        raise InputError("Give --auth as USER:PASSWORD.")
+    return (user, password) if auth else None

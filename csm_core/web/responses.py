@@ -1,12 +1,14 @@
-"""Request bodies within their limits, and errors in OpenAI's shape, which all routes use."""
+"""Bodies and streams within their limits, and errors in OpenAI's shape, which all routes use."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
 
+from anyio import CancelScope, fail_after
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, Response
-from starlette.types import Message, Receive
+from starlette.responses import JSONResponse, Response, StreamingResponse
+from starlette.types import Message, Receive, Scope, Send
 
 from csm_core import errors, limits
 
@@ -79,3 +81,28 @@ def replaying(body: bytes, receive: Receive) -> Receive:
         return {"type": "http.request", "body": bodies.pop()} if bodies else await receive()
 
     return replay
+
+
+class ClosingStream(StreamingResponse):
+    """However the response ends, its line is cancelled, which frees its slot."""
+
+    def __init__(
+        self,
+        body: AsyncIterator[bytes | str],
+        close: Callable[[], Awaitable[None]],
+        media_type: str,
+    ) -> None:
+        super().__init__(body, headers={"x-accel-buffering": "no"}, media_type=media_type)
+        self._close = close
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_in_time(message: Message) -> None:
+            with fail_after(limits.STALLED_SECONDS):
+                await send(message)
+
+        try:
+            with suppress(TimeoutError):
+                await super().__call__(scope, receive, send_in_time)
+        finally:
+            with CancelScope(shield=True):
+                await self._close()

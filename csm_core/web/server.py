@@ -14,7 +14,6 @@ import gradio as gr
 from starlette.middleware import Middleware
 
 from csm_core.bundled import DEFAULT_MODEL
-from csm_core.errors import InputError
 from csm_core.scratch import scratch_folder
 from csm_core.studio.studio import Studio
 from csm_core.synthesis.loader import ModelLoader
@@ -94,10 +93,7 @@ def _launch(studio: Studio, address: Address, page: gr.Blocks, files: CachedFile
             prevent_thread_lock=True,
         )
     except OSError as error:
-        raise InputError(
-            f"Can't listen on {address.host}, port {address.port or 'from 7860'}: it is in use, "
-            "or not an address of this machine. Choose another with --host or --port."
-        ) from error
+        raise address.unusable() from error
     if address.local:  # outside Gradio's own, which comes before any middleware that it is given
         app.middleware_stack = Cors(app.middleware_stack, address)
     return page

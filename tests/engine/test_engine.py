@@ -172,3 +172,23 @@ def test_closing_the_engine_ends_its_lines_and_its_thread(standin_folder):
 def test_a_bad_request_is_refused(engine, options, message):
     with pytest.raises(CsmError, match=message):
         engine.generate(**{"text": LINE} | options)
+
+
+@pytest.mark.parametrize("watermark", [True, False])
+@pytest.mark.parametrize("kept", [0, 1, 11, -1, None])
+def test_a_resumed_line_goes_on_as_it_would_have(engine, context, kept, watermark):
+    how = {"speaker": 1, "context": context, "seed": 4, "watermark": watermark}
+    whole = engine.generate("Good morning my friend.", **how)
+    with engine.stream(whole.text, resumed=whole.codes[:kept], **how) as stream:
+        audio = np.concatenate([*stream])
+        assert np.array_equal(stream.take.codes, whole.codes)
+    assert np.abs(audio - whole.audio).max() < 0.01
+
+
+def test_resumed_frames_are_taken_as_given_and_must_not_end_the_line(engine, context):
+    first = engine.generate("Good morning my friend.", context=context, seed=4).codes[:9]
+    with engine.stream("Good morning my friend.", context=context, seed=5, resumed=first) as stream:
+        assert len([*stream]) > 9
+        assert np.array_equal(stream.take.codes[:9], first)
+    with pytest.raises(CsmError, match="can't be resumed"):
+        engine.stream("Yes.", resumed=0 * first)

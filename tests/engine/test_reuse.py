@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from csm_core import Engine, Segment
-from csm_core.engine import prompt
+from csm_core.engine import code_cache
 
 turns = st.builds(
     lambda speaker, text, frames, seed: Segment(
@@ -82,7 +82,7 @@ def test_ten_times_the_turns_read_ten_times_the_rows(warm):
 
 
 def test_the_cache_of_recordings_is_bounded(warm, monkeypatch):
-    monkeypatch.setattr(prompt, "CACHED_FRAMES", 5)
+    monkeypatch.setattr(code_cache, "CACHED_FRAMES", 5)
     for n in range(6):
         warm.build_prompt([Segment(0, "a", np.full(3000, n / 10))], Segment(0, "b"))
-    assert sum(map(len, warm._prompts._encoded.values())) == 4
+    assert sum(map(len, warm._prompts._cache._encoded.values())) == 4

@@ -7,9 +7,8 @@ import pytest
 import torch
 
 from csm_core.recognition import whisper as module
-from csm_core.recognition.options import WhisperOptions
+from csm_core.recognition.options import Clip, WhisperOptions
 from csm_core.recognition.transcriber import Transcriber
-from csm_core.recognition.whisper import Clip
 from harness.listen import hear, word_error
 
 ENGLISH = WhisperOptions()
@@ -71,6 +70,6 @@ def test_a_gpu_that_fails_leaves_it_to_the_cpu(whisper, context, caplog, monkeyp
             raise torch.OutOfMemoryError("CUDA out of memory")
         return whisper
 
-    monkeypatch.setattr("csm_core.recognition.transcriber.Whisper", load)
+    monkeypatch.setattr("csm_core.recognition.whisper.Whisper", load)
     assert Transcriber(lambda: "cuda").transcribe(context[0].audio[:48_000]).result()
     assert "goes on without cuda" in caplog.text

@@ -11,7 +11,9 @@ import pytest
 
 from csm_core import CsmError
 from csm_core.model.watermark.detector import detect
+from csm_core.synthesis.connection import Connection
 from csm_core.synthesis.model_spec import ModelSpec
+from csm_core.synthesis.remote import RemoteSynthesizer
 from csm_core.synthesis.request import (
     CHOSEN_VOICE,
     Chunk,
@@ -27,8 +29,11 @@ from harness.server import ROOT
 ON_ZEROGPU = "SPACES_ZERO_GPU" in os.environ
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="module", params=["zerogpu"] if ON_ZEROGPU else ["local", "remote"])
 def synthesizer(request):
+    if request.param == "remote":
+        connection = Connection(request.getfixturevalue("engine_url"))
+        return RemoteSynthesizer(connection, connection.describe())
     if not ON_ZEROGPU:
         return request.getfixturevalue("shared_studio").models.synthesizer()
     from csm_core.synthesis.zerogpu import ZeroGpuSynthesizer
@@ -93,6 +98,13 @@ def test_rows_are_cached_only_under_one_key(synthesizer, ask):
     assert [result.cached_rows > 0 for result in results(synthesizer, request)] == [False, True]
 
 
+@pytest.mark.skipif(ON_ZEROGPU, reason="each call has its own fork")
+def test_a_request_with_no_span_reads_its_context_ahead(synthesizer, ask):
+    assert results(synthesizer, replace(ask(), cache_key="ahead")) == []
+    (line,) = results(synthesizer, replace(ask(SpanRequest(50, "Yes.", 1)), cache_key="ahead"))
+    assert line.cached_rows > 150
+
+
 def test_an_error_keeps_its_message_and_a_closed_request_frees_it(synthesizer, ask):
     with pytest.raises(CsmError, match="top_k must be a whole number"):
         results(synthesizer, replace(ask(SpanRequest(50, "Yes.", 1)), top_k=0))
@@ -107,5 +119,5 @@ def test_zerogpus_passes_all_of_these(tmp_path):
     command = [sys.executable, "-m", "pytest", "-q", "-p", "tests.support.zerogpu_stubs", __file__]
     variables = os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"}
     done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
-    assert "6 passed, 1 skipped" in done.stdout, done.stdout
+    assert "6 passed, 2 skipped" in done.stdout, done.stdout
     assert (tmp_path / "scheduler.jsonl").read_text().count('"released": true') == 9

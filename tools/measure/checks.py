@@ -13,9 +13,8 @@ import numpy as np
 
 from csm_core import Engine, spoken_form
 from csm_core.rates import SAMPLE_RATE, Audio
-from csm_core.recognition.options import WhisperOptions
+from csm_core.recognition.options import Clip, WhisperOptions
 from csm_core.recognition.transcriber import Transcriber
-from csm_core.recognition.whisper import Clip
 from csm_core.studio.speech.checks import judge
 from harness.practice import SENTENCES, deal_voices
 from tools.practice.speech import load_piper, say

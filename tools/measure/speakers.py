@@ -21,7 +21,7 @@ from csm_core.jobs import finish
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.recognition.diarization import diarize
 from csm_core.recognition.speakers import sounds_like
-from csm_core.recognition.voiceprints import FILE, VoiceEncoder
+from csm_core.recognition.voice_encoder import FILE, VoiceEncoder
 from csm_core.studio.voices.library import built_in_voices, transcript_beside
 
 Truth = np.ndarray  # (people, samples): who speaks when

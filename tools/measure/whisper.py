@@ -14,9 +14,8 @@ from statistics import fmean
 from csm_core import load_audio
 from csm_core.audio.level import split_at_pauses
 from csm_core.rates import SAMPLE_RATE, Audio
-from csm_core.recognition.options import WhisperOptions
+from csm_core.recognition.options import LONGEST, Clip, WhisperOptions
 from csm_core.recognition.transcriber import Transcriber
-from csm_core.recognition.whisper import LONGEST, Clip
 from harness.listen import hear, word_error
 
 

@@ -11,7 +11,6 @@ from csm_core.audio.files import open_audio
 from csm_core.audio.level import amplified, levelled, speech_span, trimmed
 from csm_core.audio.samples import Samples, between, blocks
 from csm_core.errors import InputError, NotFoundError
-from csm_core.model.watermark.marker import marked
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.studio.conversation.schema import Record, StoredTake
 from csm_core.studio.conversation.timeline import Placed
@@ -92,6 +91,8 @@ def turn_sound(
         stored = files.audio(take.audio)
         chunks = blocks(levelled(stored) if finish.levelled else stored)
         if speed != 1:  # which can wipe a watermark out
+            from csm_core.model.watermark.marker import marked
+
             chunks = marked(at_speed(chunks, speed)) if take.generation else at_speed(chunks, speed)
         chunks = chunks if rate == SAMPLE_RATE else at_rate(chunks, rate)
     left = finish.scaled(placed.start + placed.samples) - finish.scaled(placed.start)

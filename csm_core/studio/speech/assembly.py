@@ -35,7 +35,7 @@ class Assembler:
 
     def spans(self, speaker: int, text: str, seed: int | None) -> list[SpanRequest]:
         parts, tokens = parts_of(text, self.settings.pronunciations), self.info.tokens
-        if sum(len(said) for said, _ in parts) > 4 * limits.LINE_CHARACTERS:
+        if sum(len(said) for said, _ in parts) > limits.SPOKEN_CHARACTERS:
             raise InputError("Spoken out, this line is too long. Split it into several turns.")
         if sum(pause.checked().amount for _, pause in parts) > limits.LINE_PAUSE_SECONDS:
             raise InputError(
@@ -87,6 +87,7 @@ class Assembler:
         fixed_ids: dict[int, int],
         temperature: float | None = None,
         top_k: int | None = None,
+        affinity: str = "",
     ) -> SynthesisRequest:
         return SynthesisRequest(
             tuple(turns),
@@ -94,4 +95,5 @@ class Assembler:
             top_k or self.settings.top_k,
             self.workspace.key,
             fixed_ids,
+            affinity=affinity,
         )

@@ -198,8 +198,10 @@ class Planner:
         placed += [(line.position, span) for line in lines for span in line.spans]
         turns = (turn for _, turn in sorted(placed, key=lambda pair: pair[0]))
         like = lines[0].like
-        sampling = (like.temperature, like.top_k) if like else (None, None)
-        return self.assembler.request(turns, self.fixed_ids, *sampling)
+        temperature, top_k = (like.temperature, like.top_k) if like else (None, None)
+        part = lines[0].request.part
+        affinity = self.conversation.id + (f" run {part.run}" if part and part.run else "")
+        return self.assembler.request(turns, self.fixed_ids, temperature, top_k, affinity)
 
     def encode(self, item: ContextItem) -> ContextTurn:
         name = f"The voice of {self.conversation.speakers[item.speaker].name}"

@@ -7,9 +7,8 @@ from dataclasses import replace
 from csm_core.audio.samples import Samples
 from csm_core.errors import BusyError, GenerationError, InputError, LoadError, NotFoundError
 from csm_core.rates import SAMPLE_RATE
-from csm_core.recognition.options import WhisperOptions
+from csm_core.recognition.options import LONGEST, Clip, WhisperOptions
 from csm_core.recognition.transcriber import Transcriber
-from csm_core.recognition.whisper import LONGEST, Clip
 from csm_core.studio.conversation.schema import Piece, StoredTake, TakeRequest
 from csm_core.studio.speech.assembly import Assembler, spelt_words
 from csm_core.studio.speech.checks import judge

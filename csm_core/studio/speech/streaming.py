@@ -12,7 +12,6 @@ from csm_core import limits
 from csm_core.audio.encoding import at_speed
 from csm_core.audio.samples import Samples
 from csm_core.errors import BusyError
-from csm_core.model.watermark.marker import marked
 from csm_core.rates import Audio
 from csm_core.studio.conversation.schema import OwnVoice
 from csm_core.studio.speech.assembly import Assembler
@@ -76,9 +75,15 @@ class Streams:
             request = assembler.request([*heard, *spans], fixed_ids, asked.temperature, asked.top_k)
             # A change of speed can wipe a watermark out, so then it is added afterwards.
             request = replace(request, watermark=asked.speed == 1)
+            if asked.context:  # a program's conversation is known only by how it begins
+                request = replace(request, affinity=items[-len(asked.context)].text)
             with closing(assembler.synthesizer.synthesize(request)) as events:
                 chunks = (event.audio for event in events if isinstance(event, Chunk))
-                yield from chunks if asked.speed == 1 else marked(at_speed(chunks, asked.speed))
+                if asked.speed == 1:
+                    return (yield from chunks)
+                from csm_core.model.watermark.marker import marked
+
+                yield from marked(at_speed(chunks, asked.speed))
 
     def _sample(self, workspace: Workspace, turn: GivenTurn) -> Generator[Audio, None, Sample]:
         with turn.open() as audio:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 
-from csm_core.errors import BusyError, CsmError, QuotaError, StorageError
+from csm_core.errors import BusyError, CsmError, NotReadyError, QuotaError, StorageError
 from csm_core.jobs import HEARTBEAT
 from csm_core.recognition.transcriber import Transcriber
 from csm_core.studio.conversation.schema import StoredTake, TakeRequest
@@ -45,7 +45,7 @@ class TakeMaker:
         """On the first request, and on those that can be spoken with it.
 
         It yields at least every HEARTBEAT, and may be closed at any yield. Errors that are no one
-        line's are raised: a full queue or disk, or a spent quota.
+        line's are raised: a full queue or disk, a spent quota, or an engine that is away.
         """
         first, planner = requests[0], self._plan()
         if not planner.wants_speech(first):
@@ -75,7 +75,7 @@ class TakeMaker:
         except QuotaError as error:
             error.lines = len(lines)
             raise
-        except (BusyError, StorageError):
+        except (BusyError, NotReadyError, StorageError):
             raise
         except CsmError as error:
             yield Finished(lines[len(takes)].request if lines else first, str(error))
@@ -85,7 +85,7 @@ class TakeMaker:
     def _failing(self, request: TakeRequest, steps: Iterator[Progress]) -> Events:
         try:
             yield from steps
-        except StorageError:
+        except (NotReadyError, StorageError):
             raise
         except CsmError as error:
             yield Finished(request, str(error))

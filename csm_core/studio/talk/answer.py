@@ -30,7 +30,10 @@ class Plan:
 
     def request(self, *then: ContextTurn | SpanRequest) -> SynthesisRequest:
         context = map(self.planner.encode, self.heard)
-        return self.planner.assembler.request([*context, *then], self.planner.fixed_ids)
+        planner = self.planner
+        return planner.assembler.request(
+            [*context, *then], planner.fixed_ids, affinity=planner.conversation.id
+        )
 
 
 @dataclass

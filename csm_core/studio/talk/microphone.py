@@ -9,6 +9,7 @@ import numpy as np
 from csm_core.audio.files import from_frame, to_frame
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.recognition import activity
+from csm_core.recognition.silero import VoiceActivity
 
 STEP = activity.STEP * SAMPLE_RATE // activity.RATE  # samples
 LEAD_IN = 9  # steps before an utterance is noticed, which belong to it
@@ -59,7 +60,7 @@ class EchoGuard:
 class Microphone:
     def __init__(self, rate: int) -> None:
         self.echo = EchoGuard()
-        self._rate, self._activity, self._was_speech = rate, activity.VoiceActivity(), False
+        self._rate, self._activity, self._was_speech = rate, VoiceActivity(), False
         sizes = {SAMPLE_RATE: STEP, activity.RATE: activity.STEP}
         self._resamplers = [
             av.AudioResampler("flt", rate=r, frame_size=n) for r, n in sizes.items()

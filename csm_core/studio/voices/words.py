@@ -6,9 +6,8 @@ from functools import lru_cache
 
 from csm_core.errors import InputError, LoadError
 from csm_core.rates import SAMPLE_RATE, Audio
-from csm_core.recognition.options import WhisperOptions
+from csm_core.recognition.options import WINDOWS, WhisperOptions
 from csm_core.recognition.transcriber import Transcriber
-from csm_core.recognition.whisper import WINDOWS
 from csm_core.studio.conversation.schema import Conversation, Piece, StoredTake, Word
 from csm_core.studio.conversation.staleness import spoken
 from csm_core.studio.export.word_times import paced, pieces_of, places_among, samples_at, timed

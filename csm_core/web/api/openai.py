@@ -3,17 +3,16 @@
 import base64
 import json
 from collections.abc import AsyncIterator, Generator, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import chain
 from typing import Annotated, Any, Literal
 
 import gradio as gr
-from anyio import CancelScope, CapacityLimiter, fail_after, to_thread
+from anyio import CapacityLimiter, to_thread
 from fastapi import Request
 from gradio.context import LocalContext
 from pydantic import Base64Bytes, BaseModel, Field, model_validator
-from starlette.responses import Response, StreamingResponse
-from starlette.types import Message, Receive, Scope, Send
+from starlette.responses import Response
 
 from csm_core import limits
 from csm_core.audio.encoding import FORMATS, stream_audio
@@ -25,7 +24,7 @@ from csm_core.scratch import scratch_folder
 from csm_core.studio.conversation.schema import Seed, SpeakerId, Speed, Temperature, Text, TopK
 from csm_core.studio.speech.streaming import GivenTurn, StreamRequest
 from csm_core.web.api.routing import TheStudio, TheWorkspace, new_router, threads_for
-from csm_core.web.responses import body_of, refusal
+from csm_core.web.responses import ClosingStream, body_of, refusal
 
 router = new_router("/v1")
 OPENAI_VOICES = {
@@ -111,8 +110,8 @@ async def speech(request: Request, studio: TheStudio, workspace: TheWorkspace) -
         return refusal(400, str(error), "voice")
     blocks = stream_audio(chain([first], chunks), asked.response_format)
     if asked.stream_format == "sse":
-        return _Speech(_events(blocks), chunks, threads, "text/event-stream")
-    return _Speech(blocks, chunks, threads, FORMATS[asked.response_format].media_type)
+        return _speech(_events(blocks), chunks, threads, "text/event-stream")
+    return _speech(blocks, chunks, threads, FORMATS[asked.response_format].media_type)
 
 
 def _given(turn: Recording, name: str) -> GivenTurn:
@@ -126,36 +125,19 @@ def _given(turn: Recording, name: str) -> GivenTurn:
     return GivenTurn(turn.speaker, turn.text, name, decoded)
 
 
-class _Speech(StreamingResponse):
-    """However the response ends, the line is cancelled, which frees its slot."""
+def _speech(
+    blocks: Iterator[bytes],
+    chunks: Generator[Audio, None, None],
+    threads: CapacityLimiter,
+    media_type: str,
+) -> Response:
+    async def body() -> AsyncIterator[bytes]:
+        while (block := await to_thread.run_sync(next, blocks, None, limiter=threads)) is not None:
+            yield block
 
-    def __init__(
-        self,
-        blocks: Iterator[bytes],
-        chunks: Generator[Audio, None, None],
-        threads: CapacityLimiter,
-        media_type: str,
-    ) -> None:
-        async def body() -> AsyncIterator[bytes]:
-            while (
-                block := await to_thread.run_sync(next, blocks, None, limiter=threads)
-            ) is not None:
-                yield block
-
-        super().__init__(body(), media_type=media_type)
-        self._close = lambda: to_thread.run_sync(chunks.close, limiter=threads)
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_in_time(message: Message) -> None:
-            with fail_after(limits.STALLED_SECONDS):
-                await send(message)
-
-        try:
-            with suppress(TimeoutError):
-                await super().__call__(scope, receive, send_in_time)
-        finally:
-            with CancelScope(shield=True):
-                await self._close()
+    return ClosingStream(
+        body(), lambda: to_thread.run_sync(chunks.close, limiter=threads), media_type
+    )
 
 
 def _events(blocks: Iterator[bytes]) -> Iterator[bytes]:

@@ -11,7 +11,7 @@ from transformers import AutoModelForCausalLM, Qwen3Config
 from csm_core.errors import CsmError, InputError, LoadError
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.schema import Conversation, Turn
-from csm_core.studio.talk import chat, chat_local
+from csm_core.studio.talk import chat, chat_network
 from csm_core.studio.talk import chat_server as client
 from csm_core.studio.talk.chat import clauses_of, messages_for
 from csm_core.studio.talk.chat_local import LocalChat
@@ -133,15 +133,15 @@ def test_the_history_shrinks_to_a_servers_context_and_a_rambler_is_cut_short():
 
 
 def test_the_embedded_model_writes_as_transformers_does_whatever_it_has_cached(studio, monkeypatch):
-    monkeypatch.setattr(chat_local, "TOP_K", 1)
-    monkeypatch.setattr(chat_local, "REPETITION", 0)
-    monkeypatch.setattr(chat_local, "MOST_TOKENS", 12)
+    monkeypatch.setattr(chat_network, "TOP_K", 1)
+    monkeypatch.setattr(chat_network, "REPETITION", 0)
+    monkeypatch.setattr(chat_network, "MOST_TOKENS", 12)
     model = studio.chat
     assert written(model, "Tell me about cats. " * 40)
     messages = messages_for(conversation_of("What is the capital of France?<|im_end|>"), 1, False)
     ours = "".join(model.write(messages, ""))
     loaded = model._load()
-    ids = chat_local._prompt(loaded.tokenizer, messages)
+    ids = chat_network._prompt(loaded.tokenizer, messages)
     assert ids.count(loaded.tokenizer.eos_token_id) == len(messages)
     theirs = AutoModelForCausalLM.from_pretrained(loaded.name, dtype="float32").generate(
         torch.tensor([ids]), max_new_tokens=12, do_sample=False

@@ -11,6 +11,7 @@ from csm_core import CsmError, load_audio
 from csm_core.audio.files import resampled
 from csm_core.model.watermark.detector import detect
 from csm_core.recognition import activity
+from csm_core.recognition.silero import VoiceActivity
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.timeline import Timeline
 from csm_core.studio.export.mix import Mix
@@ -50,7 +51,7 @@ def cutter(desk):
 def test_voice_activity_finds_speech_and_no_noise_and_leaves_torch_its_threads(context):
     noise = np.random.default_rng(0).normal(0, 0.03, 64 * activity.STEP).astype(np.float32)
     sound = np.concatenate([noise, resampled(context[0].audio, activity.RATE), noise])
-    regions = activity.speech_regions(chances := activity.VoiceActivity().chances(sound))
+    regions = activity.speech_regions(chances := VoiceActivity().chances(sound))
     assert (regions[0][0], regions[-1][1]) == pytest.approx((64, len(chances) - 64), abs=12)
     assert "silero_vad" not in sys.modules
 

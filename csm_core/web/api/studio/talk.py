@@ -7,12 +7,12 @@ from contextlib import suppress
 from functools import partial
 from typing import Annotated, Literal
 
-import numpy as np
 from anyio import CancelScope, to_thread
 from fastapi import Query, Request, WebSocket, WebSocketDisconnect
 from pydantic import Field, TypeAdapter, ValidationError
 
 from csm_core import limits
+from csm_core.audio.samples import from_pcm16
 from csm_core.errors import CsmError, InputError
 from csm_core.studio.conversation.schema import Count, Name, SpeakerId, Text
 from csm_core.studio.notifier import LiveAudio
@@ -130,7 +130,7 @@ def _pass_on(session: Session, message: bytes | str | None) -> None:
     if isinstance(message, bytes):
         if len(message) > BLOCK_BYTES or len(message) % 2:
             raise InputError(f"Send 16-bit samples, at most {BLOCK_BYTES} bytes at a time.")
-        return session.hear(np.frombuffer(message, "<i2") / np.float32(32768))
+        return session.hear(from_pcm16(message))
     match _from_page.validate_json(message or ""):
         case Played(run=run, samples=samples):
             session.played(run, samples)

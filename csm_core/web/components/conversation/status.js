@@ -17,7 +17,7 @@ function draw({ model, transcriber, speakers, chat }) {
       state.facts.is_owner &&
       speaking &&
       button("link", "", `Keep ${speaking}`, () => call("POST /studio/model/keep"));
-    const where = `on the ${deviceName(model.device ?? "")}, in ${model.precision}`;
+    const where = `on the ${deviceName(model.device ?? "")}, in ${model.precision}${model.engine && `, at ${model.engine}`}`;
     const who =
       speaking === "practice"
         ? `The practice model is speaking, ${where}: a tiny stand-in that knows 300 words and three voices.`
@@ -26,6 +26,7 @@ function draw({ model, transcriber, speakers, chat }) {
       model.state === "failed" &&
         make("p", "warning", `${model.model} can't be loaded. ${model.detail} `, retry, " ", keep),
       model.state === "loading" && make("p", {}, `Loading ${model.model}. ${model.detail}… `, keep),
+      model.state === "away" && make("p", "warning", `${model.detail} Lines wait for it.`),
       model.fraction !== null && make("progress", { value: model.fraction, ariaLabel: "Download" }),
       speaking && make("p", {}, who),
       model.notice && make("p", "warning", model.notice),

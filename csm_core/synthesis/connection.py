@@ -1,0 +1,82 @@
+"""HTTP to a `csm-studio engine`: its address, its login, and its refusals as our errors."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import httpx
+from pydantic import ValidationError
+
+from csm_core import __version__
+from csm_core.errors import BusyError, CsmError, InputError, LoadError, NotReadyError
+from csm_core.synthesis import wire
+
+CONNECT_SECONDS = 5
+SILENT_SECONDS = 30  # a line has a heartbeat, so an engine that says nothing for so long is gone
+STATUSES = {400: InputError, 413: InputError, 429: BusyError, 409: LoadError}
+
+
+class Connection:
+    def __init__(self, address: str) -> None:
+        try:
+            url = httpx.URL(address.strip() if "://" in address else f"http://{address.strip()}")
+        except httpx.InvalidURL:
+            url = httpx.URL()
+        if url.scheme not in ("http", "https") or not re.fullmatch(r"[\w.:-]+", url.host):
+            raise InputError(
+                "Give --engine as http://HOST:PORT, or as http://USER:PASSWORD@HOST:PORT with any "
+                "/, ? or # in the password as %2F, %3F or %23."
+            )
+        self.host = url.netloc.decode()
+        self._client = httpx.Client(
+            base_url=url.copy_with(userinfo=b""),  # which would be logged with it
+            auth=(url.username, url.password) if url.userinfo else None,
+            headers={wire.VERSION: __version__},
+            timeout=httpx.Timeout(SILENT_SECONDS, connect=CONNECT_SECONDS),
+            limits=httpx.Limits(max_connections=None),
+        )
+
+    def describe(self) -> wire.Description:
+        with self.asking("GET", "info") as response:
+            return wire.Description.model_validate_json(response.read())
+
+    @contextmanager
+    def asking(self, method: str, path: str, **more: Any) -> Iterator[httpx.Response]:
+        """NotReadyError means that the engine is away, and LoadError that it isn't ours to use."""
+        try:
+            with self._client.stream(method, path, **more) as response:
+                if not response.is_success:
+                    response.read()
+                    raise self._refusal(response)
+                yield response
+        except httpx.HTTPError:
+            raise self.away() from None
+        except ValidationError:
+            raise self._foreign() from None
+
+    def away(self) -> NotReadyError:
+        return NotReadyError(
+            f"The engine at {self.host} can't be reached. Check that it is running."
+        )
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _foreign(self) -> LoadError:
+        return LoadError(
+            f"What answers at {self.host} isn't a `csm-studio engine`. Check --engine."
+        )
+
+    def _refusal(self, response: httpx.Response) -> CsmError:
+        if (status := response.status_code) >= 500:
+            return self.away()
+        if status == 401:
+            return LoadError(
+                f"The engine at {self.host} wants another login. Give --engine as "
+                "http://USER:PASSWORD@HOST:PORT."
+            )
+        try:
+            return STATUSES[status](response.json()["error"]["message"])
+        except (LookupError, TypeError, ValueError):
+            return BusyError("The engine is full. Try again.") if status == 429 else self._foreign()

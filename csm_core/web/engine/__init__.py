@@ -1,0 +1,1 @@
+"""`csm-studio engine`: a Synthesizer over HTTP, alone or as replicas on Ray Serve."""

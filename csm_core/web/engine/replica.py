@@ -1,0 +1,122 @@
+"""One model behind the engine's routes: in this process, or as a replica on Ray Serve.
+
+It gives its errors and raises none, since one that is raised through Ray loses its message.
+"""
+
+import hashlib
+import os
+from collections.abc import AsyncGenerator, Generator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+from anyio import CancelScope, CapacityLimiter, to_thread
+from pydantic import ValidationError
+
+from csm_core import __version__, limits
+from csm_core.errors import CsmError, GenerationError, InputError, NotReadyError
+from csm_core.jobs import finish
+from csm_core.synthesis import wire
+from csm_core.synthesis.loader import load_here
+from csm_core.synthesis.model_spec import ModelSpec
+from csm_core.synthesis.request import Chunk, ContextTurn, SynthesisRequest
+from csm_core.web.responses import explain
+
+FACTS = ("codebooks", "max_rows", "span_tokens", "context_rows", "device", "precision", "slots")
+
+
+@dataclass(frozen=True)
+class Asked:
+    body: bytes
+    model: str  # the fingerprint and the name that the client expects
+    cache_key: str
+    affinity: str
+
+
+class Replica:
+    def __init__(self, spec: ModelSpec, **options: Any) -> None:
+        self._synthesizer = load_here(**vars(spec), shared=True, **options)
+        info = self._synthesizer.info
+        self._tokenizer = info.tokenizer.to_json().encode()
+        self._description = wire.Description(
+            version=__version__,
+            model=spec.model,
+            lora=spec.lora,
+            name=info.id.name,
+            fingerprint=info.id.fingerprint,
+            tokenizer=hashlib.sha256(self._tokenizer).hexdigest(),
+            facts={name: getattr(info, name) for name in (*FACTS, "notice")},
+        )
+        self._threads = CapacityLimiter(info.slots + 4 * limits.QUEUE)  # each line holds one
+        self._is_in_doubt = False
+
+    async def describe(self) -> wire.Description:
+        return self._description
+
+    async def tokenizer(self) -> bytes:
+        return self._tokenizer
+
+    async def encode(self, asked: Asked) -> wire.Packed | wire.Failure:
+        try:
+            self._check(asked)
+            if len(asked.body) % 4:
+                raise InputError("Send the audio as 32-bit floats, in one channel at 24 kHz.")
+            given = np.frombuffer(asked.body, "<f4").copy(), asked.cache_key
+            return wire.Packed.of(await to_thread.run_sync(self._synthesizer.encode, *given))
+        except CsmError as error:
+            return wire.Failure.of(error)
+
+    async def synthesize(self, asked: Asked) -> AsyncGenerator[wire.Event, None]:
+        events = self._events(asked)
+        try:
+            while event := await to_thread.run_sync(next, events, None, limiter=self._threads):
+                yield event
+        finally:
+            with CancelScope(shield=True):  # which frees the line's slot
+                await to_thread.run_sync(events.close, limiter=self._threads)
+
+    async def check_health(self) -> None:
+        """Ray's. After a line has failed, a frame shows whether the device still works."""
+        if self._is_in_doubt:
+            codes = np.ones((1, self._synthesizer.info.codebooks), np.int64)
+            probe = SynthesisRequest((ContextTurn(0, "a", codes),), 0, 1, "")
+            await to_thread.run_sync(finish, self._synthesizer.synthesize(probe))
+            self._is_in_doubt = False
+
+    def close(self) -> None:
+        self._synthesizer.close()
+
+    def _check(self, asked: Asked) -> None:
+        fingerprint, _, name = unquote(asked.model).partition(" ")
+        if fingerprint != self._description.fingerprint:
+            raise NotReadyError(
+                f"The engine speaks with {self._description.name}, and not with the weights of "
+                f"{name[:200] or 'the model'} that were asked for."
+            )
+
+    def _events(self, asked: Asked) -> Generator[wire.Event, None, None]:
+        try:
+            self._check(asked)
+            request = wire.Request.model_validate_json(asked.body).plain(asked.cache_key)
+            with closing(self._synthesizer.synthesize(request)) as events:
+                for event in events:
+                    if isinstance(event, Chunk):
+                        pcm, made = wire.to_pcm(event.audio), wire.Made.of(event.frames)
+                        yield wire.Sound(pcm=pcm, place=event.place, made=made)
+                        continue
+                    yield wire.Result(
+                        samples=len(event.audio),
+                        codes=wire.Packed.of(event.codes),
+                        ending=event.ending,
+                        prompt_rows=event.prompt_rows,
+                        cached_rows=event.cached_rows,
+                        process=os.getpid(),
+                    )
+            yield wire.End()
+        except ValidationError as error:
+            yield wire.Failure.of(InputError(explain(error)[0]))
+        except CsmError as error:
+            self._is_in_doubt |= isinstance(error, GenerationError)
+            yield wire.Failure.of(error)

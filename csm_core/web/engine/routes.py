@@ -1,0 +1,96 @@
+"""The engine's routes, in front of one replica or of many."""
+
+import secrets
+from base64 import b64encode
+from collections.abc import AsyncGenerator, AsyncIterator
+from typing import Protocol
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from csm_core import __version__
+from csm_core.errors import CsmError
+from csm_core.synthesis import wire
+from csm_core.web.engine.replica import Asked
+from csm_core.web.responses import ClosingStream, body_of, failure, refusal
+
+JSON = "application/json"
+
+
+class Replicas(Protocol):
+    async def describe(self) -> wire.Description: ...
+    async def tokenizer(self) -> bytes: ...
+    async def encode(self, asked: Asked) -> wire.Packed | wire.Failure: ...
+    def synthesize(self, asked: Asked) -> AsyncGenerator[wire.Event, None]: ...
+
+
+class Routes:
+    def __init__(self, replicas: Replicas, login: tuple[str, str] | None) -> None:
+        self._replicas, self._keys = replicas, list[bytes]()
+        if login:
+            self._keys = [
+                b"Basic " + b64encode(":".join(login).encode()),
+                f"Bearer {login[1]}".encode(),
+            ]
+
+    async def answer(self, request: Request) -> Response:
+        route = f"{request.method} {request.url.path}"
+        try:
+            if route == "GET /health":
+                return await self._health()
+            return self._refusal(request) or await self._answer(route, request)
+        except CsmError as error:
+            return failure(error)
+
+    async def _health(self) -> Response:
+        """It needs no login, so it doesn't name the model, which may be a path."""
+        try:
+            slots = (await self._replicas.describe()).facts["slots"]
+        except CsmError:
+            slots = 0
+        status = {"ready": bool(slots), "version": __version__, "slots": slots}
+        return JSONResponse(status, 200 if slots else 503)
+
+    def _refusal(self, request: Request) -> Response | None:
+        headers = request.headers
+        if "origin" in headers or "sec-fetch-site" in headers:
+            return refusal(403, "This is an engine, with no page. Give its address to --engine.")
+        given = headers.get("authorization", "").encode("latin-1")
+        if self._keys and not any(secrets.compare_digest(given, key) for key in self._keys):
+            return refusal(401, "This engine wants its login.")
+        if (version := headers.get(wire.VERSION)) != __version__:
+            return refusal(
+                409,
+                f"The engine is csm-studio {__version__}, and its client "
+                f"{(version or 'names no version')[:40]}. Install the same version on both.",
+            )
+        return None
+
+    async def _answer(self, route: str, request: Request) -> Response:
+        if route == "GET /info":
+            return Response((await self._replicas.describe()).model_dump_json(), media_type=JSON)
+        if route == "GET /tokenizer":
+            return Response(await self._replicas.tokenizer(), media_type=JSON)
+        if route not in ("POST /encode", "POST /synthesize"):
+            return refusal(404, "The engine has no such route.")
+        named = (
+            request.headers.get(name, "")[:1000]
+            for name in (wire.MODEL, wire.CACHE_KEY, wire.AFFINITY)
+        )
+        asked = Asked(await body_of(request), *named)
+        if route == "POST /synthesize":
+            return await self._stream(self._replicas.synthesize(asked))
+        if isinstance(codes := await self._replicas.encode(asked), wire.Failure):
+            raise codes.raised
+        return Response(codes.model_dump_json(), media_type=JSON)
+
+    async def _stream(self, events: AsyncGenerator[wire.Event, None]) -> Response:
+        async def lines(event: wire.Event | None) -> AsyncIterator[str]:
+            while event:
+                yield f"{event.model_dump_json()}\n"
+                event = await anext(events, None)
+
+        if isinstance(first := await anext(events), wire.Failure):  # it can still have a status
+            await events.aclose()
+            raise first.raised
+        return ClosingStream(lines(first), events.aclose, "application/x-ndjson")
