@@ -18,6 +18,7 @@ PRIVATE_RAY = {
     "RAY_USAGE_STATS_ENABLED": "0",  # they would also ask the clouds' metadata addresses
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on every system, this keeps it on loopback
     "RAY_AUTH_MODE": "token",  # or any user of the machine could have it run code
+    "PYTHONWARNINGS": "ignore::DeprecationWarning",  # Ray's own, at each start
 }
 
 

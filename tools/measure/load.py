@@ -1,12 +1,16 @@
 """Many clients at once on the speech API, some leaving early and some slow to read.
 
 python -m tools.measure.load [--clients N] [--requests N]
+
+With `--ray-python PYTHON`, under harness.isolated, the studio speaks through two replicas on Ray
+Serve, and one of them is killed half-way.
 """
 
 import argparse
 import time
 from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from itertools import product
 from statistics import median
@@ -17,7 +21,7 @@ import numpy as np
 import psutil
 
 from harness.client import Client
-from harness.server import free_port, server_process
+from harness.server import engine_process, free_port, replicas_of, server_process
 
 LINES = [
     {"input": text, "voice": voice, "seed": 1, "response_format": "pcm"}
@@ -33,7 +37,13 @@ class Report:
     usage: list[str] = field(default_factory=list)
 
 
-def run(url: str, server: psutil.Process, clients: int, requests: int) -> Report:
+def run(
+    url: str,
+    server: psutil.Process,
+    clients: int,
+    requests: int,
+    victim: psutil.Process | None = None,
+) -> Report:
     report, page = Report(), Client(url)
     conversation, title = page.new(), "Untitled"
     with httpx.Client(base_url=url, timeout=300) as api, ThreadPoolExecutor(clients) as pool:
@@ -49,6 +59,10 @@ def run(url: str, server: psutil.Process, clients: int, requests: int) -> Report
             report.edits.append(time.perf_counter() - started)
             if (done := sum(map(Future.done, futures))) > len(report.usage) * requests / 5:
                 report.usage.append(_usage(server, done))
+            if victim and done > requests / 2:
+                victim.kill()
+                victim = None
+                print(f"A replica is killed after {done} requests.")
         report.outcomes.update(map(Future.result, futures))
     return report
 
@@ -82,10 +96,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clients", type=int, default=32)
     parser.add_argument("--requests", type=int, default=1000)
-    options, port = parser.parse_args(), free_port()
-    with TemporaryDirectory() as folder, server_process(folder, port) as process:
+    parser.add_argument("--ray-python")
+    options, port, victim, variables = parser.parse_args(), free_port(), None, {}
+    with TemporaryDirectory() as folder, ExitStack() as stack:
+        if options.ray_python:
+            cluster = engine_process(
+                far := free_port(), "--replicas", "2", python=options.ray_python
+            )
+            victim = replicas_of(stack.enter_context(cluster))[0]
+            variables["CSM_STUDIO_ENGINE"] = f"http://127.0.0.1:{far}"
+        process = stack.enter_context(server_process(folder, port, **variables))
         server, started = psutil.Process(process.pid), time.perf_counter()
-        report = run(f"http://127.0.0.1:{port}", server, options.clients, options.requests)
+        report = run(f"http://127.0.0.1:{port}", server, options.clients, options.requests, victim)
         print(f"{dict(report.outcomes)} in {time.perf_counter() - started:.0f} s")
         report.usage.append(_usage(server, options.requests))
     print(f"edits meanwhile: median {median(report.edits):.3f} s, worst {max(report.edits):.3f} s")

@@ -4,15 +4,17 @@
 """
 
 import asyncio
+import logging
 import os
 import time
 from collections.abc import AsyncGenerator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import ray
 from ray import serve
 from ray.exceptions import RayError
+from ray.serve._private import replica as ray_replica
 from ray.serve.config import RequestRouterConfig
 from ray.serve.exceptions import BackPressureError, RayServeException
 from starlette.requests import Request
@@ -77,7 +79,7 @@ class Cluster:
         except (RayError, RayServeException) as error:
             yield wire.Failure.of(_ours(error))
         finally:
-            events.cancel()
+            _cancel(events)
             coming.cancel()
 
     def _count(self) -> int:
@@ -90,10 +92,15 @@ async def _result(response: Any) -> Any:
     try:
         return await asyncio.wait_for(response, CALL_SECONDS)
     except TimeoutError:
-        response.cancel()
+        _cancel(response)
         raise BusyError("Every replica of the engine is busy. Try again in a moment.") from None
     except (RayError, RayServeException) as error:
         raise _ours(error) from error
+
+
+def _cancel(response: Any) -> None:
+    with suppress(RayError, RayServeException):  # with which it has failed already
+        response.cancel()
 
 
 def _ours(error: Exception) -> CsmError:
@@ -102,12 +109,28 @@ def _ours(error: Exception) -> CsmError:
     return NotReadyError(f"A replica of the engine has failed ({type(error).__name__}).")
 
 
+def _keep_to_the_nodes_address() -> None:
+    """Serve would open each replica's own port on every address, and has no setting for it."""
+    add_port, address = ray_replica.add_port_to_grpc_server, ray.util.get_node_ip_address()
+    host = f"[{address}]" if ":" in address else address
+    ray_replica.add_port_to_grpc_server = lambda server, at: add_port(
+        server, at.replace("[::]", host)
+    )
+
+
+class RayReplica(Replica):
+    def __init__(self, spec: ModelSpec, slots: int) -> None:
+        _keep_to_the_nodes_address()
+        super().__init__(spec, slots=slots)
+
+
 def _replicas(spec: ModelSpec, slots: int, **options: Any) -> Any:
     router = RequestRouterConfig(
         request_router_class=ROUTER, request_router_kwargs={"num_fallback_replicas": FALLBACKS}
     )
     deployment = serve.deployment(
-        Replica,
+        RayReplica,
+        name="Replica",
         max_ongoing_requests=slots,
         max_queued_requests=limits.QUEUE,
         request_router_config=router,
@@ -121,6 +144,7 @@ def _replicas(spec: ModelSpec, slots: int, **options: Any) -> Any:
 class Front:
     def __init__(self, handle: Any, _spec: ModelSpec) -> None:
         """With another spec Ray starts it anew, so that it describes the new model."""
+        _keep_to_the_nodes_address()
         self._routes = Routes(Cluster(handle), login_of(os.environ.get("CSM_STUDIO_AUTH")))
 
     async def __call__(self, request: Request) -> Response:
@@ -148,6 +172,7 @@ def one_machine(spec: ModelSpec, count: int, slots: int | None) -> Iterator[Clus
         sharing = -(-count // gpus) if has_gpus and gpus else 0  # replicas on a GPU
         shares = {"num_cpus": cores // count, "num_gpus": sharing and 10_000 // sharing / 10_000}
         slots = slots or (limits.SHARED_SLOTS // 2 if sharing == 1 else limits.SLOTS)
+        logging.getLogger("ray.serve").addFilter(lambda record: record.levelno > logging.INFO)
         serve.start(proxy_location="Disabled", logging_config=QUIET)
         replicas = _replicas(spec, slots, num_replicas=count, ray_actor_options=shares)
         try:

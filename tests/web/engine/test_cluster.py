@@ -4,6 +4,7 @@ Ray has no build for the newest Python. So the last test makes it an environment
 runs the others inside the namespace.
 """
 
+import faulthandler
 import os
 import subprocess
 import sys
@@ -120,11 +121,8 @@ def test_a_full_cluster_answers_429_and_callers_that_leave_free_it(far, request_
 
     with ThreadPoolExecutor(8) as pool:
         lines = [*pool.map(begin, range(80))]
-    headers = synthesizer._headers("") | synthesizer._connection._client.headers
-    body, url = wire.Request.of(endless).model_dump_json(), synthesizer._connection._client.base_url
-    with httpx.stream(
-        "POST", url.join("synthesize"), content=body, headers=dict(headers)
-    ) as refused:
+    given = {"content": wire.Request.of(endless).model_dump_json(), "headers": synthesizer._headers("")}
+    with synthesizer._connection._client.stream("POST", "synthesize", **given) as refused:
         assert refused.status_code == 429
     for line in filter(None, lines):
         line.close()
@@ -162,6 +160,7 @@ def test_all_of_these_in_a_namespace(python, tmp_path):
     isolated = [sys.executable, "-m", "harness.isolated"]
     if subprocess.run([*isolated, "true"], cwd=ROOT).returncode:
         pytest.skip("this user may not make a network namespace")
+    faulthandler.cancel_dump_traceback_later()  # each of those has its own time limit
     install.create(venv := tmp_path / "venv", python)
     lists = ["-r", "requirements.txt", "-r", "requirements-ray.txt", "-c", "constraints.txt"]
     install.install(venv, "--quiet", *lists)
