@@ -100,7 +100,10 @@ class EngineLink(ModelLoader):
         if not known:
             self.spec = EnginesSpec(found.model, lora=found.lora)
             self._adopt(self.spec, RemoteSynthesizer(self._connection, found))
-        if self._synthesizer and (slots := int(found.facts["slots"])) != self._synthesizer.info.slots:
+        if (
+            self._synthesizer
+            and (slots := int(found.facts["slots"])) != self._synthesizer.info.slots
+        ):
             self._synthesizer.info = replace(self._synthesizer.info, slots=slots)  # it has scaled
         if self._absence:
             self._absence = None

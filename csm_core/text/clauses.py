@@ -32,7 +32,7 @@ class Clauses:
         for gap in re.finditer(r"\s+(?=(\S+))", self._text):
             if gap.start() > LONGEST or self._ends(self._text[: gap.start()], gap[0], gap[1]):
                 return gap.start()
-        return 0
+        return LONGEST if len(self._text) > 2 * LONGEST else 0  # it has no spaces
 
     def _ends(self, before: str, gap: str, after: str) -> bool:
         opened = any(before.count(a) > before.count(b) for a, b in ("()", "[]", "<>"))

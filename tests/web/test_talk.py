@@ -86,6 +86,7 @@ def test_an_exchange_with_the_embedded_model_by_a_held_key(page, controls, desk,
     controls.get_by_label("Hands free").uncheck()
     start(page, controls)
     say_aloud(page, john("Thank you."))  # with the key up
+    page.get_by_label("Say it in writing").focus()
     page.keyboard.down("Space")
     say_aloud(page, john("How are you?"))
     page.keyboard.up("Space")
@@ -116,7 +117,7 @@ def test_without_a_microphone_typing_works_and_faults_are_told(tab, url, desk, c
     expect(alert(page, MARKUP)).to_be_visible()
     expect(page.get_by_role("log", name="Captions")).to_contain_text(MARKUP)
     sockets[0][0].close(code=4000)
-    expect(alert(page, "What was said until then is kept")).to_be_visible()
+    expect(alert(page, "The turns so far are kept")).to_be_visible()
     chat.answer = lambda _: "Yes."
     page.get_by_label("Say it in writing").fill("Hello.")
     click(page, "Send")
@@ -127,14 +128,25 @@ def test_without_a_microphone_typing_works_and_faults_are_told(tab, url, desk, c
 def test_the_composer_suggests_the_next_line(page, desk, chat):
     desk.script("Ann: Who is there?\nBob: It is me.")
     expect(turns(page)).to_have_count(2)
+    line(page).fill("Well.")
     for text in ("Come in.", "Go away."):
         chat.answer = lambda _, text=text: text
         click(page, "Suggest the next line")
-        expect(line(page)).to_have_value(text)
+        expect(line(page)).to_have_value(f"Well.\n{text}")
     system, *_, last = chat.asked[-1]["messages"]
     assert system["content"].startswith("You are Ann.")
     assert last["content"] == "It is me."
     chat.answer = lambda _: (401, "")
     click(page, "Suggest the next line")
     expect(alert(page, "refuses the key")).to_be_visible()
-    expect(line(page)).to_have_value("Go away.")
+    expect(line(page)).to_have_value("Well.\nGo away.")
+
+
+def test_deleting_the_conversation_ends_the_talk(page, controls, desk, chat):
+    start(page, controls)
+    desk.workspace.conversations.set_deleted(desk.id, True)
+    expect(alert(controls, "has been deleted")).to_be_visible()
+    assert not page.evaluate("isListening()")
+    (box := page.get_by_label("Say it in writing")).fill("Hello.")
+    click(controls, "Send")
+    expect(box).to_have_value("Hello.")

@@ -71,6 +71,12 @@ class Answer:
         more = 0 if self.written.is_set() else UNWRITTEN_SECONDS
         return self.plan.result().planner.assembler.seconds(spans) + more if spans else 0
 
+    @property
+    def lacks_words(self) -> bool:
+        return not self.written.is_set() and all(
+            len(c.results) == len(c.spans) for c in self.clauses
+        )
+
     def speak(self) -> Generator[None, None, None]:
         """It yields at least every HEARTBEAT."""
         try:
@@ -87,7 +93,8 @@ class Answer:
         try:
             plan = self.plan.result()
             assembler = plan.planner.assembler
-            with closing(clauses_of(self._chat, plan.messages, assembler.workspace.key)) as texts:
+            whose = assembler.workspace.key, plan.planner.conversation, plan.speaker
+            with closing(clauses_of(self._chat, plan.messages, *whose)) as texts:
                 for text in texts:
                     if self._stop_at is not None:
                         return
@@ -96,7 +103,9 @@ class Answer:
                         self.clauses.append(clause := Clause(text, spans))
                         self._waiting.put(clause)
             if not self.clauses:
-                raise GenerationError("The language model wrote nothing that can be said.")
+                raise GenerationError(
+                    "The language model wrote nothing in English, which is all that can be said."
+                )
         except Exception as error:
             self._fail(error)
         finally:

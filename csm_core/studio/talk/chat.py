@@ -1,6 +1,7 @@
 """What a language model is, to the studio, and what it is told of a conversation."""
 
-from collections.abc import Generator, Sequence
+import re
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import groupby
@@ -18,6 +19,9 @@ MANNER = (
     "short sentences, as a person would say them aloud: no lists, no emojis, no stage directions."
 )
 SIMPLY = "Use very few words, and only the simplest."
+MARKUP = re.compile(
+    r"^(?:#+|[-*>\u2022]) |```\w*|`|\*\*|\||-{3,}"
+)  # single stars may hold a direction
 OPENER = "Hello."  # since many models refuse a history that doesn't begin and end with the user
 
 
@@ -67,7 +71,7 @@ def messages_for(
             lines.append((turn.speaker, text))
         if place % STRIDE == 0 and len(lines) >= STRIDE:
             whole = len(lines)
-    names = [one.name for one in conversation.speakers]
+    names = _names(conversation)
     are_many = len({who for who, _ in lines} - {speaker}) > 1
     character = character.strip().rstrip(".")
     system = (
@@ -85,17 +89,37 @@ def messages_for(
     return said if said[-1]["role"] == "user" else [*said, Message(role="user", content="Go on.")]
 
 
+def _names(conversation: Conversation) -> list[str]:
+    """A language model would take "You" for itself."""
+    return ["User" if one.name == "You" else one.name for one in conversation.speakers]
+
+
 def clauses_of(
-    chat: ChatModel, messages: Sequence[Message], cache_key: str
+    chat: ChatModel,
+    messages: Sequence[Message],
+    cache_key: str,
+    conversation: Conversation,
+    speaker: int,
 ) -> Generator[str, None, None]:
-    """Each as soon as it is whole, with empty ones between."""
-    clauses, room = Clauses(), ANSWER_CHARACTERS
+    """The speaker's own, without markup, each once it is whole. Empty ones come between."""
+    names, room = _names(conversation), ANSWER_CHARACTERS
+    label = re.compile(rf"(?i)({'|'.join(map(re.escape, [*names, 'You', 'Assistant']))}):(?: |$)")
     with closing(_fitted(chat, [*messages], cache_key)) as pieces:
-        for piece in pieces:
-            for clause in clauses.push(piece) or [""]:
-                yield clause
-                if (room := room - len(clause)) < 0:
-                    return
+        for clause in _clauses(pieces):
+            clause = " ".join(MARKUP.sub("", clause).split())
+            if named := label.match(clause):
+                if named[1].casefold() not in (names[speaker].casefold(), "assistant"):
+                    return  # it has gone on to write another's line
+                clause = clause[named.end() :]
+            yield clause if any(map(str.isalnum, clause)) else ""
+            if (room := room - len(clause)) < 0:
+                return
+
+
+def _clauses(pieces: Iterator[str]) -> Iterator[str]:
+    clauses = Clauses()
+    for piece in pieces:
+        yield from clauses.push(piece) or [""]
     yield from clauses.finish()
 
 
@@ -105,6 +129,9 @@ def _fitted(chat: ChatModel, messages: list[Message], cache_key: str) -> Generat
         try:
             return (yield from chat.write(messages, cache_key))
         except TooLongError:
-            if len(messages) <= 2:
+            if len(messages) > 2:
+                del messages[1 : 1 + len(messages) // 4 * 2]
+            elif len(turns := messages[1]["content"].split("\n")) > 1:
+                messages[1] = Message(role="user", content="\n".join(turns[len(turns) // 2 :]))
+            else:
                 raise
-            del messages[1 : 1 + len(messages) // 4 * 2]

@@ -90,7 +90,7 @@ def write(
     network, tokenizer = loaded.network, loaded.tokenizer
     ids = _prompt(tokenizer, messages)
     if (first := len(ids)) + MOST_TOKENS > network.config.max_position_embeddings:
-        raise TooLongError(f"This turn is too long for {loaded.name}.")
+        raise TooLongError(f"This turn is too long for {loaded.name}. Say less.")
     known, cache = loaded.kept.pop(key, ([], DynamicCache()))
     read = Prefix.similarity(known, ids[:-1])
     if read < len(known):

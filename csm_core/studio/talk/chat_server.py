@@ -90,7 +90,7 @@ class ChatServer:
         if status in (401, 403):  # whose text may quote the key
             return self._error("refuses the key. The studio's owner sets it with --chat-key.")
         if TOO_LONG.search(body):
-            return TooLongError(f"{self._name} has too small a context for this turn.")
+            return TooLongError(f"{self._name} has too small a context for this turn. Say less.")
         found = re.search(r'"(?:message|error|detail)": ?"((?:[^"\\]|\\.)*)"', body)
         said = found[1].replace('\\"', "'") if found else ""
         for secret in self._secrets:

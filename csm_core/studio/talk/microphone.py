@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import av
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from csm_core.audio.files import from_frame, to_frame
 from csm_core.rates import SAMPLE_RATE, Audio
@@ -13,48 +14,56 @@ from csm_core.recognition.silero import VoiceActivity
 
 STEP = activity.STEP * SAMPLE_RATE // activity.RATE  # samples
 LEAD_IN = 9  # steps before an utterance is noticed, which belong to it
-ECHO_STEPS = 16  # within which what is played comes back: half a second
-LEARNT, REMEMBERED = 25, 120  # steps of playing, from which the echo's level is known
+DELAYS = 32  # steps within which what is played comes back: a second
+EARLY, LATE = 2, 6  # steps by which an echo spreads
+LEARNT, REMEMBERED = 10, 250  # steps of playing, from which a delay's echo is known
+LOW = 0.08  # the quantile that stands for the least, which noise would spoil
 # Ratios of power.
-AUDIBLE = 1e-5
-FIRST_GUESS = 0.1  # of the echo to what is played
-MARGIN = 4  # by which a person must be louder than the echo
+AUDIBLE, LOUD = 1e-5, 0.1  # to full scale; and to the loudest of what is played
+FIRST_GUESS, LEAST = 0.04, 1e-5  # of the echo to what is played
+MARGIN = 10  # by which a person must be louder than the echo
 
 
 class EchoGuard:
-    """What the browser's echo cancellation leaves is told from a person by its level."""
+    """Tells what the browser's echo cancellation leaves from a person, by its level.
+
+    An echo is there whenever the loudspeaker was loud, one delay earlier, and a person only now
+    and then. So the least that the microphone hears at those moments is the echo alone.
+    """
 
     def __init__(self) -> None:
         self._playing = 0.0  # the greatest power since the last step
-        self._played = deque([0.0], ECHO_STEPS)
-        self._ratios = deque[float](maxlen=REMEMBERED)
-
-    @property
-    def coupling(self) -> float:
-        """Of the microphone's power to the loudspeaker's."""
-        return (
-            float(np.percentile(self._ratios, 85)) if len(self._ratios) >= LEARNT else FIRST_GUESS
-        )
+        self._played = deque([0.0] * (DELAYS + LATE), DELAYS + LATE)  # the latest first
+        self._seen = deque[np.ndarray](maxlen=REMEMBERED)  # the power heard, and those played
+        self._couplings = np.full(DELAYS, FIRST_GUESS)
 
     @property
     def is_heard(self) -> bool:
         """Whether the microphone may hear the loudspeaker well enough to make out words."""
-        return self.coupling > 1e-3
+        return bool(self._couplings.max() > 100 * LEAST)
 
     def played(self, audio: Audio) -> None:
         powers = (float(audio[at : at + STEP].var()) for at in range(0, len(audio), STEP))
         self._playing = max([self._playing, *powers])
 
     def is_echo(self, step: Audio) -> bool:
-        self._played.append(self._playing)
-        self._playing = 0.0
-        if (loudest := max(self._played)) < AUDIBLE:
+        self._played.appendleft(self._playing)
+        self._playing, power, played = 0.0, float(step.var()), np.array(self._played)
+        if played.max() < AUDIBLE:
             return False
-        ratio = float(step.var()) / loudest
-        # Whoever breaks in stops the playing, and so teaches it little.
-        if self._played[-1] > AUDIBLE:
-            self._ratios.append(ratio)
-        return ratio <= MARGIN * self.coupling
+        self._seen.append(np.array([power, *played[:DELAYS]]))
+        self._couplings = self._learn(np.array(self._seen))
+        spread = sliding_window_view(np.pad(played, (EARLY, 0)), EARLY + 1 + LATE).max(1)
+        return bool(power <= MARGIN * (self._couplings * spread).max())
+
+    def _learn(self, seen: np.ndarray) -> np.ndarray:
+        """For each delay, the ratio of the echo's power to what is played."""
+        heard, played = seen[:, :1], seen[:, 1:]
+        is_loud = played > max(LOUD * played.max(), AUDIBLE)
+        ratios = np.sort(np.where(is_loud, heard / played.clip(AUDIBLE), np.inf), axis=0)
+        counts = is_loud.sum(0)
+        lows = ratios[(LOW * counts).astype(int), range(DELAYS)].clip(LEAST)
+        return np.where(counts < LEARNT, lows.clip(max=FIRST_GUESS), lows)
 
 
 class Microphone:

@@ -40,6 +40,10 @@ class Playing:
         return self._has_ended and self.played == len(self._sent)
 
     @property
+    def is_waiting(self) -> bool:
+        return not self.played or (self.played == len(self._sent) and self.answer.lacks_words)
+
+    @property
     def caption(self) -> tuple[str, int]:
         """The clauses that have begun to play, and their speaker."""
         begun = self._begun()

@@ -200,7 +200,7 @@ class Session:
         if now:
             phase = "hearing"
         elif playing:
-            phase = "speaking" if playing.played else "thinking"
+            phase = "thinking" if playing.is_waiting else "speaking"
         status = TalkStatus(
             phase, (now and now.words) or "", *(playing.caption if playing else ("", 0))
         )

@@ -12,7 +12,9 @@ def suggest(studio: Studio, workspace: Workspace, conversation_id: str, speaker:
     edits.speaker_of(conversation, speaker)
     messages = messages_for(conversation, speaker, studio.models.is_practising)
     with studio.streams.share(workspace):
-        text = " ".join(filter(None, clauses_of(studio.chat, messages, workspace.key)))
+        text = " ".join(
+            filter(None, clauses_of(studio.chat, messages, workspace.key, conversation, speaker))
+        )
     if not text:
         raise GenerationError("The language model wrote nothing. Try again.")
     return text

@@ -30,7 +30,8 @@ def conversation_of(*texts):
 
 
 def written(model, *texts, key=""):
-    return [*filter(None, clauses_of(model, messages_for(conversation_of(*texts), 1, False), key))]
+    messages = messages_for(conversation := conversation_of(*texts), 1, False)
+    return [*filter(None, clauses_of(model, messages, key, conversation, 1))]
 
 
 def test_roles_alternate_from_the_user_to_the_user():
@@ -130,6 +131,36 @@ def test_the_history_shrinks_to_a_servers_context_and_a_rambler_is_cut_short():
     assert sum(map(len, clauses)) <= chat.ANSWER_CHARACTERS + 10
     assert [m["role"] for m in server.asked[-1]["messages"]][:2] == ["system", "user"]
     assert server.asked[-1]["messages"][-1]["content"] == "Line 40."
+
+
+def test_a_turn_that_is_too_long_does_not_spoil_the_next():
+    def answer(messages):
+        return refusal(400, "context size") if len(messages[-1]["content"]) > 99 else "Yes."
+
+    conversation = conversation_of("On and on. " * 20)
+    edits.insert(conversation, Turn(text="How are you?"))
+    with chat_server(answer) as server:
+        messages = messages_for(conversation, 1, False)
+        assert "".join(clauses_of(ChatServer(server.url), messages, "", conversation, 1)) == "Yes."
+
+
+@pytest.mark.parametrize(
+    ("text", "kept"),
+    [
+        (
+            "## Good day\n**Yes**, I can:\n- go `home`\n---\n```py\nx\n```",
+            "Good day Yes, I can: go home x",
+        ),
+        ("Speaker 2: Yes.\nSpeaker 1: No.\nSpeaker 2: Oh.", "Yes."),
+        ("**Speaker 2:** Yes. You: No.", "Yes."),
+        ("*sighs* Fine. 😀😀", "*sighs* Fine."),
+        ("好" * 2000, "好" * 300 + " " + "好" * 300),
+    ],
+    ids=range(5),
+)
+def test_only_the_speakers_own_plain_words_are_taken(text, kept):
+    with chat_server(lambda _: text) as server:
+        assert " ".join(written(ChatServer(server.url), "Hi.")) == kept
 
 
 def test_the_embedded_model_writes_as_transformers_does_whatever_it_has_cached(studio, monkeypatch):

@@ -106,7 +106,7 @@ def test_the_first_clause_is_spoken_while_the_rest_is_written(talker, desk, chat
     assert talker.until("sound")["pcm"]
     go_on.set()
     talker.hear_the_answer()
-    assert lines(desk, 2)[1] == ("Linda", "Good morning. It is $5 🙂 - one - two")
+    assert lines(desk, 2)[1] == ("Linda", "Good morning. It is $5 🙂 one two")
     assert not desk.need(desk.now.order[1])
 
 
@@ -137,7 +137,7 @@ def test_a_talk_joins_a_conversation_that_has_other_people(url, desk, chat):
     assert lines(desk, 4)[2:] == [("You", "Who is there?"), ("Linda 2", "Yes.")]
     assert (
         chat.asked[0]["messages"][1]["content"]
-        == "Linda: Hello.\nSpeaker 2: Hi.\nYou: Who is there?"
+        == "Linda: Hello.\nSpeaker 2: Hi.\nUser: Who is there?"
     )
 
 

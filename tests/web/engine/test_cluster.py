@@ -121,7 +121,10 @@ def test_a_full_cluster_answers_429_and_callers_that_leave_free_it(far, request_
 
     with ThreadPoolExecutor(8) as pool:
         lines = [*pool.map(begin, range(80))]
-    given = {"content": wire.Request.of(endless).model_dump_json(), "headers": synthesizer._headers("")}
+    given = {
+        "content": wire.Request.of(endless).model_dump_json(),
+        "headers": synthesizer._headers(""),
+    }
     with synthesizer._connection._client.stream("POST", "synthesize", **given) as refused:
         assert refused.status_code == 429
     for line in filter(None, lines):

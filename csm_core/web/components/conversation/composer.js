@@ -100,7 +100,8 @@ async function suggest() {
   try {
     const { text } = await request("POST /suggestion", { speaker: speaker() });
     if (conversation !== state.id) return;
-    if (line().value === suggested) line().value = "";
+    if (suggested && line().value.endsWith(suggested))
+      line().value = line().value.slice(0, -suggested.length).trimEnd();
     suggested = text;
     announce("compose", text);
     line().focus();

@@ -6,7 +6,7 @@ import { lendQuota } from "../conversation/drafts.js";
 
 const REPORT_MILLISECONDS = 25;
 const BACKLOG_BYTES = 1_000_000; // of the microphone, at which the connection counts as lost
-const DROPPED = "The connection to the studio was lost. What was said until then is kept.";
+const DROPPED = "The connection to the studio was lost. The turns so far are kept.";
 const REFUSED =
   "Talk can't connect. Check that the studio is running, that you are logged in, and that any " +
   "proxy passes WebSockets on.";

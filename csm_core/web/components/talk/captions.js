@@ -18,7 +18,9 @@ export function drawCaptions(status) {
     const view = state.turns.get(id);
     if (view?.turn.kind !== "speech") return [];
     const { speaker } = view.turn;
-    const text = view.text + (chosenTake(view)?.take.interrupted ? "—" : "");
+    const text = chosenTake(view)?.take.interrupted
+      ? view.text.replace(/(?<=\w)$/, "—")
+      : view.text;
     return [{ speaker, name: nameOf(speaker), text }];
   });
   const { answer = "", answerer = 0, person = "" } = status ?? {};

@@ -16,6 +16,8 @@ const PHASES = {
   thinking: "Thinking…",
   speaking: "Speaking",
 };
+const DELETED =
+  "This conversation has been deleted. Restore it under Conversation, or open another.";
 const METERED =
   "On this shared GPU each answer spends some of your quota, and is spoken only once all of it " +
   "is written, so it begins some seconds later.";
@@ -71,8 +73,13 @@ function draw() {
   drawCaptions(status);
 }
 
+function dismiss() {
+  for (const old of controls.querySelectorAll(".message")) old.remove();
+}
+
 async function connect() {
   if (!state.id) throw new Refusal("The studio hasn't been reached yet. Try again in a moment.");
+  if (state.isDeleted) throw new Refusal(DELETED);
   unlock();
   call ??= new Call(state.id, {
     onStatus(now) {
@@ -85,7 +92,7 @@ async function connect() {
       speed = now;
     },
     onTrouble(message) {
-      for (const old of controls.querySelectorAll(".message")) old.remove();
+      dismiss();
       tell(controls, message);
     },
     onEnd() {
@@ -147,7 +154,10 @@ function press(isDown) {
 function onKey(event) {
   const { target, type, code } = event;
   if (code === "Escape" && type === "keydown") call?.send({ kind: "hush" });
-  const isInField = target instanceof Element && target.matches("input, textarea");
+  const isInField =
+    target instanceof Element &&
+    target.matches("input, textarea") &&
+    (target !== text || text.value);
   if (code !== "Space" || !stopListening || (isInField && !isHolding)) return;
   event.preventDefault();
   press(type === "keydown");
@@ -180,7 +190,11 @@ export async function mount(element) {
   new ResizeObserver(() => (root.offsetWidth ? draw() : end())).observe(root);
   document.addEventListener("visibilitychange", () => document.hidden && end());
   on("open", end);
-  on("change", () => root.offsetWidth && draw());
+  on("change", () => {
+    if (state.isDeleted) call?.end(DELETED);
+    if (root.offsetWidth) draw();
+  });
+  on("found", dismiss);
   const describe = (/** @type {Schemas["State"]} */ { chat, model, transcriber }) => {
     const practice =
       model.speaking_with === "practice" &&
