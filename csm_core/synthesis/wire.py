@@ -165,6 +165,10 @@ Event = Sound | Result | Failure | End
 EVENT = TypeAdapter[Event](Annotated[Event, Field(discriminator="kind")])
 
 
+def line(event: Event) -> bytes:
+    return EVENT.dump_json(event) + b"\n"
+
+
 def to_pcm(audio: Audio) -> bytes:
     """Scaled as the store does, so that a take is the same to the bit wherever it is made."""
     return (to_16_bits(audio) * 32768).astype("<i2").tobytes()

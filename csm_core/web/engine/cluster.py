@@ -28,7 +28,7 @@ from csm_core.model.device import choose_devices
 from csm_core.synthesis import wire
 from csm_core.synthesis.model_spec import ModelSpec
 from csm_core.web.address import login_of
-from csm_core.web.engine.replica import Asked, Replica
+from csm_core.web.engine.replica import Asked, Lines, Replica
 from csm_core.web.engine.routes import Routes
 
 # A request's affinity picks its replica, and the next on the ring while that one is full.
@@ -63,14 +63,15 @@ class Cluster:
     async def encode(self, asked: Asked) -> wire.Packed | wire.Failure:
         return await _result(self._handle.encode.remote(asked))
 
-    async def synthesize(self, asked: Asked) -> AsyncGenerator[wire.Event, None]:
+    async def synthesize(self, asked: Asked) -> AsyncGenerator[Lines, None]:
         handle = self._handle.options(stream=True, session_id=asked.affinity)
         events = handle.synthesize.remote(asked)
         coming, has_begun = asyncio.ensure_future(anext(events, None)), False
         try:
             while True:
                 if not (await asyncio.wait([coming], timeout=HEARTBEAT))[0]:
-                    yield wire.Sound(place=int(not has_begun))  # Ray's queue has no heartbeat
+                    if not has_begun:  # a replica has a heartbeat, and Ray's queue has none
+                        yield wire.line(wire.Sound(place=1))
                 elif event := coming.result():
                     coming, has_begun = asyncio.ensure_future(anext(events, None)), True
                     yield event

@@ -5,6 +5,7 @@ It gives its errors and raises none, since one that is raised through Ray loses 
 
 import hashlib
 import os
+import time
 from collections.abc import AsyncGenerator, Generator
 from contextlib import closing
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from pydantic import ValidationError
 from csm_core import __version__, limits
 from csm_core.errors import CsmError, GenerationError, InputError, NotReadyError
 from csm_core.jobs import finish
+from csm_core.rates import SAMPLE_RATE
 from csm_core.synthesis import wire
 from csm_core.synthesis.loader import load_here
 from csm_core.synthesis.model_spec import ModelSpec
@@ -25,6 +27,9 @@ from csm_core.synthesis.request import Chunk, ContextTurn, SynthesisRequest
 from csm_core.web.responses import explain
 
 FACTS = ("codebooks", "max_rows", "span_tokens", "context_rows", "device", "precision", "slots")
+# A message costs more than a GPU's frame. Once the listener has a lead, chunks go several at once.
+LEAD_SECONDS, GATHER_SECONDS = 0.6, 0.2
+Lines = bytes | wire.Failure  # of JSON; or the one that ends a stream
 
 
 @dataclass(frozen=True)
@@ -68,8 +73,8 @@ class Replica:
         except CsmError as error:
             return wire.Failure.of(error)
 
-    async def synthesize(self, asked: Asked) -> AsyncGenerator[wire.Event, None]:
-        events = self._events(asked)
+    async def synthesize(self, asked: Asked) -> AsyncGenerator[Lines, None]:
+        events = _gathered(self._events(asked))
         try:
             while event := await to_thread.run_sync(next, events, None, limiter=self._threads):
                 yield event
@@ -120,3 +125,19 @@ class Replica:
         except CsmError as error:
             self._is_in_doubt |= isinstance(error, GenerationError)
             yield wire.Failure.of(error)
+
+
+def _gathered(events: Generator[wire.Event, None, None]) -> Generator[Lines, None, None]:
+    held, sent_at, plays_until = b"", 0.0, 0.0
+    with closing(events):
+        for event in events:
+            if isinstance(event, wire.Failure):
+                yield from filter(None, (held, event))
+                return
+            held, now = held + wire.line(event), time.monotonic()
+            is_due = plays_until < now + LEAD_SECONDS or now > sent_at + GATHER_SECONDS
+            if isinstance(event, wire.Sound):
+                plays_until = max(plays_until, now) + len(event.pcm) / 2 / SAMPLE_RATE
+            if is_due or isinstance(event, wire.End):
+                yield held
+                held, sent_at = b"", now

@@ -11,7 +11,7 @@ from starlette.responses import JSONResponse, Response
 from csm_core import __version__
 from csm_core.errors import CsmError
 from csm_core.synthesis import wire
-from csm_core.web.engine.replica import Asked
+from csm_core.web.engine.replica import Asked, Lines
 from csm_core.web.responses import ClosingStream, body_of, failure, refusal
 
 JSON = "application/json"
@@ -21,7 +21,7 @@ class Replicas(Protocol):
     async def describe(self) -> wire.Description: ...
     async def tokenizer(self) -> bytes: ...
     async def encode(self, asked: Asked) -> wire.Packed | wire.Failure: ...
-    def synthesize(self, asked: Asked) -> AsyncGenerator[wire.Event, None]: ...
+    def synthesize(self, asked: Asked) -> AsyncGenerator[Lines, None]: ...
 
 
 class Routes:
@@ -84,10 +84,10 @@ class Routes:
             raise codes.raised
         return Response(codes.model_dump_json(), media_type=JSON)
 
-    async def _stream(self, events: AsyncGenerator[wire.Event, None]) -> Response:
-        async def lines(event: wire.Event | None) -> AsyncIterator[str]:
+    async def _stream(self, events: AsyncGenerator[Lines, None]) -> Response:
+        async def lines(event: Lines | None) -> AsyncIterator[bytes]:
             while event:
-                yield f"{event.model_dump_json()}\n"
+                yield event if isinstance(event, bytes) else wire.line(event)
                 event = await anext(events, None)
 
         if isinstance(first := await anext(events), wire.Failure):  # it can still have a status
