@@ -1,5 +1,6 @@
 """`csm-studio split`."""
 
+import json
 import time
 from contextlib import closing
 from pathlib import Path
@@ -27,12 +28,12 @@ def split(
     ] = None,
     people: Annotated[
         int | None,
-        option("people", "How many speak. Default: found.", metavar="N", min=1, max=limits.PEOPLE),
+        option("speakers", "How many. Default: found.", metavar="N", min=1, max=limits.PEOPLE),
     ] = None,
     data_dir: DataDir = None,
     speaker_model: SpeakerModel = None,
 ) -> None:
-    """Split a recording into turns, and print who says what when.
+    """Split a recording into turns, and print each as a line of JSON.
 
     csm-studio split talk.m4a -o talk.csmstudio
     """
@@ -49,6 +50,7 @@ def split(
     from csm_core.studio.export.outputs import Outputs
     from csm_core.studio.export.project import write_project
     from csm_core.studio.store.workspace import Workspace
+    from csm_core.studio.voices.recorded import source_of
 
     if each:
         Outputs(None, each).check()
@@ -76,9 +78,14 @@ def split(
         if each:
             Outputs(None, each).write(conversation, workspace.files)
     for turn in conversation.in_order():
-        source = conversation.takes[turn.chosen or ""].source
-        minutes, seconds = divmod(max(lead + (source.start if source else 0), 0) // SAMPLE_RATE, 60)
-        name = conversation.speakers[turn.speaker].name
-        print(f"[{minutes:02}:{seconds:02}] {name}: {conversation.text_of(turn) or '[no words]'}")
+        take = conversation.takes[turn.chosen or ""]
+        start = lead + source_of(take).start
+        line = {
+            "speaker": conversation.speakers[turn.speaker].name,
+            "start": round(max(start, 0) / SAMPLE_RATE, 2),
+            "end": round((start + take.samples) / SAMPLE_RATE, 2),
+            "text": conversation.text_of(turn),
+        }
+        print(json.dumps(line))
     count = len({turn.speaker for turn in conversation.in_order()})
     tell(f"Turns: {len(conversation.order)}. People: {count}.")

@@ -1,6 +1,7 @@
 """A recording of several people: its turns, putting them right, and carrying it on."""
 
 import io
+import json
 import sys
 
 import numpy as np
@@ -278,6 +279,12 @@ def test_peoples_voices_come_first_and_are_fetched_on_first_use(desk, voices, re
 def test_the_split_command_prints_a_script_and_writes_a_project(run, talk, tmp_path, desk):
     code, out, err = run("split", talk, "-o", "talk.csmstudio", "--each", "turns")
     assert (code, "People: 2" in err) == (0, True)
+    printed = [*map(json.loads, out.splitlines())]
+    assert [turn["speaker"] for turn in printed] == ["Speaker 1", "Speaker 2"] * 2
+    assert printed[1]["text"].startswith("Hello there")
+    times = [time for turn in printed for time in (turn["start"], turn["end"])]
+    assert times == pytest.approx([0, 4.9, 4.9, 10.1, 10.1, 15, 15, 20.2], abs=0.4)
+    assert run("split", talk, "--speakers", "1")[1].count("Speaker 2") == 0
     desk.script(out)
     assert [turn.speaker for turn in desk.now.in_order()] == [0, 1, 0, 1]
     assert len([*tmp_path.glob("turns/*.wav")]) == 4
