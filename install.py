@@ -114,6 +114,8 @@ def prepare(venv: Path, named: str | None, tests: bool) -> None:
         create(venv, python)
     note.unlink(missing_ok=True)
     pinned = ["-c", "constraints.txt", "-r", "requirements.txt"]
+    if platform.system() == "Windows" and shutil.which("nvidia-smi"):  # its usual torch has no CUDA
+        pinned += ["--torch-backend", "auto"]
     install(venv, *pinned, *["-r", "tests/requirements.txt"] * tests)
     if tests:
         install(venv, "--no-deps", "-r", "tests/references.txt")

@@ -30,6 +30,7 @@ SLOTS = 8  # lines that are spoken together
 SHARED_SLOTS = 64  # on a GPU that many people use
 QUEUE = 64  # lines that wait for the engine
 STALLED_SECONDS = 60  # after which a caller that has stopped reading loses its line
+CHAT_SECONDS = 90  # for an answer, since a chat server may first have to load its model
 TALK_IDLE_SECONDS = 600  # after which a talk in which nothing is said ends
 UNDO_STEPS = 200
 UNDO_SECONDS = 3600  # after which what was deleted leaves the disk

@@ -81,6 +81,12 @@ def test_an_environment_that_went_wrong_is_made_again(tmp_path, monkeypatch, cap
     assert prepared() == (False, True)
     environment.python_in(venv).unlink()  # its Python has been uninstalled
     assert prepared() == (True, True)
+    assert "--torch-backend" not in installs[0]
+    monkeypatch.setattr(environment.platform, "system", lambda: "Windows")
+    monkeypatch.setattr(environment.shutil, "which", lambda name: name)
+    (venv / "installed.txt").unlink()
+    assert prepared() == (True, True)
+    assert installs[0][-2:] == ("--torch-backend", "auto")
 
 
 @pytest.mark.parametrize("python", os.environ.get("FRESH_PYTHONS", "").split())

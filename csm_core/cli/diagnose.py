@@ -8,7 +8,7 @@ import typer
 
 from csm_core.bundled import DEFAULT_MODEL
 from csm_core.cli import options
-from csm_core.cli.options import Device, Lora, Model, Precision, Words
+from csm_core.cli.options import Device, Lora, Model, Precision, TokenizerSource
 
 
 def detect(file: Annotated[Path, typer.Argument(help="Any recording.")]) -> None:
@@ -27,7 +27,7 @@ def check(
     device: Device = "auto",
     precision: Precision = "auto",
     lora: Lora = None,
-    tokenizer: Words = None,
+    tokenizer: TokenizerSource = None,
 ) -> None:
     """Test this machine and these weights, and print a report. Exits 1 if anything fails."""
     from csm_core.selfcheck.report import check

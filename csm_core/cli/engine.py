@@ -8,7 +8,16 @@ from importlib.util import find_spec
 from typing import Annotated
 
 from csm_core.bundled import DEFAULT_MODEL
-from csm_core.cli.options import Auth, Device, Lora, Model, Precision, Words, option, quieten
+from csm_core.cli.options import (
+    Auth,
+    Device,
+    Lora,
+    Model,
+    Precision,
+    TokenizerSource,
+    option,
+    quieten,
+)
 from csm_core.cli.progress import loading
 from csm_core.errors import InputError
 from csm_core.web.address import Address, login_of
@@ -36,7 +45,7 @@ def engine(
     device: Device = "auto",
     precision: Precision = "auto",
     lora: Lora = None,
-    tokenizer: Words = None,
+    tokenizer: TokenizerSource = None,
 ) -> None:
     """Serve the model alone, for `--engine` on other machines. It stores nothing."""
     address = Address(host, port, login=login_of(auth))

@@ -27,7 +27,9 @@ Model = Annotated[str, _model("model", 'A name on the hub, a folder, or "practic
 Device = Annotated[str, _model("device", "auto, cuda, cuda:N, mps or cpu.")]
 Precision = Annotated[str, _model("precision", "auto, float32, bfloat16, float16 or int8.")]
 Lora = Annotated[str | None, _model("lora", "A LoRA adapter to merge: a hub name or a folder.")]
-Words = Annotated[str | None, _model("tokenizer", "Where to find one, if the model has none.")]
+TokenizerSource = Annotated[
+    str | None, _model("tokenizer", "Where to find one, if the model has none.")
+]
 SpeakerModel = Annotated[
     str | None,
     _model("speaker-model", "A hub name or a folder with ve.safetensors, to tell voices apart."),

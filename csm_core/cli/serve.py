@@ -6,7 +6,7 @@ from typing import Annotated
 
 from csm_core.bundled import DEFAULT_MODEL
 from csm_core.cli import options
-from csm_core.cli.options import DataDir, Device, Lora, Precision, Words, flag, option
+from csm_core.cli.options import DataDir, Device, Lora, Precision, TokenizerSource, flag, option
 from csm_core.errors import InputError
 from csm_core.web.address import Address, login_of
 
@@ -28,9 +28,7 @@ def serve(
     as_owner: Annotated[
         bool, flag("as-owner", "Give the login your own workspace, on any address.")
     ] = False,
-    slots: Annotated[
-        int | None, option("slots", "Lines spoken together. Default: 8.", min=1, max=256)
-    ] = None,
+    slots: Annotated[int | None, option("slots", "Lines spoken together.", min=1, max=256)] = None,
     data_dir: DataDir = None,
     model: Annotated[
         str | None,
@@ -43,7 +41,7 @@ def serve(
     device: Device = "auto",
     precision: Precision = "auto",
     lora: Lora = None,
-    tokenizer: Words = None,
+    tokenizer: TokenizerSource = None,
     speaker_model: options.SpeakerModel = None,
     chat_url: Annotated[
         str | None, _chat("chat-url", "An OpenAI-compatible server, for the words.", metavar="URL")
@@ -70,6 +68,8 @@ def serve(
         tuple(allow_host or ()),
         as_owner,
     )
+    if engine and slots:
+        raise InputError("--slots is the engine's. Give it there.")
     if chat_key and not chat_url:
         raise InputError("A chat key is for a server. Name that with --chat-url.")
     on_zerogpu = os.environ.get("SPACES_ZERO_GPU", "").lower() in ("1", "t", "true") and not engine

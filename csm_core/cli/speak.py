@@ -12,7 +12,16 @@ import typer
 from csm_core import limits
 from csm_core.bundled import DEFAULT_MODEL
 from csm_core.cli import options
-from csm_core.cli.options import DataDir, Device, Lora, Model, Precision, Words, flag, option
+from csm_core.cli.options import (
+    DataDir,
+    Device,
+    Lora,
+    Model,
+    Precision,
+    TokenizerSource,
+    flag,
+    option,
+)
 from csm_core.cli.progress import show_render, tell
 from csm_core.errors import InputError
 
@@ -74,7 +83,7 @@ def say(
     device: Device = "auto",
     precision: Precision = "auto",
     lora: Lora = None,
-    tokenizer: Words = None,
+    tokenizer: TokenizerSource = None,
     speaker_model: options.SpeakerModel = None,
 ) -> None:
     """Speak one line into a file.
@@ -173,7 +182,7 @@ def render(
     device: Device = "auto",
     precision: Precision = "auto",
     lora: Lora = None,
-    tokenizer: Words = None,
+    tokenizer: TokenizerSource = None,
     speaker_model: options.SpeakerModel = None,
 ) -> None:
     """Speak a script into a file, or a file for each line.

@@ -11,16 +11,16 @@ CACHED_FRAMES = 100_000  # two hours of recordings, in 26 MB at most
 
 
 class CodeCache:
-    def __init__(self) -> None:
+    def __init__(self, at_once: int = 1) -> None:
         self._encoded: OrderedDict[tuple[str, bytes], Codes] = OrderedDict()
         self._cache_lock = threading.Lock()
-        self._encoder_lock = threading.Lock()
+        self._encoders = threading.Semaphore(at_once)
 
     def codes(self, audio: Audio, cache_key: str, encode: Callable[[Audio], Codes]) -> Codes:
         key = cache_key, hashlib.sha256(audio.data).digest()
         if (codes := self._recall(key)) is not None:
             return codes
-        with self._encoder_lock:  # whoever waited here may have waited for the same recording
+        with self._encoders:  # whoever waited here may have waited for the same recording
             if (codes := self._recall(key)) is None:
                 codes = encode(audio)
                 with self._cache_lock:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import httpx
@@ -14,7 +14,6 @@ from csm_core.synthesis import wire
 
 CONNECT_SECONDS = 5
 SILENT_SECONDS = 30  # a line has a heartbeat, so an engine that says nothing for so long is gone
-STATUSES = {400: InputError, 413: InputError, 429: BusyError, 409: LoadError}
 
 
 class Connection:
@@ -69,14 +68,13 @@ class Connection:
         )
 
     def _refusal(self, response: httpx.Response) -> CsmError:
-        if (status := response.status_code) >= 500:
-            return self.away()
-        if status == 401:
+        if (status := response.status_code) == 401:
             return LoadError(
                 f"The engine at {self.host} wants another login. Give --engine as "
                 "http://USER:PASSWORD@HOST:PORT."
             )
-        try:
-            return STATUSES[status](response.json()["error"]["message"])
-        except (LookupError, TypeError, ValueError):
-            return BusyError("The engine is full. Try again.") if status == 429 else self._foreign()
+        with suppress(ValidationError):
+            return wire.Failure.model_validate_json(response.content).raised
+        if status == 429:  # these are a proxy's
+            return BusyError("The engine is full. Try again in a moment.")
+        return self.away() if status >= 500 else self._foreign()

@@ -4,17 +4,18 @@ import hashlib
 import secrets
 import time
 from collections.abc import Generator, Iterator
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
+import httpx
 import numpy as np
 
 from csm_core.audio.samples import from_pcm16
 from csm_core.engine.code_cache import CodeCache
 from csm_core.engine.tokenizer import Tokenizer
-from csm_core.errors import BusyError, CsmError, NotReadyError
+from csm_core.errors import BusyError, CsmError, LoadError, NotReadyError
 from csm_core.jobs import HEARTBEAT
 from csm_core.model.checkpoint.fingerprint import cache_folder
 from csm_core.rates import Audio, Codes
@@ -36,7 +37,7 @@ RESUME_SECONDS = 60  # for which a line that has broken off looks for an engine 
 
 class RemoteSynthesizer:
     def __init__(self, connection: Connection, described: wire.Description) -> None:
-        self._connection, self._cache = connection, CodeCache()
+        self._connection, self._cache = connection, CodeCache(at_once=8)
         self._model = quote(f"{described.fingerprint} {described.name}")
         # The engine learns no folder's name, and no other client can guess a key to its cache.
         self._salt = secrets.token_hex(16)
@@ -47,13 +48,13 @@ class RemoteSynthesizer:
     def encode(self, audio: Audio, cache_key: str) -> Codes:
         def ask(audio: Audio) -> Codes:
             given = {"content": audio.astype("<f4").tobytes(), "headers": self._headers(cache_key)}
-            with self._connection.asking("POST", "encode", **given) as response:
-                return wire.Packed.model_validate_json(response.read()).array
+            with self._posting("encode", **given) as response:
+                return wire.PackedCodes.model_validate_json(response.read()).array
 
         return self._cache.codes(np.ascontiguousarray(audio), cache_key, ask)
 
     def synthesize(self, request: SynthesisRequest) -> Generator[Event, None, None]:
-        line, deadline = _Line(request), 0.0
+        line, deadline = _Received(request), 0.0
         while True:
             try:
                 with closing(self._events(line.rest())) as events:
@@ -73,12 +74,14 @@ class RemoteSynthesizer:
     def close(self) -> None:
         self._connection.close()
 
-    def _events(self, request: SynthesisRequest) -> Generator[wire.Sound | wire.Result, None, None]:
+    def _events(
+        self, request: SynthesisRequest
+    ) -> Generator[wire.PackedChunk | wire.PackedResult, None, None]:
         headers = self._headers(request.cache_key)
         if request.affinity:
             headers[wire.AFFINITY] = self._digest(f"{request.cache_key} {request.affinity}")
-        given = {"content": wire.Request.of(request).model_dump_json(), "headers": headers}
-        with self._connection.asking("POST", "synthesize", **given) as response:
+        given = {"content": wire.PackedRequest.of(request).model_dump_json(), "headers": headers}
+        with self._posting("synthesize", **given) as response:
             for event in map(
                 wire.EVENT.validate_json, lines := _whole_lines(response.iter_bytes())
             ):
@@ -89,6 +92,15 @@ class RemoteSynthesizer:
                     return
                 yield event
         raise self._connection.away()
+
+    @contextmanager
+    def _posting(self, path: str, **given: Any) -> Iterator[httpx.Response]:
+        """An engine that has come back with another login or version is as good as away."""
+        try:
+            with self._connection.asking("POST", path, **given) as response:
+                yield response
+        except LoadError as error:
+            raise NotReadyError(str(error)) from None
 
     def _headers(self, cache_key: str) -> dict[str, str]:
         return {wire.MODEL: self._model, wire.CACHE_KEY: self._digest(cache_key)}
@@ -111,7 +123,7 @@ class RemoteSynthesizer:
         return Tokenizer.from_json(fetched.decode())
 
 
-class _Line:
+class _Received:
     """What has come of a request, over all of its streams."""
 
     def __init__(self, request: SynthesisRequest) -> None:
@@ -130,8 +142,8 @@ class _Line:
             turns[index] = replace(span, resumed=Frames(codes, self._frames[0].attempt))
         return replace(self._request, turns=tuple(turns))
 
-    def follow(self, event: wire.Sound | wire.Result) -> Event:
-        if isinstance(event, wire.Result):
+    def follow(self, event: wire.PackedChunk | wire.PackedResult) -> Event:
+        if isinstance(event, wire.PackedResult):
             index, span = self._next_span()
             audio = np.concatenate(self._sounds)[span.silences(0)[0] :][: event.samples]
             rows = event.prompt_rows, event.cached_rows
@@ -145,7 +157,7 @@ class _Line:
             return Chunk(place=event.place)
         self.has_sounded = True
         self._sounds.append(audio)
-        self._frames += [event.made.frames] if event.made else []
+        self._frames += [event.frames.plain] if event.frames else []
         return Chunk(audio, event.place)
 
     def _next_span(self) -> tuple[int, SpanRequest]:

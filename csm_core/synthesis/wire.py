@@ -14,7 +14,13 @@ from csm_core.text.asides import Silence
 VERSION, MODEL, AFFINITY, CACHE_KEY = "csm-version", "csm-model", "csm-affinity", "csm-cache-key"
 ERRORS: dict[str, type[errors.CsmError]] = {
     kind.__name__: kind
-    for kind in (errors.InputError, errors.BusyError, errors.NotReadyError, errors.GenerationError)
+    for kind in (
+        errors.InputError,
+        errors.BusyError,
+        errors.NotReadyError,
+        errors.LoadError,
+        errors.GenerationError,
+    )
 }
 
 Number = Annotated[int, Field(gt=-(2**63), lt=2**63)]
@@ -38,7 +44,7 @@ class Description(Wire):
     facts: dict[str, int | str]  # the rest of a ModelInfo
 
 
-class Packed(Wire):
+class PackedCodes(Wire):
     codebooks: Annotated[int, Field(ge=1, le=1024)]
     codes: bytes  # 16-bit, a frame after another
 
@@ -57,28 +63,28 @@ class Packed(Wire):
         return np.frombuffer(self.codes, "<u2").astype(np.int64).reshape(-1, self.codebooks)
 
 
-class Made(Wire):
-    codes: Packed
+class PackedFrames(Wire):
+    codes: PackedCodes
     attempt: Annotated[int, Field(ge=0)]
 
     @classmethod
     def of(cls, frames: Frames | None) -> Self | None:
-        return cls(codes=Packed.of(frames.codes), attempt=frames.attempt) if frames else None
+        return cls(codes=PackedCodes.of(frames.codes), attempt=frames.attempt) if frames else None
 
     @property
-    def frames(self) -> Frames:
+    def plain(self) -> Frames:
         return Frames(self.codes.array, self.attempt)
 
 
-class Heard(Wire):
+class PackedTurn(Wire):
     kind: Literal["context"] = "context"
     speaker: Number
     text: Said
-    codes: Packed
+    codes: PackedCodes
     rank: Number
 
 
-class Span(Wire):
+class PackedSpan(Wire):
     kind: Literal["span"] = "span"
     speaker: Number
     text: Said
@@ -87,13 +93,14 @@ class Span(Wire):
     lead: Seconds
     pause: Seconds
     is_relative: bool
-    opening: Packed | None
-    resumed: Made | None
+    opening: PackedCodes | None
+    resumed: PackedFrames | None
 
 
-class Request(Wire):
+class PackedRequest(Wire):
     turns: Annotated[
-        list[Annotated[Heard | Span, Field(discriminator="kind")]], Field(max_length=limits.TURNS)
+        list[Annotated[PackedTurn | PackedSpan, Field(discriminator="kind")]],
+        Field(max_length=limits.TURNS),
     ]
     temperature: float
     top_k: Number
@@ -121,19 +128,19 @@ class Request(Wire):
         return SynthesisRequest((*map(_plain, self.turns),), *how)
 
 
-class Sound(Wire):
+class PackedChunk(Wire):
     kind: Literal["chunk"] = "chunk"
     pcm: bytes = b""
     place: int = 0
-    made: Made | None = None
+    frames: PackedFrames | None = None
 
 
-class Result(Wire):
+class PackedResult(Wire):
     """Its sound is that of the chunks before it."""
 
     kind: Literal["result"] = "result"
     samples: int
-    codes: Packed
+    codes: PackedCodes
     ending: Literal["end", "limit", "silence"]
     prompt_rows: int
     cached_rows: int
@@ -161,7 +168,7 @@ class End(Wire):
     kind: Literal["end"] = "end"
 
 
-Event = Sound | Result | Failure | End
+Event = PackedChunk | PackedResult | Failure | End
 EVENT = TypeAdapter[Event](Annotated[Event, Field(discriminator="kind")])
 
 
@@ -174,11 +181,11 @@ def to_pcm(audio: Audio) -> bytes:
     return (to_16_bits(audio) * 32768).astype("<i2").tobytes()
 
 
-def _packed(turn: ContextTurn | SpanRequest) -> Heard | Span:
+def _packed(turn: ContextTurn | SpanRequest) -> PackedTurn | PackedSpan:
     if isinstance(turn, ContextTurn):
-        codes = Packed.of(turn.codes)
-        return Heard(speaker=turn.speaker, text=turn.text, codes=codes, rank=turn.rank)
-    return Span(
+        codes = PackedCodes.of(turn.codes)
+        return PackedTurn(speaker=turn.speaker, text=turn.text, codes=codes, rank=turn.rank)
+    return PackedSpan(
         speaker=turn.speaker,
         text=turn.text,
         seed=turn.seed,
@@ -186,13 +193,13 @@ def _packed(turn: ContextTurn | SpanRequest) -> Heard | Span:
         lead=turn.lead,
         pause=turn.pause.amount,
         is_relative=turn.pause.is_relative,
-        opening=None if turn.opening is None else Packed.of(turn.opening),
-        resumed=Made.of(turn.resumed),
+        opening=None if turn.opening is None else PackedCodes.of(turn.opening),
+        resumed=PackedFrames.of(turn.resumed),
     )
 
 
-def _plain(turn: Heard | Span) -> ContextTurn | SpanRequest:
-    if isinstance(turn, Heard):
+def _plain(turn: PackedTurn | PackedSpan) -> ContextTurn | SpanRequest:
+    if isinstance(turn, PackedTurn):
         return ContextTurn(turn.speaker, turn.text, turn.codes.array, turn.rank)
     return SpanRequest(
         turn.speaker,
@@ -202,5 +209,5 @@ def _plain(turn: Heard | Span) -> ContextTurn | SpanRequest:
         turn.lead,
         Silence(turn.pause, turn.is_relative),
         turn.opening.array if turn.opening else None,
-        turn.resumed.frames if turn.resumed else None,
+        turn.resumed.plain if turn.resumed else None,
     )

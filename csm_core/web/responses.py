@@ -48,12 +48,15 @@ def explain(error: errors.CsmError | Invalid) -> tuple[str, str | None]:
     return f"{field or 'The request'}: {first['msg']}.", field or None
 
 
-def failure(error: errors.CsmError | Invalid) -> Response:
+def status_of(error: errors.CsmError | Invalid) -> int:
     statuses = (status for kind, status in STATUSES.items() if isinstance(error, kind))
+    return next(statuses, 500 if isinstance(error, errors.CsmError) else 400)
+
+
+def failure(error: errors.CsmError | Invalid) -> Response:
     more = {"choices": error.choices} if isinstance(error, errors.ConflictError) else {}
-    status = next(statuses, 500 if isinstance(error, errors.CsmError) else 400)
     message, field = explain(error)
-    return refusal(status, message, field, **more)
+    return refusal(status_of(error), message, field, **more)
 
 
 async def blocks_of(request: Request, most: int, what: str) -> AsyncIterator[bytes]:

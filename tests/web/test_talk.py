@@ -5,6 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from csm_core import limits
 from harness.room import enter, say_aloud
 from harness.server import eventually
 from tests.support.page import MARKUP, alert, click, go, line, ready, turns
@@ -140,6 +141,14 @@ def test_the_composer_suggests_the_next_line(page, desk, chat):
     click(page, "Suggest the next line")
     expect(alert(page, "refuses the key")).to_be_visible()
     expect(line(page)).to_have_value("Well.\nGo away.")
+
+
+def test_a_typed_line_that_is_not_saved_comes_back(page, controls, desk, chat, monkeypatch):
+    monkeypatch.setattr(limits, "TURNS", 0)
+    (box := page.get_by_label("Say it in writing")).fill("Hello.")
+    click(controls, "Send")
+    expect(alert(controls, "couldn't be saved")).to_be_visible()
+    expect(box).to_have_value("Hello.")
 
 
 def test_deleting_the_conversation_ends_the_talk(page, controls, desk, chat):

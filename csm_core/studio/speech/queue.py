@@ -34,6 +34,7 @@ from csm_core.synthesis.loader import ModelLoader
 
 log = logging.getLogger(__name__)
 UNEXPECTED = "Something went wrong. The server's log has more."
+Metered = list[Iterator[None]]
 CAN_WAIT = ("checking", "retaking")  # a render's stored take is finished after an awaited line
 
 
@@ -44,8 +45,7 @@ class SpeechQueue:
         self._models, self._notifier, self._maker = models, notifier, maker
         #: Names this process in the stored queue, so that no other server takes its lines over.
         self.server = ""
-        #: By workspace, a talk's answer that waits for `work`.
-        self.lent: dict[str, Iterator[None]] = {}
+        self._talks: list[tuple[str, Metered]] = []  # that are open, with their workspaces
         self._lanes: dict[tuple[str, str], Lane] = {}
         self._served: dict[str, float] = {}  # when each workspace last had a round
         self._pace = _Pace()
@@ -92,16 +92,31 @@ class SpeechQueue:
     def work(self, workspace: Workspace) -> Generator[None, None, None]:
         """Where speech spends a visitor's quota, their own request does the work, by this."""
         info = self._models.info
-        yield from self.lent.pop(workspace.key, ())
+        with self._lock:
+            answers = [one.pop() for key, one in self._talks if one and key == workspace.key]
+        for answer in answers:
+            yield from answer
         while info and info.metered_characters and (begun := self._begin_round(workspace)):
             yield from self._round(*begun)
 
+    def begin_talk(self, workspace: Workspace) -> Metered:
+        """Keeps a slot free for its answers. One that is put in the list is spoken by `work`."""
+        with self._lock:
+            self._talks.append((workspace.key, metered := Metered()))
+        return metered
+
+    def end_talk(self, metered: Metered) -> None:
+        with self._lock:
+            self._talks = [talk for talk in self._talks if talk[1] is not metered]
+        self.dispatch()
+
     def dispatch(self) -> None:
-        """Start as many rounds as there are slots."""
+        """Start as many rounds as there are slots. Talks never take more than half of them."""
         with self._lock:
             self._threads = [thread for thread in self._threads if thread.is_alive()]
             info = self._models.info
-            while info and not info.metered_characters and self._running().total() < info.slots:
+            slots = info.slots - min(len(self._talks), info.slots // 2) if info else 0
+            while info and not info.metered_characters and self._running().total() < slots:
                 if not (begun := self._begin_round()):
                     break
                 thread = threading.Thread(

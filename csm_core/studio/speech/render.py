@@ -5,11 +5,11 @@ import logging
 import textwrap
 import time
 from collections.abc import Callable, Collection, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from csm_core.errors import GenerationError, InputError, NotFoundError
+from csm_core.errors import BusyError, GenerationError, InputError, NotFoundError, NotReadyError
 from csm_core.jobs import HEARTBEAT
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.casting import cast_all, voices_by_name
@@ -100,6 +100,8 @@ def _speak(
     try:
         while not lane.emptied.wait(HEARTBEAT):
             report(lane.done, lane.done + len(lane))
+            with suppress(BusyError, NotReadyError):  # an engine that is only away is waited for
+                models.load()
     finally:
         orders.studio.queue.stop(workspace, orders.conversation_id)
     report(lane.done, lane.done)

@@ -14,7 +14,7 @@ from csm_core.rates import Audio
 from csm_core.studio.speech.context import ContextItem
 from csm_core.studio.speech.planning import Planner
 from csm_core.studio.speech.queue import UNEXPECTED
-from csm_core.studio.talk.chat import ChatModel, Message, clauses_of
+from csm_core.studio.talk.chat import ChatMessage, ChatModel, clauses_of
 from csm_core.synthesis.request import Chunk, ContextTurn, SpanRequest, SpanResult, SynthesisRequest
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ class Plan:
     planner: Planner
     speaker: int
     heard: list[ContextItem]
-    messages: list[Message]
+    messages: list[ChatMessage]
 
     def request(self, *then: ContextTurn | SpanRequest) -> SynthesisRequest:
         context = map(self.planner.encode, self.heard)

@@ -9,6 +9,7 @@ from typing import Literal, Protocol, TypedDict
 
 from csm_core.errors import GenerationError
 from csm_core.studio.conversation.schema import Conversation
+from csm_core.studio.talk.roles import is_person
 from csm_core.text.clauses import Clauses
 
 HISTORY_BYTES = 6000  # about 1,500 tokens, which the smallest usual context holds
@@ -25,7 +26,7 @@ MARKUP = re.compile(
 OPENER = "Hello."  # since many models refuse a history that doesn't begin and end with the user
 
 
-class Message(TypedDict):
+class ChatMessage(TypedDict):
     role: Literal["system", "user", "assistant"]
     content: str
 
@@ -46,7 +47,7 @@ class ChatModel(Protocol):
     def prepare(self) -> None:
         """Do now what the first answer would have to wait for."""
 
-    def write(self, messages: Sequence[Message], cache_key: str) -> Generator[str, None, None]:
+    def write(self, messages: Sequence[ChatMessage], cache_key: str) -> Generator[str, None, None]:
         """The text as it comes. An empty piece shows that the work is alive."""
         ...
 
@@ -57,7 +58,7 @@ def messages_for(
     simply: bool,
     character: str = "",
     pending: tuple[int, str] | None = None,
-) -> list[Message]:
+) -> list[ChatMessage]:
     """With `speaker` as the assistant. `pending` is someone's turn that isn't stored yet."""
     lines, room = [pending] if pending else [], HISTORY_BYTES
     whole = None  # how many of those lines, from the last, make whole strides
@@ -80,23 +81,25 @@ def messages_for(
         MANNER,
         SIMPLY * simply,
     )
-    said = [Message(role="system", content=" ".join(filter(None, system)))]
+    said = [ChatMessage(role="system", content=" ".join(filter(None, system)))]
     for is_own, run in groupby(reversed(lines), lambda line: line[0] == speaker):
         texts = (f"{names[who]}: {text}" if are_many and not is_own else text for who, text in run)
-        said.append(Message(role="assistant" if is_own else "user", content="\n".join(texts)))
+        said.append(ChatMessage(role="assistant" if is_own else "user", content="\n".join(texts)))
     if len(said) == 1 or said[1]["role"] != "user":
-        said.insert(1, Message(role="user", content=OPENER))
-    return said if said[-1]["role"] == "user" else [*said, Message(role="user", content="Go on.")]
+        said.insert(1, ChatMessage(role="user", content=OPENER))
+    return (
+        said if said[-1]["role"] == "user" else [*said, ChatMessage(role="user", content="Go on.")]
+    )
 
 
 def _names(conversation: Conversation) -> list[str]:
     """A language model would take "You" for itself."""
-    return ["User" if one.name == "You" else one.name for one in conversation.speakers]
+    return ["User" if is_person(one) else one.name for one in conversation.speakers]
 
 
 def clauses_of(
     chat: ChatModel,
-    messages: Sequence[Message],
+    messages: Sequence[ChatMessage],
     cache_key: str,
     conversation: Conversation,
     speaker: int,
@@ -123,7 +126,9 @@ def _clauses(pieces: Iterator[str]) -> Iterator[str]:
     yield from clauses.finish()
 
 
-def _fitted(chat: ChatModel, messages: list[Message], cache_key: str) -> Generator[str, None, None]:
+def _fitted(
+    chat: ChatModel, messages: list[ChatMessage], cache_key: str
+) -> Generator[str, None, None]:
     """Only the model knows its context, so the history is halved until it agrees."""
     while True:
         try:
@@ -132,6 +137,6 @@ def _fitted(chat: ChatModel, messages: list[Message], cache_key: str) -> Generat
             if len(messages) > 2:
                 del messages[1 : 1 + len(messages) // 4 * 2]
             elif len(turns := messages[1]["content"].split("\n")) > 1:
-                messages[1] = Message(role="user", content="\n".join(turns[len(turns) // 2 :]))
+                messages[1] = ChatMessage(role="user", content="\n".join(turns[len(turns) // 2 :]))
             else:
                 raise

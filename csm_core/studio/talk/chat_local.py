@@ -1,17 +1,19 @@
 """A small language model in this process, fetched and loaded on first use."""
 
 import threading
+import time
 from collections.abc import Generator, Sequence
 from typing import TYPE_CHECKING
 
 from csm_core.bundled import CHAT_MODEL, PRACTICE_CHAT_MODEL
 from csm_core.errors import CsmError, GenerationError, LoadError
+from csm_core.jobs import HEARTBEAT
 from csm_core.model.checkpoint.repository import Repository, downloading
-from csm_core.studio.talk.chat import ChatStatus, Message
+from csm_core.studio.talk.chat import ChatMessage, ChatStatus
 from csm_core.synthesis.loader import ModelLoader
 
 if TYPE_CHECKING:
-    from csm_core.studio.talk.chat_network import LanguageModel
+    from csm_core.studio.talk.chat_transformers import LanguageModel
 
 AT_ONCE = 2  # answers; more would only slow each
 
@@ -34,18 +36,21 @@ class LocalChat:
     def prepare(self) -> None:
         self._load()
 
-    def write(self, messages: Sequence[Message], cache_key: str) -> Generator[str, None, None]:
-        from csm_core.studio.talk.chat_network import write
+    def write(self, messages: Sequence[ChatMessage], cache_key: str) -> Generator[str, None, None]:
+        from csm_core.studio.talk.chat_transformers import write
 
-        loaded = self._load()
+        while self._loading.locked() or not self._turns.acquire(timeout=HEARTBEAT):
+            time.sleep(HEARTBEAT * self._loading.locked())
+            yield ""  # so that a draft which is discarded meanwhile ends
         try:
-            with self._turns:
-                yield from write(loaded, messages, cache_key)
+            yield from write(self._load(), messages, cache_key)
         except RuntimeError as error:
-            raise GenerationError(f"{loaded.name} failed ({error}). Try again.") from error
+            raise GenerationError(f"{self.name} failed ({error}). Try again.") from error
+        finally:
+            self._turns.release()
 
     def _load(self) -> "LanguageModel":
-        from csm_core.studio.talk.chat_network import load
+        from csm_core.studio.talk.chat_transformers import load
 
         def report(what: str, done: int, total: int) -> None:
             self._detail = downloading(what, done, total) if done < total else f"Loading {name}"

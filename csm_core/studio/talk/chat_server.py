@@ -8,11 +8,11 @@ from typing import Any
 
 import httpx
 
+from csm_core import limits
 from csm_core.errors import GenerationError, InputError
-from csm_core.studio.talk.chat import ChatStatus, Message, TooLongError
+from csm_core.studio.talk.chat import ChatMessage, ChatStatus, TooLongError
 
 CONNECT_SECONDS = 5
-ANSWER_SECONDS = 90  # a local server may first have to load its model
 TOO_LONG = re.compile(r"(?i)context.(length|size|window)|too (long|many tokens)")
 
 
@@ -34,7 +34,7 @@ class ChatServer:
         self._client = httpx.Client(
             headers={"authorization": f"Bearer {key}"} if key else {},
             auth=(base.username, base.password) if base.userinfo and not key else None,
-            timeout=httpx.Timeout(ANSWER_SECONDS, connect=CONNECT_SECONDS),
+            timeout=httpx.Timeout(limits.CHAT_SECONDS, connect=CONNECT_SECONDS),
         )
 
     def status(self) -> ChatStatus:
@@ -47,7 +47,7 @@ class ChatServer:
     def prepare(self) -> None:
         pass
 
-    def write(self, messages: Sequence[Message], cache_key: str) -> Generator[str, None, None]:
+    def write(self, messages: Sequence[ChatMessage], cache_key: str) -> Generator[str, None, None]:
         body = {"messages": messages, "stream": True} | (
             {"model": self._model} if self._model else {}
         )
@@ -60,14 +60,14 @@ class ChatServer:
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError):
             raise self._error("can't be reached. Check that it is running.") from None
         except httpx.TimeoutException:
-            raise self._error(f"took more than {ANSWER_SECONDS} seconds.") from None
+            raise self._error(f"took more than {limits.CHAT_SECONDS} seconds.") from None
         except httpx.HTTPError:
             raise self._error("stopped half-way.") from None
         except (ValueError, LookupError, TypeError, AttributeError):
             raise self._error("doesn't answer as OpenAI's API does. Check --chat-url.") from None
 
     def _pieces(self, response: httpx.Response) -> Iterator[str]:
-        deadline = time.monotonic() + ANSWER_SECONDS
+        deadline = time.monotonic() + limits.CHAT_SECONDS
         if "event-stream" not in response.headers.get("content-type", ""):
             yield str(json.loads(response.read())["choices"][0]["message"]["content"] or "")
             return

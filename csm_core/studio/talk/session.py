@@ -16,7 +16,7 @@ from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.studio.notifier import LiveAudio
 from csm_core.studio.talk.answer import Answer, explained
 from csm_core.studio.talk.microphone import Microphone
-from csm_core.studio.talk.playing import Playing
+from csm_core.studio.talk.playback import Playback
 from csm_core.studio.talk.turn_taking import Do, TurnTaking
 from csm_core.studio.talk.turns import TalkTurns
 from csm_core.text.spoken.spoken_form import spoken_form
@@ -53,11 +53,12 @@ class Session:
         # Plans go through it too, so that each sees the turns before it and none after.
         self._store = ThreadPoolExecutor(1, "csm-talk")
         self._ahead = ThreadPoolExecutor(1, "csm-talk-ahead")
+        self._metered = self._studio.queue.begin_talk(turns.workspace)
         self._draft: Answer | None = None
-        self._playing: Playing | None = None
+        self._playing: Playback | None = None
         self._transcript: BackgroundJob[str] | None = None
         self._said: tuple[int, Audio, str] | None = None  # a mark, the sound up to it, its words
-        self._typed, self._is_ready, self._is_closed = "", False, False
+        self._typed, self._is_ready, self._is_closed = ("", ""), False, False
         self._shown: TalkStatus | None = None
         threading.Thread(target=self._prepare, name="csm-talk-prepare", daemon=True).start()
         self._show()
@@ -71,11 +72,11 @@ class Session:
         with self._lock:
             self._do(self._taking.key(is_down))
 
-    def type(self, text: str) -> None:
+    def type(self, turn_id: str, text: str) -> None:
         if not text.strip():
             raise InputError("Type something to say first.")
         with self._lock:
-            self._typed = text
+            self._typed = turn_id, text
             self._do(self._taking.typed())
 
     def hush(self) -> None:
@@ -93,6 +94,7 @@ class Session:
         with self._lock:
             self._do(self._taking.close())
             self._is_closed = True
+        self._studio.queue.end_talk(self._metered)
         self._ahead.shutdown(wait=False, cancel_futures=True)
         self._store.shutdown()
 
@@ -107,14 +109,14 @@ class Session:
                 case Do.KEEP | Do.DROP:
                     self._end_utterance(is_kept=action is Do.KEEP)
                 case Do.WRITE:
-                    self._save(self._turns.keep_typed, self._typed)
+                    self._save(self._turns.keep_typed, *self._typed)
                 case Do.PREPARE if self._said and not self._is_metered:
                     self._draft = self._begin(*self._said[1:])
                 case Do.DISCARD if self._draft:
                     self._draft.stop()
                     self._draft = None
                 case Do.ANSWER:
-                    self._playing, self._draft = Playing(self._draft or self._begin()), None
+                    self._playing, self._draft = Playback(self._draft or self._begin()), None
                 case Do.HOLD | Do.RESUME:
                     self._send(Signal("hold" if action is Do.HOLD else "resume"))
                 case Do.CUT:
@@ -130,11 +132,14 @@ class Session:
                 self._send(explained(error))
             with self._lock:
                 words, playing = None if error else done.result(), self._playing
-                if words and playing and self._microphone.echo.is_heard and playing.has_said(words):
+                may_be_echo = self._microphone.echo.is_heard and not (
+                    utterance and utterance.is_keyed
+                )
+                if words and playing and may_be_echo and playing.has_said(words):
                     words = ""
                 if words and self._taking.utterance is utterance:
                     self._said = mark, audio, words
-                self._do(self._taking.words(mark, words))
+                self._do(self._taking.words(mark, words, bool(playing and playing.is_ending)))
 
         mark, audio, workspace = (
             self._taking.mark,
@@ -178,10 +183,10 @@ class Session:
                     self._end_answer()
             self._show()
 
-    def _lend(self, playing: Playing) -> None:
+    def _lend(self, playing: Playback) -> None:
         playing.is_lent, speaking = True, playing.answer.speak()
         if playing.answer.clauses:
-            self._studio.queue.lent[self._turns.workspace.key] = speaking
+            self._metered[:] = [speaking]
             self._send(Signal("work"))
         else:  # there is nothing to spend quota on
             finish(speaking)

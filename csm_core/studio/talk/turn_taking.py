@@ -16,11 +16,16 @@ FINISHED, UNFINISHED = 20, 60  # of silence that ends the turn, by how its words
 CAPTION = 45  # from one transcript to the next, while the person goes on
 LONG, LONGEST = 560, 840  # after which a turn ends at its next pause, or anyhow. Whisper hears 875.
 
-NOISES = re.compile(r"(?:(?:a+h+e+m+|coughs?|coughing|u+[ghm]+|e+r+m*|h+m+|a+h+|h[aeu]h?) ?)*")
-LISTENING = re.compile(r"(?:(?:m+ ?h*m*|uh huh|yeah|okay|ok|right|oh) ?)+")
+# Of single words.
+NOISE = re.compile(r"a+h+e+m+|cough(s|ing)?|u+[ghm]+|e+r+m*|a+h+|h[ae]h?|huh|h+m+")
+MURMUR = re.compile(rf"{NOISE.pattern}|m+(h+m*)?|yeah|okay|ok|right|oh")
 OPEN_END = re.compile(
     r"(?i)(?:[^.?!\"'\u201d\u3002\uff1f\uff01]|\.\.\.|\b(?:and|but|or|so|because|if|when|than|the|an?|my|"
     r"your|our|their|to|of|for|with|from|about|at|into|is|was|i|i'm|u+[hm]+|e+r+m*)\.)$"
+)
+CLOSED_END = re.compile(  # among those
+    r"(?i)\b(?:(?:think|hope|guess) so|(?:love|like|have) to|(?:it|s?he|that|there) (?:is|was)|"
+    r"(?:do|did|am) i)\.$"
 )
 
 
@@ -42,6 +47,7 @@ class Do(Enum):
 class Utterance:
     first: int  # the mark at which it began
     follows: bool = False  # on a long one, which is owed an answer
+    is_keyed: bool = False  # so whatever is said in it is meant
     steps: int = 0
     silence: int = 0  # at its end
     words: str | None = ""  # None if they can't be had
@@ -72,13 +78,17 @@ class TurnTaking:
         now.silence = 0 if is_speech else now.silence + 1
         return actions + self._go_on(now)
 
-    def words(self, mark: int, text: str | None) -> list[Do]:
+    def words(self, mark: int, text: str | None, answer_is_ending: bool = False) -> list[Do]:
         now = self.utterance
         if not now or not max(now.first, now.covered) < mark <= now.asked:
             return []
-        plain = " ".join(re.findall(r"\w+", (text or "").lower()))
-        is_nothing = NOISES.fullmatch(plain) or (
-            self.answer == "held" and LISTENING.fullmatch(plain)
+        words, is_over_it = (
+            re.findall(r"\w+", (text or "").lower()),
+            self.answer == "held" and not answer_is_ending,
+        )
+        is_meant = now.is_keyed or (not is_over_it and "?" in (text or ""))
+        is_nothing = not words or (
+            not is_meant and all(map((MURMUR if is_over_it else NOISE).fullmatch, words))
         )
         now.words, now.covered = text and ("" if is_nothing else text), mark
         return (self._end_answer("held") if now.words else []) + self._go_on(now)
@@ -108,7 +118,7 @@ class TurnTaking:
         return self._end_answer() + last
 
     def _open(self, first: int) -> list[Do]:
-        self.utterance, self._onset = Utterance(first), 0
+        self.utterance, self._onset = Utterance(first, is_keyed=self.is_key_down), 0
         if self.answer != "live":
             return [Do.OPEN]
         self.answer = "held"
@@ -122,7 +132,7 @@ class TurnTaking:
                 return []
             now.asked, now.asked_at = self.mark, now.steps
             return [Do.TRANSCRIBE]
-        is_open = bool(OPEN_END.search(now.words) if now.words else now.follows)
+        is_open = _seems_unfinished(now.words) if now.words else now.follows
         if now.silence >= (UNFINISHED if is_open else FINISHED) and not self.is_key_down:
             return self._finish(now)
         if now.words and self.answer == "none" and now.silence >= (FINISHED if is_open else PAUSE):
@@ -146,3 +156,7 @@ class TurnTaking:
             return []
         was, self.answer = self.answer, "none"
         return [Do.DISCARD if was == "draft" else Do.CUT]
+
+
+def _seems_unfinished(words: str) -> bool:
+    return bool(OPEN_END.search(words[-40:])) and not CLOSED_END.search(words[-40:])

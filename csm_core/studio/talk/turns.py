@@ -20,8 +20,8 @@ from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.studio import Studio
 from csm_core.studio.talk.answer import Answer, Plan
 from csm_core.studio.talk.chat import messages_for
-from csm_core.studio.talk.heard import heard_of
-from csm_core.studio.talk.seats import Seats, seat
+from csm_core.studio.talk.roles import answerer_in, person_in
+from csm_core.studio.talk.truncation import heard_of
 from csm_core.studio.voices.recorded import recorded_take
 from csm_core.synthesis.request import RECORDED
 from csm_core.text.spoken.spoken_form import with_pauses
@@ -34,12 +34,13 @@ class TalkTurns:
     conversation_id: str
     page: str
 
-    def seats(self) -> Seats:
-        return seat(self.studio.library, self.workspace, self.conversation_id, self.page)
+    def person(self) -> int:
+        return person_in(self.workspace, self.conversation_id, self.page)
 
     def plan(self, audio: Audio | None = None, words: str = "") -> Plan:
         """For an answer to the conversation, and to this utterance, which isn't stored yet."""
-        (person, speaker), models = self.seats(), self.studio.models
+        person, models = self.person(), self.studio.models
+        speaker = answerer_in(self.studio.library, self.workspace, self.conversation_id, self.page)
         assembler = Assembler(models.synthesizer(), self.workspace)
         snapshot = self.workspace.conversations.snapshot(self.conversation_id)
         planner, end = (
@@ -56,8 +57,8 @@ class TalkTurns:
         )
         return Plan(planner, speaker, assembler.window(items, speaker), messages)
 
-    def keep_typed(self, text: str) -> None:
-        self._insert(Turn(speaker=self.seats().person, text=text))
+    def keep_typed(self, turn_id: str, text: str) -> None:
+        self._insert(Turn(id=turn_id, speaker=self.person(), text=text))
 
     def keep_utterance(self, audio: Audio, words: str | None) -> None:
         """If its words can't be had, it is kept without them."""
@@ -68,7 +69,7 @@ class TalkTurns:
                     audio, options, self.workspace.key
                 ).result()
         if words != "":
-            turn = Turn(speaker=self.seats().person)
+            turn = Turn(speaker=self.person())
             with suppress(InputError):  # it is silent
                 audio = _as_stored(audio)
             self._insert(turn, recorded_take(self.workspace.files, turn.id, audio, words or ""))
@@ -96,7 +97,8 @@ class TalkTurns:
 
     def _insert(self, turn: Turn, take: StoredTake | None = None) -> None:
         with self.workspace.conversations.edit(self.conversation_id, "new line", self.page) as now:
-            edits.insert(now, turn)
+            if turn.id not in now.turns:
+                edits.insert(now, turn)
             if take:
                 edits.add_take(now, take)
 

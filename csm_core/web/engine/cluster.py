@@ -28,7 +28,7 @@ from csm_core.model.device import choose_devices
 from csm_core.synthesis import wire
 from csm_core.synthesis.model_spec import ModelSpec
 from csm_core.web.address import login_of
-from csm_core.web.engine.replica import Asked, Lines, Replica
+from csm_core.web.engine.replica import EngineCall, EventBytes, Replica
 from csm_core.web.engine.routes import Routes
 
 # A request's affinity picks its replica, and the next on the ring while that one is full.
@@ -60,10 +60,10 @@ class Cluster:
     async def tokenizer(self) -> bytes:
         return await _result(self._handle.tokenizer.remote())
 
-    async def encode(self, asked: Asked) -> wire.Packed | wire.Failure:
+    async def encode(self, asked: EngineCall) -> wire.PackedCodes | wire.Failure:
         return await _result(self._handle.encode.remote(asked))
 
-    async def synthesize(self, asked: Asked) -> AsyncGenerator[Lines, None]:
+    async def synthesize(self, asked: EngineCall) -> AsyncGenerator[EventBytes, None]:
         handle = self._handle.options(stream=True, session_id=asked.affinity)
         events = handle.synthesize.remote(asked)
         coming, has_begun = asyncio.ensure_future(anext(events, None)), False
@@ -71,7 +71,7 @@ class Cluster:
             while True:
                 if not (await asyncio.wait([coming], timeout=HEARTBEAT))[0]:
                     if not has_begun:  # a replica has a heartbeat, and Ray's queue has none
-                        yield wire.line(wire.Sound(place=1))
+                        yield wire.line(wire.PackedChunk(place=1))
                 elif event := coming.result():
                     coming, has_begun = asyncio.ensure_future(anext(events, None)), True
                     yield event

@@ -4,6 +4,7 @@ It gives its errors and raises none, since one that is raised through Ray loses 
 """
 
 import hashlib
+import logging
 import os
 import time
 from collections.abc import AsyncGenerator, Generator
@@ -26,14 +27,15 @@ from csm_core.synthesis.model_spec import ModelSpec
 from csm_core.synthesis.request import Chunk, ContextTurn, SynthesisRequest
 from csm_core.web.responses import explain
 
+log = logging.getLogger(__name__)
 FACTS = ("codebooks", "max_rows", "span_tokens", "context_rows", "device", "precision", "slots")
 # A message costs more than a GPU's frame. Once the listener has a lead, chunks go several at once.
 LEAD_SECONDS, GATHER_SECONDS = 0.6, 0.2
-Lines = bytes | wire.Failure  # of JSON; or the one that ends a stream
+EventBytes = bytes | wire.Failure  # of JSON; or the one that ends a stream
 
 
 @dataclass(frozen=True)
-class Asked:
+class EngineCall:
     body: bytes
     model: str  # the fingerprint and the name that the client expects
     cache_key: str
@@ -63,17 +65,17 @@ class Replica:
     async def tokenizer(self) -> bytes:
         return self._tokenizer
 
-    async def encode(self, asked: Asked) -> wire.Packed | wire.Failure:
+    async def encode(self, asked: EngineCall) -> wire.PackedCodes | wire.Failure:
         try:
             self._check(asked)
             if len(asked.body) % 4:
                 raise InputError("Send the audio as 32-bit floats, in one channel at 24 kHz.")
             given = np.frombuffer(asked.body, "<f4").copy(), asked.cache_key
-            return wire.Packed.of(await to_thread.run_sync(self._synthesizer.encode, *given))
-        except CsmError as error:
-            return wire.Failure.of(error)
+            return wire.PackedCodes.of(await to_thread.run_sync(self._synthesizer.encode, *given))
+        except Exception as error:
+            return self._failure(error)
 
-    async def synthesize(self, asked: Asked) -> AsyncGenerator[Lines, None]:
+    async def synthesize(self, asked: EngineCall) -> AsyncGenerator[EventBytes, None]:
         events = _gathered(self._events(asked))
         try:
             while event := await to_thread.run_sync(next, events, None, limiter=self._threads):
@@ -93,7 +95,7 @@ class Replica:
     def close(self) -> None:
         self._synthesizer.close()
 
-    def _check(self, asked: Asked) -> None:
+    def _check(self, asked: EngineCall) -> None:
         fingerprint, _, name = unquote(asked.model).partition(" ")
         if fingerprint != self._description.fingerprint:
             raise NotReadyError(
@@ -101,33 +103,39 @@ class Replica:
                 f"{name[:200] or 'the model'} that were asked for."
             )
 
-    def _events(self, asked: Asked) -> Generator[wire.Event, None, None]:
+    def _events(self, asked: EngineCall) -> Generator[wire.Event, None, None]:
         try:
             self._check(asked)
-            request = wire.Request.model_validate_json(asked.body).plain(asked.cache_key)
+            request = wire.PackedRequest.model_validate_json(asked.body).plain(asked.cache_key)
             with closing(self._synthesizer.synthesize(request)) as events:
                 for event in events:
                     if isinstance(event, Chunk):
-                        pcm, made = wire.to_pcm(event.audio), wire.Made.of(event.frames)
-                        yield wire.Sound(pcm=pcm, place=event.place, made=made)
+                        pcm, made = wire.to_pcm(event.audio), wire.PackedFrames.of(event.frames)
+                        yield wire.PackedChunk(pcm=pcm, place=event.place, frames=made)
                         continue
-                    yield wire.Result(
+                    yield wire.PackedResult(
                         samples=len(event.audio),
-                        codes=wire.Packed.of(event.codes),
+                        codes=wire.PackedCodes.of(event.codes),
                         ending=event.ending,
                         prompt_rows=event.prompt_rows,
                         cached_rows=event.cached_rows,
                         process=os.getpid(),
                     )
             yield wire.End()
-        except ValidationError as error:
-            yield wire.Failure.of(InputError(explain(error)[0]))
-        except CsmError as error:
-            self._is_in_doubt |= isinstance(error, GenerationError)
-            yield wire.Failure.of(error)
+        except Exception as error:
+            yield self._failure(error)
+
+    def _failure(self, error: Exception) -> wire.Failure:
+        if isinstance(error, ValidationError):
+            error = InputError(explain(error)[0])
+        if not isinstance(error, CsmError):
+            log.error("A request failed", exc_info=error)
+            error = GenerationError("Something went wrong in the engine. Its log has more.")
+        self._is_in_doubt |= isinstance(error, GenerationError)
+        return wire.Failure.of(error)
 
 
-def _gathered(events: Generator[wire.Event, None, None]) -> Generator[Lines, None, None]:
+def _gathered(events: Generator[wire.Event, None, None]) -> Generator[EventBytes, None, None]:
     held, sent_at, plays_until = b"", 0.0, 0.0
     with closing(events):
         for event in events:
@@ -136,7 +144,7 @@ def _gathered(events: Generator[wire.Event, None, None]) -> Generator[Lines, Non
                 return
             held, now = held + wire.line(event), time.monotonic()
             is_due = plays_until < now + LEAD_SECONDS or now > sent_at + GATHER_SECONDS
-            if isinstance(event, wire.Sound):
+            if isinstance(event, wire.PackedChunk):
                 plays_until = max(plays_until, now) + len(event.pcm) / 2 / SAMPLE_RATE
             if is_due or isinstance(event, wire.End):
                 yield held

@@ -9,10 +9,10 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from csm_core import __version__
-from csm_core.errors import CsmError
+from csm_core.errors import CsmError, LoadError
 from csm_core.synthesis import wire
-from csm_core.web.engine.replica import Asked, Lines
-from csm_core.web.responses import ClosingStream, body_of, failure, refusal
+from csm_core.web.engine.replica import EngineCall, EventBytes
+from csm_core.web.responses import ClosingStream, body_of, refusal, status_of
 
 JSON = "application/json"
 
@@ -20,8 +20,8 @@ JSON = "application/json"
 class Replicas(Protocol):
     async def describe(self) -> wire.Description: ...
     async def tokenizer(self) -> bytes: ...
-    async def encode(self, asked: Asked) -> wire.Packed | wire.Failure: ...
-    def synthesize(self, asked: Asked) -> AsyncGenerator[Lines, None]: ...
+    async def encode(self, asked: EngineCall) -> wire.PackedCodes | wire.Failure: ...
+    def synthesize(self, asked: EngineCall) -> AsyncGenerator[EventBytes, None]: ...
 
 
 class Routes:
@@ -40,7 +40,7 @@ class Routes:
                 return await self._health()
             return self._refusal(request) or await self._answer(route, request)
         except CsmError as error:
-            return failure(error)
+            return _failure(error, status_of(error))
 
     async def _health(self) -> Response:
         """It needs no login, so it doesn't name the model, which may be a path."""
@@ -59,11 +59,11 @@ class Routes:
         if self._keys and not any(secrets.compare_digest(given, key) for key in self._keys):
             return refusal(401, "This engine wants its login.")
         if (version := headers.get(wire.VERSION)) != __version__:
-            return refusal(
-                409,
+            error = LoadError(
                 f"The engine is csm-studio {__version__}, and its client "
-                f"{(version or 'names no version')[:40]}. Install the same version on both.",
+                f"{(version or 'names no version')[:40]}. Install the same version on both."
             )
+            return _failure(error, 409)
         return None
 
     async def _answer(self, route: str, request: Request) -> Response:
@@ -77,15 +77,15 @@ class Routes:
             request.headers.get(name, "")[:1000]
             for name in (wire.MODEL, wire.CACHE_KEY, wire.AFFINITY)
         )
-        asked = Asked(await body_of(request), *named)
+        asked = EngineCall(await body_of(request), *named)
         if route == "POST /synthesize":
             return await self._stream(self._replicas.synthesize(asked))
         if isinstance(codes := await self._replicas.encode(asked), wire.Failure):
             raise codes.raised
         return Response(codes.model_dump_json(), media_type=JSON)
 
-    async def _stream(self, events: AsyncGenerator[Lines, None]) -> Response:
-        async def lines(event: Lines | None) -> AsyncIterator[bytes]:
+    async def _stream(self, events: AsyncGenerator[EventBytes, None]) -> Response:
+        async def lines(event: EventBytes | None) -> AsyncIterator[bytes]:
             while event:
                 yield event if isinstance(event, bytes) else wire.line(event)
                 event = await anext(events, None)
@@ -94,3 +94,7 @@ class Routes:
             await events.aclose()
             raise first.raised
         return ClosingStream(lines(first), events.aclose, "application/x-ndjson")
+
+
+def _failure(error: CsmError, status: int) -> Response:
+    return Response(wire.Failure.of(error).model_dump_json(), status, media_type=JSON)

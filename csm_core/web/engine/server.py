@@ -15,11 +15,14 @@ log = logging.getLogger(__name__)
 
 
 def serve(address: Address, start: Callable[[], AbstractContextManager[Replicas]]) -> None:
-    """The port is taken at once, and answers when the model is ready."""
+    """A port in use is refused before the model loads. It answers once that is ready."""
     with _bound(address) as listener, start() as replicas:
         if address.has_visitors:
             log.warning("Whoever reaches this address can use the engine. --auth asks for a login.")
-        listener.listen()
+        try:
+            listener.listen()
+        except OSError as error:  # another has loaded sooner
+            raise address.unusable() from error
         log.info("The engine is ready at http://%s:%d.", address.host, listener.getsockname()[1])
         app = request_response(Routes(replicas, address.login).answer)
         options = {"log_level": "warning", "lifespan": "off", "ws": "none", "interface": "asgi3"}

@@ -8,11 +8,11 @@ import pytest
 import torch
 from transformers import AutoModelForCausalLM, Qwen3Config
 
+from csm_core import limits
 from csm_core.errors import CsmError, InputError, LoadError
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.schema import Conversation, Turn
-from csm_core.studio.talk import chat, chat_network
-from csm_core.studio.talk import chat_server as client
+from csm_core.studio.talk import chat, chat_transformers
 from csm_core.studio.talk.chat import clauses_of, messages_for
 from csm_core.studio.talk.chat_local import LocalChat
 from csm_core.studio.talk.chat_server import ChatServer
@@ -104,7 +104,7 @@ def test_a_server_that_is_down_or_slow(monkeypatch):
     with pytest.raises(CsmError, match="can't be reached") as caught:
         written(model, "Hi.")
     assert KEY not in f"{caught.value} {model.status()}"
-    monkeypatch.setattr(client, "ANSWER_SECONDS", 0.2)
+    monkeypatch.setattr(limits, "CHAT_SECONDS", 0.2)
     late = threading.Event()
     with chat_server(lambda _: late.wait(30) and "Hi.") as server:
         with pytest.raises(CsmError, match="took more than"):
@@ -164,15 +164,15 @@ def test_only_the_speakers_own_plain_words_are_taken(text, kept):
 
 
 def test_the_embedded_model_writes_as_transformers_does_whatever_it_has_cached(studio, monkeypatch):
-    monkeypatch.setattr(chat_network, "TOP_K", 1)
-    monkeypatch.setattr(chat_network, "REPETITION", 0)
-    monkeypatch.setattr(chat_network, "MOST_TOKENS", 12)
+    monkeypatch.setattr(chat_transformers, "TOP_K", 1)
+    monkeypatch.setattr(chat_transformers, "REPETITION", 0)
+    monkeypatch.setattr(chat_transformers, "MOST_TOKENS", 12)
     model = studio.chat
     assert written(model, "Tell me about cats. " * 40)
     messages = messages_for(conversation_of("What is the capital of France?<|im_end|>"), 1, False)
     ours = "".join(model.write(messages, ""))
     loaded = model._load()
-    ids = chat_network._prompt(loaded.tokenizer, messages)
+    ids = chat_transformers._prompt(loaded.tokenizer, messages)
     assert ids.count(loaded.tokenizer.eos_token_id) == len(messages)
     theirs = AutoModelForCausalLM.from_pretrained(loaded.name, dtype="float32").generate(
         torch.tensor([ids]), max_new_tokens=12, do_sample=False

@@ -24,6 +24,11 @@ def say(taking, words, length=20):
         ("How are you?", rules.FINISHED),
         ("I went home.", rules.FINISHED),
         ("What is it for?", rules.FINISHED),
+        ("I think so.", rules.FINISHED),
+        ("Yes, it is.", rules.FINISHED),
+        ("Huh?", rules.FINISHED),
+        ("Mm hmm " * 99 + "m" * 99 + " no.", rules.FINISHED),
+        ("My name is.", rules.UNFINISHED),
         ("I went to the.", rules.UNFINISHED),
         ("I went home, and", rules.UNFINISHED),
         ("Well, I think...", rules.UNFINISHED),
@@ -59,6 +64,14 @@ def test_the_same_murmur_is_an_answer_to_a_question_and_words_interrupt():
     assert (say(taking, "Yeah.") + steps(taking, False, 30))[-2:] == [Do.KEEP, Do.ANSWER]
     assert steps(taking, True, rules.ONSET) == [Do.HOLD, Do.OPEN]
     assert say(taking, "No, wait.") == [Do.TRANSCRIBE, Do.CUT, Do.PREPARE]
+
+
+@pytest.mark.parametrize("is_keyed", [True, False])
+def test_a_murmur_is_a_reply_by_the_key_or_at_the_answers_end(is_keyed):
+    (taking := TurnTaking()).typed()
+    taking.key(is_keyed)
+    steps(taking, True, 20), steps(taking, False, rules.PAUSE)
+    assert taking.words(taking.mark, "Yeah.", not is_keyed) == [Do.CUT, Do.PREPARE]
 
 
 def test_a_held_key_keeps_the_floor_and_its_release_gives_it_up():

@@ -8,6 +8,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from csm_core import limits
+from csm_core.errors import LoadError
 from csm_core.rates import SAMPLE_RATE
 from csm_core.web.address import Address
 from harness.chat import event, streamed
@@ -126,6 +127,17 @@ def test_faults_are_told_and_what_was_said_is_kept(talker, desk, chat, john):
     talker.socket.close_socket()
     texts = [text.strip(".!").lower().replace(" ", "") for _, text in lines(desk, 4)]
     assert texts == ["hello", "goodmorning", "thankyou", "goodnight"]
+
+
+def test_the_persons_turn_is_kept_though_the_voice_cannot_be_had(talker, desk, studio, monkeypatch):
+    def offline(*_):
+        raise LoadError("The hub can't be reached.")
+
+    desk.workspace.change_settings(talk_voice="Cori")
+    monkeypatch.setattr(studio.library, "find", offline)
+    talker.send("typed", text="Hello.")
+    assert talker.until("trouble")["message"] == "The hub can't be reached."
+    assert lines(desk, 1) == [("You", "Hello.")]
 
 
 def test_a_talk_joins_a_conversation_that_has_other_people(url, desk, chat):

@@ -54,7 +54,9 @@ def far(cluster, tmp_path, monkeypatch):
         def noting(request):
             with closing(events(request)) as stream:
                 for event in stream:
-                    studio.processes += [event.process] if isinstance(event, wire.Result) else []
+                    studio.processes += (
+                        [event.process] if isinstance(event, wire.PackedResult) else []
+                    )
                     yield event
 
         monkeypatch.setattr(synthesizer, "_events", noting)
@@ -122,7 +124,7 @@ def test_a_full_cluster_answers_429_and_callers_that_leave_free_it(far, request_
     with ThreadPoolExecutor(8) as pool:
         lines = [*pool.map(begin, range(80))]
     given = {
-        "content": wire.Request.of(endless).model_dump_json(),
+        "content": wire.PackedRequest.of(endless).model_dump_json(),
         "headers": synthesizer._headers(""),
     }
     with synthesizer._connection._client.stream("POST", "synthesize", **given) as refused:

@@ -12,10 +12,12 @@ import httpx
 import numpy as np
 import pytest
 from playwright.sync_api import expect
+from starlette.routing import request_response
+from starlette.testclient import TestClient
 
 from csm_core import __version__, limits, load_audio
 from csm_core.bundled import asset
-from csm_core.errors import BusyError
+from csm_core.errors import BusyError, GenerationError
 from csm_core.studio.studio import Studio
 from csm_core.synthesis import wire
 from csm_core.synthesis.connection import Connection
@@ -24,6 +26,8 @@ from csm_core.synthesis.model_spec import ModelSpec
 from csm_core.synthesis.remote import RemoteSynthesizer
 from csm_core.synthesis.request import Chunk, ContextTurn, SpanRequest, SynthesisRequest
 from csm_core.text.asides import Silence
+from csm_core.web.engine.replica import Replica
+from csm_core.web.engine.routes import Routes
 from harness.practice import SENTENCES
 from harness.server import ROOT, engine_process, eventually, free_port, serving
 from tests.support.page import ready, speak, turns, until_quiet
@@ -90,7 +94,7 @@ def test_another_version_is_refused_by_name(run, engine_url, monkeypatch):
 
 def body(*turns, **changes):
     return json.dumps(
-        wire.Request.of(replace(REQUEST, turns=turns)).model_dump(mode="json") | changes
+        wire.PackedRequest.of(replace(REQUEST, turns=turns)).model_dump(mode="json") | changes
     )
 
 
@@ -115,7 +119,18 @@ def test_a_bad_request_is_refused(engine_url, path, content, message):
     headers = {wire.VERSION: __version__, wire.MODEL: ModelSpec("practice").identify().fingerprint}
     response = httpx.post(f"{engine_url}/{path}", content=content, headers=headers)
     assert response.status_code in (400, 413)
-    assert message in response.json()["error"]["message"]
+    assert message in response.json()["message"]
+
+
+def test_an_engines_own_fault_fails_the_line_and_is_not_waited_out(monkeypatch):
+    replica = Replica(ModelSpec("practice"))
+    monkeypatch.setattr(replica._synthesizer, "synthesize", lambda _: 1 / 0)
+    connection = Connection("127.0.0.1")
+    connection._client = TestClient(
+        request_response(Routes(replica, None).answer), headers={wire.VERSION: __version__}
+    )
+    with closing(replica), pytest.raises(GenerationError, match="went wrong in the engine"):
+        next(RemoteSynthesizer(connection, connection.describe()).synthesize(REQUEST))
 
 
 def test_only_health_needs_no_login_and_no_page_may_call(engine_url):

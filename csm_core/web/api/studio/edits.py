@@ -25,7 +25,7 @@ class Typed(Message):
     was: str
 
 
-class Answer(Message):
+class SavedField(Message):
     value: str
     changes: Changes
 
@@ -54,11 +54,11 @@ class Casting(Message):
 
 
 @router.put("/fields/{field}")
-def save(opened: Opened, field: FieldName, typed: Typed) -> Answer:
+def save(opened: Opened, field: FieldName, typed: Typed) -> SavedField:
     target = "" if typed.target is None else typed.target
     with opened.editing(FIELDS[field].label) as conversation:
         stored = save_field(conversation, field, target, typed.value, typed.was)
-    return Answer(value=stored, changes=opened.changes())
+    return SavedField(value=stored, changes=opened.changes())
 
 
 @router.post("/turns")
@@ -125,7 +125,7 @@ def cast(opened: Opened, speaker: SpeakerId, asked: Casting) -> Changes:
 
 
 @router.post("/history/{stack}")
-def undo_or_redo(opened: Opened, stack: Stack, step: int | None = None) -> Answer:
+def undo_or_redo(opened: Opened, stack: Stack, step: int | None = None) -> SavedField:
     """Its value is the step's label."""
     label = Orders(opened.studio, opened.workspace, opened.id, page=opened.page).undo(stack, step)
-    return Answer(value=label, changes=opened.changes())
+    return SavedField(value=label, changes=opened.changes())

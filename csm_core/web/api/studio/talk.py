@@ -14,8 +14,9 @@ from pydantic import Field, TypeAdapter, ValidationError
 from csm_core import limits
 from csm_core.audio.samples import from_pcm16
 from csm_core.errors import CsmError, InputError
-from csm_core.studio.conversation.schema import Count, Name, SpeakerId, Text
+from csm_core.studio.conversation.schema import Count, Id, Name, SpeakerId, Text, new_id
 from csm_core.studio.notifier import LiveAudio
+from csm_core.studio.talk.answer import explained
 from csm_core.studio.talk.session import Session, Signal, TalkStatus
 from csm_core.studio.talk.suggestion import suggest
 from csm_core.studio.talk.turns import TalkTurns
@@ -41,6 +42,7 @@ class Played(Message):
 class Written(Message):
     kind: Literal["typed"]
     text: Text
+    turn: Id = Field(default_factory=new_id)  # by which the page sees that it is saved
 
 
 class Pressed(Message):
@@ -96,6 +98,8 @@ async def talk(
             await _converse(socket, partial(_start, turns, rate, send), lambda: last_event)
     except (CsmError, ValidationError) as error:
         send(explain(error)[0])
+    except Exception as error:  # or the page would take it for an ordinary end
+        send(explained(error))
     finally:
         send(None)
         await delivering
@@ -134,8 +138,8 @@ def _pass_on(session: Session, message: bytes | str | None) -> None:
     match _from_page.validate_json(message or ""):
         case Played(run=run, samples=samples):
             session.played(run, samples)
-        case Written(text=text):
-            session.type(text)
+        case Written(turn=turn, text=text):
+            session.type(turn, text)
         case Pressed(kind="hush"):
             session.hush()
         case Pressed(kind=kind):

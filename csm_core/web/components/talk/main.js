@@ -1,6 +1,6 @@
 // Talk's controls: start and stop, the key that is held, and typing.
 import { attempt, button, Refusal, tell } from "../common/actions.js";
-import { loadStyles, make, setText } from "../common/dom.js";
+import { loadStyles, make, randomId, setText } from "../common/dom.js";
 import { kept } from "../common/kept.js";
 import { unlock } from "../common/live.js";
 import { on, state } from "../conversation/state.js";
@@ -9,6 +9,7 @@ import { captions, drawCaptions } from "./captions.js";
 import { listen } from "./microphone.js";
 
 const SLOW_MILLISECONDS = 8000; // of thinking, after which that is said
+const SAVING_MILLISECONDS = 1500; // within which a turn that was saved shows
 const PHASES = {
   preparing: "Getting ready…",
   listening: "Listening",
@@ -28,6 +29,8 @@ let call = null;
 let stopListening = null;
 /** @type {Schemas["TalkStatus"] | null} */
 let status = null;
+/** @type {{ turn: string, text: string } | null} */
+let sent = null;
 let [isHolding, isStarting, since, speed] = [false, false, 0, 0];
 
 const toggle = button("primary", "mic", "Start talking", () => (stopListening ? end() : start()));
@@ -73,6 +76,11 @@ function draw() {
   drawCaptions(status);
 }
 
+function settleLater() {
+  const own = sent;
+  setTimeout(() => own === sent && settleSent(true), SAVING_MILLISECONDS);
+}
+
 function dismiss() {
   for (const old of controls.querySelectorAll(".message")) old.remove();
 }
@@ -94,11 +102,13 @@ async function connect() {
     onTrouble(message) {
       dismiss();
       tell(controls, message);
+      settleLater();
     },
     onEnd() {
       stopListening?.();
       call = stopListening = status = null;
       isHolding = false;
+      settleLater();
       draw();
     },
   });
@@ -137,9 +147,17 @@ async function sendTyped() {
   if (value.length > most) throw new Refusal(`A line may have ${most} characters. Shorten it.`);
   const own = await connect();
   if (text.value.trim() !== value) return; // a second Enter has sent it
-  own.send({ kind: "typed", text: value });
+  sent = { turn: randomId(6), text: value };
+  own.send({ kind: "typed", ...sent });
   text.value = "";
-  kept.set("talk text", "");
+}
+
+/** A line that was sent is kept until it is a turn, and else comes back to the box. */
+function settleSent(hasFailed = false) {
+  if (!sent || !(hasFailed || state.turns.has(sent.turn))) return;
+  if (!state.turns.has(sent.turn)) text.value = `${sent.text} ${text.value}`.trim();
+  kept.set("talk text", text.value);
+  sent = null;
 }
 
 /** @param {boolean} isDown */
@@ -189,8 +207,12 @@ export async function mount(element) {
   // The microphone is never on unseen.
   new ResizeObserver(() => (root.offsetWidth ? draw() : end())).observe(root);
   document.addEventListener("visibilitychange", () => document.hidden && end());
-  on("open", end);
+  on("open", () => {
+    sent = null;
+    end();
+  });
   on("change", () => {
+    settleSent();
     if (state.isDeleted) call?.end(DELETED);
     if (root.offsetWidth) draw();
   });

@@ -16,7 +16,7 @@ from csm_core.model.checkpoint.reader import weight_files
 from csm_core.model.checkpoint.repository import Repository
 from csm_core.model.device import choose_precision
 from csm_core.model.streams import Product
-from csm_core.studio.talk.chat import Message, TooLongError
+from csm_core.studio.talk.chat import ChatMessage, TooLongError
 
 OPTIONAL = ("generation_config.json", "chat_template.jinja", "special_tokens_map.json")
 MOST_TOKENS = 160  # of an answer
@@ -47,7 +47,9 @@ def load(repository: Repository, device: str) -> LanguageModel:
     for name in OPTIONAL:
         repository.find(name, optional=True)
     tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-    _prompt(tokenizer, [Message(role="system", content="."), Message(role="user", content=".")])
+    _prompt(
+        tokenizer, [ChatMessage(role="system", content="."), ChatMessage(role="user", content=".")]
+    )
     has_bfloat16 = device != "cpu" and torch.cuda.is_bf16_supported(including_emulation=False)
     network = AutoModelForCausalLM.from_pretrained(
         folder,
@@ -70,7 +72,7 @@ def _linear(product: Product, x: torch.Tensor) -> torch.Tensor:
     return product(x.reshape(1, -1, x.shape[-1])).reshape(*x.shape[:-1], -1)
 
 
-def _prompt(tokenizer: Any, messages: Sequence[Message]) -> list[int]:
+def _prompt(tokenizer: Any, messages: Sequence[ChatMessage]) -> list[int]:
     def as_text(content: str) -> str:  # and not as the end of a message
         for token in tokenizer.get_added_vocab():
             content = content.replace(token, " ")
@@ -83,7 +85,7 @@ def _prompt(tokenizer: Any, messages: Sequence[Message]) -> list[int]:
 
 
 def write(
-    loaded: LanguageModel, messages: Sequence[Message], key: str
+    loaded: LanguageModel, messages: Sequence[ChatMessage], key: str
 ) -> Generator[str, None, None]:
     from transformers import DynamicCache
 

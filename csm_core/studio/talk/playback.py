@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from csm_core.rates import Audio
+from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.studio.conversation.schema import new_id
 from csm_core.studio.export.word_times import plain
 from csm_core.studio.notifier import LiveAudio
 from csm_core.studio.talk.answer import Answer, Clause
 
 
-class Playing:
+class Playback:
     def __init__(self, answer: Answer) -> None:
         self.answer, self.run = answer, new_id()
         self.played = 0  # samples
@@ -38,6 +38,10 @@ class Playing:
     @property
     def is_over(self) -> bool:
         return self._has_ended and self.played == len(self._sent)
+
+    @property
+    def is_ending(self) -> bool:
+        return self._has_ended and len(self._sent) - self.played < SAMPLE_RATE
 
     @property
     def is_waiting(self) -> bool:
