@@ -1,4 +1,4 @@
-"""Where the files that ship with the app are."""
+"""Where the files that ship with the app are, and its default models and port."""
 
 from pathlib import Path
 
@@ -9,6 +9,7 @@ CHAT_MODEL = (
     "Qwen/Qwen3-0.6B"  # ungated, Apache 2.0, and small enough to run beside CSM on a laptop
 )
 PRACTICE_CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+ENGINE_PORT = 7870
 
 
 def asset(name: str) -> Path:

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 from importlib.util import find_spec
 from typing import Annotated
 
-from csm_core.bundled import DEFAULT_MODEL
+from csm_core.bundled import DEFAULT_MODEL, ENGINE_PORT
 from csm_core.cli.options import (
     Auth,
     Device,
@@ -33,7 +33,7 @@ PRIVATE_RAY = {
 
 def engine(
     host: Annotated[str, option("host", "By default, this machine only.")] = "127.0.0.1",
-    port: Annotated[int, option("port", "To listen on.", min=0, max=65535)] = 7870,
+    port: Annotated[int, option("port", "To listen on.", min=0, max=65535)] = ENGINE_PORT,
     auth: Auth = None,
     replicas: Annotated[
         int | None, option("replicas", "So many copies, on Ray Serve.", min=1, max=64, metavar="N")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from csm_core.bundled import DEFAULT_MODEL
-from csm_core.errors import InputError
+from csm_core.cli.progress import tell
 
 if TYPE_CHECKING:
     from csm_core.studio.studio import Studio
@@ -68,9 +68,7 @@ def open_studio(
         from csm_core.synthesis.link import EngineLink
 
         if (device, precision, tokenizer) != ("auto", "auto", None):
-            raise InputError(
-                "--device, --precision and --tokenizer are the engine's. Give them there."
-            )
+            tell("--device, --precision and --tokenizer are the engine's, and do nothing here.")
         return Studio(EngineLink(engine, model, lora), data_dir, speaker_model)
     spec = ModelSpec(model or DEFAULT_MODEL, device, precision, lora, tokenizer)
     return Studio(ModelLoader(spec, load or load_here), data_dir, speaker_model)

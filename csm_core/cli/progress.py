@@ -4,7 +4,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -55,7 +55,8 @@ def show_render(studio: "Studio", workspace: "Workspace", asked: "Render") -> No
                 tell("Every line has its take already.")
 
         try:
-            waiting = partial(loading, studio.models.spec.model)
+            is_elsewhere = studio.models.status().engine
+            waiting = nullcontext if is_elsewhere else partial(loading, studio.models.spec.model)
             doubts = render_to_files(studio, workspace, asked, report, waiting)
         except KeyboardInterrupt:
             shown.close()

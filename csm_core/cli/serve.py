@@ -7,6 +7,7 @@ from typing import Annotated
 from csm_core.bundled import DEFAULT_MODEL
 from csm_core.cli import options
 from csm_core.cli.options import DataDir, Device, Lora, Precision, TokenizerSource, flag, option
+from csm_core.cli.progress import tell
 from csm_core.errors import InputError
 from csm_core.web.address import Address, login_of
 
@@ -69,7 +70,7 @@ def serve(
         as_owner,
     )
     if engine and slots:
-        raise InputError("--slots is the engine's. Give it there.")
+        tell("--slots is the engine's, and does nothing here.")
     if chat_key and not chat_url:
         raise InputError("A chat key is for a server. Name that with --chat-url.")
     on_zerogpu = os.environ.get("SPACES_ZERO_GPU", "").lower() in ("1", "t", "true") and not engine

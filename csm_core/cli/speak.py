@@ -226,7 +226,7 @@ def render(
             engine=engine,
         )
     ) as studio:
-        if engine:
+        if engine and not (so_far and model):  # takes are kept by their model's name
             studio.models.load()
         return show_render(studio, studio.render_workspace(target), asked)
 

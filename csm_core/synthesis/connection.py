@@ -9,24 +9,19 @@ import httpx
 from pydantic import ValidationError
 
 from csm_core import __version__
+from csm_core.bundled import ENGINE_PORT
 from csm_core.errors import BusyError, CsmError, InputError, LoadError, NotReadyError
 from csm_core.synthesis import wire
 
+ESCAPES = "with any /, ?, # or % in the password as %2F, %3F, %23 or %25"
 CONNECT_SECONDS = 5
+INFO_SECONDS = 8
 SILENT_SECONDS = 30  # a line has a heartbeat, so an engine that says nothing for so long is gone
 
 
 class Connection:
     def __init__(self, address: str) -> None:
-        try:
-            url = httpx.URL(address.strip() if "://" in address else f"http://{address.strip()}")
-        except httpx.InvalidURL:
-            url = httpx.URL()
-        if url.scheme not in ("http", "https") or not re.fullmatch(r"[\w.:-]+", url.host):
-            raise InputError(
-                "Give --engine as http://HOST:PORT, or as http://USER:PASSWORD@HOST:PORT with any "
-                "/, ? or # in the password as %2F, %3F or %23."
-            )
+        url = _parsed(address.strip())
         self.host = url.netloc.decode()
         self._client = httpx.Client(
             base_url=url.copy_with(userinfo=b""),  # which would be logged with it
@@ -37,7 +32,7 @@ class Connection:
         )
 
     def describe(self) -> wire.Description:
-        with self.asking("GET", "info") as response:
+        with self.asking("GET", "info", timeout=INFO_SECONDS) as response:
             return wire.Description.model_validate_json(response.read())
 
     @contextmanager
@@ -71,10 +66,33 @@ class Connection:
         if (status := response.status_code) == 401:
             return LoadError(
                 f"The engine at {self.host} wants another login. Give --engine as "
-                "http://USER:PASSWORD@HOST:PORT."
+                f"http://USER:PASSWORD@HOST:PORT, {ESCAPES}."
             )
         with suppress(ValidationError):
             return wire.Failure.model_validate_json(response.content).raised
-        if status == 429:  # these are a proxy's
+        if status == 413:  # these are a proxy's
+            return InputError(
+                f"A proxy before the engine at {self.host} refuses so large a request. Raise its "
+                "limit: in nginx, client_max_body_size."
+            )
+        if status == 429:
             return BusyError("The engine is full. Try again in a moment.")
         return self.away() if status >= 500 else self._foreign()
+
+
+def _parsed(address: str) -> httpx.URL:
+    found = re.fullmatch(
+        r"(https?://)?([^/?#]*@)?((?:[\w.-]*[a-z][\w.-]*|\d+(?:\.\d+){3}|\[[0-9a-f:]+\]))"
+        r"(?::(\d{1,5}))?(/[^@?#]*)?",
+        address,
+        re.IGNORECASE,
+    )
+    if found and int(found[4] or 0) < 65536:
+        scheme, login, host, port, path = found.groups("")
+        is_proxied = scheme.lower() == "https://" or path.strip("/")
+        port = f":{port or ENGINE_PORT}" if port or not is_proxied else ""
+        with suppress(httpx.InvalidURL):
+            return httpx.URL(f"{scheme or 'http://'}{login}{host}{port}{path}")
+    raise InputError(
+        f"Give --engine as http://HOST:PORT, or as http://USER:PASSWORD@HOST:PORT {ESCAPES}."
+    )

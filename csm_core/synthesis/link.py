@@ -87,11 +87,12 @@ class EngineLink(ModelLoader):
     def _connect(self) -> None:
         found, (model, lora), known = self._connection.describe(), self._wanted, self.info
         at = f"The engine at {self._connection.host} speaks with {found.name}"
-        if model not in (None, found.model) or lora not in (None, found.lora):
+        if any(
+            ours and Path(ours) != Path(its or "")
+            for ours, its in ((model, found.model), (lora, found.lora))
+        ):
             asked = " + ".join(filter(None, (model, lora)))
-            raise LoadError(
-                f"{at}, and not with {asked}. Leave --model out, or start it with that."
-            )
+            raise LoadError(f"{at}, and not with {asked}. Name no model, or start it with that.")
         if known and known.id.fingerprint != found.fingerprint:
             raise LoadError(
                 f"{at} now, and not with the weights of {known.id.name} that this studio began "

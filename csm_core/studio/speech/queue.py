@@ -130,7 +130,9 @@ class SpeechQueue:
         with self._lock:
             self._closed = True
         for thread in self._threads:
-            thread.join()
+            # One that reads from a frozen engine would keep us for its whole time limit.
+            while thread.is_alive() and self._models.status().state != "away":
+                thread.join(HEARTBEAT)
 
     def _enter(
         self, workspace: Workspace, conversation_id: str, requests: list[TakeRequest]

@@ -6,6 +6,7 @@
 import asyncio
 import logging
 import os
+import re
 import time
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager, suppress
@@ -179,9 +180,9 @@ def one_machine(spec: ModelSpec, count: int, slots: int | None) -> Iterator[Clus
         try:
             handle = serve.run(replicas, route_prefix=None)
         except RuntimeError as error:
-            raise LoadError(
-                f"The replicas can't start. {str(error).strip().splitlines()[-1]}"
-            ) from error
+            said = serve.status().applications["default"].deployments["Replica"].message
+            causes = re.findall(r"(?m)^\S+Error: (.*)", said) or [str(error)]
+            raise LoadError(f"The replicas can't start. {causes[-1]}") from error
         yield Cluster(handle)
     finally:
         ray.shutdown()

@@ -2,6 +2,7 @@
 
 import logging
 import socket
+from asyncio import CancelledError
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
@@ -27,7 +28,13 @@ def serve(address: Address, start: Callable[[], AbstractContextManager[Replicas]
         app = request_response(Routes(replicas, address.login).answer)
         options = {"log_level": "warning", "lifespan": "off", "ws": "none", "interface": "asgi3"}
         config = uvicorn.Config(app, timeout_graceful_shutdown=2, timeout_keep_alive=60, **options)  # type: ignore[arg-type]
+        logging.getLogger("uvicorn.error").addFilter(_is_news)
         uvicorn.Server(config).run([listener])
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """Ctrl-C cancels the lines under way, which their clients resume."""
+    return not (record.exc_info and isinstance(record.exc_info[1], CancelledError))
 
 
 def _bound(address: Address) -> socket.socket:

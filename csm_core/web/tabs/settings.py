@@ -130,7 +130,8 @@ def _model(frame: Frame, tab: gr.Tab) -> None:
 
     def offer_models(caller: Caller) -> Updates:
         now = gr.update(placeholder=caller.studio.models.spec.model)
-        return {section: gr.update(visible=True), model: now} if caller.user.is_owner else {}
+        may_switch = caller.user.is_owner and not caller.studio.models.status().engine
+        return {section: gr.update(visible=True), model: now} if may_switch else {}
 
     def switch_model(caller: Caller, name: str, adapter: str) -> Updates:
         caller.user.check_owner()

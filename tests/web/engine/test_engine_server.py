@@ -30,7 +30,7 @@ from csm_core.web.engine.replica import Replica
 from csm_core.web.engine.routes import Routes
 from harness.practice import SENTENCES
 from harness.server import ROOT, engine_process, eventually, free_port, serving
-from tests.support.page import ready, speak, turns, until_quiet
+from tests.support.page import go, ready, speak, turns, until_quiet
 from tests.support.relay import Relay
 
 SPAN = SpanRequest(0, SENTENCES[0], 1)
@@ -74,7 +74,8 @@ def test_a_render_resumes_through_an_engine(run, engine_url, tmp_path):
     ("change", "more", "message"),
     [
         (str, ["--model", "sesame/csm-1b"], "speaks with practice, and not with sesame/csm-1b"),
-        (str, ["--device", "cpu"], "are the engine's"),
+        (lambda url: url.replace("s3same", "1234/same"), [], "%2F"),
+        (lambda _: "7870", [], "Give --engine as"),
         (lambda url: url.replace("s3same", "wrong"), [], "wants another login"),
         (lambda url: url.replace("s3same", "s3/same"), [], "%2F"),
         (lambda url: f"{url}/v1", [], "isn't a `csm-studio engine`"),
@@ -84,6 +85,20 @@ def test_a_render_resumes_through_an_engine(run, engine_url, tmp_path):
 def test_a_command_names_what_is_wrong(run, engine_url, change, more, message):
     code, _, error = run("say", "Yes.", "-o", "a.wav", "--engine", change(engine_url), *more)
     assert (code, message in error, "same@" in error) == (2, True, False), error
+
+
+@pytest.mark.parametrize(
+    ("typed", "host"),
+    [
+        ("gpu", "gpu:7870"),
+        (" http://a:b@c@10.0.0.2/ ", "10.0.0.2:7870"),
+        ("[::1]:99", "[::1]:99"),
+        ("https://gpu.example", "gpu.example"),
+        ("gpu/csm", "gpu"),
+    ],
+)
+def test_an_address_is_read_as_people_type_it(typed, host):
+    assert Connection(typed).host == host  # which connects to nothing yet
 
 
 def test_another_version_is_refused_by_name(run, engine_url, monkeypatch):
@@ -202,7 +217,11 @@ def test_the_page_shows_an_engine_that_is_away_and_its_lines_wait(tab, engine_ur
         page = ready(tab(url))
         for count in (1, 2):
             relay.cut()
-            expect(page.get_by_text("can't be reached. Check that")).to_be_visible()
+            for name in ("Talk", "Conversation"):
+                go(page, name)
+                expect(
+                    page.get_by_text("can't be reached. Check").filter(visible=True)
+                ).to_be_visible()
             speak(page, "Good morning.")
             expect(turns(page)).to_have_count(count)
             assert httpx.post(f"{url}v1/audio/speech", json={"input": "Yes."}).status_code == 503

@@ -41,6 +41,7 @@ const phase = make("span", { className: "phase", role: "status" });
 const lamp = make("span", "lamp");
 const level = make("meter", { ariaLabel: "Level", max: 0.5 });
 const text = make("input", { ariaLabel: "Say it in writing", placeholder: "Or type something" });
+const away = make("p", { className: "warning", role: "status" });
 const [pace, about] = [make("p", "hint"), make("p", "hint")];
 const controls = make(
   "div",
@@ -49,7 +50,7 @@ const controls = make(
   make("div", "row", toggle, hold, hush, make("label", {}, handsFree, "Hands free")),
   make("div", "row", text, button("", "", "Send", sendTyped)),
 );
-const root = make("div", "csm talk", captions, controls, pace, about);
+const root = make("div", "csm talk", captions, away, controls, pace, about);
 controls.dataset.place = "";
 
 const isHeard = () => Boolean(stopListening) && (handsFree.checked || isHolding);
@@ -218,6 +219,8 @@ export async function mount(element) {
   });
   on("found", dismiss);
   const describe = (/** @type {Schemas["State"]} */ { chat, model, transcriber }) => {
+    if (away.textContent && model.state !== "away") dismiss();
+    setText(away, model.state === "away" ? model.detail : "");
     const practice =
       model.speaking_with === "practice" &&
       "The practice model is speaking, and spells out the words that it doesn't know.";
