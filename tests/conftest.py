@@ -163,6 +163,7 @@ def run(studio, monkeypatch, tmp_path, capsys):
     monkeypatch.setenv("CSM_STUDIO_MODEL", "practice")
     monkeypatch.setenv("CSM_STUDIO_DATA_DIR", str(studio.folder))
     monkeypatch.setattr(studio, "close", lambda: None)
+    monkeypatch.setattr(studio, "chat", studio.chat)  # which `serve` replaces
     monkeypatch.setattr(
         options,
         "open_studio",

@@ -36,6 +36,15 @@ function current(form, values) {
 }
 
 /**
+ * An event's inputs are read some time before it runs, and the person may have typed since.
+ * @param {Form} form @param {number} index @param {unknown} value
+ */
+function isTypedOver({ name }, index, value) {
+  const box = document.querySelector(`#field-${name}-${index} [data-testid=textbox]`);
+  return box instanceof HTMLElement && "value" in box && box.value !== value;
+}
+
+/**
  * Keeps a draft while any field is unsaved, and returns which are.
  * @param {Form} form
  * @param {unknown[]} given
@@ -62,7 +71,8 @@ export function restore(form, scope, ...values) {
   memories.delete(form.name);
   const draft = kept.get(`form ${form.name} ${scope}`);
   Object.assign(memoryOf(form), { scope }, draft && { seen: draft.seen });
-  const restored = draft?.values ?? (before === undefined ? values : form.initial);
+  if (!draft && before === undefined) return [...values, ...values].map(() => UNCHANGED);
+  const restored = draft?.values ?? form.initial;
   return [...restored, ...keep(form, restored).map((is) => (is ? note("Unsaved") : ""))];
 }
 
@@ -130,7 +140,7 @@ export function follow(form, answer, ...values) {
   /** @type {unknown[]} */
   const gone = [];
   for (const [index, sent, stored] of read(form, answer)?.replaced ?? []) {
-    if (values[index] !== sent) continue;
+    if (values[index] !== sent || isTypedOver(form, index, sent)) continue;
     memoryOf(form).gone = { values: gone, until: Date.now() + 200 };
     gone[index] = sent;
     updates[index] = values[index] = stored;

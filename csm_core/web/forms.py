@@ -69,7 +69,9 @@ class Form:
         tidy: Callable[[Any], Any] = lambda value: value,
     ) -> None:
         """Shows a component, made with a value and `render=False`, and its state."""
-        with gr.Column(elem_classes="field", min_width=180):
+        with gr.Column(
+            elem_id=f"field-{self._name}-{len(self._fields)}", elem_classes="field", min_width=180
+        ):
             component.render()
             state = new_note()
             choice = gr.Radio(label="What should happen?", visible=False)

@@ -224,3 +224,17 @@ def test_two_tabs_with_random_edits_reloads_and_outages(tab, relay, desk, seed):
         expect(page.get_by_label("Pronunciations")).to_have_value(
             re.compile(r"^\s*" + r"\s+".join(rules) + "$")
         )
+
+
+def test_what_is_typed_before_the_forms_script_has_come_stays(tab, url, desk):
+    page, held = tab(url), []
+    page.route("**/forms.js", lambda route: held.append(route))
+    page.reload()
+    go(ready(page), "Settings")
+    (box := page.get_by_label("Pronunciations")).fill("SQL = sequel")
+    assert box.evaluate("(box) => box.matches('#field-settings-1 [data-testid=textbox]')")
+    eventually(lambda: page.wait_for_timeout(1) or held)
+    held[0].continue_()
+    page.keyboard.press("Tab")
+    eventually(lambda: page.wait_for_timeout(1) or desk.workspace.settings().pronunciations, 20)
+    expect(box).to_have_value("SQL = sequel")

@@ -17,7 +17,7 @@ def test_the_routes_have_a_schema():
     schema = FastAPI(routes=all_routes()).openapi()
     edit = schema["paths"]["/studio/conversations/{conversation}/fields/{field}"]["put"]
     assert "Typed" in str(edit["requestBody"])
-    assert "Answer" in str(edit["responses"]["200"])
+    assert "SavedField" in str(edit["responses"]["200"])
     assert {"State", "Sound", "QueueStatus"} <= schema["components"]["schemas"].keys()
 
 
