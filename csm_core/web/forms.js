@@ -67,11 +67,13 @@ function keep(form, given) {
 export function restore(form, scope, ...values) {
   scope ??= "";
   const before = memoryOf(form).scope;
-  if (before === scope) return [...values, ...values].map(() => UNCHANGED);
-  memories.delete(form.name);
   const draft = kept.get(`form ${form.name} ${scope}`);
+  if (before === scope || (before === undefined && !draft)) {
+    memoryOf(form).scope = scope; // the person may have typed already
+    return [...values, ...values].map(() => UNCHANGED);
+  }
+  memories.delete(form.name);
   Object.assign(memoryOf(form), { scope }, draft && { seen: draft.seen });
-  if (!draft && before === undefined) return [...values, ...values].map(() => UNCHANGED);
   const restored = draft?.values ?? form.initial;
   return [...restored, ...keep(form, restored).map((is) => (is ? note("Unsaved") : ""))];
 }

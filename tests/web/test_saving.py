@@ -228,8 +228,9 @@ def test_two_tabs_with_random_edits_reloads_and_outages(tab, relay, desk, seed):
 
 def test_what_is_typed_before_the_forms_script_has_come_stays(tab, url, desk):
     page, held = tab(url), []
+    page.goto("about:blank")  # so that the request which is held is the next page's
     page.route("**/forms.js", lambda route: held.append(route))
-    page.reload()
+    page.goto(url)
     go(ready(page), "Settings")
     (box := page.get_by_label("Pronunciations")).fill("SQL = sequel")
     assert box.evaluate("(box) => box.matches('#field-settings-1 [data-testid=textbox]')")

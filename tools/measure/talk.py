@@ -52,11 +52,14 @@ def utterances() -> list[Audio]:
     return [*takes, *map(load_audio, clips)]
 
 
-def exchange(page: Page, audio: Audio) -> dict[str, float]:
+def exchange(page: Page, audio: Audio, hushes: bool) -> dict[str, float]:
     _, last = speech_span(audio, "")
     page.evaluate("events.length = played.length = 0")
     ended = say_aloud(page, audio) + (last - MARGIN) / SAMPLE_RATE
     page.wait_for_timeout(2000)  # looking at the page would slow it
+    if hushes:  # the practice model would spell a language model's words for a minute
+        page.wait_for_function("played.length > 20", polling=300)
+        page.keyboard.press("Escape")
     page.wait_for_function(
         "events.findLast((e) => e.phase)?.phase === 'listening'", polling=300, timeout=200_000
     )
@@ -120,9 +123,10 @@ def main() -> None:
             page.get_by_role("button", name="Start talking").click()
             expect(page.get_by_text("Listening", exact=True).first).to_be_visible(timeout=200_000)
             for audio in said:
-                for stage, seconds in exchange(page, audio).items():
+                for stage, seconds in exchange(page, audio, options.embedded).items():
                     times[stage].append(seconds)
-            times["an interruption stops it"] = [interruption(page, audio) for audio in said[:5]]
+            for audio in [] if options.embedded else said[:5]:
+                times["an interruption stops it"].append(interruption(page, audio))
             page.close()
         studio.close()
     print(f"utterances of {median(map(len, said)) / SAMPLE_RATE:.1f} s; seconds, as median (worst)")
