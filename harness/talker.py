@@ -9,6 +9,7 @@ import numpy as np
 from websockets.sync.client import connect
 
 from csm_core.audio.encoding import to_pcm16
+from csm_core.audio.samples import from_pcm16
 from csm_core.rates import SAMPLE_RATE
 
 BLOCK = SAMPLE_RATE // 50
@@ -41,7 +42,7 @@ class Talker:
                 if event["kind"] == "sound":
                     if event["run"] != self.run:
                         self.run, self.sound, self.played = event["run"], self.sound[:0], 0
-                    new = np.frombuffer(base64.b64decode(event["pcm"]), "<i2") / np.float32(32768)
+                    new = from_pcm16(base64.b64decode(event["pcm"]))
                     self.sound = np.concatenate([self.sound, new])
 
     def say(self, audio, in_real_time=False):

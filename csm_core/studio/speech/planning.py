@@ -144,11 +144,13 @@ class Planner:
     def heard_at(
         self, position: int, speaker: int, respoken: Collection[str] = ()
     ) -> list[ContextItem]:
-        return self.assembler.window(self._context.before(position, speaker, respoken), speaker)
+        return self.assembler.window(self.context_at(position, speaker, respoken), speaker)
 
-    def context_at(self, position: int, speaker: int) -> list[ContextItem]:
+    def context_at(
+        self, position: int, speaker: int, respoken: Collection[str] = ()
+    ) -> list[ContextItem]:
         """All that a line there may hear, before the window is chosen."""
-        return self._context.before(position, speaker)
+        return self._context.before(position, speaker, respoken)
 
     @property
     def fixed_ids(self) -> dict[int, int]:

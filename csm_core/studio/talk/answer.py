@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from queue import Empty, SimpleQueue
 
 from csm_core.errors import CsmError, GenerationError, InputError
@@ -28,11 +29,14 @@ class Plan:
     heard: list[ContextItem]
     messages: list[ChatMessage]
 
+    @cached_property
+    def context(self) -> list[ContextTurn]:
+        return [*map(self.planner.encode, self.heard)]
+
     def request(self, *then: ContextTurn | SpanRequest) -> SynthesisRequest:
-        context = map(self.planner.encode, self.heard)
         planner = self.planner
         return planner.assembler.request(
-            [*context, *then], planner.fixed_ids, affinity=planner.conversation.id
+            [*self.context, *then], planner.fixed_ids, affinity=planner.conversation.id
         )
 
 
@@ -98,6 +102,8 @@ class Answer:
                 for text in texts:
                     if self._stop_at is not None:
                         return
+                    if not text:
+                        continue
                     with suppress(InputError):  # it has no words
                         spans = assembler.spans(plan.speaker, text, assembler.settings.seed)
                         self.clauses.append(clause := Clause(text, spans))

@@ -141,16 +141,11 @@ class Session:
                     self._said = mark, audio, words
                 self._do(self._taking.words(mark, words, bool(playing and playing.is_ending)))
 
-        mark, audio, workspace = (
-            self._taking.mark,
-            self._microphone.utterance(),
-            self._turns.workspace,
-        )
+        mark, audio = self._taking.mark, self._microphone.utterance()
         utterance = self._taking.utterance
         if self._transcript:
             self._transcript.cancel()
-        options = workspace.settings().for_transcripts
-        self._transcript = self._studio.transcriber.transcribe(audio, options, workspace.key)
+        self._transcript = self._turns.transcribe(audio)
         self._transcript.future.add_done_callback(take_words)
 
     def _end_utterance(self, is_kept: bool) -> None:
@@ -222,14 +217,10 @@ class Session:
 
     def _prepare(self) -> None:
         """So that the first answer is as quick as the others."""
-        workspace, noise = (
-            self._turns.workspace,
-            np.random.default_rng(0).normal(0, 0.1, SAMPLE_RATE),
-        )
+        noise = np.random.default_rng(0).normal(0, 0.1, SAMPLE_RATE)
         sound = (noise * np.linspace(0, 1, SAMPLE_RATE)).astype(np.float32)
         try:
-            options = workspace.settings().for_transcripts
-            self._studio.transcriber.transcribe(sound, options, workspace.key).result()
+            self._turns.transcribe(sound).result()
             levelled(sound)  # these two import their libraries
             spoken_form("1")
             self._read_ahead()

@@ -8,6 +8,7 @@ from functools import partial
 from csm_core.audio.level import as_context
 from csm_core.audio.samples import to_16_bits
 from csm_core.errors import InputError, LoadError
+from csm_core.jobs import BackgroundJob
 from csm_core.rates import Audio
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.schema import StoredTake, TakeRequest, Turn
@@ -37,6 +38,10 @@ class TalkTurns:
     def person(self) -> int:
         return person_in(self.workspace, self.conversation_id, self.page)
 
+    def transcribe(self, audio: Audio) -> BackgroundJob[str]:
+        options = self.workspace.settings().for_transcripts
+        return self.studio.transcriber.transcribe(audio, options, self.workspace.key)
+
     def plan(self, audio: Audio | None = None, words: str = "") -> Plan:
         """For an answer to the conversation, and to this utterance, which isn't stored yet."""
         person, models = self.person(), self.studio.models
@@ -63,11 +68,8 @@ class TalkTurns:
     def keep_utterance(self, audio: Audio, words: str | None) -> None:
         """If its words can't be had, it is kept without them."""
         if words is None:
-            options = self.workspace.settings().for_transcripts
             with suppress(LoadError):  # the transcriber's status says why
-                words = self.studio.transcriber.transcribe(
-                    audio, options, self.workspace.key
-                ).result()
+                words = self.transcribe(audio).result()
         if words != "":
             turn = Turn(speaker=self.person())
             with suppress(InputError):  # it is silent
