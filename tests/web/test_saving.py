@@ -239,3 +239,33 @@ def test_what_is_typed_before_the_forms_script_has_come_stays(tab, url, desk):
     page.keyboard.press("Tab")
     eventually(lambda: page.wait_for_timeout(1) or desk.workspace.settings().pronunciations, 20)
     expect(box).to_have_value("SQL = sequel")
+
+
+TYPE_WHEN_IT_APPEARS = """(selector) => {
+    const observer = new MutationObserver(() => {
+        const box = document.querySelector(selector);
+        if (!box) return;
+        observer.disconnect();
+        queueMicrotask(() => {
+            box.focus();
+            document.execCommand("selectAll");
+            document.execCommand("insertText", false, "2");
+        });
+    });
+    observer.observe(document.body, { childList: true, subtree: true });
+}"""
+
+
+def test_what_is_typed_the_moment_a_field_appears_stays(page, desk):
+    page.evaluate(TYPE_WHEN_IT_APPEARS, "#field-settings-1 textarea")
+    go(page, "Settings")
+    expect(page.get_by_text("Unsaved", exact=True)).to_be_visible()
+    page.evaluate(
+        "() => { requestAnimationFrame = (then) => setTimeout(then, 300) }"
+    )  # slow frames
+    page.evaluate(TYPE_WHEN_IT_APPEARS, "[aria-label='number input for Variety']")
+    click(page, "Sampling ▼")
+    expect(page.get_by_text("Saved", exact=True)).to_be_visible()
+    page.wait_for_timeout(1000)  # for anything that would undo it
+    expect(page.get_by_label("Pronunciations")).to_have_value("2")
+    assert desk.workspace.settings().temperature == 2

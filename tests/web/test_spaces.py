@@ -90,7 +90,6 @@ def test_two_visitors_on_zerogpu(tab, tmp_path):
             page = tab(url, extra_http_headers={"x-ip-token": name})
             go(ready(page), "Settings")
             click(page, "Sampling ▼")
-            page.wait_for_timeout(1000)  # a number typed as the page starts is now and then reset
             page.get_by_label("number input for Variety").fill("5" if name == "rich" else "0.8")
             page.keyboard.press("Tab")
             expect(page.get_by_text("Saved", exact=True)).to_be_visible()
