@@ -18,6 +18,15 @@ class Desk:
     def now(self):
         return self.workspace.conversations.get(self.id)
 
+    @property
+    def texts(self):
+        return [*map((now := self.now).text_of, now.in_order())]
+
+    @property
+    def chosen(self):
+        """Each turn's take, all of one moment."""
+        return [*map((now := self.now).chosen, now.in_order())]
+
     def edit(self, function, *arguments, **options):
         with self.workspace.conversations.edit(self.id, function.__name__) as conversation:
             function(conversation, *arguments, **options)

@@ -98,7 +98,7 @@ def test_an_hour_is_stored_split_and_exported_in_little_memory(desk, context, tm
             Mix(Timeline(desk.now), desk.workspace.files).write(file, "wav")
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-    assert sum(heard) == sum(desk.now.chosen(turn).samples for turn in desk.now.in_order())
+    assert sum(heard) == sum(take.samples for take in desk.chosen)
     assert sum(heard) / 24_000 == pytest.approx(3600, abs=30)
     assert soundfile.info(tmp_path / "out.wav").duration > 3600
     assert peak < 120e6

@@ -55,4 +55,4 @@ def test_the_main_flow(playwright, url, desk, voices):
         go(page, "Export")
         click(page, "Download")
         expect(page.get_by_text(re.compile(r"Good morning .*\.wav is downloaded"))).to_be_visible()
-    assert desk.now.chosen(desk.now.in_order()[1]).text == "Thank you. Good day."
+    assert desk.chosen[1].text == "Thank you. Good day."

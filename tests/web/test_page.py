@@ -181,7 +181,7 @@ def test_an_example_shows_what_context_does_and_plays_in_order(page, desk):
     expect(turns(page).nth(1).get_by_role("group")).to_have_count(2)
     until_quiet(page, 4)
 
-    takes = [desk.now.chosen(turn).samples / 24_000 for turn in desk.now.in_order()]
+    takes = [take.samples / 24_000 for take in desk.chosen]
     expect(page.locator("#csm-time")).to_have_text(f"0:00 / 0:{sum(takes) + 0.9:02.0f}")
     page.get_by_label("Position").fill(f"{round(sum(takes[:3]) - 0.5, 1):g}")
     click(page, "Play all")

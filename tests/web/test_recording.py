@@ -106,7 +106,7 @@ def test_a_card_offers_its_recording_as_the_voice(page, desk, voices):
     expect(turns(page)).to_contain_text("Hello there")
     click(own, "Make it their voice")
     expect(own).to_contain_text("Sounds like their recording")
-    assert desk.now.speakers[0].voice.audio == desk.now.chosen(desk.now.in_order()[0]).audio
+    assert desk.now.speakers[0].voice.audio == desk.chosen[0].audio
 
 
 def test_leaving_voices_ends_its_recording_and_keeps_it(page):

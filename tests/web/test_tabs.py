@@ -100,7 +100,7 @@ def test_a_sheet_is_described_overruled_slowed_and_exported_line_by_line(page, d
     with zipfile.ZipFile(export(page, "WAV").path()) as archive:
         assert archive.namelist() == ["hi.wav", "bye.wav", "manifest.csv"]
         slowed = soundfile.info(io.BytesIO(archive.read("hi.wav"))).frames
-    assert slowed == 2 * desk.now.chosen(desk.now.in_order()[0]).samples
+    assert slowed == 2 * desk.chosen[0].samples
     go(page, "Script")
     expect(script(page)).to_contain_text("{hi} Cori: Hello.")
 

@@ -29,8 +29,7 @@ def start(page, controls, **room):
 
 def said(page, desk, count):
     eventually(lambda: page.wait_for_timeout(1) or len(desk.now.order) >= count)
-    texts = map(desk.now.text_of, desk.now.in_order())
-    return [re.sub("[^a-z]", "", text.lower()) for text in texts]
+    return [re.sub("[^a-z]", "", text.lower()) for text in desk.texts]
 
 
 def test_three_exchanges_and_an_interruption(page, controls, desk, chat, john):
@@ -49,13 +48,13 @@ def test_three_exchanges_and_an_interruption(page, controls, desk, chat, john):
     assert texts[:5] == ["hello", "goodmorning", "howareyou", "yes", "thankyou"]
     assert texts[6:] == ["nothankyou", "goodnight"]
 
-    cut = desk.now.chosen(desk.now.in_order()[5])
+    cut = desk.chosen[5]
     assert LONG.startswith(cut.text)
     assert "now" in cut.text
     assert "night" not in cut.text
     assert chat.asked[-1]["messages"][6]["content"] == cut.text
     played, stopped = page.evaluate("[played, stops[0]]")
-    before = sum(desk.now.chosen(desk.now.in_order()[n]).samples for n in (1, 3))
+    before = sum(desk.chosen[n].samples for n in (1, 3))
     heard = sum(min(max(stopped - one["heard"], 0) * 24_000, one["samples"]) for one in played)
     assert cut.samples == pytest.approx(heard - before, abs=12_000)  # to its last whole word
 

@@ -56,7 +56,7 @@ def begin(desk):
 
 
 def sounds(desk):
-    return [desk.now.chosen(turn).audio for turn in desk.now.in_order()]
+    return [take.audio for take in desk.chosen]
 
 
 def needs(desk):

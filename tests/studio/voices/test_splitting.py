@@ -36,10 +36,6 @@ def split(desk, path, speaker=0):
     return desk.now.in_order()
 
 
-def texts(desk):
-    return [*map(desk.now.text_of, desk.now.in_order())]
-
-
 def heard(desk, take):
     return desk.studio.transcriber.transcribe(desk.audio(take)).result().lower()
 
@@ -60,7 +56,7 @@ def test_voice_activity_finds_speech_and_no_noise_and_leaves_torch_its_threads(c
 def test_two_people_become_their_turns_in_one_step_of_undo(desk, talk, context):
     turns = split(desk, talk)
     assert [turn.speaker for turn in turns] == [0, 1, 0, 1]
-    for text, said in zip(texts(desk), context * 2, strict=True):
+    for text, said in zip(desk.texts, context * 2, strict=True):
         assert not compare(said.text, text).missing
     desk.workspace.conversations.step(desk.id, "undo")
     assert not desk.now.order
@@ -109,7 +105,7 @@ def test_undoing_only_the_split_leaves_the_recording_with_its_words(desk, talk):
     desk.record(0, talk)
     desk.speak("Yes.")
     desk.workspace.conversations.step(desk.id, "undo")
-    assert [text.count("coffee") for text in texts(desk)] == [2, 0]
+    assert [text.count("coffee") for text in desk.texts] == [2, 0]
 
 
 def test_a_take_is_checked_though_whole_pieces_of_it_are_kept(desk, context, tmp_path):
@@ -146,19 +142,19 @@ def test_without_the_speaker_model_it_splits_at_pauses(desk, context, tmp_path, 
 
 def test_split_join_and_trim_keep_words_and_sound_together(desk, cutter, voices):
     (turn,) = split(desk, voices["John"])
-    whole, words = desk.now.chosen(turn), texts(desk)[0].split()
+    whole, words = desk.now.chosen(turn), desk.texts[0].split()
     cutter.split(turn.id, at := words.index("and"))
-    one, other = (desk.now.chosen(turn) for turn in desk.now.in_order())
-    assert texts(desk) == [" ".join(words[:at]), " ".join(words[at:])]
+    one, other = desk.chosen
+    assert desk.texts == [" ".join(words[:at]), " ".join(words[at:])]
     assert heard(desk, one).strip(".,").endswith("walk")
     assert heard(desk, other).startswith("and the weather")
     cutter.join(turn.id)
     joined = desk.now.chosen(desk.now.turns[turn.id])
-    assert (texts(desk), joined.samples) == ([" ".join(words)], whole.samples)
+    assert (desk.texts, joined.samples) == ([" ".join(words)], whole.samples)
     cutter.trim(joined.id, one.samples / 24_000, 99)
-    assert texts(desk) == [" ".join(words[at:])]
+    assert desk.texts == [" ".join(words[at:])]
     desk.edit(edits.prefer, whole.id)
-    assert texts(desk) == [" ".join(words)]
+    assert desk.texts == [" ".join(words)]
     with pytest.raises(CsmError, match="after the first"):
         cutter.split(turn.id, 0)
 
@@ -179,7 +175,7 @@ def test_a_recording_is_spoken_anew_in_its_voice_and_stays_a_take(desk, voices):
         assert whose_voice(desk.audio(desk.speak(turn=turn.id, seed=seed))) == "John"
     assert desk.need(turn.id) == ""
     desk.edit(edits.prefer, turn.chosen)
-    assert texts(desk)[0].startswith("Hello there")
+    assert desk.texts[0].startswith("Hello there")
 
 
 @pytest.mark.parametrize("is_recorded", [True, False])
@@ -191,7 +187,7 @@ def test_a_take_is_redone_from_a_word(desk, engine, context, tmp_path, is_record
     else:
         desk.cast(0, "John")
         desk.speak(context[1].text, seed=0)
-    old, words = desk.now.chosen(turn := desk.now.in_order()[0]), texts(desk)[0].split()
+    old, words = desk.now.chosen(turn := desk.now.in_order()[0]), desk.texts[0].split()
     at = words.index("and")
     desk.cast(1, "Linda")
     desk.workspace.change_settings(check=True)

@@ -52,7 +52,7 @@ def test_the_persons_own_sound_is_context_and_a_pause_is_not_the_end(
     assert said.startswith("Hello there")
     assert "nice" in said
     assert chat.asked[-1]["messages"][-1] == {"role": "user", "content": said}
-    stored = [desk.now.chosen(turn) for turn in desk.now.in_order()]
+    stored = desk.chosen
     heard = next(request for request in reversed(asked) if request.spans).turns[-2]
     assert np.array_equal(heard.codes, synthesizer.encode(desk.audio(stored[0]), "afresh"))
     assert np.abs(desk.audio(stored[1]) - talker.sound).max() < 1e-4
@@ -86,7 +86,7 @@ def test_an_interruption_keeps_only_what_was_heard(talker, desk, chat, john, stu
     talker.hear_the_answer()
     assert lines(desk, 4)[1] == ("Linda", "I think that we can")
     assert chat.asked[-1]["messages"][2] == {"role": "assistant", "content": "I think that we can"}
-    take = desk.now.chosen(desk.now.in_order()[1])
+    take = desk.chosen[1]
     assert take.interrupted
     assert not take.failed
     assert not desk.need(take.turn)

@@ -92,7 +92,7 @@ def test_behind_nginx(desk, chat, tab, tmp_path, prefix, strips, login, own_host
         speak(page, "Good morning.")
         until_quiet(page, 1)
         assert page.evaluate("played.length") > 0
-        file = f"studio/files/{desk.now.chosen(desk.now.in_order()[0]).audio}"
+        file = f"studio/files/{desk.chosen[0].audio}"
         assert page.request.get(url + file).ok
         assert "Good morning." in export(page, "Captions (VTT)").path().read_text()
         if not own_host:
