@@ -2,7 +2,7 @@
 
 import base64
 
-from csm_core.audio.encoding import to_pcm16
+from csm_core.audio.samples import to_pcm16
 
 ROOM = """(echo) => {
     const room = new AudioContext(), air = new GainNode(room), streams = [];

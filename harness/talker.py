@@ -8,8 +8,7 @@ from contextlib import suppress
 import numpy as np
 from websockets.sync.client import connect
 
-from csm_core.audio.encoding import to_pcm16
-from csm_core.audio.samples import from_pcm16
+from csm_core.audio.samples import from_pcm16, to_pcm16
 from csm_core.rates import SAMPLE_RATE
 
 BLOCK = SAMPLE_RATE // 50

@@ -85,10 +85,6 @@ def stream_audio(chunks: Iterable[Audio], kind: str) -> Iterator[bytes]:
     yield pipe.drain()
 
 
-def to_pcm16(audio: Audio) -> bytes:
-    return (np.clip(audio, -1, 1) * 32767).round().astype("<i2").tobytes()
-
-
 def at_speed(chunks: Iterable[Audio], speed: float, rate: int = SAMPLE_RATE) -> Iterator[Audio]:
     """Faster or slower at the same pitch, for a speed from 0.25 to 4."""
     # One filter goes from half to double cleanly.

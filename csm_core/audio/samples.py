@@ -58,5 +58,10 @@ def to_16_bits(audio: Audio) -> Audio:
     return np.clip((audio * 32768).round(), -32768, 32767) / np.float32(32768)
 
 
+def to_pcm16(audio: Audio) -> bytes:
+    """Scaled as the store does, so that a take is the same to the bit wherever it is made."""
+    return (to_16_bits(audio) * 32768).astype("<i2").tobytes()
+
+
 def from_pcm16(data: bytes) -> Audio:
     return np.frombuffer(data, "<i2") / np.float32(32768)

@@ -6,8 +6,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, model_validator
 
 from csm_core import errors, limits
-from csm_core.audio.samples import to_16_bits
-from csm_core.rates import Audio, Codes
+from csm_core.rates import Codes
 from csm_core.synthesis.request import ContextTurn, Frames, SpanRequest, SynthesisRequest
 from csm_core.text.asides import Silence
 
@@ -174,11 +173,6 @@ EVENT = TypeAdapter[Event](Annotated[Event, Field(discriminator="kind")])
 
 def line(event: Event) -> bytes:
     return EVENT.dump_json(event) + b"\n"
-
-
-def to_pcm(audio: Audio) -> bytes:
-    """Scaled as the store does, so that a take is the same to the bit wherever it is made."""
-    return (to_16_bits(audio) * 32768).astype("<i2").tobytes()
 
 
 def _packed(turn: ContextTurn | SpanRequest) -> PackedTurn | PackedSpan:

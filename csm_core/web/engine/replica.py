@@ -18,6 +18,7 @@ from anyio import CancelScope, CapacityLimiter, to_thread
 from pydantic import ValidationError
 
 from csm_core import __version__, limits
+from csm_core.audio.samples import to_pcm16
 from csm_core.errors import CsmError, GenerationError, InputError, NotReadyError
 from csm_core.jobs import finish
 from csm_core.rates import SAMPLE_RATE
@@ -110,7 +111,7 @@ class Replica:
             with closing(self._synthesizer.synthesize(request)) as events:
                 for event in events:
                     if isinstance(event, Chunk):
-                        pcm, made = wire.to_pcm(event.audio), wire.PackedFrames.of(event.frames)
+                        pcm, made = to_pcm16(event.audio), wire.PackedFrames.of(event.frames)
                         yield wire.PackedChunk(pcm=pcm, place=event.place, frames=made)
                         continue
                     yield wire.PackedResult(

@@ -12,7 +12,7 @@ from anyio import to_thread
 from fastapi import Request
 from fastapi.responses import StreamingResponse
 
-from csm_core.audio.encoding import to_pcm16
+from csm_core.audio.samples import to_pcm16
 from csm_core.errors import CsmError, NotFoundError
 from csm_core.studio.notifier import LiveAudio, Watcher
 from csm_core.studio.speech.lane import QueueStatus
