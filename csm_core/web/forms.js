@@ -123,15 +123,16 @@ export function gather(form, answer, ...inputs) {
   const isTyping = document.activeElement?.matches(".column.field :is(input, textarea)");
   if (!form.hasButton && !isTyping) memory.finished = values;
   const finished = values.map((value, index) => memory.finished[index] === value);
+  const sentAt = performance.timeOrigin + performance.now();
   return [
-    JSON.stringify({ scope: memory.scope ?? "", seen: memory.seen, finished }),
+    JSON.stringify({ scope: memory.scope ?? "", seen: memory.seen, finished, sentAt }),
     ...values,
     ...inputs.slice(values.length),
   ];
 }
 
 /**
- * Shows the store's values, but not over what has been typed meanwhile.
+ * Shows the store's values, but not over what has been typed meanwhile, which is still unsaved.
  * @param {Form} form
  * @param {string} answer
  * @param {unknown[]} values
@@ -148,8 +149,11 @@ export function follow(form, answer, ...values) {
     updates[index] = values[index] = stored;
     memoryOf(form).seen[index] = { shown: stored, stored };
   }
-  keep(form, values);
-  return updates;
+  const { finished } = memoryOf(form);
+  const states = keep(form, values).map((is, index) =>
+    is && finished[index] !== values[index] ? note("Unsaved") : UNCHANGED,
+  );
+  return [...updates, ...states];
 }
 
 /** @param {Form} form @param {unknown[]} values */

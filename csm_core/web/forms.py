@@ -8,6 +8,7 @@ import json
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -51,6 +52,28 @@ class Field:
     def saying(self, state: str, choices: dict[str, str] | None = None) -> Updates:
         offered = gr.update(choices=[*(choices or {}).items()], visible=bool(choices))
         return {self.state: state, self.choice: offered}
+
+
+@dataclass
+class LastWrite:
+    """A tab's own, of one field. It may not know of it, as answers get lost and events overlap."""
+
+    over: Any = None  # what the tab had seen of the store
+    sent_at: float = 0  # by the tab's clock
+    now: dict[str, Any] | None = None  # what the tab is told
+
+    def explains(self, seen: Any, stored: Any) -> bool:
+        """Whether it alone is why the store differs from what the tab has seen."""
+        return bool(self.now and self.over == seen != stored == self.now["stored"])
+
+    def covers(self, value: Any, sent_at: float) -> bool:
+        """Whether it wrote this value, or a later one."""
+        return bool(self.now and self.now["shown"] == value) or sent_at < self.sent_at
+
+
+@lru_cache(256)
+def _last_write(*field: object) -> LastWrite:
+    return LastWrite()
 
 
 class Form:
@@ -118,7 +141,7 @@ class Form:
             trigger_mode="always_last",
             api_name=f"page_{self._name}",
         )
-        in_browser(event.success, js("follow"), [self.answer, *boxes], boxes)
+        in_browser(event.success, js("follow"), [self.answer, *boxes], [*boxes, *states])
         in_browser(event.failure, js("fail"), boxes, states)
         return event
 
@@ -132,6 +155,9 @@ class Form:
                 asked = Asked(
                     caller, scope, field.read(Asked(caller, scope)), choice, inputs[2 * count :]
                 )
+                last = _last_write(caller.workspace.key, caller.page, self._name, scope, index)
+                is_behind = last.explains(seen["stored"], asked.stored)
+                was = asked.stored if is_behind else seen["stored"]
                 if value == seen["shown"] or choice == USE_THEIRS:
                     # A field that saves itself keeps the person's own spelling of what is stored.
                     known = value if self._has_button else seen["stored"]
@@ -140,21 +166,25 @@ class Form:
                     updates |= field.saying(
                         SAVED if seen.get("isSaved") and not is_replaced else ""
                     )
+                elif is_behind and last.covers(value, memory["sentAt"]):
+                    updates |= field.saying(SAVED)
+                    saved.append((index, last.now))
                 elif not memory["finished"][index]:
                     updates |= field.saying(note("Unsaved"))
-                elif isinstance(written := self._write(field, asked, value, seen["stored"]), dict):
+                elif isinstance(written := self._write(field, asked, value, was), dict):
                     updates |= written
                     if choice == KEEP_MINE:  # which then needn't be asked again
                         saved.append((index, {"shown": seen["shown"], "stored": asked.stored}))
                 else:
                     updates |= field.saying(SAVED)
-                    now = {
+                    last.over, last.sent_at = seen["stored"], memory["sentAt"]
+                    last.now = {
                         "shown": value,
                         "stored": field.read(asked),
                         "isSaved": True,
                         "said": written,
                     }
-                    saved.append((index, now))
+                    saved.append((index, last.now))
                 if choice:  # only then, since one may have been made while this ran
                     updates[field.choice]["value"] = None
         answer = {"id": new_id(), "scope": scope, "saved": saved, "replaced": replaced}

@@ -1,5 +1,6 @@
 """What the page shows is what the store holds, or the page says why not. In Chromium."""
 
+import json
 import re
 from random import Random
 
@@ -17,10 +18,12 @@ from tests.support.page import (
     go,
     line,
     ready,
+    script,
     speak,
     text_of,
     title,
     turns,
+    write_script,
 )
 from tests.support.relay import Relay
 
@@ -269,3 +272,50 @@ def test_what_is_typed_the_moment_a_field_appears_stays(page, desk):
     page.wait_for_timeout(1000)  # for anything that would undo it
     expect(page.get_by_label("Pronunciations")).to_have_value("2")
     assert desk.workspace.settings().temperature == 2
+
+
+@pytest.mark.parametrize("then", ["", "\nAnn:  Bye."])
+def test_a_save_whose_answer_is_lost_is_no_conflict(page, desk, then):
+    def lose(route):
+        response = route.fetch()
+        route.fulfill(response=response) if is_mended else route.abort()
+
+    is_mended = False
+    page.route("**/gradio_api/run/**", lose)
+    write_script(page, "Ann:  Hello.")
+    expect(page.get_by_text("when the studio is back")).to_be_visible()
+    eventually(lambda: page.wait_for_timeout(1) or desk.texts)
+    script(page).fill("Ann:  Hello." + then)
+    is_mended = True
+    page.get_by_text("Make these the turns").dispatch_event("click")  # a retry may have hidden it
+    expect(text_of(turns(page))).to_have_text(["Hello.", "Bye."][: 1 + bool(then)])
+    page.unroute_all(behavior="ignoreErrors")
+
+
+def test_an_overtaken_save_does_not_undo_the_later_one(page, desk):
+    go(page, "Settings")
+    click(page, "Sampling ▼")
+    with page.expect_request(lambda sent: ",1.25," in (sent.post_data or "")) as asked:
+        page.get_by_label("number input for Variety").fill("1.25")
+    expect(page.get_by_text("Saved", exact=True)).to_be_visible()
+    first = asked.value
+    earlier = first.post_data_json
+    earlier["data"] = [1.5 if value == 1.25 else value for value in earlier["data"]]
+    earlier["data"][0] = json.dumps(json.loads(earlier["data"][0]) | {"sentAt": 1})
+    answer = page.request.post(
+        first.url, data=earlier, headers={"x-studio-page": first.headers["x-studio-page"]}
+    )
+    assert "Saved" in answer.text()
+    assert desk.workspace.settings().temperature == 1.25
+
+
+def test_an_answer_about_older_words_does_not_hide_that_newer_are_unsaved(page):
+    held = []
+    page.route("**/gradio_api/run/**", lambda route: held.append(route))
+    go(page, "Script")
+    script(page).fill("Ann: Hello.")
+    expect(page.get_by_text("Unsaved", exact=True)).to_be_visible()
+    for route in [*held]:
+        route.fulfill(response=route.fetch())
+    page.wait_for_timeout(500)  # for the answers to be shown
+    expect(page.get_by_text("Unsaved", exact=True)).to_be_visible()
