@@ -12,9 +12,13 @@ gr.set_static_paths([*ASSETS])
 
 
 def imported(module: str) -> str:
-    """JavaScript for the promise of a module, which is named from this folder."""
+    """JavaScript for the promise of a module, which is named from this folder.
+
+    It is kept, since each `import` gives way to other events, and an event's inputs would age.
+    """
     path = quote((FOLDER / module).as_posix(), safe="/:")
-    return f"import(`${{gradio_config.root}}/gradio_api/file={path}`)"
+    address = f"`${{gradio_config.root}}/gradio_api/file={path}`"
+    return f"((globalThis.csmModules ??= {{}})[{module!r}] ??= import({address}))"
 
 
 def calling(module: str, function: str, *first: object) -> str:

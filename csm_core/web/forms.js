@@ -1,10 +1,11 @@
 // The browser's half of forms.py: it keeps what was typed until the server has it.
+import { randomId } from "./components/common/dom.js";
 import { kept } from "./components/common/kept.js";
 
 /**
  * @typedef {{ shown: unknown, stored: unknown, isSaved?: boolean }} Seen a field, when last in step with the store
  * @typedef {{ name: string, hasButton: boolean, initial: unknown[] }} Form
- * @typedef {{ scope?: string, seen: Seen[], finished: unknown[], answer?: string, gone?: { values: unknown[], until: number } }} Memory
+ * @typedef {{ id: string, scope?: string, seen: Seen[], finished: unknown[], answer?: string, gone?: { values: unknown[], until: number } }} Memory
  * @typedef {{ scope: string, saved: [number, Seen][], replaced: [number, unknown, unknown][] }} Answer
  */
 
@@ -18,6 +19,7 @@ const note = (text) => `<p role="status">${text}</p>`;
 /** @param {Form} form @returns {Memory} */
 function memoryOf({ name, initial }) {
   const memory = memories.get(name) ?? {
+    id: randomId(6),
     seen: initial.map((shown) => ({ shown, stored: shown })),
     finished: [],
   };
@@ -36,12 +38,12 @@ function current(form, values) {
 }
 
 /**
- * An event's inputs are read some time before it runs, and the person may have typed since.
- * @param {Form} form @param {number} index @param {unknown} value
+ * What a text box holds now: an event's inputs were read before this module had come.
+ * @param {Form} form @param {number} index
  */
-function isTypedOver({ name }, index, value) {
+function textIn({ name }, index) {
   const box = document.querySelector(`#field-${name}-${index} [data-testid=textbox]`);
-  return box instanceof HTMLElement && "value" in box && box.value !== value;
+  return box && "value" in box ? box.value : undefined;
 }
 
 /**
@@ -51,10 +53,10 @@ function isTypedOver({ name }, index, value) {
  */
 function keep(form, given) {
   const values = current(form, given);
-  const { scope, seen } = memoryOf(form);
+  const { id, scope, seen } = memoryOf(form);
   const unsaved = seen.map(({ shown }, index) => shown !== values[index]);
   if (scope !== undefined)
-    kept.set(`form ${form.name} ${scope}`, unsaved.includes(true) && { seen, values });
+    kept.set(`form ${form.name} ${scope}`, unsaved.includes(true) && { id, seen, values });
   return unsaved;
 }
 
@@ -73,8 +75,12 @@ export function restore(form, scope, ...values) {
     return [...values, ...values].map(() => UNCHANGED);
   }
   memories.delete(form.name);
-  Object.assign(memoryOf(form), { scope }, draft && { seen: draft.seen });
-  const restored = draft?.values ?? form.initial;
+  Object.assign(memoryOf(form), { scope }, draft && { id: draft.id, seen: draft.seen });
+  const restored = form.initial.map((initial, index) => {
+    const value = draft ? draft.values[index] : initial;
+    const typed = before === undefined ? textIn(form, index) : initial;
+    return typed === undefined || typed === initial ? value : `${value}\n${typed}`.trim();
+  });
   return [...restored, ...keep(form, restored).map((is) => (is ? note("Unsaved") : ""))];
 }
 
@@ -124,8 +130,9 @@ export function gather(form, answer, ...inputs) {
   if (!form.hasButton && !isTyping) memory.finished = values;
   const finished = values.map((value, index) => memory.finished[index] === value);
   const sentAt = performance.timeOrigin + performance.now();
+  const { id, scope = "", seen } = memory;
   return [
-    JSON.stringify({ scope: memory.scope ?? "", seen: memory.seen, finished, sentAt }),
+    JSON.stringify({ id, scope, seen, finished, sentAt }),
     ...values,
     ...inputs.slice(values.length),
   ];
@@ -143,11 +150,12 @@ export function follow(form, answer, ...values) {
   /** @type {unknown[]} */
   const gone = [];
   for (const [index, sent, stored] of read(form, answer)?.replaced ?? []) {
-    if (values[index] !== sent || isTypedOver(form, index, sent)) continue;
+    if (values[index] !== sent) continue;
     memoryOf(form).gone = { values: gone, until: Date.now() + 200 };
     gone[index] = sent;
     updates[index] = values[index] = stored;
     memoryOf(form).seen[index] = { shown: stored, stored };
+    memoryOf(form).finished[index] = undefined;
   }
   const { finished } = memoryOf(form);
   const states = keep(form, values).map((is, index) =>

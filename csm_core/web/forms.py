@@ -155,10 +155,12 @@ class Form:
                 asked = Asked(
                     caller, scope, field.read(Asked(caller, scope)), choice, inputs[2 * count :]
                 )
-                last = _last_write(caller.workspace.key, caller.page, self._name, scope, index)
+                last = _last_write(caller.workspace.key, caller.page, memory["id"], index)
                 is_behind = last.explains(seen["stored"], asked.stored)
                 was = asked.stored if is_behind else seen["stored"]
-                if value == seen["shown"] or choice == USE_THEIRS:
+                is_pressed = self._has_button and memory["finished"][index]
+                is_untouched = value == seen["shown"] and not (is_behind or is_pressed)
+                if is_untouched or choice == USE_THEIRS:
                     # A field that saves itself keeps the person's own spelling of what is stored.
                     known = value if self._has_button else seen["stored"]
                     if is_replaced := choice or asked.stored != known:

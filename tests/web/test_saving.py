@@ -319,3 +319,68 @@ def test_an_answer_about_older_words_does_not_hide_that_newer_are_unsaved(page):
         route.fulfill(response=route.fetch())
     page.wait_for_timeout(500)  # for the answers to be shown
     expect(page.get_by_text("Unsaved", exact=True)).to_be_visible()
+
+
+def test_a_field_that_is_changed_back_after_a_lost_answer_is_saved_so(page, desk):
+    def lose(route):
+        route.fetch()
+        route.abort()
+
+    go(page, "Settings")
+    page.route("**/gradio_api/run/**", lose)
+    (box := page.get_by_label("Pronunciations")).fill("SQL = sequel")
+    box.blur()
+    expect(page.get_by_text("when the studio is back")).to_be_visible()
+    eventually(lambda: page.wait_for_timeout(1) or desk.workspace.settings().pronunciations)
+    box.fill("")
+    box.blur()
+    eventually(lambda: page.wait_for_timeout(1) or not desk.workspace.settings().pronunciations, 20)
+    page.unroute_all(behavior="ignoreErrors")
+
+
+@pytest.mark.parametrize("is_saved", [False, True])
+def test_typing_on_a_page_that_is_still_loading_replaces_nothing_unseen(page, desk, is_saved):
+    go(page, "Settings")
+    (box := page.get_by_label("Pronunciations")).fill("one = a")
+    if is_saved:
+        box.blur()
+    expect(page.get_by_text("Saved" if is_saved else "Unsaved", exact=True)).to_be_visible()
+    held = []
+    page.route("**/forms.js", lambda route: held.append(route))
+    page.reload()
+    go(ready(page), "Settings")
+    box.fill("two = b")
+    eventually(lambda: page.wait_for_timeout(1) or held)
+    held[0].continue_()
+    expect(box).to_have_value("two = b" if is_saved else "one = a\ntwo = b")
+    box.blur()
+    expect(page.get_by_text("In conflict" if is_saved else re.compile("^Saved"))).to_be_visible()
+    assert "one" in desk.workspace.settings().pronunciations
+
+
+def test_a_script_pasted_as_its_tab_reopens_stays(page, desk):
+    for number in range(8):
+        write_script(page, f"Ann: Line {number}.")
+        expect(text_of(turns(page))).to_have_text([f"Line {number}."])
+
+
+def test_an_unchanged_script_can_be_read_another_way(page, desk):
+    desk.script("Ann: One.")
+    go(page, "Script")
+    expect(script(page)).to_contain_text("Ann: One.")
+    page.get_by_label("Read it as").click()
+    page.get_by_role("option", name="prose").click()
+    click(page, "Make these the turns")
+    expect(text_of(turns(page))).to_have_text(["Ann: One."])
+
+
+def test_a_character_is_chosen_or_typed_and_outlasts_a_reload(page, desk):
+    go(page, "Talk")
+    click(page, "Sceptic")
+    expect(page.get_by_text("Saved", exact=True)).to_be_visible()
+    assert desk.workspace.settings().character == "A dry-witted sceptic"
+    page.get_by_label("Character").fill("A pirate")
+    expect(page.get_by_text("Unsaved", exact=True)).to_be_visible()
+    page.reload()
+    go(ready(page), "Talk")
+    expect(page.get_by_label("Character")).to_have_value("A pirate")
