@@ -15,10 +15,15 @@ def imported(module: str) -> str:
     """JavaScript for the promise of a module, which is named from this folder.
 
     It is kept, since each `import` gives way to other events, and an event's inputs would age.
+    After a failure it is asked for by another address, since browsers remember the failure.
     """
     path = quote((FOLDER / module).as_posix(), safe="/:")
-    address = f"`${{gradio_config.root}}/gradio_api/file={path}`"
-    return f"((globalThis.csmModules ??= {{}})[{module!r}] ??= import({address}))"
+    return f"""((known) => known.module ??=
+        import(`${{gradio_config.root}}/gradio_api/file={path}${{known.query}}`).catch((error) => {{
+            Object.assign(known, {{ module: null, query: `?again=${{Date.now()}}` }});
+            throw error;
+        }})
+    )((globalThis.csmModules ??= {{}})[{module!r}] ??= {{ query: "" }})"""
 
 
 def calling(module: str, function: str, *first: object) -> str:

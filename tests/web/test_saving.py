@@ -384,3 +384,15 @@ def test_a_character_is_chosen_or_typed_and_outlasts_a_reload(page, desk):
     page.reload()
     go(ready(page), "Talk")
     expect(page.get_by_label("Character")).to_have_value("A pirate")
+
+
+def test_a_form_whose_script_was_cut_off_saves_once_the_studio_is_back(page, desk):
+    page.route("**/forms.js*", lambda route: route.abort())
+    with page.expect_event("requestfailed", lambda request: "forms.js" in request.url):
+        page.reload()
+    go(ready(page), "Settings")
+    (box := page.get_by_label("Pronunciations")).fill("SQL = sequel")
+    page.unroute("**/forms.js*")
+    box.blur()
+    expect(page.get_by_text("Saved", exact=True)).to_be_visible()
+    assert desk.workspace.settings().pronunciations == {"SQL": "sequel"}
