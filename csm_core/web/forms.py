@@ -187,6 +187,8 @@ class Form:
                         "said": written,
                     }
                     saved.append((index, last.now))
+                    if self._has_button and last.now["stored"] != value:  # now, and not mid-edit
+                        replaced.append((index, value, last.now["stored"]))
                 if choice:  # only then, since one may have been made while this ran
                     updates[field.choice]["value"] = None
         answer = {"id": new_id(), "scope": scope, "saved": saved, "replaced": replaced}
