@@ -33,6 +33,10 @@ class Client(httpx.Client):
         """An upload, as an event takes it."""
         return {"path": path, "meta": {"_type": "gradio.FileData"}}
 
+    def speaker(self, conversation, number):
+        """Return the id of the speaker in this place of the cast."""
+        return self.call("GET", f"conversations/{conversation}")["speakers"][number]["id"]
+
     def record(self, conversation, content, name="clip.flac", **fields):
         path = f"/studio/conversations/{conversation}/recordings"
         return self.post(path, content=content, params={"name": name, **fields})

@@ -1,7 +1,8 @@
 """One conversation of a studio, driven as the page drives it."""
 
 from csm_core.errors import GenerationError
-from csm_core.studio.conversation import edits
+from csm_core.studio.conversation import edits, speakers
+from csm_core.studio.conversation.records import Turn
 from csm_core.studio.conversation.scripts import as_script, edit_script
 from csm_core.studio.notifier import Watcher
 from csm_core.studio.speech.orders import Orders
@@ -27,6 +28,28 @@ class Desk:
         """Each turn's take, all of one moment."""
         return [*map((now := self.now).chosen, now.in_order())]
 
+    @property
+    def turn_speakers(self):
+        """Each line's speaker, by their number in the cast."""
+        now = self.now
+        return [now.speaker_number(turn.speaker) for turn in now.in_order() if turn.speaker]
+
+    def speaker(self, number):
+        """Return the id of the speaker in this place of the cast."""
+        return self.now.speakers[number].id
+
+    def add_line(self, text="", speaker=0):
+        """Add an unspoken line at the end, and return its id."""
+        turn = Turn(speaker=self.speaker(speaker), text=text)
+        self.edit(edits.insert, turn)
+        return turn.id
+
+    def undo(self):
+        return self.workspace.conversations.step(self.id, "undo").label
+
+    def redo(self):
+        return self.workspace.conversations.step(self.id, "redo").label
+
     def edit(self, function, *arguments, **options):
         with self.workspace.conversations.edit(self.id, function.__name__) as conversation:
             function(conversation, *arguments, **options)
@@ -37,10 +60,11 @@ class Desk:
 
     def cast(self, speaker, name):
         voice = self.studio.library.find(self.workspace, name)
-        self.edit(edits.cast, speaker, keep(self.workspace, voice))
+        self.edit(speakers.cast, self.speaker(speaker), keep(self.workspace, voice))
 
     def record(self, speaker, path, transcript=""):
-        self.studio.recordings.add(self.workspace, self.id, speaker, path, path.name, transcript)
+        who = self.speaker(speaker)
+        self.studio.recordings.add(self.workspace, self.id, who, path, path.name, transcript)
         return self.now.in_order()[-1]
 
     @property
@@ -59,7 +83,7 @@ class Desk:
         self.sounds, orders = [], self.orders(seed)
         watcher = Watcher("desk", self.id, lambda: None, self.sounds.append)
         with self.studio.notifier.watching(self.workspace.key, watcher):
-            lane = orders.again(turn, like) if turn else orders.say(text, speaker)
+            lane = orders.again(turn, like) if turn else orders.say(text, self.speaker(speaker))
             assert lane.emptied.wait(200)
         for cause in lane.failures.values():
             raise GenerationError(cause)
@@ -69,8 +93,10 @@ class Desk:
     def audio(self, take):
         return self.workspace.files.audio(take.audio)[:]
 
+    @property
+    def staleness(self):
+        return self.studio.staleness(self.workspace, self.workspace.conversations.snapshot(self.id))
+
     def need(self, turn):
-        snapshot = self.workspace.conversations.snapshot(self.id)
-        return self.studio.staleness(self.workspace, snapshot).need(
-            snapshot.conversation.turns[turn]
-        )
+        staleness = self.staleness
+        return staleness.need(staleness.conversation.turns[turn])

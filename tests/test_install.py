@@ -100,7 +100,11 @@ def test_the_main_job_on_a_fresh_install(python, tmp_path, context):
         client = Client(f"http://127.0.0.1:{port}")
         conversation = client.new()
         client.record(conversation, memo.read_bytes(), memo.name).raise_for_status()
-        events = [*client.speak(conversation, "Good morning my friend.", speaker=0)]
+        events = [
+            *client.speak(
+                conversation, "Good morning my friend.", speaker=client.speaker(conversation, 0)
+            )
+        ]
         assert any(event.get("pcm") for event in events)
         recorded, spoken = client.turns(conversation)
         exported = client.get(

@@ -31,8 +31,10 @@ def test_the_page_the_commands_and_the_apis_give_the_same_codes(studio, run, mon
     with serving(studio) as url:
         page, gradio = Client(url), gradio_client.Client(url, verbose=False)
         for seed in (7, 8):
-            page.call("PUT", f"conversations/{(new := page.new())}/speakers/1/voice", voice="John")
-            list(page.speak(new, LINE, speaker=1, seed=seed))
+            conversation = page.new()
+            speaker = page.speaker(conversation, 1)
+            page.call("PUT", f"conversations/{conversation}/speakers/{speaker}/voice", voice="John")
+            list(page.speak(conversation, LINE, speaker=speaker, seed=seed))
         asked = {"input": LINE, "voice": "John", "seed": 7, "speaker": 5}
         httpx.post(url + "v1/audio/speech", json=asked, timeout=60).raise_for_status()
         gradio.predict(LINE, "John", 7, api_name="/speak")

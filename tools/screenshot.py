@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from playwright.sync_api import expect, sync_playwright
 
-from csm_core.studio.conversation import edits
+from csm_core.studio.conversation import edits, speakers
 from csm_core.studio.studio import Studio
 from csm_core.studio.voices.library import built_in_voices
 from csm_core.synthesis.loader import ModelLoader
@@ -23,9 +23,9 @@ def make_scene(studio: Studio) -> None:
     desk = Desk(studio, studio.owner())
     desk.workspace.change_settings(check=True)
     desk.edit(edits.rename, "Morning coffee")
-    desk.edit(edits.add_speaker, "Cat")
+    desk.edit(speakers.add_speaker, "Cat")
     for number, name in enumerate(["Ann", "Bob"]):
-        desk.edit(edits.rename_speaker, number, name)
+        desk.edit(speakers.rename_speaker, desk.speaker(number), name)
     desk.cast(1, "John")
     desk.cast(2, "Cori")
     desk.record(0, built_in_voices()["Linda"])

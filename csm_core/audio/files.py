@@ -50,6 +50,11 @@ def open_audio(
     return spooled(_decoded(path, name, max_seconds, rate), folder)
 
 
+def sample_rate_of(path: Path, name: str) -> int:
+    with _opened(path, name) as stream:
+        return int(stream.codec_context.sample_rate or SAMPLE_RATE)
+
+
 def _decoded(
     path: str | Path, name: str, max_seconds: float, rate: int = SAMPLE_RATE
 ) -> Iterator[Audio]:

@@ -1,8 +1,10 @@
 """Audio that stays on the disk and is read a slice at a time, so that hours take little memory."""
 
-from collections.abc import Callable, Iterable, Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 
@@ -38,6 +40,21 @@ def blocks(audio: Samples) -> Iterator[Audio]:
 
 def between(audio: Samples, first: int, last: int) -> LazyAudio:
     return LazyAudio(last - first, lambda start, stop: audio[first + start : first + stop])
+
+
+def concatenated(parts: Sequence[Samples]) -> LazyAudio:
+    """Join sounds end to end, without reading any of them yet."""
+    starts = [0, *accumulate(map(len, parts))]
+
+    def read(start: int, stop: int) -> Audio:
+        first, last = bisect_right(starts, start) - 1, bisect_left(starts, stop)
+        pieces = [
+            parts[index][max(start - starts[index], 0) : stop - starts[index]]
+            for index in range(first, last)
+        ]
+        return np.concatenate([np.zeros(0, np.float32), *pieces])
+
+    return LazyAudio(starts[-1], read)
 
 
 @contextmanager

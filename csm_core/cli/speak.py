@@ -203,17 +203,25 @@ def render(
         return _print_lines(read.cues, data_dir)
     if not (target := each or output):
         raise InputError("Name the file to write with -o, such as -o speech.wav, or give --each.")
-    if str(script) != "-" and script.absolute() in (
-        path.absolute() for path in (output, captions) if path and str(path) != "-"
-    ):
-        raise InputError(f"{script} is the script itself. Write to another file.")
 
     from csm_core.studio.export.outputs import Outputs
     from csm_core.studio.speech.render import Render
 
     (outputs := Outputs(output, each, captions, gap, _finish(rate, level, markers))).check()
     ids = [name.strip() for names in redo or () for name in names.split(",") if name.strip()]
-    asked = Render(read.cues, voices, outputs, seed, check, independent, ids, so_far, *sound)
+    asked = Render(
+        cues=read.cues,
+        voices=voices,
+        outputs=outputs,
+        seed=seed,
+        check=check,
+        independent=independent,
+        redo=ids,
+        so_far=so_far,
+        script=None if str(script) == "-" else script,
+        speeds=sound[0],
+        gains=sound[1],
+    )
     with closing(
         options.open_studio(
             data_dir,

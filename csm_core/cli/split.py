@@ -47,18 +47,19 @@ def split(
     from csm_core.jobs import HEARTBEAT
     from csm_core.rates import SAMPLE_RATE
     from csm_core.scratch import replacing, scratch_folder
+    from csm_core.studio.conversation import edits
     from csm_core.studio.export.outputs import Outputs
     from csm_core.studio.export.project import write_project
     from csm_core.studio.store.workspace import Workspace
-    from csm_core.studio.voices.recorded import source_of
 
-    if each:
-        Outputs(None, each).check()
+    outputs = Outputs(each=each)
+    outputs.check()
     opened = options.open_studio(data_dir, DEFAULT_MODEL, speaker_model=speaker_model)
     with scratch_folder() as scratch, closing(opened) as studio:
         (workspace := Workspace(scratch)).change_settings(**dict(studio.owner().settings()))
         key = workspace.conversations.add()
-        lead = studio.recordings.add(workspace, key, 0, recording, recording.name, people=people)
+        speaker = workspace.conversations.get(key).speakers[0]
+        studio.recordings.add(workspace, key, speaker.id, recording, recording.name, people=people)
         with tqdm(
             desc="Listening", total=100, bar_format="{l_bar}{bar}| {elapsed}<{remaining}"
         ) as bar:
@@ -71,17 +72,20 @@ def split(
             studio.transcriber.status or any(map(conversation.text_of, conversation.in_order()))
         ):
             raise InputError(f"No words can be made out in {recording.name}.")
-        conversation.title = recording.stem[: limits.NAME_CHARACTERS]
+        outputs.check_spares([recording], conversation)
+        title = recording.stem.encode(errors="replace").decode()  # a name may be any bytes
+        edits.rename(conversation, title[: limits.NAME_CHARACTERS])
         if output:
             with replacing(output) as file:
                 write_project(conversation, workspace.files, file)
-        if each:
-            Outputs(None, each).write(conversation, workspace.files)
+        staleness = studio.staleness(workspace, workspace.conversations.snapshot(key))
+        tell(*outputs.write(staleness, workspace.files))
     for turn in conversation.in_order():
         take = conversation.takes[turn.chosen or ""]
-        start = lead + source_of(take).start
+        (section,) = take.sections
+        start = (conversation.recordings[section.recording].lead or 0) + section.start
         line = {
-            "speaker": conversation.speakers[turn.speaker].name,
+            "speaker": conversation.speaker_name(turn.speaker),
             "start": round(max(start, 0) / SAMPLE_RATE, 2),
             "end": round((start + take.samples) / SAMPLE_RATE, 2),
             "text": conversation.text_of(turn),

@@ -6,7 +6,7 @@ import shutil
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
@@ -17,19 +17,20 @@ from csm_core.recognition.speakers import SpeakerModel
 from csm_core.recognition.transcriber import Transcriber
 from csm_core.scratch import remove_abandoned, scratch_folder
 from csm_core.studio.conversation.index import Snapshot
-from csm_core.studio.conversation.schema import ChosenModel
 from csm_core.studio.conversation.staleness import Staleness
 from csm_core.studio.notifier import Notifier
+from csm_core.studio.recordings.listening import Recordings
+from csm_core.studio.recordings.words import WordTimer
 from csm_core.studio.speech.queue import SpeechQueue
 from csm_core.studio.speech.streaming import Streams
 from csm_core.studio.speech.takes import TakeMaker
 from csm_core.studio.speech.voice_check import VoiceCheck
+from csm_core.studio.store.settings import ChosenModel
+from csm_core.studio.store.visitors import count_idle_time, note_visit
 from csm_core.studio.store.workspace import Workspace, data_folder, owners_folder
 from csm_core.studio.talk.chat import ChatModel
 from csm_core.studio.talk.chat_local import LocalChat
 from csm_core.studio.voices.library import Library
-from csm_core.studio.voices.recordings import Recordings
-from csm_core.studio.voices.words import WordTimer
 from csm_core.synthesis.loader import ModelLoader
 from csm_core.synthesis.model_spec import ModelSpec
 
@@ -66,11 +67,10 @@ class Studio:
         return self._workspace(self.folder / "members" / _digest(login))
 
     def visitor(self, token: str) -> Workspace:
-        """It is removed when it hasn't been asked for in VISITOR_IDLE_SECONDS."""
-        return self.visitor_in(_digest(token))
-
-    def visitor_in(self, folder_name: str) -> Workspace:
-        return self._workspace(_used(self.folder / "visitors" / folder_name))
+        """Return a browser's workspace, which is removed once it has long had no visit."""
+        folder = self.folder / "visitors" / _digest(token)
+        note_visit(folder)
+        return self._workspace(folder)
 
     def render_workspace(self, output: Path) -> Workspace:
         """Where the takes of a rendered file are kept for the next run."""
@@ -87,8 +87,10 @@ class Studio:
             return bool(server) and (self.folder / server).is_dir()
 
         def keep_up() -> None:
+            running_seconds = 0
             while not ended.is_set():
-                self.sweep(time.time())
+                self.sweep(time.time(), running_seconds)
+                running_seconds = SWEEP_SECONDS
                 for workspace in self._peoples_workspaces():
                     with _tidying():
                         self.queue.resume(workspace, is_alive)
@@ -104,16 +106,18 @@ class Studio:
             finally:
                 ended.set()
 
-    def sweep(self, now: float) -> None:
-        """Remove idle visitors' workspaces, and from the others what has been deleted."""
+    def sweep(self, now: float, running_seconds: float = 0) -> None:
+        """Remove idle visitors' workspaces, and from the others what has been deleted.
+
+        `running_seconds` is for how long the studio has been running since its last sweep.
+        """
         self.sweep_after_commands(now)
         remove_abandoned(self.folder)
         for workspace in self._peoples_workspaces():
             with _tidying():
-                if (
-                    workspace.quota
-                    and now - _last_used(workspace.folder) > limits.VISITOR_IDLE_SECONDS
-                ):
+                is_visitors = workspace.quota is not None
+                idle = count_idle_time(workspace.folder, now, running_seconds) if is_visitors else 0
+                if idle > limits.VISITOR_IDLE_SECONDS:
                     shutil.rmtree(workspace.folder)
                 else:
                     workspace.sweep(now)
@@ -166,15 +170,3 @@ def _tidying() -> Iterator[None]:
 
 def _digest(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()[:32]
-
-
-def _used(folder: Path) -> Path:
-    with suppress(OSError):  # it doesn't exist until something is saved
-        (folder / "used").touch()
-    return folder
-
-
-def _last_used(folder: Path) -> float:
-    if not (folder / "used").exists():  # it has been asked for only once
-        _used(folder)
-    return (folder / "used").stat().st_mtime

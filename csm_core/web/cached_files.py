@@ -27,11 +27,10 @@ class CachedFiles:
         self._lock = threading.Lock()
 
     def may_read(self, user: User, path: Path) -> bool:
-        # What a browser fetches by itself has no header, so there the secret name must suffice.
         made_for = self._offered.get(path.parent)
-        return user.workspace.key in self._owners.get(path, ()) or bool(
-            made_for and (made_for.workspace.key == user.workspace.key or not made_for.has_cookie)
-        )
+        if made_for and made_for.workspace.key == user.workspace.key:
+            return True
+        return user.workspace.key in self._owners.get(path, ())
 
     @contextmanager
     def receiving(self, user: User, size: int) -> Iterator[list[Path]]:

@@ -17,7 +17,7 @@ from pydantic import ValidationError
 
 from csm_core.errors import ConflictError, CsmError
 from csm_core.studio.conversation.fields import KEEP_MINE, check_seen
-from csm_core.studio.conversation.schema import new_id
+from csm_core.studio.conversation.values import new_id
 from csm_core.web.assets import calling
 from csm_core.web.components import Conversation
 from csm_core.web.events import Caller, Updates, in_browser, new_note, note, on

@@ -1,5 +1,5 @@
 // What the frame needs of the browser, beyond Gradio's components.
-import { save } from "./components/common/dom.js";
+import { download as downloadFile } from "./components/conversation/api.js";
 
 export function setUp() {
   // The second click of a double click would make a second conversation, voice or file.
@@ -18,7 +18,7 @@ export const fitSidebar = () => ({ __type__: "update", open: innerWidth > 768 })
 
 /** @param {{ url: string, orig_name: string } | null} file */
 export function download(file) {
-  if (file) save(file.url, file.orig_name);
+  if (file) downloadFile(file.url, file.orig_name);
 }
 
 /**

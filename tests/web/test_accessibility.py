@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from csm_core.studio.conversation import edits
-from csm_core.studio.conversation.schema import Turn
+from csm_core.studio.conversation.records import Turn
 from harness.server import ROOT
 from tests.support.page import alert, click, give_file, go, ready, turns
 
@@ -34,7 +34,8 @@ def test_nothing_serious_and_everything_fits(tab, url, desk, voices, scheme, wid
     desk.record(0, voices["Linda"], "Good morning.")
     desk.speak("I have 2 dogs.", 1), desk.speak("Yes.", 0)
     assert desk.orders().compare(desk.now.order[-1]).emptied.wait(60)
-    for turn in (Turn(text="word" * 60), Turn(kind="pause"), Turn(kind="direction", text="Rain.")):
+    desk.add_line("word" * 60)
+    for turn in (Turn(kind="pause"), Turn(kind="direction", text="Rain.")):
         desk.edit(edits.insert, turn)
     expect(turns(page)).to_have_count(6)
     turns(page).nth(1).get_by_label("Select this turn").check()

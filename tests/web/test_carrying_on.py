@@ -41,7 +41,7 @@ def test_drop_a_conversation_change_a_word_add_lines_and_export(page, desk, talk
     for count, line in enumerate(["Thank you.", "Good night."], start=5):
         speak(page, line)
         until_quiet(page, count)
-    assert [turn.speaker for turn in desk.now.in_order()] == [0, 1] * 3
+    assert desk.turn_speakers == [0, 1] * 3
     said = desk.studio.transcriber.transcribe(load_audio(export(page, "WAV").path())).result()
     words = " ".join(re.findall(r"\w+", said.lower()))
     assert re.search("coffee.*really good.*coffee.*really nice.*thank you.*good ?night", words)

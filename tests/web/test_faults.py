@@ -36,7 +36,7 @@ def test_two_servers_share_a_folder_and_ctrl_c_ends_one_cleanly(url, desk, voice
         clients = [Client(url), Client(f"http://127.0.0.1:{port}")]
 
         def record(number):
-            fields = {"speaker": 0, "transcript": f"{private} {number}"}
+            fields = {"speaker": desk.speaker(0), "transcript": f"{private} {number}"}
             clients[number % 2].record(desk.id, voices["John"].read_bytes(), **fields)
 
         with ThreadPoolExecutor(4) as pool:

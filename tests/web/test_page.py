@@ -7,8 +7,8 @@ import pytest
 from playwright.sync_api import expect
 
 from csm_core import load_audio
-from csm_core.studio.conversation import edits
-from csm_core.studio.conversation.schema import Turn
+from csm_core.studio.conversation import edits, speakers
+from csm_core.studio.conversation.records import Turn
 from csm_core.text.compare import compare
 from harness.server import eventually, free_port, server_process
 from tests.support.gate import Gate
@@ -147,10 +147,10 @@ def test_a_slow_line_plays_without_a_gap(page):
 def test_markup_stays_text_everywhere(page, desk, context):
     desk.studio.library.add(desk.workspace, MARKUP, context[1].audio, "Hello")
     desk.edit(edits.rename, MARKUP)
-    desk.edit(edits.rename_speaker, 0, MARKUP)
+    desk.edit(speakers.rename_speaker, desk.speaker(0), MARKUP)
     desk.cast(0, MARKUP)
     desk.edit(edits.insert, Turn(kind="direction", text=MARKUP))
-    desk.edit(edits.insert, Turn(text=MARKUP, note=MARKUP))
+    desk.add_line(MARKUP, note=MARKUP)
     expect(text_of(turns(page))).to_have_text([MARKUP] * 2)
     line(page).fill(f"{MARKUP} 5 zebras")
     expect(page.locator("#csm-preview")).to_contain_text(re.compile("five zebras.*out: .*zebras"))

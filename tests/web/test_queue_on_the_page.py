@@ -69,7 +69,7 @@ def test_a_line_whose_answer_is_lost_is_one_turn(tab, url, desk):
     expect(page.locator(".turn .wave")).to_have_count(2)
     expect(turns(page).nth(1).get_by_role("alert")).to_contain_text("Not spoken: The line has no")
     expect(line(page)).to_have_value("")
-    assert [(turn.speaker, turn.text) for turn in desk.now.in_order()] == [
+    assert list(zip(desk.turn_speakers, desk.texts, strict=True)) == [
         (0, "Yes."),
         (1, "你好"),
         (0, "No."),

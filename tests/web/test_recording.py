@@ -47,7 +47,7 @@ def test_files_arrive_in_order_and_a_bad_one_is_named(page, desk, voices):
     expect(alert(page, f"{MARKUP}.mp3 is damaged")).to_be_visible()
     until_quiet(page, 3)
     now = desk.now
-    found = [(turn.speaker, now.text_of(turn)[:4]) for turn in now.in_order()]
+    found = [(now.speaker_number(turn.speaker), now.text_of(turn)[:4]) for turn in now.in_order()]
     assert found == [(0, "Good"), (1, "Hell"), (1, "Yes.")]
 
 

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from csm_core.studio.conversation import edits
-from csm_core.studio.conversation.schema import Turn
+from csm_core.studio.conversation.records import Turn
 from harness.server import eventually
 from tests.support.page import (
     alert,
@@ -84,7 +84,7 @@ def test_what_is_typed_during_an_outage_is_marked_and_then_saved(tab, relay, des
     relay.mend()
     expect(turns(page)).to_have_count(2)
     eventually(lambda: page.wait_for_timeout(1) or desk.workspace.settings().pronunciations)
-    assert (desk.now.title, texts(desk)) == ("Offline", ["No.", "Hello."])
+    assert (desk.now.details.title, texts(desk)) == ("Offline", ["No.", "Hello."])
 
 
 def test_a_closed_tabs_words_come_back(page, url, desk):
@@ -101,7 +101,7 @@ def test_a_closed_tabs_words_come_back(page, url, desk):
 
 
 def test_nothing_is_replaced_unless_the_person_chooses_so(page, desk):
-    desk.edit(edits.insert, turn := Turn(text="First."))
+    desk.edit(edits.insert, turn := Turn(speaker=desk.speaker(0), text="First."))
     text_of(turns(page)).fill("Mine.")
     desk.edit(edits.set_text, turn.id, "Theirs.")
     for _ in range(2):
@@ -122,9 +122,9 @@ def test_nothing_is_replaced_unless_the_person_chooses_so(page, desk):
 
 
 def test_undo_takes_the_tabs_own_step_and_a_deleted_conversation_comes_back(page, tab, url, desk):
-    with desk.workspace.conversations.edit(desk.id, None) as conversation:
+    with desk.workspace.conversations.land(desk.id) as conversation:
         for text in ("One.", "Two."):
-            edits.insert(conversation, Turn(text=text))
+            edits.insert(conversation, Turn(speaker=conversation.speakers[0].id, text=text))
     other = ready(tab(url))
     for one, index, text in ((page, 0, "Mine."), (other, 1, "Theirs.")):
         text_of(turns(one).nth(index)).fill(text)
@@ -160,7 +160,7 @@ def test_two_tabs_with_random_edits_reloads_and_outages(tab, relay, desk, seed):
     def words():
         now = desk.now
         settings = " ".join(desk.workspace.settings().pronunciations)
-        return {*" ".join([now.title, settings, *(t.text for t in now.in_order())]).split()}
+        return {*" ".join([now.details.title, settings, *(t.text for t in now.in_order())]).split()}
 
     for number in range(60):
         page, word = random.choice(pages), f"w{number}"
@@ -214,7 +214,10 @@ def test_two_tabs_with_random_edits_reloads_and_outages(tab, relay, desk, seed):
             offer.first.click()
     with desk.workspace._database.read() as db:  # a deleted turn's words are in its step of undo
         deleted = " ".join(
-            v for (v,) in db.execute("SELECT value FROM history WHERE label = 'deletion'")
+            v
+            for (v,) in db.execute(
+                "SELECT value FROM history JOIN reversals USING (step) WHERE label = 'deletion'"
+            )
         )
     stored = words() | set(re.findall(r"w\d+", deleted))
     assert [word for page, word in typed if word not in stored and word not in told[page]] == []

@@ -7,8 +7,7 @@ import zipfile
 import soundfile
 from playwright.sync_api import expect
 
-from csm_core.studio.conversation import edits
-from csm_core.studio.conversation.schema import Turn
+from csm_core.studio.conversation import speakers
 from harness.server import eventually
 from tests.support.page import (
     alert,
@@ -75,7 +74,7 @@ def test_a_sheet_is_described_overruled_slowed_and_exported_line_by_line(page, d
     page.get_by_label("A table's columns").fill("speaker=Figur, id=1")
     expect(page.get_by_text("Speakers: Cori (1 line); John (1 line)")).to_be_visible()
     page.get_by_label("Lines are independent").check()
-    eventually(lambda: page.wait_for_timeout(1) or desk.now.independent)
+    eventually(lambda: page.wait_for_timeout(1) or desk.now.details.independent)
     click(page, "Make these the turns")
     expect(page.locator("#csm-root").get_by_text("Read as a table")).to_be_visible()
     click(page, "Render 2 lines")
@@ -118,7 +117,7 @@ def test_a_scripts_draft_outlasts_a_reload_and_replaces_nothing_unasked(page, de
     page.reload()
     go(ready(page), "Script")
     expect(script(page)).to_have_text("Ann: Mine.")
-    desk.edit(edits.insert, Turn(text="Theirs."))
+    desk.add_line("Theirs.")
     for _ in range(2):
         click(page, "Make these the turns")
         expect(alert(page, "In conflict")).to_be_visible()
@@ -132,7 +131,7 @@ def test_a_scripts_draft_outlasts_a_reload_and_replaces_nothing_unasked(page, de
 
 
 def test_the_script_asks_what_other_words_on_a_recording_mean(page, desk, voices):
-    desk.edit(edits.rename_speaker, 0, "Ann")
+    desk.edit(speakers.rename_speaker, desk.speaker(0), "Ann")
     desk.record(0, voices["John"], "Hello there.")
     go(page, "Script")
     expect(script(page)).to_have_text("Ann: Hello there.")

@@ -73,7 +73,7 @@ class Editor(Writer):
             noise = [self.random.uniform(-0.5, 0.5) for _ in range(12_000)]
             soundfile.write(clip := io.BytesIO(), noise, 24_000, format="WAV")
             self.attempted = [*self.acknowledged, text]
-            client.record(self.id, clip.getvalue(), speaker=0, transcript=text).raise_for_status()
+            client.record(self.id, clip.getvalue(), transcript=text).raise_for_status()
         else:
             (first, *rest), turn = self.acknowledged, turns[0]["id"]
             typed = {"target": turn, "value": text, "was": first}

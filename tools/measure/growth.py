@@ -43,7 +43,12 @@ class Tab:
         self.edit("an undo", "POST", "history/undo")
         started = time.perf_counter()
         self.edit(
-            "typing a line", "POST", "lines", text="Good morning my friend.", speaker=0, seed=1
+            "typing a line",
+            "POST",
+            "lines",
+            text="Good morning my friend.",
+            speaker=turn.speaker,
+            seed=1,
         )
         while self.desk.queue:
             time.sleep(0.005)

@@ -13,7 +13,8 @@ from playwright.sync_api import Page, expect, sync_playwright
 
 from csm_core import spoken_form
 from csm_core.studio.conversation import edits
-from csm_core.studio.conversation.schema import Turn, new_id
+from csm_core.studio.conversation.records import Turn
+from csm_core.studio.conversation.values import new_id
 from csm_core.studio.studio import Studio
 from csm_core.synthesis.loader import ModelLoader
 from csm_core.synthesis.model_spec import ModelSpec
@@ -39,9 +40,10 @@ EDIT = """async (row) => {
 def fill(desk: Desk, turns: int) -> None:
     """Turns that each have a text of their own, and share one take's sound."""
     take = desk.speak("Good morning.")
-    with desk.workspace.conversations.edit(desk.id, None) as conversation:
+    with desk.workspace.conversations.land(desk.id) as conversation:
         for number in range(1, turns):
-            edits.insert(conversation, turn := Turn(text=f"This is line {number} of the scene."))
+            turn = Turn(speaker=take.speaker, text=f"This is line {number} of the scene.")
+            edits.insert(conversation, turn)
             pieces = [take.pieces[0].replace(text=spoken_form(turn.text))]
             edits.add_take(conversation, take.replace(id=new_id(), turn=turn.id, pieces=pieces))
 

@@ -15,10 +15,12 @@ import soundfile
 from csm_core import load_audio, spoken_form
 from csm_core.audio.level import as_context
 from csm_core.studio.conversation import edits
-from csm_core.studio.conversation.schema import Conversation, StoredTake, Turn
+from csm_core.studio.conversation.conversation import Conversation
+from csm_core.studio.conversation.records import Turn
 from csm_core.studio.conversation.timeline import Timeline
 from csm_core.studio.export.mix import Mix
 from csm_core.studio.export.project import import_project, write_project
+from csm_core.studio.recordings.recorded import store_recording
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.voices.library import built_in_voices
 from csm_core.text.script.reader import read_script
@@ -42,15 +44,14 @@ def recording(minutes: int, folder: Path) -> Work:
 
 
 def scene(turns: int, folder: Path) -> tuple[Conversation, Workspace]:
-    conversation, workspace = Conversation(""), Workspace(folder)
+    conversation, workspace = Conversation.blank(), Workspace(folder)
     speech = load_audio(built_in_voices()["John"])
     for number in range(turns):
-        edits.insert(conversation, turn := Turn(text=SENTENCE))
-        audio = workspace.files.put_audio(np.roll(speech, number))
-        take = StoredTake(
-            turn=turn.id, made=0, text="", audio=audio, samples=len(speech), outline=""
-        )
-        edits.add_take(conversation, take)
+        turn = Turn(speaker=conversation.speakers[0].id)
+        recording, take = store_recording(workspace.files, turn.id, np.roll(speech, number))
+        edits.insert(conversation, turn)
+        conversation.put(recording)
+        edits.add_take(conversation, take.replace(text=SENTENCE))
     return conversation, workspace
 
 

@@ -1,229 +1,225 @@
-"""What a person can do to a conversation. Each function changes the one that it is given."""
+"""What a person can do to turns and takes. Each function changes the conversation it is given."""
 
 from typing import Literal
 
+from rapidfuzz.distance import LCSseq
+
 from csm_core import limits
 from csm_core.errors import InputError
-from csm_core.studio.conversation.schema import (
-    UNTITLED,
-    Conversation,
-    Id,
-    LongText,
-    Name,
-    OwnVoice,
-    Pause,
-    Piece,
-    Speaker,
-    SpeakerId,
-    StoredTake,
-    Text,
-    Turn,
-    Voice,
-)
+from csm_core.studio.conversation.conversation import Conversation
+from csm_core.studio.conversation.positions import positions_between
+from csm_core.studio.conversation.records import UNTITLED, Turn
+from csm_core.studio.conversation.take import StoredTake
+from csm_core.studio.conversation.values import clean_lines, one_line
 
 
-def rename(conversation: Conversation, title: Name) -> None:
-    conversation.title = title or UNTITLED
+def rename(conversation: Conversation, title: str) -> None:
+    conversation.put(conversation.details.replace(title=one_line(title) or UNTITLED))
 
 
-def insert(conversation: Conversation, turn: Turn, after: Id | None = None) -> None:
-    """At the end, unless `after` names a turn that is still there."""
-    check_room(conversation)
-    speaker_of(conversation, turn.speaker)
-    order = conversation.order
-    at = order.index(after) + 1 if after in conversation.turns else len(order)
-    conversation.turns[turn.id] = turn
-    conversation.order = (*order[:at], turn.id, *order[at:])
+def set_independent(conversation: Conversation, independent: bool) -> None:
+    conversation.put(conversation.details.replace(independent=independent))
+
+
+# Where turns stand
+
+
+def insert(conversation: Conversation, turn: Turn, index: int | None = None) -> None:
+    """Put a new turn in this place of the order, or by default at the end."""
+    if turn.kind == "speech":
+        conversation.speaker(turn.speaker)  # which says so if the speaker has gone
+    if index is None:
+        index = len(conversation.order)
+    (position,) = positions_between(conversation.turn_at(index - 1), conversation.turn_at(index))
+    conversation.put(turn.replace(position=position))
 
 
 def insert_blank(
     conversation: Conversation,
-    beside: Id,
+    beside: str,
     below: bool,
     kind: Literal["speech", "direction", "pause"] = "speech",
 ) -> None:
-    speaker = (conversation.turn(beside).speaker + 1) % len(conversation.speakers)
-    insert(conversation, turn := Turn(kind=kind, speaker=speaker, seconds=kind == "pause"), beside)
-    if not below:
-        move(conversation, turn.id, -1)
+    """Insert an empty turn. A line goes to the speaker who follows its neighbour's in the cast."""
+    neighbour = conversation.turn(beside)
+    turn = Turn(kind=kind, seconds=1 if kind == "pause" else 0)
+    if kind == "speech":
+        number = conversation.speaker_number(neighbour.speaker) + 1 if neighbour.speaker else 0
+        speakers = conversation.speakers
+        turn = turn.replace(speaker=speakers[number % len(speakers)].id)
+    index = conversation.index_of(beside)
+    insert(conversation, turn, index + 1 if below else index)
 
 
-def move(conversation: Conversation, turn: Id, by: int) -> None:
-    order = list(conversation.order)
-    order.pop(at := order.index(conversation.turn(turn).id))
-    order.insert(min(max(at + by, 0), len(order)), turn)
-    conversation.order = tuple(order)
+def move(conversation: Conversation, turn_id: str, by: int) -> None:
+    """Move a turn down by so many places, or up if the number is negative."""
+    index = conversation.index_of(turn_id)
+    target = min(max(index + by, 0), len(conversation.order) - 1)
+    if target != index:
+        gap = target + 1 if target > index else target
+        insert(conversation, conversation.turn(turn_id), gap)
 
 
-def delete(conversation: Conversation, *turns: Id) -> None:
-    order = list(conversation.order)
-    for turn in dict.fromkeys(turns):
-        del conversation.turns[conversation.turn(turn).id]
-        order.remove(turn)
-    conversation.order = tuple(order)
+def arrange(conversation: Conversation, turns: list[Turn]) -> None:
+    """Make these the conversation's turns, in this order. As few as possible change position."""
+    wanted = [turn.id for turn in turns]
+    for turn_id in conversation.turns.keys() - wanted:
+        conversation.remove(conversation.turns[turn_id])
+    blocks = LCSseq.editops(conversation.order, wanted).as_matching_blocks()
+    staying = {wanted[block.b + offset] for block in blocks for offset in range(block.size)}
+
+    def place(waiting: list[Turn], before: Turn | None, after: Turn | None) -> None:
+        positions = positions_between(before, after, len(waiting)) if waiting else []
+        for turn, position in zip(waiting, positions, strict=True):
+            conversation.put(turn.replace(position=position))
+
+    anchor: Turn | None = None
+    waiting: list[Turn] = []
+    for turn in turns:
+        if turn.id in staying:
+            stays = turn.model_copy(update={"position": conversation.turns[turn.id].position})
+            conversation.put(stays)
+            place(waiting, anchor, stays)
+            anchor, waiting = stays, []
+        else:
+            waiting.append(turn)
+    place(waiting, anchor, None)
 
 
-def set_text(conversation: Conversation, turn: Id, text: LongText) -> None:
-    old = conversation.turn(turn)
-    take = conversation.chosen(old)
+def delete(conversation: Conversation, *turn_ids: str) -> None:
+    for turn_id in dict.fromkeys(turn_ids):
+        conversation.remove(conversation.turn(turn_id))
+
+
+# What turns say
+
+
+def set_text(conversation: Conversation, turn_id: str, text: str) -> None:
+    """Change the words that a turn shows. If they are a recording's, that is a correction."""
+    turn = conversation.turn(turn_id)
+    recorded = conversation.recording_of(turn)
+    if recorded and not turn.text:
+        correct_transcript(conversation, recorded.id, text)
+    else:
+        reword(conversation, turn_id, text)
+
+
+def correct_transcript(conversation: Conversation, take_id: str, text: str) -> None:
+    """Change the words that a recorded take is known to say. Its sound stays."""
+    take = recorded_take(conversation, take_id)
+    text = clean_lines(text)
+    if text == take.text:
+        return
+    conversation.put(take.replace(text=text, is_typed=bool(text)))
+    turn = conversation.turn(take.turn)
+    if turn.chosen == take_id and not turn.text:
+        change_turn(conversation, turn.id, spoken="")
+
+
+def reword(conversation: Conversation, turn_id: str, text: str) -> None:
+    """Change the words that a turn is to say. Its take keeps its own, and so goes stale."""
+    turn = conversation.turn(turn_id)
+    take = conversation.chosen(turn)
+    text = clean_lines(text)
     if not text and take and take.generation:
         raise InputError("A spoken turn can't be empty. Delete the turn instead.")
-    if len(text) > limits.LINE_CHARACTERS and not conversation.recording_of(old):
+    if len(text) > limits.LINE_CHARACTERS:
         raise InputError(f"A line may have {limits.LINE_CHARACTERS:,} characters. Split it.")
-    if text != old.text:
-        _change(conversation, turn, text=text, spoken="")
+    if take and not take.generation and text == take.text:
+        text = ""  # the recording says that already
+    if text != turn.text:
+        change_turn(conversation, turn_id, text=text, spoken="")
 
 
-def set_spoken(conversation: Conversation, turn: Id, spoken: Text) -> None:
-    _change(conversation, turn, spoken=spoken)
+def set_spoken(conversation: Conversation, turn_id: str, spoken: str) -> None:
+    change_turn(conversation, turn_id, spoken=spoken)
 
 
-def give(conversation: Conversation, speaker: SpeakerId, *turns: Id) -> None:
-    speaker_of(conversation, speaker)
-    for turn in turns:
-        _change(conversation, turn, speaker=speaker)
+def give(conversation: Conversation, speaker_id: str, *turn_ids: str) -> None:
+    """Give lines to a speaker. For a recorded line, this says who is heard in it."""
+    conversation.speaker(speaker_id)
+    for turn_id in turn_ids:
+        turn = conversation.turn(turn_id)
+        if turn.kind != "speech":
+            continue
+        change_turn(conversation, turn_id, speaker=speaker_id)
+        if conversation.recording_of(turn):
+            for take in conversation.takes_of(turn_id):
+                if not take.generation:
+                    conversation.put(take.replace(speaker=speaker_id))
 
 
 def set_pause(
-    conversation: Conversation, turn: Id, seconds: Pause, is_relative: bool = False
+    conversation: Conversation, turn_id: str, seconds: float, is_relative: bool = False
 ) -> None:
-    _change(conversation, turn, seconds=seconds, is_relative=is_relative)
+    change_turn(conversation, turn_id, seconds=seconds, is_relative=is_relative)
 
 
-def sounding(conversation: Conversation, target: str | int) -> Turn | Speaker:
-    """What has a speed and a gain: a turn by its id, or a speaker by their number."""
-    return (
-        speaker_of(conversation, target) if isinstance(target, int) else conversation.turn(target)
-    )
-
-
-def set_sound(conversation: Conversation, target: str | int, **changes: float) -> None:
-    if isinstance(target, int):
-        _change_speaker(conversation, target, **changes)
-    else:
-        _change(conversation, target, **changes)
+def set_sound(conversation: Conversation, target: str, **changes: float) -> None:
+    """Set the `speed` or the `gain` of the speaker or the turn with this id."""
+    owner = conversation.find_speaker(target) or conversation.turn(target)
+    conversation.put(owner.replace(**changes))
 
 
 def include(
-    conversation: Conversation, where: Literal["context", "export"], included: bool, *turns: Id
+    conversation: Conversation, where: Literal["context", "export"], included: bool, *turn_ids: str
 ) -> None:
-    for turn in turns:
-        _change(conversation, turn, **{f"in_{where}": included})
+    for turn_id in turn_ids:
+        change_turn(conversation, turn_id, **{f"in_{where}": included})
 
 
-def add_take(conversation: Conversation, take: StoredTake) -> None:
-    conversation.takes[take.id] = take
-    choose(conversation, take.id)
+def change_turn(conversation: Conversation, turn_id: str, **changes: object) -> None:
+    conversation.put(conversation.turn(turn_id).replace(**changes))
 
 
-def choose(conversation: Conversation, take: Id) -> None:
-    _change(conversation, _take(conversation, take).turn, chosen=take)
+# Takes
 
 
-def prefer(conversation: Conversation, take: Id) -> None:
-    """A person's choice, which stands even if it was a draft."""
-    conversation.takes[take] = new = _take(conversation, take).replace(draft=False)
-    old = conversation.chosen(turn := conversation.turns[new.turn])
-    if old and old.id != take and not (old.generation and new.generation):  # each has its own words
-        if turn.text and not old.generation:
-            conversation.takes[old.id] = old.replace(text=turn.text)
-        text = new.text if new.generation else "" if new.text else turn.text
-        _change(conversation, turn.id, text=text, spoken="")
-    choose(conversation, take)
+def add_take(conversation: Conversation, take: StoredTake, is_chosen: bool = True) -> StoredTake:
+    """Add a take after its turn's others, and return it as it is stored."""
+    turn = conversation.turn(take.turn)
+    earlier = conversation.takes_of(turn.id)
+    take = take.replace(number=earlier[-1].number + 1 if earlier else 0)
+    if not take.generation:
+        take = take.replace(speaker=turn.speaker)
+    conversation.put(take)
+    if is_chosen:
+        # A recording's words become the turn's own once a generated take stands for them.
+        text = conversation.text_of(turn) if take.generation else ""
+        change_turn(conversation, turn.id, chosen=take.id, text=text)
+    return take
 
 
-def accept(conversation: Conversation, take: Id) -> None:
-    conversation.takes[take] = _take(conversation, take).replace(accepted=True, unfinished=False)
+def choose(conversation: Conversation, take_id: str) -> None:
+    """Choose a take as a person does: even a draft then stands, and a recording brings its words.
+
+    Words that were typed and that no take says yet stay with the turn.
+    """
+    take = conversation.take(take_id)
+    turn = conversation.turn(take.turn)
+    old = conversation.chosen(turn)
+    text = turn.text
+    if take.generation:
+        text = text or take.text
+    elif text == take.text or (old and text == old.text):
+        text = ""
+    spoken = turn.spoken if text == turn.text else ""
+    speaker_id = turn.speaker
+    if not take.generation:
+        if conversation.find_speaker(take.speaker):
+            speaker_id = take.speaker
+        take = take.replace(speaker=speaker_id)
+    conversation.put(take.replace(draft=False))
+    change_turn(conversation, turn.id, chosen=take_id, text=text, spoken=spoken, speaker=speaker_id)
 
 
-def recording(conversation: Conversation, take: Id) -> StoredTake:
-    if (found := _take(conversation, take)).generation:
+def accept(conversation: Conversation, take_id: str) -> None:
+    """Let a take stand, whatever its checks have found."""
+    conversation.put(conversation.take(take_id).replace(accepted=True, unfinished=False))
+
+
+def recorded_take(conversation: Conversation, take_id: str) -> StoredTake:
+    take = conversation.take(take_id)
+    if take.generation:
         raise InputError("This take is not a recording.")
-    return found
-
-
-def excerpt_of(conversation: Conversation, take: Id) -> Piece:
-    found = _take(conversation, take)
-    if found.generation or not found.pieces:
-        raise InputError("Only a long recording has an excerpt.")
-    return found.pieces[0]
-
-
-def set_excerpt(conversation: Conversation, take: Id, text: Text) -> None:
-    piece = excerpt_of(conversation, take).replace(text=text)
-    conversation.takes[take] = conversation.takes[take].replace(pieces=[piece])
-
-
-def add_speaker(conversation: Conversation, name: Name = "") -> None:
-    if len(conversation.speakers) == limits.SPEAKERS:
-        raise InputError(f"A conversation can have {limits.SPEAKERS} speakers at most.")
-    taken = {speaker.name.casefold() for speaker in conversation.speakers}
-    free = (
-        n for n in range(len(taken) + 1, 2 * limits.SPEAKERS + 2) if f"speaker {n}" not in taken
-    )
-    conversation.speakers += (Speaker(name=""),)
-    rename_speaker(conversation, len(conversation.speakers) - 1, name or f"Speaker {next(free)}")
-
-
-def remove_last_speaker(conversation: Conversation) -> None:
-    last = len(conversation.speakers) - 1
-    if not last or any(t.speaker == last and t.kind == "speech" for t in conversation.in_order()):
-        raise InputError("This speaker is needed. Give their turns to another, or delete them.")
-    conversation.speakers = conversation.speakers[:-1]
-
-
-def merge_speakers(conversation: Conversation, speaker: SpeakerId, into: SpeakerId) -> None:
-    """The first one's turns become the other's, and the speakers after the first move up."""
-    if speaker_of(conversation, speaker) is speaker_of(conversation, into):
-        raise InputError("Choose another speaker.")
-    numbers = [n - (n > speaker) for n in range(limits.SPEAKERS)]
-    for take in [*conversation.takes.values()]:
-        if (made := take.generation) and made.speaker >= speaker:
-            number = numbers[into if made.speaker == speaker else made.speaker]
-            conversation.takes[take.id] = take.replace(generation=made.replace(speaker=number))
-    for turn in conversation.in_order():
-        _change(
-            conversation,
-            turn.id,
-            speaker=numbers[into if turn.speaker == speaker else turn.speaker],
-        )
-    conversation.speakers = conversation.speakers[:speaker] + conversation.speakers[speaker + 1 :]
-
-
-def rename_speaker(conversation: Conversation, speaker: SpeakerId, name: Name) -> None:
-    name = " ".join(name.split())
-    others = [s.name.casefold() for n, s in enumerate(conversation.speakers) if n != speaker]
-    if not name or name.casefold() in others:
-        raise InputError("Give each speaker a name of their own.")
-    _change_speaker(conversation, speaker, name=name)
-
-
-def cast(conversation: Conversation, speaker: int, voice: Voice | OwnVoice | None) -> None:
-    own = voice if isinstance(voice, OwnVoice) else None
-    _change_speaker(conversation, speaker, voice=None if own else voice, own_voice=own)
-
-
-def speaker_of(conversation: Conversation, speaker: int) -> Speaker:
-    if speaker not in range(len(conversation.speakers)):
-        raise InputError("That speaker is not in this conversation. Choose another.")
-    return conversation.speakers[speaker]
-
-
-def check_room(conversation: Conversation) -> None:
-    if len(conversation.order) >= limits.TURNS:
-        raise InputError(f"A conversation can have {limits.TURNS:,} turns. Begin a new one.")
-
-
-def _take(conversation: Conversation, take: str) -> StoredTake:
-    conversation.turn(conversation.takes[take].turn if take in conversation.takes else "")
-    return conversation.takes[take]
-
-
-def _change(conversation: Conversation, turn: str, **changes: object) -> None:
-    conversation.turns[turn] = conversation.turn(turn).replace(**changes)
-
-
-def _change_speaker(conversation: Conversation, speaker: int, **changes: object) -> None:
-    speakers = list(conversation.speakers)
-    speakers[speaker] = speaker_of(conversation, speaker).replace(**changes)
-    conversation.speakers = tuple(speakers)
+    return take

@@ -3,95 +3,109 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from textwrap import shorten
-from typing import Any, Literal
+from typing import Literal
 
 from csm_core import limits
 from csm_core.errors import ConflictError, InputError
-from csm_core.studio.conversation import edits
-from csm_core.studio.conversation.schema import Conversation
+from csm_core.studio.conversation import edits, speakers
+from csm_core.studio.conversation.conversation import Conversation
 from csm_core.text.asides import Silence
 from csm_core.text.script.columns import typed_number
 
-FieldName = Literal["title", "text", "spoken", "pause", "excerpt", "name", "speed", "gain"]
+FieldName = Literal["title", "text", "spoken", "pause", "name", "speed", "gain"]
 KEEP_MINE = "Keep mine"
+NUMBER_CHARACTERS = 20
 
 
 @dataclass(frozen=True)
 class Field:
-    """Its functions take a target: the id of a turn or a take, or a speaker's number."""
+    """A field's functions take a target, which is the id of its turn or its speaker."""
 
     label: str  # of its step of undo
     characters: int
-    read: Callable[[Conversation, Any], str]
-    write: Callable[[Conversation, Any, str], None]
+    read: Callable[[Conversation, str], str]
+    write: Callable[[Conversation, str, str], None]
 
 
-def _pause(conversation: Conversation, turn_id: str) -> str:
+def _read_pause(conversation: Conversation, turn_id: str) -> str:
     turn = conversation.turn(turn_id)
-    return f"{turn.seconds:g}" + "x" * turn.is_relative
+    return f"{turn.seconds:g}x" if turn.is_relative else f"{turn.seconds:g}"
+
+
+def _write_pause(conversation: Conversation, turn_id: str, typed: str) -> None:
+    silence = Silence.parse(typed)
+    edits.set_pause(conversation, turn_id, silence.amount, silence.is_relative)
 
 
 def _sound_field(name: str, label: str, usual: float, bounds: tuple[float, float]) -> Field:
-    def write(conversation: Conversation, target: str | int, typed: str) -> None:
+    def read(conversation: Conversation, target: str) -> str:
+        owner = conversation.find_speaker(target) or conversation.turn(target)
+        return f"{getattr(owner, name):g}"
+
+    def write(conversation: Conversation, target: str, typed: str) -> None:
         value = typed_number(typed) if typed else usual
         if value is None or not bounds[0] <= value <= bounds[1]:
             raise InputError(f"A {label} is a number from {bounds[0]:g} to {bounds[1]:g}.")
         edits.set_sound(conversation, target, **{name: value})
 
-    return Field(
-        label, 20, lambda c, target: f"{getattr(edits.sounding(c, target), name):g}", write
-    )
+    return Field(label, NUMBER_CHARACTERS, read, write)
 
 
 FIELDS: dict[FieldName, Field] = {
     "title": Field(
         "title",
         limits.NAME_CHARACTERS,
-        lambda conversation, _: conversation.title,
+        lambda conversation, _: conversation.details.title,
         lambda conversation, _, title: edits.rename(conversation, title),
     ),
     "text": Field(
-        "text edit", limits.TRANSCRIPT_CHARACTERS, lambda c, id_: c.turn(id_).text, edits.set_text
+        "text edit",
+        limits.TRANSCRIPT_CHARACTERS,
+        lambda conversation, turn_id: conversation.text_of(conversation.turn(turn_id)),
+        edits.set_text,
     ),
     "spoken": Field(
-        "pronunciation", limits.LINE_CHARACTERS, lambda c, id_: c.turn(id_).spoken, edits.set_spoken
+        "pronunciation",
+        limits.LINE_CHARACTERS,
+        lambda conversation, turn_id: conversation.turn(turn_id).spoken,
+        edits.set_spoken,
     ),
-    "pause": Field(
-        "pause", 20, _pause, lambda c, id_, typed: edits.set_pause(c, id_, *Silence.parse(typed))
-    ),
+    "pause": Field("pause", NUMBER_CHARACTERS, _read_pause, _write_pause),
     "speed": _sound_field("speed", "speed", 1, limits.SPEEDS),
     "gain": _sound_field("gain", "level", 0, limits.DECIBELS),
-    "excerpt": Field(
-        "transcript",
-        limits.LINE_CHARACTERS,
-        lambda c, id_: edits.excerpt_of(c, id_).text,
-        edits.set_excerpt,
-    ),
     "name": Field(
         "speaker's name",
         limits.NAME_CHARACTERS,
-        lambda c, number: edits.speaker_of(c, number).name,
-        edits.rename_speaker,
+        lambda conversation, speaker_id: conversation.speaker(speaker_id).name,
+        speakers.rename_speaker,
     ),
 }
 
 
 def save_field(
-    conversation: Conversation, name: FieldName, target: str | int, typed: str, was: str
+    conversation: Conversation, name: FieldName, target: str, typed: str, was: str
 ) -> str:
-    """`was` is what the field held when the typing began. Returns what it holds now."""
+    """Save a field, and return what it holds now. `was` is what it held when the typing began."""
     field = FIELDS[name]
     if len(typed) > field.characters:
         raise InputError(f"This may have {field.characters:,} characters. Shorten it.")
     stored = field.read(conversation, target)
+    if name == "text" and not was and _shows_whispers_words(conversation, target):
+        was = stored  # they have come while the person was typing, and typed words win
     field.write(conversation, target, typed.strip())
     saved = field.read(conversation, target)
-    if was or name != "excerpt":  # else Whisper has answered meanwhile, and typed words win
-        check_seen(stored, was, saved)
+    check_seen(stored, was, saved)
     return saved
 
 
+def _shows_whispers_words(conversation: Conversation, turn_id: str) -> bool:
+    turn = conversation.turn(turn_id)
+    recorded = conversation.recording_of(turn)
+    return bool(recorded and not recorded.is_typed and not turn.text)
+
+
 def check_seen(stored: object, was: object, new: object) -> None:
+    """Refuse to replace a stored value that the person hasn't seen."""
     if stored not in (was, new):
         theirs = shorten(str(stored), 300, placeholder="…")
         raise ConflictError(

@@ -1,58 +1,84 @@
 """What is asked of a conversation at every edit, kept up to date without looking at every turn."""
 
-from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 
-from csm_core.recognition.reference import merit
-from csm_core.studio.conversation.schema import Conversation
+from csm_core.studio.conversation.conversation import Change, Conversation
+from csm_core.studio.conversation.take import FollowedVoice, StoredTake
+
+Recorded = Mapping[str, StoredTake]  # by turn
+Following = tuple[str | None, FollowedVoice]  # a speaker, and a sound that their lines followed
 
 
 @dataclass(frozen=True)
 class Index:
-    takes_of: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by turn, oldest first
-    lines: Counter[int] = field(default_factory=Counter)  # how many each speaker has
-    #: For each speaker who has any, the audio of their recordings that are in the context.
-    recordings: dict[int, frozenset[str]] = field(default_factory=dict)
-    #: For each speaker whose turns were cut from a recording, the one that shows their voice best.
-    cleanest: dict[int, str] = field(default_factory=dict)
-    _recorded: dict[str, tuple[int, str, float]] = field(default_factory=dict)  # by turn
+    #: How many lines each speaker has.
+    lines: Counter[str | None] = field(default_factory=Counter)
+    #: For each speaker who has any, the recordings that can set their voice: those of turns in the
+    #: context, also where the turn has since been spoken anew.
+    recorded: dict[str | None, Recorded] = field(default_factory=dict)
+    #: For each sound that generated lines have followed, a turn in `recorded` that still holds it.
+    holders: dict[Following, str | None] = field(default_factory=dict)
 
-    def updated(
-        self, old: Conversation, new: Conversation, turns: Collection[str], takes: Collection[str]
-    ) -> "Index":
-        """Given the ids of the turns and takes that differ."""
-        added = [new.takes[take] for take in takes if take in new.takes and take not in old.takes]
-        takes_of = dict(self.takes_of) if added else self.takes_of
-        for take in added:
-            takes_of[take.turn] = (*takes_of.get(take.turn, ()), take.id)
+    def updated(self, old: Conversation, new: Conversation, changes: Iterable[Change]) -> "Index":
+        """Return the index of `new`, given that this is the index of `old`."""
+        turn_ids = set()
+        followings = set(self.holders)
+        for change in changes:
+            if change.turn_id:
+                turn_ids.add(change.turn_id)
+            take = change.new
+            if isinstance(take, StoredTake) and take.generation and take.generation.voice:
+                followings.add((take.speaker, take.generation.voice))
 
         lines = self.lines.copy()
-        for conversation, step in ((old, -1), (new, 1)):
-            for turn in filter(None, map(conversation.turns.get, turns)):
-                lines[turn.speaker] += step * (turn.kind == "speech")
+        lines.subtract(old.turns[one].speaker for one in turn_ids if one in old.turns)
+        lines.update(new.turns[one].speaker for one in turn_ids if one in new.turns)
+        recorded = self._recorded_after(old, new, turn_ids)
+        holders = {one: self._holder(one, recorded, turn_ids) for one in followings}
+        return Index(lines, recorded, holders)
 
-        found = {turn: _recording(new, turn) for turn in turns}
-        if all(self._recorded.get(turn) == recording for turn, recording in found.items()):
-            return Index(takes_of, lines, self.recordings, self.cleanest, self._recorded)
-        recorded = {turn: one for turn, one in (self._recorded | found).items() if one}
-        by_speaker, cleanest = defaultdict(set), dict[int, str]()
-        for id_, (speaker, audio, worth) in sorted(recorded.items(), key=lambda one: one[1][::-1]):
-            by_speaker[speaker].add(audio)
-            cleanest |= {speaker: id_} if worth else {}
-        recordings = {speaker: frozenset(audio) for speaker, audio in by_speaker.items()}
-        return Index(takes_of, lines, recordings, cleanest, recorded)
+    def _holder(
+        self, following: Following, recorded: dict[str | None, Recorded], changed: set[str]
+    ) -> str | None:
+        """Find a turn that holds the sound, looking at as few turns as will do."""
+        speaker_id, voice = following
+        takes = recorded.get(speaker_id, {})
+        candidates: Iterable[str]
+        if following not in self.holders:
+            candidates = takes
+        elif last_holder := self.holders[following]:
+            candidates = chain([last_holder], takes)
+        else:
+            candidates = changed
+        return next((one for one in candidates if one in takes and takes[one].holds(voice)), None)
+
+    def _recorded_after(
+        self, old: Conversation, new: Conversation, turn_ids: set[str]
+    ) -> dict[str | None, Recorded]:
+        changed: dict[str | None, dict[str, StoredTake]] = {}  # copies, made when first needed
+
+        def recorded_by(speaker_id: str | None) -> dict[str, StoredTake]:
+            if speaker_id not in changed:
+                changed[speaker_id] = dict(self.recorded.get(speaker_id, {}))
+            return changed[speaker_id]
+
+        for turn_id in turn_ids:
+            if before := _voice_recording(old, turn_id):
+                del recorded_by(before.speaker)[turn_id]
+            if after := _voice_recording(new, turn_id):
+                recorded_by(after.speaker)[turn_id] = after
+        everyone = {**self.recorded, **changed}
+        return {speaker_id: takes for speaker_id, takes in everyone.items() if takes}
 
 
-def _recording(conversation: Conversation, turn_id: str) -> tuple[int, str, float] | None:
+def _voice_recording(conversation: Conversation, turn_id: str) -> StoredTake | None:
     turn = conversation.turns.get(turn_id)
-    if turn and turn.in_context and (take := conversation.recording_of(turn)):
-        return (
-            turn.speaker,
-            take.audio,
-            merit(take.source.clarity, take.samples) if take.source else 0,
-        )
-    return None
+    if not (turn and turn.kind == "speech" and turn.in_context):
+        return None
+    return conversation.current_recording(turn)
 
 
 @dataclass(frozen=True)
@@ -60,5 +86,11 @@ class Snapshot:
     """A conversation at one revision. Many readers share it, so none may change it."""
 
     conversation: Conversation
-    index: Index = field(default_factory=Index)
-    revision: int = -1
+    index: Index
+    revision: int
+
+    @classmethod
+    def of(cls, conversation: Conversation, revision: int = 0) -> "Snapshot":
+        """Index a whole conversation."""
+        index = Index().updated(Conversation(), conversation, conversation.as_new())
+        return cls(conversation, index, revision)

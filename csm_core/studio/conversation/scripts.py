@@ -9,10 +9,13 @@ from rapidfuzz.distance import Levenshtein
 
 from csm_core import limits
 from csm_core.errors import ConflictError, InputError
+from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.alignment import CORRECTED, align, likeness
-from csm_core.studio.conversation.casting import cast_all, voices_by_name
-from csm_core.studio.conversation.schema import Conversation, Speaker, Turn
+from csm_core.studio.conversation.conversation import Conversation
+from csm_core.studio.conversation.records import Speaker, Turn
+from csm_core.studio.conversation.speakers import cast_all
 from csm_core.studio.store.workspace import Workspace
+from csm_core.studio.voices.casting import voices_by_name
 from csm_core.studio.voices.library import Library
 from csm_core.text.script.columns import parse_columns
 from csm_core.text.script.cues import Cue
@@ -60,11 +63,13 @@ def edit_script(
             conversation.order != before.order
             or _cues(conversation) != old
             or _names(conversation) != _names(before)
+            or _recorded(conversation) != _recorded(before)
         ):
             raise _changed_meanwhile()
         edit.apply(conversation)
         cast_all(conversation, voices)
-        conversation.title = title or conversation.title
+        if title:
+            edits.rename(conversation, title)
     return read
 
 
@@ -76,7 +81,6 @@ class ScriptEdit:
     ) -> None:
         self._cues, old = cues, _cues(conversation)
         self._names = _cast(conversation, old, cues)
-        self._numbers = {name.casefold(): number for number, name in enumerate(self._names)}
         renamed = dict(zip(_names(conversation), self._names, strict=False))
         old = [replace(cue, speaker=renamed.get(cue.speaker, "")) for cue in old]
         origins = align(_folded(old), _folded(cues))
@@ -90,10 +94,10 @@ class ScriptEdit:
         reworded = [
             n
             for n, cue, turn in kept
-            if conversation.recording_of(turn) and _is_reworded(cue, cues[n])
+            if conversation.recording_of(turn) and not turn.text and _is_reworded(cue, cues[n])
         ]
         gone = set(conversation.turns).difference(self._origins)
-        lost = sum(bool(conversation.recording_of(conversation.turns[turn])) for turn in gone)
+        lost = len(gone & _recorded(conversation))
         removes = f"This script removes {lost} recording{'s' * (lost > 1)}. " * bool(lost)
         if lost and not (reworded or rewording):
             raise ConflictError(removes.strip(), {"Go on without them": "remove"})
@@ -111,11 +115,11 @@ class ScriptEdit:
         #: The new names of speakers who have no sound to keep, or only their old name's voice.
         known = {name.casefold() for name in _names(conversation)}
         sounding = {
-            turn.speaker
+            conversation.speaker_number(turn.speaker)
             for n, cue, turn in kept
             if turn.kind == "speech"
             and likeness(cue.text, cues[n].text) >= CORRECTED
-            and (turn.chosen or conversation.speakers[turn.speaker].has_voice)
+            and (turn.chosen or conversation.speaker(turn.speaker).has_voice)
         }
         sounding -= {
             number
@@ -129,22 +133,52 @@ class ScriptEdit:
         ]
 
     def apply(self, conversation: Conversation) -> None:
-        speakers = [*conversation.speakers, *[Speaker(name="")] * len(self._names)]
-        conversation.speakers = tuple(
-            speaker.replace(name=name) for speaker, name in zip(speakers, self._names, strict=False)
-        )
+        speaker_ids = self._apply_cast(conversation)
         turns = []
         for index, (cue, origin) in enumerate(zip(self._cues, self._origins, strict=True)):
-            turn = conversation.turns[origin] if origin else Turn()
-            fields = {name: value for name, value in vars(cue).items() if value is not None}
-            fields |= {"speaker": self._numbers.get(cue.speaker.casefold(), 0)}
-            # The turn's own text may have line breaks, or be empty for "as Whisper heard it".
-            fields |= {"text": turn.text} if index in self._same_words else {"spoken": ""}
+            speaker_id = speaker_ids[cue.speaker.casefold()] if cue.kind == "speech" else None
+            if origin:
+                self._apply_line(conversation, index, origin, speaker_id)
+                turn = conversation.turns[origin]
+            else:
+                turn = Turn(kind=cue.kind, speaker=speaker_id, text=cue.text)
             turns.append(
-                turn.replace(**fields | ({"chosen": None} if index in self._respoken else {}))
+                turn.replace(
+                    note=cue.note,
+                    seconds=cue.seconds,
+                    is_relative=cue.is_relative,
+                    line_id=cue.line_id,
+                    speed=turn.speed if cue.speed is None else cue.speed,
+                    gain=turn.gain if cue.gain is None else cue.gain,
+                )
             )
-        conversation.turns = {turn.id: turn for turn in turns}
-        conversation.order = tuple(conversation.turns)
+        edits.arrange(conversation, turns)
+
+    def _apply_cast(self, conversation: Conversation) -> dict[str, str]:
+        """Rename and add speakers, and return their ids by their names in lower case."""
+        old = list(conversation.speakers)
+        for speaker, name in zip(old, self._names, strict=False):
+            conversation.put(speaker.replace(name=name))
+        for position, name in enumerate(self._names[len(old) :], start=old[-1].position + 1):
+            conversation.put(Speaker(position=position, name=name))
+        speakers = zip(self._names, conversation.speakers, strict=True)
+        return {"": old[0].id} | {name.casefold(): speaker.id for name, speaker in speakers}
+
+    def _apply_line(
+        self, conversation: Conversation, index: int, turn_id: str, speaker_id: str | None
+    ) -> None:
+        """Give a turn that stays the words and the speaker of its cue."""
+        text = self._cues[index].text
+        turn = conversation.turns[turn_id]
+        if index in self._respoken:
+            edits.change_turn(conversation, turn_id, chosen=None, text=text, spoken="")
+        elif index not in self._same_words:  # else the turn keeps its line breaks
+            if conversation.recording_of(turn):
+                edits.set_text(conversation, turn_id, text)
+            else:
+                edits.change_turn(conversation, turn_id, text=text, spoken="")
+        if speaker_id and speaker_id != turn.speaker:
+            edits.give(conversation, speaker_id, turn_id)
 
 
 def _cast(conversation: Conversation, old: list[Cue], new: list[Cue]) -> list[str]:
@@ -186,6 +220,11 @@ def _names(conversation: Conversation) -> list[str]:
     return [speaker.name for speaker in conversation.speakers]
 
 
+def _recorded(conversation: Conversation) -> set[str]:
+    """Return the ids of the turns whose chosen takes are recordings."""
+    return {turn.id for turn in conversation.turns.values() if conversation.recording_of(turn)}
+
+
 def _folded(cues: list[Cue]) -> list[Cue]:
     return [replace(cue, speaker=cue.speaker.casefold()) for cue in cues]
 
@@ -195,12 +234,12 @@ def _cues(conversation: Conversation) -> list[Cue]:
     for turn in conversation.in_order():
         text = " ".join(conversation.text_of(turn).split())
         if turn.kind == "speech":
-            name = conversation.speakers[turn.speaker].name
+            name = conversation.speaker_name(turn.speaker)
             cues.append(Cue("speech", text, name, turn.note, line_id=turn.line_id))
         else:
-            cues.append(
-                Cue(turn.kind, text, "", "", round(turn.seconds, 6), turn.is_relative, turn.line_id)
-            )
+            kind: Literal["direction", "pause"] = "pause" if turn.kind == "pause" else "direction"
+            seconds = round(turn.seconds, 6)
+            cues.append(Cue(kind, text, "", "", seconds, turn.is_relative, turn.line_id))
     return cues
 
 

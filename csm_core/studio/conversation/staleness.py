@@ -5,12 +5,16 @@ from functools import lru_cache
 from typing import Literal
 
 from csm_core.studio.conversation.index import Snapshot
-from csm_core.studio.conversation.schema import Generation, StoredTake, Turn
+from csm_core.studio.conversation.records import Turn
+from csm_core.studio.conversation.take import Generation, StoredTake
+from csm_core.studio.conversation.values import digest_of
 from csm_core.synthesis.synthesizer import ModelId
 from csm_core.text.asides import Silence
 from csm_core.text.spoken.spoken_form import spoken_parts, with_pauses
 
 Need = Literal["", "unspoken", "speaker", "voice", "text", "model", "context", "check"]
+#: The needs of a turn whose take no longer fits it.
+STALE: frozenset[Need] = frozenset(["speaker", "voice", "text", "model"])
 
 
 def spoken(text: str, pronunciations: Mapping[str, str]) -> str:
@@ -27,59 +31,75 @@ def _parts(text: str, pronunciations: tuple[tuple[str, str], ...]) -> list[tuple
 
 
 def is_made_by(made: Generation, model: ModelId) -> bool:
-    """Takes of format 1 have only the model's name."""
+    """Tell whether this model made a take. The oldest takes know only their model's name."""
     return made.fingerprint == model.fingerprint if made.fingerprint else made.model == model.name
 
 
 class Staleness:
+    """Judges the turns of one snapshot."""
+
     def __init__(
         self, snapshot: Snapshot, pronunciations: Mapping[str, str], model: ModelId | None
     ) -> None:
-        """With no `model`, a take of any will do."""
-        self._conversation = snapshot.conversation
-        self._pronunciations, self._model = pronunciations, model
-        #: What a person gave each speaker to follow: the chosen voice, or else their recordings.
-        self._voices = dict(snapshot.index.recordings)
-        for number, speaker in enumerate(self._conversation.speakers):
-            if speaker.voice or speaker.own_voice:
-                self._voices[number] = frozenset([speaker.voice.audio] if speaker.voice else [])
+        """With no `model`, a take of any model will do."""
+        self.conversation = snapshot.conversation
+        self._index = snapshot.index
+        self._pronunciations = pronunciations
+        self._model = model
+        self._speakers = {speaker.id: speaker for speaker in self.conversation.speakers}
 
     def premises(self) -> int:
-        """Changes when a turn's need or spoken form may have, though the turn itself hasn't."""
-        own = frozenset(
-            (n, s.own_voice) for n, s in enumerate(self._conversation.speakers) if s.own_voice
+        """Hash all that can change a turn's need or spoken form while the turn itself stays."""
+        voices = frozenset(
+            (speaker.id, speaker.voice and speaker.voice.audio, speaker.own_voice)
+            for speaker in self.conversation.speakers
+            if speaker.has_voice
         )
-        return hash(
-            (frozenset(self._voices.items()), own, *self._pronunciations.items(), self._model)
+        recorded = frozenset(self._index.recorded)
+        lost = frozenset(
+            (speaker_id, voice)
+            for (speaker_id, voice), holder in self._index.holders.items()
+            if holder is None and speaker_id in recorded
         )
+        return hash((voices, recorded, lost, *self._pronunciations.items(), self._model))
 
     def to_say(self, turn: Turn) -> str:
-        text = turn.spoken or self._conversation.text_of(turn)
+        text = turn.spoken or self.conversation.text_of(turn)
         return with_pauses(parts_of(text, self._pronunciations))
 
-    def voice_change(self, turn: Turn, made: Generation) -> Need:
-        if made.speaker != turn.speaker:
+    def voice_change(self, turn: Turn, take: StoredTake) -> Need:
+        """Tell whether a generated take is in another voice than its turn now has."""
+        assert take.generation
+        if take.speaker != turn.speaker or turn.speaker is None:
             return "speaker"
-        voices, own = (
-            self._voices.get(turn.speaker),
-            self._conversation.speakers[turn.speaker].own_voice,
-        )
-        return "voice" if (voices and made.voice not in voices) or made.own_voice != own else ""
+        speaker = self._speakers[turn.speaker]
+        followed = take.generation.voice
+        if take.generation.own_voice != speaker.own_voice:
+            return "voice"
+        if speaker.voice:
+            fits = followed and followed.digest == digest_of(speaker.voice.audio)
+        elif speaker.id in self._index.recorded and not speaker.own_voice:
+            fits = followed and self._index.holders[speaker.id, followed] is not None
+        else:
+            fits = True  # the person has given them nothing to follow
+        return "" if fits else "voice"
 
     def need(self, turn: Turn) -> Need:
-        """Why the turn wants a take, or a check of the one that it has; else nothing."""
-        if take := self._conversation.chosen(turn):
+        """Say why the turn wants a take, or a check of the one that it has; else nothing."""
+        if turn.kind != "speech":
+            return ""
+        if take := self.conversation.chosen(turn):
             return self._change(turn, take) or ("check" if take.unfinished else "")
-        has_words = turn.kind == "speech" and any(map(str.isalnum, turn.spoken or turn.text))
+        has_words = any(map(str.isalnum, turn.spoken or turn.text))
         return "unspoken" if has_words else ""
 
     def _change(self, turn: Turn, take: StoredTake) -> Need:
-        if not (made := take.generation):
-            return ""
-        if change := self.voice_change(turn, made):
+        if not take.generation:
+            return "text" if turn.text and turn.text != take.text else ""
+        if change := self.voice_change(turn, take):
             return change
         if with_pauses(take.parts).replace(" ", "") != self.to_say(turn).replace(" ", ""):
             return "text"
-        if self._model and not is_made_by(made, self._model):
+        if self._model and not is_made_by(take.generation, self._model):
             return "model"
         return "context" if take.draft else ""

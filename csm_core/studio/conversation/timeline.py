@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 from csm_core import limits
 from csm_core.rates import SAMPLE_RATE
-from csm_core.studio.conversation.schema import Conversation, StoredTake, Turn
+from csm_core.studio.conversation.conversation import Conversation
+from csm_core.studio.conversation.records import Turn
+from csm_core.studio.conversation.take import StoredTake
 from csm_core.text.asides import Silence
 
 PAUSE = Silence(0.3)  # between turns
@@ -27,10 +29,21 @@ class Placed:
 
 def sound_of(conversation: Conversation, turn: Turn) -> tuple[float, float]:
     """The speed and the gain of a turn and its speaker together."""
-    speaker, (slowest, fastest) = conversation.speakers[turn.speaker], limits.SPEEDS
+    speed, gain = turn.speed, turn.gain
+    if speaker := conversation.find_speaker(turn.speaker):
+        speed *= speaker.speed
+        gain += speaker.gain
+    slowest, fastest = limits.SPEEDS
     softest, loudest = limits.DECIBELS
-    speed, gain = speaker.speed * turn.speed, speaker.gain + turn.gain
     return min(max(speed, slowest), fastest), min(max(gain, softest), loudest)
+
+
+def exported_turns(conversation: Conversation, only: Collection[str] | None = None) -> list[Turn]:
+    """List the turns that an export holds: `only` those asked for, or all that aren't left out."""
+    if only is None:
+        return [turn for turn in conversation.in_order() if turn.in_export]
+    turns = [conversation.turn(turn_id) for turn_id in only]
+    return sorted(turns, key=lambda turn: turn.sort_key)
 
 
 class Timeline:
@@ -45,9 +58,8 @@ class Timeline:
         self.placed: list[Placed] = []
         self.unspoken: list[int] = []  # the numbers of the turns that it has to leave out
         self.length, gap, line_seconds = 0, 0, 0.0
-        for number, turn in enumerate(conversation.in_order(), start=1):
-            if not (turn.id in only if only else turn.in_export):
-                continue
+        for turn in exported_turns(conversation, only):
+            number = conversation.index_of(turn.id) + 1
             if turn.kind == "pause":  # in the place of the usual one
                 silence = Silence(turn.seconds, turn.is_relative).seconds_after(line_seconds)
                 self.length, gap = self.length + round(silence * SAMPLE_RATE), 0

@@ -6,19 +6,23 @@ import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import IO
 
 from csm_core.errors import InputError
 from csm_core.rates import SAMPLE_RATE
-from csm_core.studio.conversation.schema import Conversation, Turn
-from csm_core.studio.conversation.timeline import Timeline
+from csm_core.studio.conversation.conversation import Conversation
+from csm_core.studio.conversation.records import Turn
+from csm_core.studio.conversation.staleness import STALE, Staleness
+from csm_core.studio.conversation.timeline import Timeline, exported_turns
 from csm_core.studio.export.mix import Mix
 from csm_core.studio.export.sound import Finish, Originals
 from csm_core.studio.store.files import Files
 
 MANIFEST = "manifest.csv"
+COLUMNS = ["id", "file", "speaker", "text", "note", "seconds", "problems"]
 RESERVED = re.compile(r"(?i)(?:con|prn|aux|nul|com\d|lpt\d)(?:\..*)?")  # by Windows
 Write = Callable[[IO[bytes]], object]
 
@@ -27,6 +31,10 @@ Write = Callable[[IO[bytes]], object]
 class Line:
     id: str
     turns: list[Turn]  # more than one, if it has pauses
+
+    @property
+    def note(self) -> str:
+        return "; ".join(turn.note for turn in self.turns if turn.note)
 
     @property
     def stem(self) -> str:
@@ -67,49 +75,66 @@ def check_names(lines: list[Line]) -> None:
 
 
 def line_files(
-    conversation: Conversation,
+    staleness: Staleness,
     files: Files,
     kind: str,
     finish: Finish,
     only: Collection[str] | None = None,
 ) -> Iterator[tuple[str, Write]]:
-    """The name of each file, and what writes it. Lines that aren't spoken yet are only listed."""
-    lines = [
-        line
-        for line in lines_of(conversation)
-        if any(turn.id in only if only else turn.in_export for turn in line.turns)
-    ]
+    """Yield the name of each file, and what writes it. An unspoken line is only listed."""
+    conversation = staleness.conversation
+    exported = {turn.id for turn in exported_turns(conversation, only)}
+    lines = []
+    for line in lines_of(conversation):
+        turns = [turn for turn in line.turns if turn.id in exported]
+        if any(turn.kind == "speech" for turn in turns):
+            lines.append(Line(line.id, turns))
     check_names(lines)
-    with closing(Originals(files, finish)) as originals:
-        yield from _files_of(
-            conversation, lines, kind, lambda line: Mix(line, files, finish, originals)
-        )
-
-
-def _files_of(
-    conversation: Conversation, lines: list[Line], kind: str, mix: Callable[[Timeline], Mix]
-) -> Iterator[tuple[str, Write]]:
-    rows = [["id", "file", "speaker", "text", "note", "seconds", "problems"]]
-    for line in lines:
-        alone = replace(conversation, order=tuple(turn.id for turn in line.turns))
-        timeline = Timeline(alone, only=alone.order)
-        name = f"{line.stem}.{kind}" * bool(timeline.placed and not timeline.unspoken)
-        if name:
-            yield name, partial(mix(timeline).write, kind=kind)
-        said = [turn for turn in line.turns if turn.kind == "speech"]
-        checks = (p.check for one in timeline.placed if one.take.failed for p in one.take.pieces)
-        rows.append(
-            [
-                line.id,
-                name,
-                conversation.speakers[said[0].speaker].name,
-                " ".join(map(conversation.text_of, said)),
-                "; ".join(turn.note for turn in said if turn.note),
-                f"{timeline.length / SAMPLE_RATE:.2f}" * bool(name),
-                " ".join(p for c in checks if c for p in c.problems) if name else "Not spoken yet.",
-            ]
-        )
+    rows = [COLUMNS]
+    with closing(Originals(files, conversation, finish)) as originals:
+        for line in lines:
+            timeline = Timeline(conversation, only=[turn.id for turn in line.turns])
+            if timeline.placed and not timeline.unspoken:
+                name = f"{line.stem}.{kind}"
+                yield name, partial(Mix(timeline, files, finish, originals).write, kind=kind)
+                rows.append(_row_of_file(line, name, timeline, staleness))
+            else:
+                rows.append(_row_of_unspoken(line, conversation))
     yield MANIFEST, lambda file: file.write(_csv(rows))
+
+
+def files_in_manifest(folder: Path) -> list[str]:
+    """List the sound files in a folder that its manifest names, if the studio wrote that."""
+    try:
+        with (folder / MANIFEST).open(encoding="utf-8-sig", newline="") as file:
+            header, *rows = csv.reader(file)
+    except (OSError, ValueError, csv.Error):
+        return []
+    if header != COLUMNS:
+        return []
+    named = dict.fromkeys(row[1] for row in rows if len(row) == len(COLUMNS))
+    present = {path.name for path in folder.glob("*.wav") if path.is_file()}
+    return [name for name in named if name in present]
+
+
+def _row_of_file(line: Line, name: str, timeline: Timeline, staleness: Staleness) -> list[str]:
+    """Describe what the file says and who says it, whatever has been edited since."""
+    takes = [placed.take for placed in timeline.placed]
+    checks = [piece.check for take in takes if take.failed for piece in take.pieces]
+    problems = [problem for check in checks if check for problem in check.problems]
+    if any(staleness.need(turn) in STALE for turn in line.turns):
+        problems.append("Stale: the line has been changed since this was spoken.")
+    speakers = dict.fromkeys(timeline.conversation.speaker_name(take.speaker) for take in takes)
+    text = " ".join(take.text for take in takes)
+    seconds = f"{timeline.length / SAMPLE_RATE:.2f}"
+    return [line.id, name, ", ".join(speakers), text, line.note, seconds, " ".join(problems)]
+
+
+def _row_of_unspoken(line: Line, conversation: Conversation) -> list[str]:
+    speech = [turn for turn in line.turns if turn.kind == "speech"]
+    speaker = conversation.speaker_name(speech[0].speaker)
+    text = " ".join(map(conversation.text_of, speech))
+    return [line.id, "", speaker, text, line.note, "", "Not spoken yet."]
 
 
 def _csv(rows: list[list[str]]) -> bytes:

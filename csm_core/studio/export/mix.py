@@ -1,6 +1,7 @@
 """A conversation as sound and captions: one mix, or a track for each speaker."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
@@ -12,9 +13,10 @@ from zipfile import ZipFile
 from csm_core.audio.encoding import add_markers, write_audio
 from csm_core.errors import InputError, NotFoundError
 from csm_core.rates import SAMPLE_RATE, Audio
+from csm_core.studio.conversation.take import StoredTake
 from csm_core.studio.conversation.timeline import Placed, Timeline
+from csm_core.studio.conversation.word_times import word_starts
 from csm_core.studio.export.sound import Finish, Originals, silence, turn_sound
-from csm_core.studio.export.word_times import word_starts
 from csm_core.studio.store.files import Files
 from csm_core.text.asides import stretches
 from csm_core.text.captions import Utterance, captions
@@ -39,27 +41,33 @@ class Mix:
             raise InputError("There is nothing to export yet: none of the turns has a take.")
         self._timeline, self._files, self._finish = timeline, files, finish or Finish()
         self._originals = originals
-        self._speakers = timeline.conversation.speakers
+        self._conversation = timeline.conversation
 
-    def write(self, file: IO[bytes], kind: str, speaker: int | None = None) -> None:
-        everyone, finish = self._timeline.placed, self._finish
-        placed = [one for one in everyone if speaker in (None, one.turn.speaker)]
+    def write(self, file: IO[bytes], kind: str, placed: list[Placed] | None = None) -> None:
+        """Write all turns, or only those that are `placed`, with silence for the others."""
+        placed, finish = placed or self._timeline.placed, self._finish
         if kind in CAPTION_KINDS:
-            file.write(captions(map(self._utterance, placed), kind).encode())
+            speech = [one for one in placed if one.turn.kind == "speech"]
+            file.write(captions(map(self._utterance, speech), kind).encode())
             return
         if kind == "wav" and 2 * finish.scaled(self._timeline.length) > WAV_BYTES:
             raise InputError("This is more than a WAV file can hold. Choose FLAC, or fewer turns.")
-        with closing(Originals(self._files, finish)) as own:
+        with closing(Originals(self._files, self._conversation, finish)) as own:
             write_audio(file, self._sound(placed, self._originals or own), kind, finish.rate)
         if kind == "wav" and finish.markers:
             add_markers(file, [(finish.scaled(one.start), self._marker(one)) for one in placed])
 
     def write_tracks(self, file: IO[bytes], kind: str) -> None:
         """A zip of tracks that are all as long as the mix, and add up to it."""
+        numbers = {one.id: number for number, one in enumerate(self._conversation.speakers, 1)}
+        tracks = defaultdict(list)
+        for placed in self._timeline.placed:
+            # Track 0 is for what no speaker of the cast says.
+            tracks[numbers.get(placed.take.speaker or "", 0)].append(placed)
         with ZipFile(file, "w") as archive:
-            for speaker in sorted({placed.turn.speaker for placed in self._timeline.placed}):
-                name = f"{speaker + 1} {file_name(self._speakers[speaker].name, kind)}"
-                add_to_zip(archive, name, partial(self.write, kind=kind, speaker=speaker))
+            for number, turns in sorted(tracks.items()):
+                name = f"{number} {file_name(self._name(turns[0]) or 'Others', kind)}"
+                add_to_zip(archive, name, partial(self.write, kind=kind, placed=turns))
 
     def _sound(self, turns: list[Placed], originals: Originals) -> Iterator[Audio]:
         at, scaled = 0, self._finish.scaled
@@ -72,21 +80,27 @@ class Mix:
             at = scaled(placed.start + placed.samples)
         yield from silence(scaled(self._timeline.length) - at)
 
-    def words_of(self, placed: Placed) -> list[str]:
-        if not placed.take.generation:
-            return self._timeline.conversation.text_of(placed.turn).split()
-        return " ".join(stretch.said for stretch in stretches(placed.take.text)).split()
+    def _name(self, placed: Placed) -> str:
+        """Name whoever is heard in the take, even if its turn has since been given to another."""
+        return self._conversation.speaker_name(placed.take.speaker)
 
     def _marker(self, placed: Placed) -> str:
-        words = " ".join(self.words_of(placed)[:MARKER_CHARACTERS])[:MARKER_CHARACTERS]
-        return f"{placed.turn.line_id} {self._speakers[placed.turn.speaker].name}: {words}".strip()
+        words = " ".join(_words_of(placed.take)[:MARKER_CHARACTERS])[:MARKER_CHARACTERS]
+        return f"{placed.turn.line_id} {self._name(placed)}: {words}".strip()
 
     def _utterance(self, placed: Placed) -> Utterance:
-        take, start, words = placed.take, placed.start / SAMPLE_RATE, self.words_of(placed)
+        take, start, words = placed.take, placed.start / SAMPLE_RATE, _words_of(placed.take)
         starts = [start + offset / placed.speed for offset in word_starts(words, take)]
         end = take.pieces[-1].stop if take.generation and take.pieces else take.samples
         stop = start + end / placed.speed / SAMPLE_RATE
-        return Utterance(self._speakers[placed.turn.speaker].name, words, starts, stop)
+        return Utterance(self._name(placed), words, starts, stop)
+
+
+def _words_of(take: StoredTake) -> list[str]:
+    """List what a take says. A generated one's notes in brackets weren't said."""
+    if not take.generation:
+        return take.text.split()
+    return " ".join(stretch.said for stretch in stretches(take.text)).split()
 
 
 def add_to_zip(archive: ZipFile, name: str, write: Callable[[IO[bytes]], object]) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -11,16 +12,20 @@ from tempfile import TemporaryFile
 from csm_core.audio.encoding import kind_of
 from csm_core.errors import InputError
 from csm_core.scratch import replacing
-from csm_core.studio.conversation.schema import Conversation
-from csm_core.studio.conversation.timeline import PAUSE, Timeline
-from csm_core.studio.export.exports import left_out
-from csm_core.studio.export.lines import Write, line_files
+from csm_core.studio.conversation.conversation import Conversation
+from csm_core.studio.conversation.phrases import listed
+from csm_core.studio.conversation.staleness import Staleness
+from csm_core.studio.conversation.timeline import PAUSE, Timeline, exported_turns
+from csm_core.studio.export.lines import MANIFEST, Write, files_in_manifest, line_files, lines_of
 from csm_core.studio.export.mix import CAPTION_KINDS, Mix
+from csm_core.studio.export.notices import export_notice
 from csm_core.studio.export.sound import Finish
+from csm_core.studio.store.database import storage_errors
 from csm_core.studio.store.files import Files
 from csm_core.text.asides import Silence
 
 STANDARD_OUTPUT = Path("-")
+REMOVED = "removed"  # the folder, within `each`, for the files of lines that are no longer there
 
 
 @dataclass(frozen=True)
@@ -32,7 +37,7 @@ class Outputs:
     finish: Finish = field(default_factory=Finish)
 
     def check(self) -> None:
-        """Before anything is spoken."""
+        """Refuse what can't be written, before anything is spoken."""
         if self.mix == STANDARD_OUTPUT and sys.stdout.isatty():
             raise InputError("With -o -, send the output to a file or into another program.")
         kind = kind_of(self.mix) if self.mix and self.mix != STANDARD_OUTPUT else "wav"
@@ -45,17 +50,57 @@ class Outputs:
             if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
                 raise InputError(f"{self.each} can't be a folder of yours. Choose another.")
 
-    def write(self, conversation: Conversation, files: Files) -> str:
-        """Returns what they lack."""
-        timeline = Timeline(conversation, self.pause)
+    def check_spares(self, inputs: Iterable[Path], conversation: Conversation) -> None:
+        """Refuse to write over, or to move, a file that the command reads."""
+        touched = [path for path in (self.mix, self.captions) if path and path != STANDARD_OUTPUT]
         if self.each:
-            self.each.mkdir(parents=True, exist_ok=True)
-            for name, write in line_files(conversation, files, "wav", self.finish):
-                _write(self.each / name, write)
+            names = {f"{line.stem}.wav" for line in lines_of(conversation)}
+            names |= {MANIFEST, *files_in_manifest(self.each)}
+            touched += [self.each / name for name in names]
+        existing = [path for path in touched if path.exists()]
+        for source in inputs:
+            if source.is_file() and any(source.samefile(path) for path in existing):
+                raise InputError(
+                    f"{source} is read by this command, and would be written over. "
+                    "Copy it elsewhere first, or write to another place."
+                )
+
+    def write(self, staleness: Staleness, files: Files) -> list[str]:
+        """Write the conversation that `staleness` judges, and return what to know of the files."""
+        conversation = staleness.conversation
+        notices = [export_notice(staleness, exported_turns(conversation))]
+        if self.each:
+            notices.append(self._write_each(self.each, staleness, files))
+        timeline = Timeline(conversation, self.pause)
         for path in filter(None, (self.mix, self.captions)):
             kind = path.suffix[1:].lower() or "wav"
             _write(path, partial(Mix(timeline, files, self.finish).write, kind=kind))
-        return left_out(timeline)
+        return [notice for notice in notices if notice]
+
+    def _write_each(self, folder: Path, staleness: Staleness, files: Files) -> str:
+        """Leave in the folder no file of an earlier run that its new manifest doesn't list."""
+        folder.mkdir(parents=True, exist_ok=True)
+        earlier = files_in_manifest(folder)
+        written = set()
+        for name, write in line_files(staleness, files, "wav", self.finish):
+            _write(folder / name, write)
+            written.add(_identity(folder / name))
+        names = [name for name in earlier if _identity(folder / name) not in written]
+        if not names:
+            return ""
+        with storage_errors(folder):
+            (folder / REMOVED).mkdir(exist_ok=True)
+            for name in names:
+                (folder / name).replace(folder / REMOVED / name)
+        return (
+            "The files of lines that are gone, or are no longer spoken, have been moved to "
+            f"{folder / REMOVED}: {listed(names)}."
+        )
+
+
+def _identity(path: Path) -> tuple[int, str]:
+    """Tell files apart even where the system takes two spellings of a name for one."""
+    return path.stat().st_ino, path.name.casefold()
 
 
 def _write(path: Path, write: Write) -> None:

@@ -1,138 +1,167 @@
-"""A whole conversation as one file: a zip of project.json and the files that it names."""
+"""A conversation as one file: a zip of project.json and the files that it names."""
 
-import json
 import zlib
 from pathlib import Path
-from typing import IO, Annotated, Self
+from typing import IO, Annotated, Any
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
-import soundfile
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, ValidationError
 
 from csm_core import limits
-from csm_core.errors import InputError
-from csm_core.rates import SAMPLE_RATE
-from csm_core.studio.conversation.schema import (
-    FORMAT,
-    Conversation,
-    Name,
-    Record,
-    Speaker,
-    StoredTake,
-    Turn,
-)
+from csm_core.errors import InputError, NotFoundError
+from csm_core.studio.conversation import edits
+from csm_core.studio.conversation.conversation import Conversation
+from csm_core.studio.conversation.invariants import InvariantError
+from csm_core.studio.conversation.records import Details, Speaker, Turn
+from csm_core.studio.conversation.take import Recording, StoredTake
+from csm_core.studio.conversation.values import Record, Several
+from csm_core.studio.export.project_checks import check_sounds, parse_index, samples_in
 from csm_core.studio.export.salvage import salvage
+from csm_core.studio.recordings.leftovers import without_leftovers
 from csm_core.studio.store.files import Files
+from csm_core.studio.store.migration import convert_project
+from csm_core.studio.store.tables import FORMAT
 from csm_core.studio.store.workspace import Workspace
 
 SUFFIX = "csmstudio"
 INDEX = "project.json"
 LEFT_OUT = "left-out.txt"
+#: What reading a damaged zip, or JSON of the wrong shape, raises.
+DAMAGE = (
+    *(BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
+    *(AttributeError, LookupError, TypeError, ValueError, InvariantError),
+)
 
 
 class Project(Record):
     format: int = FORMAT
-    title: Name
-    speakers: Annotated[tuple[Speaker, ...], Field(min_length=1, max_length=limits.SPEAKERS)]
-    turns: Annotated[tuple[Turn, ...], Field(max_length=limits.TURNS)]
-    takes: tuple[StoredTake, ...]
-    independent: bool = False
-
-    @model_validator(mode="after")
-    def _is_whole(self) -> Self:
-        owners = {take.id: take.turn for take in self.takes}
-        if len({turn.id for turn in self.turns}) < len(self.turns):
-            raise ValueError("two turns have one id")
-        for turn in self.turns:
-            if turn.kind == "speech" and turn.speaker >= len(self.speakers):
-                raise ValueError("a turn's speaker is missing")
-            if turn.chosen and (owners.get(turn.chosen) != turn.id or turn.kind != "speech"):
-                raise ValueError("a turn's take is missing")
-        return self
-
-    def sounds(self) -> dict[str, int]:
-        """Each audio file, with its length in samples."""
-        voices = [speaker.voice for speaker in self.speakers if speaker.voice]
-        return {v.audio: v.samples for v in voices} | {t.audio: t.samples for t in self.takes}
-
-    def files(self) -> list[str]:
-        originals = [take.original for take in self.takes]
-        originals += [take.source.audio for take in self.takes if take.source]
-        codes = [take.generation.codes for take in self.takes if take.generation]
-        return sorted(filter(None, {*self.sounds(), *originals, *codes}))
+    details: Details
+    speakers: Annotated[Several[Speaker], Field(min_length=1, max_length=limits.SPEAKERS)]
+    turns: Annotated[Several[Turn], Field(max_length=limits.TURNS)]  # in order
+    takes: Several[StoredTake]
+    recordings: Several[Recording]
 
 
 def write_project(conversation: Conversation, files: Files, file: IO[bytes]) -> list[str]:
-    """Returns what had to be left out, because its file is missing or damaged."""
-    conversation, lost = salvage(conversation, files)
-    project = Project(
-        title=conversation.title,
-        speakers=conversation.speakers,
-        turns=tuple(conversation.in_order()),
-        takes=tuple(conversation.takes.values()),
-        independent=conversation.independent,
-    )
-    index = project.model_dump_json(indent=1).encode()
-    sound = sum(files.path(name).stat().st_size for name in project.files())
-    _check_size("The project", sound + len(index), len(index))  # or it could never be imported
-    with ZipFile(file, "w") as archive:
-        archive.writestr(INDEX, index, ZIP_DEFLATED)
-        for name in project.files():
-            archive.write(files.path(name), f"files/{name}")
-        if lost:
-            archive.writestr(LEFT_OUT, "".join(f"{line}\n" for line in lost))
+    """Write the turns with their takes, and no sound that they don't use.
+
+    Return a phrase for each thing that is left out because its file is missing or damaged.
+    """
+    whole, lost = salvage(conversation, files)
+    with files.scratch() as scratch:
+        shortened = Workspace(scratch).files
+        exported = without_leftovers(whole, files, shortened)
+        paths = {name: _path(name, shortened, files) for name in sorted(_files_of(exported))}
+        index = _index_of(exported)
+        # A project that is too large to import is refused now, while something can be done.
+        _check_size("The project", sum(path.stat().st_size for path in paths.values()), len(index))
+        with ZipFile(file, "w") as archive:
+            archive.writestr(INDEX, index, ZIP_DEFLATED)
+            for name, path in paths.items():
+                archive.write(path, f"files/{name}")
+            if lost:
+                archive.writestr(LEFT_OUT, "".join(f"{line}\n" for line in lost))
     return lost
 
 
 def import_project(workspace: Workspace, path: Path, name: str) -> str:
-    """Returns the new conversation's id. No name in the zip is ever used as a path."""
+    """Add a project as a conversation, and return its id. No name in the zip is used as a path."""
     try:
         with ZipFile(path) as archive:
-            project = _read_index(archive, name)
-            for wanted in project.files():
+            _check_packing(archive, name, path.stat().st_size)
+            conversation = _read_index(archive, name)
+            for wanted in _files_of(conversation):
                 with archive.open(f"files/{wanted}") as entry:
                     if workspace.files.put(entry, wanted.partition(".")[2]) != wanted:
                         raise ValueError("a file has been altered")
-        for sound, samples in project.sounds().items():
-            if _length(workspace, sound) != samples:
-                raise ValueError("an audio file isn't as described")
-            if not 0 < samples / SAMPLE_RATE <= 2 * limits.RECORDING_SECONDS:
-                raise ValueError("an audio file is empty or too long")
-        for take in project.takes:
-            if take.source and take.source.start + take.samples > _length(
-                workspace, take.source.audio
-            ):
-                raise ValueError("a take isn't part of its recording")
-    except (BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeError, ValueError) as error:
-        cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
+        check_sounds(conversation, workspace.files)
+        return workspace.conversations.add(conversation)
+    except DAMAGE as error:
         raise InputError(
-            f"{name} is damaged or not a CSM Studio project ({cause}). Export it again."
+            f"{name} is damaged or not a CSM Studio project ({_cause(error)}). Export it again."
         ) from error
-    turns, takes = {t.id: t for t in project.turns}, {t.id: t for t in project.takes}
-    conversation = Conversation("", project.title, project.speakers, tuple(turns), turns, takes)
-    conversation.independent = project.independent
-    return workspace.conversations.add(conversation)
 
 
-def _length(workspace: Workspace, sound: str) -> int:
-    found = soundfile.info(workspace.files.path(sound))
-    return found.frames if (found.samplerate, found.channels) == (SAMPLE_RATE, 1) else -1
+def _index_of(conversation: Conversation) -> bytes:
+    project = Project(
+        details=conversation.details,
+        speakers=tuple(conversation.speakers),
+        turns=tuple(conversation.in_order()),
+        takes=tuple(conversation.takes.values()),
+        recordings=tuple(conversation.recordings.values()),
+    )
+    local = {"turns": {"__all__": {"position", "failure"}}}  # which mean nothing elsewhere
+    return project.model_dump_json(indent=1, exclude=local).encode()
 
 
-def _read_index(archive: ZipFile, name: str) -> Project:
-    # zipfile reads no more of an entry than the size that it claims.
-    unpacked = sum(entry.file_size for entry in archive.infolist())
-    _check_size(name, unpacked, archive.getinfo(INDEX).file_size)
-    with archive.open(INDEX) as entry:
-        index = json.loads(entry.read(limits.PROJECT_INDEX_BYTES))
-    if isinstance(index, dict) and index.get("format") not in (None, *range(1, FORMAT + 1)):
+def _read_index(archive: ZipFile, name: str) -> Conversation:
+    index = parse_index(archive.read(INDEX), name)
+    version = index.get("format", 1)
+    if version == FORMAT:
+        return _conversation_of(Project.model_validate(index))
+    if isinstance(version, int) and version > FORMAT:
         raise InputError(f"{name} was made by a newer CSM Studio. Upgrade to open it.")
-    return Project.model_validate(index)
+    if len(index["turns"]) > limits.TURNS or len(index["speakers"]) > limits.SPEAKERS:
+        raise ValueError("it has too many turns or speakers")
+
+    def length_of(file_name: str) -> int:
+        with archive.open(f"files/{file_name}") as entry:
+            return samples_in(entry)
+
+    return convert_project(index, length_of)
 
 
-def _check_size(name: str, whole: int, index: int) -> None:
-    if whole > limits.PROJECT_BYTES or index > limits.PROJECT_INDEX_BYTES:
+def _conversation_of(project: Project) -> Conversation:
+    for records in (project.speakers, project.turns, project.takes, project.recordings):
+        if len({record.id for record in records}) < len(records):
+            raise ValueError("two of its records have one id")
+    conversation = Conversation(items=[project.details, *project.speakers, *project.takes])
+    edits.arrange(conversation, list(project.turns))
+    for recording in project.recordings:
+        if conversation.is_in_use(recording.id):
+            conversation.put(recording)
+    return conversation
+
+
+def _files_of(conversation: Conversation) -> set[str]:
+    names = [conversation.details.cover]
+    for speaker in conversation.speakers:
+        names += speaker.voice.files() if speaker.voice else []
+    for take in conversation.takes.values():
+        names += [take.audio, take.generation.codes if take.generation else None]
+    for recording in conversation.recordings.values():
+        names += [recording.audio, recording.original]
+    return set(filter(None, names))
+
+
+def _path(name: str, first: Files, second: Files) -> Path:
+    try:
+        return first.path(name)
+    except NotFoundError:
+        return second.path(name)
+
+
+def _check_packing(archive: ZipFile, name: str, packed: int) -> None:
+    """Judge by the sizes that the zip claims, since zipfile reads no more of an entry than that."""
+    index = archive.getinfo(INDEX).file_size
+    sound = sum(entry.file_size for entry in archive.infolist()) - index
+    _check_size(name, sound, index)
+    if sound > limits.PROJECT_PACKING * packed:
+        raise InputError(
+            f"{name} unpacks to more than {limits.PROJECT_PACKING} times its size, "
+            "which no sound does. Export it again."
+        )
+
+
+def _check_size(name: str, sound: int, index: int) -> None:
+    if sound + index > limits.PROJECT_BYTES or index > limits.PROJECT_INDEX_BYTES:
         raise InputError(
             f"{name} unpacks to more than {limits.PROJECT_BYTES / 1e9:g} GB, or holds more than "
             f"{limits.PROJECT_INDEX_BYTES / 1e6:g} MB of text. Split the conversation."
         )
+
+
+def _cause(error: Any) -> str:
+    if isinstance(error, ValidationError):
+        return error.errors()[0]["msg"]
+    return error.reason if isinstance(error, InvariantError) else str(error)

@@ -2,23 +2,26 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
 from csm_core.audio.encoding import at_rate, at_speed
-from csm_core.audio.files import open_audio
-from csm_core.audio.level import amplified, levelled, speech_span, trimmed
+from csm_core.audio.level import amplified, levelled
 from csm_core.audio.samples import Samples, between, blocks
 from csm_core.errors import InputError, NotFoundError
 from csm_core.rates import SAMPLE_RATE, Audio
-from csm_core.studio.conversation.schema import Record, StoredTake
+from csm_core.studio.conversation.conversation import Conversation
+from csm_core.studio.conversation.take import Recording, Section, StoredTake
 from csm_core.studio.conversation.timeline import Placed
+from csm_core.studio.conversation.values import Record
+from csm_core.studio.recordings.originals import open_original, samples_at_rate
+from csm_core.studio.recordings.recorded import levelled_sound
 from csm_core.studio.store.files import Files
 
 Rate = Literal[24_000, 44_100, 48_000]
 RATES: tuple[int, ...] = get_args(Rate)
-DECODED = 3
+DECODED = 3  # originals that stay decoded at once
 
 
 class Finish(Record):
@@ -29,7 +32,13 @@ class Finish(Record):
     markers: bool = False  # a cue point for each turn, in a WAV file
 
     def scaled(self, samples: int) -> int:
-        return round(samples * self.rate / SAMPLE_RATE)
+        return samples_at_rate(samples, self.rate)
+
+
+class _Decoded(NamedTuple):
+    files: ExitStack  # the temporary ones that hold the sound
+    usual: Samples  # at the studio's rate, at which loudness is measured
+    fine: Samples  # at the export's rate
 
 
 class Originals:
@@ -38,46 +47,47 @@ class Originals:
     The latest stay decoded, since one may hold hundreds of turns.
     """
 
-    def __init__(self, files: Files, finish: Finish) -> None:
-        self._files, self._finish = files, finish
-        self._decoded: dict[str, tuple[ExitStack, Samples, Samples]] = {}
+    def __init__(self, files: Files, conversation: Conversation, finish: Finish) -> None:
+        self._files = files
+        self._recordings = conversation.recordings
+        self._finish = finish
+        self._decoded: dict[str, _Decoded] = {}  # by recording, the oldest first
 
-    def of(self, take: StoredTake) -> Samples | None:
+    def of(self, take: StoredTake) -> Iterator[Audio] | None:
+        """Return the take's sound at the export's rate, or None if its own file is as good."""
         finish = self._finish
-        if not take.original or (finish.rate == SAMPLE_RATE and finish.levelled):
+        if finish.rate == SAMPLE_RATE and finish.levelled:
             return None
+        if not any(self._recordings[section.recording].original for section in take.sections):
+            return None
+        return (block for section in take.sections for block in self._blocks(section))
+
+    def close(self, keep: int = 0) -> None:
+        while len(self._decoded) > keep:
+            self._decoded.pop(next(iter(self._decoded))).files.close()
+
+    def _blocks(self, section: Section) -> Iterator[Audio]:
+        finish, recording = self._finish, self._recordings[section.recording]
         try:
-            _, usual, fine = self._decoded.get(take.original) or self._decode(take.original)
-            length = len(self._files.audio(take.source.audio)) if take.source else take.samples
-        except (InputError, NotFoundError):  # the take itself is whole
-            return None
-        if abs(len(usual) - length) > SAMPLE_RATE // 10:
-            return None
-        start = take.source.start if take.source else 0
-        stop = min(start + take.samples, len(usual))
-        audio = between(fine, finish.scaled(start), min(finish.scaled(stop), len(fine)))
-        return levelled(audio, between(usual, start, stop)) if finish.levelled else audio
+            decoded = self._decoded.get(recording.id) or self._decode(recording)
+        except (InputError, NotFoundError):  # the studio's own copy serves
+            chunks = blocks(levelled_sound(self._files, self._recordings, [section]))
+            return chunks if finish.rate == SAMPLE_RATE else at_rate(chunks, finish.rate)
+        start = recording.offset_of(section) or 0
+        stop = start + section.samples
+        sound: Samples = between(decoded.fine, finish.scaled(start), finish.scaled(stop))
+        if finish.levelled:
+            sound = levelled(sound, between(decoded.usual, start, stop))
+        return blocks(sound)
 
-    def close(self, but: int = 0) -> None:
-        while len(self._decoded) > but:
-            self._decoded.pop(next(iter(self._decoded)))[0].close()
-
-    def _decode(self, original: str) -> tuple[ExitStack, Samples, Samples]:
-        self.close(but=DECODED - 1)
-        path, name, scaled = (
-            self._files.path(original),
-            "The original recording",
-            self._finish.scaled,
-        )
+    def _decode(self, recording: Recording) -> _Decoded:
+        self.close(keep=DECODED - 1)
         with ExitStack() as stack:
-            folder = stack.enter_context(self._files.scratch())
-            usual = stack.enter_context(open_audio(path, name, folder=folder))
-            first, last = speech_span(usual, name)
-            fine, rate = usual, self._finish.rate
-            if rate != SAMPLE_RATE:
-                fine = stack.enter_context(open_audio(path, name, folder=folder, rate=rate))
-            sounds = trimmed(usual, first, last), trimmed(fine, scaled(first), scaled(last))
-            return self._decoded.setdefault(original, (stack.pop_all(), *sounds))
+            usual = fine = stack.enter_context(open_original(self._files, recording, SAMPLE_RATE))
+            if self._finish.rate != SAMPLE_RATE:
+                fine = stack.enter_context(open_original(self._files, recording, self._finish.rate))
+            self._decoded[recording.id] = _Decoded(stack.pop_all(), usual, fine)
+        return self._decoded[recording.id]
 
 
 def turn_sound(
@@ -86,7 +96,7 @@ def turn_sound(
     take, rate, speed = placed.take, finish.rate, placed.speed
     chunks: Iterable[Audio]
     if (original := originals.of(take)) is not None:
-        chunks = blocks(original) if speed == 1 else at_speed(blocks(original), speed, rate)
+        chunks = original if speed == 1 else at_speed(original, speed, rate)
     else:
         stored = files.audio(take.audio)
         chunks = blocks(levelled(stored) if finish.levelled else stored)

@@ -1,6 +1,6 @@
 """Judges a piece of a take by how it ended, by its length, and by what Whisper heard."""
 
-from csm_core.studio.conversation.schema import Check
+from csm_core.studio.conversation.take import Check
 from csm_core.text.compare import compare, syllables
 
 ENDINGS = {"limit": "It ran on until it was cut off.", "silence": "It fell silent without ending."}

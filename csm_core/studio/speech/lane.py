@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 
-from csm_core.studio.conversation.schema import TakeRequest
+from csm_core.studio.conversation.requests import TakeRequest
 from csm_core.studio.speech.progress import Progress, Stage
 from csm_core.studio.store.workspace import Workspace
 

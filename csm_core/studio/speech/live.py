@@ -1,6 +1,6 @@
 """Sends a take's audio, as it is made, to the page that asked for it."""
 
-from csm_core.studio.conversation.schema import new_id
+from csm_core.studio.conversation.values import new_id
 from csm_core.studio.notifier import LiveAudio, Notifier
 from csm_core.studio.speech.progress import Progress
 from csm_core.studio.store.workspace import Workspace

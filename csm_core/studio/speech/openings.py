@@ -6,10 +6,11 @@ import numpy as np
 
 from csm_core.errors import InputError
 from csm_core.rates import FRAME_SAMPLES, SAMPLE_RATE, Audio
-from csm_core.studio.conversation.schema import Opening, Piece
-from csm_core.studio.export.word_times import plain
+from csm_core.studio.conversation.requests import Opening
+from csm_core.studio.conversation.take import Piece
+from csm_core.studio.conversation.word_times import plain
+from csm_core.studio.recordings.words import TurnWords
 from csm_core.studio.speech.context import frames_in
-from csm_core.studio.voices.words import TurnWords
 from csm_core.synthesis.request import SpanRequest
 
 

@@ -7,11 +7,14 @@ from dataclasses import dataclass
 
 from csm_core.errors import InputError
 from csm_core.studio.conversation import edits
-from csm_core.studio.conversation.casting import keep_recorded_voice, next_speaker
 from csm_core.studio.conversation.examples import COMPARED, load_example
 from csm_core.studio.conversation.index import Snapshot
-from csm_core.studio.conversation.schema import TakeRequest, Turn, new_id
+from csm_core.studio.conversation.records import Turn
+from csm_core.studio.conversation.requests import TakeRequest
+from csm_core.studio.conversation.rewording import Meaning, true_transcript
+from csm_core.studio.conversation.speakers import next_speaker
 from csm_core.studio.conversation.staleness import Staleness, spoken
+from csm_core.studio.conversation.values import new_id
 from csm_core.studio.speech.assembly import Assembler
 from csm_core.studio.speech.lane import Lane
 from csm_core.studio.speech.openings import opening_before
@@ -37,7 +40,7 @@ class Orders:
     seed: int | None = None
     page: str = ""  # that asks, and hears the lines as they are made
 
-    def say(self, text: str, speaker: int | None = None, turn_id: str | None = None) -> Lane:
+    def say(self, text: str, speaker: str | None = None, turn_id: str | None = None) -> Lane:
         """A typed line is a turn at once. Sent again with the same id, it is still one turn."""
         if not text.strip():
             raise InputError("There is no text to speak. Type a line first.")
@@ -53,12 +56,22 @@ class Orders:
         request = self._request(turn, self.seed, awaited=True, again=not known)
         return self._submit([] if turn.chosen or turn.kind != "speech" else [request])
 
-    def again(self, turn_id: str, like: str | None = None, takes: int = 1, word: int = 0) -> Lane:
+    def again(
+        self,
+        turn_id: str,
+        like: str | None = None,
+        takes: int = 1,
+        word: int = 0,
+        meaning: Meaning | None = None,
+    ) -> Lane:
         """`like` is a take to reproduce. Of several `takes`, the checks choose the best.
 
-        The sound before the `word` with that index stays.
+        The sound before the `word` with that index stays. `meaning` answers the question of what
+        edits of a recording's words were.
         """
-        turn = (conversation := self._snapshot().conversation).turn(turn_id)
+        self._set_new_words_apart(turn_id, word, meaning)
+        conversation = self._snapshot().conversation
+        turn = conversation.turn(turn_id)
         how: dict[str, object] = {"awaited": True, "again": True, "like": like, "takes": takes}
         if word and not like:
             words = self.studio.words.of_turn(self.workspace, conversation, turn_id)
@@ -66,11 +79,33 @@ class Orders:
             how["opening"] = opening_before(
                 words, word, spoken(text, self.workspace.settings().pronunciations)
             )
-        keep_recorded_voice(self.workspace, self.conversation_id, turn_id)
         how["keeps_voice"] = (
             self.studio.queue.status(self.workspace, self.conversation_id) is not None
         )
         return self._submit([self._request(turn, self.seed, **how)])
+
+    def _set_new_words_apart(self, turn_id: str, word: int, meaning: Meaning | None) -> None:
+        """Take out of a recording's transcript the typed words that it is only now to say."""
+        conversations = self.workspace.conversations
+        seen = self._snapshot().conversation
+        take = seen.recording_of(seen.turn(turn_id))
+        corrections = take and conversations.corrections_of(self.conversation_id, take.id)
+        if not (take and corrections) or seen.turns[turn_id].text:
+            return
+        transcript = true_transcript(corrections.words_before, take.text, word, meaning)
+        if transcript == take.text:
+            return
+        # This says what the latest edit meant, so it joins that edit's step of undo.
+        editing = conversations.edit(
+            self.conversation_id, "text edit", self.page, corrections.cause
+        )
+        with editing as conversation:
+            turn = conversation.turn(turn_id)
+            if turn != seen.turns[turn_id] or conversation.takes[take.id].text != take.text:
+                raise InputError("The turn has just been changed. Look at it, and try again.")
+            edits.correct_transcript(conversation, take.id, transcript)
+            edits.reword(conversation, turn_id, take.text)
+            edits.set_spoken(conversation, turn_id, turn.spoken)
 
     def render(self, anew: Collection[str] = ()) -> Lane:
         """Every turn that has no take, or a stale or unchecked one; and those to speak `anew`."""
@@ -80,7 +115,7 @@ class Orders:
 
     def redo_from(self, turn_id: str) -> Lane:
         conversation = self._snapshot().conversation
-        first = conversation.order.index(conversation.turn(turn_id).id)
+        first = conversation.index_of(turn_id)
         return self.redo(set(conversation.order[first:]))
 
     def redo(self, turn_ids: Collection[str]) -> Lane:
@@ -99,14 +134,17 @@ class Orders:
 
     def undo(self, stack: Stack, step: int | None) -> str:
         """Returns the step's label. Undoing a redo that is under way also ends it."""
-        label = self.workspace.conversations.step(self.conversation_id, stack, self.page, step)
-        if (stack, label) == ("undo", NEW_TAKE):
+        stepped = self.workspace.conversations.step(self.conversation_id, stack, self.page, step)
+        self.studio.recordings.transcribe_wordless(
+            self.workspace, self.conversation_id, stepped.changes, self.page
+        )
+        if (stack, stepped.label) == ("undo", NEW_TAKE):
             self.studio.queue.stop(
                 self.workspace,
                 self.conversation_id,
                 lambda one: one.again and not one.awaited and one.page == self.page,
             )
-        return label
+        return stepped.label
 
     def compare(self, turn_id: str, awaited: bool = True) -> Lane:
         """Two takes with one seed: with the speaker's voice alone, and with the conversation."""
@@ -169,5 +207,5 @@ def _unless_an_aside(turn: Turn) -> Turn:
         return turn
     (cue,) = cues_of(line)
     return turn.replace(
-        kind=cue.kind, text=cue.text, seconds=cue.seconds, is_relative=cue.is_relative
+        kind=cue.kind, speaker=None, text=cue.text, seconds=cue.seconds, is_relative=cue.is_relative
     )

@@ -6,8 +6,11 @@ from dataclasses import dataclass, replace
 from csm_core import limits
 from csm_core.errors import InputError, NotFoundError
 from csm_core.studio.conversation.index import Snapshot
-from csm_core.studio.conversation.schema import Generation, Opening, StoredTake, TakeRequest, Turn
+from csm_core.studio.conversation.records import Turn
+from csm_core.studio.conversation.requests import Opening, TakeRequest
 from csm_core.studio.conversation.staleness import Staleness
+from csm_core.studio.conversation.take import FollowedVoice, Generation, StoredTake
+from csm_core.studio.conversation.values import digest_of
 from csm_core.studio.speech.assembly import Assembler
 from csm_core.studio.speech.context import ContextItem, ConversationContext
 from csm_core.studio.speech.openings import Kept, continuing
@@ -20,6 +23,7 @@ from csm_core.synthesis.synthesizer import ModelId
 class PlannedLine:
     request: TakeRequest
     turn: Turn
+    speaker: int  # the number in the cast of the turn's speaker
     position: int
     text: str  # as it is typed
     spans: list[SpanRequest]
@@ -27,13 +31,6 @@ class PlannedLine:
     like: Generation | None  # whose sampling it uses
     is_alone: bool = False
     kept: Kept | None = None  # of the take that it continues
-
-    @property
-    def voice(self) -> str | None:
-        """The chosen voice or the recording that it follows."""
-        own = [item for item in self.heard if item.speaker == self.turn.speaker and not item.made]
-        stored = [item for item in own if isinstance(item.audio, str)]
-        return str(max(stored, key=lambda item: item.rank).audio) if stored else None
 
     def reseeded(self, change: object) -> "PlannedLine":
         spans = [replace(span, seed=reseed(span.seed, change)) for span in self.spans]
@@ -49,7 +46,6 @@ class Planner:
 
     def __init__(self, assembler: Assembler, snapshot: Snapshot, chosen: ModelId | None) -> None:
         self.assembler, self.conversation = assembler, snapshot.conversation
-        self._takes_of = snapshot.index.takes_of
         self._staleness = Staleness(snapshot, assembler.settings.pronunciations, chosen)
         self._context = ConversationContext(snapshot, self._staleness, assembler.info)
 
@@ -72,26 +68,28 @@ class Planner:
         text, like = self.conversation.text_of(turn), None
         if turn.kind != "speech" or not text:
             raise InputError("There is no text to speak. Type a line first.")
-        if len(self._takes_of.get(turn.id, ())) + request.takes > limits.TAKES:
+        if len(self.conversation.takes_of(turn.id)) + request.takes > limits.TAKES:
             raise InputError(f"A turn holds {limits.TAKES} takes. Insert a new turn instead.")
+        speaker = self.conversation.speaker_number(turn.speaker)
         if request.like:
             model = self.conversation.takes.get(request.like)
             if not (model and (like := model.generation)):
                 raise NotFoundError("Only a generated take can be reproduced.")
-            text, spans = model.text, spans_of(model, turn.speaker)
+            text, spans = model.text, spans_of(model, speaker)
         else:
-            spans = self.assembler.spans(turn.speaker, turn.spoken or text, request.seed)
-        position = self.conversation.order.index(turn.id)
+            spans = self.assembler.spans(speaker, turn.spoken or text, request.seed)
+        position = self.conversation.index_of(turn.id)
         if request.part and request.part.since in self.conversation.turns:
-            since = self.conversation.order.index(request.part.since)
-            items = self._context.in_a_run(since, position, turn.speaker)
-            heard = self.assembler.window(items, turn.speaker)
+            since = self.conversation.index_of(request.part.since)
+            items = self._context.in_a_run(since, position, speaker)
+            heard = self.assembler.window(items, speaker)
         else:
-            heard = self.heard_at(position, turn.speaker, respoken)
-        if request.keeps_voice and turn.speaker not in references_of(heard):
-            heard = self.assembler.window([*self._context.own_take(position), *heard], turn.speaker)
-        line = PlannedLine(request, turn, position, text, spans, heard, like)
-        is_alone = like.alone if like else self.conversation.independent and not request.compare
+            heard = self.heard_at(position, speaker, respoken)
+        if request.keeps_voice and speaker not in references_of(heard):
+            heard = self.assembler.window([*self._context.own_take(position), *heard], speaker)
+        line = PlannedLine(request, turn, speaker, position, text, spans, heard, like)
+        is_independent = self.conversation.details.independent and not request.compare
+        is_alone = like.alone if like else is_independent
         line = self.alone(line) if is_alone else line
         return self._continuing(line, request.opening) if request.opening else line
 
@@ -102,33 +100,32 @@ class Planner:
         kept, (head, *rest) = continuing(opening, audio, line.spans)
         own = [
             ContextItem(
-                line.turn.speaker,
-                p.text,
-                GENERATED,
-                p.frames,
-                audio,
-                p.start,
-                p.stop,
-                line.position,
-                line.turn.id,
-                None,
-                p.start,
+                speaker=line.speaker,
+                text=piece.text,
+                rank=GENERATED,
+                frames=piece.frames,
+                audio=audio,
+                start=piece.start,
+                stop=piece.stop,
+                position=line.position,
+                turn=line.turn.id,
+                first_frame=piece.start,
             )
-            for p in kept.pieces
+            for piece in kept.pieces
         ]
         codes = self.assembler.synthesizer.encode(kept.open_end, self.assembler.workspace.key)
-        heard = self.assembler.window([*line.heard, *own], line.turn.speaker)
+        heard = self.assembler.window([*line.heard, *own], line.speaker)
         return replace(line, spans=[replace(head, opening=codes), *rest], heard=heard, kept=kept)
 
     def alone(self, line: PlannedLine) -> PlannedLine:
         """The line with nothing to hear but its speaker's reference."""
-        reference = references_of(line.heard).get(line.turn.speaker)
+        reference = references_of(line.heard).get(line.speaker)
         heard = [] if reference is None else [line.heard[reference]]
         return replace(line, heard=heard, is_alone=True)
 
     def check_comparable(self, request: TakeRequest) -> None:
         line = self.line(request)
-        speaker, voice = self.conversation.speakers[line.turn.speaker], self.alone(line).heard
+        speaker, voice = self.conversation.speakers[line.speaker], self.alone(line).heard
         if not (voice or speaker.own_voice):
             raise InputError(
                 f"{speaker.name} has no voice apart from this line. Choose one under Cast, or "
@@ -136,6 +133,16 @@ class Planner:
             )
         if all(item in voice or not item.turn for item in line.heard):
             raise InputError("This line hears no earlier turn but its voice. Compare a later one.")
+
+    def followed_voice(self, line: PlannedLine) -> FollowedVoice | None:
+        """Return the chosen voice or the recording from which a line gets its voice."""
+        own = [item for item in line.heard if item.speaker == line.speaker and not item.made]
+        stored = [item for item in own if isinstance(item.audio, str)]
+        if not stored:
+            return None
+        reference = max(stored, key=lambda item: item.rank)
+        sections = self.conversation.takes[reference.take].sections if reference.take else ()
+        return FollowedVoice(digest=digest_of(str(reference.audio)), sections=sections)
 
     def references(self) -> dict[int, ContextItem]:
         """What sets each speaker's voice now."""
@@ -193,7 +200,7 @@ class Planner:
         """Each line stands in its place among all that any of them hears."""
         items: dict[object, ContextItem] = {}
         for item in (item for line in lines for item in line.heard):
-            items.setdefault((item.turn, item.speaker, item.first_frame), item)
+            items.setdefault((item.turn, item.take, item.speaker, item.first_frame), item)
         placed: list[tuple[int, ContextTurn | SpanRequest]] = [
             (item.position, self.encode(item)) for item in items.values()
         ]
@@ -208,7 +215,7 @@ class Planner:
     def encode(self, item: ContextItem) -> ContextTurn:
         name = f"The voice of {self.conversation.speakers[item.speaker].name}"
         if item.turn:
-            name = f"Turn {self.conversation.order.index(item.turn) + 1}"
+            name = f"Turn {self.conversation.index_of(item.turn) + 1}"
         if not item.text:
             raise InputError(
                 f"{name} has no transcript. "

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from csm_core.rates import Audio
-from csm_core.studio.conversation.schema import TakeRequest
+from csm_core.studio.conversation.requests import TakeRequest
 
 Stage = Literal["transcribing", "waiting", "speaking", "checking", "retaking"]
 

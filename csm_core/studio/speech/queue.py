@@ -21,7 +21,7 @@ from csm_core.errors import (
     StorageError,
 )
 from csm_core.jobs import HEARTBEAT
-from csm_core.studio.conversation.schema import TakeRequest
+from csm_core.studio.conversation.requests import TakeRequest
 from csm_core.studio.notifier import Notifier
 from csm_core.studio.speech.lane import AWAITED, PLAIN, Lane, QueueStatus, Round
 from csm_core.studio.speech.live import LiveRelay

@@ -9,19 +9,28 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from csm_core.errors import BusyError, GenerationError, InputError, NotFoundError, NotReadyError
+from csm_core.errors import (
+    BusyError,
+    GenerationError,
+    InputError,
+    NotFoundError,
+    NotReadyError,
+)
 from csm_core.jobs import HEARTBEAT
 from csm_core.studio.conversation import edits
-from csm_core.studio.conversation.casting import cast_all, voices_by_name
-from csm_core.studio.conversation.schema import Conversation, OwnVoice, Turn, Voice
+from csm_core.studio.conversation.conversation import Conversation
+from csm_core.studio.conversation.records import Turn
 from csm_core.studio.conversation.scripts import ScriptEdit
+from csm_core.studio.conversation.speakers import cast_all
 from csm_core.studio.conversation.staleness import Staleness
+from csm_core.studio.conversation.voice import OwnVoice, Voice
 from csm_core.studio.export.lines import check_names, lines_of
 from csm_core.studio.export.outputs import Outputs
 from csm_core.studio.speech.orders import Orders
 from csm_core.studio.speech.reuse import reuse_takes
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.studio import Studio
+from csm_core.studio.voices.casting import voices_by_name
 from csm_core.studio.voices.library import keep
 from csm_core.text.script.cues import Cue
 
@@ -40,6 +49,7 @@ class Render:
     independent: bool = False
     redo: Collection[str] = ()  # lines to speak anew, by their ids
     so_far: bool = False  # nothing is spoken, and the files hold what has been
+    script: Path | None = None  # the file that the cues were read from
     speeds: Mapping[str, float] = field(default_factory=dict)  # by speaker, or for EVERYONE else
     gains: Mapping[str, float] = field(default_factory=dict)
 
@@ -57,19 +67,20 @@ def render_to_files(
     conversation_id, anew = _prepare(studio, workspace, render)
     orders = Orders(studio, workspace, conversation_id, render.seed)
     failures = {} if render.so_far else _speak(orders, anew, report, loading)
-    conversation = workspace.conversations.get(conversation_id)
+    staleness = studio.staleness(workspace, workspace.conversations.snapshot(conversation_id))
+    conversation = staleness.conversation
     failed = [
         f"{_name(number, turn)}: {failures[turn.id]}"
         for number, turn in enumerate(conversation.in_order())
         if turn.id in failures
     ]
     # A mix with a hole would pass for whole. Among single files, the missing ones show.
-    if not failed or render.outputs.each:
-        lacking = render.outputs.write(conversation, workspace.files)
+    may_write = not failed or render.outputs.each
+    notices = render.outputs.write(staleness, workspace.files) if may_write else []
     if failed:
-        raise GenerationError("\n".join(failed))
+        raise GenerationError("\n".join([*failed, *notices]))
     workspace.sweep(time.time())
-    return [lacking] * bool(lacking) + [
+    return notices + [
         f"Listen to this: {_name(number, turn)}: {problem}"
         for number, turn in enumerate(conversation.in_order())
         if (take := conversation.chosen(turn))
@@ -117,15 +128,19 @@ def _prepare(studio: Studio, workspace: Workspace, render: Render) -> tuple[str,
     fields = ("model", "device", "precision", "lora", "tokenizer")
     model = ", ".join(f"{name}={getattr(studio.models.spec, name)!r}" for name in fields)
     options = f"(Choice({model}), {render.seed}, {render.check})" + " alone" * render.independent
-    conversation = Conversation("", key := hashlib.sha256(options.encode()).hexdigest())
+    key = hashlib.sha256(options.encode()).hexdigest()
+    conversation = Conversation.blank()
     ScriptEdit(conversation, render.cues).apply(conversation)
-    conversation.independent = render.independent
+    edits.rename(conversation, key)
+    edits.set_independent(conversation, render.independent)
+    clips = [Path(source).expanduser() for source in render.voices.values()]
+    render.outputs.check_spares(filter(None, [render.script, *clips]), conversation)
     _check_speakers(render)
-    for number, speaker in enumerate(conversation.speakers):
+    for speaker in list(conversation.speakers):
         for name, given in (("speed", render.speeds), ("gain", render.gains)):
             values = {who.casefold(): value for who, value in given.items()}
             if (value := values.get(speaker.name.casefold(), values.get(EVERYONE))) is not None:
-                edits.set_sound(conversation, number, **{name: value})
+                edits.set_sound(conversation, speaker.id, **{name: value})
     anew = _turns_to_redo(conversation, render)
     cast_all(conversation, _voices(studio, workspace, render))
     workspace.change_settings(**dict(studio.owner().settings()) | {"check": render.check})

@@ -9,7 +9,8 @@ from csm_core.errors import BusyError, GenerationError, InputError, LoadError, N
 from csm_core.rates import SAMPLE_RATE
 from csm_core.recognition.options import LONGEST, Clip, WhisperOptions
 from csm_core.recognition.transcriber import Transcriber
-from csm_core.studio.conversation.schema import Piece, StoredTake, TakeRequest
+from csm_core.studio.conversation.requests import TakeRequest
+from csm_core.studio.conversation.take import Piece, StoredTake
 from csm_core.studio.speech.assembly import Assembler, spelt_words
 from csm_core.studio.speech.checks import judge
 from csm_core.studio.speech.planning import Planner
@@ -55,7 +56,8 @@ class Finisher:
             were_bad = bad
             try:
                 takes = yield from self._retakes(request, best, len(checked))
-            except (BusyError, GenerationError, InputError):  # the best so far stands, marked
+            except (BusyError, GenerationError, InputError, NotFoundError):
+                # The best so far stands, marked, unless it has been undone meanwhile.
                 self._store.note_checks(checked, unfinished=False)
                 return
 
@@ -85,8 +87,8 @@ class Finisher:
 
     def _voices_checked(self, request: TakeRequest, takes: list[StoredTake]) -> Takes:
         planner = self._plan()
-        names = [speaker.name for speaker in planner.conversation.speakers]
-        steps = self._voice_check.steps(self._workspace.files, takes, planner.references(), names)
+        files, references = self._workspace.files, planner.references()
+        steps = self._voice_check.steps(files, takes, references, planner.conversation.speakers)
         job = self._transcriber.jobs.submit(self._workspace.key, steps)
         try:
             with closing(job.waiting()) as heartbeats:
@@ -102,8 +104,9 @@ class Finisher:
             raise InputError("The turn has been changed since its take was made.")
         changes = [f"again {number}" for number in range(made, made + RETAKES)]
         if take.generation and take.generation.kept:
-            return (yield from self._continued_again(request, planner, changes))
-        line, kept = planner.line(request.replace(like=take.id)), self._store.results_of(take)
+            return (yield from self._continued_again(request, take, planner, changes))
+        line = planner.line(request.replace(like=take.id))
+        kept = self._store.results_of(take, line.speaker)
         bad = [index for index, piece in enumerate(take.pieces) if _is_bad(piece)]
         context, asked = planner.request([replace(line, spans=[])]), []
         for spans in (line.reseeded(change).spans for change in changes):
@@ -114,19 +117,22 @@ class Finisher:
         mended = (
             dict(enumerate(kept)) | dict(zip(bad, new, strict=True)) for new in spoken.values()
         )
-        return [
-            self._store.add(planner, line, context, [*results.values()], checks, is_chosen=False)
+        made_anew = (
+            self._store.take_of(planner, line, context, list(results.values()), checks)
             for results in mended
-        ]
+        )
+        return [self._store.add_retake(retake, of=take) for retake in made_anew]
 
-    def _continued_again(self, request: TakeRequest, planner: Planner, changes: list[str]) -> Takes:
+    def _continued_again(
+        self, request: TakeRequest, take: StoredTake, planner: Planner, changes: list[str]
+    ) -> Takes:
         if not request.opening:
             raise InputError("Only its check was asked for.")
         line = planner.line(request)
         asked = [planner.request([line.reseeded(change)]) for change in changes]
         spoken = yield from self._together(request, asked)
         return [
-            self._store.add(planner, line, asked[n], results, is_chosen=False)
+            self._store.add_retake(self._store.take_of(planner, line, asked[n], results), of=take)
             for n, results in spoken.items()
         ]
 

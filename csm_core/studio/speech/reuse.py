@@ -3,7 +3,9 @@
 from collections import defaultdict
 
 from csm_core.studio.conversation import edits
-from csm_core.studio.conversation.schema import Conversation, Speaker, StoredTake
+from csm_core.studio.conversation.conversation import Conversation
+from csm_core.studio.conversation.records import Speaker
+from csm_core.studio.conversation.take import StoredTake
 from csm_core.studio.store.files import Files
 
 Stock = dict[str, list[StoredTake]]  # by the text of their turns
@@ -13,8 +15,8 @@ def reuse_takes(conversation: Conversation, earlier: list[Conversation], files: 
     """`earlier` has the latest first."""
     ids = {t.chosen: t.line_id for run in reversed(earlier) for t in run.in_order() if t.line_id}
     known = set(ids.values())
-    for number, speaker in enumerate(conversation.speakers):
-        turns = [t for t in conversation.in_order() if t.kind == "speech" and t.speaker == number]
+    for speaker in conversation.speakers:
+        turns = [turn for turn in conversation.in_order() if turn.speaker == speaker.id]
         texts = {turn.text for turn in turns}
         stocks = [_stock(run, speaker, texts) for run in earlier]
         stocks.sort(key=len, reverse=True)
@@ -29,8 +31,7 @@ def reuse_takes(conversation: Conversation, earlier: list[Conversation], files: 
                     and take.id not in conversation.takes
                     and files.is_whole(take.audio)
                 ):
-                    made = take.generation.replace(speaker=number)
-                    edits.add_take(conversation, take.replace(turn=turn.id, generation=made))
+                    edits.add_take(conversation, take.replace(turn=turn.id, speaker=speaker.id))
                     break
 
 
@@ -38,7 +39,7 @@ def _stock(run: Conversation, speaker: Speaker, texts: set[str]) -> Stock:
     stock: Stock = defaultdict(list)
     for turn in run.in_order():
         take = run.chosen(turn)
-        if take and turn.text in texts and _sound(run.speakers[turn.speaker]) == _sound(speaker):
+        if take and turn.text in texts and _sound(run.speaker(turn.speaker)) == _sound(speaker):
             stock[turn.text].append(take)
     return stock
 

@@ -16,7 +16,8 @@ from typing import NamedTuple
 
 from csm_core.limits import SHARED_SLOTS
 from csm_core.studio.conversation.index import Snapshot
-from csm_core.studio.conversation.schema import Part, Turn
+from csm_core.studio.conversation.records import Turn
+from csm_core.studio.conversation.requests import Part
 
 VOICES, RUNS, OPENINGS, LATE_VOICES = range(4)
 SHORT = 8  # lines at most in a script that is one run
@@ -51,7 +52,7 @@ def place_lines(snapshot: Snapshot, wanted: Collection[str]) -> dict[str, Placin
     lines = [turn for turn in conversation.in_order() if turn.kind == "speech"]
     runs = cut([len(conversation.text_of(turn)) for turn in lines])
     voices = _inventing(snapshot, lines, wanted)
-    if conversation.independent:
+    if conversation.details.independent:
         return {
             turn.id: Placing(
                 Part(wave=VOICES)
@@ -88,12 +89,12 @@ def place_lines(snapshot: Snapshot, wanted: Collection[str]) -> dict[str, Placin
 
 def _inventing(snapshot: Snapshot, lines: list[Turn], wanted: Collection[str]) -> set[str]:
     """The turns whose takes will be the reference of other lines."""
-    speakers, counts = snapshot.conversation.speakers, Counter(turn.speaker for turn in lines)
+    counts = Counter(turn.speaker for turn in lines)
     sounding = [turn for turn in lines if turn.in_context and (turn.chosen or turn.id in wanted)]
     first = {turn.speaker: turn.id for turn in reversed(sounding)}
     return {
         turn
         for speaker, turn in first.items()
         if counts[speaker] > 1
-        and not (speakers[speaker].voice or speaker in snapshot.index.recordings)
+        and not (snapshot.conversation.speaker(speaker).voice or speaker in snapshot.index.recorded)
     }

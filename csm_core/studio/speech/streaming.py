@@ -13,7 +13,7 @@ from csm_core.audio.encoding import at_speed
 from csm_core.audio.samples import Samples
 from csm_core.errors import BusyError
 from csm_core.rates import Audio
-from csm_core.studio.conversation.schema import OwnVoice
+from csm_core.studio.conversation.voice import OwnVoice
 from csm_core.studio.speech.assembly import Assembler
 from csm_core.studio.speech.context import ContextItem, frames_in
 from csm_core.studio.store.workspace import Workspace

@@ -5,10 +5,10 @@ import time
 import numpy as np
 
 from csm_core.audio.level import outline
-from csm_core.errors import GenerationError
+from csm_core.errors import GenerationError, InputError
 from csm_core.rates import SAMPLE_RATE
 from csm_core.studio.conversation import edits
-from csm_core.studio.conversation.schema import Check, Failure, Generation, Piece, StoredTake
+from csm_core.studio.conversation.take import Check, Generation, Piece, StoredTake
 from csm_core.studio.speech.checks import judge
 from csm_core.studio.speech.context import frames_in
 from csm_core.studio.speech.openings import Kept
@@ -46,6 +46,7 @@ class TakeStore:
         return StoredTake(
             turn=line.turn.id,
             made=time.time(),
+            speaker=line.turn.speaker,
             text=line.text,
             audio=self._files.put_audio(audio),
             samples=len(audio),
@@ -59,9 +60,8 @@ class TakeStore:
                 seed=results[0].span.seed,
                 temperature=request.temperature,
                 top_k=request.top_k,
-                speaker=line.turn.speaker,
-                voice=line.voice,
-                own_voice=planner.conversation.speakers[line.turn.speaker].own_voice,
+                voice=planner.followed_voice(line),
+                own_voice=planner.conversation.speakers[line.speaker].own_voice,
                 alone=line.is_alone,
                 codes=None if kept else self._files.put_codes(codes),
                 kept=len(kept.audio) if kept else 0,
@@ -71,37 +71,39 @@ class TakeStore:
             ),
         )
 
-    def add(
-        self,
-        planner: Planner,
-        line: PlannedLine,
-        request: SynthesisRequest,
-        results: list[SpanResult],
-        checks: list[Check | None] | None = None,
-        is_chosen: bool = True,
-    ) -> StoredTake:
-        take = self.take_of(planner, line, request, results, checks)
-        # A turn's first take is no step of undo: the turn itself is. Nor is a draft's successor.
-        asked, old = line.request, planner.conversation.chosen(line.turn)
-        label = NEW_TAKE if is_chosen and old and not (old.draft and asked.part) else None
-        with self._conversations.edit(
-            self._conversation_id, label, asked.page, ordered=asked.made
-        ) as conversation:
-            turn = conversation.turn(take.turn)
-            conversation.takes[take.id] = take
-            if is_chosen:
-                conversation.turns[turn.id] = turn.replace(
-                    text=conversation.text_of(turn), chosen=take.id
-                )
-        return take
+    def add(self, line: PlannedLine, take: StoredTake, is_chosen: bool = True) -> StoredTake:
+        """Add a take that was asked for. It is chosen unless the person has chosen another since.
 
-    def results_of(self, take: StoredTake) -> list[SpanResult]:
+        A turn's first take is no step of undo, since the turn itself is one. Nor is the take that
+        follows a render's draft: it goes with the draft.
+        """
+        request, seen = line.request, line.turn.chosen
+        before = self._conversations.snapshot(self._conversation_id).conversation
+        old = before.takes.get(seen or "")
+        if old and old.draft and request.part:
+            take = take.replace(retake_of=old.id)
+        label = NEW_TAKE if before.takes_of(take.turn) and not take.retake_of else ""
+        cause = f"speech at {request.made}"  # all lines of one order are one step
+        landing = self._conversations.land(self._conversation_id, label, request.page, cause)
+        with landing as conversation:
+            turn = conversation.turn(take.turn)
+            if seen and seen not in conversation.takes:
+                raise InputError("The turn was cut, joined or undone while it was being spoken.")
+            return edits.add_take(conversation, take, is_chosen and turn.chosen in (seen, None))
+
+    def add_retake(self, take: StoredTake, of: StoredTake) -> StoredTake:
+        """Add another attempt at a take, unless that take has been undone meanwhile."""
+        with self._conversations.land(self._conversation_id) as conversation:
+            retake = take.replace(retake_of=conversation.take(of.id).id)
+            return edits.add_take(conversation, retake, is_chosen=False)
+
+    def results_of(self, take: StoredTake, speaker: int) -> list[SpanResult]:
         assert take.generation
         audio, results, first = self._files.audio(take.audio), [], 0
         codes = self._files.codes(take.generation.codes, take.generation.codebooks)
         if codes is None:
             raise GenerationError("The take's codes are lost.")
-        for span, piece in zip(spans_of(take, take.generation.speaker), take.pieces, strict=True):
+        for span, piece in zip(spans_of(take, speaker), take.pieces, strict=True):
             sound = audio[piece.start : piece.stop], codes[first : (first := first + piece.frames)]
             results.append(SpanResult(span, *sound, piece.ending))
         return results
@@ -111,23 +113,24 @@ class TakeStore:
 
         Returns whether they are still unfinished.
         """
-        with self._conversations.edit(self._conversation_id, None) as conversation:
+        with self._conversations.land(self._conversation_id) as conversation:
+            if any(take.id not in conversation.takes for take in checked):
+                return False  # they have been undone
             turn = conversation.turn(checked[0].turn)
             is_accepted = any(conversation.takes[take.id].accepted for take in checked)
             unfinished = unfinished and not is_accepted
             for take in checked:
                 stored = conversation.takes[take.id]
-                conversation.takes[take.id] = stored.replace(
-                    pieces=take.pieces, unfinished=unfinished
-                )
+                conversation.put(stored.replace(pieces=take.pieces, unfinished=unfinished))
             if turn.chosen in [take.id for take in checked] and not is_accepted:
-                edits.choose(conversation, min(checked, key=lambda take: take.faults).id)
+                best = min(checked, key=lambda take: take.faults)
+                edits.change_turn(conversation, turn.id, chosen=best.id)
         return unfinished
 
     def note_failure(self, turn_id: str, cause: str) -> None:
-        with self._conversations.edit(self._conversation_id, None) as conversation:
+        with self._conversations.land(self._conversation_id) as conversation:
             if turn := conversation.turns.get(turn_id):
-                conversation.failures[turn_id] = Failure.of(turn, cause)
+                conversation.put(turn.failed(cause))
 
 
 def _after(kept: Kept, pieces: list[Piece]) -> list[Piece]:

@@ -7,7 +7,9 @@ from contextlib import closing
 from csm_core.errors import BusyError, CsmError, NotReadyError, QuotaError, StorageError
 from csm_core.jobs import HEARTBEAT
 from csm_core.recognition.transcriber import Transcriber
-from csm_core.studio.conversation.schema import StoredTake, TakeRequest
+from csm_core.studio.conversation.requests import TakeRequest
+from csm_core.studio.conversation.take import StoredTake
+from csm_core.studio.recordings.listening import Recordings
 from csm_core.studio.speech.assembly import Assembler
 from csm_core.studio.speech.planning import PlannedLine, Planner
 from csm_core.studio.speech.progress import Events, Finished, Progress, Stage
@@ -16,7 +18,6 @@ from csm_core.studio.speech.take_store import TakeStore
 from csm_core.studio.speech.together import together
 from csm_core.studio.speech.voice_check import VoiceCheck
 from csm_core.studio.store.workspace import Workspace
-from csm_core.studio.voices.recordings import Recordings
 from csm_core.synthesis.loader import ModelLoader
 from csm_core.synthesis.request import Chunk, SpanResult
 
@@ -105,10 +106,7 @@ class TakeMaker:
             yield Progress(request, "transcribing" if asked else "waiting")
             pending = self._recordings.pending(self._workspace, self._conversation_id)
             line = (planner := self._plan()).line(request)
-            turns = [
-                planner.conversation.turns[i.turn] for i in line.heard if i.turn and not i.text
-            ]
-            missing = {turn.chosen for turn in turns if turn.chosen}
+            missing = {item.take for item in line.heard if item.take and not item.text}
             if missing <= asked and missing.isdisjoint(pending):
                 return planner, line
             for take in missing - asked:
@@ -127,8 +125,9 @@ class TakeMaker:
                     yield _speaking(line, event, expected[len(takes)])
                 elif len(results := [*results, event]) == len(line.spans):
                     is_chosen = not (line.is_alone and line.request.compare)
-                    take = self._store.add(planner, line, request, results, is_chosen=is_chosen)
-                    takes[line.request], results = [take], []
+                    take = self._store.take_of(planner, line, request, results)
+                    takes[line.request] = [self._store.add(line, take, is_chosen)]
+                    results = []
 
     def _speak_several(
         self, planner: Planner, line: PlannedLine
@@ -144,10 +143,11 @@ class TakeMaker:
         lines = [line.reseeded(n and f"take {n}") for n in range(line.request.takes)]
         asked = [planner.request([one]) for one in lines]
         spoken = yield from together(self._assembler.synthesizer, asked, tell)
-        return [
-            self._store.add(planner, line, asked[n], results, is_chosen=n == min(spoken))
-            for n, results in spoken.items()
-        ]
+        first, *others = (
+            self._store.take_of(planner, line, asked[n], results) for n, results in spoken.items()
+        )
+        first = self._store.add(line, first)
+        return [first, *(self._store.add_retake(take, of=first) for take in others)]
 
 
 def _speaking(line: PlannedLine, chunk: Chunk, expected: float) -> Progress:

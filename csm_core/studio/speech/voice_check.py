@@ -5,7 +5,8 @@ from functools import lru_cache
 from csm_core.jobs import Steps
 from csm_core.recognition.speakers import SpeakerModel, sounds_like
 from csm_core.recognition.voiceprints import Windows
-from csm_core.studio.conversation.schema import Check, Piece, StoredTake
+from csm_core.studio.conversation.records import Speaker
+from csm_core.studio.conversation.take import Check, Piece, StoredTake
 from csm_core.studio.speech.context import ContextItem
 from csm_core.studio.store.files import Files
 
@@ -20,20 +21,18 @@ class VoiceCheck:
         files: Files,
         takes: list[StoredTake],
         references: dict[int, ContextItem],
-        names: list[str],
+        cast: list[Speaker],
     ) -> Steps[list[StoredTake]]:
         """For a job of the transcriber's. One turn's takes come back with their faults."""
-        made = takes[0].generation
+        numbers = {member.id: number for number, member in enumerate(cast)}
+        speaker = numbers.get(takes[0].speaker or "", -1)  # who may have left the cast
         references = {
             who: one
             for who, one in references.items()
             if not (one.made and one.turn == takes[0].turn)
         }
         if not (
-            made
-            and made.speaker in references
-            and len(references) > 1
-            and (encoder := self._speakers.encoder())
+            speaker in references and len(references) > 1 and (encoder := self._speakers.encoder())
         ):
             return takes
         voices = {}
@@ -46,11 +45,11 @@ class VoiceCheck:
         def judged(take: StoredTake, piece: Piece) -> Piece:
             start = max(piece.start, take.generation.kept if take.generation else 0)
             sound = files.audio(take.audio)[start : piece.stop]
-            if (other := sounds_like(encoder.of_clip(sound), made.speaker, voices)) is None:
+            if (other := sounds_like(encoder.of_clip(sound), speaker, voices)) is None:
                 return piece
             check, problem = (
                 piece.check or Check(heard=""),
-                f"It sounds more like {names[other]} than like {names[made.speaker]}.",
+                f"It sounds more like {cast[other].name} than like {cast[speaker].name}.",
             )
             if problem in check.problems:  # it is kept from the take before
                 return piece

@@ -1,41 +1,49 @@
-"""Conversations in the database, with undo.
+"""Conversations in the database: reading them, changing them, and taking changes back.
 
-A conversation is a set of items: its title, its speakers, its order, each turn and each take. An
-edit writes only the items that it changed, so two tabs' edits merge; and it notes what they held
-before, which is all that undo needs.
+A conversation is a set of items: its details, and each speaker, turn, take and recording. A change
+writes only the items that it touched, so the edits of two tabs merge.
 """
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from itertools import compress, filterfalse, islice
-from operator import is_not
+from itertools import islice
 from sqlite3 import Connection
-from typing import Any
-
-from pydantic_core import to_json
 
 from csm_core import limits
+from csm_core.errors import ConflictError, CsmError, InputError
+from csm_core.studio.conversation import edits
+from csm_core.studio.conversation.conversation import Change, Conversation
 from csm_core.studio.conversation.index import Snapshot
-from csm_core.studio.conversation.schema import (
-    Conversation,
-    StoredTake,
-    Turn,
-    new_id,
-)
+from csm_core.studio.conversation.invariants import InvariantError
+from csm_core.studio.conversation.reversal import Reversal, reversals_of, reverse, subject_of
+from csm_core.studio.conversation.values import new_id
+from csm_core.studio.store.commit import commit, commit_new, settled_changes
 from csm_core.studio.store.database import Database
-from csm_core.studio.store.history import History, Items, Stack, Step
+from csm_core.studio.store.history import Corrections, History, Stack, Step
 from csm_core.studio.store.listing import Summary, summaries
 from csm_core.studio.store.snapshots import gone, keep_snapshot, read_snapshot
 
 
 @dataclass(frozen=True)
-class Changes:
+class News:
+    """What has happened to a conversation since a certain revision."""
+
     snapshot: Snapshot
-    keys: set[str]  # of the items that are newer than the revision asked about
+    turn_ids: list[str]  # of the turns that have changed, or whose takes have
+    is_reordered: bool
+    is_recast: bool
     undo: Step | None
     redo: Step | None
+
+
+@dataclass(frozen=True)
+class Stepped:
+    """What an undo or a redo has done."""
+
+    label: str
+    changes: list[Change]
 
 
 class Conversations:
@@ -43,27 +51,27 @@ class Conversations:
         self._database = database
 
     def search(self, words: str = "", most: int | None = None) -> list[Summary]:
-        """Those with all the words in their title, names or text; the latest first."""
+        """List those with all the words in their title, names or text, the latest first."""
         with self._database.read() as db:
-            return [*islice(summaries(db, words), most)]
+            return list(islice(summaries(db, words), most))
 
     def deleted(self) -> list[Summary]:
-        """Those that can still be restored."""
+        """List the deleted conversations that can still be restored."""
         with self._database.read() as db:
-            return [*summaries(db, deleted=True)]
+            return list(summaries(db, deleted=True))
 
     def duplicate(self, conversation_id: str) -> str:
         copy = self.get(conversation_id)
-        copy.title = f"Copy of {copy.name}"[: limits.NAME_CHARACTERS]
+        edits.rename(copy, f"Copy of {copy.name}"[: limits.NAME_CHARACTERS])
         return self.add(copy)
 
     def add(self, conversation: Conversation | None = None) -> str:
-        """Under a new id."""
-        conversation_id = new_id()
+        """Store a conversation, by default a blank one, under a new id. Return that id."""
+        added = conversation.copy() if conversation else Conversation.blank()
+        added.id = new_id()
         with self._database.write() as db:
-            db.execute("INSERT INTO conversations VALUES (?, 0, 0, NULL)", [conversation_id])
-            _write(db, conversation_id, _differences(None, conversation or Conversation("")))
-        return conversation_id
+            commit_new(db, added)
+        return added.id
 
     def set_deleted(self, conversation_id: str, deleted: bool) -> None:
         with self._database.write() as db:
@@ -72,138 +80,124 @@ class Conversations:
                 raise gone()
 
     def remove(self, conversation_ids: list[str]) -> None:
-        """For good, with no undo."""
+        """Delete conversations for good, with no undo."""
         with self._database.write() as db:
             db.executemany("DELETE FROM conversations WHERE id = ?", zip(conversation_ids))
 
     def get(self, conversation_id: str) -> Conversation:
+        """Return a copy of the conversation. Changing the copy stores nothing."""
         return self.snapshot(conversation_id).conversation.copy()
 
     def snapshot(self, conversation_id: str) -> Snapshot:
         with self._database.read() as db:
             return self._read(db, conversation_id)
 
-    def since(self, conversation_id: str, revision: int | None, page: str = "") -> Changes:
-        """With no revision, no keys are listed."""
+    def since(self, conversation_id: str, revision: int | None, page: str = "") -> News:
+        """Tell a page what it hasn't seen. With no revision, no turns are listed."""
         with self._database.read() as db:
-            newer = "SELECT key FROM items WHERE conversation = ? AND revision > ?"
-            history = History(db, conversation_id, page)
-            return Changes(
-                self._read(db, conversation_id),
-                {key for (key,) in db.execute(newer, [conversation_id, revision])},
-                history.next("undo"),
-                history.next("redo"),
+            snapshot = self._read(db, conversation_id)
+            keys = db.execute(
+                """SELECT key FROM items INDEXED BY items_by_revision
+                WHERE conversation = ? AND revision > ?""",
+                [conversation_id, revision],
             )
+            turn_ids = [key.removeprefix("turn:") for (key,) in keys if key.startswith("turn:")]
+            is_reordered, is_recast = db.execute(
+                "SELECT order_revision > ?1, cast_revision > ?1 FROM conversations WHERE id = ?2",
+                [revision, conversation_id],
+            ).fetchone()
+            history = History(db, conversation_id, page)
+            undo, redo = history.next("undo"), history.next("redo")
+        return News(snapshot, turn_ids, bool(is_reordered), bool(is_recast), undo, redo)
 
-    @contextmanager
+    def corrections_of(self, conversation_id: str, take_id: str) -> Corrections | None:
+        with self._database.read() as db:
+            return History(db, conversation_id, "").corrections_of(take_id)
+
     def edit(
-        self,
-        conversation_id: str,
-        label: str | None,
-        page: str = "",
-        ordered: float | None = None,
-        made: float | None = None,
-    ) -> Iterator[Conversation]:
-        """Save what is done to the conversation, or on an error none of it.
+        self, conversation_id: str, label: str, page: str = "", cause: str = ""
+    ) -> AbstractContextManager[Conversation]:
+        """Store what a person does to the conversation in the block, or on an error none of it.
 
-        `label` names the page's step for undo; the studio's own doings, such as checks, have none.
-        `ordered` is when work was asked for that lands by itself. It becomes one step with the
-        edit that was `made` then, if that is still the latest.
-        After the block, the conversation must not be changed.
+        It becomes a step of undo that is called `label`. If the latest step has the same `cause`,
+        it becomes part of that step. After the block, the conversation must not be changed.
         """
-        with self._database.write() as db:
-            before = self._read(db, conversation_id)
-            yield (after := before.conversation.copy())
-            if not (changes := _differences(before.conversation, after)):
-                return
-            replaced = _write(db, conversation_id, changes)
-            if label and ordered:
-                History(db, conversation_id, page).note_work(label, replaced, ordered)
-            elif label:
-                History(db, conversation_id, page).note_edit(label, replaced, made)
-            query = "SELECT revision, updated FROM conversations WHERE id = ?"
-            revision, updated = db.execute(query, [conversation_id]).fetchone()
-        # So that the next reader needn't read back what has just been written.
-        turns, takes = (
-            [key[5:] for key in changes if key[:5] == kind] for kind in ("turn:", "take:")
-        )
-        index = before.index.updated(before.conversation, after, turns, takes)
-        keep_snapshot(self._database.path, Snapshot(after, index, revision), updated)
+
+        def note(db: Connection, reversals: list[Reversal]) -> None:
+            History(db, conversation_id, page).note_edit(label, reversals, cause)
+
+        return self._changing(conversation_id, note)
+
+    def land(
+        self, conversation_id: str, label: str = "", page: str = "", cause: str = ""
+    ) -> AbstractContextManager[Conversation]:
+        """Store the result of background work, as `edit` does, but leave redo where it can be.
+
+        Without a label it is no step of undo. Such work only fills in what is missing, as a
+        transcript, a check or a turn's first take does.
+        """
+
+        def note(db: Connection, reversals: list[Reversal]) -> None:
+            if label:
+                History(db, conversation_id, page).note_work(label, reversals, cause)
+
+        return self._changing(conversation_id, note)
 
     def step(
-        self, conversation_id: str, stack: Stack, page: str = "", step: int | None = None
-    ) -> str:
-        """Undo or redo the page's next step, or a certain one. Returns its label."""
+        self, conversation_id: str, stack: Stack, page: str = "", step_id: int | None = None
+    ) -> Stepped:
+        """Undo or redo the page's next step, or a certain one: exactly, or not at all."""
         with self._database.write() as db:
-            conversation = self._read(db, conversation_id).conversation
-            label, items = (history := History(db, conversation_id, page)).pop(stack, step)
-            replaced = _write(db, conversation_id, _with_what_landed(items, conversation))
-            history.push("redo" if stack == "undo" else "undo", label, replaced)
-            return label
+            before = self._read(db, conversation_id)
+            history = History(db, conversation_id, page)
+            step = history.find(stack, step_id)
+            reversals = history.reversals(step)
+            subjects = {reversal.subject for reversal in reversals}
+            after = before.conversation.copy()
+            try:
+                reverse(after, reversals)
+                subjects.update(map(subject_of, settled_changes(after)))
+                if later := history.latest_about(stack, subjects, after=step.id):
+                    raise _built_on(stack, step, later)
+                changes = self._commit(db, before, after)
+            except InvariantError as error:
+                raise _refusal(history, stack, step, subjects, error) from error
+            history.remove(step)
+            history.push("redo" if stack == "undo" else "undo", step.label, reversals_of(changes))
+        return Stepped(step.label, changes)
+
+    @contextmanager
+    def _changing(
+        self, conversation_id: str, note: Callable[[Connection, list[Reversal]], None]
+    ) -> Iterator[Conversation]:
+        with self._database.write() as db:
+            before = self._read(db, conversation_id)
+            after = before.conversation.copy()
+            yield after
+            if after.changes():
+                note(db, reversals_of(self._commit(db, before, after)))
+
+    def _commit(self, db: Connection, before: Snapshot, after: Conversation) -> list[Change]:
+        committed = commit(db, before, after)
+        keep_snapshot(self._database.path, committed.snapshot, committed.version)
+        return committed.changes
 
     def _read(self, db: Connection, conversation_id: str) -> Snapshot:
         return read_snapshot(db, self._database.path, conversation_id)
 
 
-def _differences(old: Conversation | None, new: Conversation) -> Items:
-    changes: Items = {
-        key: _text(getattr(new, key))
-        for key in ("title", "speakers", "order", "independent")
-        if not old or getattr(old, key) != getattr(new, key)
-    }
-    for kind in ("turn", "take", "failure"):
-        before, after = getattr(old, f"{kind}s", {}), getattr(new, f"{kind}s")
-        if before == after:
-            continue
-        # An untouched record is the same object, which these find with no loop in Python.
-        added = 0
-        for key in compress(after, map(is_not, after.values(), map(before.get, after))):
-            added += key not in before
-            if after[key] != before.get(key):
-                changes[f"{kind}:{key}"] = _text(after[key])
-        if len(after) != len(before) + added:
-            changes |= {f"{kind}:{key}": None for key in filterfalse(after.__contains__, before)}
-    return changes
+def _refusal(
+    history: History, stack: Stack, step: Step, subjects: set[str], error: InvariantError
+) -> CsmError:
+    """Explain why a step can't be taken, and offer a later step that may be in its way."""
+    later = history.latest_about(stack, subjects, step.id) or history.latest(stack, step.id)
+    if later:
+        return _built_on(stack, step, later)
+    return InputError(f"That change ({step.label}) can't be {stack}ne, since {error.reason}.")
 
 
-def _with_what_landed(items: Items, conversation: Conversation) -> Items:
-    """A first take and a transcript land by themselves, so undoing an earlier edit leaves them."""
-    if items.get("independent", "") is None:  # an older conversation had no such item
-        items["independent"] = _text(False)
-    for key, value in items.items():
-        kind, _, id_ = key.partition(":")
-        if value and kind == "take" and (now := conversation.takes.get(id_)):
-            items[key] = _text(StoredTake.model_validate_json(value).replace(text=now.text))
-        elif value and kind == "turn" and id_ in conversation.turns:
-            take, old = (
-                conversation.chosen(conversation.turns[id_]),
-                Turn.model_validate_json(value),
-            )
-            if take and take.generation and not old.chosen:
-                items[key] = _text(old.replace(chosen=take.id))
-    return items
-
-
-def _text(value: Any) -> str:
-    return to_json(value).decode()
-
-
-def _write(db: Connection, conversation_id: str, changes: Items) -> Items:
-    """Returns what the items held before."""
-    bump = "UPDATE conversations SET revision = revision + 1, updated = ? WHERE id = ?"
-    db.execute(bump, [time.time(), conversation_id])
-    query, replaced = "SELECT revision FROM conversations WHERE id = ?", {}
-    (revision,) = db.execute(query, [conversation_id]).fetchone()
-    for key, value in changes.items():
-        where = [conversation_id, key]
-        old = db.execute("SELECT value FROM items WHERE conversation = ? AND key = ?", where)
-        (replaced[key],) = old.fetchone() or [None]
-        if value is None:
-            db.execute("DELETE FROM items WHERE conversation = ? AND key = ?", where)
-        else:
-            db.execute(
-                """INSERT INTO items VALUES (?, ?, ?, ?) ON CONFLICT (conversation, key)
-                DO UPDATE SET value = excluded.value, revision = excluded.revision""",
-                [*where, value, revision],
-            )
-    return replaced
+def _built_on(stack: Stack, step: Step, later: Step) -> ConflictError:
+    return ConflictError(
+        f"A later change ({later.label}) builds on that one ({step.label}).",
+        {f"{stack.title()} the later one": str(later.id)},
+    )

@@ -1,28 +1,16 @@
 """A workspace's SQLite file. Each transaction has a connection of its own."""
 
-import re
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from csm_core.errors import StorageError, is_disk_full
-from csm_core.studio.conversation.schema import FILE_NAME, FORMAT
+from csm_core.studio.store.migration import migrate
+from csm_core.studio.store.tables import FORMAT, format_of
 
-FORMAT_1 = [
-    """CREATE TABLE conversations (
-        id TEXT PRIMARY KEY, revision INTEGER NOT NULL, updated REAL NOT NULL, deleted REAL)""",
-    """CREATE TABLE items (
-        conversation TEXT NOT NULL REFERENCES conversations ON DELETE CASCADE,
-        key TEXT NOT NULL, value TEXT NOT NULL, revision INTEGER NOT NULL,
-        PRIMARY KEY (conversation, key))""",
-    """CREATE TABLE history (
-        step INTEGER PRIMARY KEY,
-        conversation TEXT NOT NULL REFERENCES conversations ON DELETE CASCADE,
-        stack TEXT NOT NULL, label TEXT NOT NULL, value TEXT NOT NULL, made REAL NOT NULL)""",
-    "CREATE TABLE voices (id TEXT PRIMARY KEY, value TEXT NOT NULL, deleted REAL)",
-    "CREATE TABLE settings (id INTEGER PRIMARY KEY, value TEXT NOT NULL)",
-]
+MEMORY = ":memory:"
+FILES_FOLDER = "files"
 WORKSPACE_FULL = (
     "Your workspace is full. Export and delete some conversations: their room is free once they "
     "can no longer be undone."
@@ -43,79 +31,74 @@ class Database:
     @contextmanager
     def read(self) -> Iterator[sqlite3.Connection]:
         """A workspace that has never been written to is empty, and reading doesn't create it."""
-        with self._transaction(self.path if self.path.exists() else ":memory:", "") as connection:
-            yield connection
+        with self._connect(self.path if self.path.exists() else MEMORY) as connection:
+            if self._try_to_upgrade(connection):
+                with _transaction(connection):
+                    yield connection
+                return
+            # An older format in a read-only folder is upgraded in memory, and so can be read.
+            with self._connect(MEMORY) as copy:
+                connection.backup(copy)
+                self._upgrade(copy)
+                yield copy
 
     @contextmanager
     def write(self) -> Iterator[sqlite3.Connection]:
         """Writers take turns, also across processes, so each sees what the last one left."""
         self.create_folder()
-        with self._transaction(self.path, "IMMEDIATE") as connection:
-            most = self._quota and max(_size(connection), self._quota)
-            yield connection
-            if most and _size(connection) > most:
-                raise StorageError(WORKSPACE_FULL)
-            has_changed = connection.total_changes
+        with self._connect(self.path) as connection:
+            self._upgrade(connection)
+            with _transaction(connection, "IMMEDIATE"):
+                most = self._quota and max(_size(connection), self._quota)
+                yield connection
+                if most and _size(connection) > most:
+                    raise StorageError(WORKSPACE_FULL)
+            has_changed = connection.total_changes > 0
         if has_changed:
             self._on_change()
 
     @contextmanager
-    def _transaction(self, path: Path | str, mode: str) -> Iterator[sqlite3.Connection]:
+    def _connect(self, path: Path | str) -> Iterator[sqlite3.Connection]:
         with (
             storage_errors(self.folder),
             closing(sqlite3.connect(path, timeout=30, isolation_level=None)) as connection,
         ):
             connection.execute("PRAGMA foreign_keys = ON")
             connection.execute("PRAGMA secure_delete = ON")
-            # An older format can be read as it is, also from a folder that is read-only.
-            if not (FORMAT if mode else 1) <= format_of(connection) <= FORMAT:
-                self._migrate(connection)
-            connection.execute(f"BEGIN {mode}")
             yield connection
-            connection.execute("COMMIT")
 
-    def _migrate(self, connection: sqlite3.Connection) -> None:
-        """In one transaction, so that a kill leaves the old format or the new."""
-        connection.execute("BEGIN IMMEDIATE")
-        if (version := format_of(connection)) > FORMAT:
-            raise StorageError(
-                f"{self.folder} was written by a newer CSM Studio (format {version}; this one "
-                f"reads {FORMAT}). Upgrade, or choose another folder with --data-dir."
-            )
-        for step in (_to_format_1, _to_format_2)[version:]:
-            step(connection)
-        connection.execute(f"PRAGMA user_version = {FORMAT}")
-        connection.execute("COMMIT")
+    def _try_to_upgrade(self, connection: sqlite3.Connection) -> bool:
+        """Upgrade the database, or return False if it may not be written to."""
+        try:
+            self._upgrade(connection)
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN")):
+                raise
+            connection.rollback()
+            return False
+        return True
 
-
-def _to_format_1(connection: sqlite3.Connection) -> None:
-    for statement in FORMAT_1:
-        connection.execute(statement)
-
-
-def _to_format_2(connection: sqlite3.Connection) -> None:
-    connection.execute("CREATE TABLE files (name TEXT PRIMARY KEY, added REAL NOT NULL)")
-    connection.execute(
-        """CREATE TABLE queue (
-        conversation TEXT NOT NULL REFERENCES conversations ON DELETE CASCADE,
-        turn TEXT NOT NULL, server TEXT NOT NULL, value TEXT NOT NULL,
-        PRIMARY KEY (conversation, turn))"""
-    )
-    connection.execute("CREATE INDEX items_by_revision ON items (conversation, revision)")
-    connection.execute("ALTER TABLE history ADD COLUMN page TEXT NOT NULL DEFAULT ''")
-    connection.execute(
-        "CREATE INDEX history_by_step ON history (conversation, stack, step, label, page)"
-    )
-    connection.executemany("INSERT INTO files VALUES (?, 0)", zip(named_files(connection)))
+    def _upgrade(self, connection: sqlite3.Connection) -> None:
+        """Bring the database to this format in one transaction, so a kill leaves old or new."""
+        if format_of(connection) == FORMAT:
+            return
+        with _transaction(connection, "IMMEDIATE"):
+            version = format_of(connection)  # another process may have been quicker
+            if version > FORMAT:
+                raise StorageError(
+                    f"{self.folder} was written by a newer CSM Studio (format {version}; this one "
+                    f"reads {FORMAT}). Upgrade, or choose another folder with --data-dir."
+                )
+            if version < FORMAT:
+                migrate(connection, self.folder / FILES_FOLDER)
 
 
-def named_files(connection: sqlite3.Connection) -> set[str]:
-    """Those that a conversation, a voice or a step of undo needs."""
-    values = connection.execute(
-        """SELECT json_remove(value, '$.generation.voice') FROM items
-        UNION ALL SELECT value FROM history UNION ALL SELECT value FROM voices"""
-    )
-    return {name for (value,) in values for name in re.findall(FILE_NAME, value or "")}
+@contextmanager
+def _transaction(connection: sqlite3.Connection, mode: str = "") -> Iterator[None]:
+    """After an error nothing is committed, and closing the connection rolls the rest back."""
+    connection.execute(f"BEGIN {mode}")
+    yield
+    connection.execute("COMMIT")
 
 
 def _size(connection: sqlite3.Connection) -> int:
@@ -123,10 +106,6 @@ def _size(connection: sqlite3.Connection) -> int:
         """SELECT (page_count - freelist_count) * page_size
         FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
     ).fetchone()[0]
-
-
-def format_of(connection: sqlite3.Connection) -> int:
-    return int(connection.execute("PRAGMA user_version").fetchone()[0])
 
 
 @contextmanager

@@ -19,15 +19,16 @@ from csm_core.audio.samples import LazyAudio, Samples, blocks
 from csm_core.errors import NotFoundError, StorageError
 from csm_core.rates import SAMPLE_RATE, Audio, Codes
 from csm_core.scratch import remove_abandoned, scratch_folder
-from csm_core.studio.conversation.schema import FILE_NAME
-from csm_core.studio.store.database import WORKSPACE_FULL, Database, named_files, storage_errors
+from csm_core.studio.conversation.values import FILE_NAME
+from csm_core.studio.store.database import FILES_FOLDER, WORKSPACE_FULL, Database, storage_errors
+from csm_core.studio.store.tables import named_files
 
 
 class Files:
     def __init__(self, database: Database, quota: int | None) -> None:
         self._database = database
         self._quota = quota
-        self.folder = database.folder / "files"
+        self.folder = database.folder / FILES_FOLDER
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
@@ -45,11 +46,11 @@ class Files:
                         raise StorageError(WORKSPACE_FULL)
             return self._keep(path, suffix)
 
-    def put_audio(self, audio: Samples) -> str:
+    def put_audio(self, audio: Samples, rate: int = SAMPLE_RATE, bits: int = 16) -> str:
         with self.scratch() as scratch:
             room, path = self._room(), scratch / "new"
             try:
-                with soundfile.SoundFile(path, "w", SAMPLE_RATE, 1, format="FLAC") as file:
+                with soundfile.SoundFile(path, "w", rate, 1, f"PCM_{bits}", format="FLAC") as file:
                     for block in blocks(audio):
                         file.write(block.clip(-1, 1))
                 # libsndfile doesn't say why a write failed, nor always that it did.

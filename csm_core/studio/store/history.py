@@ -1,106 +1,174 @@
-"""The steps of undo and redo. Each holds what the items that it changed held before."""
+"""The stacks of undo and redo. Each step holds the reversals that take it back."""
 
 import json
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from sqlite3 import Connection
-from typing import Literal
-
-from pydantic_core import to_json
+from typing import Literal, NamedTuple
 
 from csm_core import limits
 from csm_core.errors import ConflictError, NotFoundError
-from csm_core.studio.store.database import format_of
+from csm_core.studio.conversation.reversal import Reversal
+from csm_core.studio.conversation.values import new_id
 
 Stack = Literal["undo", "redo"]
-Items = dict[str, str | None]  # JSON by key; None stands for no item
 
 
 @dataclass(frozen=True)
 class Step:
     id: int
     label: str
-    is_own: bool
+    is_own: bool  # it was made by the page that asks
+
+
+class Corrections(NamedTuple):
+    """The edits of a transcript that can still be undone."""
+
+    words_before: str
+    cause: str  # of the latest of them
 
 
 class History:
-    """One conversation's, in a transaction, as one page sees it."""
+    """One conversation's history, within a transaction, as one page sees it."""
 
     def __init__(self, db: Connection, conversation_id: str, page: str) -> None:
-        self._db, self._id, self._page = db, conversation_id, page
+        self._db = db
+        self._id = conversation_id
+        self._page = page
 
     def next(self, stack: Stack) -> Step | None:
-        """The page's latest step, or else anyone's."""
-        author = "page" if format_of(self._db) > 1 else "''"
-        found = self._db.execute(
-            f"""SELECT step, label, {author} IN ('', ?1) OR ?1 = '' AS is_own FROM history
-            WHERE conversation = ?2 AND stack = ?3 ORDER BY is_own DESC, step DESC LIMIT 1""",
-            [self._page, self._id, stack],
-        ).fetchone()
-        return found and Step(found[0], found[1], bool(found[2]))
+        """Return the page's latest step, or else anyone's."""
+        steps = self._steps(stack, "ORDER BY is_own DESC, step DESC LIMIT 1")
+        return steps[0] if steps else None
 
-    def note_edit(self, label: str, replaced: Items, made: float | None = None) -> None:
+    def note_edit(self, label: str, reversals: list[Reversal], cause: str = "") -> None:
+        """Note what a person has done. Nothing can be redone after that."""
         forget = "DELETE FROM history WHERE conversation = ? AND stack = 'redo'"
         self._db.execute(forget, [self._id])
-        self.push("undo", label, replaced, made)
+        self._push_or_join(label, reversals, cause)
 
-    def note_work(self, label: str, replaced: Items, ordered: float) -> None:
-        """Work that lands by itself leaves redo alone, and all of one order is one step."""
-        latest = self._db.execute(
-            """SELECT step, made, value FROM history WHERE conversation = ? AND stack = 'undo'
-            ORDER BY step DESC LIMIT 1""",
-            [self._id],
-        ).fetchone()
-        if latest and latest[1] == ordered:
-            self._db.execute("DELETE FROM history WHERE step = ?", [latest[0]])
-            replaced = replaced | json.loads(latest[2])
-        self.push("undo", label, replaced, ordered)
+    def note_work(self, label: str, reversals: list[Reversal], cause: str) -> None:
+        """Note work that has landed. What it has nothing to do with can still be redone."""
+        subjects = [reversal.subject for reversal in reversals]
+        if overtaken := self.latest_about("redo", subjects):
+            forget = "DELETE FROM history WHERE conversation = ? AND stack = 'redo' AND step <= ?"
+            self._db.execute(forget, [self._id, overtaken.id])
+        self._push_or_join(label, reversals, cause)
 
-    def push(self, stack: Stack, label: str, replaced: Items, made: float | None = None) -> None:
-        # Undo never removes a take, only the choice of it.
-        kept = {k: v for k, v in replaced.items() if v is not None or not k.startswith("take:")}
-        now, value = time.time(), to_json(kept).decode()
-        self._db.execute(  # numbered by the clock, so that a page's old number names no other step
-            """INSERT INTO history SELECT max(ifnull(max(step), 0) + 1, ?), ?, ?, ?, ?, ?, ?
-            FROM history""",
-            [int(now * 1000), self._id, stack, label, value, made or now, self._page],
+    def push(
+        self,
+        stack: Stack,
+        label: str,
+        reversals: list[Reversal],
+        cause: str = "",
+        made: float | None = None,
+    ) -> None:
+        added = self._db.execute(
+            "INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+            [self._id, stack, label, self._page, cause or new_id(), made or self._now()],
         )
+        assert added.lastrowid
+        self._add_reversals(added.lastrowid, reversals)
         self._db.execute(
             """DELETE FROM history WHERE step IN (SELECT step FROM history
             WHERE conversation = ? AND stack = ? ORDER BY step DESC LIMIT -1 OFFSET ?)""",
             [self._id, stack, limits.UNDO_STEPS],
         )
 
-    def pop(self, stack: Stack, step: int | None) -> tuple[str, Items]:
-        """The page's next step, or a certain one of anyone's, if no later one builds on it."""
-        if step is None:
-            if not (found := self.next(stack)):
-                raise NotFoundError(f"There is nothing to {stack}.")
-            if not found.is_own:
-                raise ConflictError(
-                    f"The last change ({found.label}) was made in another tab.",
-                    {f"{stack.title()} it anyway": str(found.id)},
-                )
-            step = found.id
+    def find(self, stack: Stack, step_id: int | None) -> Step:
+        """Return a certain step of anyone's, or with no id the page's own next one."""
+        if step_id is not None:
+            steps = self._steps(stack, "AND step = :step", step=step_id)
+            if not steps:
+                raise NotFoundError(f"There is no longer such a change to {stack}.")
+            return steps[0]
+        step = self.next(stack)
+        if not step:
+            raise NotFoundError(f"There is nothing to {stack}.")
+        if not step.is_own:
+            raise ConflictError(
+                f"The last change ({step.label}) was made in another tab.",
+                {f"{stack.title()} it anyway": str(step.id)},
+            )
+        return step
+
+    def reversals(self, step: Step) -> list[Reversal]:
+        query = "SELECT subject, key, action, value FROM reversals WHERE step = ? ORDER BY rowid"
+        return [Reversal(*row) for row in self._db.execute(query, [step.id])]
+
+    def remove(self, step: Step) -> None:
+        self._db.execute("DELETE FROM history WHERE step = ?", [step.id])
+
+    def latest(self, stack: Stack, after: int = 0) -> Step | None:
+        """Return anyone's latest step, if it came after the step with that id."""
+        steps = self._steps(stack, "AND step > :after ORDER BY step DESC LIMIT 1", after=after)
+        return steps[0] if steps else None
+
+    def latest_about(self, stack: Stack, subjects: Iterable[str], after: int = 0) -> Step | None:
+        """Return the latest such step that is about one of these subjects."""
+        steps = self._steps(
+            stack,
+            """AND step > :after AND EXISTS (
+                SELECT 1 FROM reversals WHERE reversals.step = history.step
+                AND subject IN (SELECT value FROM json_each(:subjects)))
+            ORDER BY step DESC LIMIT 1""",
+            after=after,
+            subjects=json.dumps(list(subjects)),
+        )
+        return steps[0] if steps else None
+
+    def corrections_of(self, take_id: str) -> Corrections | None:
+        """Look up a take's words before the edits that can still be undone, if there are any."""
         rows = self._db.execute(
-            """SELECT step, label, value FROM history WHERE conversation = ? AND stack = ?
-            AND step >= ? ORDER BY step""",
-            [self._id, stack, step],
+            """SELECT json_extract(value, '$.text') AS words, cause
+            FROM history JOIN reversals USING (step)
+            WHERE conversation = ? AND stack = 'undo' AND key = ? AND action = 'reset'
+            AND words != '' ORDER BY step, reversals.rowid""",
+            [self._id, f"take:{take_id}"],
         ).fetchall()
-        if not rows or rows[0][0] != step:
-            raise NotFoundError(f"There is no longer such a change to {stack}.")
-        (_, label, value), *later = rows
-        items = json.loads(value)
-        for other, other_label, other_value in reversed(later):
-            if _depend(items, json.loads(other_value)):
-                raise ConflictError(
-                    f"A later change ({other_label}) builds on that one ({label}).",
-                    {f"{stack.title()} the later one": str(other)},
-                )
-        self._db.execute("DELETE FROM history WHERE step = ?", [step])
-        return label, items
+        return Corrections(words_before=rows[0][0], cause=rows[-1][1]) if rows else None
+
+    def _steps(self, stack: Stack, condition: str, **values: object) -> list[Step]:
+        rows = self._db.execute(
+            f"""SELECT step, label, page IN ('', :page) OR :page = '' AS is_own FROM history
+            WHERE conversation = :conversation AND stack = :stack {condition}""",
+            {"page": self._page, "conversation": self._id, "stack": stack, **values},
+        )
+        return [Step(step_id, label, bool(is_own)) for step_id, label, is_own in rows]
+
+    def _push_or_join(self, label: str, reversals: list[Reversal], cause: str) -> None:
+        """Changes with one cause are one step, for as long as no other step comes between."""
+        latest = self._db.execute(
+            """SELECT step, cause FROM history WHERE conversation = ? AND stack = 'undo'
+            ORDER BY step DESC LIMIT 1""",
+            [self._id],
+        ).fetchone()
+        if latest and latest[1] == cause:
+            self._db.execute("UPDATE history SET made = ? WHERE step = ?", [self._now(), latest[0]])
+            self._add_reversals(latest[0], reversals)
+        else:
+            self.push("undo", label, reversals, cause)
+
+    def _add_reversals(self, step_id: int, reversals: list[Reversal]) -> None:
+        rows = [(step_id, *reversal) for reversal in reversals]
+        self._db.executemany("INSERT INTO reversals VALUES (?, ?, ?, ?, ?)", rows)
+
+    def _now(self) -> float:
+        """No step is dated before an earlier one, even if the clock has been set back."""
+        query = "SELECT ifnull(max(made), 0) FROM history WHERE conversation = ?"
+        (latest,) = self._db.execute(query, [self._id]).fetchone()
+        return max(time.time(), latest)
 
 
-def _depend(one: Items, other: Items) -> bool:
-    """Turns name their speakers, so a change of the cast is in the way of all."""
-    return "speakers" in one or "speakers" in other or not one.keys().isdisjoint(other)
+def expire_steps(db: Connection, now: float) -> None:
+    """Forget the steps that can no longer be undone. Their dates never fall, so the oldest go."""
+    # A step that a wrong clock dated in the future would keep what it deleted until then.
+    db.execute("UPDATE history SET made = ?1 WHERE made > ?1", [max(now, time.time())])
+    passed = now - limits.UNDO_SECONDS
+    db.execute(
+        """UPDATE conversations SET revision = revision + 1
+        WHERE id IN (SELECT conversation FROM history WHERE made < ?)""",
+        [passed],
+    )
+    db.execute("DELETE FROM history WHERE made < ?", [passed])

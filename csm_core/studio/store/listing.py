@@ -1,20 +1,10 @@
 """Lists and searches conversations, reading no more of each than it needs."""
 
-import json
 import re
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 from sqlite3 import Connection
-
-from csm_core.studio.conversation import edits
-from csm_core.studio.conversation.schema import (
-    OPENING_TURNS,
-    UNTITLED,
-    Conversation,
-    StoredTake,
-    Turn,
-)
 
 
 @dataclass(frozen=True)
@@ -26,25 +16,25 @@ class Summary:
 
 
 def summaries(db: Connection, words: str = "", deleted: bool = False) -> Iterator[Summary]:
+    """Yield the conversations that hold all of these words, the latest first."""
     wanted = _folded(words).split()
     rows = db.execute(
-        """SELECT id, title.value, json_array_length(turns.value), updated FROM conversations
-        JOIN items title ON title.conversation = id AND title.key = 'title'
-        JOIN items turns ON turns.conversation = id AND turns.key = 'order'
+        """SELECT id, name, turns, updated FROM conversations
         WHERE (deleted IS NOT NULL) = ? ORDER BY updated DESC""",
         [deleted],
     )
-    for id_, stored, *rest in rows.fetchall():
-        title = json.loads(stored)
-        if not wanted or all(map(_folded(f"{title} {_text(db, id_)}").__contains__, wanted)):
-            yield Summary(id_, _name(db, id_, title), *rest)
+    for row in rows.fetchall():
+        summary = Summary(*row)
+        text = _folded(f"{summary.title} {_text(db, summary.id)}") if wanted else ""
+        if all(word in text for word in wanted):
+            yield summary
 
 
 def _text(db: Connection, conversation_id: str) -> str:
-    """Its speakers' names, and each turn's text or else Whisper's."""
+    """Return the speakers' names, and each turn's text or else its chosen take's."""
     rows = db.execute(
-        """SELECT json_extract(one.value, '$.name') FROM items, json_each(items.value) one
-        WHERE conversation = ?1 AND items.key = 'speakers'
+        """SELECT json_extract(value, '$.name') FROM items
+        WHERE conversation = ?1 AND key GLOB 'speaker:*'
         UNION ALL SELECT ifnull(nullif(json_extract(turn.value, '$.text'), ''), (
             SELECT json_extract(value, '$.text') FROM items
             WHERE conversation = ?1 AND key = 'take:' || json_extract(turn.value, '$.chosen')))
@@ -54,25 +44,6 @@ def _text(db: Connection, conversation_id: str) -> str:
     return " ".join(text for (text,) in rows if text)
 
 
-def _name(db: Connection, conversation_id: str, title: str) -> str:
-    """From its opening alone."""
-    opening = Conversation(conversation_id, title)
-    if title == UNTITLED:
-        rows = db.execute(
-            """SELECT turn.value, take.value FROM items whole, json_each(whole.value) place
-            CROSS JOIN items turn ON turn.conversation = ?1 AND turn.key = 'turn:' || place.value
-            LEFT JOIN items take ON take.conversation = ?1
-                AND take.key = 'take:' || json_extract(turn.value, '$.chosen')
-            WHERE whole.conversation = ?1 AND whole.key = 'order' LIMIT ?2""",
-            [conversation_id, OPENING_TURNS],
-        )
-        for turn, take in rows:
-            edits.insert(opening, Turn.model_validate_json(turn).replace(speaker=0))
-            if take:
-                edits.add_take(opening, StoredTake.model_validate_json(take))
-    return opening.name
-
-
 def _folded(text: str) -> str:
-    """Without case or accents."""
+    """Return the text without case or accents."""
     return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text.casefold()))

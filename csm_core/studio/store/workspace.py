@@ -10,11 +10,13 @@ from platformdirs import user_data_path
 
 from csm_core import limits
 from csm_core.errors import NotFoundError
-from csm_core.studio.conversation.schema import ChosenModel, Settings, Voice
+from csm_core.studio.conversation.voice import Voice
 from csm_core.studio.store.conversations import Conversations
 from csm_core.studio.store.database import Database
 from csm_core.studio.store.files import Files
+from csm_core.studio.store.history import expire_steps
 from csm_core.studio.store.queued import Queued
+from csm_core.studio.store.settings import ChosenModel, Settings
 
 
 def data_folder(given: Path | None) -> Path:
@@ -103,23 +105,7 @@ class Workspace:
         with self._database.write() as db:
             db.execute("DELETE FROM conversations WHERE deleted < ?", [passed])
             db.execute("DELETE FROM voices WHERE deleted < ?", [passed])
-            db.execute(
-                """UPDATE conversations SET revision = revision + 1
-                WHERE id IN (SELECT conversation FROM history WHERE made < ?)""",
-                [passed],
-            )
-            db.execute(
-                """DELETE FROM items WHERE key LIKE 'failure:%' AND (conversation,
-                'turn:' || substr(key, 9)) NOT IN (SELECT conversation, key FROM items)"""
-            )
-            db.execute("DELETE FROM history WHERE made < ?", [passed])
-            db.execute(
-                """DELETE FROM items WHERE key LIKE 'take:%'
-                AND conversation || 'turn:' || json_extract(value, '$.turn') NOT IN (
-                    SELECT conversation || key FROM items
-                    UNION SELECT conversation || key FROM history, json_each(history.value)
-                )"""
-            )
+            expire_steps(db, now)
         self.files.sweep(passed)  # only once that is committed
 
     def notice(self) -> str:

@@ -25,9 +25,13 @@ UNWRITTEN_SECONDS = 3  # of speech that is reckoned with while the writing goes 
 @dataclass(frozen=True)
 class Plan:
     planner: Planner
-    speaker: int
+    speaker: str
     heard: list[ContextItem]
     messages: list[ChatMessage]
+
+    @property
+    def speaker_number(self) -> int:
+        return self.planner.conversation.speaker_number(self.speaker)
 
     @cached_property
     def context(self) -> list[ContextTurn]:
@@ -105,7 +109,7 @@ class Answer:
                     if not text:
                         continue
                     with suppress(InputError):  # it has no words
-                        spans = assembler.spans(plan.speaker, text, assembler.settings.seed)
+                        spans = assembler.spans(plan.speaker_number, text, assembler.settings.seed)
                         self.clauses.append(clause := Clause(text, spans))
                         self._waiting.put(clause)
             if not self.clauses:

@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import Literal, Protocol, TypedDict
 
 from csm_core.errors import GenerationError
-from csm_core.studio.conversation.schema import Conversation
+from csm_core.studio.conversation.conversation import Conversation
 from csm_core.studio.talk.roles import is_person
 from csm_core.text.clauses import Clauses
 
@@ -54,17 +54,17 @@ class ChatModel(Protocol):
 
 def messages_for(
     conversation: Conversation,
-    speaker: int,
+    speaker: str,
     simply: bool,
     character: str = "",
-    pending: tuple[int, str] | None = None,
+    pending: tuple[str, str] | None = None,
 ) -> list[ChatMessage]:
     """With `speaker` as the assistant. `pending` is someone's turn that isn't stored yet."""
     lines, room = [pending] if pending else [], HISTORY_BYTES
     whole = None  # how many of those lines, from the last, make whole strides
     for place in reversed(range(len(conversation.order))):
         turn = conversation.turns[conversation.order[place]]
-        if turn.kind == "speech" and turn.in_context and (text := conversation.text_of(turn)):
+        if turn.speaker and turn.in_context and (text := conversation.text_of(turn)):
             text = text[-HISTORY_BYTES:].encode()[-HISTORY_BYTES // 2 :].decode(errors="ignore")
             if (room := room - len(text.encode()) - 20) < 0:
                 lines = lines[:whole]
@@ -92,9 +92,9 @@ def messages_for(
     )
 
 
-def _names(conversation: Conversation) -> list[str]:
-    """A language model would take "You" for itself."""
-    return ["User" if is_person(one) else one.name for one in conversation.speakers]
+def _names(conversation: Conversation) -> dict[str, str]:
+    """Name each speaker by their id. A language model would take "You" for itself."""
+    return {one.id: "User" if is_person(one) else one.name for one in conversation.speakers}
 
 
 def clauses_of(
@@ -102,11 +102,12 @@ def clauses_of(
     messages: Sequence[ChatMessage],
     cache_key: str,
     conversation: Conversation,
-    speaker: int,
+    speaker: str,
 ) -> Generator[str, None, None]:
     """The speaker's own, without markup, each once it is whole. Empty ones come between."""
     names, room = _names(conversation), ANSWER_CHARACTERS
-    label = re.compile(rf"(?i)({'|'.join(map(re.escape, [*names, 'You', 'Assistant']))}):(?: |$)")
+    anyone = "|".join(map(re.escape, [*names.values(), "You", "Assistant"]))
+    label = re.compile(rf"(?i)({anyone}):(?: |$)")
     with closing(_fitted(chat, [*messages], cache_key)) as pieces:
         for clause in _clauses(pieces):
             clause = " ".join(MARKUP.sub("", clause).split())

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from csm_core.rates import SAMPLE_RATE, Audio
-from csm_core.studio.conversation.schema import new_id
-from csm_core.studio.export.word_times import plain
+from csm_core.studio.conversation.values import new_id
+from csm_core.studio.conversation.word_times import plain
 from csm_core.studio.notifier import LiveAudio
 from csm_core.studio.talk.answer import Answer, Clause
 
@@ -48,10 +48,12 @@ class Playback:
         return not self.played or (self.played == len(self._sent) and self.answer.lacks_words)
 
     @property
-    def caption(self) -> tuple[str, int]:
+    def caption(self) -> tuple[str, str]:
         """The clauses that have begun to play, and their speaker."""
         begun = self._begun()
-        return " ".join(clause.text for clause in begun), begun[0].spans[0].speaker if begun else 0
+        return " ".join(
+            clause.text for clause in begun
+        ), self.answer.plan.result().speaker if begun else ""
 
     def has_said(self, words: str) -> bool:
         """Whether they only repeat what was last played, as its echo would."""

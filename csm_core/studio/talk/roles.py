@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from itertools import count
 
-from csm_core.studio.conversation import edits
-from csm_core.studio.conversation.schema import Conversation, OwnVoice, Speaker, Voice
+from csm_core.studio.conversation import speakers
+from csm_core.studio.conversation.conversation import Conversation
+from csm_core.studio.conversation.records import Speaker
+from csm_core.studio.conversation.voice import OwnVoice, Voice
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.voices.library import Library, keep
 
@@ -16,12 +18,12 @@ def talk_voice(library: Library, workspace: Workspace) -> str:
     return chosen if chosen in library.offered(workspace) else library.default()
 
 
-def person_in(workspace: Workspace, conversation_id: str, page: str) -> int:
+def person_in(workspace: Workspace, conversation_id: str, page: str) -> str:
     """The speaker called You, who is added if need be."""
     return _found_or_added(workspace, conversation_id, page, is_person, lambda: (PERSON, None))
 
 
-def answerer_in(library: Library, workspace: Workspace, conversation_id: str, page: str) -> int:
+def answerer_in(library: Library, workspace: Workspace, conversation_id: str, page: str) -> str:
     """The speaker who has the chosen voice, likewise."""
     name = talk_voice(library, workspace)
     own = library.own_voice(workspace, name)
@@ -48,30 +50,30 @@ def _found_or_added(
     page: str,
     fits: Callable[[Speaker], bool],
     new: Callable[[], tuple[str, Voice | OwnVoice | None]],
-) -> int:
-    def found(conversation: Conversation) -> int | None:
-        return next((n for n, one in enumerate(conversation.speakers) if fits(one)), None)
+) -> str:
+    def found(conversation: Conversation) -> str | None:
+        return next((speaker.id for speaker in conversation.speakers if fits(speaker)), None)
 
-    if (
-        number := found(workspace.conversations.snapshot(conversation_id).conversation)
-    ) is not None:
-        return number
+    if speaker_id := found(workspace.conversations.snapshot(conversation_id).conversation):
+        return speaker_id
     name, voice = new()
     with workspace.conversations.edit(conversation_id, "new speaker", page) as conversation:
-        if (number := found(conversation)) is None:
-            edits.cast(conversation, number := _add(conversation, name), voice)
-    return number
+        speaker_id = found(conversation)
+        if not speaker_id:
+            speaker_id = _add(conversation, name)
+            speakers.cast(conversation, speaker_id, voice)
+    return speaker_id
 
 
-def _add(conversation: Conversation, name: str) -> int:
-    """In the place of a speaker whom nobody has named, cast or given a turn."""
+def _add(conversation: Conversation, name: str) -> str:
+    """Add a speaker, if possible in the place of one whom nobody has named, cast or used."""
     taken = {speaker.name.casefold() for speaker in conversation.speakers}
     names = (f"{name[:70]} {number}" if number > 1 else name for number in count(1))
     name = next(one for one in names if one.casefold() not in taken)
     used = {turn.speaker for turn in conversation.turns.values()}
-    for number, speaker in enumerate(conversation.speakers):
-        if number not in used and speaker == Speaker(name=f"Speaker {number + 1}"):
-            edits.rename_speaker(conversation, number, name)
-            return number
-    edits.add_speaker(conversation, name)
-    return len(conversation.speakers) - 1
+    for number, speaker in enumerate(conversation.speakers, start=1):
+        untouched = Speaker(id=speaker.id, position=speaker.position, name=f"Speaker {number}")
+        if speaker.id not in used and speaker == untouched:
+            speakers.rename_speaker(conversation, speaker.id, name)
+            return speaker.id
+    return speakers.add_speaker(conversation, name).id

@@ -29,7 +29,7 @@ class TalkStatus:
     phase: Phase
     person: str  # their words so far
     answer: str  # its clauses that have begun to play
-    answerer: int  # as a speaker
+    answerer: str  # their id as a speaker
     kind: Literal["status"] = "status"
 
 
@@ -202,7 +202,7 @@ class Session:
         elif playing:
             phase = "thinking" if playing.is_waiting else "speaking"
         status = TalkStatus(
-            phase, (now and now.words) or "", *(playing.caption if playing else ("", 0))
+            phase, (now and now.words) or "", *(playing.caption if playing else ("", ""))
         )
         if status != self._shown:
             self._send(status)

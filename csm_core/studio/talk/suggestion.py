@@ -1,15 +1,14 @@
 """Has the language model suggest a conversation's next line."""
 
 from csm_core.errors import GenerationError
-from csm_core.studio.conversation import edits
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.studio import Studio
 from csm_core.studio.talk.chat import clauses_of, messages_for
 
 
-def suggest(studio: Studio, workspace: Workspace, conversation_id: str, speaker: int) -> str:
+def suggest(studio: Studio, workspace: Workspace, conversation_id: str, speaker: str) -> str:
     conversation = workspace.conversations.snapshot(conversation_id).conversation
-    edits.speaker_of(conversation, speaker)
+    conversation.speaker(speaker)  # which says so if there is none
     messages = messages_for(conversation, speaker, studio.models.is_practising)
     with studio.streams.share(workspace):
         text = " ".join(

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from csm_core.rates import SAMPLE_RATE, Audio
-from csm_core.studio.conversation.schema import Word
-from csm_core.studio.export.word_times import places_among
+from csm_core.studio.conversation.take import Word
+from csm_core.studio.conversation.word_times import places_among
 from csm_core.studio.speech.context import frames_in
 from csm_core.studio.talk.answer import Clause
 from csm_core.synthesis.request import SpanResult

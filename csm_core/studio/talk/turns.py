@@ -11,8 +11,11 @@ from csm_core.errors import InputError, LoadError
 from csm_core.jobs import BackgroundJob
 from csm_core.rates import Audio
 from csm_core.studio.conversation import edits
-from csm_core.studio.conversation.schema import StoredTake, TakeRequest, Turn
+from csm_core.studio.conversation.records import Turn
+from csm_core.studio.conversation.requests import TakeRequest
 from csm_core.studio.conversation.staleness import parts_of
+from csm_core.studio.conversation.take import Recording, StoredTake
+from csm_core.studio.recordings.recorded import store_recording
 from csm_core.studio.speech.assembly import Assembler
 from csm_core.studio.speech.context import ContextItem, frames_in
 from csm_core.studio.speech.planning import PlannedLine, Planner
@@ -23,7 +26,6 @@ from csm_core.studio.talk.answer import Answer, Plan
 from csm_core.studio.talk.chat import messages_for
 from csm_core.studio.talk.roles import answerer_in, person_in
 from csm_core.studio.talk.truncation import heard_of
-from csm_core.studio.voices.recorded import recorded_take
 from csm_core.synthesis.request import RECORDED
 from csm_core.text.spoken.spoken_form import with_pauses
 
@@ -35,7 +37,7 @@ class TalkTurns:
     conversation_id: str
     page: str
 
-    def person(self) -> int:
+    def person(self) -> str:
         return person_in(self.workspace, self.conversation_id, self.page)
 
     def transcribe(self, audio: Audio) -> BackgroundJob[str]:
@@ -48,19 +50,17 @@ class TalkTurns:
         speaker = answerer_in(self.studio.library, self.workspace, self.conversation_id, self.page)
         assembler = Assembler(models.synthesizer(), self.workspace)
         snapshot = self.workspace.conversations.snapshot(self.conversation_id)
-        planner, end = (
-            Planner(assembler, snapshot, models.chosen_id),
-            len(snapshot.conversation.order),
-        )
-        items = [item for item in planner.context_at(end, speaker) if item.text]
+        conversation = snapshot.conversation
+        planner = Planner(assembler, snapshot, models.chosen_id)
+        number = conversation.speaker_number(speaker)
+        items = [item for item in planner.context_at(len(conversation.order), number) if item.text]
         if audio is not None:
             sound = _as_stored(audio)
-            items.append(ContextItem(person, words, RECORDED, frames_in(len(sound)), sound))
+            heard = conversation.speaker_number(person)
+            items.append(ContextItem(heard, words, RECORDED, frames_in(len(sound)), sound))
         character, pending = assembler.settings.character, (person, words) if words else None
-        messages = messages_for(
-            snapshot.conversation, speaker, models.is_practising, character, pending
-        )
-        return Plan(planner, speaker, assembler.window(items, speaker), messages)
+        messages = messages_for(conversation, speaker, models.is_practising, character, pending)
+        return Plan(planner, speaker, assembler.window(items, number), messages)
 
     def keep_typed(self, turn_id: str, text: str) -> None:
         self._insert(Turn(id=turn_id, speaker=self.person(), text=text))
@@ -74,7 +74,8 @@ class TalkTurns:
             turn = Turn(speaker=self.person())
             with suppress(InputError):  # it is silent
                 audio = _as_stored(audio)
-            self._insert(turn, recorded_take(self.workspace.files, turn.id, audio, words or ""))
+            recording, take = store_recording(self.workspace.files, turn.id, audio)
+            self._insert(turn, take.replace(text=words or ""), recording)
 
     def keep_answer(self, answer: Answer, played: int) -> None:
         if not played:
@@ -87,7 +88,7 @@ class TalkTurns:
         plan = answer.plan.result()
         turn = Turn(speaker=plan.speaker, text=text)
         asked = TakeRequest(turn=turn.id, made=time.time())
-        line = PlannedLine(asked, turn, 0, text, [], plan.heard, None)
+        line = PlannedLine(asked, turn, plan.speaker_number, 0, text, [], plan.heard, None)
         store = TakeStore(self.workspace, self.conversation_id)
         take = store.take_of(plan.planner, line, plan.planner.assembler.request([], {}), results)
         is_whole = text == " ".join(clause.text for clause in answer.clauses)
@@ -97,10 +98,14 @@ class TalkTurns:
             turn = turn.replace(spoken=said)
         self._insert(turn, take.replace(unfinished=False, interrupted=not is_whole))
 
-    def _insert(self, turn: Turn, take: StoredTake | None = None) -> None:
+    def _insert(
+        self, turn: Turn, take: StoredTake | None = None, recording: Recording | None = None
+    ) -> None:
         with self.workspace.conversations.edit(self.conversation_id, "new line", self.page) as now:
             if turn.id not in now.turns:
                 edits.insert(now, turn)
+            if recording:
+                now.put(recording)
             if take:
                 edits.add_take(now, take)
 

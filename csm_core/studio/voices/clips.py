@@ -9,9 +9,9 @@ from csm_core.audio.level import as_context
 from csm_core.audio.samples import Samples, between
 from csm_core.errors import InputError
 from csm_core.rates import SAMPLE_RATE
+from csm_core.studio.recordings.recorded import WHOLE_SAMPLES, WHOLE_SECONDS, excerpt
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.voices.library import Library
-from csm_core.studio.voices.recorded import WHOLE_SAMPLES, WHOLE_SECONDS, excerpt
 
 OFFERED, OF_EACH = 4, 2  # parts: of one person, and of each of several
 

@@ -18,9 +18,11 @@ from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.recognition.diarization import Diarization, diarize
 from csm_core.recognition.speakers import SpeakerModel
 from csm_core.recognition.transcriber import Transcriber
-from csm_core.studio.conversation.schema import OwnVoice, Settings, Voice, VoiceClip, new_id
+from csm_core.studio.conversation.values import new_id, one_line
+from csm_core.studio.conversation.voice import OwnVoice, Voice, VoiceClip
+from csm_core.studio.recordings.recorded import WHOLE_SAMPLES, WHOLE_SECONDS, excerpt
+from csm_core.studio.store.settings import Settings
 from csm_core.studio.store.workspace import Workspace
-from csm_core.studio.voices.recorded import WHOLE_SAMPLES, WHOLE_SECONDS, excerpt
 from csm_core.synthesis.loader import ModelLoader
 from csm_core.text.script.files import read_text
 
@@ -172,7 +174,9 @@ class Library:
         self, workspace: Workspace, name: str, audio: Samples, transcript: str, to: str = ""
     ) -> str:
         """As a new voice, or `to` the one with that id. Returns what the person should know."""
-        if not (old := self._own(workspace, to) if to else None):
+        name = one_line(name)
+        old = self._own(workspace, to) if to else None
+        if not old:
             self._check_name(workspace, name)
         if not SAMPLE_RATE <= len(audio) <= WHOLE_SAMPLES:
             raise InputError(f"Trim the sample to between 1 and {WHOLE_SECONDS} seconds.")
@@ -186,17 +190,20 @@ class Library:
                 f"A voice holds {WHOLE_SECONDS} seconds, so {old.name} has room for {room} more."
             )
         both = np.concatenate([workspace.files.audio(old.audio)[:], sample.audio])
-        earlier = (*old.earlier, VoiceClip(samples=old.samples, transcript=old.transcript))
-        voice = _stored(workspace, Sample(both, f"{old.transcript} {sample.transcript}", old.name))
-        workspace.save_voice(to, voice.replace(earlier=earlier))
+        clip = VoiceClip(samples=len(sample.audio), transcript=sample.transcript)
+        audio_file = workspace.files.put_audio(both)
+        workspace.save_voice(to, old.replace(audio=audio_file, clips=(*old.clips, clip)))
         return sample.notice
 
     def remove_last_clip(self, workspace: Workspace, voice_id: str) -> None:
-        if not (old := self._own(workspace, voice_id)).earlier:
+        old = self._own(workspace, voice_id)
+        *clips, last = old.clips
+        if not clips:
             raise InputError("This voice has only one clip.")
-        *earlier, last = old.earlier
-        sample = Sample(workspace.files.audio(old.audio)[: last.samples], last.transcript, old.name)
-        workspace.save_voice(voice_id, _stored(workspace, sample).replace(earlier=earlier))
+        audio = workspace.files.audio(old.audio)[: old.samples - last.samples]
+        workspace.save_voice(
+            voice_id, old.replace(audio=workspace.files.put_audio(audio), clips=clips)
+        )
 
     def _own(self, workspace: Workspace, voice_id: str) -> Voice:
         if not (voice := workspace.voices().get(voice_id)):
@@ -204,6 +211,7 @@ class Library:
         return voice
 
     def rename(self, workspace: Workspace, voice_id: str, name: str) -> None:
+        name = one_line(name)
         voice = self._own(workspace, voice_id)
         if name.casefold() != voice.name.casefold():
             self._check_name(workspace, name)
@@ -230,5 +238,5 @@ def keep(workspace: Workspace, voice: Sample | OwnVoice) -> Voice | OwnVoice:
 
 
 def _stored(workspace: Workspace, sample: Sample) -> Voice:
-    audio, samples = workspace.files.put_audio(sample.audio), len(sample.audio)
-    return Voice(name=sample.name, transcript=sample.transcript, audio=audio, samples=samples)
+    clip = VoiceClip(samples=len(sample.audio), transcript=sample.transcript)
+    return Voice(name=sample.name, audio=workspace.files.put_audio(sample.audio), clips=(clip,))

@@ -13,8 +13,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from csm_core.audio.encoding import write_audio
 from csm_core.errors import CsmError
-from csm_core.studio.conversation.schema import Seed, Text
 from csm_core.studio.conversation.staleness import spoken
+from csm_core.studio.conversation.values import Seed, Text
 from csm_core.studio.speech.streaming import StreamRequest
 from csm_core.web.middleware.access import studio_of, user_of
 from csm_core.web.responses import explain

@@ -21,7 +21,7 @@ from csm_core.audio.samples import Samples
 from csm_core.errors import NotFoundError
 from csm_core.rates import Audio
 from csm_core.scratch import scratch_folder
-from csm_core.studio.conversation.schema import Seed, SpeakerId, Speed, Temperature, Text, TopK
+from csm_core.studio.conversation.values import Seed, SpeakerNumber, Speed, Temperature, Text, TopK
 from csm_core.studio.speech.streaming import GivenTurn, StreamRequest
 from csm_core.web.api.routing import TheStudio, TheWorkspace, new_router, threads_for
 from csm_core.web.responses import ClosingStream, body_of, refusal
@@ -48,7 +48,7 @@ class Fields(BaseModel):
 
 
 class Recording(Fields):
-    speaker: SpeakerId
+    speaker: SpeakerNumber
     text: Text = ""  # if empty, Whisper's transcript
     audio: Base64Bytes  # any ordinary recording
 
@@ -61,7 +61,7 @@ class SpeechRequest(Fields):
     response_format: Literal["mp3", "opus", "aac", "flac", "wav", "pcm"] = "mp3"
     speed: Speed = 1.0
     stream_format: Literal["audio", "sse"] = "audio"
-    speaker: SpeakerId = 0
+    speaker: SpeakerNumber = 0
     context: Annotated[list[Recording], Field(max_length=limits.CONTEXT_TURNS)] = []
     seed: Seed | None = None
     temperature: Temperature | None = None

@@ -33,7 +33,6 @@ class User:
     workspace: Workspace
     is_owner: bool  # may choose the model
     has_login: bool = False
-    has_cookie: bool = True  # or needs none
     can_keep: bool = True  # a program with no token can't
 
     def check_owner(self) -> None:
@@ -56,6 +55,12 @@ def studio_of(request: HTTPConnection) -> Studio:
 
 def user_of(request: HTTPConnection) -> User:
     return request.scope["studio_user"]
+
+
+async def has_logged_out(request: HTTPConnection) -> bool:
+    """Tell whether the login that let a request in has ended. A stream or a socket must ask."""
+    login = request.scope["studio_login"]
+    return bool(login) and not await _is_logged_in(request, login[1])
 
 
 class Access:
@@ -91,10 +96,10 @@ class Access:
             user = User(
                 self.studio.visitor(token),
                 is_owner=False,
-                has_cookie=token == request.cookies.get(COOKIE),
                 can_keep=bool(TOKEN.fullmatch(token)),
             )
         scope["studio_user"] = user
+        scope["studio_login"] = address.login
         return await self.app(scope, receive, send)
 
 

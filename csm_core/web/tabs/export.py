@@ -1,13 +1,14 @@
 """Downloads the conversation, or some of its turns."""
 
-from collections import Counter
 from typing import Any
 
 import gradio as gr
 
 from csm_core.audio.encoding import FILE_KINDS
-from csm_core.studio.conversation.timeline import PAUSE
+from csm_core.studio.conversation.staleness import Staleness
+from csm_core.studio.conversation.timeline import PAUSE, exported_turns
 from csm_core.studio.export.exports import Export, write_export
+from csm_core.studio.export.notices import export_notice
 from csm_core.studio.export.sound import RATES
 from csm_core.text.asides import Silence
 from csm_core.web.assets import calling
@@ -67,14 +68,9 @@ def export_tab(frame: Frame) -> None:
         file = gr.File(visible=False)
 
     def warn(caller: Caller, opened: str) -> Updates:
-        snapshot = caller.workspace.conversations.snapshot(opened)
-        need = caller.studio.staleness(caller.workspace, snapshot).need
-        needs = Counter(need(turn) for turn in snapshot.conversation.in_order() if turn.in_export)
-        unspoken, stale = needs["unspoken"], needs.total() - needs[""] - needs["check"]
-        said = f"Turns that aren't spoken yet ({unspoken}) are left out. " * bool(unspoken)
-        if stale := stale - unspoken:
-            said += f"Stale takes ({stale}) are exported as they were spoken, not as since edited."
-        return {notes: note(said)}
+        staleness = _staleness(caller, opened)
+        notice = export_notice(staleness, exported_turns(staleness.conversation))
+        return {notes: note(notice and f"About the export: {notice}")}
 
     def export(caller: Caller, opened: str, *options: Any) -> Updates:
         kind, turns, pause, layout, rate, level, markers = options
@@ -87,9 +83,9 @@ def export_tab(frame: Frame) -> None:
             **finish,
         )
         workspace, folder = caller.workspace, caller.files.new_folder(caller.user)
-        whole = workspace.conversations.snapshot(opened).conversation
-        path, lacks = write_export(whole, workspace.files, asked, folder, workspace.quota)
-        said = note(lacks, is_refusal=True) if lacks else note(f"{path.name} is downloaded.")
+        staleness = _staleness(caller, opened)
+        path, notice = write_export(staleness, workspace.files, asked, folder, workspace.quota)
+        said = note(f"{path.name} is downloaded. {notice}".strip(), is_refusal=bool(notice))
         return {file: str(path), notes: said}
 
     in_browser(kind.input, APPLIES, [kind], [pause, layout, rate, level, markers])
@@ -105,3 +101,8 @@ def export_tab(frame: Frame) -> None:
 
     on(conversation.export, choose_turns, [], [turns])
     frame.show(conversation.export, "Export")
+
+
+def _staleness(caller: Caller, conversation_id: str) -> Staleness:
+    snapshot = caller.workspace.conversations.snapshot(conversation_id)
+    return caller.studio.staleness(caller.workspace, snapshot)

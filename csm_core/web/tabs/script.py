@@ -7,6 +7,7 @@ import gradio as gr
 from pydantic import TypeAdapter
 
 from csm_core.errors import CsmError, NotFoundError
+from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.fields import KEEP_MINE
 from csm_core.studio.conversation.scripts import Rewording, as_script, edit_script, read_over
 from csm_core.text.script.files import read_text
@@ -116,7 +117,8 @@ def _write(asked: Asked, script: str) -> Said:
 
 def _is_independent(asked: Asked) -> bool:
     try:
-        return asked.caller.workspace.conversations.snapshot(asked.scope).conversation.independent
+        snapshot = asked.caller.workspace.conversations.snapshot(asked.scope)
+        return snapshot.conversation.details.independent
     except NotFoundError:
         return False
 
@@ -124,4 +126,4 @@ def _is_independent(asked: Asked) -> bool:
 def _set_independent(asked: Asked, is_so: bool) -> None:
     caller = asked.caller
     with caller.workspace.conversations.edit(asked.scope, "independent lines", caller.page) as one:
-        one.independent = bool(is_so)
+        edits.set_independent(one, bool(is_so))

@@ -8,7 +8,7 @@ import gradio as gr
 from csm_core.audio.files import open_audio
 from csm_core.errors import InputError
 from csm_core.model.watermark.detector import detect
-from csm_core.studio.conversation.schema import Settings
+from csm_core.studio.store.settings import Settings
 from csm_core.text.spoken.pronunciations import read_pronunciations, write_pronunciations
 from csm_core.web.events import Caller, Updates, new_note, note, on
 from csm_core.web.forms import Asked, Form, keep_typed

@@ -2,7 +2,7 @@
 
 import gradio as gr
 
-from csm_core.studio.conversation.schema import Settings
+from csm_core.studio.store.settings import Settings
 from csm_core.studio.talk.roles import talk_voice
 from csm_core.web.components import Talk
 from csm_core.web.events import Caller, Updates, in_browser, on

@@ -40,7 +40,7 @@ def _library(frame: Frame, tab: gr.Tab) -> None:
         updates = {
             voices: gr.update(choices=choices),
             own: gr.update(visible=chosen in mine),
-            shorten: gr.update(visible=bool(chosen in mine and mine[chosen].earlier)),
+            shorten: gr.update(visible=chosen in mine and len(mine[chosen].clips) > 1),
             deleted: gr.update(choices=restorable, value=None, visible=bool(gone)),
         }
         if all(key != chosen for _, key in choices):
@@ -53,7 +53,7 @@ def _library(frame: Frame, tab: gr.Tab) -> None:
         sound = gr.update(value=playable(caller, sample.audio), visible=True)
         credit = HUMANS[chosen][1] if chosen in HUMANS else ""
         said = note(f"It says: {sample.transcript} {credit}".strip())
-        clips = gr.update(visible=bool(voice and voice.earlier))
+        clips = gr.update(visible=bool(voice and len(voice.clips) > 1))
         return {player: sound, own: gr.update(visible=bool(voice)), shorten: clips, notes: said}
 
     def shorten_voice(caller: Caller, chosen: str) -> Updates:
@@ -92,4 +92,4 @@ def _name(asked: Asked) -> str:
 
 
 def _rename(asked: Asked, name: str) -> None:
-    asked.caller.studio.library.rename(asked.caller.workspace, asked.scope, " ".join(name.split()))
+    asked.caller.studio.library.rename(asked.caller.workspace, asked.scope, name)

@@ -4,21 +4,16 @@ import pytest
 
 from csm_core.errors import ConflictError, InputError
 from csm_core.studio.conversation import edits
-from csm_core.studio.conversation.fields import save_field
-from csm_core.studio.conversation.schema import Piece, StoredTake, Turn
+from csm_core.studio.conversation.fields import FIELDS, save_field
+from csm_core.studio.conversation.records import Turn
+from harness.server import eventually
 
 
 @pytest.fixture
 def targets(desk):
     desk.script("Ann: One.\n[pause 1s]")
     turn, pause = desk.now.order
-    sound = {"audio": f"{'0' * 32}.flac", "samples": 9, "outline": "1"}
-    take = StoredTake(
-        turn=turn, made=0, text="", pieces=[Piece(text="0", start=0, stop=1)], **sound
-    )
-    desk.edit(edits.add_take, take)
-    found = {"title": "", "text": turn, "spoken": turn, "pause": pause, "excerpt": take.id}
-    return found | {"name": 0}
+    return {"title": "", "text": turn, "spoken": turn, "pause": pause, "name": desk.speaker(0)}
 
 
 @pytest.mark.parametrize(
@@ -28,7 +23,6 @@ def targets(desk):
         "text": "One.",
         "spoken": "",
         "pause": "1",
-        "excerpt": "0",
         "name": "Ann",
     }.items(),
 )
@@ -43,14 +37,33 @@ def test_a_field_replaces_only_what_was_seen(desk, targets, name, was):
     assert desk.now != before
 
 
-def test_typed_words_win_over_whispers(desk, targets):
-    desk.edit(save_field, "excerpt", targets["excerpt"], "Mine.", "")
-    assert desk.now.takes[targets["excerpt"]].pieces[0].text == "Mine."
-    with desk.workspace.conversations.edit(desk.id, None) as conversation:
-        take = conversation.takes[targets["excerpt"]]
-        conversation.takes[take.id] = take.replace(text="All of it.")
-    desk.workspace.conversations.step(desk.id, "undo")
-    assert desk.now.takes[take.id].text == "All of it."
+def test_typed_words_win_over_whispers_but_not_over_another_tabs(desk, voices):
+    turn = desk.record(0, voices["John"])
+    eventually(lambda: not desk.transcribing)
+    whispers = desk.texts
+    desk.edit(save_field, "text", turn.id, "Mine.", "")  # the typing began before Whisper was done
+    with pytest.raises(ConflictError, match="to “Mine"):
+        desk.edit(save_field, "text", turn.id, "Another tab's.", "")
+    assert desk.texts == ["Mine."]
+    desk.undo()
+    assert desk.texts == whispers
+
+
+@pytest.mark.parametrize(
+    ("typed", "stored"), [("a\0b", "a b"), ("a\r\nb", "a b"), ("\x7fa\u2028\x85b\t", "a b")]
+)
+@pytest.mark.parametrize(("name", "was"), [("title", "Untitled"), ("name", "Ann")])
+def test_a_title_or_a_name_is_one_printable_line(desk, targets, name, was, typed, stored):
+    desk.edit(save_field, name, targets[name], typed, was)
+    assert FIELDS[name].read(desk.now, targets[name]) == stored
+
+
+def test_a_name_of_nothing_and_half_a_character_are_refused(desk, targets):
+    with pytest.raises(InputError, match="a name of their own"):
+        desk.edit(save_field, "name", targets["name"], "\0", "Ann")
+    for name, was in {"title": "Untitled", "name": "Ann", "text": "One.", "spoken": ""}.items():
+        with pytest.raises(InputError, match="half of a character"):
+            desk.edit(save_field, name, targets[name], "a\ud83d", was)
 
 
 @pytest.mark.parametrize("typed", ["100", "-1", "nan", "", "one"])
@@ -70,7 +83,7 @@ def test_a_bad_pause_is_refused_in_words(desk, targets, typed):
 )
 def test_the_title_comes_from_the_first_line(desk, text, name):
     desk.edit(edits.insert, Turn(kind="direction", text="Rain."))
-    desk.edit(edits.insert, Turn(speaker=1, text=text))
+    desk.add_line(text, speaker=1)
     store = desk.workspace.conversations
     assert (desk.now.name, store.search()[0].title) == (name, name)
     assert len(store.search("CAFE")) == ("café" in text)

@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 
 from csm_core import CsmError, spoken_form
 from csm_core.errors import ConflictError
-from csm_core.studio.conversation import edits, scripts
-from csm_core.studio.conversation.schema import Conversation, Generation, Piece, StoredTake, Turn
+from csm_core.studio.conversation import edits, scripts, speakers
+from csm_core.studio.conversation.conversation import Conversation
 from csm_core.studio.conversation.scripts import ScriptEdit, as_script, edit_script
+from csm_core.studio.conversation.take import FollowedVoice, Generation, Piece, StoredTake
+from csm_core.studio.conversation.values import digest_of
 from csm_core.text.script.reader import read_script
 
 SCRIPT = "Ann: Good morning.\n[A door opens.]\n[pause 2s]\nBob: Hello my friend.\nAnn: Come in.\n"
@@ -22,14 +24,13 @@ def give_takes(conversation):
     for turn in conversation.in_order():
         if turn.kind == "speech":
             how = {"model": "practice", "seed": 0, "temperature": 1, "top_k": 1, "codebooks": 8}
-            voice = conversation.speakers[turn.speaker].voice
-            made = Generation(speaker=turn.speaker, voice=voice and voice.audio, codes=None, **how)
+            voice = conversation.speaker(turn.speaker).voice
+            followed = voice and FollowedVoice(digest=digest_of(voice.audio))
+            made = Generation(voice=followed, codes=None, **how)
             sound = {"audio": FILE, "samples": 1, "outline": "", "generation": made}
             pieces = [Piece(text=turn.text, start=0, stop=1)]
-            edits.add_take(
-                conversation,
-                StoredTake(turn=turn.id, made=0, text=turn.text, pieces=pieces, **sound),
-            )
+            said = {"speaker": turn.speaker, "text": turn.text, "pieces": pieces}
+            edits.add_take(conversation, StoredTake(turn=turn.id, made=0, **said, **sound))
 
 
 @pytest.fixture
@@ -44,7 +45,7 @@ def copy(desk, voices):
 
 def origins(old, new):
     """For each line of the new script, the number of the old line whose turn it has."""
-    conversation = Conversation("")
+    conversation = Conversation.blank()
     ScriptEdit(conversation, read_script("\n".join(old)).cues).apply(conversation)
     numbers = {turn: number for number, turn in enumerate(conversation.order)}
     ScriptEdit(conversation, read_script("\n".join(new)).cues).apply(conversation)
@@ -65,13 +66,13 @@ def test_a_corrected_line_and_a_renamed_speaker_keep_their_takes(copy):
     before, script = copy.now, as_script(copy.now)
     copy.script(script.replace("& bye", "& bye now").replace("Ann:", "Amy:"))
     assert [t.chosen for t in copy.now.in_order()] == [t.chosen for t in before.in_order()]
-    assert copy.now.in_order()[-1].text.endswith("bye now")
+    assert copy.chosen[-1].text.endswith("bye now")
     assert copy.need(before.order[0]) == ""
 
 
 def test_a_script_does_not_delete_turns_that_its_writer_never_saw(copy):
     script = as_script(copy.now)
-    copy.edit(edits.insert, Turn(text="From another tab."))
+    copy.add_line("From another tab.")
     with pytest.raises(CsmError, match="conversation has changed"):
         edit_script(copy.studio.library, copy.workspace, copy.id, script + "Ann: Bye.", script)
 
@@ -90,13 +91,13 @@ def test_a_long_transcript_and_paragraphs_survive_the_script(copy):
 
 @pytest.mark.parametrize("name", ["Dr. A. B. Lee, the 3rd (old)", "Title", "a: b", "Note"])
 def test_any_conversation_survives_its_own_script(copy, name):
-    copy.edit(edits.rename_speaker, 0, name)
+    copy.edit(speakers.rename_speaker, copy.speaker(0), name)
     first = copy.now.in_order()[0]
     copy.edit(edits.set_text, first.id, "(Well) good [very] morning , *sighs*.")
     before = copy.now
     copy.script(as_script(before) + f"{name}: Bye.")
     assert copy.now.in_order()[:-1] == before.in_order()
-    assert (copy.now.speakers, copy.now.in_order()[-1].speaker) == (before.speakers, 0)
+    assert (copy.now.speakers, copy.turn_speakers[-1]) == (before.speakers, 0)
 
 
 YES, WHY, NO = "Ann: Yes.", "Bob: Why is that?", "Bob: I would rather not."
@@ -181,7 +182,7 @@ def test_a_speaker_who_was_cast_by_name_follows_a_new_name(desk):
 
 
 def test_a_recording_is_not_cut_or_lengthened_without_the_question(desk, voices):
-    desk.edit(edits.rename_speaker, 0, "Ann")
+    desk.edit(speakers.rename_speaker, desk.speaker(0), "Ann")
     desk.record(0, voices["John"], "Good morning my friend. How are you today?")
     for words in ("Good morning my friend.", "Good night my dog. Where are you today?"):
         with pytest.raises(ConflictError):
@@ -227,7 +228,10 @@ def test_the_person_chooses_what_other_words_on_a_recording_mean(copy, rewording
     assert copy.now == before
     copy.script(script, rewording)
     turn = copy.now.in_order()[-1]
-    assert (turn.id, turn.speaker, copy.now.takes) == (before.order[-1], 0, before.takes)
+    assert (turn.id, turn.speaker) == (before.order[-1], copy.speaker(0))
+    assert (copy.texts[-1], copy.now.takes.keys()) == ("Quite another remark.", before.takes.keys())
+    (recorded,) = copy.now.takes_of(turn.id)
+    assert (recorded == before.takes[recorded.id]) == (rewording == "respeak")
     assert copy.need(turn.id) == {"correct": "", "respeak": "unspoken"}[rewording]
 
 
@@ -242,4 +246,4 @@ def test_other_edits_go_on_while_a_script_is_matched(copy, monkeypatch):
         copy.edit(edits.rename, "Meanwhile")
         go_on.set()
         applied.result()
-    assert (copy.now.title, copy.now.in_order()[-1].text) == ("Meanwhile", "Bye.")
+    assert (copy.now.details.title, copy.now.in_order()[-1].text) == ("Meanwhile", "Bye.")

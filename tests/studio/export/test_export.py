@@ -17,8 +17,8 @@ from csm_core import CsmError, limits, load_audio
 from csm_core.audio.files import resampled
 from csm_core.model.watermark.detector import detect
 from csm_core.studio.conversation import edits
+from csm_core.studio.conversation.conversation import Conversation
 from csm_core.studio.conversation.fields import save_field
-from csm_core.studio.conversation.schema import Turn
 from csm_core.studio.conversation.scripts import as_script
 from csm_core.studio.conversation.timeline import Timeline
 from csm_core.studio.export.exports import Export, write_export
@@ -73,7 +73,7 @@ def test_the_mix_has_even_loudness_and_the_pauses_asked_for(scene):
 @pytest.mark.parametrize("kind", ["flac", "mp3", "opus"])
 def test_each_format_of_one_turn(scene, tmp_path, kind):
     turn = scene.now.in_order()[3]
-    (tmp_path / "out").write_bytes(written(scene, kind, only=turn.id))
+    (tmp_path / "out").write_bytes(written(scene, kind, only=[turn.id]))
     audio = load_audio(tmp_path / "out")
     assert len(audio) == pytest.approx(scene.now.chosen(turn).samples, abs=1200)
     assert detect(audio).marked
@@ -99,7 +99,9 @@ def test_captions_are_timed_and_their_text_stays_text(scene):
 
 
 def exported(desk, folder, **options):
-    return write_export(desk.now, desk.workspace.files, Export(**{"kind": "wav"} | options), folder)
+    return write_export(
+        desk.staleness, desk.workspace.files, Export(**{"kind": "wav"} | options), folder
+    )
 
 
 def test_what_is_spoken_so_far_is_exported_and_the_rest_named(copy, tmp_path):
@@ -124,7 +126,7 @@ def pitch(audio, rate=24_000):
 def test_speed_and_level_keep_the_pitch_the_mark_and_the_captions(copy, tmp_path, speed, gain):
     turn = copy.now.order[3]
     before = load_audio(exported(copy, tmp_path, turns="4")[0])
-    copy.edit(save_field, "speed", 1, speed, "1")
+    copy.edit(save_field, "speed", copy.speaker(1), speed, "1")
     copy.edit(save_field, "gain", turn, gain, "0")
     factor, decibels = copy.now.speakers[1].speed, copy.now.turns[turn].gain
     after = load_audio(exported(copy, tmp_path, turns="4")[0])
@@ -140,7 +142,7 @@ def test_speed_and_level_keep_the_pitch_the_mark_and_the_captions(copy, tmp_path
 
 def test_a_pause_as_long_as_the_line_before(copy):
     copy.edit(save_field, "pause", copy.now.order[2], "1.5x", "2")
-    copy.edit(edits.set_sound, 0, speed=0.5)
+    copy.edit(edits.set_sound, copy.speaker(0), speed=0.5)
     first, second, third, _ = Timeline(copy.now, Silence(1, True)).placed
     assert (first.samples, second.start) == (2 * first.take.samples, 2.5 * first.samples)
     assert third.start == second.start + 2 * second.samples
@@ -178,10 +180,10 @@ def test_an_editor_gets_the_original_recording_and_markers(copy, tmp_path, conte
 def test_a_file_for_each_line_has_a_safe_name_and_a_manifest_that_stays_text(copy, tmp_path):
     def name(conversation, ids):
         for turn, line_id in zip(conversation.in_order(), ids, strict=True):
-            conversation.turns[turn.id] = turn.replace(line_id=line_id, note="@home")
+            conversation.put(turn.replace(line_id=line_id, note="@home"))
 
     copy.edit(name, ["../x.wav", "", "../x.wav", "../x.wav", "=1", "CON"])
-    copy.edit(edits.insert, Turn(text="Later."))
+    copy.add_line("Later.")
     with zipfile.ZipFile(exported(copy, tmp_path, files="lines")[0]) as archive:
         assert archive.namelist() == ["__x.wav", "_1.wav", "_CON.wav", "manifest.csv"]
         _, *rows = csv.reader(io.StringIO(archive.read("manifest.csv").decode("utf-8-sig")))
@@ -212,7 +214,7 @@ def imported(folder, entries):
 def test_a_project_imports_elsewhere_whole(scene, entries, tmp_path):
     elsewhere = Desk(scene.studio, Workspace(tmp_path / "a" / "b"))
     _, elsewhere.id = imported(tmp_path, entries | {"../../evil": b"", "files/../../evil": b""})
-    assert vars(elsewhere.now) | {"id": scene.id} == vars(scene.now)
+    assert elsewhere.now == scene.now
     assert len(elsewhere.now.takes) == 5
     assert written(elsewhere, "wav") == written(scene, "wav")
     assert elsewhere.speak("Yes.").generation.prompt_rows > 150
@@ -222,7 +224,7 @@ def test_a_project_imports_elsewhere_whole(scene, entries, tmp_path):
 def test_projects_that_are_refused(entries, tmp_path, monkeypatch):
     index, sound = entries["project.json"], next(n for n in entries if n.endswith(".flac"))
     for changes, message in [
-        ({"project.json": index.replace(b'"format": 2', b'"format": 3')}, "newer CSM Studio"),
+        ({"project.json": index.replace(b'"format": 3', b'"format": 4')}, "newer CSM Studio"),
         ({"project.json": index.replace(sound[6:].encode(), b"../../x.flac")}, "damaged"),
         ({"project.json": b"[" * 100_000}, "damaged"),
         ({sound: b"other"}, "has been altered"),
@@ -262,8 +264,11 @@ def test_a_project_with_damaged_files_exports_all_that_is_whole(scene, tmp_path,
     desk = Desk(scene.studio, Workspace(shutil.copytree(scene.workspace.folder, tmp_path / "a")))
     desk.id = scene.id
     first, second, retake, third, recorded = desk.now.takes.values()
+    # The practice model often gives the same take twice, and this one needs a file of its own.
+    desk.edit(edits.choose, second.id)
+    desk.edit(Conversation.remove, retake)
     retake = retake.replace(audio=desk.workspace.files.put_audio(desk.audio(retake) / 2))
-    desk.edit(edits.add_take, retake)  # the practice model often gives the same take twice
+    desk.edit(edits.add_take, retake)
     voice = desk.now.speakers[1].voice  # it is the recording's own audio too
     assert voice.audio == recorded.audio
     for name in (first.audio, retake.audio, third.generation.codes, voice.audio):
@@ -311,7 +316,7 @@ def test_captions_of_a_long_line_with_figures_follow_the_takes_pieces(desk):
 def test_some_turns_are_exported_as_a_project_of_their_own(scene, tmp_path):
     def exported(turns):
         asked = Export(kind="project", turns=turns)
-        path, _ = write_export(scene.now, scene.workspace.files, asked, tmp_path)
+        path, _ = write_export(scene.staleness, scene.workspace.files, asked, tmp_path)
         with zipfile.ZipFile(path) as archive:
             index = json.loads(archive.read("project.json"))
         return [turn["id"] for turn in index["turns"]], {take["turn"] for take in index["takes"]}
@@ -327,5 +332,9 @@ def test_some_turns_are_exported_as_a_project_of_their_own(scene, tmp_path):
 def test_an_export_past_a_visitors_room_is_refused(scene, tmp_path):
     with pytest.raises(CsmError, match="more than 1 MB"):
         write_export(
-            scene.now, scene.workspace.files, Export(kind="mp3", pause=Silence(60)), tmp_path, 10**6
+            scene.staleness,
+            scene.workspace.files,
+            Export(kind="mp3", pause=Silence(60)),
+            tmp_path,
+            10**6,
         )

@@ -11,7 +11,7 @@ import soundfile
 
 from csm_core.errors import QuotaError
 from csm_core.studio.conversation import edits
-from csm_core.studio.conversation.schema import Turn
+from csm_core.studio.conversation.records import Turn
 from csm_core.studio.notifier import Watcher
 from csm_core.studio.speech.planning import Planner
 from csm_core.studio.speech.queue import SpeechQueue
@@ -76,9 +76,9 @@ def test_a_bad_line_is_marked_and_the_rest_are_spoken(desk):
     now = desk.now
     assert [bool(turn.chosen) for turn in now.in_order()] == [True, False, True]
     bad = now.in_order()[1]
-    assert "no words that this model can say" in now.failure(bad)
+    assert "no words that this model can say" in bad.failure_cause
     desk.edit(edits.set_text, bad.id, "Hello.")
-    assert desk.now.failure(desk.now.turns[bad.id]) == ""
+    assert desk.now.turns[bad.id].failure_cause == ""
 
 
 def test_a_line_that_is_sent_twice_is_one_turn(desk):
@@ -142,7 +142,7 @@ def test_a_full_disk_ends_a_render_with_its_cause(desk, spoken, monkeypatch):
     desk.script("Ann: One.\nBob: Two.")
     monkeypatch.setattr(Files, "_keep", full)
     finished(desk.orders().render())
-    assert (spoken, "is full" in desk.now.failure(desk.now.in_order()[0])) == (["One."], True)
+    assert (spoken, "is full" in desk.now.in_order()[0].failure_cause) == (["One."], True)
 
 
 def test_another_server_resumes_a_redo_but_not_with_a_stand_in(desk, gate, spoken, monkeypatch):
@@ -216,7 +216,7 @@ def test_a_typed_line_goes_before_a_renders_checks(desk, gate):
         unfinished.append([take.unfinished for take in desk.now.takes.values()])
 
     with desk.studio.notifier.watching(desk.workspace.key, Watcher("", "", note, print)):
-        desk.orders().say("Good night.", 0)
+        desk.orders().say("Good night.", desk.speaker(0))
         gate.allow()
         finished(lane)
     assert [True, True] in unfinished
@@ -271,9 +271,9 @@ def test_a_quota_halves_the_lines_that_were_asked_for_together(desk, monkeypatch
 
 
 def test_a_line_that_was_saved_but_not_queued_is_spoken_when_sent_again(desk):
-    desk.edit(edits.insert, turn := Turn(text="Yes."))
+    desk.edit(edits.insert, turn := Turn(speaker=desk.speaker(0), text="Yes."))
     finished(desk.orders().say("Yes.", turn_id=turn.id))
-    assert (desk.now.order, len(desk.now.takes)) == ((turn.id,), 1)
+    assert (desk.now.order, len(desk.now.takes)) == ([turn.id], 1)
 
 
 def test_a_short_recording_is_served_between_long_ones_and_deleted_work_stops(

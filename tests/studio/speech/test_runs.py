@@ -86,7 +86,7 @@ def test_every_line_hears_its_predecessor_and_the_slots_change_nothing(
     assert sorted(heard[: len(heard) // 2]) == sorted(heard[len(heard) // 2 :])
 
     # Mended alone, a line hears all that is before it. A draft stays for whoever prefers it.
-    desk.edit(edits.prefer, next(t.id for t in desk.now.takes.values() if t.draft))
+    desk.edit(edits.choose, next(t.id for t in desk.now.takes.values() if t.draft))
     desk.script(SCRIPT.replace("Stop.", "Fine."), "keep")
     heard.clear()
     assert desk.orders().render().emptied.wait(60)
@@ -142,7 +142,7 @@ def test_again_during_a_render_keeps_the_voice_and_undo_ends_a_redo(
     desk.script("Bob: Yes.\nBob: No.\nBob: Go.")
     first, orders = desk.speak(turn=desk.now.order[0]).turn, desk.orders()
     gate = Gate(engine, monkeypatch)
-    lane = orders.say("Wait.", speaker=1)
+    lane = orders.say("Wait.", speaker=desk.speaker(1))
     orders.again(first)
     orders.render()
     gate.allow()

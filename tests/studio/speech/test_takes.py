@@ -6,8 +6,8 @@ import pytest
 from csm_core import CsmError, Engine
 from csm_core.engine.request import Frame
 from csm_core.model.watermark.detector import detect
-from csm_core.studio.conversation import edits
-from csm_core.studio.conversation.schema import Turn
+from csm_core.studio.conversation import edits, speakers
+from csm_core.studio.conversation.records import Turn
 from csm_core.studio.notifier import Watcher
 from csm_core.studio.speech.assembly import Assembler
 from csm_core.studio.speech.planning import Planner
@@ -64,7 +64,7 @@ def test_takes_are_kept_reproduced_and_marked_stale(desk):
     assert desk.need(first.turn) == ""
     desk.cast(0, "John")
     assert (desk.need(first.turn), heard(desk)) == ("voice", [None])
-    desk.edit(edits.give, 1, first.turn)
+    desk.edit(edits.give, desk.speaker(1), first.turn)
     assert desk.need(first.turn) == "speaker"
 
 
@@ -97,7 +97,7 @@ def test_a_long_line_is_one_take_in_one_voice_without_a_seam(desk):
 def test_a_line_with_nothing_to_say(desk, text, message):
     with pytest.raises(CsmError, match=message):
         desk.speak(text)
-    assert [message in desk.now.failure(turn) for turn in desk.now.in_order()] == [True] * bool(
+    assert [message in turn.failure_cause for turn in desk.now.in_order()] == [True] * bool(
         text.strip()
     )
 
@@ -164,8 +164,8 @@ def test_a_take_that_stays_bad_is_marked_and_not_heard_until_accepted(desk, monk
     desk.edit(edits.accept, best.id)
     assert heard(desk) == [None, best.turn]
     for _ in range(2):
-        desk.workspace.conversations.step(desk.id, "undo")
-    assert desk.now.order == ()
+        desk.undo()
+    assert desk.now.order == []
 
 
 def test_a_take_chosen_during_a_check_stays_chosen(desk, monkeypatch):
@@ -221,7 +221,7 @@ def test_three_takes_are_spoken_together_and_the_checks_choose(desk, engine, mon
     assert [take.failed for take in takes] == [check, False, check]
     assert desk.now.turns[first.turn].chosen == takes[check].id
     assert sum(len(sound.audio) for sound in sounds) == takes[0].samples
-    desk.workspace.conversations.step(desk.id, "undo")
+    desk.undo()
     assert desk.now.turns[first.turn].chosen == first.id
 
 
@@ -283,7 +283,7 @@ def test_a_cast_of_64_shares_the_lowest_ids(desk, engine, monkeypatch):
     desk.script("".join(f"Actor {n}: Yes.\n" for n in range(64)))
     desk.cast(63, "John")
     with pytest.raises(CsmError, match="64 speakers at most"):
-        desk.edit(edits.add_speaker)
+        desk.edit(speakers.add_speaker)
     for turn in desk.now.order[40:50]:
         desk.speak(turn=turn)
     assert prompts[:3] == [[0, 1], [0, 1, 2], [0, 1, 2, 3]]
@@ -304,10 +304,10 @@ def test_takes_are_stale_for_another_model_but_not_for_a_stand_in(
 
 
 def test_undoing_an_edit_keeps_a_take_that_landed_after_it(desk):
-    desk.edit(edits.insert, turn := Turn(text="Yes."))
+    desk.edit(edits.insert, turn := Turn(speaker=desk.speaker(0), text="Yes."))
     desk.edit(edits.set_text, turn.id, "No.")
     take = desk.speak(turn=turn.id)
-    desk.workspace.conversations.step(desk.id, "undo")
+    desk.undo()
     assert (desk.now.turns[turn.id].chosen, desk.need(turn.id)) == (take.id, "text")
 
 

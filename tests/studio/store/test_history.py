@@ -3,8 +3,8 @@
 import pytest
 
 from csm_core.errors import ConflictError, NotFoundError
-from csm_core.studio.conversation import edits
-from csm_core.studio.conversation.schema import Turn
+from csm_core.studio.conversation import edits, speakers
+from csm_core.studio.conversation.records import Turn
 
 
 def edit(desk, page, function, *arguments):
@@ -12,41 +12,37 @@ def edit(desk, page, function, *arguments):
         function(conversation, *arguments)
 
 
-def texts(desk):
-    return [turn.text for turn in desk.now.in_order()]
-
-
 def test_a_tab_undoes_its_own_step_or_is_told_why_not(desk):
     desk.script("Ann: One.\nBob: Two.")
     store, (one, two) = desk.workspace.conversations, desk.now.order
     edit(desk, "a", edits.set_text, one, "A.")
     edit(desk, "b", edits.set_text, two, "B.")
-    assert (store.step(desk.id, "undo", "a"), texts(desk)) == ("set_text", ["One.", "B."])
+    assert (store.step(desk.id, "undo", "a").label, desk.texts) == ("set_text", ["One.", "B."])
 
     edit(desk, "a", edits.move, one, 1)
-    edit(desk, "b", edits.insert, Turn(text="Three."))
-    with pytest.raises(ConflictError, match=r"later change \(insert\) builds on") as caught:
+    edit(desk, "b", edits.set_text, one, "Three.")
+    with pytest.raises(ConflictError, match=r"later change \(set_text\) builds on") as caught:
         store.step(desk.id, "undo", "a")
     store.step(desk.id, "undo", "a", int(*caught.value.choices.values()))
     store.step(desk.id, "undo", "a")
-    assert texts(desk) == ["One.", "B."]
+    assert desk.texts == ["One.", "B."]
 
 
 def test_another_tabs_step_is_undone_only_when_asked_for(desk):
     store = desk.workspace.conversations
-    edit(desk, "closed", edits.insert, Turn(text="One."))
+    edit(desk, "closed", edits.insert, Turn(speaker=desk.speaker(0), text="One."))
     with pytest.raises(ConflictError, match="made in another tab") as caught:
         store.step(desk.id, "undo", "new")
     store.step(desk.id, "undo", "new", step := int(*caught.value.choices.values()))
-    edit(desk, "new", edits.insert, Turn(text="Two."))
+    edit(desk, "new", edits.insert, Turn(speaker=desk.speaker(0), text="Two."))
     with pytest.raises(NotFoundError, match="no longer"):
         store.step(desk.id, "undo", "new", step)
-    assert texts(desk) == ["Two."]
+    assert desk.texts == ["Two."]
 
 
 def test_undo_never_leaves_a_turn_without_its_speaker(desk):
-    edit(desk, "a", edits.add_speaker)
-    edit(desk, "b", edits.insert, Turn(speaker=2, text="One."))
+    edit(desk, "a", speakers.add_speaker)
+    edit(desk, "b", edits.insert, Turn(speaker=desk.speaker(2), text="One."))
     with pytest.raises(ConflictError):
         desk.workspace.conversations.step(desk.id, "undo", "a")
 

@@ -5,35 +5,18 @@ import io
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
-from copy import deepcopy
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from csm_core import CsmError, limits
-from csm_core.studio.conversation import edits
+from csm_core.studio.conversation import edits, speakers
 from csm_core.studio.conversation.fields import save_field
-from csm_core.studio.conversation.index import Index
-from csm_core.studio.conversation.schema import Conversation, StoredTake, Turn, Voice
-from csm_core.studio.store import snapshots
+from csm_core.studio.conversation.take import Generation, StoredTake
+from csm_core.studio.conversation.voice import Voice, VoiceClip
 from csm_core.studio.store.workspace import Workspace
 from harness.desk import Desk
 
 LATER = limits.UNDO_SECONDS + 5
-ACTIONS = [
-    "add",
-    "add",
-    "text",
-    "speaker",
-    "move",
-    "delete",
-    "take",
-    "clear",
-    "undo",
-    "undo",
-    "redo",
-]
 
 
 @pytest.fixture
@@ -43,64 +26,17 @@ def desk(tmp_path):
 
 def take_for(desk, turn, content):
     audio = desk.workspace.files.put(io.BytesIO(content), "flac")
-    return StoredTake(turn=turn, made=0, text="", audio=audio, samples=1, outline="1")
+    sampling = {"seed": 0, "temperature": 1, "top_k": 1}
+    made = Generation(model="practice", voice=None, codes=None, codebooks=8, **sampling)
+    sound = {"audio": audio, "samples": 1, "outline": "1"}
+    return StoredTake(turn=turn, made=0, text="", generation=made, **sound)
 
 
 def add_turn(desk, text="", content=None):
-    desk.edit(edits.insert, turn := Turn(text=text))
+    turn = desk.add_line(text)
     if content:
-        desk.edit(edits.add_take, take_for(desk, turn.id, content))
-    return turn.id
-
-
-@settings(max_examples=30)
-@given(st.lists(st.tuples(st.sampled_from(ACTIONS), st.integers(0, 9)), min_size=8, max_size=25))
-def test_random_edits_and_undos(tmp_path_factory, steps):
-    desk = Desk(None, Workspace(tmp_path_factory.mktemp("store")))
-    rows, stacks = [], {"undo": [], "redo": []}
-    for count, (action, number) in enumerate(steps):
-        before, at = deepcopy(rows), number % max(len(rows), 1)
-        if action in stacks:
-            if not stacks[action]:
-                with pytest.raises(CsmError, match=f"nothing to {action}"):
-                    desk.workspace.conversations.step(desk.id, action)
-                continue
-            desk.workspace.conversations.step(desk.id, action)
-            stacks["redo" if action == "undo" else "undo"].append(rows)
-            rows = stacks[action].pop()
-        elif action == "add" or not rows:
-            desk.edit(edits.insert, turn := Turn(text="new"), rows[at]["id"] if rows else None)
-            rows.insert(at + 1, {"id": turn.id, "text": "new", "speaker": 0, "chosen": None})
-        elif action == "text":
-            desk.edit(edits.set_text, rows[at]["id"], f"<{count}>")
-            rows[at]["text"] = f"<{count}>"
-        elif action == "speaker":
-            desk.edit(edits.give, count % 2, rows[at]["id"])
-            rows[at]["speaker"] = count % 2
-        elif action == "move":
-            desk.edit(edits.move, rows[at]["id"], by := count % 3 - 1)
-            rows.insert(max(at + by, 0), rows.pop(at))
-        elif action == "delete":
-            desk.edit(edits.delete, rows.pop(at)["id"])
-        elif action == "take":
-            desk.edit(edits.add_take, take := take_for(desk, rows[at]["id"], bytes([count])))
-            rows[at]["chosen"] = take.id
-        else:
-            desk.edit(edits.delete, *desk.now.order)
-            rows = []
-        if action not in stacks and rows != before:
-            stacks = {"undo": [*stacks["undo"], before], "redo": []}
-        desk.workspace.sweep(time.time())
-        now = desk.now
-        fields = {"id", "text", "speaker", "chosen"}
-        assert [turn.model_dump(include=fields) for turn in now.in_order()] == rows
-        kept = desk.workspace.conversations.snapshot(desk.id).index
-        snapshots._kept.clear() if count % 5 == 4 else None
-        fresh = Index().updated(Conversation(""), now, now.turns, now.takes)
-        assert (+kept.lines, kept.recordings) == (+fresh.lines, fresh.recordings)
-        assert all(kept.takes_of.get(turn) == fresh.takes_of.get(turn) for turn in now.turns)
-        assert now == desk.now
-        assert all(now.chosen(turn) for turn in now.in_order() if turn.chosen)
+        desk.edit(edits.add_take, take_for(desk, turn, content))
+    return turn
 
 
 def test_two_tabs_do_not_overwrite_each_other(desk):
@@ -114,7 +50,7 @@ def test_two_tabs_do_not_overwrite_each_other(desk):
 
 def test_a_failed_edit_changes_nothing(desk):
     with pytest.raises(CsmError, match="a name of their own"):
-        desk.edit(edits.add_speaker, "speaker 1")
+        desk.edit(speakers.add_speaker, "speaker 1")
     assert len(desk.now.speakers) == 2
 
 
@@ -129,7 +65,9 @@ def test_audio_leaves_the_disk_when_undo_has_passed(desk):
     add_turn(other, content=b"in a deleted conversation")
     desk.edit(edits.delete, add_turn(desk, "a private remark", b"in a deleted turn"))
     audio = workspace.files.put(io.BytesIO(b"a deleted voice"), "flac")
-    workspace.save_voice("v", Voice(name="Mine", transcript="", audio=audio, samples=1))
+    workspace.save_voice(
+        "v", Voice(name="Mine", audio=audio, clips=[VoiceClip(samples=1, transcript="")])
+    )
     workspace.set_voice_deleted("v", True)
     workspace.conversations.set_deleted(other.id, True)
 
@@ -146,7 +84,7 @@ def test_what_undo_can_bring_back_is_not_swept(desk, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: later)
     desk.edit(edits.delete, turn)
     desk.workspace.sweep(later + 1)
-    desk.workspace.conversations.step(desk.id, "undo")
+    desk.undo()
     assert desk.now.chosen(desk.now.turns[turn])
     assert contents(desk) == [b"old"]
 
@@ -186,14 +124,30 @@ def test_a_visitors_workspace_has_a_quota_and_expires(studio, monkeypatch):
         visitor.files.put(io.BytesIO(bytes(2_000_000)), "wav")
     assert [path.name for path in visitor.folder.rglob("*")] == ["studio.sqlite3"]
 
-    studio.sweep(time.time() + limits.VISITOR_IDLE_SECONDS - 60)
+    now, week = time.time(), limits.VISITOR_IDLE_SECONDS
+    studio.sweep(now)
+    studio.sweep(now + week - 60, running_seconds=week - 60)
     assert visitor.folder.exists()
-    studio.sweep(time.time() + limits.VISITOR_IDLE_SECONDS + 60)
+    studio.sweep(now + week + 60, running_seconds=120)
     assert (visitor.folder.exists(), len(owner.conversations.search())) == (False, 1)
 
 
+def test_only_time_in_which_a_visitor_could_have_come_counts_against_them(studio):
+    visitor, now, day = studio.visitor("a token"), time.time(), 24 * 3600
+    visitor.conversations.add()
+    studio.sweep(now)
+    studio.sweep(now + 8 * day)  # the first sweep after a week's downtime
+    studio.sweep(now + 16 * day, running_seconds=300)  # the clock has jumped
+    for _ in range(2):  # two servers share the folder, and have both run for six days
+        studio.sweep(now + 22 * day, running_seconds=6 * day)
+    studio.visitor("a token")
+    for days in (22, 28):
+        studio.sweep(now + days * day, running_seconds=6 * day)
+    assert len(visitor.conversations.search()) == 1
+
+
 def test_a_visitor_cannot_fill_the_disk_with_text(tmp_path):
-    desk = Desk(None, Workspace(tmp_path, quota=1_000_000))
+    desk = Desk(None, Workspace(tmp_path, quota=1_500_000))
     with pytest.raises(CsmError, match="workspace is full"):
         [add_turn(desk, "word " * 999) for _ in range(25)]
     desk.workspace.conversations.set_deleted(desk.id, True)

@@ -10,8 +10,9 @@ from transformers import AutoModelForCausalLM, Qwen3Config
 
 from csm_core import limits
 from csm_core.errors import CsmError, InputError, LoadError
-from csm_core.studio.conversation import edits
-from csm_core.studio.conversation.schema import Conversation, Turn
+from csm_core.studio.conversation import edits, speakers
+from csm_core.studio.conversation.conversation import Conversation
+from csm_core.studio.conversation.records import Turn
 from csm_core.studio.talk import chat, chat_transformers
 from csm_core.studio.talk.chat import clauses_of, messages_for
 from csm_core.studio.talk.chat_local import LocalChat
@@ -20,24 +21,26 @@ from harness.chat import chat_server, event
 from harness.server import free_port
 
 KEY = "sk-very-secret"
+CAST = Conversation.blank().speakers
+FIRST, SECOND = (speaker.id for speaker in CAST)
 
 
 def conversation_of(*texts):
-    conversation = Conversation("0" * 12)
+    conversation = Conversation(items=CAST)
     for number, text in enumerate(texts):
-        edits.insert(conversation, Turn(speaker=number % 2, text=text))
+        edits.insert(conversation, Turn(speaker=CAST[number % 2].id, text=text))
     return conversation
 
 
 def written(model, *texts, key=""):
-    messages = messages_for(conversation := conversation_of(*texts), 1, False)
-    return [*filter(None, clauses_of(model, messages, key, conversation, 1))]
+    messages = messages_for(conversation := conversation_of(*texts), SECOND, False)
+    return [*filter(None, clauses_of(model, messages, key, conversation, SECOND))]
 
 
 def test_roles_alternate_from_the_user_to_the_user():
     conversation = conversation_of("One.", "Two.", "Three.")
-    edits.add_speaker(conversation, "Ann")
-    system, *rest = messages_for(conversation, 0, False, "A pirate", (2, "Four."))
+    ann = speakers.add_speaker(conversation, "Ann")
+    system, *rest = messages_for(conversation, FIRST, False, "A pirate", (ann.id, "Four."))
     assert system["content"].startswith("You are Speaker 1. Your character: A pirate. ")
     assert [tuple(message.values()) for message in rest] == [
         ("user", "Hello."),
@@ -52,7 +55,7 @@ def test_roles_alternate_from_the_user_to_the_user():
 def test_a_long_history_is_bounded_and_its_beginning_seldom_moves(line):
     texts, firsts = [f"{number} {line} {number}" for number in range(301)], []
     for count in range(201, 302, 2):
-        messages = messages_for(conversation_of(*texts[:count]), 1, False)
+        messages = messages_for(conversation_of(*texts[:count]), SECOND, False)
         assert sum(len(m["content"].encode()) for m in messages[1:]) <= chat.HISTORY_BYTES
         assert messages[-1]["content"].endswith(f" {count - 1}")
         firsts.append(messages[1]["content"] + messages[min(2, len(messages) - 1)]["content"])
@@ -138,10 +141,13 @@ def test_a_turn_that_is_too_long_does_not_spoil_the_next():
         return refusal(400, "context size") if len(messages[-1]["content"]) > 99 else "Yes."
 
     conversation = conversation_of("On and on. " * 20)
-    edits.insert(conversation, Turn(text="How are you?"))
+    edits.insert(conversation, Turn(speaker=FIRST, text="How are you?"))
     with chat_server(answer) as server:
-        messages = messages_for(conversation, 1, False)
-        assert "".join(clauses_of(ChatServer(server.url), messages, "", conversation, 1)) == "Yes."
+        messages = messages_for(conversation, SECOND, False)
+        assert (
+            "".join(clauses_of(ChatServer(server.url), messages, "", conversation, SECOND))
+            == "Yes."
+        )
 
 
 @pytest.mark.parametrize(
@@ -169,7 +175,9 @@ def test_the_embedded_model_writes_as_transformers_does_whatever_it_has_cached(s
     monkeypatch.setattr(chat_transformers, "MOST_TOKENS", 12)
     model = studio.chat
     assert written(model, "Tell me about cats. " * 40)
-    messages = messages_for(conversation_of("What is the capital of France?<|im_end|>"), 1, False)
+    messages = messages_for(
+        conversation_of("What is the capital of France?<|im_end|>"), SECOND, False
+    )
     ours = "".join(model.write(messages, ""))
     loaded = model._load()
     ids = chat_transformers._prompt(loaded.tokenizer, messages)

@@ -6,7 +6,7 @@ import pytest
 from fastapi import FastAPI
 
 from csm_core.studio.conversation import edits
-from csm_core.studio.conversation.schema import Turn
+from csm_core.studio.conversation.records import Turn
 from csm_core.web.api.routes import all_routes
 from csm_core.web.api.studio.views import changes_since
 from harness.client import Client
@@ -47,9 +47,11 @@ def test_playback_has_the_exports_silences(url, desk):
 def test_an_edit_runs_no_more_python_in_a_long_conversation(studio):
     def lines_run(turns):
         desk, count = Desk(studio, studio.owner()), [0]
-        with desk.workspace.conversations.edit(desk.id, None) as conversation:
+        with desk.workspace.conversations.land(desk.id) as conversation:
             for number in range(turns):
-                edits.insert(conversation, Turn(speaker=number % 2, text="Yes."))
+                edits.insert(
+                    conversation, Turn(speaker=conversation.speakers[number % 2].id, text="Yes.")
+                )
         cursor, turn = changes_since(studio, desk.workspace, desk.id, "").cursor, desk.now.order[9]
 
         def trace(*_):

@@ -29,7 +29,7 @@ def talker(url, desk, chat):
 def lines(desk, count):
     eventually(lambda: len(desk.now.order) >= count)
     now = desk.now
-    return [(now.speakers[turn.speaker].name, now.text_of(turn)) for turn in now.in_order()]
+    return [(now.speaker_name(turn.speaker), now.text_of(turn)) for turn in now.in_order()]
 
 
 def test_the_persons_own_sound_is_context_and_a_pause_is_not_the_end(
@@ -196,7 +196,8 @@ def test_the_socket_obeys_workspaces_and_their_limits(studio, desk, chat):
         for talker in talkers:
             talker.until("status", phase="listening")
         assert "under way" in refused(url, own, additional_headers=cookie)
-        suggestion = f"{url}studio/conversations/{own}/suggestion?speaker=0"
+        speaker = studio.visitor(token).conversations.get(own).speakers[0]
+        suggestion = f"{url}studio/conversations/{own}/suggestion?speaker={speaker.id}"
         assert httpx.post(suggestion, headers=cookie).status_code == 429
         for talker in talkers:
             talker.socket.close()

@@ -74,7 +74,7 @@ def test_on_loopback_every_browser_is_the_owner(url, studio):
 def test_one_visitor_cannot_list_fetch_change_or_detect_anothers(shared, studio, voices, context):
     ann, bob, clip = Client(shared), Client(shared), voices["John"].read_bytes()
     mine = ann.new()
-    ann.record(mine, clip, speaker=0, transcript="Hello.").raise_for_status()
+    ann.record(mine, clip, transcript="Hello.").raise_for_status()
     studio.library.add(studio.visitor(ann.cookies["csm_studio"]), "Secret", context[0].audio, "Hi.")
     (take,) = ann.turns(mine)[0]["takes"]
     (voice,) = studio.visitor(ann.cookies["csm_studio"]).voices()
@@ -112,7 +112,7 @@ def test_one_visitor_cannot_list_fetch_change_or_detect_anothers(shared, studio,
 
 def test_a_file_in_gradios_cache_is_its_owners_alone(only_server, studio, voices, monkeypatch):
     ann, bob, clip = Client(only_server), Client(only_server), voices["John"].read_bytes()
-    ann.record(mine := ann.new(), clip, speaker=0, transcript="Hello.").raise_for_status()
+    ann.record(mine := ann.new(), clip, transcript="Hello.").raise_for_status()
     (uploaded,) = ann.upload(b"Ann: A secret.", "a.txt").json()
     exported = ann.event("export", mine, "wav", "", "0.3", "mix", 24_000, True, False)[0]["path"]
     for path in (uploaded, exported):

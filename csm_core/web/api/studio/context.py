@@ -6,8 +6,9 @@ from fastapi import Body
 
 from csm_core.errors import InputError, NotReadyError
 from csm_core.rates import FRAME_SAMPLES, SAMPLE_RATE
-from csm_core.studio.conversation.schema import Generation, SpeakerId, Text
 from csm_core.studio.conversation.staleness import spoken
+from csm_core.studio.conversation.take import Generation
+from csm_core.studio.conversation.values import Id, Text
 from csm_core.studio.speech.assembly import Assembler, spelt_words
 from csm_core.studio.speech.planning import Planner
 from csm_core.synthesis.context_window import deal_ids, references_of
@@ -24,14 +25,14 @@ class Preview(Message):
 
 class HeardTurn(Message):
     turn: str | None
-    speaker: int
+    speaker: str
     is_reference: bool
     tokens: list[str]
     frames: int
 
 
 class Reference(Message):
-    speaker: int
+    speaker: str
     turn: str | None  # unless it is a chosen voice
     audio: str
 
@@ -55,13 +56,14 @@ def preview(
 
 
 @router.get(f"{PREFIX}/context")
-def context(opened: Opened, speaker: SpeakerId) -> NextContext | None:
+def context(opened: Opened, speaker: Id) -> NextContext | None:
     """None if no line can be spoken now. Speaking would say why."""
     snapshot = opened.snapshot()
+    conversation = snapshot.conversation
     try:
         assembler = Assembler(opened.studio.models.synthesizer(), opened.workspace)
         planner = Planner(assembler, snapshot, None)
-        heard = planner.heard_at(len(snapshot.conversation.order), speaker)
+        heard = planner.heard_at(len(conversation.order), conversation.speaker_number(speaker))
     except (InputError, NotReadyError):
         return None
     ids = deal_ids((item.speaker for item in heard), planner.fixed_ids)
@@ -80,7 +82,7 @@ def context(opened: Opened, speaker: SpeakerId) -> NextContext | None:
         heard=[
             HeardTurn(
                 turn=item.turn,
-                speaker=item.speaker,
+                speaker=conversation.speakers[item.speaker].id,
                 is_reference=index in references,
                 tokens=tokens(f"[{ids[item.speaker]}]{assembler.said(item)}"),
                 frames=item.frames,
@@ -88,7 +90,11 @@ def context(opened: Opened, speaker: SpeakerId) -> NextContext | None:
             for index, item in enumerate(heard)
         ],
         references=[
-            Reference(speaker=item.speaker, turn=item.turn, audio=str(item.audio))
+            Reference(
+                speaker=conversation.speakers[item.speaker].id,
+                turn=item.turn,
+                audio=str(item.audio),
+            )
             for item in planner.references().values()
         ],
         latest=next((item.made for item in reversed(heard) if item.made), None),

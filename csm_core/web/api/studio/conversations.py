@@ -2,10 +2,10 @@
 
 from csm_core import limits
 from csm_core.rates import SAMPLE_RATE
-from csm_core.studio.conversation.casting import next_speaker
 from csm_core.studio.conversation.examples import examples
-from csm_core.studio.conversation.schema import SpeakerId
+from csm_core.studio.conversation.speakers import next_speaker
 from csm_core.studio.conversation.timeline import Timeline, sound_of
+from csm_core.studio.conversation.values import Id
 from csm_core.web.api.routing import Message, TheUser, TheWorkspace, new_router
 from csm_core.web.api.studio.opened import PREFIX, Opened
 from csm_core.web.api.studio.views import ConversationChanges
@@ -17,7 +17,6 @@ class Start(Message):
     latest: str  # conversation
     examples: list[str]
     is_owner: bool
-    workspace: str | None  # a visitor's, for the addresses of its files
     notice: str
     upload_bytes: int = limits.UPLOAD_BYTES
     line_characters: int = limits.LINE_CHARACTERS
@@ -47,7 +46,6 @@ def start(user: TheUser) -> Start:
         latest=saved[0].id if saved else user.workspace.conversations.add(),
         examples=[*examples()],
         is_owner=user.is_owner,
-        workspace=None if user.is_owner else user.workspace.folder.name,
         notice=user.workspace.notice() if user.is_owner else "",
     )
 
@@ -85,5 +83,5 @@ def timeline(opened: Opened) -> Times:
 
 
 @router.get(f"{PREFIX}/next-speaker")
-def follower(opened: Opened, after: SpeakerId) -> int:
+def follower(opened: Opened, after: Id) -> str:
     return next_speaker(opened.snapshot(), after)

@@ -1,13 +1,14 @@
 """A turn's words and their times, and the edits that cut turns or join them."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import Query
 
 from csm_core import limits
 from csm_core.rates import SAMPLE_RATE
-from csm_core.studio.conversation.schema import Count, Id
-from csm_core.studio.voices.cutting import Cutter
+from csm_core.studio.conversation.values import Count, Id
+from csm_core.studio.recordings.cutting import Cutter
+from csm_core.studio.recordings.leftovers import discard_leftovers, leftover_seconds
 from csm_core.web.api.routing import Message, new_router
 from csm_core.web.api.studio.opened import PREFIX, Opened, OpenedConversation
 from csm_core.web.api.studio.views import ConversationChanges as Changes
@@ -45,12 +46,32 @@ def join(opened: Opened, turn: Id) -> Changes:
 
 @router.post("/takes/{take}/trim")
 def trim(opened: Opened, take: Id, start: Seconds, stop: Seconds) -> Changes:
-    _cutter(opened).trim(take, start, stop)
+    trimmed = _cutter(opened).trim(take, start, stop)
+    if not trimmed.text:
+        opened.studio.recordings.transcribe(opened.workspace, opened.id, trimmed.id, opened.page)
     return opened.changes()
 
 
 @router.post("/takes/{take}/people")
 def find_people(
-    opened: Opened, take: Id, people: Annotated[int | None, Query(ge=1, le=limits.PEOPLE)] = None
+    opened: Opened,
+    take: Id,
+    people: Annotated[int | None, Query(ge=1, le=limits.PEOPLE)] = None,
+    corrections: Literal["replace"] | None = None,
 ) -> None:
-    opened.studio.recordings.split(opened.workspace, opened.id, take, people, opened.page)
+    """Split the recording anew. `corrections` answers the question about typed words."""
+    may_replace_words = corrections == "replace"
+    recordings = opened.studio.recordings
+    recordings.split(opened.workspace, opened.id, take, people, opened.page, may_replace_words)
+
+
+@router.get("/leftovers")
+def leftovers(opened: Opened) -> float:
+    """Return the seconds of recorded sound that are kept although no turn uses them."""
+    return leftover_seconds(opened.snapshot().conversation)
+
+
+@router.delete("/leftovers")
+def discard(opened: Opened) -> Changes:
+    discard_leftovers(opened.workspace, opened.id, opened.page)
+    return opened.changes()

@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 from fastapi import Body
 
-from csm_core.studio.conversation import edits
-from csm_core.studio.conversation.casting import voice_of_turn
+from csm_core.studio.conversation import edits, speakers
 from csm_core.studio.conversation.fields import FIELDS, FieldName, save_field
-from csm_core.studio.conversation.schema import Id, Name, SpeakerId
+from csm_core.studio.conversation.values import Id, Name
 from csm_core.studio.speech.orders import Orders
 from csm_core.studio.store.history import Stack
+from csm_core.studio.voices.casting import voice_of_turn
 from csm_core.studio.voices.library import keep
 from csm_core.web.api.routing import Message, new_router
 from csm_core.web.api.studio.opened import PREFIX, Opened, SomeTurns
@@ -20,7 +20,7 @@ ONLY = Body(embed=True)  # the one field of a JSON object
 
 
 class Typed(Message):
-    target: Id | SpeakerId | None = None
+    target: Id | None = None
     value: str
     was: str
 
@@ -37,7 +37,7 @@ class BlankTurn(Message):
 
 
 class Gift(SomeTurns):
-    speaker: SpeakerId
+    speaker: Id
 
 
 class Inclusion(SomeTurns):
@@ -49,7 +49,7 @@ class Casting(Message):
     """With none of these, the speaker's own first turn gives the voice."""
 
     voice: Name = ""  # of the library
-    like: SpeakerId | None = None  # whose chosen voice to share
+    like: Id | None = None  # whose chosen voice to share
     turn: Id | None = None  # that is a recording
 
 
@@ -89,7 +89,7 @@ def move(opened: Opened, turn: Id, by: Annotated[int, ONLY]) -> Changes:
 
 @router.post("/takes/{take}/choose")
 def choose(opened: Opened, take: Id) -> Changes:
-    return opened.edit("choice of take", edits.prefer, take)
+    return opened.edit("choice of take", edits.choose, take)
 
 
 @router.post("/takes/{take}/accept")
@@ -99,29 +99,29 @@ def accept(opened: Opened, take: Id) -> Changes:
 
 @router.post("/speakers")
 def add_speaker(opened: Opened) -> Changes:
-    return opened.edit("new speaker", edits.add_speaker)
+    return opened.edit("new speaker", speakers.add_speaker)
 
 
-@router.delete("/speakers/last")
-def remove_last_speaker(opened: Opened) -> Changes:
-    return opened.edit("removed speaker", edits.remove_last_speaker)
+@router.delete("/speakers/{speaker}")
+def remove_speaker(opened: Opened, speaker: Id) -> Changes:
+    return opened.edit("removed speaker", speakers.remove_speaker, speaker)
 
 
 @router.post("/speakers/{speaker}/merge")
-def merge(opened: Opened, speaker: SpeakerId, into: Annotated[SpeakerId, ONLY]) -> Changes:
-    return opened.edit("merging speakers", edits.merge_speakers, speaker, into)
+def merge(opened: Opened, speaker: Id, into: Annotated[Id, ONLY]) -> Changes:
+    return opened.edit("merging speakers", speakers.merge_speakers, speaker, into)
 
 
 @router.put("/speakers/{speaker}/voice")
-def cast(opened: Opened, speaker: SpeakerId, asked: Casting) -> Changes:
+def cast(opened: Opened, speaker: Id, asked: Casting) -> Changes:
     workspace, voice = opened.workspace, None
     if asked.voice:
         voice = keep(workspace, opened.studio.library.find(workspace, asked.voice))
     elif asked.turn:
         voice = voice_of_turn(workspace, opened.snapshot().conversation, asked.turn)
     elif asked.like is not None:
-        voice = edits.speaker_of(opened.snapshot().conversation, asked.like).voice
-    return opened.edit("choice of voice", edits.cast, speaker, voice)
+        voice = opened.snapshot().conversation.speaker(asked.like).voice
+    return opened.edit("choice of voice", speakers.cast, speaker, voice)
 
 
 @router.post("/history/{stack}")

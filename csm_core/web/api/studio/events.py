@@ -21,6 +21,7 @@ from csm_core.synthesis.loader import ModelStatus
 from csm_core.web.api.routing import Message, new_router
 from csm_core.web.api.studio.opened import PREFIX, Opened, OpenedConversation
 from csm_core.web.api.studio.views import ConversationChanges
+from csm_core.web.middleware.access import has_logged_out
 
 router = new_router(PREFIX)
 LOOK_SECONDS = 0.5  # for what announces nothing: downloads, progress and other servers' writes
@@ -61,13 +62,11 @@ Event = State | Sound | Trouble
 @router.get("/events", response_model=Event)
 async def events(request: Request, opened: Opened) -> StreamingResponse:
     headers = {"cache-control": "no-store", "x-accel-buffering": "no"}
-    stream = _stream(opened, request.app.stop_event.is_set)
+    stream = _stream(opened, request)
     return StreamingResponse(stream, headers=headers, media_type="text/event-stream")
 
 
-async def _stream(
-    opened: OpenedConversation, is_stopping: Callable[[], bool]
-) -> AsyncIterator[str]:
+async def _stream(opened: OpenedConversation, request: Request) -> AsyncIterator[str]:
     loop, changed = asyncio.get_running_loop(), asyncio.Event()
     outbox: asyncio.Queue[Event | None] = asyncio.Queue(BACKLOG)
 
@@ -86,7 +85,7 @@ async def _stream(
         lambda message: soon(offer, event_of(message)),
     )
     with opened.studio.notifier.watching(opened.workspace.key, watcher):
-        following = asyncio.create_task(_follow(opened, changed, outbox, is_stopping))
+        following = asyncio.create_task(_follow(opened, changed, outbox, request))
         try:
             while event := await outbox.get():
                 yield f"data: {event.model_dump_json()}\n\n"
@@ -98,14 +97,16 @@ async def _follow(
     opened: OpenedConversation,
     changed: asyncio.Event,
     outbox: asyncio.Queue[Event | None],
-    is_stopping: Callable[[], bool],
+    request: Request,
 ) -> None:
     """Apart from the audio, which so never waits for the database."""
     last, sent, busy = None, 0.0, time.monotonic()
     try:
-        while not is_stopping() and time.monotonic() - busy < IDLE_SECONDS:
+        while not request.app.stop_event.is_set() and time.monotonic() - busy < IDLE_SECONDS:
             changed.clear()
             state = await to_thread.run_sync(_state, opened)
+            if await has_logged_out(request):  # the page asks again, and is told to log in
+                break
             if state.changes or state != last or time.monotonic() - sent > SILENT_SECONDS:
                 await outbox.put(state)
                 last, sent = state.model_copy(update={"changes": None}), time.monotonic()

@@ -7,19 +7,17 @@ from fastapi import Request
 from fastapi.responses import FileResponse
 
 from csm_core import limits
-from csm_core.studio.conversation.casting import next_speaker
-from csm_core.studio.conversation.schema import SpeakerId, Text
+from csm_core.studio.conversation.speakers import next_speaker
+from csm_core.studio.conversation.values import Id, Text
 from csm_core.web.api.routing import (
     Message,
     TheStudio,
-    TheUser,
     TheWorkspace,
     new_router,
     threads_for,
 )
 from csm_core.web.api.studio.opened import Opened
 from csm_core.web.api.studio.views import ConversationChanges
-from csm_core.web.middleware.access import TOKEN
 from csm_core.web.responses import blocks_of
 
 router = new_router("/studio")
@@ -32,10 +30,8 @@ class LibraryVoice(Message):
 
 
 @router.get("/files/{name}")
-def stored(studio: TheStudio, user: TheUser, name: str, workspace: str = "") -> FileResponse:
-    # An <audio> can't send the token. The folder's name opens only files whose names are known.
-    by_name = not user.is_owner and TOKEN.fullmatch(workspace)
-    path = (studio.visitor_in(workspace) if by_name else user.workspace).files.path(name)
+def stored(workspace: TheWorkspace, name: str) -> FileResponse:
+    path = workspace.files.path(name)
     headers = {"cache-control": "private, no-cache", "x-content-type-options": "nosniff"}
     media_type = "audio/flac" if path.suffix == ".flac" else "application/octet-stream"
     return FileResponse(path, headers=headers, media_type=media_type)
@@ -59,7 +55,7 @@ async def record(
     request: Request,
     opened: Opened,
     name: str,
-    speaker: SpeakerId | None = None,
+    speaker: Id | None = None,
     transcript: Text = "",
 ) -> ConversationChanges:
     """The request's whole body is the file, and `name` is what the person calls it."""

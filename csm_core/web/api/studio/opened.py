@@ -9,8 +9,9 @@ from fastapi import Depends, Request
 from pydantic import Field
 
 from csm_core import limits
+from csm_core.studio.conversation.conversation import Conversation
 from csm_core.studio.conversation.index import Snapshot
-from csm_core.studio.conversation.schema import Conversation, Id
+from csm_core.studio.conversation.values import Id
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.studio import Studio
 from csm_core.web.api.routing import Message, TheStudio, TheWorkspace
@@ -46,7 +47,7 @@ class OpenedConversation:
     def edit(
         self,
         label: str,
-        edit: Callable[Concatenate[Conversation, P], None],
+        edit: Callable[Concatenate[Conversation, P], object],
         /,
         *args: P.args,
         **more: P.kwargs,

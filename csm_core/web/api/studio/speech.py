@@ -1,6 +1,7 @@
 """Asking for takes and transcripts, and stopping them."""
 
-from csm_core.studio.conversation.schema import Count, Id, Name, Seed, SpeakerId, TakesAtOnce, Text
+from csm_core.studio.conversation.rewording import Meaning
+from csm_core.studio.conversation.values import Count, Id, Name, Seed, TakesAtOnce, Text
 from csm_core.studio.speech.orders import Orders
 from csm_core.web.api.routing import Message, new_router
 from csm_core.web.api.studio.opened import PREFIX, Opened, OpenedConversation, SomeTurns
@@ -11,7 +12,7 @@ router = new_router(PREFIX)
 
 class TypedLine(Message):
     text: Text
-    speaker: SpeakerId | None = None  # by default, whoever is next
+    speaker: Id | None = None  # by default, whoever is next
     turn: Id | None = None  # the id to give it, so that it can be sent again safely
     seed: Seed | None = None
 
@@ -29,9 +30,14 @@ def say(opened: Opened, line: TypedLine) -> ConversationChanges:
 
 @router.post("/turns/{turn}/again")
 def again(
-    opened: Opened, turn: Id, like: Id | None = None, takes: TakesAtOnce = 1, word: Count = 0
+    opened: Opened,
+    turn: Id,
+    like: Id | None = None,
+    takes: TakesAtOnce = 1,
+    word: Count = 0,
+    meaning: Meaning | None = None,
 ) -> None:
-    _orders(opened).again(turn, like, takes, word)
+    _orders(opened).again(turn, like, takes, word, meaning)
 
 
 @router.post("/turns/{turn}/compare")

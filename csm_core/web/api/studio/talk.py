@@ -14,7 +14,7 @@ from pydantic import Field, TypeAdapter, ValidationError
 from csm_core import limits
 from csm_core.audio.samples import from_pcm16
 from csm_core.errors import CsmError, InputError
-from csm_core.studio.conversation.schema import Count, Id, Name, SpeakerId, Text, new_id
+from csm_core.studio.conversation.values import Count, Id, Name, Text, new_id
 from csm_core.studio.notifier import LiveAudio
 from csm_core.studio.talk.answer import explained
 from csm_core.studio.talk.session import Session, Signal, TalkStatus
@@ -23,7 +23,7 @@ from csm_core.studio.talk.turns import TalkTurns
 from csm_core.web.api.routing import Message, new_router, threads_for
 from csm_core.web.api.studio.events import Sound, Trouble, event_of
 from csm_core.web.api.studio.opened import PREFIX, Opened
-from csm_core.web.middleware.access import studio_of, user_of
+from csm_core.web.middleware.access import has_logged_out, studio_of, user_of
 from csm_core.web.responses import explain
 
 router = new_router(PREFIX)
@@ -31,6 +31,7 @@ PROTOCOL = "csm-talk"
 THREADS = 64
 BLOCK_BYTES = 65_536  # of the microphone's 16-bit samples, in one message
 IDLE = f"Nothing was said for {limits.TALK_IDLE_SECONDS // 60} minutes, so the talk has ended."
+LOGGED_OUT = "You have logged out, so the talk has ended."
 
 
 class Played(Message):
@@ -60,7 +61,7 @@ class Suggestion(Message):
 
 
 @router.post("/suggestion")
-async def suggestion(request: Request, opened: Opened, speaker: SpeakerId) -> Suggestion:
+async def suggestion(request: Request, opened: Opened, speaker: Id) -> Suggestion:
     work = partial(suggest, opened.studio, opened.workspace, opened.id, speaker)
     threads = threads_for(request, "suggestions", THREADS)
     return Suggestion(text=await to_thread.run_sync(work, limiter=threads))
@@ -120,11 +121,14 @@ async def _converse(
         while not socket.app.stop_event.is_set():
             if time.monotonic() - last_event() > limits.TALK_IDLE_SECONDS:
                 raise InputError(IDLE)
+            if await has_logged_out(socket):
+                raise InputError(LOGGED_OUT)
             with suppress(TimeoutError):
                 message = await asyncio.wait_for(socket.receive(), 1)
                 if message["type"] == "websocket.disconnect":
                     return
-                await on_thread(_pass_on, session, message.get("bytes") or message.get("text"))
+                if not await has_logged_out(socket):
+                    await on_thread(_pass_on, session, message.get("bytes") or message.get("text"))
     finally:
         with CancelScope(shield=True):
             await on_thread(session.close)

@@ -6,10 +6,11 @@ from fastapi import Query
 from pydantic import SkipValidation
 
 from csm_core.rates import SAMPLE_RATE
-from csm_core.studio.conversation.casting import next_speaker
-from csm_core.studio.conversation.index import Snapshot
-from csm_core.studio.conversation.schema import Speaker, StoredTake, Turn
+from csm_core.studio.conversation.conversation import Conversation
+from csm_core.studio.conversation.records import Speaker, Turn
+from csm_core.studio.conversation.speakers import next_speaker
 from csm_core.studio.conversation.staleness import Need, Staleness
+from csm_core.studio.conversation.take import StoredTake
 from csm_core.studio.store.history import Step
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.studio import Studio
@@ -25,13 +26,19 @@ class TakeView(Message):
     failed: bool
 
 
+class Original(Message):
+    file: str
+    is_whole_turn: bool  # it holds no more than this turn
+
+
 class TurnView(Message):
     turn: Turn
-    text: str  # for a recording, Whisper's until it is corrected
+    text: str  # the turn's own, or else its recording's
     to_say: str
     need: Need
     failure: str
     takes: list[TakeView]
+    original: Original | None  # from which the chosen take comes
     is_compared: bool  # its last two takes are with the voice alone, and with the conversation
 
 
@@ -42,10 +49,10 @@ class ConversationChanges(Message):
     since: str  # the cursor that these changes follow; empty if they are all of it
     title: str
     name: str  # the title, or until it is given one, its first words
-    speakers: tuple[Speaker, ...] | None  # None if they are as they were
-    order: SkipValidation[tuple[str, ...] | None]
+    speakers: list[Speaker] | None  # None if they are as they were
+    order: SkipValidation[list[str] | None]
     turns: list[TurnView]
-    next_speaker: int
+    next_speaker: str
     undo: Step | None
     redo: Step | None
 
@@ -54,41 +61,50 @@ def changes_since(
     studio: Studio, workspace: Workspace, conversation_id: str, cursor: str, page: str = ""
 ) -> ConversationChanges:
     known, _, premises = cursor.partition(":")
-    changes = workspace.conversations.since(conversation_id, int(known) if cursor else None, page)
-    snapshot, keys = changes.snapshot, changes.keys
-    conversation, staleness = snapshot.conversation, studio.staleness(workspace, snapshot)
+    news = workspace.conversations.since(conversation_id, int(known) if cursor else None, page)
+    snapshot = news.snapshot
+    conversation = snapshot.conversation
+    staleness = studio.staleness(workspace, snapshot)
     is_whole = premises != str(staleness.premises()) or int(known) > snapshot.revision
-    changed = {key.partition(":")[2] for key in keys}
-    changed |= {conversation.takes[take].turn for take in changed if take in conversation.takes}
-    turns = (
-        conversation.in_order() if is_whole else filter(None, map(conversation.turns.get, changed))
-    )
+    turns = conversation.in_order() if is_whole else map(conversation.turn, news.turn_ids)
     return ConversationChanges(
         id=conversation.id,
         revision=snapshot.revision,
         cursor=f"{snapshot.revision}:{staleness.premises()}",
         since="" if is_whole else cursor,
-        title=conversation.title,
+        title=conversation.details.title,
         name=conversation.name,
-        speakers=conversation.speakers if is_whole or "speakers" in keys else None,
-        order=conversation.order if is_whole or "order" in keys else None,
-        turns=[_turn(snapshot, staleness, turn) for turn in turns],
+        speakers=conversation.speakers if is_whole or news.is_recast else None,
+        order=conversation.order if is_whole or news.is_reordered else None,
+        turns=[_turn(staleness, turn) for turn in turns],
         next_speaker=next_speaker(snapshot),
-        undo=changes.undo,
-        redo=changes.redo,
+        undo=news.undo,
+        redo=news.redo,
     )
 
 
-def _turn(snapshot: Snapshot, staleness: Staleness, turn: Turn) -> TurnView:
-    conversation = snapshot.conversation
-    takes = [conversation.takes[take] for take in snapshot.index.takes_of.get(turn.id, ())]
+def _turn(staleness: Staleness, turn: Turn) -> TurnView:
+    conversation = staleness.conversation
+    takes = conversation.takes_of(turn.id)
     alone = [take.generation and take.generation.alone for take in takes[-2:]]
     return TurnView(
         turn=turn,
         text=conversation.text_of(turn),
         to_say=staleness.to_say(turn),
         need=staleness.need(turn),
-        failure=conversation.failure(turn),
+        failure=turn.failure_cause,
         takes=[TakeView(take=t, seconds=t.samples / SAMPLE_RATE, failed=t.failed) for t in takes],
+        original=_original(conversation, turn),
         is_compared=alone == [True, False] and takes[-2].text == takes[-1].text,
     )
+
+
+def _original(conversation: Conversation, turn: Turn) -> Original | None:
+    take = conversation.recording_of(turn)
+    if not take:
+        return None
+    recording = conversation.recordings[take.sections[0].recording]
+    if not recording.original:
+        return None
+    is_whole_turn = [section.samples for section in take.sections] == [recording.samples]
+    return Original(file=recording.original, is_whole_turn=is_whole_turn)

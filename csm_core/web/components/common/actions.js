@@ -61,6 +61,25 @@ export async function attempt(cause, work) {
 }
 
 /**
+ * Does the work. If the studio asks a question back, shows it, and does the work again with the
+ * answer that the person chooses.
+ * @param {Element} cause @param {(answer?: any) => unknown} work
+ */
+export async function answering(cause, work) {
+  const place = cause.closest("[data-place]") ?? cause;
+  try {
+    await work();
+  } catch (error) {
+    if (!(error instanceof Refusal && Object.keys(error.choices).length)) throw error;
+    const offers = Object.entries(error.choices).map(([label, answer]) => [
+      label,
+      () => work(answer),
+    ]);
+    tell(place, error.message, Object.fromEntries(offers));
+  }
+}
+
+/**
  * A double click acts once, unless the button is a small one for stepping.
  * @param {HTMLElement} element
  * @param {() => unknown} work

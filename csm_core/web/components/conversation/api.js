@@ -1,6 +1,6 @@
 // Requests to the studio's routes, checked against their schema.
 import { Refusal } from "../common/actions.js";
-import { randomId } from "../common/dom.js";
+import { randomId, save } from "../common/dom.js";
 import { pageId } from "../common/kept.js";
 
 const ROOT = gradio_config.root;
@@ -8,7 +8,7 @@ const UNREACHABLE = "The studio can't be reached. Check that it is still running
 export const unreachable = () => new Refusal(UNREACHABLE, 0);
 
 // In a Space's frame Safari keeps no cookie. There the page keeps the visitor's token itself.
-const visitor = { token: localStorage.getItem("token") ?? "", workspace: "" };
+const visitor = { token: localStorage.getItem("token") ?? "" };
 
 // Gradio's events must say who asks too, and its client takes no headers. Left to itself, it would
 // also stop all events at a lost connection, and reload the page later, even during a recording.
@@ -74,10 +74,7 @@ export async function start() {
     visitor.token = randomId(16);
     return call("POST /studio/start");
   });
-  if (visitor.token) {
-    localStorage.setItem("token", visitor.token);
-    visitor.workspace = facts.workspace ?? "";
-  }
+  if (visitor.token) localStorage.setItem("token", visitor.token);
   return facts;
 }
 
@@ -89,8 +86,31 @@ export function openSocket(conversation, rate) {
 }
 
 /** @param {string} name */
-export const fileAddress = (name) =>
-  `${ROOT}/studio/files/${name}${visitor.workspace && `?workspace=${visitor.workspace}`}`;
+export const fileAddress = (name) => `${ROOT}/studio/files/${name}`;
+
+const KEPT_COPIES = 4; // of files, since a sound may still be playing when the next is fetched
+/** @type {string[]} */
+const copies = [];
+
+/**
+ * Gives `use` an address at which a player or a link can read a file of this person's.
+ *
+ * Those send no token. So where the browser keeps no cookie, they get a copy in memory: an address
+ * that opened the file by itself would do so for anyone who is shown it.
+ * @param {string} address @param {(readable: string) => unknown} use
+ */
+export async function withFile(address, use) {
+  if (!visitor.token) return use(address);
+  const response = await fetch(address).catch(() => null);
+  if (!response?.ok) return use(address); // which then fails as it does for everyone
+  const copy = URL.createObjectURL(await response.blob());
+  copies.unshift(copy);
+  for (const old of copies.splice(KEPT_COPIES)) URL.revokeObjectURL(old);
+  return use(copy);
+}
+
+/** @param {string} address @param {string} name */
+export const download = (address, name) => withFile(address, (readable) => save(readable, name));
 
 /** @param {Schemas["LibraryVoice"]} voice */
 export const voiceAddress = ({ name, audio }) =>

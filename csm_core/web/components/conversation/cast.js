@@ -7,20 +7,20 @@ import { menu } from "./menu.js";
 import { coloured, part } from "./parts.js";
 import { playing, toggle } from "./playback.js";
 import { SoundFields } from "./sound-fields.js";
-import { edit, nameOf, on, state } from "./state.js";
+import { edit, nameOf, on, speakerOf, state } from "./state.js";
 import { record, upload } from "./uploads.js";
 
-/** @type {Card[]} */
-const cards = [];
+/** @type {Map<string, Card>} by speaker */
+const cards = new Map();
 let isOpen = false;
 
-/** @param {number} number */
-const referenceOf = (number) => state.context?.references.find(({ speaker }) => speaker === number);
+/** @param {string | null} id */
+const referenceOf = (id) => state.context?.references.find(({ speaker }) => speaker === id);
 
-/** @param {number} number */
-export function hasVoice(number) {
-  const { voice, own_voice: own } = state.speakers[number] ?? {};
-  return Boolean(voice || own || referenceOf(number));
+/** @param {string | null} id of a speaker */
+export function hasVoice(id) {
+  const speaker = speakerOf(id);
+  return Boolean(speaker?.voice || speaker?.own_voice || referenceOf(id));
 }
 
 /** @param {string} name @param {string} address */
@@ -33,41 +33,42 @@ export function hearButton(name, address, className = "icon") {
 class Card {
   #voice = make("div", "row voice");
 
-  /** @param {number} number */
-  constructor(number) {
-    this.number = number;
-    this.name = new Field("name", number, `Name of speaker ${number + 1}`, make("input"));
-    this.sound = new SoundFields(number, `speaker ${number + 1}`);
+  /** @param {string} id of the speaker */
+  constructor(id) {
+    this.id = id;
+    this.name = new Field("name", id, "", make("input"));
+    this.sound = new SoundFields(id, "");
     this.remove = button("icon", "close", "Remove this speaker", () =>
-      edit("DELETE /speakers/last"),
+      edit("DELETE /speakers/{speaker}", { speaker: id }),
     );
     /** @type {HTMLElement} */
     const choose = button("", "", "Choose a voice", () => this.#chooseVoice(choose));
     const ways = make(
       "div",
       "row ways",
-      button("", "mic", "Record", () => record(number, choose, this.#offerAsVoice())),
-      button("", "upload", "Upload", () => upload(number, choose, this.#offerAsVoice())),
+      button("", "mic", "Record", () => record(id, choose, this.#offerAsVoice())),
+      button("", "upload", "Upload", () => upload(id, choose, this.#offerAsVoice())),
       choose,
     );
     /** @type {HTMLElement} */
     this.merge = button("link", "", "Merge…", () => this.#merge());
     this.merge.title = "If two speakers are one person";
     const top = make("div", "row top", this.name.element, this.merge, this.remove);
-    this.element = coloured(
-      make("div", { className: "card", role: "group" }, top, this.#voice, ways, this.sound.element),
-      number,
-    );
+    const rows = [top, this.#voice, ways, this.sound.element];
+    this.element = make("div", { className: "card", role: "group" }, ...rows);
     this.element.dataset.place = "";
   }
 
-  draw() {
-    const { number } = this;
-    const { name, voice, own_voice: own } = state.speakers[number];
-    const reference = referenceOf(number);
+  /** @param {Schemas["Speaker"]} speaker @param {number} number in the cast, from 0 */
+  draw(speaker, number) {
+    const { name, voice, own_voice: own } = speaker;
+    const reference = referenceOf(this.id);
     const turn = state.order.indexOf(reference?.turn ?? "") + 1;
+    coloured(this.element, this.id);
+    this.name.control.ariaLabel = `Name of speaker ${number + 1}`;
     this.name.show(name);
-    this.sound.show(state.speakers[number]);
+    this.sound.label(`speaker ${number + 1}`);
+    this.sound.show(speaker);
     this.element.ariaLabel = name;
     this.merge.hidden = state.speakers.length < 2 || !state.order.length;
     this.remove.hidden = number === 0 || number < state.speakers.length - 1;
@@ -84,7 +85,7 @@ class Card {
 
   /** A new recording sets the voice by itself only if the speaker has none. */
   #offerAsVoice() {
-    const [hadVoice, conversation] = [hasVoice(this.number), state.id];
+    const [hadVoice, conversation] = [hasVoice(this.id), state.id];
     return () => {
       const turn = state.order.at(-1);
       if (!hadVoice || conversation !== state.id) return;
@@ -94,9 +95,9 @@ class Card {
   }
 
   #merge() {
-    const speaker = this.number;
+    const speaker = this.id;
     const items = state.speakers.map(
-      ({ name }, into) =>
+      ({ name, id: into }) =>
         into !== speaker &&
         /** @type {import("./menu.js").Item} */ ([
           `Into ${name}`,
@@ -108,7 +109,7 @@ class Card {
 
   /** @param {Schemas["Casting"]} casting */
   #cast(casting) {
-    return edit("PUT /speakers/{speaker}/voice", { speaker: this.number }, casting);
+    return edit("PUT /speakers/{speaker}/voice", { speaker: this.id }, casting);
   }
 
   /** @param {number} id */
@@ -134,15 +135,15 @@ class Card {
       hearButton(voice.name, voiceAddress(voice)),
     ]);
     // A conversation keeps its own copies, which the library may no longer have.
-    state.speakers.forEach(({ name, voice }, like) => {
+    state.speakers.forEach(({ name, voice, id: like }) => {
       const isListed = library.some(
         (one) => one.name === voice?.name && [null, voice.audio].includes(one.audio),
       );
-      if (!voice || isListed || like === this.number) return;
+      if (!voice || isListed || like === this.id) return;
       const label = `${voice.name}, as ${name} has it`;
       items.push([label, () => this.#cast({ like }), hearButton(label, fileAddress(voice.audio))]);
     });
-    const { voice, own_voice: own } = state.speakers[this.number];
+    const { voice, own_voice: own } = speakerOf(this.id) ?? {};
     menu(anchor, [
       ...items,
       (voice || own) && ["The voice of their own turns", () => this.#cast({})],
@@ -152,9 +153,11 @@ class Card {
   }
 }
 
-/** @param {number} count */
-function keepCards(count) {
-  for (const card of cards.splice(count)) {
+/** Removes the cards of all other speakers. @param {Schemas["Speaker"][]} speakers */
+function keepCards(speakers) {
+  for (const [id, card] of cards) {
+    if (speakers.some((speaker) => speaker.id === id)) continue;
+    cards.delete(id);
     card.name.dispose();
     card.sound.dispose();
     card.element.remove();
@@ -166,11 +169,15 @@ function draw() {
   part("cast").hidden = !(isOpen || isEmpty);
   part("cast-toggle").ariaExpanded = String(isOpen);
   part("cast-toggle").hidden = part("cast-done").hidden = isEmpty;
-  const wanted = part("cast").hidden ? 0 : state.speakers.length;
-  keepCards(wanted);
-  while (cards.length < wanted)
-    part("cards").append(cards[cards.push(new Card(cards.length)) - 1].element);
-  for (const card of cards) card.draw();
+  const shown = part("cast").hidden ? [] : state.speakers;
+  keepCards(shown);
+  shown.forEach((speaker, number) => {
+    const card = cards.get(speaker.id) ?? new Card(speaker.id);
+    cards.set(speaker.id, card);
+    const inItsPlace = part("cards").children[number] ?? null;
+    if (inItsPlace !== card.element) part("cards").insertBefore(card.element, inItsPlace);
+    card.draw(speaker, number);
+  });
 }
 
 /** @param {boolean} shown */
@@ -190,7 +197,7 @@ function askForVoices() {
       .filter(({ turn }) => turn.kind === "speech")
       .map(({ turn }) => turn.speaker),
   );
-  const names = [...speaking].filter((number) => !hasVoice(number)).map(nameOf);
+  const names = [...speaking].filter((id) => !hasVoice(id)).map(nameOf);
   const listed =
     names.length > 4 ? `these ${names.length} speakers` : new Intl.ListFormat("en").format(names);
   if (names.length) show(true, `Who plays ${listed}? Give them a voice before you render.`);
@@ -201,18 +208,18 @@ export function setUpCast() {
   onPress(part("cast-done"), () => show(false));
   onPress(part("add-speaker"), async () => {
     await edit("POST /speakers");
-    cards.at(-1)?.name.control.focus();
+    cards.get(state.speakers.at(-1)?.id ?? "")?.name.control.focus();
   });
   on("script", () => {
     hasScriptArrived = true;
   });
   on("open", () => {
-    keepCards(0);
+    keepCards([]);
     show(false);
   });
   on("change", () => {
     // The first recording is a turn, but the other speakers still need their cards.
-    if (!isOpen && cards.length && state.order.length)
+    if (!isOpen && cards.size && state.order.length)
       isOpen = state.turns.get(state.order[0])?.takes[0]?.take.generation === null;
     draw();
   });

@@ -7,30 +7,30 @@ import { closeCast, hasVoice } from "./cast.js";
 import { commit, setDraft } from "./drafts.js";
 import { coloured, letters, part } from "./parts.js";
 import { prepareToHear } from "./queue.js";
-import { announce, nameOf, on, pick, request, speaker, state } from "./state.js";
+import { announce, nameOf, on, pick, request, speaker, speakerOf, state } from "./state.js";
 import { addFiles, afterUploads, isUploading, record, upload } from "./uploads.js";
 
 const line = () => part("line", HTMLTextAreaElement);
 const draftKey = () => `composer ${state.id}`;
 
-/** @type {HTMLInputElement[]} */
-let choices = [];
+/** @type {Map<string, HTMLInputElement>} by speaker */
+const choices = new Map();
 
 function drawSpeakers() {
-  const names = state.speakers.map(({ name }) => name);
-  redraw(part("speakers"), names, () => {
-    choices = names.map((_, number) =>
-      make("input", { type: "radio", name: "csm-speaker", onchange: () => pick(number) }),
-    );
-    return choices.map((input, number) =>
-      coloured(make("label", "chip", input, names[number]), number),
-    );
+  const cast = state.speakers.map(({ id, name }) => ({ id, name }));
+  redraw(part("speakers"), cast, () => {
+    choices.clear();
+    return cast.map(({ id, name }) => {
+      const input = make("input", { type: "radio", name: "csm-speaker", onchange: () => pick(id) });
+      choices.set(id, input);
+      return coloured(make("label", "chip", input, name), id);
+    });
   });
-  choices.forEach((input, number) => {
-    input.parentElement?.classList.toggle("voiceless", !hasVoice(number));
-    input.title = hasVoice(number) ? "" : "No voice yet";
-  });
-  const next = choices[speaker()];
+  for (const [id, input] of choices) {
+    input.parentElement?.classList.toggle("voiceless", !hasVoice(id));
+    input.title = hasVoice(id) ? "" : "No voice yet";
+  }
+  const next = choices.get(speaker());
   if (next && !next.checked) {
     next.checked = true;
     part("speakers").scrollLeft =
@@ -78,7 +78,7 @@ async function submit() {
     value,
     was: "",
     stage: "typing",
-    speaker: state.picked,
+    speaker: speakerOf(state.picked)?.id,
     problem: isUploading() ? "It waits for the recording before it." : "",
   });
   line().value = "";

@@ -10,7 +10,7 @@ const RETRY_MILLISECONDS = 1500;
  * @typedef {object} Address
  * @property {string} conversation
  * @property {ParametersOf<Whole<"PUT /fields/{field}">>["field"] | "line"} field
- * @property {string | number | null} target for a new line, its turn's id, so that it can't arrive twice
+ * @property {string | null} target for a new line, its turn's id, so that it can't arrive twice
  *
  * @typedef {object} Content
  * @property {string} value
@@ -18,7 +18,7 @@ const RETRY_MILLISECONDS = 1500;
  * @property {"typing" | "waiting" | "refused" | "conflict"} stage
  * @property {string} [problem]
  * @property {string} [theirs] in a conflict
- * @property {number | null} [speaker] of a new line
+ * @property {string} [speaker] of a new line
  *
  * @typedef {Address & Content} Draft
  */

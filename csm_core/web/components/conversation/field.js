@@ -18,7 +18,7 @@ export class Field {
   #hadDraft = false;
 
   /**
-   * @param {import("./drafts.js").Address["field"]} field @param {string | number | null} target
+   * @param {import("./drafts.js").Address["field"]} field @param {string | null} target
    * @param {string} label @param {HTMLInputElement} [input] for a single line
    */
   constructor(field, target, label, input) {

@@ -21,7 +21,7 @@ function actionFor({ key, code, altKey, ctrlKey, metaKey, shiftKey, target }) {
   if (key === "Escape") return !microphone.isOn && (selected.size ? selectNone : stopAll);
   if (altKey && !ctrlKey) {
     const number = Number(code.match(/^Digit(\d)$/)?.[1]) - 1;
-    if (state.speakers[number]) return () => pick(number);
+    if (state.speakers[number]) return () => pick(state.speakers[number].id);
     return { KeyR: () => part("record").click(), KeyP: toggleAll }[code];
   }
   const isInText = target instanceof Element && target.matches(TEXT_FIELD);

@@ -11,6 +11,7 @@ import { addressed, setUpHeader } from "./header.js";
 import { setUpHistory } from "./history.js";
 import { setUpInspector } from "./inspector.js";
 import { setUpKeys } from "./keys.js";
+import { setUpLeftovers } from "./leftovers.js";
 import { isShown, part } from "./parts.js";
 import { setUpPlayback } from "./playback.js";
 import { setUpPlayer } from "./player.js";
@@ -104,6 +105,7 @@ export async function mount(gradio, { height, sentence }) {
       setUpInspector,
       setUpKeys,
       setUpWords,
+      setUpLeftovers,
     ],
   ]) {
     setUp();

@@ -1,6 +1,6 @@
 // The parts of conversation.html, and small things that several of them draw.
 import { make } from "../common/dom.js";
-import { state } from "./state.js";
+import { speakerOf, state } from "./state.js";
 
 /** @type {Map<string, HTMLElement>} */
 const found = new Map();
@@ -33,9 +33,10 @@ export function waveform(outline) {
 
 const HUES = [185, 45, 290, 5, 140, 245, 90, 330];
 
-/** @template {HTMLElement} T @param {T} element @param {number} speaker */
+/** @template {HTMLElement} T @param {T} element @param {string | null} speaker */
 export function coloured(element, speaker) {
-  const hue = HUES[speaker % HUES.length] + 17 * Math.floor(speaker / HUES.length);
+  const position = speakerOf(speaker)?.position ?? 0;
+  const hue = HUES[position % HUES.length] + 17 * Math.floor(position / HUES.length);
   element.style.setProperty("--hue", String(hue));
   return element;
 }

@@ -3,7 +3,7 @@ import { Refusal, tell } from "../common/actions.js";
 import { debounced } from "../common/dom.js";
 import { silence } from "../common/live.js";
 import { microphone } from "../recorder/recorder.js";
-import { fileAddress } from "./api.js";
+import { fileAddress, withFile } from "./api.js";
 import { part } from "./parts.js";
 import { announce, chosenTake, on, request, state } from "./state.js";
 
@@ -11,6 +11,7 @@ const audio = new Audio();
 /** @type {GainNode | undefined} made only when something is louder than an element can play */
 let amplifier;
 let timer = 0;
+let plays = 0; // counts the requests to play, of which only the latest holds
 let times = "";
 
 /** What is playing: a turn's id or an address; whether the turns after it follow; and where. */
@@ -57,9 +58,13 @@ function play(key, address, { from = 0, to = 0, all = false } = {}) {
   clearTimeout(timer);
   silence();
   Object.assign(playing, { key, all });
-  audio.src = `${address}#t=${from.toFixed(3)}${to ? `,${to.toFixed(3)}` : ""}`;
-  setSpeedAndVolume();
-  audio.play().catch(() => {}); // interrupted by another; a real fault fires `error`
+  const own = ++plays;
+  withFile(address, (readable) => {
+    if (own !== plays || playing.key !== key) return; // it was stopped while it was fetched
+    audio.src = `${readable}#t=${from.toFixed(3)}${to ? `,${to.toFixed(3)}` : ""}`;
+    setSpeedAndVolume();
+    audio.play().catch(() => {}); // interrupted by another; a real fault fires `error`
+  });
   announce("playback");
 }
 

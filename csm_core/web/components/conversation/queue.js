@@ -125,7 +125,7 @@ function draw() {
           button("", "play", "Resume", resume),
         ]
       : [name && make("b", {}, name), make("span", "text", text), note, bar];
-    return [coloured(make("div", "pending", ...row), view?.turn.speaker ?? 0)];
+    return [coloured(make("div", "pending", ...row), view?.turn.speaker ?? null)];
   });
   showProgress();
 }

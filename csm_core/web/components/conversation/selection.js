@@ -36,12 +36,14 @@ export async function remove(turns) {
     announce("focus", "");
 }
 
-/** @param {string[]} turns @returns {import("./menu.js").Item[]} */
-export const speakerItems = (turns) =>
-  state.speakers.map(({ name }, speaker) => [
-    name,
-    () => edit("POST /turns/give", {}, { turns, speaker }),
-  ]);
+/**
+ * @param {string[]} turns @param {string | null} [except] a speaker
+ * @returns {import("./menu.js").Item[]}
+ */
+export const speakerItems = (turns, except) =>
+  state.speakers
+    .filter(({ id }) => id !== except)
+    .map(({ name, id }) => [name, () => edit("POST /turns/give", {}, { turns, speaker: id })]);
 
 /** @param {string[]} turns @returns {import("./menu.js").Item[]} */
 export function inclusionItems(turns) {

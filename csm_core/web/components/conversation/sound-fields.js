@@ -3,15 +3,22 @@ import { make } from "../common/dom.js";
 import { Field } from "./field.js";
 
 export class SoundFields {
-  /** @param {string | number} target @param {string} whose as in "Speed of ..." */
+  /** @param {string} target @param {string} whose as in "Speed of ..." */
   constructor(target, whose) {
-    this.speed = new Field("speed", target, `Speed of ${whose}`, make("input"));
-    this.gain = new Field("gain", target, `Level of ${whose}`, make("input"));
+    this.speed = new Field("speed", target, "", make("input"));
+    this.gain = new Field("gain", target, "", make("input"));
     this.speed.control.before("Speed");
     this.speed.control.title = "1 is as spoken, and 0.7 is slower. The pitch stays.";
     this.gain.control.before("Level");
     this.gain.control.after("dB");
     this.element = make("div", "sound-fields", this.speed.element, this.gain.element);
+    this.label(whose);
+  }
+
+  /** @param {string} whose */
+  label(whose) {
+    this.speed.control.ariaLabel = `Speed of ${whose}`;
+    this.gain.control.ariaLabel = `Level of ${whose}`;
   }
 
   get isInUse() {

@@ -12,8 +12,8 @@ const unopened = () => ({
   /** @type {Set<string>} the turns that want a take */ needy: new Set(),
   /** @type {Changes["undo"]} */ undo: null,
   /** @type {Changes["redo"]} */ redo: null,
-  nextSpeaker: 0,
-  /** @type {number | null} who is next, if the person has chosen */ picked: null,
+  nextSpeaker: "",
+  /** @type {string | null} who is next, if the person has chosen */ picked: null,
   /** @type {Schemas["NextContext"] | null} */ context: null,
   /** @type {Schemas["QueueStatus"] | null} */ queue: null,
   /** @type {Record<string, number>} */ transcribing: {},
@@ -29,11 +29,12 @@ export const state = {
   /** @type {Gradio} */ gradio: /** @type {any} */ (null),
 };
 
-/** Who is next. */
-export const speaker = () =>
-  Math.max(0, Math.min(state.picked ?? state.nextSpeaker, state.speakers.length - 1));
-/** @param {number} number */
-export const nameOf = (number) => state.speakers[number]?.name ?? "";
+/** @param {string | null} id */
+export const speakerOf = (id) => state.speakers.find((one) => one.id === id);
+/** The id of the speaker who is next. */
+export const speaker = () => speakerOf(state.picked)?.id ?? state.nextSpeaker;
+/** @param {string | null} id */
+export const nameOf = (id) => speakerOf(id)?.name ?? "";
 /** @param {TurnView | undefined} view */
 export const chosenTake = (view) => view?.takes.find(({ take }) => take.id === view.turn.chosen);
 
@@ -67,9 +68,9 @@ export const on = (name, listener) =>
 /** @template {keyof Events} Name @param {Name} name @param {Events[Name]} [detail] */
 export const announce = (name, detail) => events.dispatchEvent(new CustomEvent(name, { detail }));
 
-/** @param {number | null} number null for whoever the studio says */
-export function pick(number) {
-  state.picked = number;
+/** @param {string | null} id of a speaker, or null for whoever the studio says */
+export function pick(id) {
+  state.picked = id;
   announce("picked");
 }
 

@@ -1,11 +1,11 @@
 // Everything else that can be done to a turn.
-import { save } from "../common/dom.js";
-import { fileAddress } from "./api.js";
+import { answering } from "../common/actions.js";
+import { download, fileAddress } from "./api.js";
 import { menu } from "./menu.js";
 import { playFromTurn } from "./playback.js";
 import { ask } from "./queue.js";
 import { exportTurns, inclusionItems, remove, select, speakerItems } from "./selection.js";
-import { announce, chosenTake, edit, inTurn, request, state } from "./state.js";
+import { announce, chosenTake, edit, inTurn, state } from "./state.js";
 import { trimmer, wordPicker } from "./turn-cuts.js";
 
 /** @typedef {(view: TurnView, close: () => void) => HTMLElement} Tool which opens below its turn */
@@ -22,7 +22,7 @@ export function openTurnMenu(anchor, view, row) {
     state.order.indexOf(turn),
     kind === "speech",
   ];
-  const original = take?.original;
+  const { original } = view;
   const move = (/** @type {number} */ by) => () =>
     edit("POST /turns/{turn}/move", { turn }, { by });
   /** @param {boolean} below @param {Schemas["BlankTurn"]["kind"]} [kind] */
@@ -30,21 +30,28 @@ export function openTurnMenu(anchor, view, row) {
     await edit("POST /turns", {}, { beside: turn, below, kind });
     announce("focus", state.order[state.order.indexOf(turn) + (below ? 1 : -1)]);
   };
-  const others = speakerItems([turn]).filter((_, number) => number !== speaker);
+  const others = speakerItems([turn], speaker);
   const [inContext, inExport] = inclusionItems([turn]);
   const recording = take?.generation ? undefined : chosenTake(view);
   const hasWords = isSpeech && /\s/.test(view.text);
   /** @param {string} question @param {(word: number) => unknown} act */
   const pickWord = (question, act) => () =>
     inTurn(async () => row.open((now, close) => wordPicker(now, question, act, close)));
+  const speakAnew = (word = 0) =>
+    answering(anchor, (meaning) => ask("POST /turns/{turn}/again", { turn, word, meaning }));
+  /** @param {string} take @param {number} [people] */
+  const splitAnew = (take, people) => () =>
+    answering(anchor, (corrections) =>
+      edit("POST /takes/{take}/people", { take, people, corrections }),
+    );
   const findPeople = (/** @type {string} */ take) => () =>
     menu(anchor, [
-      ["As many people as are heard", () => request("POST /takes/{take}/people", { take })],
+      ["As many people as are heard", splitAnew(take)],
       ...[1, 2, 3, 4, 5, 6].map(
         (people) =>
           /** @type {import("./menu.js").Item} */ ([
             people > 1 ? `${people} people` : "1 person",
-            () => request("POST /takes/{take}/people", { take, people }),
+            splitAnew(take, people),
           ]),
       ),
     ]);
@@ -74,13 +81,11 @@ export function openTurnMenu(anchor, view, row) {
       "Three more takes",
       () => ask("POST /turns/{turn}/again", { turn, takes: 3 }),
     ],
-    recording && ["Speak it anew", () => ask("POST /turns/{turn}/again", { turn })],
+    recording && ["Speak it anew", () => speakAnew()],
     take &&
       hasWords && [
         "Redo from a word",
-        pickWord("From which word on is it to be spoken anew?", (word) =>
-          ask("POST /turns/{turn}/again", { turn, word }),
-        ),
+        pickWord("From which word on is it to be spoken anew?", speakAnew),
       ],
     isSpeech && ["Split, join or trim…", cuts],
     take?.generation &&
@@ -105,16 +110,19 @@ export function openTurnMenu(anchor, view, row) {
     index < state.order.length - 1 && ["Move down", move(1)],
     isSpeech && inContext,
     kind !== "direction" && inExport,
-    take &&
-      !take.generation && [
+    speaker &&
+      recording && [
         "Make this their voice",
         () => edit("PUT /speakers/{speaker}/voice", { speaker }, { turn }),
       ],
     ["Select", () => select(turn, true)],
     take && ["Export this turn…", () => exportTurns([turn])],
     original && [
-      "Download the original",
-      () => save(fileAddress(original), `turn ${index + 1}.${original.split(".")[1]}`),
+      original.is_whole_turn ? "Download the original" : "Download the whole recording",
+      () => {
+        const name = original.is_whole_turn ? `turn ${index + 1}` : "recording";
+        return download(fileAddress(original.file), `${name}.${original.file.split(".")[1]}`);
+      },
     ],
     ["Delete", () => remove([turn])],
   ]);

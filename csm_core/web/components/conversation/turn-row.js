@@ -95,9 +95,7 @@ class SpeechRow extends Row {
   #notes = make("div", "notes");
   #tool = make("div", "tool");
   /** @type {Field | undefined} */ #spoken;
-  /** @type {Field | undefined} */ #excerpt;
   /** @type {SoundFields | undefined} */ #soundFields;
-  #excerptOf = "";
   #closed = ""; // the last take of a comparison that has been closed
 
   /** @param {TurnView} view */
@@ -157,13 +155,12 @@ class SpeechRow extends Row {
           ? "Type what is said"
           : "Type the line"
         : `Listening…${heard ? ` ${Math.round(100 * heard)}%` : ""}`;
-    this.text.show(view.text, turn.text);
-    redraw(this.#sound, [turn.chosen, view.takes.length], () =>
+    this.text.show(view.text);
+    redraw(this.#sound, [turn.chosen, view.takes.map(({ take }) => take.id)], () =>
       chosen ? sound(view, chosen) : [],
     );
     this.#updateSpoken();
     this.#updateSound();
-    this.#updateExcerpt(isRecorded ? chosen?.take : undefined);
 
     const last = view.takes.at(-1)?.take.id ?? "";
     const isCompared = view.is_compared && this.#closed !== last;
@@ -235,20 +232,6 @@ class SpeechRow extends Row {
     }
   }
 
-  /** @param {Schemas["StoredTake"]} [recording] */
-  #updateExcerpt(recording) {
-    const [piece, take] = recording?.pieces.length
-      ? [recording.pieces[0], recording.id]
-      : [null, ""];
-    if (take !== this.#excerptOf) {
-      this.#excerpt?.dispose();
-      const label = `The model hears the first ${duration((piece?.stop ?? 0) / SAMPLE_RATE)}`;
-      this.#excerpt = piece ? this.#addField(new Field("excerpt", take, label), label) : undefined;
-      this.#excerptOf = take;
-    }
-    this.#excerpt?.show(piece?.text);
-  }
-
   /** @param {Field} field @param {string} label */
   #addField(field, label) {
     field.element.classList.add("note");
@@ -259,14 +242,13 @@ class SpeechRow extends Row {
   }
 
   dispose() {
-    for (const field of [this.text, this.#spoken, this.#excerpt, this.#soundFields])
-      field?.dispose();
+    for (const field of [this.text, this.#spoken, this.#soundFields]) field?.dispose();
   }
 }
 
 /** @param {TurnView} view @param {TakeView | undefined} chosen */
 function facts({ turn, need }, chosen) {
-  const made = chosen?.take.generation;
+  const { generation: made, excerpt } = chosen?.take ?? {};
   return [
     turn.line_id,
     chosen
@@ -276,10 +258,11 @@ function facts({ turn, need }, chosen) {
           : "generated"
         : "recorded"
       : "not spoken yet",
+    excerpt && `the model hears the first ${duration(excerpt.samples / SAMPLE_RATE)}`,
     made?.model === "practice" && "practice model",
     chosen?.take.interrupted && "interrupted",
     made?.alone && "with the voice alone",
-    made && !need && chosen.take.pieces.every(({ check }) => check && !check.faults) && "checked",
+    made && !need && chosen?.take.pieces.every(({ check }) => check && !check.faults) && "checked",
     need === "context" && "draft, to be spoken again after the line before it",
     need === "check" && "not checked yet",
     !turn.in_context && "left out of the context",

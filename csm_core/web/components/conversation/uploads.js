@@ -23,7 +23,7 @@ export function afterUploads(work) {
 }
 
 /**
- * @typedef {{ conversation: string, speaker: number, cause: Element, isAlone?: boolean, isRecording?: boolean, onAdded?: () => void }} Destination
+ * @typedef {{ conversation: string, speaker: string, cause: Element, isAlone?: boolean, isRecording?: boolean, onAdded?: () => void }} Destination
  */
 
 /** @param {File} file */
@@ -46,7 +46,7 @@ async function handOver(file, kind) {
  * Returns whether it has become a turn.
  * @param {File} file
  * @param {string} conversation
- * @param {number | null} speaker
+ * @param {string | null} speaker
  */
 async function send(file, conversation, speaker) {
   const kind = isScript(file) ? "script" : /\.csmstudio$/i.test(file.name) && "project";
@@ -77,7 +77,7 @@ export async function addFiles(files, to) {
   part("uploads").append(...rows);
   const [release, settle] = [guardAgainstLeaving(), passOn(to)];
   await afterUploads(async () => {
-    /** @type {number | null} */
+    /** @type {string | null} */
     let speaker = to.speaker;
     for (const [index, file] of files.entries()) {
       try {
@@ -120,7 +120,7 @@ let passes = 0;
 function passOn({ conversation, speaker }) {
   const own = ++passes;
   let shown = state.picked;
-  const show = (/** @type {number | null} */ next) => {
+  const show = (/** @type {string | null} */ next) => {
     if (own !== passes || conversation !== state.id || state.picked !== shown) return;
     shown = next;
     pick(next);
@@ -133,7 +133,7 @@ function passOn({ conversation, speaker }) {
 }
 
 /**
- * @param {number} speaker
+ * @param {string} speaker
  * @param {Element} cause
  * @param {() => void} [onAdded] for a speaker's own card
  */
@@ -150,7 +150,7 @@ export async function upload(speaker, cause, onAdded) {
 
 /**
  * Or stops, if it is recording.
- * @param {number} speaker
+ * @param {string} speaker
  * @param {Element} cause
  * @param {() => void} [onAdded]
  */

@@ -23,8 +23,8 @@ export function drawCaptions(status) {
       : view.text;
     return [{ speaker, name: nameOf(speaker), text }];
   });
-  const { answer = "", answerer = 0, person = "" } = status ?? {};
-  const you = state.speakers.findIndex(({ name }) => name.toLowerCase() === "you");
+  const { answer = "", answerer = null, person = "" } = status ?? {};
+  const you = state.speakers.find(({ name }) => name.toLowerCase() === "you")?.id ?? null;
   const live = [
     { speaker: answerer, name: nameOf(answerer), text: answer },
     { speaker: you, name: nameOf(you), text: person },

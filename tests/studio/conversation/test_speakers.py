@@ -1,8 +1,8 @@
 import pytest
 
-from csm_core.studio.conversation import edits
-from csm_core.studio.conversation.casting import next_speaker
-from csm_core.studio.conversation.schema import Turn
+from csm_core.studio.conversation import edits, speakers
+from csm_core.studio.conversation.records import Turn
+from csm_core.studio.conversation.speakers import next_speaker
 from csm_core.studio.store.workspace import Workspace
 from harness.desk import Desk
 
@@ -12,8 +12,8 @@ from harness.desk import Desk
 )
 def test_it_goes_round_and_then_two_people_answer_each_other(tmp_path, spoke, following):
     desk = Desk(None, Workspace(tmp_path))
-    desk.edit(edits.add_speaker)
+    desk.edit(speakers.add_speaker)
     for speaker in spoke:
-        desk.edit(edits.insert, Turn(speaker=int(speaker)))
+        desk.add_line(speaker=int(speaker))
         desk.edit(edits.insert, Turn(kind="pause"))
-    assert next_speaker(desk.workspace.conversations.snapshot(desk.id)) == following
+    assert next_speaker(desk.workspace.conversations.snapshot(desk.id)) == desk.speaker(following)

@@ -7,7 +7,7 @@ import numpy as np
 from rapidfuzz.distance import LCSseq
 
 from csm_core.rates import SAMPLE_RATE
-from csm_core.studio.conversation.schema import Piece, StoredTake, Word
+from csm_core.studio.conversation.take import Piece, StoredTake, Word
 from csm_core.text.compare import syllables
 from csm_core.text.spoken.spoken_form import spoken_form
 

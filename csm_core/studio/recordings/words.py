@@ -8,9 +8,17 @@ from csm_core.errors import InputError, LoadError
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.recognition.options import WINDOWS, WhisperOptions
 from csm_core.recognition.transcriber import Transcriber
-from csm_core.studio.conversation.schema import Conversation, Piece, StoredTake, Word
+from csm_core.studio.conversation.conversation import Conversation
+from csm_core.studio.conversation.excerpts import transcript_of
 from csm_core.studio.conversation.staleness import spoken
-from csm_core.studio.export.word_times import paced, pieces_of, places_among, samples_at, timed
+from csm_core.studio.conversation.take import Piece, StoredTake, Word
+from csm_core.studio.conversation.word_times import (
+    paced,
+    pieces_of,
+    places_among,
+    samples_at,
+    timed,
+)
 from csm_core.studio.store.workspace import Workspace
 
 
@@ -33,12 +41,12 @@ class WordTimer:
         self._found = lru_cache(maxsize=512)(lambda *_: list[int]())  # which `_words` fills
 
     def of_turn(self, workspace: Workspace, conversation: Conversation, turn_id: str) -> TurnWords:
-        if not (take := conversation.chosen(turn := conversation.turn(turn_id))):
+        turn = conversation.turn(turn_id)
+        take = conversation.chosen(turn)
+        if not take:
             raise InputError("This turn hasn't been spoken yet.")
         written = conversation.text_of(turn).split()
-        text = spoken(
-            turn.spoken or conversation.text_of(turn), workspace.settings().pronunciations
-        )
+        text = spoken(transcript_of(turn, take), workspace.settings().pronunciations)
         said = [
             word for piece in pieces_of(take, text) for word in self._words(workspace, take, piece)
         ]

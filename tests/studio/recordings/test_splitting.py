@@ -13,16 +13,16 @@ from csm_core.audio.files import resampled
 from csm_core.model.watermark.detector import detect
 from csm_core.recognition import activity
 from csm_core.recognition.silero import VoiceActivity
-from csm_core.studio.conversation import edits
+from csm_core.studio.conversation import edits, speakers
 from csm_core.studio.conversation.timeline import Timeline
 from csm_core.studio.export.mix import Mix
 from csm_core.studio.export.project import import_project, write_project
 from csm_core.studio.export.sound import Finish
+from csm_core.studio.recordings.cutting import Cutter
 from csm_core.studio.speech.assembly import Assembler
 from csm_core.studio.speech.planning import Planner
 from csm_core.studio.voices import library
 from csm_core.studio.voices.clips import add_clip
-from csm_core.studio.voices.cutting import Cutter
 from csm_core.synthesis.context_window import references_of
 from csm_core.synthesis.model_spec import ModelSpec
 from csm_core.text.compare import compare
@@ -55,12 +55,12 @@ def test_voice_activity_finds_speech_and_no_noise_and_leaves_torch_its_threads(c
 
 def test_two_people_become_their_turns_in_one_step_of_undo(desk, talk, context):
     turns = split(desk, talk)
-    assert [turn.speaker for turn in turns] == [0, 1, 0, 1]
+    assert desk.turn_speakers == [0, 1, 0, 1]
     for text, said in zip(desk.texts, context * 2, strict=True):
         assert not compare(said.text, text).missing
-    desk.workspace.conversations.step(desk.id, "undo")
+    desk.undo()
     assert not desk.now.order
-    desk.workspace.conversations.step(desk.id, "redo")
+    desk.redo()
     assert desk.now.in_order() == turns
 
 
@@ -73,14 +73,15 @@ def test_the_next_lines_wait_for_the_turns_and_have_their_voices(desk, talk):
 def test_people_go_to_the_speakers_who_sound_like_them(desk, talk):
     desk.cast(0, "Cori")
     desk.cast(1, "John")
-    assert [turn.speaker for turn in split(desk, talk)] == [2, 1, 2, 1]
+    split(desk, talk)
+    assert desk.turn_speakers == [2, 1, 2, 1]
 
 
 def test_one_person_stays_one_and_a_count_can_be_given(desk, context, talk, tmp_path):
     soundfile.write(path := tmp_path / "long.wav", np.tile(context[1].audio, 9), 24_000)
     turns = split(desk, path, 1)
     assert len(turns) > 1
-    assert {turn.speaker for turn in turns} == {1}
+    assert set(desk.turn_speakers) == {1}
     desk.edit(edits.delete, *desk.now.order)
     desk.studio.recordings.split(desk.workspace, desk.id, split(desk, talk)[2].chosen, 1)
     eventually(lambda: not desk.transcribing)
@@ -96,15 +97,18 @@ def test_splitting_anew_keeps_peoples_speakers_and_doubles_no_turn(desk, talk):
     split(desk, talk)
     desk.cast(1, "Cori")
     desk.speak("Yes.", 1)
-    assert [turn.speaker for turn in anew()] == [0, 1, 0, 1, 1]
+    anew()
+    assert desk.turn_speakers == [0, 1, 0, 1, 1]
     desk.speak(turn=desk.now.order[1])
-    assert desk.now.in_order() == anew()
+    before, texts = desk.now.in_order(), desk.texts
+    assert anew()[1] == before[1]
+    assert (desk.turn_speakers, desk.texts) == ([0, 1, 0, 1, 1], texts)
 
 
 def test_undoing_only_the_split_leaves_the_recording_with_its_words(desk, talk):
     desk.record(0, talk)
     desk.speak("Yes.")
-    desk.workspace.conversations.step(desk.id, "undo")
+    desk.undo()
     assert [text.count("coffee") for text in desk.texts] == [2, 0]
 
 
@@ -113,7 +117,7 @@ def test_a_take_is_checked_though_whole_pieces_of_it_are_kept(desk, context, tmp
     turn = desk.record(0, path, " ".join([context[1].text] * 3))
     desk.cast(1, "Linda")
     desk.workspace.change_settings(check=True)
-    lane = desk.orders(0).again(turn.id, word=len(turn.text.split()) - 2)
+    lane = desk.orders(0).again(turn.id, word=len(desk.texts[0].split()) - 2)
     assert (lane.emptied.wait(100), lane.failures, desk.need(turn.id)) == (True, {}, "")
     assert len(desk.now.chosen(desk.now.turns[turn.id]).pieces) > 1
 
@@ -136,7 +140,7 @@ def test_without_the_speaker_model_it_splits_at_pauses(desk, context, tmp_path, 
     soundfile.write(path := tmp_path / "talk.wav", np.concatenate(parts * 2), 24_000)
     turns = split(desk, path)
     assert len(turns) >= 4
-    assert {turn.speaker for turn in turns} == {0}
+    assert set(desk.turn_speakers) == {0}
     assert "aren't told apart" in desk.studio.speakers.status
 
 
@@ -153,7 +157,7 @@ def test_split_join_and_trim_keep_words_and_sound_together(desk, cutter, voices)
     assert (desk.texts, joined.samples) == ([" ".join(words)], whole.samples)
     cutter.trim(joined.id, one.samples / 24_000, 99)
     assert desk.texts == [" ".join(words[at:])]
-    desk.edit(edits.prefer, whole.id)
+    desk.edit(edits.choose, joined.id)
     assert desk.texts == [" ".join(words)]
     with pytest.raises(CsmError, match="after the first"):
         cutter.split(turn.id, 0)
@@ -162,9 +166,9 @@ def test_split_join_and_trim_keep_words_and_sound_together(desk, cutter, voices)
 def test_merged_speakers_keep_the_others_takes_fresh(desk):
     desk.script("Ann: Yes.\nBob: No.\nJohn: Thank you.")
     desk.speak(turn=(last := desk.now.order[-1]))
-    desk.edit(edits.merge_speakers, 0, 1)
+    desk.edit(speakers.merge_speakers, desk.speaker(0), desk.speaker(1))
     assert [speaker.name for speaker in desk.now.speakers] == ["Bob", "John"]
-    assert [turn.speaker for turn in desk.now.in_order()] == [0, 0, 1]
+    assert desk.turn_speakers == [0, 0, 1]
     assert desk.need(last) == ""
 
 
@@ -174,7 +178,7 @@ def test_a_recording_is_spoken_anew_in_its_voice_and_stays_a_take(desk, voices):
     for seed in range(2):
         assert whose_voice(desk.audio(desk.speak(turn=turn.id, seed=seed))) == "John"
     assert desk.need(turn.id) == ""
-    desk.edit(edits.prefer, turn.chosen)
+    desk.edit(edits.choose, turn.chosen)
     assert desk.texts[0].startswith("Hello there")
 
 
@@ -231,7 +235,7 @@ def test_the_turns_survive_a_project_and_export_from_the_original(desk, talk, tm
         assert not write_project(desk.now, desk.workspace.files, file)
     other = desk.studio.member("other")
     copy = other.conversations.get(import_project(other, project, "It"))
-    assert copy.in_order() == desk.now.in_order()
+    assert (copy.order, copy.takes) == (desk.now.order, desk.now.takes)
     last = Timeline(copy, only=copy.order[-1:])
     Mix(last, other.files, Finish(rate=48_000)).write(file := io.BytesIO(), "wav")
     audio = soundfile.read(io.BytesIO(file.getvalue()))[0]
@@ -282,7 +286,7 @@ def test_the_split_command_prints_a_script_and_writes_a_project(run, talk, tmp_p
     assert times == pytest.approx([0, 4.9, 4.9, 10.1, 10.1, 15, 15, 20.2], abs=0.4)
     assert run("split", talk, "--speakers", "1")[1].count("Speaker 2") == 0
     desk.script(out)
-    assert [turn.speaker for turn in desk.now.in_order()] == [0, 1, 0, 1]
+    assert desk.turn_speakers == [0, 1, 0, 1]
     assert len([*tmp_path.glob("turns/*.wav")]) == 4
     assert import_project(desk.workspace, tmp_path / "talk.csmstudio", "It")
     code, _, err = run("say", "Yes.", "--voice", f"Ann={talk}", "-o", "yes.wav", "--no-check")

@@ -6,6 +6,7 @@ from csm_core import CsmError
 from csm_core.audio.level import envelope
 from csm_core.recognition.transcriber import FILES, Transcriber
 from csm_core.studio.conversation import edits
+from csm_core.studio.conversation.excerpts import context_words
 from csm_core.studio.voices.library import transcript_beside
 from csm_core.text.compare import compare
 from harness.server import eventually
@@ -23,8 +24,9 @@ def test_a_recording_is_kept_as_it_came_and_transcribed(desk, context, tmp_path)
     desk.speak("Yes.")  # waits for the transcript
     take = transcribed(desk, turn)
     assert desk.now.text_of(turn).lower().startswith("hello there")
-    assert take.original.endswith(".m4a")
-    assert desk.workspace.files.path(take.original).read_bytes() == path.read_bytes()
+    (recording,) = desk.now.recordings.values()
+    assert recording.original.endswith(".m4a")
+    assert desk.workspace.files.path(recording.original).read_bytes() == path.read_bytes()
     assert desk.audio(take).std() > 0.05
 
 
@@ -32,13 +34,16 @@ def test_a_long_recording_that_came_with_its_words_gives_an_excerpt_with_its_own
     desk, context, tmp_path
 ):
     soundfile.write(tmp_path / "long.wav", np.concatenate([t.audio for t in context * 4]), 24_000)
-    take = transcribed(desk, desk.record(0, tmp_path / "long.wav", "Its words."))
-    (piece,) = take.pieces
-    assert 10 <= piece.stop / 24_000 <= 20
-    assert envelope(desk.audio(take)[piece.stop - 1200 : piece.stop + 1200]).max() < -45
-    assert take.text.startswith(piece.text)
-    assert 1.7 * len(piece.text) < len(take.text)
-    assert not compare(context[0].text, piece.text).missing
+    words = " ".join(turn.text for turn in context * 4).replace("coffee", "Koffie")
+    turn = desk.record(0, tmp_path / "long.wav", words)
+    take = transcribed(desk, turn)
+    end, opening = take.excerpt.samples, context_words(turn, take)
+    assert 10 <= end / 24_000 <= 20
+    assert envelope(desk.audio(take)[end - 1200 : end + 1200]).max() < -45
+    assert (take.text, take.text.startswith(opening), "Koffie" in opening) == (words, True, True)
+    assert len(opening.split()) == len(take.excerpt.heard.split())
+    assert not compare(context[0].text, take.excerpt.heard).missing
+    assert context_words(turn, take.replace(text="A summary.")) == take.excerpt.heard
     assert desk.speak("Yes.").generation.prompt_rows < 450
 
 
@@ -89,7 +94,7 @@ def test_a_library_voice_outlives_its_deletion_in_conversations(desk, context):
     workspace.set_voice_deleted(voice, True)
     workspace.sweep(9e9)
     assert library.names(workspace) == ["Cori", "John", "Linda"]
-    assert desk.speak("Yes.").generation.voice == desk.now.speakers[0].voice.audio
+    assert desk.now.speakers[0].voice.audio.startswith(desk.speak("Yes.").generation.voice.digest)
 
 
 def test_a_voice_of_the_longest_length_keeps_its_audio_and_its_typed_words(desk, context):

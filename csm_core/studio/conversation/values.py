@@ -1,0 +1,80 @@
+"""The base of every stored record, and the bounded values that records are made of."""
+
+import re
+import secrets
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from csm_core import limits
+from csm_core.errors import InputError
+
+T = TypeVar("T")
+
+DIGEST = "[0-9a-f]{32}"
+FILE_NAME = rf"{DIGEST}\.[a-z0-9]{{1,5}}"  # a digest of the content, and a suffix
+CONTROL_CHARACTER = re.compile("[\x00-\x1f\x7f-\x9f]")
+LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def one_line(text: Any) -> Any:
+    """Reduce a text to one line of printable characters. Other values are left to be refused."""
+    if not isinstance(text, str):
+        return text
+    if LONE_SURROGATE.search(text):
+        raise InputError("The text holds half of a character, such as a cut emoji. Type it again.")
+    return " ".join(CONTROL_CHARACTER.sub(" ", text).split())
+
+
+def clean_lines(text: Any) -> Any:
+    """Clean each line of a text. Line breaks stay, since a paragraph ends with a pause."""
+    if not isinstance(text, str):
+        return text
+    joined = "\n".join(one_line(line) for line in text.splitlines())
+    return re.sub("\n{3,}", "\n\n", joined).strip()
+
+
+def new_id() -> str:
+    return secrets.token_hex(6)
+
+
+def digest_of(file_name: str) -> str:
+    """Return the part of a stored file's name that stands for its content."""
+    return file_name.partition(".")[0]
+
+
+Id = Annotated[str, Field(pattern=r"^[0-9a-f]{12}$")]
+Digest = Annotated[str, Field(pattern=f"^{DIGEST}$")]
+File = Annotated[str, Field(pattern=f"^{FILE_NAME}$")]
+Name = Annotated[str, Field(max_length=limits.NAME_CHARACTERS), BeforeValidator(one_line)]
+Text = Annotated[str, Field(max_length=limits.LINE_CHARACTERS), BeforeValidator(clean_lines)]
+LongText = Annotated[
+    str, Field(max_length=limits.TRANSCRIPT_CHARACTERS), BeforeValidator(clean_lines)
+]
+Count = Annotated[int, Field(ge=0, lt=2**53)]  # what JavaScript holds exactly
+Seed = Count
+SpeakerNumber = Annotated[int, Field(ge=0, lt=limits.SPEAKERS)]  # as the speech API counts them
+Pause = Annotated[float, Field(ge=0, le=limits.PAUSE_SECONDS)]
+Temperature = Annotated[float, Field(ge=0, le=5)]
+Speed = Annotated[float, Field(ge=limits.SPEEDS[0], le=limits.SPEEDS[1])]
+Decibels = Annotated[float, Field(ge=limits.DECIBELS[0], le=limits.DECIBELS[1])]
+TakesAtOnce = Annotated[int, Field(ge=1, le=limits.TAKES_AT_ONCE)]
+TopK = Annotated[int, Field(ge=1, le=2048)]
+
+#: A tuple whose validation stops at its first bad item, since a file can hold millions of them.
+Several = Annotated[tuple[T, ...], Field(fail_fast=True)]
+
+
+class Record(BaseModel):
+    """A record is validated when it is made, and is never changed afterwards."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        json_schema_serialization_defaults_required=True,
+    )
+
+    def replace(self, **changes: object) -> Self:
+        """Return a validated copy with other values in some fields."""
+        return self.model_validate(self.__dict__ | changes)

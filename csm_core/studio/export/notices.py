@@ -1,0 +1,28 @@
+"""What a person is told, at the moment of an export, about what the file does and doesn't hold."""
+
+from collections.abc import Iterable
+
+from csm_core.studio.conversation.phrases import listed, turns_numbered
+from csm_core.studio.conversation.records import Turn
+from csm_core.studio.conversation.staleness import STALE, Staleness
+
+
+def export_notice(staleness: Staleness, turns: Iterable[Turn]) -> str:
+    """Name the turns of an export that have no take, and those whose take is stale."""
+    conversation = staleness.conversation
+    unspoken, stale = [], []
+    for turn in turns:
+        need = staleness.need(turn)
+        if need == "unspoken":
+            unspoken.append(conversation.index_of(turn.id) + 1)
+        elif need in STALE:
+            stale.append(conversation.index_of(turn.id) + 1)
+    sentences = []
+    if unspoken:
+        sentences.append(f"It lacks the turns that aren't spoken yet: {listed(unspoken)}.")
+    if stale:
+        sentences.append(
+            f"It has stale takes of {turns_numbered(stale)}: their sound, words and speakers are "
+            "as they were spoken, and not as they have since been changed."
+        )
+    return " ".join(sentences)

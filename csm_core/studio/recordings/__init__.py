@@ -1,0 +1,1 @@
+"""Recordings as turns: they are added, split, transcribed, cut and joined."""

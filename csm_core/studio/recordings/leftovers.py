@@ -1,0 +1,112 @@
+"""Finds and removes the recorded sound that no turn uses.
+
+A recording stays whole when its turns are trimmed or deleted. What is left over then is never
+exported, and a person can discard it.
+"""
+
+from collections import defaultdict
+from itertools import accumulate
+
+from csm_core.audio.files import sample_rate_of
+from csm_core.audio.samples import between, concatenated
+from csm_core.errors import InputError, NotFoundError
+from csm_core.rates import SAMPLE_RATE
+from csm_core.studio.conversation.conversation import Conversation
+from csm_core.studio.conversation.take import Recording, Section, StoredPart, StoredTake
+from csm_core.studio.recordings.originals import NAME, open_original, samples_at_rate
+from csm_core.studio.recordings.recorded import sounds_of
+from csm_core.studio.recordings.sections import union
+from csm_core.studio.store.files import Files
+from csm_core.studio.store.workspace import Workspace
+
+HIGHEST_RATE = 48_000  # at which anything is exported
+ORIGINAL_BITS = 24
+
+
+def leftover_seconds(conversation: Conversation) -> float:
+    """Measure the recorded sound that is kept although no turn uses it."""
+    used = sum(one.samples for sections in _used(conversation).values() for one in sections)
+    stored = sum(recording.samples for recording in conversation.recordings.values())
+    return (stored - used) / SAMPLE_RATE
+
+
+def without_leftovers(conversation: Conversation, source: Files, target: Files) -> Conversation:
+    """Return a copy that holds only the sound in use. Shortened files are stored in `target`."""
+    copy = conversation.copy()
+    for take in _replaced_takes(conversation):
+        copy.remove(take)
+    copy.remove_unused_recordings()
+    for recording_id, sections in _used(conversation).items():
+        recording = conversation.recordings[recording_id]
+        if sum(section.samples for section in sections) < recording.samples:
+            copy.put(_shortened(recording, sections, source, target))
+    return copy
+
+
+def discard_leftovers(workspace: Workspace, conversation_id: str, page: str = "") -> None:
+    """Remove the leftovers, as a step of undo. Their files go when that step expires."""
+    seen = workspace.conversations.snapshot(conversation_id).conversation
+    shortened = without_leftovers(seen, workspace.files, workspace.files)  # which takes a while
+    with workspace.conversations.edit(conversation_id, "discarding unused sound", page) as now:
+        if (now.recordings, _used(now)) != (seen.recordings, _used(seen)):
+            raise InputError("The recorded turns have just been changed. Try again.")
+        for take in _replaced_takes(now):
+            now.remove(take)
+        for recording in shortened.recordings.values():
+            now.put(recording)
+
+
+def _replaced_takes(conversation: Conversation) -> list[StoredTake]:
+    """List the recorded takes that their turns no longer use, such as the whole of a trim."""
+    return [
+        take
+        for take in conversation.takes.values()
+        if not take.generation
+        and take is not conversation.current_recording(conversation.turns[take.turn])
+    ]
+
+
+def _used(conversation: Conversation) -> dict[str, list[Section]]:
+    """Return the sections that are in use, in order, for each recording."""
+    sections = defaultdict(list)
+    for turn in conversation.turns.values():
+        if take := conversation.current_recording(turn):
+            for section in take.sections:
+                sections[section.recording].append(section)
+    return {recording_id: list(union(found)) for recording_id, found in sections.items()}
+
+
+def _shortened(
+    recording: Recording, sections: list[Section], source: Files, target: Files
+) -> Recording:
+    offsets = accumulate((section.samples for section in sections), initial=0)
+    parts = [
+        StoredPart(start=section.start, stop=section.stop, offset=offset)
+        for section, offset in zip(sections, offsets, strict=False)
+    ]
+    audio = concatenated(sounds_of(source, {recording.id: recording}, sections))
+    try:
+        original = _shortened_original(recording, parts, source, target)
+    except (InputError, NotFoundError):  # there is none that can be read, so `audio` is the best
+        original = None
+    return recording.replace(audio=target.put_audio(audio), parts=parts, original=original, lead=0)
+
+
+def _shortened_original(
+    recording: Recording, parts: list[StoredPart], source: Files, target: Files
+) -> str | None:
+    """Store these parts of the original without loss, at its own rate and level."""
+    if not recording.original:
+        return None
+    rate = sample_rate_of(source.path(recording.original), NAME)
+    rate = min(max(rate, SAMPLE_RATE), HIGHEST_RATE)
+    with open_original(source, recording, rate) as original:
+        pieces = []
+        for part in parts:
+            section = Section(recording=recording.id, start=part.start, stop=part.stop)
+            start = samples_at_rate(recording.offset_of(section) or 0, rate)
+            # The length is rounded by where the part will lie, so that no error adds up.
+            end = part.offset + section.samples
+            length = samples_at_rate(end, rate) - samples_at_rate(part.offset, rate)
+            pieces.append(between(original, start, start + length))
+        return target.put_audio(concatenated(pieces), rate, ORIGINAL_BITS)

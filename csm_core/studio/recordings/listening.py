@@ -1,0 +1,201 @@
+"""Turns a person's recording into a turn, and has it split and transcribed in the background."""
+
+import logging
+import re
+import threading
+from collections.abc import Iterable
+from concurrent.futures import CancelledError, Future
+from contextlib import suppress
+from pathlib import Path
+
+from csm_core.audio.files import open_audio
+from csm_core.audio.level import levelled, speech_span, trimmed
+from csm_core.errors import ConflictError, CsmError, InputError, StorageError
+from csm_core.jobs import BackgroundJob, Steps
+from csm_core.recognition.speakers import SpeakerModel
+from csm_core.recognition.transcriber import Transcriber
+from csm_core.studio.conversation import edits
+from csm_core.studio.conversation.conversation import Change, Conversation
+from csm_core.studio.conversation.excerpts import context_samples
+from csm_core.studio.conversation.phrases import turns_numbered
+from csm_core.studio.conversation.records import Turn
+from csm_core.studio.conversation.take import StoredTake
+from csm_core.studio.notifier import Notifier
+from csm_core.studio.recordings.material import Material
+from csm_core.studio.recordings.recorded import store_recording
+from csm_core.studio.recordings.splitting import ChangedError, Splitter
+from csm_core.studio.recordings.transcription import Transcription
+from csm_core.studio.store.workspace import Workspace
+from csm_core.synthesis.loader import ModelLoader
+
+log = logging.getLogger(__name__)
+
+
+class Recordings:
+    def __init__(
+        self,
+        transcriber: Transcriber,
+        speakers: SpeakerModel,
+        models: ModelLoader,
+        notifier: Notifier,
+    ) -> None:
+        self._transcriber = transcriber
+        self._speakers = speakers
+        self._models = models
+        self._notifier = notifier
+        # By workspace, conversation and take.
+        self._pending: dict[tuple[str, str, str], BackgroundJob[None]] = {}
+        self._lock = threading.Lock()
+
+    def add(
+        self,
+        workspace: Workspace,
+        conversation_id: str,
+        speaker_id: str,
+        path: Path,
+        name: str,
+        transcript: str = "",
+        page: str = "",
+        people: int | None = None,
+    ) -> None:
+        """Add a file as the last turn. `name` is the file's name as the person knows it."""
+        turn = Turn(speaker=speaker_id)
+        files = workspace.files
+        suffix = re.search(r"\.([a-z0-9]{1,5})$", name.lower())
+        with files.scratch() as scratch, open_audio(path, name, folder=scratch) as decoded:
+            first, last = speech_span(decoded, name)
+            sound = levelled(trimmed(decoded, first, last))
+            recording, take = store_recording(files, turn.id, sound)
+        with path.open("rb") as file:
+            original = files.put(file, suffix[1] if suffix else "bin")
+        take = take.replace(text=transcript, is_typed=bool(transcript), is_new=not transcript)
+        with workspace.conversations.edit(conversation_id, "recording", page, take.id) as now:
+            edits.insert(now, turn)
+            now.put(recording.replace(original=original, lead=first))
+            edits.add_take(now, take)
+        if take.excerpt or not take.text:
+            self.transcribe(workspace, conversation_id, take.id, page, people)
+
+    def transcribe(
+        self,
+        workspace: Workspace,
+        conversation_id: str,
+        take_id: str,
+        page: str = "",
+        people: int | None = None,
+    ) -> None:
+        """Fill in the words that a take lacks. A new one is first split, if it needs to be."""
+        steps = self._listen(workspace, conversation_id, take_id, page, people)
+        self._begin(workspace, conversation_id, take_id, steps)
+
+    def transcribe_wordless(
+        self, workspace: Workspace, conversation_id: str, changes: Iterable[Change], page: str = ""
+    ) -> None:
+        """Listen to each recorded take that these changes have left without words."""
+        for take in (change.new for change in changes):
+            if isinstance(take, StoredTake) and not (take.generation or take.text):
+                self.transcribe(workspace, conversation_id, take.id, page)
+
+    def split(
+        self,
+        workspace: Workspace,
+        conversation_id: str,
+        take_id: str,
+        people: int | None,
+        page: str = "",
+        may_replace_words: bool = False,
+    ) -> None:
+        """Split anew all the turns that were cut from the same recording as this take."""
+        conversation = workspace.conversations.snapshot(conversation_id).conversation
+        material = Material.around(conversation, edits.recorded_take(conversation, take_id))
+        if not material.turns:
+            raise InputError("No turn sounds as it was recorded. First flip back to the recording.")
+        if not may_replace_words:
+            _check_no_typed_words(conversation, material)
+        splitter = self._splitter(workspace, conversation_id, page, material, is_anew=True)
+
+        def steps() -> Steps[None]:
+            try:
+                if not (yield from splitter.steps(people)):
+                    raise InputError("This recording seems to be one turn of one person.")
+            except CsmError as error:
+                self._notifier.send(workspace.key, str(error), (page, conversation_id))
+
+        self._speakers.retry()
+        if not self._begin(workspace, conversation_id, take_id, steps()):
+            raise InputError("This recording is still being listened to. Wait for its words.")
+
+    def pending(self, workspace: Workspace, conversation_id: str) -> dict[str, float]:
+        """Return the takes that are being listened to, and how far each has come."""
+        wanted = workspace.key, conversation_id
+        jobs = self._pending.copy()
+        return {key[2]: job.fraction for key, job in jobs.items() if key[:2] == wanted}
+
+    def _begin(
+        self, workspace: Workspace, conversation_id: str, take_id: str, steps: Steps[None]
+    ) -> bool:
+        """Start a job for a take, unless it has one. Return whether this one was started."""
+
+        def forget(done: Future[None]) -> None:
+            error = done.exception()
+            if error and not isinstance(error, CancelledError):
+                log.error("Listening to a recording failed", exc_info=error)
+            del self._pending[key]
+            self._notifier.changed(workspace.key)
+
+        key = workspace.key, conversation_id, take_id
+        with self._lock:
+            if key in self._pending:
+                return False
+            job = self._transcriber.jobs.submit(workspace.key, steps)
+            self._pending[key] = job
+            job.future.add_done_callback(forget)
+        self._notifier.changed(workspace.key)
+        return True
+
+    def _splitter(
+        self,
+        workspace: Workspace,
+        conversation_id: str,
+        page: str,
+        material: Material,
+        is_anew: bool,
+    ) -> Splitter:
+        transcriber, speakers = self._transcriber, self._speakers
+        return Splitter(transcriber, speakers, workspace, conversation_id, page, material, is_anew)
+
+    def _listen(
+        self,
+        workspace: Workspace,
+        conversation_id: str,
+        take_id: str,
+        page: str,
+        people: int | None,
+    ) -> Steps[None]:
+        # If Whisper can't be had, its status says why; if the turn has gone, no one is waiting.
+        with suppress(CsmError):
+            conversation = workspace.conversations.snapshot(conversation_id).conversation
+            take = edits.recorded_take(conversation, take_id)
+            if take.is_new and not (take.text or conversation.turn(take.turn).spoken):
+                material = Material(conversation, [take])
+                splitter = self._splitter(workspace, conversation_id, page, material, is_anew=False)
+                try:
+                    if (yield from splitter.steps(people)):
+                        return
+                except ChangedError:  # words that were typed meanwhile keep it whole
+                    pass
+                except (InputError, StorageError) as error:
+                    self._notifier.send(workspace.key, f"The recording can't be split. {error}")
+            yield from Transcription(self._transcriber, workspace, conversation_id, take_id).steps()
+            context = workspace.files.audio(take.audio)[: context_samples(take)]
+            self._models.synthesizer().encode(context, workspace.key)  # for the next line
+
+
+def _check_no_typed_words(conversation: Conversation, material: Material) -> None:
+    typed = [old.turn.id for old in material.turns if old.take.is_typed or old.turn.spoken]
+    if typed:
+        turns = turns_numbered([conversation.index_of(turn_id) + 1 for turn_id in typed])
+        raise ConflictError(
+            f"Splitting anew replaces the words that you have corrected in {turns} by Whisper's.",
+            {"Split it anyway": "replace"},
+        )

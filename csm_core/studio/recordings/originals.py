@@ -1,0 +1,38 @@
+"""Reads a recording from the file in which it came, which may hold more than the studio's copy."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from csm_core.audio.files import open_audio
+from csm_core.audio.level import speech_span, trimmed
+from csm_core.audio.samples import Samples
+from csm_core.errors import InputError, NotFoundError
+from csm_core.rates import SAMPLE_RATE
+from csm_core.studio.conversation.take import Recording
+from csm_core.studio.store.files import Files
+
+NAME = "The original recording"  # in errors
+TOLERANCE = SAMPLE_RATE // 10  # by which two decoders may disagree about a file's length
+
+
+@contextmanager
+def open_original(files: Files, recording: Recording, rate: int) -> Iterator[Samples]:
+    """Decode the original at this rate, unlevelled, and lined up with the recording's audio."""
+    if not recording.original:
+        raise NotFoundError("This recording has no original.")
+    path = files.path(recording.original)
+    with files.scratch() as folder:
+        lead = recording.lead
+        if lead is None:
+            with open_audio(path, NAME, folder=folder) as decoded:
+                lead, end = speech_span(decoded, NAME)
+            if abs(end - lead - recording.samples) > TOLERANCE:
+                raise InputError(f"{NAME} doesn't match its take.")
+        first = samples_at_rate(lead, rate)
+        with open_audio(path, NAME, folder=folder, rate=rate) as decoded:
+            yield trimmed(decoded, first, first + samples_at_rate(recording.samples, rate))
+
+
+def samples_at_rate(samples: int, rate: int) -> int:
+    """Convert a number of the studio's samples to another sample rate."""
+    return round(samples * rate / SAMPLE_RATE)

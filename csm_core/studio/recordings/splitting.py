@@ -1,0 +1,186 @@
+"""Replaces recorded turns by the turns that are heard in them, each with its own speaker."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from csm_core import limits
+from csm_core.audio.samples import Samples, between, concatenated
+from csm_core.errors import InputError, LoadError
+from csm_core.jobs import Steps, within
+from csm_core.recognition.diarization import Diarization, Stretch, diarize
+from csm_core.recognition.speakers import SpeakerModel
+from csm_core.recognition.transcriber import Transcriber
+from csm_core.recognition.voiceprints import Windows
+from csm_core.studio.conversation import edits
+from csm_core.studio.conversation.conversation import Conversation
+from csm_core.studio.conversation.index import Snapshot
+from csm_core.studio.conversation.positions import position_in_place_of
+from csm_core.studio.conversation.records import Turn
+from csm_core.studio.conversation.references import best_recording
+from csm_core.studio.conversation.take import StoredTake
+from csm_core.studio.conversation.values import new_id
+from csm_core.studio.recordings.material import Material
+from csm_core.studio.recordings.people import Pair, assign_speakers
+from csm_core.studio.recordings.recorded import WHOLE_SAMPLES, cut_take, sounds_of
+from csm_core.studio.store.workspace import Workspace
+
+DIARIZED, TRANSCRIBED = 0.1, 0.9  # the shares of the job that are done at these points
+UNTOLD_SAMPLES = WHOLE_SAMPLES // 2  # without the speaker model, a longer one may be a conversation
+
+
+class ChangedError(InputError):
+    """The turns are no longer as they were when the split began."""
+
+
+@dataclass(frozen=True)
+class Splitter:
+    """One split. `is_anew` says that a person asked for it, and that it isn't an upload's."""
+
+    transcriber: Transcriber
+    speakers: SpeakerModel
+    workspace: Workspace
+    conversation_id: str
+    page: str
+    material: Material
+    is_anew: bool
+
+    def steps(self, people: int | None) -> Steps[bool]:
+        """Split the material among this many people, and return whether it has been replaced."""
+        recordings = self._check_unchanged(self._now().conversation).recordings
+        files = self.workspace.files
+        audio = concatenated(sounds_of(files, recordings, self.material.sections))
+        encoder = self.speakers.encoder()
+        found = yield from within(diarize(audio, encoder, people), 0, DIARIZED, self._is_there)
+        stretches = list(self.material.cut_at_borders(found.stretches))
+        is_long = len(audio) > (WHOLE_SAMPLES if encoder else UNTOLD_SAMPLES)
+        is_wanted = self.is_anew or is_long or len(found.people) > 1
+        is_same = len(stretches) == len(self.material.turns) == 1
+        if is_same or not (stretches and is_wanted):
+            return False
+        others = len(self._now().conversation.turns) - len(self.material.turns)
+        if others + len(stretches) > limits.TURNS:
+            raise InputError(f"A conversation can have {limits.TURNS:,} turns. Use a shorter one.")
+
+        texts = yield from self._transcribe(audio, stretches)
+        takes = []
+        for stretch, text in zip(stretches, texts, strict=True):
+            take = cut_take(files, recordings, new_id(), self.material.sections_of(stretch))
+            is_noise = any(texts) and not text  # such as a laugh or a cough
+            takes.append(take.replace(text=text, clarity=0 if is_noise else stretch.clarity))
+            yield TRANSCRIBED + (1 - TRANSCRIBED) * len(takes) / len(texts)
+        self._land(found, dict(zip(stretches, takes, strict=True)))
+        return True
+
+    def _transcribe(self, audio: Samples, stretches: list[Stretch]) -> Steps[list[str]]:
+        clips: list[Samples] = [between(audio, one.start, one.stop) for one in stretches]
+        steps = self.transcriber.each(clips, self.workspace.settings().for_transcripts)
+        try:
+            return (yield from within(steps, DIARIZED, TRANSCRIBED, self._is_there))
+        except LoadError:  # the transcriber's status says why, and the words can be typed
+            return [""] * len(stretches)
+
+    def _land(self, found: Diarization, takes: dict[Stretch, StoredTake]) -> None:
+        known_voices = self._known_voices()
+        conversations = self.workspace.conversations
+        first = self.material.turns[0]
+        words = " ".join(take.text for take in takes.values() if take.text)
+        if not self.is_anew:  # so that undoing only the split leaves a recording with its words
+            with conversations.land(self.conversation_id) as conversation:
+                whole = self._check_unchanged(conversation).takes[first.take.id]
+                conversation.put(whole.replace(text=words, is_new=False))
+        # An upload's split joins the upload's own step of undo, if that is still the latest.
+        cause = new_id() if self.is_anew else first.take.id
+        with conversations.land(self.conversation_id, "split", self.page, cause) as conversation:
+            self._check_unchanged(conversation)
+            replaced = {old.turn.id for old in self.material.turns}
+            first_choice = conversation.turn(first.turn.id).speaker
+            assert first_choice
+            shared = self._shared_samples(conversation, list(takes))
+            speaker_ids = assign_speakers(
+                conversation, found.people, known_voices, shared, replaced, first_choice
+            )
+            begun: set[str] = set()  # the old turns that some new turn already holds sound of
+            for number, (stretch, take) in enumerate(takes.items()):
+                olds = [conversation.turn(old.turn.id) for old in self.material.turns_in(stretch)]
+                turn = _new_turn(olds, [old for old in olds if old.id not in begun])
+                begun.update(old.id for old in olds)
+                conversation.put(
+                    turn.replace(
+                        id=take.turn,
+                        position=position_in_place_of(olds[0], number),
+                        speaker=speaker_ids[stretch.person],
+                        # A line that would hear a laugh or a cough needs words for it.
+                        in_context=turn.in_context and bool(take.text or not words),
+                    )
+                )
+                edits.add_take(conversation, take)
+            edits.delete(conversation, *replaced)
+
+    def _shared_samples(
+        self, conversation: Conversation, stretches: list[Stretch]
+    ) -> Counter[Pair]:
+        """Count how much of each person's sound each speaker has had until now."""
+        shared: Counter[Pair] = Counter()
+        if len(self.material.turns) == 1:  # nobody has been told apart in it yet
+            return shared
+        for stretch in stretches:
+            for old in self.material.turns_in(stretch):
+                speaker_id = conversation.turn(old.turn.id).speaker or ""
+                overlap = min(stretch.stop, old.stop) - max(stretch.start, old.start)
+                shared[stretch.person, speaker_id] += overlap
+        return shared
+
+    def _known_voices(self) -> dict[str, Windows]:
+        """Return the voices of the speakers who have one apart from this material."""
+        encoder = self.speakers.encoder()
+        if not encoder:
+            return {}
+        snapshot, files = self._now(), self.workspace.files
+        replaced = {old.turn.id for old in self.material.turns}
+        voices = {}
+        for speaker in snapshot.conversation.speakers:
+            sound = speaker.voice or best_recording(snapshot, speaker.id, replaced)
+            if sound and files.is_whole(sound.audio):
+                voices[speaker.id] = encoder.of_clip(files.audio(sound.audio)[:WHOLE_SAMPLES])
+        return voices
+
+    def _check_unchanged(self, conversation: Conversation) -> Conversation:
+        """Raise if replacing the turns would bring back sound, or lose words that were typed."""
+        for old in self.material.turns:
+            turn = conversation.turns.get(old.turn.id)
+            if not turn or turn.chosen != old.take.id:
+                raise _changed()
+            take = conversation.takes[old.take.id]
+            is_retyped = take.is_typed and take.text != old.take.text
+            if is_retyped or turn.text or turn.spoken != old.turn.spoken:
+                raise _changed()
+        return conversation
+
+    def _is_there(self) -> None:
+        """End the job early if its first turn has gone, as when the upload is undone."""
+        if self.material.turns[0].turn.id not in self._now().conversation.turns:
+            raise _changed()
+
+    def _now(self) -> Snapshot:
+        return self.workspace.conversations.snapshot(self.conversation_id)
+
+
+def _new_turn(olds: list[Turn], beginning: list[Turn]) -> Turn:
+    """Make a turn with what the person has set on the old turns whose sound it holds.
+
+    It takes the notes and the id of those that are `beginning` in it.
+    """
+    base = beginning[0] if beginning else olds[0].continuation()
+    return base.replace(
+        chosen=None,
+        spoken="",
+        note="; ".join(old.note for old in beginning if old.note),
+        in_context=all(old.in_context for old in olds),
+        in_export=all(old.in_export for old in olds),
+    )
+
+
+def _changed() -> ChangedError:
+    return ChangedError(
+        "The recording's turns were changed while it was being split, so they stay as they are."
+    )

@@ -1,0 +1,58 @@
+"""Has Whisper fill in the words of one recorded take. Words that are there are never replaced."""
+
+from dataclasses import dataclass
+
+from csm_core.audio.samples import between
+from csm_core.errors import LoadError
+from csm_core.jobs import Steps, within
+from csm_core.recognition.transcriber import Transcriber
+from csm_core.studio.conversation import edits
+from csm_core.studio.conversation.take import StoredTake
+from csm_core.studio.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Transcription:
+    transcriber: Transcriber
+    workspace: Workspace
+    conversation_id: str
+    take_id: str
+
+    def steps(self) -> Steps[None]:
+        try:
+            yield from self._fill_in()
+        except LoadError:  # the transcriber's status says why, and the words can be typed
+            self._save(opening="")
+
+    def _fill_in(self) -> Steps[None]:
+        take = self._take()
+        opening, start = "", 0
+        if take.excerpt:  # it comes first, so that a line can follow while the rest is heard
+            start = take.excerpt.samples
+            opening = take.excerpt.heard or (yield from self._words(take, 0, start))
+            self._save(opening=opening)
+            yield start / take.samples
+        if self._take().text:
+            self._save()
+        else:
+            rest = yield from self._words(take, start, take.samples)
+            self._save(transcript=f"{opening} {rest}")
+
+    def _words(self, take: StoredTake, start: int, stop: int) -> Steps[str]:
+        audio = between(self.workspace.files.audio(take.audio), start, stop)
+        steps = self.transcriber.steps(audio, self.workspace.settings().for_transcripts)
+        return within(steps, start / take.samples, stop / take.samples, self._take)
+
+    def _save(self, opening: str | None = None, transcript: str = "") -> None:
+        with self.workspace.conversations.land(self.conversation_id) as conversation:
+            take = edits.recorded_take(conversation, self.take_id)
+            excerpt = take.excerpt
+            if excerpt and not excerpt.heard and opening is not None:
+                excerpt = excerpt.replace(heard=opening)
+            text = take.text or transcript
+            conversation.put(take.replace(text=text, excerpt=excerpt, is_new=False))
+
+    def _take(self) -> StoredTake:
+        """Return the take as it is now, or raise if it has gone."""
+        conversation = self.workspace.conversations.snapshot(self.conversation_id).conversation
+        return edits.recorded_take(conversation, self.take_id)

@@ -1,0 +1,83 @@
+"""The one way in which a conversation is written: for edits, undo, work, import and migration."""
+
+import secrets
+import time
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from csm_core.studio.conversation.conversation import Change, Conversation
+from csm_core.studio.conversation.index import Snapshot
+from csm_core.studio.conversation.invariants import check_growth, check_invariants
+from csm_core.studio.conversation.records import Speaker, Turn
+from csm_core.studio.conversation.take import StoredTake
+
+
+class Committed(NamedTuple):
+    snapshot: Snapshot
+    version: str  # a random name for this very state, under which its snapshot can be cached
+    changes: list[Change]
+
+
+def settled_changes(after: Conversation) -> list[Change]:
+    """List what a commit of this conversation would write."""
+    after.remove_unused_recordings()
+    return after.changes()
+
+
+def commit(db: Connection, before: Snapshot, after: Conversation) -> Committed:
+    """Write what has changed in a copy of the snapshot, or raise if it breaks an invariant."""
+    changes = settled_changes(after)
+    check_growth(before.conversation, after)
+    revision = before.revision + 1
+    version = _write(db, after, changes, revision)
+    index = before.index.updated(before.conversation, after, changes)
+    return Committed(Snapshot(after, index, revision), version, changes)
+
+
+def commit_new(db: Connection, conversation: Conversation, revision: int = 1) -> None:
+    """Write a whole conversation under its id, or raise if it breaks an invariant."""
+    db.execute("INSERT INTO conversations (id) VALUES (?)", [conversation.id])
+    _write(db, conversation, conversation.as_new(), revision)
+
+
+def _write(db: Connection, conversation: Conversation, changes: list[Change], revision: int) -> str:
+    check_invariants(conversation, changes)
+    db.executemany(
+        "DELETE FROM items WHERE conversation = ? AND key = ?",
+        [(conversation.id, change.key) for change in changes if not change.new],
+    )
+    db.executemany(
+        """INSERT INTO items VALUES (?, ?, ?, ?) ON CONFLICT (conversation, key)
+        DO UPDATE SET value = excluded.value, revision = excluded.revision""",
+        [(conversation.id, key, new.model_dump_json(), revision) for key, _, new in changes if new],
+    )
+    # A page is sent each turn whose revision is new to it, together with that turn's takes.
+    owners = {change.turn_id for change in changes if isinstance(change.item, StoredTake)}
+    db.executemany(
+        "UPDATE items SET revision = ? WHERE conversation = ? AND key = ?",
+        [(revision, conversation.id, f"turn:{turn_id}") for turn_id in owners],
+    )
+    summary = {
+        "id": conversation.id,
+        "revision": revision,
+        "is_reordered": any(map(_changes_the_order, changes)),
+        "is_recast": any(isinstance(change.item, Speaker) for change in changes),
+        "version": secrets.token_hex(12),
+        "name": conversation.name,
+        "turns": len(conversation.turns),
+        "updated": time.time(),
+    }
+    db.execute(
+        """UPDATE conversations SET revision = :revision,
+        order_revision = CASE WHEN :is_reordered THEN :revision ELSE order_revision END,
+        cast_revision = CASE WHEN :is_recast THEN :revision ELSE cast_revision END,
+        version = :version, name = :name, turns = :turns, updated = :updated WHERE id = :id""",
+        summary,
+    )
+    return str(summary["version"])
+
+
+def _changes_the_order(change: Change) -> bool:
+    if isinstance(change.old, Turn) and isinstance(change.new, Turn):
+        return change.old.position != change.new.position
+    return isinstance(change.item, Turn)

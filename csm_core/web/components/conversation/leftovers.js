@@ -1,0 +1,44 @@
+// Says when recorded sound is kept that no turn uses, and offers to discard it.
+import { onPress } from "../common/actions.js";
+import { debounced, setText } from "../common/dom.js";
+import { offerUndo } from "./history.js";
+import { duration, part } from "./parts.js";
+import { edit, on, request, state } from "./state.js";
+
+const LEAST_SECONDS = 0.1; // less than this is no sound that anyone could make out
+let measured = ""; // the conversation and the revision that the notice is true of
+
+async function refresh() {
+  const wanted = `${state.id} ${state.revision}`;
+  if (!state.cursor || measured === wanted) return;
+  const seconds = await request("GET /leftovers").catch(() => null); // the status line says why
+  if (seconds === null || wanted !== `${state.id} ${state.revision}`) return;
+  measured = wanted;
+  part("leftovers").hidden = seconds < LEAST_SECONDS;
+  setText(
+    part("leftovers-text"),
+    `The studio still keeps ${duration(seconds)} of recorded sound that no turn uses, such as ` +
+      "long pauses and what you have deleted. It is in no export.",
+  );
+}
+
+async function discard() {
+  const button = part("discard", HTMLButtonElement);
+  button.disabled = true; // a long recording takes a while
+  try {
+    await edit("DELETE /leftovers");
+  } finally {
+    button.disabled = false;
+  }
+  part("leftovers").hidden = true;
+  offerUndo("Discarded. It leaves the disk in an hour.");
+}
+
+export function setUpLeftovers() {
+  onPress(part("discard"), discard);
+  on("change", debounced(refresh, 500));
+  on("open", () => {
+    measured = "";
+    part("leftovers").hidden = true;
+  });
+}
