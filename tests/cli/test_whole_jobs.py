@@ -67,7 +67,9 @@ def test_a_sheet_becomes_named_files_of_which_three_are_redone(run, tmp_path, li
 
     book.active.delete_rows(2)  # whose words others have too
     book.save("sheet.xlsx")
+    _, removed = after.pop("vo_00.wav")
     assert (run(*command)[0], files(), len(lines)) == (0, after, 3)
+    assert (tmp_path / "out/vo/removed/vo_00.wav").read_bytes() == removed
     first = json.loads(run("render", "sheet.xlsx", "--dry-run")[1].splitlines()[0])
     assert first == {"id": "vo_01", "speaker": "John", "text": "No.", "spoken": "No."}
 
@@ -121,3 +123,50 @@ def test_a_slow_load_shows_signs_of_life(monkeypatch):
     with progress.loading("big"):
         eventually(lambda: told[2:])
     assert (told[0], told[2][:13]) == ("Loading big...", "Still loading")
+
+
+def test_a_folder_of_lines_holds_no_file_that_its_manifest_does_not_list(run, tmp_path):
+    def files(folder):
+        return sorted(path.name for path in (tmp_path / folder).glob("*.wav"))
+
+    script, render = tmp_path / "s.txt", ["render", "s.txt", "--each", "each", "--no-check"]
+    script.write_text("John: Yes.\nJohn: No.\nJohn: Wait.")
+    run(*render)
+    (tmp_path / "each/mine.wav").write_bytes(b"not the studio's")
+    script.write_text("John: Yes.\nJohn: Thank you.")
+    code, _, told = run(*render, "--so-far")
+    assert (code, files("each"), files("each/removed")) == (
+        0,
+        ["1.wav", "mine.wav"],
+        ["2.wav", "3.wav"],
+    )
+    assert "aren't spoken yet: 2." in told
+    assert "removed: 2.wav, 3.wav." in told
+
+
+def test_a_take_that_has_gone_stale_is_named(run, studio, tmp_path):
+    (tmp_path / "s.txt").write_text("John: Yes.\nJohn: SQL.")
+    render = ["render", "s.txt", "-o", "out.wav", "--no-check"]
+    assert "stale" not in run(*render)[2]
+    studio.owner().change_settings(pronunciations={"SQL": "good"})
+    assert "It has stale takes of turn 2" in run(*render, "--so-far")[2]
+
+
+def test_no_command_writes_over_a_file_that_it_reads(run, voices, tmp_path):
+    (tmp_path / "s.txt").write_text("John: Yes.")
+    run("render", "s.txt", "--each", "each", "--no-check")
+    (tmp_path / "link").symlink_to("each")
+    soundfile.write(tmp_path / "ann.wav", load_audio(voices["Linda"]), 24_000)
+    before = {path: path.read_bytes() for path in tmp_path.glob("[ase]*/*.*")}
+    before |= {path: path.read_bytes() for path in (tmp_path / "s.txt", tmp_path / "ann.wav")}
+    for command in (
+        ["render", "each/manifest.csv", "--each", "each"],
+        ["render", "link/manifest.csv", "--each", "each"],
+        ["render", "s.txt", "-o", "out.wav", "--captions", "link/../s.txt"],
+        ["render", "s.txt", "--voice", "John=each/1.wav", "--each", "each"],
+        ["say", "Yes.", "--voice", "Ann=ann.wav", "-o", "ann.wav"],
+        ["split", "each/1.wav", "--each", "each"],
+    ):
+        code, _, told = run(*command)
+        assert (code, "would be written over" in " ".join(told.split())) == (2, True)
+    assert {path: path.read_bytes() for path in before} == before

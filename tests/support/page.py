@@ -3,6 +3,13 @@
 from playwright.sync_api import expect
 
 MARKUP = "<img src=x onerror=document.title=1>${document.title=1}{{value}}"
+CUTS = "Split, join or trim…"
+DROP = """([name, bytes]) => {
+    const dataTransfer = new DataTransfer();
+    dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
+    const drop = new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true });
+    document.querySelector("#csm-root").dispatchEvent(drop);
+}"""
 
 
 def turns(page):
@@ -75,6 +82,10 @@ def give_file(page, button, file, scope=None):
     with page.expect_file_chooser() as chooser:
         click(scope or page, button)
     chooser.value.set_files(file)
+
+
+def drop(page, path):
+    page.evaluate(DROP, [path.name, list(path.read_bytes())])
 
 
 def until_recorded(page, seconds):

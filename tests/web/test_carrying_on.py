@@ -6,9 +6,11 @@ from playwright.sync_api import expect
 
 from csm_core import load_audio
 from tests.support.page import (
+    CUTS,
     card,
     choose,
     click,
+    drop,
     export,
     from_menu,
     give_file,
@@ -19,19 +21,12 @@ from tests.support.page import (
     until_quiet,
 )
 
-DROP = """([name, bytes]) => {
-    const dataTransfer = new DataTransfer();
-    dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
-    const drop = new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true });
-    document.querySelector("#csm-root").dispatchEvent(drop);
-}"""
 LIT = "String([...CSS.highlights.get('csm-word')][0])"
-CUTS = "Split, join or trim…"
 
 
 def test_drop_a_conversation_change_a_word_add_lines_and_export(page, desk, talk):
     desk.workspace.change_settings(seed=2)
-    page.evaluate(DROP, [talk.name, [*talk.read_bytes()]])
+    drop(page, talk)
     expect(turns(page).locator(".head b")).to_have_text(["Speaker 1", "Speaker 2"] * 2)
     text = text_of(turn := turns(page).nth(1))
     text.fill(text.inner_text().replace("nice", "good"))

@@ -7,9 +7,10 @@ import pytest
 from playwright.sync_api import expect
 
 from csm_core import limits
+from csm_core.web.address import Address
 from harness.room import enter, say_aloud
-from harness.server import eventually
-from tests.support.page import MARKUP, alert, click, go, line, ready, turns
+from harness.server import eventually, free_port, serving
+from tests.support.page import MARKUP, alert, click, go, line, log_in, ready, turns
 
 LONG = "I think that we can go home now. It is a very good day, and I am happy. Good night."
 SPOKEN = ["hello", "howareyou", "thankyou", "nothankyou"]
@@ -163,3 +164,22 @@ def test_deleting_the_conversation_ends_the_talk(page, controls, desk, chat):
     (box := page.get_by_label("Say it in writing")).fill("Hello.")
     click(controls, "Send")
     expect(box).to_have_value("Hello.")
+
+
+def test_logging_out_in_another_tab_ends_the_talk_and_the_stream_of_changes(
+    studio, desk, chat, tab
+):
+    with serving(studio, Address(port=free_port(), login=("ann", "word"))) as url:
+        page = tab(url)
+        log_in(page, "ann", "word")
+        go(page, "Talk")
+        controls = page.get_by_role("group", name="Talk")
+        start(page, controls)
+        page.context.request.get(f"{url}logout?all_session=false")  # as that tab's button does
+        expect(alert(controls, "You have logged out")).to_be_visible()
+        expect(controls).to_contain_text("Microphone off")
+        go(page, "Conversation")
+        expect(page.get_by_text("You are logged out")).to_be_visible()
+        desk.add_line("Said afterwards.")
+        assert turns(page).count() == 0
+        page.close()

@@ -45,7 +45,7 @@ class TakeStore:
         codes = np.concatenate([one.codes for one in results])
         return StoredTake(
             turn=line.turn.id,
-            made=time.time(),
+            made=max(time.time(), line.request.made),
             speaker=line.turn.speaker,
             text=line.text,
             audio=self._files.put_audio(audio),

@@ -9,7 +9,7 @@ from csm_core.studio.conversation.conversation import Change, Conversation
 from csm_core.studio.conversation.index import Snapshot
 from csm_core.studio.conversation.invariants import check_growth, check_invariants
 from csm_core.studio.conversation.records import Speaker, Turn
-from csm_core.studio.conversation.take import StoredTake
+from csm_core.studio.conversation.take import Recording, StoredTake
 
 
 class Committed(NamedTuple):
@@ -51,8 +51,10 @@ def _write(db: Connection, conversation: Conversation, changes: list[Change], re
         DO UPDATE SET value = excluded.value, revision = excluded.revision""",
         [(conversation.id, key, new.model_dump_json(), revision) for key, _, new in changes if new],
     )
-    # A page is sent each turn whose revision is new to it, together with that turn's takes.
+    # A page is sent each turn whose revision is new to it, with its takes and their files.
     owners = {change.turn_id for change in changes if isinstance(change.item, StoredTake)}
+    if any(isinstance(change.old, Recording) and change.new for change in changes):
+        owners.update(conversation.turns)
     db.executemany(
         "UPDATE items SET revision = ? WHERE conversation = ? AND key = ?",
         [(revision, conversation.id, f"turn:{turn_id}") for turn_id in owners],

@@ -338,3 +338,36 @@ def test_an_export_past_a_visitors_room_is_refused(scene, tmp_path):
             tmp_path,
             10**6,
         )
+
+
+def test_captions_and_the_manifest_say_what_the_sound_says_and_stale_turns_are_named(
+    copy, tmp_path
+):
+    def tracks():
+        with zipfile.ZipFile(exported(copy, tmp_path, files="speakers")[0]) as archive:
+            return {name: archive.read(name) for name in archive.namelist()}
+
+    captions, tracks_before = written(copy, "srt"), tracks()
+    copy.edit(edits.set_text, copy.now.order[0], "Good night.")
+    copy.edit(edits.give, copy.speaker(0), copy.now.order[3])
+    path, notice = exported(copy, tmp_path, kind="srt")
+    assert (path.read_bytes(), tracks()) == (captions, tracks_before)
+    assert notice.startswith("It has stale takes of turns 1, 4:")
+    assert exported(copy, tmp_path, turns="5")[1] == ""
+    with zipfile.ZipFile(exported(copy, tmp_path, files="lines")[0]) as archive:
+        rows = list(csv.DictReader(io.StringIO(archive.read("manifest.csv").decode("utf-8-sig"))))
+    assert [(row["speaker"], row["text"], row["problems"][:5]) for row in rows[:3]] == [
+        ("Ann", "Good morning.", "Stale"),
+        ("Bob", "Hello my friend.", "Stale"),
+        ("Ann", "Come in.", ""),
+    ]
+
+
+def test_a_part_of_a_line_that_is_left_out_is_not_in_the_lines_file(copy, tmp_path):
+    for turn in copy.now.order[:4]:
+        copy.edit(edits.change_turn, turn, line_id="greeting")
+    copy.edit(edits.include, "export", False, copy.now.order[3])
+    with zipfile.ZipFile(exported(copy, tmp_path, files="lines")[0]) as archive:
+        frames = soundfile.info(io.BytesIO(archive.read("greeting.wav"))).frames
+        assert b"my friend" not in archive.read("manifest.csv")
+    assert frames == copy.chosen[0].samples + 48_000

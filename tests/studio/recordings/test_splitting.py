@@ -18,7 +18,6 @@ from csm_core.studio.conversation.timeline import Timeline
 from csm_core.studio.export.mix import Mix
 from csm_core.studio.export.project import import_project, write_project
 from csm_core.studio.export.sound import Finish
-from csm_core.studio.recordings.cutting import Cutter
 from csm_core.studio.speech.assembly import Assembler
 from csm_core.studio.speech.planning import Planner
 from csm_core.studio.voices import library
@@ -38,11 +37,6 @@ def split(desk, path, speaker=0):
 
 def heard(desk, take):
     return desk.studio.transcriber.transcribe(desk.audio(take)).result().lower()
-
-
-@pytest.fixture
-def cutter(desk):
-    return Cutter(desk.studio.words, desk.workspace, desk.id)
 
 
 def test_voice_activity_finds_speech_and_no_noise_and_leaves_torch_its_threads(context):

@@ -188,7 +188,17 @@ def test_a_browser_that_keeps_no_cookie_still_has_a_workspace(studio, chat, tab,
         with ann.expect_response(lambda response: "/files/" in response.url) as audio:
             click(ann, "Play all")
         assert (audio.value.ok, ann.context.cookies()) == (True, [])
-        assert len(load_audio(export(ann, "WAV").path())) > 24_000
+        ann.wait_for_function("document.querySelector('#csm-scrubber').valueAsNumber > 0.2")
+        with ann.expect_response(lambda response: ".wav" in response.url) as exported:
+            assert len(load_audio(export(ann, "WAV").path())) > 24_000
+        go(ann, "Voices")
+        with ann.expect_response(lambda r: "sample.wav" in r.url and r.ok) as sample:
+            ann.get_by_role("radio", name="John").check()
+        expect(ann.get_by_role("button", name="Pause", exact=True)).to_be_visible()
+        ready(bob)
+        for address in (audio.value.url, exported.value.url, sample.value.url):  # if she shows him
+            assert bob.evaluate("(address) => fetch(address).then((r) => r.status)", address) == 404
+            assert httpx.get(address).status_code == 404
         talk_in_writing(ann)
         bob.reload()
         ready(bob)
