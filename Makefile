@@ -3,7 +3,7 @@ ENVIRONMENT := python3 install.py --python "$(PYTHON)"
 # Python compiles only the modules that are used, once, which is much quicker than compiling all.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint programs test-environment install constraints format
+.PHONY: run test quick lint programs test-environment install constraints format
 
 run:
 	@$(ENVIRONMENT)
@@ -11,6 +11,11 @@ run:
 
 test: lint
 	$(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS)
+
+# For daily use: the tests that need no browser, no server and no long speech.
+quick: lint
+	$(BIN)/python -m pytest -n 2 --dist worksteal $(ARGS) tests/stateful tests/text tests/audio \
+		tests/studio/conversation tests/studio/store tests/studio/test_formats.py
 
 lint: programs
 	$(BIN)/ruff check .

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from csm_core.engine.tokenizer import Tokenizer
     from csm_core.text.spoken.spoken_form import spoken_form
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["CsmError", "Engine", "Segment", "Take", "Tokenizer", "load_audio", "spoken_form"]
 
 # Imported on first use: `--help` shouldn't wait for torch, nor the engine need an audio library.

@@ -5,11 +5,15 @@ python -m tools.measure.growth
 
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+from csm_core.studio.conversation import edits
+from csm_core.studio.conversation.values import new_id
 from csm_core.studio.studio import Studio
+from csm_core.studio.voices.library import built_in_voices, transcript_beside
 from csm_core.synthesis.loader import ModelLoader
 from csm_core.synthesis.model_spec import ModelSpec
 from harness.client import Client
@@ -35,9 +39,8 @@ class Tab:
 
     def round(self, number: int) -> None:
         turn = self.desk.now.in_order()[number + 1]
-        self.edit(
-            "a text edit", "PUT", "fields/text", target=turn.id, value="Other.", was=turn.text
-        )
+        was = self.desk.now.text_of(turn)
+        self.edit("a text edit", "PUT", "fields/text", target=turn.id, value="Other.", was=was)
         self.edit("a move", "POST", f"turns/{turn.id}/move", by=1)
         self.edit("a deletion", "POST", "turns/delete", turns=[turn.id])
         self.edit("an undo", "POST", "history/undo")
@@ -55,23 +58,44 @@ class Tab:
         self.seconds["that line, spoken and stored"].append(time.perf_counter() - started)
 
 
+def fill_with_recordings(desk: Desk, turns: int) -> None:
+    """Add recorded turns that share one sound, and a spoken line that follows their voice."""
+    clip = built_in_voices()["John"]
+    first = desk.record(0, clip, transcript_beside(clip))
+    (take,) = desk.chosen
+    with desk.workspace.conversations.land(desk.id) as conversation:
+        for _ in range(2, turns):
+            turn = first.continuation()
+            edits.insert(conversation, turn)
+            edits.add_take(conversation, take.replace(id=new_id(), turn=turn.id))
+    desk.speak("Good morning.")
+
+
+def compare(studio: Studio, url: str, fill_desk: Callable[[Desk, int], None]) -> None:
+    tabs = []
+    for size in SIZES:
+        desk = Desk(studio, studio.owner())
+        fill_desk(desk, size)
+        tabs.append(Tab(Client(url), desk))
+    for number in range(ROUNDS):
+        for tab in tabs:
+            tab.round(number)
+    for what in tabs[0].seconds:
+        short, long = (1000 * median(tab.seconds[what]) for tab in tabs)
+        print(f"  {what}: {short:.1f} ms at {SIZES[0]} turns, {long:.1f} at {SIZES[1]}", end="")
+        print(f", or {long / short:.2f} times")
+
+
 def main() -> None:
     with TemporaryDirectory() as folder:
         studio = Studio(ModelLoader(ModelSpec("practice")), Path(folder))
         studio.models.load()
         with serving(studio) as url:
-            tabs = []
-            for size in SIZES:
-                fill(desk := Desk(studio, studio.owner()), size)
-                tabs.append(Tab(Client(url), desk))
-            for number in range(ROUNDS):
-                for tab in tabs:
-                    tab.round(number)
+            print("Generated turns")
+            compare(studio, url, fill)
+            print("Recorded turns")
+            compare(studio, url, fill_with_recordings)
         studio.close()
-    for what in tabs[0].seconds:
-        short, long = (1000 * median(tab.seconds[what]) for tab in tabs)
-        print(f"{what}: {short:.1f} ms at {SIZES[0]} turns, {long:.1f} at {SIZES[1]}", end="")
-        print(f", or {long / short:.2f} times")
 
 
 if __name__ == "__main__":

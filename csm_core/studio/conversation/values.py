@@ -2,9 +2,9 @@
 
 import re
 import secrets
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from csm_core import limits
 from csm_core.errors import InputError
@@ -13,25 +13,23 @@ T = TypeVar("T")
 
 DIGEST = "[0-9a-f]{32}"
 FILE_NAME = rf"{DIGEST}\.[a-z0-9]{{1,5}}"  # a digest of the content, and a suffix
-CONTROL_CHARACTER = re.compile("[\x00-\x1f\x7f-\x9f]")
 LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+LINE_BREAK = re.compile("\r\n|[\r\v\f\x1c-\x1e\x85\u2028\u2029]")  # other than a plain newline
+BLANKS = re.compile(r"(?:[^\S\n]|[\x00-\x09\x0b-\x1f\x7f-\x9f])+")  # spaces and control characters
 
 
-def one_line(text: Any) -> Any:
-    """Reduce a text to one line of printable characters. Other values are left to be refused."""
-    if not isinstance(text, str):
-        return text
+def clean_lines(text: str) -> str:
+    """Reduce a text to printable characters. Line breaks stay, as a paragraph ends with a pause."""
     if LONE_SURROGATE.search(text):
         raise InputError("The text holds half of a character, such as a cut emoji. Type it again.")
-    return " ".join(CONTROL_CHARACTER.sub(" ", text).split())
+    text = BLANKS.sub(" ", LINE_BREAK.sub("\n", text))
+    text = text.replace(" \n", "\n").replace("\n ", "\n")
+    return re.sub("\n{3,}", "\n\n", text).strip()
 
 
-def clean_lines(text: Any) -> Any:
-    """Clean each line of a text. Line breaks stay, since a paragraph ends with a pause."""
-    if not isinstance(text, str):
-        return text
-    joined = "\n".join(one_line(line) for line in text.splitlines())
-    return re.sub("\n{3,}", "\n\n", joined).strip()
+def one_line(text: str) -> str:
+    """Reduce a text to one line of printable characters."""
+    return " ".join(clean_lines(text).split())
 
 
 def new_id() -> str:
@@ -46,10 +44,10 @@ def digest_of(file_name: str) -> str:
 Id = Annotated[str, Field(pattern=r"^[0-9a-f]{12}$")]
 Digest = Annotated[str, Field(pattern=f"^{DIGEST}$")]
 File = Annotated[str, Field(pattern=f"^{FILE_NAME}$")]
-Name = Annotated[str, Field(max_length=limits.NAME_CHARACTERS), BeforeValidator(one_line)]
-Text = Annotated[str, Field(max_length=limits.LINE_CHARACTERS), BeforeValidator(clean_lines)]
+Name = Annotated[str, Field(max_length=limits.NAME_CHARACTERS), AfterValidator(one_line)]
+Text = Annotated[str, Field(max_length=limits.LINE_CHARACTERS), AfterValidator(clean_lines)]
 LongText = Annotated[
-    str, Field(max_length=limits.TRANSCRIPT_CHARACTERS), BeforeValidator(clean_lines)
+    str, Field(max_length=limits.TRANSCRIPT_CHARACTERS), AfterValidator(clean_lines)
 ]
 Count = Annotated[int, Field(ge=0, lt=2**53)]  # what JavaScript holds exactly
 Seed = Count

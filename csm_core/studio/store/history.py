@@ -161,11 +161,8 @@ class History:
         return max(time.time(), latest)
 
 
-def expire_steps(db: Connection, now: float) -> None:
-    """Forget the steps that can no longer be undone. Their dates never fall, so the oldest go."""
-    # A step that a wrong clock dated in the future would keep what it deleted until then.
-    db.execute("UPDATE history SET made = ?1 WHERE made > ?1", [max(now, time.time())])
-    passed = now - limits.UNDO_SECONDS
+def expire_steps(db: Connection, passed: float) -> None:
+    """Forget the steps from before this time. Their dates never fall, so the oldest go first."""
     db.execute(
         """UPDATE conversations SET revision = revision + 1
         WHERE id IN (SELECT conversation FROM history WHERE made < ?)""",

@@ -18,6 +18,9 @@ from csm_core.studio.store.history import expire_steps
 from csm_core.studio.store.queued import Queued
 from csm_core.studio.store.settings import ChosenModel, Settings
 
+#: The columns from which the hour of undo is counted, by their tables.
+DATES = {"conversations": "deleted", "voices": "deleted", "history": "made", "files": "added"}
+
 
 def data_folder(given: Path | None) -> Path:
     return (given or user_data_path("csm-studio", appauthor=False)).expanduser()
@@ -103,9 +106,13 @@ class Workspace:
         """Forget what can no longer be undone, and remove the files that nothing names."""
         passed = now - limits.UNDO_SECONDS
         with self._database.write() as db:
+            # What a wrong clock dated in the future would stay on the disk until then.
+            for table, column in DATES.items():
+                redate = f"UPDATE {table} SET {column} = ?1 WHERE {column} > ?1"
+                db.execute(redate, [max(now, time.time())])
             db.execute("DELETE FROM conversations WHERE deleted < ?", [passed])
             db.execute("DELETE FROM voices WHERE deleted < ?", [passed])
-            expire_steps(db, now)
+            expire_steps(db, passed)
         self.files.sweep(passed)  # only once that is committed
 
     def notice(self) -> str:
