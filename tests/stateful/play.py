@@ -32,6 +32,7 @@ class Play:
         self.log = []
         self.done = Counter()  # the operations that had an effect, by name
         self._words = self._tones = 0
+        self._last_turn = None
         self._may_lose, self._agreed_to_lose = set(), set()
         self._sounds = {}  # of each take that has been seen
         self._tones_by_file = {}
@@ -40,7 +41,7 @@ class Play:
         kinds = {
             self.act: 46,
             self.take_steps: 10,
-            self.go_on_in_the_background: 32,
+            self.go_on_in_the_background: 24,
             self.export: 1.5,
             self.let_time_pass: 1,
             self.act_under_a_wrong_clock: 0.5,
@@ -73,11 +74,14 @@ class Play:
         self.expectations.note(before, after)
 
     def take_steps(self):
-        """Undo a few steps, or redo a few, or both."""
+        """Undo a few steps, or redo a few, or both, while background work may land."""
         tab, count = self._tab(), self.random.choice([1, 1, 1, 2, 3, 8])
-        for stack in self.random.choice([["undo"], ["undo"], ["redo"], ["undo", "redo"]]):
-            for _ in range(min(count, len(self.expectations.stacks[stack]))):
-                self._take_a_step(tab, stack)
+        for stack in self.random.choice([["undo"], ["redo"], ["undo", "redo"], ["undo", "redo"]]):
+            for _ in range(count):
+                if self.random.random() < 0.4:
+                    self.go_on_in_the_background()
+                if self.expectations.stacks[stack]:
+                    self._take_a_step(tab, stack)
 
     def _take_a_step(self, tab, stack):
         latest = max(self.expectations.stacks[stack], default=None)
@@ -94,7 +98,7 @@ class Play:
 
     def go_on_in_the_background(self):
         work = self.random.choice([self.world.listen, self.world.speak, self.world.speak])
-        for _ in range(self.random.choice([1, 2, 5])):
+        for _ in range(self.random.choice([1, 2, 8])):
             work()
         before, after = self._look(work.__name__)
         if before.differences(after):
@@ -125,6 +129,7 @@ class Play:
             stored = self.world.database.read_bytes().decode("latin-1")
             assert {word for word in TYPED.findall(stored) if word not in str(after.view)} == set()
             self.done["an hour"] += 1
+        self.take_steps()
 
     def act_under_a_wrong_clock(self):
         error = self.random.choice([-2 * limits.UNDO_SECONDS, 400 * 24 * 3600])
@@ -183,7 +188,7 @@ class Play:
 
     def turn(self, tab, kinds=("speech", "direction", "pause")):
         views = [tab.turns[turn_id] for turn_id in tab.order]
-        return self._one_of([view for view in views if view["turn"]["kind"] in kinds])
+        return self._one_of_the_turns([view for view in views if view["turn"]["kind"] in kinds])
 
     def some_turns(self, tab):
         return self.random.sample(tab.order, min(self.random.choice([1, 1, 2]), len(tab.order)))
@@ -193,9 +198,16 @@ class Play:
         return self._one_of([one["take"]["id"] for view in views for one in view["takes"]])
 
     def recording(self, tab):
-        state = State(tab)
-        chosen = {take["turn"]: take["id"] for take in state.recordings()}
-        return self._one_of([chosen[turn_id] for turn_id in tab.order if turn_id in chosen])
+        recorded = {take["turn"] for take in State(tab).recordings()}
+        view = self._one_of_the_turns([tab.turns[one] for one in tab.order if one in recorded])
+        return view and view["turn"]["chosen"]
+
+    def _one_of_the_turns(self, views):
+        """Often choose the turn of the last action again, as faults lie where actions meet."""
+        again = [view for view in views if view["turn"]["id"] == self._last_turn]
+        view = self._one_of(again if again and self.random.random() < 0.6 else views)
+        self._last_turn = view and view["turn"]["id"]
+        return view
 
     def _one_of(self, things):
         return self.random.choice(things) if things else None

@@ -51,7 +51,7 @@ def test_two_servers_share_a_folder_and_ctrl_c_ends_one_cleanly(url, desk, voice
         server.send_signal(signal.SIGINT)
         assert server.wait(60) == 0
 
-    assert sorted(turn.text[-1] for turn in desk.now.in_order()) == [".", "0", "1", "2", "3"]
+    assert sorted(text[-1] for text in desk.texts) == [".", "0", "1", "2", "3"]
     said = (tmp_path / "log").read_text()
     assert "Running on" in said
     assert "Traceback" not in said

@@ -150,7 +150,7 @@ def test_markup_stays_text_everywhere(page, desk, context):
     desk.edit(speakers.rename_speaker, desk.speaker(0), MARKUP)
     desk.cast(0, MARKUP)
     desk.edit(edits.insert, Turn(kind="direction", text=MARKUP))
-    desk.add_line(MARKUP, note=MARKUP)
+    desk.edit(edits.change_turn, desk.add_line(MARKUP), note=MARKUP)
     expect(text_of(turns(page))).to_have_text([MARKUP] * 2)
     line(page).fill(f"{MARKUP} 5 zebras")
     expect(page.locator("#csm-preview")).to_contain_text(re.compile("five zebras.*out: .*zebras"))

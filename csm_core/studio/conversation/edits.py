@@ -132,7 +132,7 @@ def reword(conversation: Conversation, turn_id: str, text: str) -> None:
 
 
 def set_spoken(conversation: Conversation, turn_id: str, spoken: str) -> None:
-    change_turn(conversation, turn_id, spoken=spoken)
+    change_turn(conversation, turn_id, spoken=clean_lines(spoken))
 
 
 def give(conversation: Conversation, speaker_id: str, *turn_ids: str) -> None:

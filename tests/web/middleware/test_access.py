@@ -76,9 +76,10 @@ def test_one_visitor_cannot_list_fetch_change_or_detect_anothers(shared, studio,
     mine = ann.new()
     ann.record(mine, clip, transcript="Hello.").raise_for_status()
     studio.library.add(studio.visitor(ann.cookies["csm_studio"]), "Secret", context[0].audio, "Hi.")
-    (take,) = ann.turns(mine)[0]["takes"]
+    (turn,) = ann.turns(mine)
+    (take,) = turn["takes"]
     (voice,) = studio.visitor(ann.cookies["csm_studio"]).voices()
-    assert ann.get(f"/studio/files/{take['original']}").content == clip
+    assert ann.get(f"/studio/files/{turn['original']['file']}").content == clip
 
     def answers(conversation, file, voice):
         within = f"/studio/conversations/{conversation}"
