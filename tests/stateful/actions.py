@@ -88,7 +88,7 @@ def rename_a_speaker(play, tab):
     speaker = play.random.choice(tab.speakers)
     play.may_lose(speaker["name"])
     name = play.random.choice([play.new_word(), "Speaker 3"])
-    return save(play, tab, "name", play.id_of(tab, speaker), name, speaker["name"])
+    return save(play, tab, "name", speaker["id"], name, speaker["name"])
 
 
 @action(2)

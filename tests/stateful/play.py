@@ -99,7 +99,10 @@ class Play:
     def go_on_in_the_background(self):
         work = self.random.choice([self.world.listen, self.world.speak, self.world.speak])
         for _ in range(self.random.choice([1, 2, 8])):
+            stamp = self.world.workspace.stamp()
             work()
+            if self.world.workspace.stamp() != stamp:  # one landing is judged at a time
+                break
         before, after = self._look(work.__name__)
         if before.differences(after):
             self.done[work.__name__] += 1
@@ -180,11 +183,8 @@ class Play:
     def agree_to_lose(self, text):
         self._agreed_to_lose |= set(TYPED.findall(text))
 
-    def id_of(self, _tab, speaker):
-        return speaker["id"]
-
     def speaker(self, tab):
-        return self.id_of(tab, self.random.choice(tab.speakers))
+        return self.random.choice(tab.speakers)["id"]
 
     def turn(self, tab, kinds=("speech", "direction", "pause")):
         views = [tab.turns[turn_id] for turn_id in tab.order]
@@ -230,7 +230,7 @@ class Play:
         assert status in (200, 400, 404, 409)
         tab = Tab(self.world, self.id, "")
         before, self.state = self.state, State(tab)
-        self.state.check([self.id_of(tab, speaker) for speaker in tab.speakers])
+        self.state.check()
         for take_id, take in self.state.takes.items():
             sound = json.dumps([take[name] for name in ("audio", "samples", "generation", "turn")])
             assert self._sounds.setdefault(take_id, sound) == sound
@@ -242,11 +242,7 @@ class Play:
             assert self._tones_of(after.recordings(flag)) <= was_there
 
     def _check_recordings_in(self, project, exported):
-        recorded = []
-        for turn in exported:
-            takes = [self.state.takes[take_id] for take_id in turn["takes"]]
-            takes = [take for take in takes if not take["generation"]]
-            recorded += [take for take in takes if take["id"] == turn["chosen"]] or takes[-1:]
+        recorded = [self.state.takes[turn["recorded"]] for turn in exported if turn["recorded"]]
         with ZipFile(project) as archive:
             for recording in json.loads(archive.read("project.json"))["recordings"]:
                 for name in (recording["audio"], recording["original"]):

@@ -10,26 +10,28 @@ class State:
     def __init__(self, tab):
         self.view = tab.view
         self.order = list(tab.order)
+        self.speakers = {speaker["id"]: speaker for speaker in tab.speakers}
         self.turns = {turn_id: _turn(view) for turn_id, view in tab.turns.items()}
         self.takes = {
             one["take"]["id"]: one["take"] for view in tab.turns.values() for one in view["takes"]
         }
         #: All that a step can change but the order, under a key for each thing.
-        self.things = {"title": tab.title, "cast": tab.speakers, **self.turns}
+        self.things = {"title": tab.title, **self.speakers, **self.turns}
 
-    def check(self, speaker_ids):
-        names = [speaker["name"].casefold() for speaker in self.things["cast"]]
+    def check(self):
+        names = [speaker["name"].casefold() for speaker in self.speakers.values()]
         assert all(names)
         assert len(set(names)) == len(names) > 0
         assert sorted(self.order) == sorted(self.turns)
         for turn_id, turn in self.turns.items():
-            assert turn["kind"] != "speech" or turn["speaker"] in speaker_ids
+            assert turn["kind"] != "speech" or turn["speaker"] in self.speakers
             assert turn["chosen"] is None or turn["chosen"] in turn["takes"]
+            assert turn["text"] or not (turn["chosen"] and self.takes[turn["chosen"]]["generation"])
             assert all(self.takes[take]["turn"] == turn_id for take in turn["takes"])
 
     def typed_words(self):
         texts = [self.things["title"], *(turn["text"] for turn in self.turns.values())]
-        texts += [speaker["name"] for speaker in self.things["cast"]]
+        texts += [speaker["name"] for speaker in self.speakers.values()]
         return set(TYPED.findall(" ".join(texts)))
 
     def recordings(self, flag=None):
@@ -80,5 +82,5 @@ def _turn(view):
         one["take"]["id"]: {name: one["take"].get(name) for name in ("text", "accepted", "speaker")}
         for one in view["takes"]
     }
-    fields = {name: view["turn"][name] for name in (*TURN_FIELDS, "chosen")}
+    fields = {name: view["turn"][name] for name in (*TURN_FIELDS, "chosen", "recorded")}
     return fields | {"text": view["text"], "takes": takes}

@@ -62,6 +62,7 @@ class World(ExitStack):
         self.studio = studio_module.Studio(models, self.folder)
         self.workspace = self.studio.owner()
         self.rounds = []
+        self.callback(self.rounds.clear)
         self._starts += 1
         self.studio.queue.server = f"server {self._starts}"
         self.studio.queue.resume(self.workspace, is_alive=lambda _: False)

@@ -17,6 +17,7 @@ from csm_core.studio.conversation.timeline import Timeline
 from csm_core.studio.export.mix import Mix
 from csm_core.studio.export.project import import_project
 from csm_core.studio.export.sound import Finish
+from csm_core.studio.store.migration import convert_project
 from csm_core.studio.store.workspace import Workspace
 from harness.desk import Desk
 from harness.server import ROOT
@@ -158,6 +159,34 @@ def test_a_corrupted_conversation_is_repaired(studio, tmp_path, title, texts, sp
 def test_a_title_and_a_name_that_format_2_let_through_are_cleaned(studio, tmp_path):
     odd = opened(studio, copy_of(FORMAT_2, tmp_path), "odd title here").now
     assert (odd.name, odd.speakers[0].name) == ("Odd title here", "Speaker 1")
+
+
+def converted(turn, *takes):
+    """Convert a project of format 2 that has one turn, and return that turn with its takes."""
+    sound = {"turn": "1" * 12, "made": 0, "audio": f"{'0' * 32}.flac", "samples": 99, "outline": ""}
+    takes = [sound | {"id": f"{number:012}"} | take for number, take in enumerate(takes)]
+    turns = [{"id": "1" * 12, "chosen": takes[-1]["id"]} | turn]
+    index = {"title": "", "speakers": [{"name": "Ann"}], "turns": turns, "takes": takes}
+    conversation = convert_project(index, lambda _: 99)
+    return conversation.in_order()[0], *conversation.takes.values()
+
+
+def test_the_words_that_format_2_kept_elsewhere_go_where_they_now_belong():
+    sampling = {"model": "", "seed": 0, "temperature": 1, "top_k": 1, "codebooks": 8}
+    spoken = {
+        "text": "Said.",
+        "generation": sampling | {"speaker": 0, "voice": None, "codes": None},
+    }
+    turn, recorded, _ = converted({"text": "Typed."}, {"text": ""}, spoken)
+    assert (recorded.text, recorded.awaits_listening, turn.recorded) == (
+        "Typed.",
+        False,
+        recorded.id,
+    )
+    assert converted({"text": ""}, spoken)[0].text == "Said."
+    excerpt = {"text": "I met Siobhan at the station.", "start": 0, "stop": 50}
+    long = {"text": "I met shove on at the station. Then we left.", "pieces": [excerpt]}
+    assert converted({}, long)[1].text == "I met Siobhan at the station. Then we left."
 
 
 def test_a_migrated_folder_is_swept_rightly(tmp_path):

@@ -34,6 +34,21 @@ def parse_item(key: str, value: str) -> Item:
     return ITEM_TYPES[key.partition(":")[0]].model_validate_json(value)
 
 
+def files_of(item: Item | None) -> set[str]:
+    """Return the names of the stored files that an item needs."""
+    names: list[str | None] = []
+    match item:
+        case Details():
+            names = [item.cover]
+        case Speaker() if item.voice:
+            names = list(item.voice.files())
+        case StoredTake():
+            names = [item.audio, item.generation.codes if item.generation else None]
+        case Recording():
+            names = [item.audio, item.original]
+    return set(filter(None, names))
+
+
 class Change(NamedTuple):
     """An item before and after. None stands for no item."""
 
@@ -177,23 +192,20 @@ class Conversation:
     def chosen(self, turn: Turn) -> StoredTake | None:
         return self.takes[turn.chosen] if turn.chosen else None
 
-    def recording_of(self, turn: Turn) -> StoredTake | None:
+    def chosen_if_recorded(self, turn: Turn) -> StoredTake | None:
         """Return the turn's chosen take, if that is recorded."""
         take = self.chosen(turn)
         return take if take and not take.generation else None
 
-    def current_recording(self, turn: Turn) -> StoredTake | None:
-        """Return the turn's chosen recording, or else the latest one that it has set aside."""
-        if chosen := self.recording_of(turn):
-            return chosen
-        recorded = [take for take in self.takes_of(turn.id) if not take.generation]
-        return recorded[-1] if recorded else None
+    def last_recorded(self, turn: Turn) -> StoredTake | None:
+        """Return the recorded take that was chosen last, also if the turn has been spoken anew."""
+        return self.takes[turn.recorded] if turn.recorded else None
 
     def text_of(self, turn: Turn) -> str:
         """Return the words that the turn shows: its own text, or else its recording's."""
         if turn.text:
             return turn.text
-        recorded = self.recording_of(turn)
+        recorded = self.chosen_if_recorded(turn)
         return recorded.text if recorded else ""
 
     def is_in_use(self, recording_id: str) -> bool:

@@ -97,7 +97,7 @@ def delete(conversation: Conversation, *turn_ids: str) -> None:
 def set_text(conversation: Conversation, turn_id: str, text: str) -> None:
     """Change the words that a turn shows. If they are a recording's, that is a correction."""
     turn = conversation.turn(turn_id)
-    recorded = conversation.recording_of(turn)
+    recorded = conversation.chosen_if_recorded(turn)
     if recorded and not turn.text:
         correct_transcript(conversation, recorded.id, text)
     else:
@@ -110,7 +110,7 @@ def correct_transcript(conversation: Conversation, take_id: str, text: str) -> N
     text = clean_lines(text)
     if text == take.text:
         return
-    conversation.put(take.replace(text=text, is_typed=bool(text)))
+    conversation.put(take.replace(text=text, is_typed=True))
     turn = conversation.turn(take.turn)
     if turn.chosen == take_id and not turn.text:
         change_turn(conversation, turn.id, spoken="")
@@ -143,7 +143,7 @@ def give(conversation: Conversation, speaker_id: str, *turn_ids: str) -> None:
         if turn.kind != "speech":
             continue
         change_turn(conversation, turn_id, speaker=speaker_id)
-        if conversation.recording_of(turn):
+        if conversation.chosen_if_recorded(turn):
             for take in conversation.takes_of(turn_id):
                 if not take.generation:
                     conversation.put(take.replace(speaker=speaker_id))
@@ -180,37 +180,39 @@ def add_take(conversation: Conversation, take: StoredTake, is_chosen: bool = Tru
     turn = conversation.turn(take.turn)
     earlier = conversation.takes_of(turn.id)
     take = take.replace(number=earlier[-1].number + 1 if earlier else 0)
-    if not take.generation:
+    if not (take.generation or take.speaker):
         take = take.replace(speaker=turn.speaker)
     conversation.put(take)
-    if is_chosen:
-        # A recording's words become the turn's own once a generated take stands for them.
-        text = conversation.text_of(turn) if take.generation else ""
-        change_turn(conversation, turn.id, chosen=take.id, text=text)
+    if is_chosen and take.generation:  # a recording's words then become the turn's own
+        change_turn(conversation, turn.id, chosen=take.id, text=conversation.text_of(turn))
+    elif is_chosen:
+        change_turn(conversation, turn.id, chosen=take.id, recorded=take.id, text="")
     return take
 
 
 def choose(conversation: Conversation, take_id: str) -> None:
-    """Choose a take as a person does: even a draft then stands, and a recording brings its words.
-
-    Words that were typed and that no take says yet stay with the turn.
-    """
+    """Choose a take as a person does, so that it stands even if it is a draft."""
     take = conversation.take(take_id)
     turn = conversation.turn(take.turn)
-    old = conversation.chosen(turn)
-    text = turn.text
     if take.generation:
-        text = text or take.text
-    elif text == take.text or (old and text == old.text):
-        text = ""
-    spoken = turn.spoken if text == turn.text else ""
-    speaker_id = turn.speaker
-    if not take.generation:
-        if conversation.find_speaker(take.speaker):
-            speaker_id = take.speaker
-        take = take.replace(speaker=speaker_id)
-    conversation.put(take.replace(draft=False))
-    change_turn(conversation, turn.id, chosen=take_id, text=text, spoken=spoken, speaker=speaker_id)
+        conversation.put(take.replace(draft=False))
+        chosen = turn.replace(chosen=take_id, text=turn.text or take.text)
+    else:
+        chosen = _with_recording_chosen(conversation, turn, take)
+        conversation.put(take.replace(speaker=chosen.speaker))
+    conversation.put(chosen if chosen.text == turn.text else chosen.replace(spoken=""))
+
+
+def _with_recording_chosen(conversation: Conversation, turn: Turn, take: StoredTake) -> Turn:
+    """A recording brings back its words and its speaker. Words that no take says yet stay."""
+    old = conversation.chosen(turn)
+    is_text_said = turn.text in (take.text, old.text if old else "")
+    return turn.replace(
+        chosen=take.id,
+        recorded=take.id,
+        text="" if is_text_said else turn.text,
+        speaker=take.speaker if conversation.find_speaker(take.speaker) else turn.speaker,
+    )
 
 
 def accept(conversation: Conversation, take_id: str) -> None:

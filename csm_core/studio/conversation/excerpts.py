@@ -30,13 +30,13 @@ def context_words(turn: Turn, take: StoredTake) -> str:
     if take.excerpt.heard is None:
         return ""
     if take.excerpt.heard:
-        return _opening_like(text[: limits.LINE_CHARACTERS], take.excerpt.heard)
+        return opening_like(text[: limits.LINE_CHARACTERS], take.excerpt.heard)
     words = text.split()  # without Whisper, they are taken to come at an even pace
     return " ".join(words[: max(1, len(words) * take.excerpt.samples // take.samples)])
 
 
 @lru_cache(maxsize=256)
-def _opening_like(transcript: str, heard: str) -> str:
+def opening_like(transcript: str, heard: str) -> str:
     """Return the transcript's first words that match what was heard, with their corrections."""
     words = transcript.split()[: 2 * len(heard.split())]
     openings = [" ".join(words[:count]) for count in range(1, len(words) + 1)]

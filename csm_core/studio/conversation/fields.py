@@ -100,7 +100,7 @@ def save_field(
 
 def _shows_whispers_words(conversation: Conversation, turn_id: str) -> bool:
     turn = conversation.turn(turn_id)
-    recorded = conversation.recording_of(turn)
+    recorded = conversation.chosen_if_recorded(turn)
     return bool(recorded and not recorded.is_typed and not turn.text)
 
 

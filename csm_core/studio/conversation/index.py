@@ -78,7 +78,7 @@ def _voice_recording(conversation: Conversation, turn_id: str) -> StoredTake | N
     turn = conversation.turns.get(turn_id)
     if not (turn and turn.kind == "speech" and turn.in_context):
         return None
-    return conversation.current_recording(turn)
+    return conversation.last_recorded(turn)
 
 
 @dataclass(frozen=True)

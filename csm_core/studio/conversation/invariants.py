@@ -9,7 +9,7 @@ from csm_core.studio.conversation.records import Speaker, Turn
 from csm_core.studio.conversation.take import Recording, StoredTake
 
 #: The fields of a take that hold what is known of it. All others hold its sound and its origin.
-CHANGEABLE = {"speaker", "is_new", "is_typed", "accepted", "unfinished", "draft"}
+CHANGEABLE = {"speaker", "awaits_listening", "is_typed", "accepted", "unfinished", "draft"}
 
 
 class InvariantError(InputError):
@@ -73,8 +73,13 @@ def _check_turn(conversation: Conversation, turn_id: str) -> None:
         raise InvariantError("a turn would be left without its speaker")
     if turn.kind != "speech" and turn.speaker:
         raise InvariantError("a turn that is no line would have a speaker")
-    if turn.chosen and turn.chosen not in (take.id for take in takes):
+    own = {take.id: take for take in takes}
+    if turn.chosen and turn.chosen not in own:
         raise InvariantError("a turn would be left without its chosen take")
+    if turn.recorded and (turn.recorded not in own or own[turn.recorded].generation):
+        raise InvariantError("a turn would be left without its recorded take")
+    if turn.chosen and own[turn.chosen].generation and not turn.text:
+        raise InvariantError("a spoken turn would be empty")
     for take in takes:
         _check_take(conversation, turn, take)
 
@@ -92,6 +97,8 @@ def _check_take(conversation: Conversation, turn: Turn, take: StoredTake) -> Non
         recording = conversation.recordings.get(section.recording)
         if not recording or recording.offset_of(section) is None:
             raise InvariantError("a take would be left without its recording")
+    if turn.chosen == take.id and turn.recorded != take.id:
+        raise InvariantError("a chosen recording would not be the one that was chosen last")
     if turn.chosen == take.id and take.speaker != turn.speaker:
         raise InvariantError("a recording would be another speaker's than its turn")
 

@@ -88,6 +88,7 @@ class Turn(Record):
     seconds: Pause = 0
     is_relative: bool = False  # a pause's `seconds` are times the length of the line before
     chosen: Id | None = None
+    recorded: Id | None = None  # the recorded take that was chosen last, and perhaps still is
     failure: Failure | None = None
     in_context: bool = True
     in_export: bool = True

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from csm_core.studio.conversation.conversation import Change, Conversation, parse_item
 from csm_core.studio.conversation.invariants import InvariantError
+from csm_core.studio.conversation.records import Turn
 from csm_core.studio.conversation.take import Recording
 
 
@@ -53,3 +54,16 @@ def reverse(conversation: Conversation, reversals: list[Reversal]) -> None:
             conversation.put(current.replace(**json.loads(reversal.value)))
         else:
             raise InvariantError(f"its {reversal.key.partition(':')[0]} is no longer there")
+    for change in conversation.changes():
+        if isinstance(change.new, Turn):
+            _silence_if_empty(conversation, change.new)
+
+
+def _silence_if_empty(conversation: Conversation, turn: Turn) -> None:
+    """A turn's first take is no step of its own, so it goes with the words that it says."""
+    take = conversation.takes.get(turn.chosen or "")
+    if take and take.generation and not turn.text:
+        conversation.put(turn.replace(chosen=None))
+        for other in conversation.takes_of(turn.id):
+            if other.generation:
+                conversation.remove(other)

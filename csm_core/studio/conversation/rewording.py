@@ -14,37 +14,40 @@ from csm_core.studio.conversation.word_times import plain
 
 #: What changed words mean: that the recording says them, or that they are to be said instead.
 Meaning = Literal["corrections", "new words"]
-LEAD_IN = 3  # words by which a person may begin the new take before what they have changed
+NEARBY = 3  # words between the chosen word and an edit, or between two edits that belong together
 
 
 def true_transcript(earlier: str, typed: str, word: int, meaning: Meaning | None = None) -> str:
     """Return what a recording says, given its transcript before and after the person's edits.
 
-    The new take begins at the `word` with that index, so edits before it are corrections. Where
-    later edits could be either, the person is asked for their `meaning`.
+    The new take begins at the `word` with that index, so edits before it are corrections. Edits
+    that begin close to it are new words, and so is a text that is rewritten from there on. The
+    person is asked for the `meaning` of any others.
     """
     old, new = earlier.split(), typed.split()
-    edits = Levenshtein.opcodes([plain(one) for one in old], [plain(one) for one in new])
-    later = [
-        edit
-        for edit in edits
-        if edit.tag != "equal" and (edit.dest_end > word or edit.dest_start >= word)
-    ]
-    if not later or meaning == "corrections":
-        return typed
-    first = later[0]
-    said, wanted = " ".join(old[first.src_start :]), " ".join(new[first.dest_start :])
-    is_at_the_word = word > 0 and first.dest_start <= word + LEAD_IN
     is_rewritten = likeness(" ".join(old[word:]), " ".join(new[word:])) < CORRECTED
-    if not (meaning or is_at_the_word or is_rewritten):
-        raise ConflictError(
-            f"You changed “{_beginning(said)}” to “{_beginning(wanted)}”. "
-            "Does the recording say your words, or are they new?",
-            {"The recording says them": "corrections", "They are new": "new words"},
-        )
-    return " ".join([*new[: first.dest_start], *old[first.src_start :]])
+    reach = word + NEARBY if word else -1  # the last word at which an edit is surely new
+    transcript = []
+    for edit in Levenshtein.opcodes([plain(one) for one in old], [plain(one) for one in new]):
+        before = old[edit.src_start : edit.src_end]
+        after = new[edit.dest_start : edit.dest_end]
+        is_earlier = edit.dest_start < word and edit.dest_end <= word
+        if edit.tag == "equal" or is_earlier:
+            transcript += after
+        elif is_rewritten or edit.dest_start <= reach:
+            transcript += before
+            reach = edit.dest_end + NEARBY
+        elif meaning:
+            transcript += after if meaning == "corrections" else before
+        else:
+            raise ConflictError(
+                f"You changed “{_beginning(old[edit.src_start :])}” to "
+                f"“{_beginning(new[edit.dest_start :])}”. "
+                "Does the recording say your words, or are they new?",
+                {"The recording says them": "corrections", "They are new": "new words"},
+            )
+    return typed if transcript == new else " ".join(transcript)
 
 
-def _beginning(text: str) -> str:
-    words = text.split()
+def _beginning(words: list[str]) -> str:
     return " ".join(words[:4]) + ("…" if len(words) > 4 else "")

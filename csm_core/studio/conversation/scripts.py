@@ -94,7 +94,9 @@ class ScriptEdit:
         reworded = [
             n
             for n, cue, turn in kept
-            if conversation.recording_of(turn) and not turn.text and _is_reworded(cue, cues[n])
+            if conversation.chosen_if_recorded(turn)
+            and not turn.text
+            and _is_reworded(cue, cues[n])
         ]
         gone = set(conversation.turns).difference(self._origins)
         lost = len(gone & _recorded(conversation))
@@ -173,7 +175,7 @@ class ScriptEdit:
         if index in self._respoken:
             edits.change_turn(conversation, turn_id, chosen=None, text=text, spoken="")
         elif index not in self._same_words:  # else the turn keeps its line breaks
-            if conversation.recording_of(turn):
+            if conversation.chosen_if_recorded(turn):
                 edits.set_text(conversation, turn_id, text)
             else:
                 edits.change_turn(conversation, turn_id, text=text, spoken="")
@@ -222,7 +224,9 @@ def _names(conversation: Conversation) -> list[str]:
 
 def _recorded(conversation: Conversation) -> set[str]:
     """Return the ids of the turns whose chosen takes are recordings."""
-    return {turn.id for turn in conversation.turns.values() if conversation.recording_of(turn)}
+    return {
+        turn.id for turn in conversation.turns.values() if conversation.chosen_if_recorded(turn)
+    }
 
 
 def _folded(cues: list[Cue]) -> list[Cue]:

@@ -43,8 +43,8 @@ class Section(Record):
         return is_same_recording and self.start < other.stop and other.start < self.stop
 
 
-class StoredPart(Record):
-    """A part of a recording that its files hold, and the sample of the files where it lies."""
+class Extent(Record):
+    """A stretch of a recording that its files hold, and the sample of the files where it lies."""
 
     start: Count
     stop: Count
@@ -54,13 +54,13 @@ class StoredPart(Record):
 class Recording(Record):
     """What a person recorded or uploaded. It stays for as long as some take is cut from it.
 
-    When the sound that no take uses is discarded, the files hold only the remaining `parts`, one
+    When the sound that no take uses is discarded, the files hold only the remaining `extents`, one
     after another. The takes' sections are still valid then, so no take has to change.
     """
 
     id: Id = Field(default_factory=new_id)
     audio: File  # trimmed and levelled, at the studio's sample rate
-    parts: Annotated[Several[StoredPart], Field(min_length=1)]
+    extents: Annotated[Several[Extent], Field(min_length=1)]
     original: File | None = None  # the same sound in the quality in which it came
     #: The sample of the original at which `audio` begins. None means where its speech begins.
     lead: Annotated[int, Field(gt=-SAMPLE_RATE, lt=2**31)] | None = None
@@ -68,16 +68,16 @@ class Recording(Record):
     @property
     def samples(self) -> int:
         """The length of its audio file."""
-        last = self.parts[-1]
+        last = self.extents[-1]
         return last.offset + last.stop - last.start
 
     def offset_of(self, section: Section) -> int | None:
         """Find where a section begins in the files. Return None if they don't hold all of it."""
-        index = bisect_right(self.parts, section.start, key=lambda part: part.start) - 1
-        part = self.parts[max(index, 0)]
-        if not part.start <= section.start < section.stop <= part.stop:
+        index = bisect_right(self.extents, section.start, key=lambda one: one.start) - 1
+        extent = self.extents[max(index, 0)]
+        if not extent.start <= section.start < section.stop <= extent.stop:
             return None
-        return part.offset + section.start - part.start
+        return extent.offset + section.start - extent.start
 
 
 class Check(Record):
@@ -164,8 +164,8 @@ class StoredTake(Record):
     sections: Several[Section] = ()  # which follow each other in its sound
     clarity: Annotated[float, Field(ge=0, le=1)] = 0  # how surely it holds one person alone
     excerpt: Excerpt | None = None
-    is_new: bool = False  # it hasn't yet been listened to, so it may still be split into turns
-    is_typed: bool = False  # a person has typed or corrected its transcript
+    awaits_listening: bool = False  # and so may still be split into turns
+    is_typed: bool = False  # a person has typed, corrected or emptied its transcript
 
     # A generated take has these:
     generation: Generation | None = None

@@ -45,6 +45,11 @@ def timed(piece: Piece, offsets: Sequence[int]) -> list[Word]:
     ]
 
 
+def untimed(words: Sequence[str]) -> list[Word]:
+    """Make words that have no times, for `places_among`."""
+    return [Word(text=word, start=0, stop=0) for word in words]
+
+
 def places_among(words: Sequence[str], said: Sequence[Word]) -> list[float]:
     """For each written word, the index of the first that is said for it."""
     forms = [(word if word.isalpha() else spoken_form(word)).split() for word in words]

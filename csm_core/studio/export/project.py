@@ -10,12 +10,17 @@ from pydantic import Field, ValidationError
 from csm_core import limits
 from csm_core.errors import InputError, NotFoundError
 from csm_core.studio.conversation import edits
-from csm_core.studio.conversation.conversation import Conversation
+from csm_core.studio.conversation.conversation import Conversation, files_of
 from csm_core.studio.conversation.invariants import InvariantError
 from csm_core.studio.conversation.records import Details, Speaker, Turn
 from csm_core.studio.conversation.take import Recording, StoredTake
 from csm_core.studio.conversation.values import Record, Several
-from csm_core.studio.export.project_checks import check_sounds, parse_index, samples_in
+from csm_core.studio.export.project_checks import (
+    check_counts,
+    check_sounds,
+    parse_index,
+    samples_in,
+)
 from csm_core.studio.export.salvage import salvage
 from csm_core.studio.recordings.leftovers import without_leftovers
 from csm_core.studio.store.files import Files
@@ -97,12 +102,11 @@ def _index_of(conversation: Conversation) -> bytes:
 def _read_index(archive: ZipFile, name: str) -> Conversation:
     index = parse_index(archive.read(INDEX), name)
     version = index.get("format", 1)
-    if version == FORMAT:
-        return _conversation_of(Project.model_validate(index))
     if isinstance(version, int) and version > FORMAT:
         raise InputError(f"{name} was made by a newer CSM Studio. Upgrade to open it.")
-    if len(index["turns"]) > limits.TURNS or len(index["speakers"]) > limits.SPEAKERS:
-        raise ValueError("it has too many turns or speakers")
+    check_counts(index)
+    if version == FORMAT:
+        return _conversation_of(Project.model_validate(index))
 
     def length_of(file_name: str) -> int:
         with archive.open(f"files/{file_name}") as entry:
@@ -124,14 +128,7 @@ def _conversation_of(project: Project) -> Conversation:
 
 
 def _files_of(conversation: Conversation) -> set[str]:
-    names = [conversation.details.cover]
-    for speaker in conversation.speakers:
-        names += speaker.voice.files() if speaker.voice else []
-    for take in conversation.takes.values():
-        names += [take.audio, take.generation.codes if take.generation else None]
-    for recording in conversation.recordings.values():
-        names += [recording.audio, recording.original]
-    return set(filter(None, names))
+    return {name for item in conversation.items() for name in files_of(item)}
 
 
 def _path(name: str, first: Files, second: Files) -> Path:

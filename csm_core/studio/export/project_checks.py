@@ -16,7 +16,9 @@ from csm_core.studio.recordings.recorded import WHOLE_SAMPLES
 from csm_core.studio.store.files import Files
 
 MOST_FIELDS = 64  # of a record
-VALUES_A_RECORD = 10  # on average, at most, in an index that is near its limit
+MOST_VALUES = 10 * limits.PROJECT_RECORDS  # numbers and texts, in all records together
+MOST_TAKES = 2 * limits.TAKES  # of a turn, since retakes may pass the limit
+MOST_COMPARISONS = 10_000_000  # of sections, to find the turns that hold the voices of lines
 LONGEST_SOUND = 2 * limits.RECORDING_SECONDS * SAMPLE_RATE
 LONGEST_PIECE = 300 * SAMPLE_RATE  # which is far more than the model can say at once
 FRAME_BYTES = 2 * 32  # of codes, with all of Mimi's codebooks
@@ -26,7 +28,7 @@ def parse_index(index: bytes, name: str) -> dict[str, Any]:
     """Parse project.json. Its brackets and commas show beforehand how much memory that takes."""
     records = index.count(b"{") + index.count(b"[")
     most = limits.PROJECT_RECORDS
-    if records > most or index.count(b",") > VALUES_A_RECORD * most:
+    if records > most or index.count(b",") > MOST_VALUES:
         raise InputError(f"{name} holds more than {most:,} records. Split the conversation.")
     parsed = json.loads(index, object_hook=_with_few_fields)
     if not isinstance(parsed, dict):
@@ -39,6 +41,15 @@ def _with_few_fields(record: dict[str, Any]) -> dict[str, Any]:
     if len(record) > MOST_FIELDS:
         raise ValueError("a record has too many fields")
     return record
+
+
+def check_counts(index: dict[str, Any]) -> None:
+    """Raise a ValueError if an index of any format has too many turns, speakers or takes."""
+    if len(index["turns"]) > limits.TURNS or len(index["speakers"]) > limits.SPEAKERS:
+        raise ValueError("it has too many turns or speakers")
+    takes_by_turn = Counter(take["turn"] for take in index["takes"])
+    if max(takes_by_turn.values(), default=0) > MOST_TAKES:
+        raise ValueError("a turn has too many takes")
 
 
 def check_sounds(conversation: Conversation, files: Files) -> None:
@@ -58,15 +69,17 @@ def check_sounds(conversation: Conversation, files: Files) -> None:
             raise ValueError("an audio file is empty or too long")
     for recording in conversation.recordings.values():
         offset = 0
-        for part in recording.parts:
-            if part.offset != offset or part.stop <= part.start:
-                raise ValueError("a recording isn't made of its parts")
-            offset += part.stop - part.start
+        for extent in recording.extents:
+            if extent.offset != offset or extent.stop <= extent.start:
+                raise ValueError("a recording isn't made of its extents")
+            offset += extent.stop - extent.start
     for take in conversation.takes.values():
         _check_take(take, files)
-    takes_by_turn = Counter(take.turn for take in conversation.takes.values())
-    if max(takes_by_turn.values(), default=0) > 2 * limits.TAKES:  # retakes may pass the limit
-        raise ValueError("a turn has too many takes")
+    takes = conversation.takes.values()
+    voices = {(take.speaker, take.generation.voice) for take in takes if take.generation}
+    followed = sum(1 + len(voice.sections) for _, voice in voices if voice)
+    if followed * sum(len(take.sections) for take in takes) > MOST_COMPARISONS:
+        raise ValueError("its takes have too many sections")
 
 
 def _check_take(take: StoredTake, files: Files) -> None:

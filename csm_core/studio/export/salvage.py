@@ -7,7 +7,7 @@ from csm_core.errors import InputError, NotFoundError
 from csm_core.rates import SAMPLE_RATE
 from csm_core.studio.conversation.conversation import Conversation
 from csm_core.studio.conversation.records import Turn
-from csm_core.studio.conversation.take import Recording, Section, StoredPart, StoredTake
+from csm_core.studio.conversation.take import Extent, Recording, Section, StoredTake
 from csm_core.studio.recordings.originals import open_original
 from csm_core.studio.recordings.recorded import levelled_sound
 from csm_core.studio.store.files import Files
@@ -46,10 +46,12 @@ class _Salvage:
                 self._salvage_generated(take, name)
             else:
                 self._salvage_recorded(take, name)
+        if turn.recorded not in self.copy.takes:
+            turn = turn.replace(recorded=None)
         if turn.chosen and turn.chosen not in self.copy.takes:
+            text = self._old.text_of(turn)
             generated = [take.id for take in self.copy.takes_of(turn.id) if take.generation]
-            chosen = generated[-1] if generated else None
-            turn = turn.replace(text=self._old.text_of(turn), chosen=chosen)
+            turn = turn.replace(text=text, chosen=generated[-1] if generated and text else None)
         self.copy.put(turn)
 
     def _salvage_generated(self, take: StoredTake, name: str) -> None:
@@ -74,8 +76,8 @@ class _Salvage:
                 take = take.replace(audio=self._cut_again(take, recordings))
         elif self._is_whole(take.audio):  # it becomes a recording of its own
             self.lost.append(f"the recording from which {name} was cut")
-            whole = StoredPart(start=0, stop=take.samples, offset=0)
-            recording = Recording(audio=take.audio, parts=(whole,))
+            whole = Extent(start=0, stop=take.samples, offset=0)
+            recording = Recording(audio=take.audio, extents=(whole,))
             recordings = {recording.id: recording}
             section = Section(recording=recording.id, start=0, stop=take.samples)
             take = take.replace(sections=[section])

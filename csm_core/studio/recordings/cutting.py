@@ -13,6 +13,8 @@ from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.conversation import Conversation
 from csm_core.studio.conversation.records import Turn
 from csm_core.studio.conversation.take import StoredTake
+from csm_core.studio.conversation.values import new_id
+from csm_core.studio.conversation.word_times import places_among, untimed
 from csm_core.studio.recordings.recorded import cut_take
 from csm_core.studio.recordings.sections import cut
 from csm_core.studio.recordings.words import WordTimer
@@ -32,29 +34,27 @@ class Cutter:
     page: str = ""
 
     def split(self, turn_id: str, word: int) -> None:
-        """Split a line before the word with this index. A generated take then goes stale."""
+        """Split a line before the word with this index.
+
+        Its takes go, since each holds both halves. Its recording is cut in two in their place.
+        """
         seen = self._now()
         turn = seen.turn(turn_id)
         words = seen.text_of(turn).split()
         if turn.kind != "speech" or not 0 < word < len(words):
             raise InputError("Choose a word after the first, with which the new turn is to begin.")
-        first_text, second_text = " ".join(words[:word]), " ".join(words[word:])
-        second = turn.continuation()
-        whole = _recording_to_cut(seen, turn)
-        if not whole:
-            with self._editing("split", seen, turn) as conversation:
-                edits.reword(conversation, turn_id, first_text)
-                second = second.replace(text=second_text)
-                edits.insert(conversation, second, conversation.index_of(turn_id) + 1)
-            return
-        at = self.timer.of_turn(self.workspace, seen, turn_id).starts[word]
-        first_take = self._cut(seen, whole, 0, at).replace(text=first_text)
-        second_take = self._cut(seen, whole, at, whole.samples).replace(text=second_text)
+        texts = " ".join(words[:word]), " ".join(words[word:])
+        is_recorded = bool(_recording_to_cut(seen, turn))
+        halves = self._halves_of_recording(seen, turn, word)
         with self._editing("split", seen, turn) as conversation:
+            second = turn.continuation()
             edits.insert(conversation, second, conversation.index_of(turn_id) + 1)
-            edits.add_take(conversation, second_take.replace(turn=second.id))
-            _replace_takes(conversation, first_take)
-            edits.set_spoken(conversation, turn_id, "")
+            _remove_takes(conversation, turn_id)
+            for target, half, text in zip((turn_id, second.id), halves, texts, strict=True):
+                if half:
+                    edits.add_take(conversation, half.replace(turn=target))
+                if not is_recorded:  # so it is to be spoken again, and its recording stays aside
+                    edits.change_turn(conversation, target, chosen=None, text=text)
 
     def join(self, turn_id: str) -> None:
         """Join a line with the one after it, whose words become this one's speaker's."""
@@ -76,7 +76,8 @@ class Cutter:
         with self._editing("join", seen, first, second) as conversation:
             edits.delete(conversation, second.id)
             if take:
-                _replace_takes(conversation, take)
+                _remove_takes(conversation, turn_id)
+                edits.add_take(conversation, take)
             else:
                 edits.reword(conversation, turn_id, text)
             edits.change_turn(conversation, turn_id, spoken=spoken, note=note)
@@ -101,15 +102,38 @@ class Cutter:
             edits.set_spoken(conversation, turn.id, "")
             return edits.add_take(conversation, take)
 
+    def _halves_of_recording(
+        self, seen: Conversation, turn: Turn, word: int
+    ) -> tuple[StoredTake | None, StoredTake | None]:
+        """Cut the turn's recording, chosen or not, where its words match that word of the turn."""
+        whole = seen.last_recorded(turn)
+        if not whole:
+            return None, None
+        words = self.timer.of_take(self.workspace, seen, whole)
+        at = words.starts[word]
+        said = whole.text.split()
+        if turn.text and not SHORTEST <= at <= whole.samples - SHORTEST:  # it says only one half
+            copy = whole.replace(id=new_id())
+            return (copy, None) if at > SHORTEST else (None, copy)
+        count = round(places_among(words.written, untimed(said))[word]) if turn.text else word
+        first = self._cut(seen, whole, 0, at).replace(text=" ".join(said[:count]))
+        second = self._cut(seen, whole, at, whole.samples).replace(text=" ".join(said[count:]))
+        return first, second
+
     def _cut(self, seen: Conversation, whole: StoredTake, start: int, stop: int) -> StoredTake:
         if stop - start < SHORTEST:
             raise InputError("That would leave a turn with next to no sound. Choose another place.")
         sections = cut(whole.sections, start, stop)
         take = cut_take(self.workspace.files, seen.recordings, whole.turn, sections)
-        return take.replace(clarity=whole.clarity, is_new=whole.is_new, is_typed=whole.is_typed)
+        return take.replace(
+            speaker=whole.speaker,
+            clarity=whole.clarity,
+            awaits_listening=whole.awaits_listening,
+            is_typed=whole.is_typed,
+        )
 
     def _joined_take(self, seen: Conversation, one: StoredTake, other: StoredTake) -> StoredTake:
-        if any(take.is_new and not take.text for take in (one, other)):
+        if any(take.awaits_listening and not take.text for take in (one, other)):
             raise InputError("A recording has no words yet. Wait for them, or type them.")
         if one.samples + other.samples > limits.RECORDING_SECONDS * SAMPLE_RATE:
             raise InputError("These recordings are too long to join.")
@@ -135,7 +159,7 @@ class Cutter:
 
 
 def _recording_to_cut(conversation: Conversation, turn: Turn) -> StoredTake | None:
-    take = conversation.recording_of(turn)
+    take = conversation.chosen_if_recorded(turn)
     if take and turn.text:
         raise InputError(
             "This turn has new words that its recording doesn't say. Speak them, or undo them."
@@ -143,12 +167,10 @@ def _recording_to_cut(conversation: Conversation, turn: Turn) -> StoredTake | No
     return take
 
 
-def _replace_takes(conversation: Conversation, take: StoredTake) -> None:
-    """Make this its turn's only take. The others hold sound that is no longer all the turn's."""
-    others = conversation.takes_of(take.turn)
-    edits.add_take(conversation, take)
-    for other in others:
-        conversation.remove(other)
+def _remove_takes(conversation: Conversation, turn_id: str) -> None:
+    edits.change_turn(conversation, turn_id, chosen=None, recorded=None, spoken="")
+    for take in conversation.takes_of(turn_id):
+        conversation.remove(take)
 
 
 def _check_both_or_neither_left_out(first: Turn, second: Turn) -> None:

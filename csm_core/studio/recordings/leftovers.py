@@ -12,7 +12,7 @@ from csm_core.audio.samples import between, concatenated
 from csm_core.errors import InputError, NotFoundError
 from csm_core.rates import SAMPLE_RATE
 from csm_core.studio.conversation.conversation import Conversation
-from csm_core.studio.conversation.take import Recording, Section, StoredPart, StoredTake
+from csm_core.studio.conversation.take import Extent, Recording, Section, StoredTake
 from csm_core.studio.recordings.originals import NAME, open_original, samples_at_rate
 from csm_core.studio.recordings.recorded import sounds_of
 from csm_core.studio.recordings.sections import union
@@ -57,20 +57,31 @@ def discard_leftovers(workspace: Workspace, conversation_id: str, page: str = ""
 
 
 def _replaced_takes(conversation: Conversation) -> list[StoredTake]:
-    """List the recorded takes that their turns no longer use, such as the whole of a trim."""
-    return [
-        take
-        for take in conversation.takes.values()
-        if not take.generation
-        and take is not conversation.current_recording(conversation.turns[take.turn])
-    ]
+    """List the takes that may hold what has been trimmed off their turns.
+
+    Those are a turn's other recordings, and what was generated before its last one was cut.
+    """
+    replaced = []
+    for turn in conversation.turns.values():
+        recorded = conversation.last_recorded(turn)
+        if not recorded:
+            continue
+        in_use = {recorded.id}
+        chosen = conversation.chosen(turn)
+        while chosen and chosen.id not in in_use:  # a retake would go with its first attempt
+            in_use.add(chosen.id)
+            chosen = conversation.takes.get(chosen.retake_of or "")
+        for take in conversation.takes_of(turn.id):
+            if take.id not in in_use and (not take.generation or take.number < recorded.number):
+                replaced.append(take)
+    return replaced
 
 
 def _used(conversation: Conversation) -> dict[str, list[Section]]:
     """Return the sections that are in use, in order, for each recording."""
     sections = defaultdict(list)
     for turn in conversation.turns.values():
-        if take := conversation.current_recording(turn):
+        if take := conversation.last_recorded(turn):
             for section in take.sections:
                 sections[section.recording].append(section)
     return {recording_id: list(union(found)) for recording_id, found in sections.items()}
@@ -80,33 +91,35 @@ def _shortened(
     recording: Recording, sections: list[Section], source: Files, target: Files
 ) -> Recording:
     offsets = accumulate((section.samples for section in sections), initial=0)
-    parts = [
-        StoredPart(start=section.start, stop=section.stop, offset=offset)
+    extents = [
+        Extent(start=section.start, stop=section.stop, offset=offset)
         for section, offset in zip(sections, offsets, strict=False)
     ]
     audio = concatenated(sounds_of(source, {recording.id: recording}, sections))
     try:
-        original = _shortened_original(recording, parts, source, target)
+        original = _shortened_original(recording, extents, source, target)
     except (InputError, NotFoundError):  # there is none that can be read, so `audio` is the best
         original = None
-    return recording.replace(audio=target.put_audio(audio), parts=parts, original=original, lead=0)
+    return recording.replace(
+        audio=target.put_audio(audio), extents=extents, original=original, lead=0
+    )
 
 
 def _shortened_original(
-    recording: Recording, parts: list[StoredPart], source: Files, target: Files
+    recording: Recording, extents: list[Extent], source: Files, target: Files
 ) -> str | None:
-    """Store these parts of the original without loss, at its own rate and level."""
+    """Store these extents of the original without loss, at its own rate and level."""
     if not recording.original:
         return None
     rate = sample_rate_of(source.path(recording.original), NAME)
     rate = min(max(rate, SAMPLE_RATE), HIGHEST_RATE)
     with open_original(source, recording, rate) as original:
         pieces = []
-        for part in parts:
-            section = Section(recording=recording.id, start=part.start, stop=part.stop)
+        for extent in extents:
+            section = Section(recording=recording.id, start=extent.start, stop=extent.stop)
             start = samples_at_rate(recording.offset_of(section) or 0, rate)
-            # The length is rounded by where the part will lie, so that no error adds up.
-            end = part.offset + section.samples
-            length = samples_at_rate(end, rate) - samples_at_rate(part.offset, rate)
+            # The length is rounded by where the extent will lie, so that no error adds up.
+            end = extent.offset + section.samples
+            length = samples_at_rate(end, rate) - samples_at_rate(extent.offset, rate)
             pieces.append(between(original, start, start + length))
         return target.put_audio(concatenated(pieces), rate, ORIGINAL_BITS)

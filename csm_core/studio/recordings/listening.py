@@ -68,7 +68,9 @@ class Recordings:
             recording, take = store_recording(files, turn.id, sound)
         with path.open("rb") as file:
             original = files.put(file, suffix[1] if suffix else "bin")
-        take = take.replace(text=transcript, is_typed=bool(transcript), is_new=not transcript)
+        take = take.replace(
+            text=transcript, is_typed=bool(transcript), awaits_listening=not transcript
+        )
         with workspace.conversations.edit(conversation_id, "recording", page, take.id) as now:
             edits.insert(now, turn)
             now.put(recording.replace(original=original, lead=first))
@@ -91,9 +93,9 @@ class Recordings:
     def transcribe_wordless(
         self, workspace: Workspace, conversation_id: str, changes: Iterable[Change], page: str = ""
     ) -> None:
-        """Listen to each recorded take that these changes have left without words."""
+        """Listen to each changed recording that has no words, unless a person removed them."""
         for take in (change.new for change in changes):
-            if isinstance(take, StoredTake) and not (take.generation or take.text):
+            if isinstance(take, StoredTake) and not (take.generation or take.text or take.is_typed):
                 self.transcribe(workspace, conversation_id, take.id, page)
 
     def split(
@@ -112,7 +114,7 @@ class Recordings:
             raise InputError("No turn sounds as it was recorded. First flip back to the recording.")
         if not may_replace_words:
             _check_no_typed_words(conversation, material)
-        splitter = self._splitter(workspace, conversation_id, page, material, is_anew=True)
+        splitter = self._splitter(workspace, conversation_id, page, material, is_requested=True)
 
         def steps() -> Steps[None]:
             try:
@@ -159,10 +161,12 @@ class Recordings:
         conversation_id: str,
         page: str,
         material: Material,
-        is_anew: bool,
+        is_requested: bool,
     ) -> Splitter:
         transcriber, speakers = self._transcriber, self._speakers
-        return Splitter(transcriber, speakers, workspace, conversation_id, page, material, is_anew)
+        return Splitter(
+            transcriber, speakers, workspace, conversation_id, page, material, is_requested
+        )
 
     def _listen(
         self,
@@ -176,9 +180,11 @@ class Recordings:
         with suppress(CsmError):
             conversation = workspace.conversations.snapshot(conversation_id).conversation
             take = edits.recorded_take(conversation, take_id)
-            if take.is_new and not (take.text or conversation.turn(take.turn).spoken):
+            if take.awaits_listening and not (take.text or conversation.turn(take.turn).spoken):
                 material = Material(conversation, [take])
-                splitter = self._splitter(workspace, conversation_id, page, material, is_anew=False)
+                splitter = self._splitter(
+                    workspace, conversation_id, page, material, is_requested=False
+                )
                 try:
                     if (yield from splitter.steps(people)):
                         return
@@ -192,7 +198,7 @@ class Recordings:
 
 
 def _check_no_typed_words(conversation: Conversation, material: Material) -> None:
-    typed = [old.turn.id for old in material.turns if old.take.is_typed or old.turn.spoken]
+    typed = [old.turn.id for old in material.turns if old.has_typed_words]
     if typed:
         turns = turns_numbered([conversation.index_of(turn_id) + 1 for turn_id in typed])
         raise ConflictError(

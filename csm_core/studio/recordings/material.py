@@ -28,6 +28,10 @@ class OldTurn:
     def stop(self) -> int:
         return self.start + self.take.samples
 
+    @property
+    def has_typed_words(self) -> bool:
+        return bool(self.turn.spoken or (self.take.is_typed and self.take.text))
+
 
 class Material:
     def __init__(self, conversation: Conversation, takes: list[StoredTake]) -> None:
@@ -49,7 +53,7 @@ class Material:
     def around(cls, conversation: Conversation, take: StoredTake) -> "Material":
         """Gather every turn that sounds as it was cut from the same recording as this take."""
         recordings = {section.recording for section in take.sections}
-        chosen = (conversation.recording_of(turn) for turn in conversation.in_order())
+        chosen = (conversation.chosen_if_recorded(turn) for turn in conversation.in_order())
         takes = [
             one
             for one in filter(None, chosen)

@@ -7,7 +7,7 @@ from functools import cache
 from csm_core.audio.level import MARGIN, WINDOW, levelled, outline, split_at_pauses
 from csm_core.audio.samples import Samples, between, concatenated
 from csm_core.rates import SAMPLE_RATE, Audio
-from csm_core.studio.conversation.take import Excerpt, Recording, Section, StoredPart, StoredTake
+from csm_core.studio.conversation.take import Excerpt, Extent, Recording, Section, StoredTake
 from csm_core.studio.recordings.sections import fused
 from csm_core.studio.store.files import Files
 
@@ -25,8 +25,8 @@ def excerpt(audio: Samples) -> Audio:
 
 def store_recording(files: Files, turn_id: str, audio: Samples) -> tuple[Recording, StoredTake]:
     """Store levelled sound as a new recording, with a take of all of it that has no words yet."""
-    whole = StoredPart(start=0, stop=len(audio), offset=0)
-    recording = Recording(audio=files.put_audio(audio), parts=(whole,))
+    whole = Extent(start=0, stop=len(audio), offset=0)
+    recording = Recording(audio=files.put_audio(audio), extents=(whole,))
     section = Section(recording=recording.id, start=0, stop=len(audio))
     return recording, _take(turn_id, recording.audio, audio, [section])
 

@@ -25,7 +25,8 @@ from csm_core.studio.recordings.recorded import WHOLE_SAMPLES, cut_take, sounds_
 from csm_core.studio.store.workspace import Workspace
 
 DIARIZED, TRANSCRIBED = 0.1, 0.9  # the shares of the job that are done at these points
-UNTOLD_SAMPLES = WHOLE_SAMPLES // 2  # without the speaker model, a longer one may be a conversation
+#: Without the speaker model a longer recording is split, since it may hold several people.
+LONGEST_WITHOUT_MODEL = WHOLE_SAMPLES // 2
 
 
 class ChangedError(InputError):
@@ -34,7 +35,7 @@ class ChangedError(InputError):
 
 @dataclass(frozen=True)
 class Splitter:
-    """One split. `is_anew` says that a person asked for it, and that it isn't an upload's."""
+    """One split. `is_requested` says that a person asked for it, and that it isn't an upload's."""
 
     transcriber: Transcriber
     speakers: SpeakerModel
@@ -42,7 +43,7 @@ class Splitter:
     conversation_id: str
     page: str
     material: Material
-    is_anew: bool
+    is_requested: bool
 
     def steps(self, people: int | None) -> Steps[bool]:
         """Split the material among this many people, and return whether it has been replaced."""
@@ -52,8 +53,8 @@ class Splitter:
         encoder = self.speakers.encoder()
         found = yield from within(diarize(audio, encoder, people), 0, DIARIZED, self._is_there)
         stretches = list(self.material.cut_at_borders(found.stretches))
-        is_long = len(audio) > (WHOLE_SAMPLES if encoder else UNTOLD_SAMPLES)
-        is_wanted = self.is_anew or is_long or len(found.people) > 1
+        is_long = len(audio) > (WHOLE_SAMPLES if encoder else LONGEST_WITHOUT_MODEL)
+        is_wanted = self.is_requested or is_long or len(found.people) > 1
         is_same = len(stretches) == len(self.material.turns) == 1
         if is_same or not (stretches and is_wanted):
             return False
@@ -84,12 +85,14 @@ class Splitter:
         conversations = self.workspace.conversations
         first = self.material.turns[0]
         words = " ".join(take.text for take in takes.values() if take.text)
-        if not self.is_anew:  # so that undoing only the split leaves a recording with its words
+        if (
+            not self.is_requested
+        ):  # so that undoing only the split leaves a recording with its words
             with conversations.land(self.conversation_id) as conversation:
                 whole = self._check_unchanged(conversation).takes[first.take.id]
-                conversation.put(whole.replace(text=words, is_new=False))
+                conversation.put(whole.replace(text=words, is_typed=False, awaits_listening=False))
         # An upload's split joins the upload's own step of undo, if that is still the latest.
-        cause = new_id() if self.is_anew else first.take.id
+        cause = new_id() if self.is_requested else first.take.id
         with conversations.land(self.conversation_id, "split", self.page, cause) as conversation:
             self._check_unchanged(conversation)
             replaced = {old.turn.id for old in self.material.turns}
@@ -99,15 +102,17 @@ class Splitter:
             speaker_ids = assign_speakers(
                 conversation, found.people, known_voices, shared, replaced, first_choice
             )
-            begun: set[str] = set()  # the old turns that some new turn already holds sound of
+            placed: set[str] = set()  # the old turns whose opening is already in a new one
             for number, (stretch, take) in enumerate(takes.items()):
-                olds = [conversation.turn(old.turn.id) for old in self.material.turns_in(stretch)]
-                turn = _new_turn(olds, [old for old in olds if old.id not in begun])
-                begun.update(old.id for old in olds)
+                sources = [
+                    conversation.turn(one.turn.id) for one in self.material.turns_in(stretch)
+                ]
+                turn = _new_turn(sources, [one for one in sources if one.id not in placed])
+                placed.update(one.id for one in sources)
                 conversation.put(
                     turn.replace(
                         id=take.turn,
-                        position=position_in_place_of(olds[0], number),
+                        position=position_in_place_of(sources[0], number),
                         speaker=speaker_ids[stretch.person],
                         # A line that would hear a laugh or a cough needs words for it.
                         in_context=turn.in_context and bool(take.text or not words),
@@ -165,18 +170,19 @@ class Splitter:
         return self.workspace.conversations.snapshot(self.conversation_id)
 
 
-def _new_turn(olds: list[Turn], beginning: list[Turn]) -> Turn:
-    """Make a turn with what the person has set on the old turns whose sound it holds.
+def _new_turn(sources: list[Turn], starting_here: list[Turn]) -> Turn:
+    """Make a turn with what the person has set on the old turns from which its sound comes.
 
-    It takes the notes and the id of those that are `beginning` in it.
+    A note or a line's id goes to the new turn in which its old turn starts, and to no other.
     """
-    base = beginning[0] if beginning else olds[0].continuation()
+    base = starting_here[0] if starting_here else sources[0].continuation()
     return base.replace(
         chosen=None,
+        recorded=None,
         spoken="",
-        note="; ".join(old.note for old in beginning if old.note),
-        in_context=all(old.in_context for old in olds),
-        in_export=all(old.in_export for old in olds),
+        note="; ".join(one.note for one in starting_here if one.note),
+        in_context=all(one.in_context for one in sources),
+        in_export=all(one.in_export for one in sources),
     )
 
 

@@ -49,8 +49,9 @@ class Transcription:
             excerpt = take.excerpt
             if excerpt and not excerpt.heard and opening is not None:
                 excerpt = excerpt.replace(heard=opening)
-            text = take.text or transcript
-            conversation.put(take.replace(text=text, excerpt=excerpt, is_new=False))
+            if transcript.strip() and not take.text:
+                take = take.replace(text=transcript, is_typed=False)
+            conversation.put(take.replace(excerpt=excerpt, awaits_listening=False))
 
     def _take(self) -> StoredTake:
         """Return the take as it is now, or raise if it has gone."""

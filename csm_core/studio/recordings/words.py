@@ -45,6 +45,13 @@ class WordTimer:
         take = conversation.chosen(turn)
         if not take:
             raise InputError("This turn hasn't been spoken yet.")
+        return self.of_take(workspace, conversation, take)
+
+    def of_take(
+        self, workspace: Workspace, conversation: Conversation, take: StoredTake
+    ) -> TurnWords:
+        """Find where the words that a turn shows are said in one of its takes."""
+        turn = conversation.turn(take.turn)
         written = conversation.text_of(turn).split()
         text = spoken(transcript_of(turn, take), workspace.settings().pronunciations)
         said = [

@@ -86,10 +86,10 @@ class Orders:
         return self._submit([self._request(turn, self.seed, **how)])
 
     def _set_new_words_apart(self, turn_id: str, word: int, meaning: Meaning | None) -> None:
-        """Take out of a recording's transcript the typed words that it is only now to say."""
+        """Move the words that the new take is to say from a recording's transcript to its turn."""
         conversations = self.workspace.conversations
         seen = self._snapshot().conversation
-        take = seen.recording_of(seen.turn(turn_id))
+        take = seen.chosen_if_recorded(seen.turn(turn_id))
         corrections = take and conversations.corrections_of(self.conversation_id, take.id)
         if not (take and corrections) or seen.turns[turn_id].text:
             return

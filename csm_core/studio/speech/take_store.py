@@ -87,8 +87,8 @@ class TakeStore:
         landing = self._conversations.land(self._conversation_id, label, request.page, cause)
         with landing as conversation:
             turn = conversation.turn(take.turn)
-            if seen and seen not in conversation.takes:
-                raise InputError("The turn was cut, joined or undone while it was being spoken.")
+            if (seen and seen not in conversation.takes) or not conversation.text_of(turn):
+                raise InputError("The turn was cut, emptied or undone while it was being spoken.")
             return edits.add_take(conversation, take, is_chosen and turn.chosen in (seen, None))
 
     def add_retake(self, take: StoredTake, of: StoredTake) -> StoredTake:

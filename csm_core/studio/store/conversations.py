@@ -14,13 +14,13 @@ from sqlite3 import Connection
 from csm_core import limits
 from csm_core.errors import ConflictError, CsmError, InputError
 from csm_core.studio.conversation import edits
-from csm_core.studio.conversation.conversation import Change, Conversation
+from csm_core.studio.conversation.conversation import Change, Conversation, files_of
 from csm_core.studio.conversation.index import Snapshot
 from csm_core.studio.conversation.invariants import InvariantError
 from csm_core.studio.conversation.reversal import Reversal, reversals_of, reverse, subject_of
 from csm_core.studio.conversation.values import new_id
 from csm_core.studio.store.commit import commit, commit_new, settled_changes
-from csm_core.studio.store.database import Database
+from csm_core.studio.store.database import FILES_FOLDER, Database
 from csm_core.studio.store.history import Corrections, History, Stack, Step
 from csm_core.studio.store.listing import Summary, summaries
 from csm_core.studio.store.snapshots import gone, keep_snapshot, read_snapshot
@@ -174,8 +174,16 @@ class Conversations:
             before = self._read(db, conversation_id)
             after = before.conversation.copy()
             yield after
-            if after.changes():
+            if changes := after.changes():
+                self._check_files_are_there(changes)
                 note(db, reversals_of(self._commit(db, before, after)))
+
+    def _check_files_are_there(self, changes: list[Change]) -> None:
+        """The sweep takes a file that waits for an hour to be named, as when a laptop sleeps."""
+        for change in changes:
+            for name in files_of(change.new) - files_of(change.old):
+                if not (self._database.folder / FILES_FOLDER / name).exists():
+                    raise InputError("Its sound is no longer on the disk. Try again.")
 
     def _commit(self, db: Connection, before: Snapshot, after: Conversation) -> list[Change]:
         committed = commit(db, before, after)

@@ -106,7 +106,7 @@ class History:
         return steps[0] if steps else None
 
     def latest_about(self, stack: Stack, subjects: Iterable[str], after: int = 0) -> Step | None:
-        """Return the latest such step that is about one of these subjects."""
+        """Return the latest step about one of these subjects, if it came after that id."""
         steps = self._steps(
             stack,
             """AND step > :after AND EXISTS (
@@ -130,8 +130,9 @@ class History:
         return Corrections(words_before=rows[0][0], cause=rows[-1][1]) if rows else None
 
     def _steps(self, stack: Stack, condition: str, **values: object) -> list[Step]:
+        # A step that was made by no page is everyone's, and a caller that is no page owns all.
         rows = self._db.execute(
-            f"""SELECT step, label, page IN ('', :page) OR :page = '' AS is_own FROM history
+            f"""SELECT step, label, (page IN ('', :page) OR :page = '') AS is_own FROM history
             WHERE conversation = :conversation AND stack = :stack {condition}""",
             {"page": self._page, "conversation": self._id, "stack": stack, **values},
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.studio.conversation.take import Word
-from csm_core.studio.conversation.word_times import places_among
+from csm_core.studio.conversation.word_times import places_among, untimed
 from csm_core.studio.speech.context import frames_in
 from csm_core.studio.talk.answer import Clause
 from csm_core.synthesis.request import SpanResult
@@ -37,7 +37,7 @@ def heard_of(
         )
         written = clause.text.split()
         if len(words) < len(all_words):
-            places = places_among(written, [Word(text=w, start=0, stop=0) for w in all_words])
+            places = places_among(written, untimed(all_words))
             written = written[: sum(place < len(words) for place in places)]
         texts += written
     return " ".join(texts), kept

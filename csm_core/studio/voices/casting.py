@@ -24,7 +24,7 @@ def voice_of_turn(
 ) -> Voice | OwnVoice:
     """Make a voice of what the model hears of a recorded turn."""
     turn = conversation.turn(turn_id)
-    take = conversation.recording_of(turn)
+    take = conversation.chosen_if_recorded(turn)
     if not take:
         raise InputError("Only a recording can be made a voice.")
     words = context_words(turn, take)

@@ -1,26 +1,30 @@
 """The one commit refuses every state that a conversation must not be in, and stores nothing."""
 
+import io
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from csm_core.errors import InputError
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.conversation import Conversation
 from csm_core.studio.conversation.index import Snapshot
 from csm_core.studio.conversation.invariants import InvariantError
 from csm_core.studio.conversation.records import Turn
-from csm_core.studio.conversation.take import Recording, Section, StoredPart, StoredTake
+from csm_core.studio.conversation.take import Extent, Recording, Section, StoredTake
 from csm_core.studio.store.workspace import Workspace
 from harness.desk import Desk
 
-FILE, NOBODY = f"{'0' * 32}.flac", "f" * 12
+NOBODY = "f" * 12
 
 
 @pytest.fixture
 def desk(tmp_path):
     desk = Desk(None, Workspace(tmp_path))
-    recording = Recording(audio=FILE, parts=[StoredPart(start=0, stop=10, offset=0)])
-    sound = {"audio": FILE, "samples": 6, "outline": ""}
+    file = desk.workspace.files.put(io.BytesIO(b"sound"), "flac")
+    recording = Recording(audio=file, extents=[Extent(start=0, stop=10, offset=0)])
+    sound = {"audio": file, "samples": 6, "outline": ""}
     sections = [Section(recording=recording.id, start=2, stop=8)]
     take = StoredTake(turn=desk.add_line(), made=0, text="Hi.", sections=sections, **sound)
     with desk.workspace.conversations.land(desk.id) as conversation:
@@ -55,13 +59,15 @@ def removed(kind):
         (changed("Speaker", name="\0"), "no name of their own"),
         (changed("Turn", speaker=NOBODY), "without its speaker"),
         (changed("Turn", chosen=NOBODY), "without its chosen take"),
+        (changed("Turn", recorded=NOBODY), "without its recorded take"),
+        (changed("Turn", recorded=None), "chosen last"),
         (changed("Turn", kind="pause"), "would have a speaker"),
         (changed("Turn", kind="pause", speaker=None), "has no sound"),
-        (changed("StoredTake", audio=f"{'1' * 32}.flac"), "sound or the origin"),
+        (changed("StoredTake", outline="9"), "sound or the origin"),
         (changed("StoredTake", speaker=NOBODY), "another speaker's"),
         (changed("StoredTake", id=NOBODY, turn=NOBODY), "no turn"),
         (changed("StoredTake", id=NOBODY, samples=7), "made of its sections"),
-        (changed("Recording", parts=[StoredPart(start=0, stop=7, offset=0)]), "its recording"),
+        (changed("Recording", extents=[Extent(start=0, stop=7, offset=0)]), "its recording"),
     ],
 )
 def test_a_broken_invariant_refuses_the_whole_change(desk, harm, reason):
@@ -73,6 +79,13 @@ def test_a_broken_invariant_refuses_the_whole_change(desk, harm, reason):
     with pytest.raises(InvariantError, match=reason):
         desk.edit(with_a_harmless_edit)
     assert desk.now == before
+
+
+def test_a_change_that_names_a_file_which_has_been_swept_is_refused(desk):
+    cover = desk.workspace.files.put(io.BytesIO(b"picture"), "jpg")
+    desk.workspace.sweep(9e9)
+    with pytest.raises(InputError, match="no longer on the disk"):
+        desk.edit(changed("Details", cover=cover))
 
 
 def test_a_conversation_that_is_added_whole_is_checked_too(desk):

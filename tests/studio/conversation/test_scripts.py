@@ -1,5 +1,6 @@
 """Editing a conversation as a script never harms a take."""
 
+import io
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -17,17 +18,21 @@ from csm_core.studio.conversation.values import digest_of
 from csm_core.text.script.reader import read_script
 
 SCRIPT = "Ann: Good morning.\n[A door opens.]\n[pause 2s]\nBob: Hello my friend.\nAnn: Come in.\n"
-FILE = "0" * 32 + ".flac"
 
 
-def give_takes(conversation):
+def give_takes(desk):
+    audio = desk.workspace.files.put(io.BytesIO(b"sound"), "flac")
+    desk.edit(add_takes, audio)
+
+
+def add_takes(conversation, audio):
     for turn in conversation.in_order():
         if turn.kind == "speech":
             how = {"model": "practice", "seed": 0, "temperature": 1, "top_k": 1, "codebooks": 8}
             voice = conversation.speaker(turn.speaker).voice
             followed = voice and FollowedVoice(digest=digest_of(voice.audio))
             made = Generation(voice=followed, codes=None, **how)
-            sound = {"audio": FILE, "samples": 1, "outline": "", "generation": made}
+            sound = {"audio": audio, "samples": 1, "outline": "", "generation": made}
             pieces = [Piece(text=turn.text, start=0, stop=1)]
             said = {"speaker": turn.speaker, "text": turn.text, "pieces": pieces}
             edits.add_take(conversation, StoredTake(turn=turn.id, made=0, **said, **sound))
@@ -38,7 +43,7 @@ def copy(desk, voices):
     """Three spoken lines, and then a recording."""
     desk.script(SCRIPT)
     desk.cast(1, "John")
-    desk.edit(give_takes)
+    give_takes(desk)
     desk.record(1, voices["John"], "<b>Hi</b> --> {\\an8} & bye")
     return desk
 
@@ -176,7 +181,7 @@ def test_adding_or_cutting_an_ending_moves_no_take(start, ending):
 
 def test_a_speaker_who_was_cast_by_name_follows_a_new_name(desk):
     desk.script("Linda: Good morning.\nJohn: Hello.")
-    desk.edit(give_takes)
+    give_takes(desk)
     desk.script("Cori: Good morning.\nBob: Hello.")
     assert [speaker.voice.name for speaker in desk.now.speakers] == ["Cori", "John"]
 
@@ -197,7 +202,7 @@ def test_a_recording_is_not_cut_or_lengthened_without_the_question(desk, voices)
 
 def test_an_unrelated_script_is_cast_by_name_over_a_spoken_one(desk):
     desk.script("Ann: Good morning.\nBob: Hello.")
-    desk.edit(give_takes)
+    give_takes(desk)
     desk.script("John: Where is the train?\nLinda: It left at six.")
     assert [speaker.voice.name for speaker in desk.now.speakers] == ["John", "Linda"]
 
@@ -215,7 +220,7 @@ def test_a_rename_keeps_the_voice(desk, words):
 
 def test_a_speaker_named_as_a_voice_has_it_unless_they_have_a_sound_already(desk):
     desk.script("john: Hi.\nAnn: Hello.")
-    desk.edit(give_takes)
+    give_takes(desk)
     desk.script("john: Hi.\nCori: Hello.\nLinda: Good day.")
     assert [s.voice and s.voice.name for s in desk.now.speakers] == ["John", None, "Linda"]
 

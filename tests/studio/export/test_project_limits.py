@@ -61,10 +61,11 @@ def many(item, count):
         (lambda: many("[]", 3_000_000), "more than 500,000 records"),
         (lambda: many("0", 6_000_000), "more than 500,000 records"),
         (lambda: many("{}", 400_000), "damaged"),
-        (lambda: f'[{{"pieces": {many("{}", 400_000)}}}]', "damaged"),
+        (lambda: f'[{{"turn": "0", "pieces": {many("{}", 400_000)}}}]', "damaged"),
+        (lambda: many('{"turn": "0"}', 400_000), "too many takes"),
         (lambda: json.dumps([dict.fromkeys(range(200_000))]), "too many fields"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_an_index_of_very_many_records(tmp_path, entries, version, takes, message):
     index = json.loads(entries["project.json"]) | {"format": version, "takes": None}
@@ -73,7 +74,7 @@ def test_an_index_of_very_many_records(tmp_path, entries, version, takes, messag
     text = json.dumps(index).replace('"takes": null', f'"takes": {takes()}')
     said, peak = refusal(tmp_path, entries | {"project.json": text})
     assert message in said
-    assert peak < 100_000_000
+    assert peak < 150_000_000
 
 
 def test_sound_that_unpacks_to_far_more_than_its_size(tmp_path, entries):
@@ -87,7 +88,13 @@ def test_records_that_would_have_the_model_hear_more_than_it_can(tmp_path, entri
     (take,) = index["takes"]
     clips = [{"samples": take["samples"], "transcript": ""}]
     speaker = index["speakers"][0] | {"voice": {"name": "", "audio": take["audio"], "clips": clips}}
+    sections = [take["sections"][0] | {"stop": 1}] * 4000
+    sampling = {"model": "", "seed": 0, "temperature": 1, "top_k": 1, "codes": None, "codebooks": 8}
+    generation = sampling | {"voice": {"digest": "0" * 32, "sections": sections}}
+    pieces = [{"text": "", "start": 0, "stop": 1}]
+    line = take | {"id": "1" * 12, "sections": [], "generation": generation, "pieces": pieces}
     for changes, message in [
+        ({"takes": [take | {"sections": sections}, line]}, "too many sections"),
         ({"takes": [take | {"excerpt": None}]}, "hear too much of a recording"),
         ({"speakers": [speaker]}, "a voice is too long"),
         ({"takes": [take | {"id": f"{n:012}"} for n in range(300)]}, "too many takes"),

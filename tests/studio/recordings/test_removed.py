@@ -76,6 +76,42 @@ def test_a_project_holds_nothing_that_was_cut_off_a_turn(desk, cutter, recorded,
     assert [word in words_in(path) for word in ("Hello", "walk", "weather")] == [False, True, False]
 
 
+def test_a_project_holds_nothing_of_the_deleted_half_of_a_turn_that_was_spoken_anew(
+    desk, cutter, recorded, tmp_path
+):
+    desk.speak(turn=recorded, seed=0)
+    cutter.split(recorded, desk.texts[0].split().index("and"))
+    assert [desk.need(turn) for turn in desk.now.order] == ["unspoken"] * 2
+    desk.edit(edits.delete, desk.now.order[1])
+    (half,) = desk.now.takes.values()
+    assert [word in heard(desk, half) for word in ("walk", "weather")] == [True, False]
+    path, _ = exported(desk, tmp_path, kind="project")
+    assert set(seconds_of(sounds_in(path))) == {half.samples / 24_000}
+    assert "weather" not in words_in(path)
+
+
+def test_a_trim_takes_with_it_what_was_generated_from_the_whole(desk, cutter, recorded, tmp_path):
+    whole = desk.chosen[0]
+    assert desk.orders(0).again(recorded, word=5).emptied.wait(100)
+    desk.edit(edits.choose, whole.id)
+    trimmed = cutter.trim(whole.id, 1, 99)
+    assert "Hello" not in words_in(exported(desk, tmp_path, kind="project")[0])
+    discard_leftovers(desk.workspace, desk.id)
+    assert list(desk.now.takes) == [trimmed.id]
+
+
+def test_a_trim_that_was_rejected_is_the_leftover(desk, cutter, recorded):
+    whole = desk.chosen[0]
+    cutter.trim(whole.id, 1, 99)
+    desk.edit(edits.choose, whole.id)
+    spoken = desk.speak(turn=recorded, seed=0)
+    discard_leftovers(desk.workspace, desk.id)
+    assert (list(desk.now.takes), spoken.generation.voice.sections) == (
+        [whole.id, spoken.id],
+        whole.sections,
+    )
+
+
 @pytest.mark.parametrize("rate", [44_100, 48_000])
 def test_a_cut_turn_keeps_its_original_quality_in_a_project_and_after_a_discard(
     desk, cutter, context, tmp_path, rate

@@ -196,3 +196,19 @@ def test_lines_stay_fresh_when_the_recording_that_set_their_voice_is_cut(
     desk.record(0, voices["Linda"], "Good morning.")
     desk.edit(edits.give, desk.speaker(1), recorded)
     assert desk.need(line) == "voice"
+
+
+def test_a_correction_after_the_new_words_is_asked_about(desk, recorded, context):
+    retype(desk, recorded, "nice", "mild")
+    retype(desk, recorded, "just", "only")
+    with pytest.raises(ConflictError, match=r"“nice\.” to “mild\.”"):
+        redo_from(desk, recorded, "only")
+    redo_from(desk, recorded, "only", meaning="corrections")
+    assert desk.now.takes_of(recorded)[0].text == context[1].text.replace("nice", "mild")
+
+
+def test_a_transcript_that_was_emptied_stays_empty_through_undo_and_redo(desk, recorded):
+    desk.edit(edits.set_text, recorded, "")
+    for stack in ("undo", "redo"):
+        desk.orders().undo(stack, None)
+    assert (desk.transcribing, desk.texts) == ({}, [""])

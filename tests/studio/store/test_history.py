@@ -54,3 +54,15 @@ def test_a_take_that_lands_leaves_redo_alone(desk, voices):
     second = desk.speak(turn=first.turn)
     store.step(desk.id, "redo")
     assert [turn.chosen for turn in desk.now.in_order()] == [second.id, recorded.chosen]
+
+
+def test_a_first_take_goes_and_comes_back_with_the_only_words_that_its_turn_has_had(desk):
+    turn = desk.add_line()
+    blank = desk.now
+    desk.edit(edits.set_text, turn, "Yes.")
+    desk.speak(turn=turn)
+    spoken = desk.now
+    desk.undo()
+    assert desk.now == blank
+    desk.redo()
+    assert desk.now == spoken

@@ -32,7 +32,7 @@ def take_for(desk, turn, content):
     return StoredTake(turn=turn, made=0, text="", generation=made, **sound)
 
 
-def add_turn(desk, text="", content=None):
+def add_turn(desk, text="Hi.", content=None):
     turn = desk.add_line(text)
     if content:
         desk.edit(edits.add_take, take_for(desk, turn, content))

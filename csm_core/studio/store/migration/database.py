@@ -104,8 +104,9 @@ def _migrate_stack(
             break
         conversation = conversation.copy()
         converter.update(conversation, last, state)
-        undone = [Change(key, new, old) for key, old, new in conversation.changes()]
-        steps.append((label, page, made, reversals_of(undone)))
+        # These changes lead away from the present, and the step was the way to it.
+        changes = [Change(one.key, old=one.new, new=one.old) for one in conversation.changes()]
+        steps.append((label, page, made, reversals_of(changes)))
     latest = 0.0
     for label, page, made, reversals in reversed(steps):
         latest = max(latest, made)

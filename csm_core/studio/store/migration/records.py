@@ -9,14 +9,15 @@ import soundfile
 from csm_core import limits
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.conversation import Conversation
+from csm_core.studio.conversation.excerpts import opening_like
 from csm_core.studio.conversation.records import UNTITLED, Details, Speaker, Turn
 from csm_core.studio.conversation.take import (
     Excerpt,
+    Extent,
     FollowedVoice,
     Generation,
     Recording,
     Section,
-    StoredPart,
     StoredTake,
 )
 from csm_core.studio.conversation.values import digest_of, one_line
@@ -63,9 +64,9 @@ class Converter:
         for take in {_section_of(take).recording: take for take in recorded}.values():
             recording_id = _section_of(take).recording
             audio = recording_file_of(take)
-            whole = StoredPart(start=0, stop=max(length_of(audio), ends[recording_id]), offset=0)
+            whole = Extent(start=0, stop=max(length_of(audio), ends[recording_id]), offset=0)
             self._recordings[recording_id] = Recording(
-                id=recording_id, audio=audio, parts=(whole,), original=take.get("original")
+                id=recording_id, audio=audio, extents=(whole,), original=take.get("original")
             )
 
     def convert(self, old: OldConversation) -> Conversation:
@@ -105,12 +106,17 @@ class Converter:
         is_speech = fields.get("kind", "speech") == "speech"
         speaker_id = _speaker_id(fields.get("speaker", 0)) if is_speech else None
         turn = Turn.model_validate(fields | {"speaker": speaker_id, "chosen": None})
-        for take in (self._convert_take(one, speaker_id) for one in takes if is_speech):
-            if take.id == fields.get("chosen"):
+        for old_take in takes if is_speech else ():
+            take = self._convert_take(old_take, speaker_id)
+            is_chosen = take.id == fields.get("chosen")
+            if is_chosen:
                 turn = turn.replace(chosen=take.id)
-                if turn.text and not take.generation:  # a correction was kept with the turn
-                    take = take.replace(text=turn.text, is_typed=True, is_new=False)
-                    turn = turn.replace(text="")
+            if not take.generation:
+                take = _with_its_words(take, fields.get("text", ""), is_chosen)
+                if is_chosen or turn.recorded is None or turn.recorded != turn.chosen:
+                    turn = turn.replace(recorded=take.id)
+            if is_chosen:  # an empty text stood for the take's, and now only a recording's does
+                turn = turn.replace(text=(turn.text or take.text) if take.generation else "")
             conversation.put(take)
             for section in take.sections:
                 conversation.put(self._recordings[section.recording])
@@ -132,7 +138,7 @@ class Converter:
         fields["speaker"] = turns_speaker
         fields["sections"] = [_section_of(old)]
         fields["clarity"] = source.get("clarity", 0)
-        fields["is_new"] = not (old["text"] or source)
+        fields["awaits_listening"] = not source
         for opening in old.get("pieces", ())[:1]:
             fields["excerpt"] = Excerpt(samples=opening["stop"], heard=opening["text"] or None)
         return StoredTake.model_validate(fields)
@@ -143,6 +149,18 @@ class Converter:
             sections = (self._sections[audio],) if audio in self._sections else ()
             fields["voice"] = FollowedVoice(digest=digest_of(audio), sections=sections)
         return Generation.model_validate(fields)
+
+
+def _with_its_words(take: StoredTake, turns_text: str, is_chosen: bool) -> StoredTake:
+    """Gather a recording's words, which were kept in three places, in its take."""
+    if turns_text and (is_chosen or not take.text):  # what a person typed stood in the turn
+        take = take.replace(text=turns_text, is_typed=True)
+    elif take.text and take.excerpt and take.excerpt.heard:  # they could correct the excerpt's too
+        opening = opening_like(take.text, take.excerpt.heard)
+        if take.text.startswith(opening) and opening != take.excerpt.heard:
+            text = take.excerpt.heard + take.text.removeprefix(opening)
+            take = take.replace(text=text, is_typed=True)
+    return take.replace(awaits_listening=take.awaits_listening and is_chosen and not take.text)
 
 
 def _convert_speakers(old: list[Json]) -> list[Speaker]:

@@ -100,7 +100,7 @@ def _turn(staleness: Staleness, turn: Turn) -> TurnView:
 
 
 def _original(conversation: Conversation, turn: Turn) -> Original | None:
-    take = conversation.recording_of(turn)
+    take = conversation.chosen_if_recorded(turn)
     if not take:
         return None
     recording = conversation.recordings[take.sections[0].recording]
