@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from csm_core.studio.conversation.conversation import Change, Conversation, parse_item
 from csm_core.studio.conversation.invariants import InvariantError
-from csm_core.studio.conversation.records import Turn
+from csm_core.studio.conversation.records import Speaker, Turn
 from csm_core.studio.conversation.take import Recording
 
 
@@ -23,6 +23,8 @@ class Reversal(NamedTuple):
 
 def subject_of(change: Change) -> str:
     """Name what a change is about. A change of a take is about its turn."""
+    if isinstance(change.item, Speaker):  # no two may have one name, so each depends on the others
+        return "cast"
     return f"turn:{change.turn_id}" if change.turn_id else change.key
 
 

@@ -82,7 +82,8 @@ class TakeStore:
         old = before.takes.get(seen or "")
         if old and old.draft and request.part:
             take = take.replace(retake_of=old.id)
-        label = NEW_TAKE if before.takes_of(take.turn) and not take.retake_of else ""
+        is_first = not self._conversations.has_had_a_take(self._conversation_id, take.turn)
+        label = "" if is_first or take.retake_of else NEW_TAKE
         cause = f"speech at {request.made}"  # all lines of one order are one step
         landing = self._conversations.land(self._conversation_id, label, request.page, cause)
         with landing as conversation:

@@ -17,6 +17,7 @@ from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.conversation import Change, Conversation, files_of
 from csm_core.studio.conversation.index import Snapshot
 from csm_core.studio.conversation.invariants import InvariantError
+from csm_core.studio.conversation.records import Speaker
 from csm_core.studio.conversation.reversal import Reversal, reversals_of, reverse, subject_of
 from csm_core.studio.conversation.values import new_id
 from csm_core.studio.store.commit import commit, commit_new, settled_changes
@@ -114,6 +115,13 @@ class Conversations:
         with self._database.read() as db:
             return History(db, conversation_id, "").corrections_of(take_id)
 
+    def has_had_a_take(self, conversation_id: str, turn_id: str) -> bool:
+        """Tell whether a turn has a take, or had one that an undo or a redo can bring back."""
+        with self._database.read() as db:
+            if self._read(db, conversation_id).conversation.takes_of(turn_id):
+                return True
+            return History(db, conversation_id, "").can_restore_a_take_of(turn_id)
+
     def edit(
         self, conversation_id: str, label: str, page: str = "", cause: str = ""
     ) -> AbstractContextManager[Conversation]:
@@ -156,9 +164,7 @@ class Conversations:
             after = before.conversation.copy()
             try:
                 reverse(after, reversals)
-                subjects.update(map(subject_of, settled_changes(after)))
-                if later := history.latest_about(stack, subjects, after=step.id):
-                    raise _built_on(stack, step, later)
+                _check_nothing_builds_on(history, stack, step, subjects, settled_changes(after))
                 changes = self._commit(db, before, after)
             except InvariantError as error:
                 raise _refusal(history, stack, step, subjects, error) from error
@@ -192,6 +198,18 @@ class Conversations:
 
     def _read(self, db: Connection, conversation_id: str) -> Snapshot:
         return read_snapshot(db, self._database.path, conversation_id)
+
+
+def _check_nothing_builds_on(
+    history: History, stack: Stack, step: Step, subjects: set[str], changes: list[Change]
+) -> None:
+    """Raise if taking a step out of order would make a later one false or impossible."""
+    later = history.latest_about(stack, subjects.union(map(subject_of, changes)), after=step.id)
+    for change in changes:
+        if isinstance(change.old, Speaker) and not change.new:
+            later = later or history.latest_naming(stack, change.old.id, after=step.id)
+    if later:
+        raise _built_on(stack, step, later)
 
 
 def _refusal(

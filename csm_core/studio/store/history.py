@@ -118,6 +118,18 @@ class History:
         )
         return steps[0] if steps else None
 
+    def latest_naming(self, stack: Stack, item_id: str, after: int) -> Step | None:
+        """Return the latest step after that one which would bring back a mention of this item."""
+        steps = self._steps(
+            stack,
+            """AND step > :after AND EXISTS (
+                SELECT 1 FROM reversals WHERE reversals.step = history.step AND instr(value, :item))
+            ORDER BY step DESC LIMIT 1""",
+            after=after,
+            item=item_id,
+        )
+        return steps[0] if steps else None
+
     def corrections_of(self, take_id: str) -> Corrections | None:
         """Look up a take's words before the edits that can still be undone, if there are any."""
         rows = self._db.execute(
@@ -128,6 +140,14 @@ class History:
             [self._id, f"take:{take_id}"],
         ).fetchall()
         return Corrections(words_before=rows[0][0], cause=rows[-1][1]) if rows else None
+
+    def can_restore_a_take_of(self, turn_id: str) -> bool:
+        found = self._db.execute(
+            """SELECT 1 FROM history JOIN reversals USING (step)
+            WHERE conversation = ? AND subject = ? AND action = 'restore' AND key GLOB 'take:*'""",
+            [self._id, f"turn:{turn_id}"],
+        )
+        return found.fetchone() is not None
 
     def _steps(self, stack: Stack, condition: str, **values: object) -> list[Step]:
         # A step that was made by no page is everyone's, and a caller that is no page owns all.

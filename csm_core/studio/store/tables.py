@@ -40,7 +40,7 @@ TABLES = [
         key TEXT NOT NULL,
         action TEXT NOT NULL,
         value TEXT NOT NULL)""",
-    "CREATE INDEX reversals_by_step ON reversals (step)",
+    "CREATE INDEX reversals_by_step ON reversals (step, subject)",
     """CREATE TABLE jobs (
         kind TEXT NOT NULL,
         subject TEXT NOT NULL,
