@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 
 from csm_core import limits
 from csm_core.errors import InputError
@@ -54,20 +55,29 @@ def find_columns(header: Sequence[str], chosen: Mapping[str, str]) -> Columns:
     for role in (role for role in TITLES if role not in found):
         taken = {index for indices in found.values() for index in indices}
         free = {n: title for n, title in enumerate(titles) if n not in taken}
-        words = TITLES[role].split(", ")
         if role == "note":
+            words = TITLES[role].split(", ")
             found[role] = [n for n, title in free.items() if title.rpartition(" ")[2] in words]
             continue
-        patterns = [*words]
-        if role == "speaker":
-            patterns = [
-                f"{word}{more}" for word in words for more in ("", " name", " label", " id")
-            ]
-        elif role == "text":  # such as "Text (English)", which beats a bare "Line"
-            patterns[-4:-4] = [r"(?:\w+ )?(?:text|dialogue)(?: (?!id|no|type|key)\w+)?"]
-        matches = ([n for n, t in free.items() if re.fullmatch(p, t)] for p in patterns)
-        found[role] = next(filter(None, matches), [])
+        pattern = _title_pattern(role)
+        ranks = {}
+        for index, title in free.items():
+            if match := pattern.fullmatch(title):
+                ranks[index] = match.lastindex or 0
+        best = min(ranks.values(), default=0)
+        found[role] = [index for index, rank in ranks.items() if rank == best]
     return found
+
+
+@cache
+def _title_pattern(role: str) -> re.Pattern[str]:
+    """Return a pattern with a group for each title of this column, the likeliest first."""
+    titles = TITLES[role].split(", ")
+    if role == "speaker":
+        titles = [f"{title}{more}" for title in titles for more in ("", " name", " label", " id")]
+    elif role == "text":  # such as "Text (English)", which beats a bare "Line"
+        titles.insert(-4, r"(?:\w+ )?(?:text|dialogue)(?: (?!id|no|type|key)\w+)?")
+    return re.compile("|".join(f"({title})" for title in titles))
 
 
 def read_records(
@@ -77,6 +87,7 @@ def read_records(
     number: int,
 ) -> None:
     """`number` is the header's, and each record comes with its own."""
+    reading.budget.tables.charge(1)
     columns, records = find_columns(header, reading.columns), [*records]
     if problem := _problem(header, columns, reading.columns, [cells for _, cells in records]):
         reading.doubt(

@@ -7,7 +7,10 @@ from itertools import pairwise
 from typing import Any
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_core import StateCore
+from markdown_it.token import Token
 
+from csm_core.text.script.budget import Budget
 from csm_core.text.script.furniture import without_furniture
 from csm_core.text.script.names import TIMES
 from csm_core.text.script.reading import Line, Reading, has_ended
@@ -41,9 +44,26 @@ class Row:
         return Line(self.number, "", found[found.lastindex or 0].strip()) if found else None
 
 
-def blocks_of(rows: list[str]) -> list[Any]:
-    """Markdown's tokens, with the text of each block left as it is."""
-    return MarkdownIt("commonmark").enable("table").disable("inline").parse("\n".join(rows))
+class _ChargedTokens(list[Token]):
+    """Charges for each block as the parser adds it, since the parser pads a table's short rows."""
+
+    def __init__(self, budget: Budget) -> None:
+        super().__init__()
+        self._budget = budget
+
+    def append(self, token: Token) -> None:
+        if token.type != "inline" and not token.type.endswith("_close"):
+            self._budget.markdown_blocks.charge(1)
+        super().append(token)
+
+
+def blocks_of(rows: list[str], budget: Budget) -> list[Any]:
+    """Return Markdown's tokens, with the text of each block left as it is."""
+    markdown = MarkdownIt("commonmark").enable("table").disable("inline")
+    state = StateCore("\n".join(rows), markdown, {})
+    state.tokens = _ChargedTokens(budget)
+    markdown.core.process(state)
+    return state.tokens
 
 
 def rows_of(reading: Reading) -> list[Row]:
@@ -55,7 +75,7 @@ def rows_of(reading: Reading) -> list[Row]:
         if any(re.match("(?i)(title|author|date|lang|description):", t) for t in texts[start:end]):
             reading.leave_out(" ".join(texts[:end]))
             texts[:end] = [""] * end
-    headings = dict(_headings(texts))
+    headings = dict(_headings(texts, reading.budget))
     has_times = sum(bool(STAMP.match(text)) for text in texts) > 1
     rows: list[Row] = []
     opens, is_timed = True, False
@@ -83,10 +103,10 @@ def rows_of(reading: Reading) -> list[Row]:
     return [*_with_directions_whole(rows)]
 
 
-def _headings(texts: list[str]) -> Iterator[tuple[int, str]]:
+def _headings(texts: list[str], budget: Budget) -> Iterator[tuple[int, str]]:
     if not any(text.startswith(("#", "===", "---")) for text in texts):
         return
-    for opening, content in pairwise(blocks_of(texts)):
+    for opening, content in pairwise(blocks_of(texts, budget)):
         if opening.type != "heading_open" or content.map[1] > content.map[0] + 1:
             continue
         # Under a line of dialogue, dashes are a rule.

@@ -246,9 +246,7 @@ class _Reader:
             self._speaker = None
         elif direction := row.direction:
             if last and is_due:
-                self._lines[-1] = replace(
-                    last, note="; ".join(filter(None, (last.note, direction.text)))
-                )
+                self._lines[-1] = last.with_note(direction.text)
             else:
                 self._lines.append(direction)
         elif not (self._has_begun or (has_ended(row.text) and _may_be_named(row.text, None))):

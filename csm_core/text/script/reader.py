@@ -205,6 +205,8 @@ def _quoted(number: int, row: str) -> Line | None:
         return Line(number, "", _unquoted(found[1]), is_literal=True)
     if not (found := QUOTED_LINE.fullmatch(row)) or not (name := _unquoted(found["name"]).strip()):
         return None
+    # The paragraphs below repeat the name, so one that will be refused is kept barely too long.
+    name = name[: limits.NAME_CHARACTERS + 1]
     note = _unquoted(found["literal_note"]) if found["literal_note"] else found["note"] or ""
     text = _unquoted(found["literal"]) if found["literal"] else found["text"]
     return Line(number, name, text, note, is_literal=bool(found["literal"]), is_exact=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from csm_core import limits
 from csm_core.errors import InputError
+from csm_core.text.script.budget import Budget
 
 LISTED = 100  # doubts in one message
 NARRATOR = "Narrator"
@@ -28,6 +29,12 @@ class Line:
             return self
         return replace(self, text=join(self.text, more))
 
+    def with_note(self, more: str) -> "Line":
+        """Add to the note, unless it is already so long that the line will be refused."""
+        if len(self.note) > limits.LINE_CHARACTERS:
+            return self
+        return replace(self, note="; ".join(filter(None, (self.note, more))))
+
 
 @dataclass
 class Reading:
@@ -40,6 +47,7 @@ class Reading:
     left_out: list[str] = field(default_factory=list)
     doubts: dict[int | str, str] = field(default_factory=dict)
     detail: str = ""  # of how it was read
+    budget: Budget = field(default_factory=Budget)
 
     @property
     def text(self) -> str:

@@ -37,6 +37,7 @@ def read_json(reading: Reading, insists: bool) -> bool:
     if len(header) > MOST_KEYS:
         reading.doubt(0, "its JSON has no list of objects with a speaker and a text.")
     elif records:
+        reading.budget.cells.charge(len(records) * len(header))
         cells = ((number, [record.get(key, "") for key in header]) for number, record in records)
         read_records(reading, header, cells, 0)
     return True

@@ -20,25 +20,29 @@ def read_table(reading: Reading, insists: bool) -> bool:
     rows = reading.rows
     if any(RULE.fullmatch(row.strip()) for row in rows) and _read_markdown(reading, insists):
         return True
-    headers = [
-        (index, delimiter)
-        for index, row in enumerate(rows)
-        for delimiter in DELIMITERS
-        if delimiter in row[:200]
-        and _is_header(_cells(row, delimiter), reading.columns, index < TOP)
-    ]
-    if not headers or headers[0][0] >= TOP or headers[0][0] + 1 in reading.settled:
+    first = next(_headers(reading, rows[:TOP], DELIMITERS), None)
+    if not first or first[0] + 1 in reading.settled:
         return _read_headless(reading, insists)
-    start, delimiter = headers[0]
+    start, delimiter = first
     for row in rows[:start]:
         reading.leave_out(re.sub(r"^sep=.$", "", row).replace(delimiter, " "))
-    starts = [index for index, other in headers if other == delimiter]
+    starts = [index for index, _ in _headers(reading, rows, delimiter)]
     for start, stop in pairwise([*starts, len(rows)]):  # a workbook's sheets each have one
         header = _cells(rows[start], delimiter)
         read_records(
             reading, header, _records(reading, start + 1, stop, delimiter, header), start + 1
         )
     return True
+
+
+def _headers(reading: Reading, rows: list[str], delimiters: str) -> Iterator[tuple[int, str]]:
+    """Yield the index and the delimiter of each row that is a table's header."""
+    for index, row in enumerate(rows):
+        for delimiter in delimiters:
+            if delimiter not in row[:200]:
+                continue
+            if _is_header(_cells(row, delimiter), reading.columns, index < TOP):
+                yield index, delimiter
 
 
 def _cells(row: str, delimiter: str) -> list[str]:
@@ -71,7 +75,7 @@ def _is_header(cells: list[str], chosen: Mapping[str, str], may_be_first: bool =
 
 def _read_markdown(reading: Reading, insists: bool) -> bool:
     tables: list[list[Record]] = []
-    tokens = blocks_of([row.strip() for row in reading.rows])
+    tokens = blocks_of([row.strip() for row in reading.rows], reading.budget)
     for before, token in pairwise(tokens[:1] + tokens):
         if token.type == "table_open":
             tables.append([])
@@ -115,6 +119,9 @@ def _records(
             continue
         if any("\n" in cell and "\t" in cell and delimiter == "\t" for cell in raw):
             reading.doubt(number, "a quotation mark isn't closed, or should be doubled.")
+        if not raw:
+            continue
+        reading.budget.cells.charge(max(len(raw), len(header)))
         if is_last:  # typed by hand, the last column's commas go unquoted
             raw[len(header) - 1 :] = [
                 _rejoined(raw[len(header) - 1 :], delimiter, rows[number - 1])

@@ -14,8 +14,9 @@ from hypothesis import strategies as st
 
 from csm_core import CsmError
 from csm_core.text.script.columns import parse_columns
-from csm_core.text.script.files import WORD, text_of
+from csm_core.text.script.files import text_of
 from csm_core.text.script.reader import FORMATS, read_script
+from csm_core.text.script.word import WORD
 from csm_core.text.script.writer import write_script
 from tests.text.script.test_script import SAME
 
@@ -267,7 +268,7 @@ def zipped(name, data):
         (b"%PDF-1.7", "is a PDF"),
         (zipped("content.xml", ""), "is an OpenDocument"),
         (b"PK\x03\x04" + bytes(range(256)), "is damaged"),
-        (zipped("word/document.xml", bytes(31_000_000)), "larger than 30 MB"),
+        (zipped("_rels/.rels", bytes(31_000_000)), "larger than 30 MB"),
         (bytes(range(256)), "not plain text"),
     ],
     ids=range(5),

@@ -1,0 +1,94 @@
+"""Opens the zip of XML parts that a Word or Excel file is, within a budget.
+
+Only the parts that are asked for are unpacked, so pictures cost nothing. The loaders of
+python-docx and openpyxl aren't used, because they build every part before it can be counted.
+"""
+
+import io
+import posixpath
+from typing import NamedTuple
+from xml.etree.ElementTree import Element, fromstring
+from xml.parsers import expat
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
+
+from csm_core.errors import InputError
+from csm_core.text.script.budget import Budget
+
+NAMESPACE_CHARACTERS = 200  # Office's own namespaces have fewer than 100
+
+
+class Relationship(NamedTuple):
+    """Points from one part to another."""
+
+    kind: str  # such as "styles" or "worksheet"
+    part: str
+
+
+class Archive:
+    """Parses the parts of a Word or Excel file, and charges the budget for each beforehand."""
+
+    def __init__(self, data: bytes, name: str, budget: Budget) -> None:
+        self._zip = ZipFile(io.BytesIO(data))
+        self._name = name
+        self._budget = budget
+        self.parts = set(self._zip.namelist())
+
+    def parse(self, part: str) -> Element:
+        xml = self._unpack(part)
+        elements = xml.count(b"<") - xml.count(b"</")
+        attributes = xml.count(b"=")
+        self._budget.markup.charge(elements + attributes)
+        self._check_declarations(xml)
+        return fromstring(xml)
+
+    def relationships(self, part: str) -> dict[str, Relationship]:
+        """Return the parts that this part points to, by id. The part "" is the file itself."""
+        folder, file_name = posixpath.split(part)
+        listing = posixpath.join(folder, "_rels", f"{file_name}.rels")
+        if listing not in self.parts:
+            return {}
+        found = {}
+        for entry in self.parse(listing):
+            kind = posixpath.basename(entry.get("Type", ""))
+            path = posixpath.normpath(posixpath.join("/", folder, entry.get("Target", "")))
+            target = path.lstrip("/")
+            if target in self.parts:
+                found[entry.get("Id", "")] = Relationship(kind, target)
+        return found
+
+    def parse_related(self, relationships: dict[str, Relationship], kind: str) -> Element:
+        """Parse the part of this kind, or return an empty element if there is none."""
+        for relationship in relationships.values():
+            if relationship.kind == kind:
+                return self.parse(relationship.part)
+        return Element(kind)
+
+    def _unpack(self, part: str) -> bytes:
+        entry = self._zip.getinfo(part)
+        if entry.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
+            raise BadZipFile("zipfile can't stop other kinds of compression at a size.")
+        self._budget.xml_bytes.charge(entry.file_size)
+        with self._zip.open(entry) as file:
+            return file.read(entry.file_size)  # without a size, an understated part is inflated
+
+    def _check_declarations(self, xml: bytes) -> None:
+        """Refuse entities and long namespaces, which a parser copies wherever they are used."""
+
+        def refuse_document_type(*_: object) -> None:
+            raise InputError(
+                f"{self._name} declares an XML document type or entities, which aren't read. "
+                "Save it again in Word or Excel."
+            )
+
+        def check_namespaces(_tag: str, attributes: dict[str, str]) -> None:
+            for attribute, value in attributes.items():
+                if attribute.startswith("xmlns") and len(value) > NAMESPACE_CHARACTERS:
+                    raise InputError(
+                        f"{self._name} has an XML namespace of more than {NAMESPACE_CHARACTERS} "
+                        "characters. Save it again in Word or Excel."
+                    )
+
+        parser = expat.ParserCreate()
+        parser.StartDoctypeDeclHandler = refuse_document_type
+        parser.StartElementHandler = check_namespaces
+        parser.Parse(xml, True)

@@ -1,0 +1,173 @@
+"""Turns an Excel workbook into CSV. A sheet keeps only its filled rows until it is written."""
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Iterator
+from typing import Any
+from xml.etree.ElementTree import Element
+
+from openpyxl.styles.numbers import BUILTIN_FORMATS, is_date_format, is_timedelta_format
+from openpyxl.utils import column_index_from_string
+from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH
+from openpyxl.worksheet._reader import WorkSheetParser
+
+from csm_core.text.script.archive import Archive
+from csm_core.text.script.budget import Budget
+from csm_core.text.script.columns import find_columns
+
+EXCEL = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
+RELATIONSHIP_ID = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}id"
+MERGED_DOWN = re.compile(r"(?P<column>[A-Z]{1,3})(?P<first>\d+):(?P=column)(?P<last>\d+)")
+HEADER_ROWS = 20  # within which a sheet that holds a script has its header
+FORMAT_CHARACTERS = 255  # Excel's own limit for a number format
+
+Sheet = dict[int, list[str]]  # the filled rows by number, each up to its last filled cell
+
+
+def workbook_text(archive: Archive, main_part: str, budget: Budget) -> str:
+    """Return the visible sheets. If any holds a script, the others follow as comments."""
+    with warnings.catch_warnings(action="ignore"):  # of dates that are out of range
+        sheets = list(_visible_sheets(archive, main_part, budget))
+    scripts = [sheet for sheet in sheets if _has_script(sheet)]
+    if not scripts:
+        return "".join(_as_table(sheet, budget) for sheet in sheets)
+    tables = [_as_table(sheet, budget) for sheet in scripts]
+    comments = [_as_comments(sheet) for sheet in sheets if not _has_script(sheet)]
+    return "".join(tables + comments)
+
+
+def _visible_sheets(archive: Archive, main_part: str, budget: Budget) -> Iterator[Sheet]:
+    workbook = archive.parse(main_part)
+    relationships = archive.relationships(main_part)
+    listed = workbook.findall(f"{EXCEL}sheets/{EXCEL}sheet")
+    budget.tables.charge(len(listed))
+    reader = _SheetReader(
+        _shared_strings(archive.parse_related(relationships, "sharedStrings")),
+        _number_formats(archive.parse_related(relationships, "styles")),
+        _dates_count_from_1904(workbook),
+        budget,
+    )
+    for entry in listed:
+        target = relationships.get(entry.get(RELATIONSHIP_ID, ""))
+        if target and target.kind != "chartsheet" and entry.get("state", "visible") == "visible":
+            yield reader.read(archive.parse(target.part))
+
+
+def _shared_strings(table: Element) -> list[str]:
+    strings = []
+    for item in table.findall(f"{EXCEL}si"):
+        runs = [item, *item.findall(f"{EXCEL}r")]
+        text = "".join(run.findtext(f"{EXCEL}t", "") for run in runs)
+        strings.append(text.replace("x005F_", ""))  # Excel escapes an underscore as _x005F_
+    return strings
+
+
+def _number_formats(styles: Element) -> list[str]:
+    """Return the number format of each cell style, in the order of the styles."""
+    formats = dict(BUILTIN_FORMATS)
+    for custom in styles.findall(f"{EXCEL}numFmts/{EXCEL}numFmt"):
+        formats[int(custom.attrib["numFmtId"])] = custom.get("formatCode", "")[:FORMAT_CHARACTERS]
+    cell_styles = styles.findall(f"{EXCEL}cellXfs/{EXCEL}xf")
+    return [formats.get(int(style.get("numFmtId", 0)), "") for style in cell_styles]
+
+
+def _dates_count_from_1904(workbook: Element) -> bool:
+    properties = workbook.find(f"{EXCEL}workbookPr")
+    return properties is not None and properties.get("date1904") in ("1", "true")
+
+
+class _SheetReader:
+    """Reads the sheets of one workbook, whose strings and styles they share."""
+
+    def __init__(
+        self, strings: list[str], formats: list[str], counts_from_1904: bool, budget: Budget
+    ) -> None:
+        self._strings = strings
+        self._epoch = MAC_EPOCH if counts_from_1904 else WINDOWS_EPOCH
+        self._budget = budget
+        dates = set(filter(is_date_format, set(formats)))
+        durations = set(filter(is_timedelta_format, set(formats)))
+        self._date_styles = {style for style, code in enumerate(formats) if code in dates}
+        self._duration_styles = {style for style, code in enumerate(formats) if code in durations}
+        self._percent_styles = {style for style, code in enumerate(formats) if "%" in code}
+
+    def read(self, worksheet: Element) -> Sheet:
+        parser = WorkSheetParser(
+            None,
+            self._strings,
+            data_only=True,
+            epoch=self._epoch,
+            date_formats=self._date_styles,
+            timedelta_formats=self._duration_styles,
+        )
+        sheet = Sheet()
+        for element in worksheet.findall(f"{EXCEL}sheetData/{EXCEL}row"):
+            self._budget.cells.charge(len(element))
+            number, cells = parser.parse_row(element)
+            if number > 0 and (row := self._row(cells)):
+                sheet[number] = row
+        height = max(sheet, default=0)
+        for merge in worksheet.findall(f"{EXCEL}mergeCells/{EXCEL}mergeCell"):
+            if found := MERGED_DOWN.fullmatch(merge.get("ref", "")):
+                column = column_index_from_string(found["column"]) - 1
+                below = range(int(found["first"]) + 1, min(int(found["last"]), height) + 1)
+                self._fill_down(sheet, column, below)
+        return sheet
+
+    def _row(self, cells: list[dict[str, Any]]) -> list[str]:
+        filled = {}
+        for cell in cells:
+            if text := self._cell_text(cell["value"], cell["style_id"]):
+                filled[cell["column"]] = text
+        width = max(filled, default=0)
+        self._budget.cells.charge(max(width - len(cells), 0))  # those that the file leaves out
+        return [filled.get(column, "") for column in range(1, width + 1)]
+
+    def _cell_text(self, value: object, style: int) -> str:
+        if value is None:
+            return ""
+        if isinstance(value, int | float) and style in self._percent_styles:
+            value = f"{100 * value:g}%"
+        elif isinstance(value, float) and value.is_integer():
+            value = int(value)
+        text = str(value)
+        self._budget.characters.charge(len(text))
+        return " ".join(text.split())
+
+    def _fill_down(self, sheet: Sheet, column: int, row_numbers: range) -> None:
+        """Repeat a merged cell, such as a speaker's name, in each of the rows that it spans."""
+        self._budget.cells.charge(len(row_numbers))
+        for number in row_numbers:
+            above = sheet.get(number - 1, [])
+            row = sheet.get(number, [])
+            if column < min(len(above), len(row)):
+                self._budget.characters.charge(len(above[column]))
+                row[column] = above[column]
+
+
+def _has_script(sheet: Sheet) -> bool:
+    top = (row for number, row in sheet.items() if number <= HEADER_ROWS)
+    return any(find_columns(row, {})["text"] for row in top if sum(map(bool, row)) > 1)
+
+
+def _as_table(sheet: Sheet, budget: Budget) -> str:
+    height = max(sheet, default=0)
+    width = max(map(len, sheet.values()), default=0)
+    padding = height * width - sum(map(len, sheet.values()))
+    budget.cells.charge(padding)
+    rows = (sheet.get(number, []) for number in range(1, height + 1))
+    if width == 1:
+        return "".join(f"{' '.join(row)}\n" for row in rows)
+    return _csv(row + [""] * (width - len(row)) for row in rows)
+
+
+def _as_comments(sheet: Sheet) -> str:
+    return _csv([f"# {' '.join(row)}"] for row in sheet.values() if any(row))
+
+
+def _csv(rows: Iterator[list[str]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(rows)
+    return text.getvalue()
