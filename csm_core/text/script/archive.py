@@ -11,10 +11,9 @@ from xml.etree.ElementTree import Element, fromstring
 from xml.parsers import expat
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
+from csm_core import limits
 from csm_core.errors import InputError
 from csm_core.text.script.budget import Budget
-
-NAMESPACE_CHARACTERS = 200  # Office's own namespaces have fewer than 100
 
 
 class Relationship(NamedTuple):
@@ -38,7 +37,7 @@ class Archive:
         elements = xml.count(b"<") - xml.count(b"</")
         attributes = xml.count(b"=")
         self._budget.markup.charge(elements + attributes)
-        self._check_declarations(xml)
+        _StructureCheck(self._name).run(xml)
         return fromstring(xml)
 
     def relationships(self, part: str) -> dict[str, Relationship]:
@@ -71,24 +70,38 @@ class Archive:
         with self._zip.open(entry) as file:
             return file.read(entry.file_size)  # without a size, an understated part is inflated
 
-    def _check_declarations(self, xml: bytes) -> None:
-        """Refuse entities and long namespaces, which a parser copies wherever they are used."""
 
-        def refuse_document_type(*_: object) -> None:
-            raise InputError(
-                f"{self._name} declares an XML document type or entities, which aren't read. "
-                "Save it again in Word or Excel."
-            )
+class _StructureCheck:
+    """Refuses XML that takes far more memory than its size suggests, without building it.
 
-        def check_namespaces(_tag: str, attributes: dict[str, str]) -> None:
-            for attribute, value in attributes.items():
-                if attribute.startswith("xmlns") and len(value) > NAMESPACE_CHARACTERS:
-                    raise InputError(
-                        f"{self._name} has an XML namespace of more than {NAMESPACE_CHARACTERS} "
-                        "characters. Save it again in Word or Excel."
-                    )
+    A parser copies an entity or a namespace wherever it is used, and keeps each open element.
+    """
 
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._depth = 0
+
+    def run(self, xml: bytes) -> None:
         parser = expat.ParserCreate()
-        parser.StartDoctypeDeclHandler = refuse_document_type
-        parser.StartElementHandler = check_namespaces
+        parser.StartDoctypeDeclHandler = self._document_type
+        parser.StartElementHandler = self._start
+        parser.EndElementHandler = self._end
         parser.Parse(xml, True)
+
+    def _document_type(self, *_: object) -> None:
+        self._refuse("declares an XML document type or entities, which aren't read")
+
+    def _start(self, _tag: str, attributes: dict[str, str]) -> None:
+        self._depth += 1
+        if self._depth > limits.XML_DEPTH:
+            self._refuse(f"has XML that is nested more than {limits.XML_DEPTH} deep")
+        longest = limits.XML_NAMESPACE_CHARACTERS
+        for attribute, value in attributes.items():
+            if attribute.startswith("xmlns") and len(value) > longest:
+                self._refuse(f"has an XML namespace of more than {longest} characters")
+
+    def _end(self, _tag: str) -> None:
+        self._depth -= 1
+
+    def _refuse(self, problem: str) -> None:
+        raise InputError(f"{self._name} {problem}. Paste the script into a new file.")

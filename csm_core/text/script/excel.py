@@ -13,6 +13,8 @@ from openpyxl.utils import column_index_from_string
 from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH
 from openpyxl.worksheet._reader import WorkSheetParser
 
+from csm_core import limits
+from csm_core.errors import InputError
 from csm_core.text.script.archive import Archive
 from csm_core.text.script.budget import Budget
 from csm_core.text.script.columns import find_columns
@@ -104,6 +106,7 @@ class _SheetReader:
         )
         sheet = Sheet()
         for element in worksheet.findall(f"{EXCEL}sheetData/{EXCEL}row"):
+            _check_row(element)
             self._budget.cells.charge(len(element))
             number, cells = parser.parse_row(element)
             if number > 0 and (row := self._row(cells)):
@@ -145,6 +148,15 @@ class _SheetReader:
             if column < min(len(above), len(row)):
                 self._budget.characters.charge(len(above[column]))
                 row[column] = above[column]
+
+
+def _check_row(row: Element) -> None:
+    """Refuse a row that is too large for openpyxl, which makes objects of all of it at once."""
+    if sum(1 for _ in row.iter()) > limits.ROW_ELEMENTS:
+        raise InputError(
+            f"A row of the workbook has more than {limits.ROW_ELEMENTS:,} XML elements. "
+            "Paste the script into a new file, without its formatting."
+        )
 
 
 def _has_script(sheet: Sheet) -> bool:

@@ -9,6 +9,7 @@ from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZipFile
 import docx
 import openpyxl
 import pytest
+from openpyxl.xml.constants import SHARED_STRINGS
 
 from csm_core import CsmError
 from csm_core.text.script.excel import EXCEL, RELATIONSHIP_ID
@@ -72,6 +73,10 @@ def word_row(*texts):
     return "<tr>" + "".join(f"<tc><p><r><t>{text}</t></r></p></tc>" for text in texts) + "</tr>"
 
 
+def in_tables(paragraph, depth):
+    return "<tbl><tr><tc>" * depth + paragraph + "</tc></tr></tbl>" * depth
+
+
 def in_text_boxes(paragraph, depth):
     opening = "<p><r><pict><txbxContent>" * depth
     closing = "</txbxContent></pict></r></p>" * depth
@@ -94,6 +99,9 @@ def workbook(rows, string="Ann", after="", sheets=1, prolog="", styles=None):
     link = f'<Relationship Id="s" Type="{relationships}/sharedStrings" Target="sharedStrings.xml"/>'
     listing = "xl/_rels/workbook.xml.rels"
     parts[listing] = parts[listing].replace("</Relationships>", f"{link}</Relationships>")
+    content_type = f'<Override PartName="/xl/sharedStrings.xml" ContentType="{SHARED_STRINGS}"/>'
+    types = "[Content_Types].xml"
+    parts[types] = parts[types].replace("</Types>", f"{content_type}</Types>")
     if styles:
         parts["xl/styles.xml"] = f"<styleSheet {namespace}>{styles}</styleSheet>"
     return zipped(parts)
@@ -152,6 +160,11 @@ REFUSED = {
         20,
     ),
     "xlsx tiny cells": (lambda: workbook(f"<row>{'<c/>' * 3_000_000}</row>"), MARKUP, 40),
+    "xlsx long row": (
+        lambda: workbook(f"<row>{'<c/>' * 200_000}</row>"),
+        "more than 100,000 XML elements",
+        30,
+    ),
     "xlsx tiny styles": (
         lambda: workbook(shared_cell(), styles=f"<cellXfs>{'<xf/>' * 3_000_000}</cellXfs>"),
         MARKUP,
@@ -185,6 +198,7 @@ REFUSED = {
         5,
     ),
     "docx understated size": (word_that_understates_its_size, "is damaged", 5),
+    "docx deep tables": (lambda: word(in_tables(HELLO, 300_000)), "more than 256 deep", 30),
     "docx bzip2": (lambda: zipped(word_parts(HELLO), ZIP_BZIP2), "is damaged", 5),
     "rtf groups": (lambda: "{\\rtf1 " + "{" * 10_000_000, MARKUP, 30),
     "ragged csv": (lambda: "speaker,text" + "," * 1900 + "\nAnn,Hi." * 50_000, CELLS, 40),
@@ -217,7 +231,7 @@ REFUSED = {
 
 #: These files look like those above, but hold one short line.
 READ = {
-    "docx nested tables": lambda: word("<tbl><tr><tc>" * 5000 + HELLO + "</tc></tr></tbl>" * 5000),
+    "docx nested tables": lambda: word(in_tables(HELLO, 80)),
     "docx nested text boxes": lambda: word(in_text_boxes(HELLO, 50)),
     "docx unread part": lambda: zipped(
         word_parts(HELLO) | {"word/settings.xml": f"<a>{'<a/>' * 5_000_000}</a>"}

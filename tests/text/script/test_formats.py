@@ -4,6 +4,7 @@ import io
 import re
 import sys
 import zipfile
+from datetime import datetime, timedelta
 
 import docx
 import openpyxl
@@ -11,6 +12,7 @@ import pytest
 from docx.oxml import parse_xml
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH
 
 from csm_core import CsmError
 from csm_core.text.script.columns import parse_columns
@@ -248,6 +250,25 @@ def test_a_workbook_with_notes_merged_names_and_two_sheets():
         two.append(row)
     assert written(saved(book)) == ['{1} Ann: Say "hi", Bob.', "{2} Ann: 42", "Bob: Yes."]
     assert "Read me first" in read_script(saved(book)).left_out
+
+
+@pytest.mark.parametrize("epoch", [WINDOWS_EPOCH, MAC_EPOCH])
+def test_a_workbooks_numbers_are_read_by_their_formats_and_hidden_sheets_are_not(epoch):
+    book = openpyxl.Workbook()
+    book.epoch = epoch
+    book.active.append([0.25, 3.0, datetime(2024, 3, 5), timedelta(hours=26)])
+    book.active["A1"].number_format = "0.0%"
+    hidden = book.create_sheet()
+    hidden.append(["secret"])
+    hidden.sheet_state = "hidden"
+    assert saved(book) == '25%,3,2024-03-05 00:00:00,"1 day, 2:00:00"\n'
+
+
+def test_rtf_with_a_link_and_a_font_of_another_character_set():
+    fonts = rb"{\fonttbl{\f0\fswiss\fcharset0 Arial;}{\f1\fnil\fcharset204 Arial Cyr;}}"
+    link = rb'{\field{\*\fldinst{HYPERLINK "http://tea.example"}}{\fldrslt tea}}'
+    rtf = rb"{\rtf1\ansi" + fonts + rb"\f1 \'c4\'e0 \f0 " + link + b"\n}"
+    assert text_of(rtf, "a.rtf") == '\u0414\u0430 tea("http://tea.example")'
 
 
 def test_rtf_as_textedit_saves_it():
