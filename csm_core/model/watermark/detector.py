@@ -1,60 +1,138 @@
-"""Finds the watermark in audio."""
+"""Finds the watermark in audio, down to a single short line among recordings.
+
+The watermark raises or lowers each bin below 2 kHz by nearly 2 dB, in a pattern that hardly varies.
+Perth's network recognises it, but also takes tones and some steady voices for it. So a window is
+marked only if the network votes for it and its spectrum correlates with the pattern too.
+"""
 
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import cache
 
-import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import conv1d, interpolate, leaky_relu
+from torch.nn.functional import avg_pool1d, conv1d, leaky_relu, max_pool1d, normalize, pad
 
 from csm_core.audio.samples import Samples
 from csm_core.model.watermark import perth
-from csm_core.model.watermark.perth import BINS, FFT, HOP
-from csm_core.rates import FRAME_SAMPLES, SAMPLE_RATE
+from csm_core.model.watermark.perth import BINS, FFT, HOP, RANGE_DB
+from csm_core.rates import Audio
 
-PASSAGE = 4 * SAMPLE_RATE  # that is judged at once
-PACES = {1.25: "slow", 1.0: "normal", 0.75: "fast"}  # each has its own network
+SLICE_COLUMNS = 4  # of the spectrum; windows move on by one slice
+SLICE = SLICE_COLUMNS * HOP  # samples, or 40 ms
+BLOCK_SLICES = 750  # that are judged at once, so that hours take little memory
+MARKED_SCORE = 0.5
+FULL_VOTE = 5.0  # the network gives about 6 for the watermark, and about 0 without it
+SILENT_LEVEL = 0.05
+#: Steps between neighbouring bins are clipped, so that a voice's harmonics don't outweigh the rest.
+MAX_STEP_DB = 4.0
+MAX_MEAN_STEP_DB = 0.5
+
+
+@dataclass(frozen=True)
+class Window:
+    """Says how much audio is judged together, and what it must reach to count as marked."""
+
+    slices: int
+    min_sounding_slices: int  # with fewer, the network's vote counts for less
+    min_vote: float
+    min_correlation: float
+
+
+WINDOWS = (
+    Window(slices=20, min_sounding_slices=10, min_vote=0.8, min_correlation=0.28),  # a short line
+    Window(slices=100, min_sounding_slices=50, min_vote=0.3, min_correlation=0.3),  # a faint mark
+)
 
 
 @dataclass(frozen=True)
 class Detection:
-    score: float  # of the most clearly marked passage, from 0 to 1
-    share: float  # of the passages with sound, those that are marked
+    score: float  # of the most clearly marked window, from 0 to 1
+    share: float  # of the length that isn't silent, how much is marked
 
     @property
     def marked(self) -> bool:
-        return self.score >= 0.5
+        return self.score >= MARKED_SCORE
 
     def verdict(self, name: str) -> str:
-        if self.marked:
-            return (
-                f"{name} is watermarked, in {self.share:.0%} of its length: it is generated speech."
-            )
-        return f"{name} has no watermark. That doesn't prove that a person spoke it."
+        if not self.marked:
+            return f"{name} has no watermark. That doesn't prove that a person spoke it."
+        share = "less than 1%" if self.share < 0.01 else f"{self.share:.0%}"
+        return f"{name} is watermarked, in {share} of its length: it is generated speech."
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    """Holds what each of T slices shows. A silent slice has zeros throughout."""
+
+    sounding: Tensor  # (T,) from 0 to 1
+    votes: Tensor  # (T,) from 0 to 1
+    steps: Tensor  # (BINS - 1, T) in dB, from each bin to the next
 
 
 @torch.inference_mode()
 def detect(audio: Samples) -> Detection:
-    """Judges passages one by one, since a conversation can be partly recorded."""
-    scores = []
-    cuts = np.linspace(0, len(audio), 1 + max(1, round(len(audio) / PASSAGE)), dtype=int)
-    for passage in (audio[start:stop] for start, stop in pairwise(cuts.tolist())):
-        if len(passage) < FRAME_SAMPLES or passage.std() < 1e-4:
-            continue
-        window = torch.hann_window(FFT)
-        spectrum = torch.stft(torch.tensor(passage), FFT, HOP, window=window, return_complex=True)
-        levels = perth.levels(spectrum[None, :BINS].abs())
-        votes = [_vote(levels, pace) for pace in PACES]
-        trust, marks = torch.stack(votes).T
-        scores.append(float((trust.softmax(0) @ marks).nan_to_num().clamp(0, 1)))
-    return Detection(max(scores, default=0), float(np.mean([s >= 0.5 for s in scores or [0]])))
+    """Judge overlapping windows, since a generated line can lie anywhere among recordings."""
+    score = marked_slices = sounding_slices = 0.0
+    margin = max(window.slices for window in WINDOWS)
+    for first in range(0, len(audio) // SLICE, BLOCK_SLICES):
+        before = min(first, margin)
+        excerpt = audio[(first - before) * SLICE : (first + BLOCK_SLICES + margin) * SLICE]
+        evidence = _evidence(excerpt)
+        block = slice(before, before + BLOCK_SLICES)
+        scores = torch.stack([_scores(evidence, window) for window in WINDOWS]).amax(0)[block]
+        score = max(score, float(scores.max()))
+        # A marked window can reach past a line's ends, where the votes stop.
+        marked_slices += float(evidence.votes[block][scores >= MARKED_SCORE].sum())
+        sounding_slices += float(evidence.sounding[block].sum())
+    return Detection(min(score, 1), marked_slices / max(sounding_slices, 1))
 
 
-def _vote(levels: Tensor, pace: float) -> Tensor:
-    """How far the network for this pace is to be trusted, and the mark that it finds."""
-    x = interpolate(levels, int(levels.shape[2] * pace), mode="linear", align_corners=True)
-    sounding = x[0].mean(0) > 0.05
-    for index, (kernel, bias) in enumerate(perth.layers(f"decoder.{PACES[pace]}_layers")):
+def _evidence(audio: Audio) -> _Evidence:
+    window = torch.hann_window(FFT)
+    spectrum = torch.stft(torch.tensor(audio), FFT, HOP, window=window, return_complex=True)
+    levels = perth.levels(spectrum[:BINS].abs())  # (BINS, columns)
+    sounding = levels.mean(0) > SILENT_LEVEL
+    # Perth's networks for slowed and hastened audio give a constant, so they aren't run.
+    _attention, marks = _run_network("decoder.normal_layers", levels)
+    votes = (marks / FULL_VOTE).clamp(0, 1)
+    steps = (levels.diff(dim=0) * RANGE_DB).clamp(-MAX_STEP_DB, MAX_STEP_DB)
+    return _Evidence(
+        sounding=_by_slice(sounding.float()),
+        votes=_by_slice(votes.where(sounding, 0)),
+        steps=_by_slice(steps.where(sounding, 0)),
+    )
+
+
+def _by_slice(columns: Tensor) -> Tensor:
+    return avg_pool1d(columns[None], SLICE_COLUMNS)[0]
+
+
+def _scores(evidence: _Evidence, window: Window) -> Tensor:
+    """Give each slice the score of the best window that holds it."""
+    size = min(window.slices, len(evidence.votes))
+
+    def totals(slices: Tensor) -> Tensor:
+        return slices.unfold(-1, size, 1).sum(-1)
+
+    sounding = totals(evidence.sounding).clamp(min=window.min_sounding_slices)
+    vote = totals(evidence.votes) / sounding
+    mean_steps = (totals(evidence.steps) / sounding).clamp(-MAX_MEAN_STEP_DB, MAX_MEAN_STEP_DB)
+    correlation = _pattern_steps() @ normalize(mean_steps, dim=0)
+    weaker = torch.minimum(vote / window.min_vote, correlation / window.min_correlation)
+    scores = pad(MARKED_SCORE * weaker, (size - 1, size - 1))
+    return max_pool1d(scores[None], size, stride=1)[0]
+
+
+@cache
+def _pattern_steps() -> Tensor:
+    """Return the steps between bins that the watermark adds to a flat spectrum, at unit length."""
+    flat = torch.full((BINS, 64), 0.8)  # at the level of speech, and wider than the network's reach
+    pattern = _run_network("encoder.layers", flat)[:, 32]
+    return normalize(pattern.diff(), dim=0)
+
+
+def _run_network(name: str, levels: Tensor) -> Tensor:
+    x = levels
+    for index, (kernel, bias) in enumerate(perth.layers(name)):
         x = conv1d(leaky_relu(x) if index else x, kernel, bias, padding=kernel.shape[2] // 2)
-    return x[0][:, sounding].mean(1)
+    return x
