@@ -111,7 +111,11 @@ class Play:
         self.expectations.note(before, after, is_background=True)
 
     def restart(self):
+        conversations = self.world.workspace.conversations
+        kept_up = conversations.snapshot(self.id).index
         self.world.start()
+        rebuilt = conversations.snapshot(self.id).index
+        assert (+kept_up.lines, kept_up.best) == (+rebuilt.lines, rebuilt.best)
         before, after = self._look("restart")
         assert after.view == before.view
         self.done["restart"] += 1

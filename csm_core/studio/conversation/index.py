@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 
+from csm_core.recognition.reference import merit
 from csm_core.studio.conversation.conversation import Change, Conversation
 from csm_core.studio.conversation.take import FollowedVoice, StoredTake
 
@@ -19,6 +20,8 @@ class Index:
     #: For each speaker who has any, the recordings that can set their voice: those of turns in the
     #: context, also where the turn has since been spoken anew.
     recorded: dict[str | None, Recorded] = field(default_factory=dict)
+    #: Of those, each speaker's best.
+    best: dict[str | None, StoredTake] = field(default_factory=dict)
     #: For each sound that generated lines have followed, a turn in `recorded` that still holds it.
     holders: dict[Following, str | None] = field(default_factory=dict)
 
@@ -38,7 +41,19 @@ class Index:
         lines.update(new.turns[one].speaker for one in turn_ids if one in new.turns)
         recorded = self._recorded_after(old, new, turn_ids)
         holders = {one: self._holder(one, recorded, turn_ids) for one in followings}
-        return Index(lines, recorded, holders)
+        best = {one: self._best(new, one, takes, turn_ids) for one, takes in recorded.items()}
+        return Index(lines, recorded, best, holders)
+
+    def _best(
+        self, conversation: Conversation, speaker_id: str | None, takes: Recorded, changed: set[str]
+    ) -> StoredTake:
+        """Unless the best turn has itself changed, only a changed one can have become better."""
+        last = self.best.get(speaker_id)
+        if not last or last.turn in changed:
+            return best_recording(conversation, takes.values())
+        return best_recording(
+            conversation, [last, *(takes[one] for one in changed if one in takes)]
+        )
 
     def _holder(
         self, following: Following, recorded: dict[str | None, Recorded], changed: set[str]
@@ -72,6 +87,16 @@ class Index:
                 recorded_by(after.speaker)[turn_id] = after
         everyone = {**self.recorded, **changed}
         return {speaker_id: takes for speaker_id, takes in everyone.items() if takes}
+
+
+def best_recording(conversation: Conversation, takes: Iterable[StoredTake]) -> StoredTake:
+    """Choose the cleanest stretch of a split recording, or else the first recording."""
+
+    def rank(take: StoredTake) -> tuple[float, str]:
+        worth = merit(take.clarity, take.samples) if take.clarity else 0
+        return -worth, conversation.turns[take.turn].sort_key
+
+    return min(takes, key=rank)
 
 
 def _voice_recording(conversation: Conversation, turn_id: str) -> StoredTake | None:

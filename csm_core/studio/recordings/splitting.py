@@ -13,10 +13,9 @@ from csm_core.recognition.transcriber import Transcriber
 from csm_core.recognition.voiceprints import Windows
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.conversation import Conversation
-from csm_core.studio.conversation.index import Snapshot
+from csm_core.studio.conversation.index import Snapshot, best_recording
 from csm_core.studio.conversation.positions import position_in_place_of
 from csm_core.studio.conversation.records import Turn
-from csm_core.studio.conversation.references import best_recording
 from csm_core.studio.conversation.take import StoredTake
 from csm_core.studio.conversation.values import new_id
 from csm_core.studio.recordings.material import Material
@@ -144,7 +143,11 @@ class Splitter:
         replaced = {old.turn.id for old in self.material.turns}
         voices = {}
         for speaker in snapshot.conversation.speakers:
-            sound = speaker.voice or best_recording(snapshot, speaker.id, replaced)
+            recorded = snapshot.index.recorded.get(speaker.id, {})
+            others = [take for turn_id, take in recorded.items() if turn_id not in replaced]
+            sound = speaker.voice or (
+                best_recording(snapshot.conversation, others) if others else None
+            )
             if sound and files.is_whole(sound.audio):
                 voices[speaker.id] = encoder.of_clip(files.audio(sound.audio)[:WHOLE_SAMPLES])
         return voices

@@ -8,7 +8,6 @@ from csm_core.rates import FRAME_SAMPLES, Audio
 from csm_core.studio.conversation.excerpts import context_samples, context_words
 from csm_core.studio.conversation.index import Snapshot
 from csm_core.studio.conversation.records import Turn
-from csm_core.studio.conversation.references import best_recording
 from csm_core.studio.conversation.staleness import Staleness, is_made_by
 from csm_core.studio.conversation.take import Generation, StoredTake
 from csm_core.synthesis.request import CHOSEN_VOICE, CLEANEST, GENERATED, RECORDED
@@ -51,7 +50,7 @@ class ConversationContext:
         self._numbers: dict[str | None, int] = {speaker.id: number for number, speaker in cast}
         self._line_counts = [snapshot.index.lines[speaker.id] for _, speaker in cast]
         self._best_recordings = {
-            number: take for number, one in cast if (take := best_recording(snapshot, one.id))
+            number: take for number, one in cast if (take := snapshot.index.best.get(one.id))
         }
         self.fixed_ids = {
             number: speaker.own_voice.speaker_id for number, speaker in cast if speaker.own_voice
