@@ -116,7 +116,7 @@ def test_the_page_asks_about_typed_words_names_stale_turns_and_discards_leftover
     turn = turns(page).first
     text_of(turn).fill(context[1].text.replace("walk", "day"))
     from_menu(page, turn, CUTS, "Split the whole recording anew…", "1 person")
-    expect(alert(turn, "replaces the words that you have corrected in turn 1")).to_be_visible()
+    expect(alert(turn, "replaces the words that you have corrected in turn 1")).to_be_in_viewport()
     from_menu(page, turn, "Speak it anew")
     click(alert(turn, "Does the recording say your words"), "They are new")
     expect(turn).to_contain_text("generated")

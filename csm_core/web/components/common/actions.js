@@ -37,6 +37,8 @@ export function tell(cause, message, offers = {}, role = "alert") {
   }
   note.append(button("icon", "close", "Dismiss", close));
   place.append(note);
+  // Below the last turn in sight, a refusal or a question would go unseen.
+  if (role === "alert") note.scrollIntoView({ block: "nearest" });
   if (role === "status") setTimeout(close, NEWS_MILLISECONDS);
   return note;
 }

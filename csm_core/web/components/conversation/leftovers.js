@@ -14,12 +14,15 @@ async function refresh() {
   const seconds = await request("GET /leftovers").catch(() => null); // the status line says why
   if (seconds === null || wanted !== `${state.id} ${state.revision}`) return;
   measured = wanted;
+  const scroll = part("scroll");
+  const wasAtEnd = scroll.scrollHeight - scroll.scrollTop - scroll.clientHeight < 1;
   part("leftovers").hidden = seconds < LEAST_SECONDS;
   setText(
     part("leftovers-text"),
     `The studio still keeps ${duration(seconds)} of recorded sound that no turn uses, such as ` +
       "long pauses and what you have deleted. It is in no export.",
   );
+  if (wasAtEnd) scroll.scrollTop = scroll.scrollHeight;
 }
 
 async function discard() {
