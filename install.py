@@ -90,7 +90,7 @@ def install(venv: Path, *arguments: str) -> None:
 def fingerprint(venv: Path) -> str:
     """Changes with the pins, and when a package is added or removed."""
     lists = ["constraints.txt", "requirements.txt", "tests/requirements.txt"]
-    lists.append("tests/references.txt")
+    lists += ["tests/references.txt", "pyproject.toml"]
     site = next(venv.glob("Lib/site-packages" if os.name == "nt" else "lib/*/site-packages"))
     packages = sorted(path.name for path in site.glob("*.dist-info"))
     facts = [[(ROOT / name).read_bytes() for name in lists], packages]
@@ -119,6 +119,8 @@ def prepare(venv: Path, named: str | None, tests: bool) -> None:
     install(venv, *pinned, *["-r", "tests/requirements.txt"] * tests)
     if tests:
         install(venv, "--no-deps", "-r", "tests/references.txt")
+    # This gives .venv the csm-studio command, which runs the code of this folder.
+    install(venv, "--no-deps", "--build-constraints", "constraints.txt", "--editable", ".")
     note.write_text(f"{venv}\n{fingerprint(venv)}\n{'tests' if tests else 'app'}", "utf-8")
 
 

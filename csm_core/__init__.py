@@ -11,15 +11,26 @@ if TYPE_CHECKING:
     from csm_core.engine.prompt import Segment
     from csm_core.engine.stream import Take
     from csm_core.engine.tokenizer import Tokenizer
+    from csm_core.studio.studio import Studio
     from csm_core.text.spoken.spoken_form import spoken_form
 
 __version__ = "0.3.0"
-__all__ = ["CsmError", "Engine", "Segment", "Take", "Tokenizer", "load_audio", "spoken_form"]
+__all__ = [
+    "CsmError",
+    "Engine",
+    "Segment",
+    "Studio",
+    "Take",
+    "Tokenizer",
+    "load_audio",
+    "spoken_form",
+]
 
 # Imported on first use: `--help` shouldn't wait for torch, nor the engine need an audio library.
 _HOMES = {
     "Engine": "engine.engine",
     "Segment": "engine.prompt",
+    "Studio": "studio.studio",
     "Take": "engine.stream",
     "Tokenizer": "engine.tokenizer",
     "load_audio": "audio.files",

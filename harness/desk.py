@@ -3,9 +3,10 @@
 from csm_core.errors import GenerationError
 from csm_core.studio.conversation import edits, speakers
 from csm_core.studio.conversation.records import Turn
-from csm_core.studio.conversation.scripts import as_script, edit_script
+from csm_core.studio.conversation.scripts import as_script
 from csm_core.studio.notifier import Watcher
-from csm_core.studio.speech.orders import Orders
+from csm_core.studio.scripts.editing import edit_script
+from csm_core.studio.store.opened import OpenConversation
 from csm_core.studio.voices.library import keep
 
 
@@ -14,6 +15,10 @@ class Desk:
         self.studio, self.workspace = studio, workspace
         self.id = workspace.conversations.add()
         workspace.change_settings(check=False)
+
+    @property
+    def opened(self):
+        return OpenConversation(self.workspace, self.id)
 
     @property
     def now(self):
@@ -56,7 +61,7 @@ class Desk:
 
     def script(self, text, rewording=None):
         was, library = as_script(self.now), self.studio.library
-        edit_script(library, self.workspace, self.id, text, was, rewording)
+        edit_script(library, self.opened, text, was, rewording)
 
     def cast(self, speaker, name):
         voice = self.studio.library.find(self.workspace, name)
@@ -64,19 +69,19 @@ class Desk:
 
     def record(self, speaker, path, transcript=""):
         who = self.speaker(speaker)
-        self.studio.recordings.add(self.workspace, self.id, who, path, path.name, transcript)
+        self.studio.recordings.add(self.opened, who, path, path.name, transcript)
         return self.now.in_order()[-1]
 
     @property
     def transcribing(self):
-        return self.studio.recordings.pending(self.workspace, self.id)
+        return self.studio.recordings.pending(self.opened)
 
     @property
     def queue(self):
         return self.studio.queue.status(self.workspace, self.id)
 
     def orders(self, seed=None):
-        return Orders(self.studio, self.workspace, self.id, seed, page="desk")
+        return self.studio.orders(OpenConversation(self.workspace, self.id, "desk"), seed)
 
     def speak(self, text="", speaker=0, *, turn=None, seed=None, like=None):
         """A new line, or another take of `turn`. Returns the take that ends up chosen."""

@@ -2,8 +2,11 @@
 
 import os
 import re
+import shutil
+import subprocess
 import sys
 import warnings
+from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
@@ -87,6 +90,17 @@ def test_an_environment_that_went_wrong_is_made_again(tmp_path, monkeypatch, cap
     (venv / "installed.txt").unlink()
     assert prepared() == (True, True)
     assert installs[0][-2:] == ("--torch-backend", "auto")
+
+
+@pytest.mark.skipif(Path(sys.prefix) != ROOT / ".venv", reason="install.py didn't make this Python")
+def test_the_environment_has_the_command(tmp_path):
+    command = shutil.which("csm-studio", path=Path(sys.executable).parent)
+    asked = [command, "voices", "--model", "practice", "--data-dir", tmp_path]
+    assert subprocess.check_output(asked, cwd=tmp_path, text=True).split() == [
+        "Cori",
+        "John",
+        "Linda",
+    ]
 
 
 @pytest.mark.parametrize("python", os.environ.get("FRESH_PYTHONS", "").split())

@@ -71,16 +71,16 @@ def add_markers(wav: IO[bytes], markers: Sequence[tuple[int, str]]) -> None:
     wav.write(struct.pack("<I", size))
 
 
-def stream_audio(chunks: Iterable[Audio], kind: str) -> Iterator[bytes]:
+def stream_audio(chunks: Iterable[Audio], kind: str, rate: int = SAMPLE_RATE) -> Iterator[bytes]:
     """Bytes after each chunk, which may be none, and a header that promises no length."""
     if kind == "flac":  # libsndfile refuses one with no length, so it is sent when it is whole
         whole = BytesIO()
-        yield from (b"" for _ in _encode(whole, chunks, FORMATS[kind], {}))
+        yield from (b"" for _ in _encode(whole, chunks, FORMATS[kind], {}, rate))
         yield whole.getvalue()
         return
     pipe = _Pipe()
     eager = {"flush_packets": "1"} | ({"page_duration": "80000"} if kind == "opus" else {})
-    for _ in _encode(pipe, chunks, FORMATS[kind], eager):
+    for _ in _encode(pipe, chunks, FORMATS[kind], eager, rate):
         yield pipe.drain()
     yield pipe.drain()
 

@@ -14,8 +14,9 @@ from csm_core import __version__
 from csm_core.cli.diagnose import bench, check, detect
 from csm_core.cli.engine import engine
 from csm_core.cli.serve import serve
-from csm_core.cli.speak import render, say, voices
+from csm_core.cli.speak import render, say
 from csm_core.cli.split import split
+from csm_core.cli.voices import voices
 from csm_core.errors import CsmError
 
 app = typer.Typer(
@@ -25,8 +26,9 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
-for command in (serve, say, render, split, engine, voices, detect, check):
+for command in (serve, say, render, split, engine, detect, check):
     app.command()(command)
+app.add_typer(voices, name="voices")
 app.command(
     add_help_option=False,
     context_settings={"allow_extra_args": True, "ignore_unknown_options": True},

@@ -1,6 +1,5 @@
 """`csm-studio detect`, `check` and `bench`."""
 
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -33,7 +32,7 @@ def check(
     from csm_core.selfcheck.report import check
 
     failed = False
-    with closing(options.open_studio(None, model, device, precision, lora, tokenizer)) as studio:
+    with options.open_studio(None, model, device, precision, lora, tokenizer) as studio:
         for finding in check(studio):
             print(finding, flush=True)
             failed |= finding.passed is False

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from csm_core.bundled import DEFAULT_MODEL
-from csm_core.cli.progress import tell
 
 if TYPE_CHECKING:
     from csm_core.studio.studio import Studio
@@ -60,18 +59,20 @@ def open_studio(
     engine: str | None = None,
 ) -> "Studio":
     from csm_core.studio.studio import Studio
-    from csm_core.synthesis.loader import ModelLoader, load_here
-    from csm_core.synthesis.model_spec import ModelSpec
+    from csm_core.synthesis.loader import load_here
 
     quieten()
-    if engine:
-        from csm_core.synthesis.link import EngineLink
-
-        if (device, precision, tokenizer) != ("auto", "auto", None):
-            tell("--device, --precision and --tokenizer are the engine's, and do nothing here.")
-        return Studio(EngineLink(engine, model, lora), data_dir, speaker_model)
-    spec = ModelSpec(model or DEFAULT_MODEL, device, precision, lora, tokenizer)
-    return Studio(ModelLoader(spec, load or load_here), data_dir, speaker_model)
+    return Studio.open(
+        model,
+        data_dir,
+        device=device,
+        precision=precision,
+        lora=lora,
+        tokenizer=tokenizer,
+        speaker_model=speaker_model,
+        engine=engine,
+        load=load or load_here,
+    )
 
 
 def quieten() -> None:

@@ -4,14 +4,11 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
-from functools import cache, partial
-from typing import TYPE_CHECKING, Any
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from csm_core.studio.speech.render import Render
-    from csm_core.studio.store.workspace import Workspace
-    from csm_core.studio.studio import Studio
+    from csm_core.studio.export.rendered import Speech
 
 SIGN_OF_LIFE = 10  # seconds
 
@@ -37,29 +34,5 @@ def loading(model: str) -> Iterator[None]:
         loaded.set()
 
 
-def show_render(studio: "Studio", workspace: "Workspace", asked: "Render") -> None:
-    from tqdm import tqdm
-
-    from csm_core.studio.speech.render import render_to_files
-
-    with ExitStack() as shown:
-
-        @cache
-        def bar(total: int) -> Any:
-            return shown.enter_context(tqdm(desc="Speaking", total=total, unit="line"))
-
-        def report(done: int, total: int) -> None:
-            if total:
-                bar(total).update(done - bar(total).n)
-            else:
-                tell("Every line has its take already.")
-
-        try:
-            is_elsewhere = studio.models.status().engine
-            waiting = nullcontext if is_elsewhere else partial(loading, studio.models.spec.model)
-            doubts = render_to_files(studio, workspace, asked, report, waiting)
-        except KeyboardInterrupt:
-            shown.close()
-            tell("Stopped. The same command goes on from the finished lines.")
-            raise
-    tell(*doubts)
+def tell_doubts(speech: "Speech") -> None:
+    tell(*(f"Listen to this: {doubt}" for doubt in speech.doubts))

@@ -1,8 +1,7 @@
-"""`csm-studio say`, `render` and `voices`."""
+"""`csm-studio say` and `render`."""
 
 import json
 import sys
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,23 +9,20 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from csm_core import limits
-from csm_core.bundled import DEFAULT_MODEL
 from csm_core.cli import options
 from csm_core.cli.options import (
     DataDir,
     Device,
     Lora,
-    Model,
     Precision,
     TokenizerSource,
     flag,
     option,
 )
-from csm_core.cli.progress import show_render, tell
-from csm_core.errors import InputError
+from csm_core.cli.progress import tell, tell_doubts
+from csm_core.errors import GenerationError, InputError
 
 if TYPE_CHECKING:
-    from csm_core.studio.export.sound import Finish
     from csm_core.text.script.cues import Cue
 
 _sound = partial(option, rich_help_panel="The sound")
@@ -71,6 +67,7 @@ def say(
         option("speaker", "A library voice, a NAME of --voice, or own:ID.", metavar="NAME"),
     ] = None,
     voice: Voices = None,
+    lines: Annotated[bool, flag("lines", "With -, speak each line as it arrives.")] = False,
     seed: Seed = None,
     check: Check = True,
     data_dir: DataDir = None,
@@ -90,44 +87,45 @@ def say(
 
     csm-studio say "Hello." --speaker John -o hello.wav
     """
-    from csm_core.text.script.cues import Cue
-
-    text = _checked_line(_standard_input() if text == "-" else text)
-    voices, sound = _pairs(voice), _speeds_and_gains(speed, gain)
+    voices = _pairs(voice)
+    speeds, gains = _by_speaker("speed", speed), _by_speaker("gain", gain)
     if output is None:
         raise InputError("Name the file to write with -o, such as -o speech.wav.")
-    _check_seed(seed)
+    if lines and text != "-":
+        raise InputError("--lines reads standard input. Give - as the text.")
 
-    from csm_core.scratch import scratch_folder
+    from csm_core.cli.render_progress import LoadingNotice, ProgressBar
+    from csm_core.cli.say_lines import say_lines
+    from csm_core.studio.conversation.conversation import Conversation
     from csm_core.studio.export.outputs import Outputs
-    from csm_core.studio.speech.render import Render
-    from csm_core.studio.store.workspace import Workspace
+    from csm_core.studio.export.sound import Finish
 
-    (outputs := Outputs(output, finish=_finish(rate, level))).check()
-    with (
-        closing(
-            options.open_studio(
-                data_dir,
-                model,
-                device,
-                precision,
-                lora,
-                tokenizer,
-                speaker_model=speaker_model,
-                engine=engine,
-            )
-        ) as studio,
-        scratch_folder() as scratch,
-    ):
-        if engine:  # which voices there are depends on its model
-            studio.models.load()
-        name = speaker or next(iter(voices), studio.library.default())
-        source = next((v for k, v in voices.items() if k.casefold() == name.casefold()), name)
-        cues = [Cue("speech", text, "Speaker")]
-        asked = Render(
-            cues, {"Speaker": source}, outputs, seed, check, speeds=sound[0], gains=sound[1]
+    outputs = Outputs(output, finish=Finish.checked(rate, level))
+    outputs.check()
+    outputs.check_spares(_clips(voices), Conversation())
+    name = speaker or next(iter(voices), "")
+    source = {who.casefold(): clip for who, clip in voices.items()}.get(name.casefold(), name)
+    how = (model, device, precision, lora, tokenizer)
+    with options.open_studio(data_dir, *how, speaker_model=speaker_model, engine=engine) as studio:
+        speak = partial(
+            studio.say,
+            seed=seed,
+            check=check,
+            speed=_for_speaker("speed", speeds, name, usual=1),
+            gain=_for_speaker("gain", gains, name, usual=0),
         )
-        show_render(studio, Workspace(scratch), asked)
+        if lines:
+            notice = LoadingNotice(studio.models)
+            found = studio.find_voice(source)
+            with notice.loading():  # now, so that the first line doesn't wait for it
+                studio.models.load()
+            say_lines(partial(speak, voice=found), output, outputs.finish)
+            return
+        text = _standard_input() if text == "-" else text
+        with ProgressBar(studio.models).shown() as progress:
+            speech = speak(text, voice=source, progress=progress)
+        tell(*speech.write(outputs))
+        tell_doubts(speech)
 
 
 def render(
@@ -194,88 +192,61 @@ def render(
     from csm_core.text.script.files import read_text
     from csm_core.text.script.reader import SHOWN, read_script
 
-    voices, sound, gap = _pairs(voice), _speeds_and_gains(speed, gain), Silence.parse(pause)
-    _check_seed(seed)
-    text = _standard_input() if str(script) == "-" else read_text(script, script.name)
+    voices, gap = _pairs(voice), Silence.parse(pause)
+    speeds, gains = _by_speaker("speed", speed), _by_speaker("gain", gain)
+    is_piped = str(script) == "-"
+    text = _standard_input() if is_piped else read_text(script, script.name)
     read = read_script(text, (), format.lower(), parse_columns(columns))
     tell(*read.summary(None if dry_run else SHOWN))
     if dry_run:
-        return _print_lines(read.cues, data_dir)
-    if not (target := each or output):
+        _print_lines(read.cues, data_dir)
+        return
+    target = each or output
+    if not target:
         raise InputError("Name the file to write with -o, such as -o speech.wav, or give --each.")
 
+    from csm_core.cli.render_progress import ProgressBar
+    from csm_core.studio.conversation.scripts import conversation_of
     from csm_core.studio.export.outputs import Outputs
-    from csm_core.studio.speech.render import Render
+    from csm_core.studio.export.rendered import IncompleteError
+    from csm_core.studio.export.sound import Finish
 
-    (outputs := Outputs(output, each, captions, gap, _finish(rate, level, markers))).check()
+    outputs = Outputs(output, each, captions, gap, Finish.checked(rate, level, markers))
+    outputs.check()
+    inputs = _clips(voices) if is_piped else [script, *_clips(voices)]
+    outputs.check_spares(inputs, conversation_of(read.cues))
     ids = [name.strip() for names in redo or () for name in names.split(",") if name.strip()]
-    asked = Render(
-        cues=read.cues,
-        voices=voices,
-        outputs=outputs,
-        seed=seed,
-        check=check,
-        independent=independent,
-        redo=ids,
-        so_far=so_far,
-        script=None if str(script) == "-" else script,
-        speeds=sound[0],
-        gains=sound[1],
-    )
-    with closing(
-        options.open_studio(
-            data_dir,
-            model,
-            device,
-            precision,
-            lora,
-            tokenizer,
-            speaker_model=speaker_model,
-            engine=engine,
-        )
-    ) as studio:
-        if engine and not (so_far and model):  # takes are kept by their model's name
+    how = (model, device, precision, lora, tokenizer)
+    with options.open_studio(data_dir, *how, speaker_model=speaker_model, engine=engine) as studio:
+        if engine and so_far and not model:  # takes are kept by their model's name
             studio.models.load()
-        return show_render(studio, studio.render_workspace(target), asked)
-
-
-def voices(data_dir: DataDir = None, model: Model = DEFAULT_MODEL) -> None:
-    """List the library's voices."""
-    with closing(options.open_studio(data_dir, model)) as studio:
-        print(*studio.library.names(studio.owner()), sep="\n")
+        try:
+            with ProgressBar(studio.models).shown() as progress:
+                speech = studio.render(
+                    read,
+                    voices=voices,
+                    seed=seed,
+                    check=check,
+                    speeds=speeds,
+                    gains=gains,
+                    independent=independent,
+                    redo=ids,
+                    so_far=so_far,
+                    keep_for=target,
+                    progress=progress,
+                )
+        except IncompleteError as error:
+            # A mix with a hole would pass for whole. Among single files, the missing ones show.
+            notices = error.speech.write(outputs) if each else []
+            raise GenerationError("\n".join([str(error), *notices])) from error
+        tell(*speech.write(outputs))
+        tell_doubts(speech)
 
 
 def _standard_input() -> str:
     from csm_core.text.script.files import text_of
 
     return text_of(sys.stdin.buffer.read(limits.DOCUMENT_BYTES + 1), "Standard input")
-
-
-def _checked_line(text: str) -> str:
-    from csm_core.text.spoken.spoken_form import spoken_parts
-
-    if len(text := text.strip()) > limits.LINE_CHARACTERS:
-        raise InputError(
-            f"Give a text of at most {limits.LINE_CHARACTERS:,} characters. `render` takes more."
-        )
-    if text != text.encode(errors="replace").decode():
-        raise InputError("The text isn't valid Unicode. Check the terminal's encoding.")
-    if not [said for said, pause in spoken_parts(text, {}) if pause.checked() and said]:
-        raise InputError("Give a text of words. What is in [brackets] isn't said.")
-    return text
-
-
-def _check_seed(seed: int | None) -> None:
-    if not 0 <= (seed or 0) < 2**53:
-        raise InputError("--seed takes a whole number from 0 up, of at most 15 digits.")
-
-
-def _finish(rate: int, level: bool, markers: bool = False) -> "Finish":
-    from csm_core.studio.export.sound import RATES, Finish
-
-    if rate not in RATES:
-        raise InputError(f"--rate takes {', '.join(map(str, RATES))}.")
-    return Finish.model_validate({"rate": rate, "levelled": level, "markers": markers})
 
 
 def _pairs(voices: list[str] | None) -> dict[str, str]:
@@ -285,19 +256,31 @@ def _pairs(voices: list[str] | None) -> dict[str, str]:
     return {name.strip(): source for name, _, source in pairs}
 
 
-def _speeds_and_gains(*given: list[str] | None) -> tuple[dict[str, float], dict[str, float]]:
-    """By speaker, with no name for everyone else."""
+def _clips(voices: dict[str, str]) -> list[Path]:
+    return [Path(source).expanduser() for source in voices.values()]
+
+
+def _by_speaker(role: str, typed: list[str] | None) -> dict[str, float]:
+    """Read the values of --speed or --gain. One with no speaker's name is everyone else's."""
     from csm_core.text.script.columns import RANGES, typed_number
 
-    found: tuple[dict[str, float], dict[str, float]] = {}, {}
-    for (role, (low, high)), typed, values in zip(RANGES.items(), given, found, strict=True):
-        for name, _, written in (one.rpartition("=") for one in typed or ()):
-            if (value := typed_number(written.strip())) is None or not low <= value <= high:
-                raise InputError(
-                    f"--{role} takes a number from {low:g} to {high:g}, not {written!r}."
-                )
-            values[name.strip()] = value
-    return found
+    low, high = RANGES[role]
+    values = {}
+    for name, _, written in (one.rpartition("=") for one in typed or ()):
+        value = typed_number(written.strip())
+        if value is None or not low <= value <= high:
+            raise InputError(f"--{role} takes a number from {low:g} to {high:g}, not {written!r}.")
+        values[name.strip()] = value
+    return values
+
+
+def _for_speaker(role: str, values: dict[str, float], speaker: str, usual: float) -> float:
+    """Pick the value for the one speaker of `say`, and refuse one that is for anyone else."""
+    named = {name: value for name, value in values.items() if name}
+    for name in named:
+        if name.casefold() != speaker.casefold():
+            raise InputError(f"There is a {role} for {name!r}, who isn't the one who speaks.")
+    return next(iter(named.values()), values.get("", usual))
 
 
 def _print_lines(cues: list["Cue"], data_dir: Path | None) -> None:

@@ -2,7 +2,6 @@
 
 import json
 import time
-from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -50,24 +49,26 @@ def split(
     from csm_core.studio.conversation import edits
     from csm_core.studio.export.outputs import Outputs
     from csm_core.studio.export.project import write_project
+    from csm_core.studio.store.opened import OpenConversation
     from csm_core.studio.store.workspace import Workspace
 
     outputs = Outputs(each=each)
     outputs.check()
-    opened = options.open_studio(data_dir, DEFAULT_MODEL, speaker_model=speaker_model)
-    with scratch_folder() as scratch, closing(opened) as studio:
-        (workspace := Workspace(scratch)).change_settings(**dict(studio.owner().settings()))
-        key = workspace.conversations.add()
-        speaker = workspace.conversations.get(key).speakers[0]
-        studio.recordings.add(workspace, key, speaker.id, recording, recording.name, people=people)
+    studio = options.open_studio(data_dir, DEFAULT_MODEL, speaker_model=speaker_model)
+    with scratch_folder() as scratch, studio:
+        workspace = Workspace(scratch)
+        workspace.change_settings(**dict(studio.owner().settings()))
+        opened = OpenConversation(workspace, workspace.conversations.add())
+        speaker = opened.read().speakers[0]
+        studio.recordings.add(opened, speaker.id, recording, recording.name, people=people)
         with tqdm(
             desc="Listening", total=100, bar_format="{l_bar}{bar}| {elapsed}<{remaining}"
         ) as bar:
-            while pending := studio.recordings.pending(workspace, key):
+            while pending := studio.recordings.pending(opened):
                 bar.update(int(100 * max(pending.values())) - bar.n)
                 time.sleep(HEARTBEAT)
             bar.update(100 - bar.n)
-        conversation = workspace.conversations.get(key)
+        conversation = opened.read().copy()
         if not (
             studio.transcriber.status or any(map(conversation.text_of, conversation.in_order()))
         ):
@@ -78,7 +79,7 @@ def split(
         if output:
             with replacing(output) as file:
                 write_project(conversation, workspace.files, file)
-        staleness = studio.staleness(workspace, workspace.conversations.snapshot(key))
+        staleness = studio.staleness(workspace, opened.snapshot())
         tell(*outputs.write(staleness, workspace.files))
     for turn in conversation.in_order():
         take = conversation.takes[turn.chosen or ""]

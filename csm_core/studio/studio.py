@@ -1,45 +1,61 @@
-"""The studio: the model, the transcriber, the speech queue, and a workspace for each person."""
+"""The studio: it builds all the other parts, and is what the library and the commands call."""
 
 import hashlib
 import logging
 import shutil
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+import weakref
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Self
 
 from csm_core import limits
-from csm_core.bundled import PRACTICE
-from csm_core.errors import CsmError
+from csm_core.bundled import DEFAULT_MODEL, PRACTICE
+from csm_core.errors import CsmError, InputError
 from csm_core.recognition.speakers import SpeakerModel
 from csm_core.recognition.transcriber import Transcriber
 from csm_core.scratch import remove_abandoned, scratch_folder
 from csm_core.studio.conversation.index import Snapshot
 from csm_core.studio.conversation.staleness import Staleness
+from csm_core.studio.conversation.voice import OwnVoice
+from csm_core.studio.export.rendered import Speech
 from csm_core.studio.notifier import Notifier
 from csm_core.studio.recordings.listening import Recordings
 from csm_core.studio.recordings.words import WordTimer
+from csm_core.studio.speech.assembly import checked_line
+from csm_core.studio.speech.orders import Orders
 from csm_core.studio.speech.queue import SpeechQueue
+from csm_core.studio.speech.render import EVERYONE, Render, Renderer, RenderProgress, VoiceSource
 from csm_core.studio.speech.streaming import Streams
 from csm_core.studio.speech.takes import TakeMaker
 from csm_core.studio.speech.voice_check import VoiceCheck
+from csm_core.studio.store.opened import OpenConversation
 from csm_core.studio.store.settings import ChosenModel
 from csm_core.studio.store.visitors import count_idle_time, note_visit
 from csm_core.studio.store.workspace import Workspace, data_folder, owners_folder
 from csm_core.studio.talk.chat import ChatModel
 from csm_core.studio.talk.chat_local import LocalChat
-from csm_core.studio.voices.library import Library
-from csm_core.synthesis.loader import ModelLoader
+from csm_core.studio.talk.services import TalkServices
+from csm_core.studio.voices.library import Library, Sample, transcript_beside
+from csm_core.synthesis.loader import Load, ModelLoader, load_here
 from csm_core.synthesis.model_spec import ModelSpec
+from csm_core.text.script.columns import parse_columns
+from csm_core.text.script.cues import Cue
+from csm_core.text.script.files import read_text
+from csm_core.text.script.reader import Script, read_script
 
 log = logging.getLogger(__name__)
 SWEEP_SECONDS = 300
 DIGEST = "[0-9a-f]" * 32  # as a glob, since the data folder may hold other things too
+SAY_SPEAKER = "Speaker"  # of the one line that `say` speaks
 
 
 class Studio:
+    """The model, Whisper, the speech queue and a workspace for each person. Begin with `open`."""
+
     def __init__(
         self, models: ModelLoader, data_dir: Path | None = None, speaker_model: str | None = None
     ) -> None:
@@ -59,6 +75,157 @@ class Studio:
         self.queue = SpeechQueue(models, self.notifier, maker)
         models.on_loaded, models.on_chosen = self.queue.dispatch, self._remember
 
+    # The library
+
+    @classmethod
+    def open(
+        cls,
+        model: str | Path | None = None,
+        data_dir: str | Path | None = None,
+        *,
+        device: str = "auto",
+        precision: str = "auto",
+        lora: str | Path | None = None,
+        tokenizer: str | Path | None = None,
+        speaker_model: str | Path | None = None,
+        engine: str | None = None,
+        load: Load = load_here,
+    ) -> Self:
+        """Open a studio with the commands' options. Its model is loaded when it first speaks."""
+        model, lora, tokenizer, speaker_model = (
+            None if one is None else str(one) for one in (model, lora, tokenizer, speaker_model)
+        )
+        folder = None if data_dir is None else Path(data_dir)
+        if engine:
+            from csm_core.synthesis.link import EngineLink
+
+            if (device, precision, tokenizer) != ("auto", "auto", None):
+                log.warning(
+                    "The device, precision and tokenizer are the engine's, and do nothing here."
+                )
+            return cls(EngineLink(engine, model, lora), folder, speaker_model)
+        spec = ModelSpec(model or DEFAULT_MODEL, device, precision, lora, tokenizer)
+        return cls(ModelLoader(spec, load), folder, speaker_model)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def voices(self) -> list[str]:
+        """List the names of the library's voices."""
+        return self.library.names(self.owner())
+
+    def add_voice(self, name: str, recording: str | Path, *, text: str | None = None) -> Sample:
+        """Add a voice to the library. Its words are `text`, a .txt file beside it, or Whisper's."""
+        path = Path(recording).expanduser()
+        transcript = transcript_beside(path) if text is None else text
+        return self.library.add_recording(self.owner(), name, path, path.name, transcript)
+
+    def remove_voice(self, name: str) -> None:
+        self.library.remove(self.owner(), name)
+
+    def find_voice(self, voice: VoiceSource | None) -> Sample | OwnVoice:
+        """Look a voice up, or read it from its recording, once for many calls of `say`."""
+        self._reach_the_engine()
+        return self._renderer().find_voice(voice or self.library.default())
+
+    def say(
+        self,
+        text: str,
+        *,
+        voice: VoiceSource | None = None,
+        seed: int | None = None,
+        check: bool = True,
+        speed: float = 1,
+        gain: float = 0,
+        progress: RenderProgress | None = None,
+    ) -> Speech:
+        """Speak one line. Nothing of it is kept once the result is dropped."""
+        cues = [Cue("speech", checked_line(text), SAY_SPEAKER)]
+        self._reach_the_engine()
+        render = Render(
+            cues=cues,
+            voices={SAY_SPEAKER: voice or self.library.default()},
+            speeds={EVERYONE: speed},
+            gains={EVERYONE: gain},
+            seed=seed,
+            check=check,
+        )
+        with ExitStack() as stack:
+            workspace = Workspace(stack.enter_context(scratch_folder()))
+            speech = self._run(workspace, render, progress)
+            weakref.finalize(speech, stack.pop_all().close)
+        return speech
+
+    def render(
+        self,
+        script: str | Path | Script,
+        *,
+        voices: Mapping[str, VoiceSource] | None = None,
+        seed: int | None = None,
+        check: bool = True,
+        speeds: Mapping[str, float] | None = None,
+        gains: Mapping[str, float] | None = None,
+        independent: bool = False,
+        redo: Collection[str] = (),
+        so_far: bool = False,
+        format: str = "",
+        columns: str = "",
+        keep_for: str | Path | None = None,
+        progress: RenderProgress | None = None,
+    ) -> Speech:
+        """Speak a script's file, or a script that has been read.
+
+        The takes are kept for the next render with the same `keep_for`, which is by default the
+        script's path. That render speaks only the lines that have changed.
+        """
+        inputs = []
+        if not isinstance(script, Script):
+            path = Path(script).expanduser()
+            inputs.append(path)
+            keep_for = keep_for or path
+            script = read_script(read_text(path, path.name), (), format, parse_columns(columns))
+            if script.left_out:
+                log.warning("%s", "\n".join(script.summary()))
+        if keep_for is None:
+            raise InputError("Give `keep_for` a path, under which this script's takes are kept.")
+        render = Render(
+            cues=script.cues,
+            voices=voices or {},
+            speeds=speeds or {},
+            gains=gains or {},
+            seed=seed,
+            check=check,
+            independent=independent,
+            redo=[redo] if isinstance(redo, str) else redo,
+            so_far=so_far,
+        )
+        if not so_far:
+            self._reach_the_engine()
+        return self._run(self.render_workspace(Path(keep_for)), render, progress, inputs)
+
+    def _run(
+        self,
+        workspace: Workspace,
+        render: Render,
+        progress: RenderProgress | None,
+        inputs: Sequence[Path] = (),
+    ) -> Speech:
+        self.sweep_after_commands(time.time())
+        return self._renderer().run(workspace, render, progress or RenderProgress(), inputs)
+
+    def _renderer(self) -> Renderer:
+        return Renderer(self.models, self.library, self.owner(), self.orders)
+
+    def _reach_the_engine(self) -> None:
+        """Which voices there are, and which takes fit, depends on a remote engine's model."""
+        if self.models.status().engine:
+            self.models.load()
+
+    # The parts that the page and the APIs use
+
     def owner(self) -> Workspace:
         """The one workspace of a studio that only this machine can reach."""
         return self._workspace(owners_folder(self.folder))
@@ -75,6 +242,23 @@ class Studio:
     def render_workspace(self, output: Path) -> Workspace:
         """Where the takes of a rendered file are kept for the next run."""
         return self._workspace(self.folder / "renders" / _digest(str(output.resolve())))
+
+    def orders(self, opened: OpenConversation, seed: int | None = None) -> Orders:
+        """Return the ways to ask for speech in a conversation."""
+        return Orders(
+            opened, seed, self.models, self.queue, self.recordings, self.words, self.library
+        )
+
+    def talk_services(self) -> TalkServices:
+        return TalkServices(
+            models=self.models,
+            chat=self.chat,
+            transcriber=self.transcriber,
+            words=self.words,
+            library=self.library,
+            queue=self.queue,
+            streams=self.streams,
+        )
 
     def staleness(self, workspace: Workspace, snapshot: Snapshot) -> Staleness:
         return Staleness(snapshot, workspace.settings().pronunciations, self.models.chosen_id)

@@ -12,6 +12,7 @@ import gradio as gr
 from pydantic import ValidationError
 
 from csm_core.errors import CsmError
+from csm_core.studio.store.opened import OpenConversation
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.studio import Studio
 from csm_core.web.cached_files import CachedFiles
@@ -39,6 +40,10 @@ class Caller:
     @property
     def workspace(self) -> Workspace:
         return self.user.workspace
+
+    def open(self, conversation_id: str) -> OpenConversation:
+        """Open one of their conversations, so that changes become steps of their tab's undo."""
+        return OpenConversation(self.workspace, conversation_id, self.page)
 
     def upload(self, file: dict[str, Any]) -> tuple[AbstractContextManager[Path], str]:
         """An uploaded file, for one use, and its name as the person knows it."""

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 
 from csm_core.errors import CsmError
-from csm_core.studio.conversation.scripts import as_script, edit_script
+from csm_core.studio.conversation.scripts import as_script
+from csm_core.studio.scripts.editing import edit_script
+from csm_core.studio.store.opened import OpenConversation
 from tests.stateful import tones
 
 
@@ -255,8 +257,8 @@ def choose_a_voice(play, tab):
 @action(2, removes_words=True)
 def apply_a_script(play, tab):
     """The Script tab is a Gradio event, so this calls what that calls."""
-    workspace = play.world.workspace
-    was = as_script(workspace.conversations.get(play.id))
+    opened = OpenConversation(play.world.workspace, play.id, tab.page)
+    was = as_script(opened.read())
     lines = was.splitlines()
     moved = lines.pop(play.random.randrange(len(lines))) if lines else "Ann: Hello."
     name = play.random.choice([moved.partition(":")[0] if ":" in moved else "Ann", "Cy"])
@@ -265,7 +267,7 @@ def apply_a_script(play, tab):
     answer = play.random.choice([None, "correct", "respeak"])
     script, library = "\n".join(lines), play.world.studio.library
     try:
-        edit_script(library, workspace, play.id, script, was, answer, page=tab.page, format="named")
+        edit_script(library, opened, script, was, answer, format="named")
     except CsmError:
         return SimpleNamespace(status_code=400)
     return SimpleNamespace(status_code=200)

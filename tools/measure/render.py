@@ -21,13 +21,12 @@ from csm_core.bench.standin import write_model
 from csm_core.engine.request import Job
 from csm_core.model.config import published_settings
 from csm_core.rates import FRAME_RATE, SAMPLE_RATE, Codes
-from csm_core.studio.export.outputs import Outputs
-from csm_core.studio.speech.render import Render, render_to_files
 from csm_core.studio.studio import Studio
 from csm_core.studio.voices.library import built_in_voices, transcript_beside
 from csm_core.synthesis.loader import ModelLoader
 from csm_core.synthesis.model_spec import ModelSpec
 from csm_core.text.script.cues import Cue
+from csm_core.text.script.reader import Script
 from harness.desk import Desk
 from harness.practice import SENTENCES
 
@@ -86,9 +85,11 @@ def main() -> None:
         force(engine, readings(engine))
 
         cues = [Cue("speech", line, [*CAST][n % 2]) for n, line in enumerate(LINES)]
-        render = Render(cues, CAST, Outputs(output := folder / "out.wav"), seed=1)
+        script, output = Script("named", cues, []), folder / "out.wav"
         workspace, before = studio.render_workspace(output), frame_seconds(engine)
-        seconds = timed(lambda: render_to_files(studio, workspace, render, lambda *_: None))
+        seconds = timed(
+            lambda: studio.render(script, voices=CAST, seed=1, keep_for=output).save(output)
+        )
         frame = (before + frame_seconds(engine)) / 2
         done = workspace.conversations.get(workspace.conversations.search()[0].id)
         speech = sum(done.chosen(turn).samples for turn in done.in_order()) / SAMPLE_RATE

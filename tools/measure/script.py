@@ -4,43 +4,43 @@ python -m tools.measure.script
 """
 
 import time
-from collections.abc import Callable
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 
 import psutil
 
-from csm_core.studio.export.outputs import Outputs
-from csm_core.studio.speech.render import Render, render_to_files
+from csm_core.studio.speech.render import RenderProgress
 from csm_core.studio.studio import Studio
 from csm_core.synthesis.loader import ModelLoader
 from csm_core.synthesis.model_spec import ModelSpec
 from csm_core.text.script.cues import Cue
+from csm_core.text.script.reader import Script
 from harness.listen import hear, whose_voice, word_error
 from harness.practice import SENTENCES
 
 CAST = {"Ann": "Linda", "Bob": "John", "Cat": "Cori"}
 
 
-def timer() -> Callable[[int, int], None]:
-    started, marks = time.perf_counter(), [10, 50, 100]
+class Timer(RenderProgress):
+    def __init__(self) -> None:
+        self._started = time.perf_counter()
+        self._marks = [10, 50, 100]
 
-    def report(done: int, _: int) -> None:
-        if marks and done >= marks[0]:
-            seconds, memory = time.perf_counter() - started, psutil.Process().memory_info().rss
-            print(f"  {marks.pop(0)} lines: {seconds:.0f} s, {memory / 1e6:.0f} MB")
-
-    return report
+    def report(self, done: int, total: int) -> None:
+        if self._marks and done >= self._marks[0]:
+            seconds = time.perf_counter() - self._started
+            memory = psutil.Process().memory_info().rss
+            print(f"  {self._marks.pop(0)} lines: {seconds:.0f} s, {memory / 1e6:.0f} MB")
 
 
 def measure(studio: Studio, cues: list[Cue], check: bool) -> str:
-    render = Render(
-        cues, CAST, Outputs(output := studio.folder / f"{check}.wav"), seed=1, check=check
+    output = studio.folder / f"{check}.wav"
+    script = Script("named", cues, [])
+    speech = studio.render(
+        script, voices=CAST, seed=1, check=check, keep_for=output, progress=Timer()
     )
-    workspace = studio.render_workspace(output)
-    render_to_files(studio, workspace, render, timer())
-    conversation = workspace.conversations.get(workspace.conversations.search()[0].id)
+    conversation, workspace = speech.conversation, studio.render_workspace(output)
     takes = [conversation.takes[turn.chosen] for turn in conversation.in_order()]
     clips = [workspace.files.audio(take.audio)[:] for take in takes]
     heard = [text for at in range(0, len(clips), 20) for text in hear(clips[at : at + 20])]

@@ -1,6 +1,10 @@
 """Phrases by which messages name turns and files."""
 
+import textwrap
 from collections.abc import Sequence
+
+from csm_core.studio.conversation.conversation import Conversation
+from csm_core.studio.conversation.records import Turn
 
 NAMED = 5  # things, after which the others are only counted
 
@@ -14,3 +18,9 @@ def listed(things: Sequence[object], separator: str = ", ") -> str:
 def turns_numbered(numbers: Sequence[int]) -> str:
     """Return a phrase such as "turn 2" or "turns 2, 5"."""
     return f"turn {numbers[0]}" if len(numbers) == 1 else f"turns {listed(numbers)}"
+
+
+def quoted_turn(conversation: Conversation, turn: Turn) -> str:
+    """Name a turn by its number and its first words, for someone who sees no list of the turns."""
+    words = textwrap.shorten(conversation.text_of(turn), 40, placeholder="...")
+    return f"Turn {conversation.index_of(turn.id) + 1} ({words})"

@@ -13,10 +13,6 @@ from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.alignment import CORRECTED, align, likeness
 from csm_core.studio.conversation.conversation import Conversation
 from csm_core.studio.conversation.records import Speaker, Turn
-from csm_core.studio.conversation.speakers import cast_all
-from csm_core.studio.store.workspace import Workspace
-from csm_core.studio.voices.casting import voices_by_name
-from csm_core.studio.voices.library import Library
 from csm_core.text.script.columns import parse_columns
 from csm_core.text.script.cues import Cue
 from csm_core.text.script.reader import Script, read_script
@@ -37,40 +33,11 @@ def read_over(conversation: Conversation, text: str, format: str = "", columns: 
     return read_script(text, _cues(conversation), format, parse_columns(columns))
 
 
-def edit_script(
-    library: Library,
-    workspace: Workspace,
-    conversation_id: str,
-    script: str,
-    was: str | None,
-    rewording: Rewording | None = None,
-    title: str | None = None,
-    page: str = "",
-    format: str = "",
-    columns: str = "",
-) -> Script:
-    """`was` is the script that the person began with, so that nothing newer goes unseen."""
-    before = workspace.conversations.get(conversation_id)
-    old = _cues(before)
-    if was is not None and was != write_script(old):
-        raise _changed_meanwhile()
-    # This can take seconds, so the workspace is locked only afterwards.
-    read = read_over(before, script, format, columns)
-    edit = ScriptEdit(before, read.cues, rewording)
-    voices = voices_by_name(library, workspace, workspace, edit.newcomers)
-    with workspace.conversations.edit(conversation_id, "script", page) as conversation:
-        if (
-            conversation.order != before.order
-            or _cues(conversation) != old
-            or _names(conversation) != _names(before)
-            or _recorded(conversation) != _recorded(before)
-        ):
-            raise _changed_meanwhile()
-        edit.apply(conversation)
-        cast_all(conversation, voices)
-        if title:
-            edits.rename(conversation, title)
-    return read
+def conversation_of(cues: list[Cue]) -> Conversation:
+    """Make a new conversation of a script's cues."""
+    conversation = Conversation.blank()
+    ScriptEdit(conversation, cues).apply(conversation)
+    return conversation
 
 
 class ScriptEdit:
@@ -80,6 +47,7 @@ class ScriptEdit:
         self, conversation: Conversation, cues: list[Cue], rewording: Rewording | None = None
     ) -> None:
         self._cues, old = cues, _cues(conversation)
+        self._basis = _basis(conversation)
         self._names = _cast(conversation, old, cues)
         renamed = dict(zip(_names(conversation), self._names, strict=False))
         old = [replace(cue, speaker=renamed.get(cue.speaker, "")) for cue in old]
@@ -133,6 +101,10 @@ class ScriptEdit:
             for n, name in enumerate(self._names)
             if name.casefold() not in known and n not in sounding
         ]
+
+    def still_fits(self, conversation: Conversation) -> bool:
+        """Tell whether all that the script was matched with is still as it was."""
+        return _basis(conversation) == self._basis
 
     def apply(self, conversation: Conversation) -> None:
         speaker_ids = self._apply_cast(conversation)
@@ -222,6 +194,11 @@ def _names(conversation: Conversation) -> list[str]:
     return [speaker.name for speaker in conversation.speakers]
 
 
+def _basis(conversation: Conversation) -> tuple[object, ...]:
+    order = list(conversation.order)
+    return order, _cues(conversation), _names(conversation), _recorded(conversation)
+
+
 def _recorded(conversation: Conversation) -> set[str]:
     """Return the ids of the turns whose chosen takes are recordings."""
     return {
@@ -245,7 +222,3 @@ def _cues(conversation: Conversation) -> list[Cue]:
             seconds = round(turn.seconds, 6)
             cues.append(Cue(kind, text, "", "", seconds, turn.is_relative, turn.line_id))
     return cues
-
-
-def _changed_meanwhile() -> InputError:
-    return InputError("The conversation has changed in this very moment. Apply the script again.")

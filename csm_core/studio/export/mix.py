@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from functools import partial
 from shutil import copyfileobj
@@ -52,10 +52,15 @@ class Mix:
             return
         if kind == "wav" and 2 * finish.scaled(self._timeline.length) > WAV_BYTES:
             raise InputError("This is more than a WAV file can hold. Choose FLAC, or fewer turns.")
-        with closing(Originals(self._files, self._conversation, finish)) as own:
-            write_audio(file, self._sound(placed, self._originals or own), kind, finish.rate)
+        with closing(self.chunks(placed)) as chunks:
+            write_audio(file, chunks, kind, finish.rate)
         if kind == "wav" and finish.markers:
             add_markers(file, [(finish.scaled(one.start), self._marker(one)) for one in placed])
+
+    def chunks(self, placed: list[Placed] | None = None) -> Generator[Audio, None, None]:
+        """Yield the sound that `write` encodes."""
+        with closing(Originals(self._files, self._conversation, self._finish)) as own:
+            yield from self._sound(placed or self._timeline.placed, self._originals or own)
 
     def write_tracks(self, file: IO[bytes], kind: str) -> None:
         """A zip of tracks that are all as long as the mix, and add up to it."""

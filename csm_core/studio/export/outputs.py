@@ -16,7 +16,14 @@ from csm_core.studio.conversation.conversation import Conversation
 from csm_core.studio.conversation.phrases import listed
 from csm_core.studio.conversation.staleness import Staleness
 from csm_core.studio.conversation.timeline import PAUSE, Timeline, exported_turns
-from csm_core.studio.export.lines import MANIFEST, Write, files_in_manifest, line_files, lines_of
+from csm_core.studio.export.lines import (
+    MANIFEST,
+    Write,
+    check_names,
+    files_in_manifest,
+    line_files,
+    lines_of,
+)
 from csm_core.studio.export.mix import CAPTION_KINDS, Mix
 from csm_core.studio.export.notices import export_notice
 from csm_core.studio.export.sound import Finish
@@ -51,10 +58,12 @@ class Outputs:
                 raise InputError(f"{self.each} can't be a folder of yours. Choose another.")
 
     def check_spares(self, inputs: Iterable[Path], conversation: Conversation) -> None:
-        """Refuse to write over, or to move, a file that the command reads."""
+        """Refuse to write two lines to one file, or to replace or move a file that is read."""
         touched = [path for path in (self.mix, self.captions) if path and path != STANDARD_OUTPUT]
         if self.each:
-            names = {f"{line.stem}.wav" for line in lines_of(conversation)}
+            lines = lines_of(conversation)
+            check_names(lines)
+            names = {f"{line.stem}.wav" for line in lines}
             names |= {MANIFEST, *files_in_manifest(self.each)}
             touched += [self.each / name for name in names]
         existing = [path for path in touched if path.exists()]

@@ -31,6 +31,13 @@ class Finish(Record):
     levelled: bool = True
     markers: bool = False  # a cue point for each turn, in a WAV file
 
+    @classmethod
+    def checked(cls, rate: int, levelled: bool, markers: bool = False) -> "Finish":
+        """Make one of what a caller has given, or say in words what is wrong with that."""
+        if rate not in RATES:
+            raise InputError(f"The sample rate may be {', '.join(map(str, RATES))}.")
+        return Finish.model_validate({"rate": rate, "levelled": levelled, "markers": markers})
+
     def scaled(self, samples: int) -> int:
         return samples_at_rate(samples, self.rate)
 

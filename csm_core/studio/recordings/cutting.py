@@ -18,7 +18,7 @@ from csm_core.studio.conversation.word_times import places_among, untimed
 from csm_core.studio.recordings.recorded import cut_take
 from csm_core.studio.recordings.sections import cut
 from csm_core.studio.recordings.words import WordTimer
-from csm_core.studio.store.workspace import Workspace
+from csm_core.studio.store.opened import OpenConversation
 
 SHORTEST = SAMPLE_RATE // 10  # that a cut may leave
 WORD_SAMPLES = SAMPLE_RATE // 2  # of a word at most; the rest, until the next one, is a pause
@@ -29,16 +29,14 @@ class Cutter:
     """Each method works on the turns as it finds them, and refuses if they change meanwhile."""
 
     timer: WordTimer
-    workspace: Workspace
-    conversation_id: str
-    page: str = ""
+    opened: OpenConversation
 
     def split(self, turn_id: str, word: int) -> None:
         """Split a line before the word with this index.
 
         Its takes go, since each holds both halves. Its recording is cut in two in their place.
         """
-        seen = self._now()
+        seen = self.opened.read()
         turn = seen.turn(turn_id)
         words = seen.text_of(turn).split()
         if turn.kind != "speech" or not 0 < word < len(words):
@@ -58,7 +56,7 @@ class Cutter:
 
     def join(self, turn_id: str) -> None:
         """Join a line with the one after it, whose words become this one's speaker's."""
-        seen = self._now()
+        seen = self.opened.read()
         first = seen.turn(turn_id)
         second = seen.turn_at(seen.index_of(turn_id) + 1)
         if not second or (first.kind, second.kind) != ("speech", "speech"):
@@ -84,14 +82,14 @@ class Cutter:
 
     def trim(self, take_id: str, start: float, stop: float) -> StoredTake:
         """Trim a recorded take to these seconds, and to the words that lie mostly within them."""
-        seen = self._now()
+        seen = self.opened.read()
         whole = edits.recorded_take(seen, take_id)
         turn = seen.turn(whole.turn)
         if _recording_to_cut(seen, turn) is not whole:
             raise _changed()
         first = min(int(start * SAMPLE_RATE), whole.samples)
         last = min(int(stop * SAMPLE_RATE), whole.samples)
-        words = self.timer.of_turn(self.workspace, seen, turn.id)
+        words = self.timer.of_turn(self.opened.workspace, seen, turn.id)
         middles = [
             begins + min(ends - begins, WORD_SAMPLES) // 2
             for begins, ends in pairwise([*words.starts, whole.samples])
@@ -109,7 +107,7 @@ class Cutter:
         whole = seen.last_recorded(turn)
         if not whole:
             return None, None
-        words = self.timer.of_take(self.workspace, seen, whole)
+        words = self.timer.of_take(self.opened.workspace, seen, whole)
         at = words.starts[word]
         said = whole.text.split()
         if turn.text and not SHORTEST <= at <= whole.samples - SHORTEST:  # it says only one half
@@ -124,7 +122,7 @@ class Cutter:
         if stop - start < SHORTEST:
             raise InputError("That would leave a turn with next to no sound. Choose another place.")
         sections = cut(whole.sections, start, stop)
-        take = cut_take(self.workspace.files, seen.recordings, whole.turn, sections)
+        take = cut_take(self.opened.files, seen.recordings, whole.turn, sections)
         return take.replace(
             speaker=whole.speaker,
             clarity=whole.clarity,
@@ -138,17 +136,14 @@ class Cutter:
         if one.samples + other.samples > limits.RECORDING_SECONDS * SAMPLE_RATE:
             raise InputError("These recordings are too long to join.")
         sections = [*one.sections, *other.sections]
-        take = cut_take(self.workspace.files, seen.recordings, one.turn, sections)
+        take = cut_take(self.opened.files, seen.recordings, one.turn, sections)
         # The two may be different people, which would make it a poor reference for a voice.
         clarity = min(one.clarity, other.clarity) / 2
         return take.replace(clarity=clarity, is_typed=one.is_typed or other.is_typed)
 
-    def _now(self) -> Conversation:
-        return self.workspace.conversations.snapshot(self.conversation_id).conversation
-
     @contextmanager
     def _editing(self, label: str, seen: Conversation, *turns: Turn) -> Iterator[Conversation]:
-        with self.workspace.conversations.edit(self.conversation_id, label, self.page) as now:
+        with self.opened.edit(label) as now:
             for turn in turns:
                 if now.turn(turn.id) != turn or now.text_of(turn) != seen.text_of(turn):
                     raise _changed()

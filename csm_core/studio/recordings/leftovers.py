@@ -17,7 +17,7 @@ from csm_core.studio.recordings.originals import NAME, open_original, samples_at
 from csm_core.studio.recordings.recorded import sounds_of
 from csm_core.studio.recordings.sections import union
 from csm_core.studio.store.files import Files
-from csm_core.studio.store.workspace import Workspace
+from csm_core.studio.store.opened import OpenConversation
 
 HIGHEST_RATE = 48_000  # at which anything is exported
 ORIGINAL_BITS = 24
@@ -43,11 +43,11 @@ def without_leftovers(conversation: Conversation, source: Files, target: Files) 
     return copy
 
 
-def discard_leftovers(workspace: Workspace, conversation_id: str, page: str = "") -> None:
+def discard_leftovers(opened: OpenConversation) -> None:
     """Remove the leftovers, as a step of undo. Their files go when that step expires."""
-    seen = workspace.conversations.snapshot(conversation_id).conversation
-    shortened = without_leftovers(seen, workspace.files, workspace.files)  # which takes a while
-    with workspace.conversations.edit(conversation_id, "discarding unused sound", page) as now:
+    seen = opened.read()
+    shortened = without_leftovers(seen, opened.files, opened.files)  # which takes a while
+    with opened.edit("discarding unused sound") as now:
         if (now.recordings, _used(now)) != (seen.recordings, _used(seen)):
             raise InputError("The recorded turns have just been changed. Try again.")
         for take in _replaced_takes(now):

@@ -25,7 +25,7 @@ from csm_core.studio.recordings.material import Material
 from csm_core.studio.recordings.recorded import store_recording
 from csm_core.studio.recordings.splitting import ChangedError, Splitter
 from csm_core.studio.recordings.transcription import Transcription
-from csm_core.studio.store.workspace import Workspace
+from csm_core.studio.store.opened import OpenConversation
 from csm_core.synthesis.loader import ModelLoader
 
 log = logging.getLogger(__name__)
@@ -49,18 +49,16 @@ class Recordings:
 
     def add(
         self,
-        workspace: Workspace,
-        conversation_id: str,
+        opened: OpenConversation,
         speaker_id: str,
         path: Path,
         name: str,
         transcript: str = "",
-        page: str = "",
         people: int | None = None,
     ) -> None:
         """Add a file as the last turn. `name` is the file's name as the person knows it."""
         turn = Turn(speaker=speaker_id)
-        files = workspace.files
+        files = opened.files
         suffix = re.search(r"\.([a-z0-9]{1,5})$", name.lower())
         with files.scratch() as scratch, open_audio(path, name, folder=scratch) as decoded:
             first, last = speech_span(decoded, name)
@@ -71,71 +69,63 @@ class Recordings:
         take = take.replace(
             text=transcript, is_typed=bool(transcript), awaits_listening=not transcript
         )
-        with workspace.conversations.edit(conversation_id, "recording", page, take.id) as now:
+        with opened.edit("recording", cause=take.id) as now:
             edits.insert(now, turn)
             now.put(recording.replace(original=original, lead=first))
             edits.add_take(now, take)
         if take.excerpt or not take.text:
-            self.transcribe(workspace, conversation_id, take.id, page, people)
+            self.transcribe(opened, take.id, people)
 
     def transcribe(
         self,
-        workspace: Workspace,
-        conversation_id: str,
+        opened: OpenConversation,
         take_id: str,
-        page: str = "",
         people: int | None = None,
     ) -> None:
         """Fill in the words that a take lacks. A new one is first split, if it needs to be."""
-        steps = self._listen(workspace, conversation_id, take_id, page, people)
-        self._begin(workspace, conversation_id, take_id, steps)
+        steps = self._listen(opened, take_id, people)
+        self._begin(opened, take_id, steps)
 
-    def transcribe_wordless(
-        self, workspace: Workspace, conversation_id: str, changes: Iterable[Change], page: str = ""
-    ) -> None:
+    def transcribe_wordless(self, opened: OpenConversation, changes: Iterable[Change]) -> None:
         """Listen to each changed recording that has no words, unless a person removed them."""
         for take in (change.new for change in changes):
             if isinstance(take, StoredTake) and not (take.generation or take.text or take.is_typed):
-                self.transcribe(workspace, conversation_id, take.id, page)
+                self.transcribe(opened, take.id)
 
     def split(
         self,
-        workspace: Workspace,
-        conversation_id: str,
+        opened: OpenConversation,
         take_id: str,
         people: int | None,
-        page: str = "",
         may_replace_words: bool = False,
     ) -> None:
         """Split anew all the turns that were cut from the same recording as this take."""
-        conversation = workspace.conversations.snapshot(conversation_id).conversation
+        conversation = opened.read()
         material = Material.around(conversation, edits.recorded_take(conversation, take_id))
         if not material.turns:
             raise InputError("No turn sounds as it was recorded. First flip back to the recording.")
         if not may_replace_words:
             _check_no_typed_words(conversation, material)
-        splitter = self._splitter(workspace, conversation_id, page, material, is_requested=True)
+        splitter = Splitter(self._transcriber, self._speakers, opened, material, is_requested=True)
 
         def steps() -> Steps[None]:
             try:
                 if not (yield from splitter.steps(people)):
                     raise InputError("This recording seems to be one turn of one person.")
             except CsmError as error:
-                self._notifier.send(workspace.key, str(error), (page, conversation_id))
+                self._notifier.send(opened.workspace.key, str(error), (opened.page, opened.id))
 
         self._speakers.retry()
-        if not self._begin(workspace, conversation_id, take_id, steps()):
+        if not self._begin(opened, take_id, steps()):
             raise InputError("This recording is still being listened to. Wait for its words.")
 
-    def pending(self, workspace: Workspace, conversation_id: str) -> dict[str, float]:
+    def pending(self, opened: OpenConversation) -> dict[str, float]:
         """Return the takes that are being listened to, and how far each has come."""
-        wanted = workspace.key, conversation_id
+        wanted = opened.workspace.key, opened.id
         jobs = self._pending.copy()
         return {key[2]: job.fraction for key, job in jobs.items() if key[:2] == wanted}
 
-    def _begin(
-        self, workspace: Workspace, conversation_id: str, take_id: str, steps: Steps[None]
-    ) -> bool:
+    def _begin(self, opened: OpenConversation, take_id: str, steps: Steps[None]) -> bool:
         """Start a job for a take, unless it has one. Return whether this one was started."""
 
         def forget(done: Future[None]) -> None:
@@ -143,47 +133,32 @@ class Recordings:
             if error and not isinstance(error, CancelledError):
                 log.error("Listening to a recording failed", exc_info=error)
             del self._pending[key]
-            self._notifier.changed(workspace.key)
+            self._notifier.changed(opened.workspace.key)
 
-        key = workspace.key, conversation_id, take_id
+        key = opened.workspace.key, opened.id, take_id
         with self._lock:
             if key in self._pending:
                 return False
-            job = self._transcriber.jobs.submit(workspace.key, steps)
+            job = self._transcriber.jobs.submit(opened.workspace.key, steps)
             self._pending[key] = job
             job.future.add_done_callback(forget)
-        self._notifier.changed(workspace.key)
+        self._notifier.changed(opened.workspace.key)
         return True
-
-    def _splitter(
-        self,
-        workspace: Workspace,
-        conversation_id: str,
-        page: str,
-        material: Material,
-        is_requested: bool,
-    ) -> Splitter:
-        transcriber, speakers = self._transcriber, self._speakers
-        return Splitter(
-            transcriber, speakers, workspace, conversation_id, page, material, is_requested
-        )
 
     def _listen(
         self,
-        workspace: Workspace,
-        conversation_id: str,
+        opened: OpenConversation,
         take_id: str,
-        page: str,
         people: int | None,
     ) -> Steps[None]:
         # If Whisper can't be had, its status says why; if the turn has gone, no one is waiting.
         with suppress(CsmError):
-            conversation = workspace.conversations.snapshot(conversation_id).conversation
+            conversation = opened.read()
             take = edits.recorded_take(conversation, take_id)
             if take.awaits_listening and not (take.text or conversation.turn(take.turn).spoken):
                 material = Material(conversation, [take])
-                splitter = self._splitter(
-                    workspace, conversation_id, page, material, is_requested=False
+                splitter = Splitter(
+                    self._transcriber, self._speakers, opened, material, is_requested=False
                 )
                 try:
                     if (yield from splitter.steps(people)):
@@ -191,10 +166,12 @@ class Recordings:
                 except ChangedError:  # words that were typed meanwhile keep it whole
                     pass
                 except (InputError, StorageError) as error:
-                    self._notifier.send(workspace.key, f"The recording can't be split. {error}")
-            yield from Transcription(self._transcriber, workspace, conversation_id, take_id).steps()
-            context = workspace.files.audio(take.audio)[: context_samples(take)]
-            self._models.synthesizer().encode(context, workspace.key)  # for the next line
+                    self._notifier.send(
+                        opened.workspace.key, f"The recording can't be split. {error}"
+                    )
+            yield from Transcription(self._transcriber, opened, take_id).steps()
+            context = opened.files.audio(take.audio)[: context_samples(take)]
+            self._models.synthesizer().encode(context, opened.workspace.key)  # for the next line
 
 
 def _check_no_typed_words(conversation: Conversation, material: Material) -> None:

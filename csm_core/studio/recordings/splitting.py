@@ -13,7 +13,7 @@ from csm_core.recognition.transcriber import Transcriber
 from csm_core.recognition.voiceprints import Windows
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.conversation import Conversation
-from csm_core.studio.conversation.index import Snapshot, best_recording
+from csm_core.studio.conversation.index import best_recording
 from csm_core.studio.conversation.positions import position_in_place_of
 from csm_core.studio.conversation.records import Turn
 from csm_core.studio.conversation.take import StoredTake
@@ -21,7 +21,7 @@ from csm_core.studio.conversation.values import new_id
 from csm_core.studio.recordings.material import Material
 from csm_core.studio.recordings.people import Pair, assign_speakers
 from csm_core.studio.recordings.recorded import WHOLE_SAMPLES, cut_take, sounds_of
-from csm_core.studio.store.workspace import Workspace
+from csm_core.studio.store.opened import OpenConversation
 
 DIARIZED, TRANSCRIBED = 0.1, 0.9  # the shares of the job that are done at these points
 #: Without the speaker model a longer recording is split, since it may hold several people.
@@ -38,16 +38,14 @@ class Splitter:
 
     transcriber: Transcriber
     speakers: SpeakerModel
-    workspace: Workspace
-    conversation_id: str
-    page: str
+    opened: OpenConversation
     material: Material
     is_requested: bool
 
     def steps(self, people: int | None) -> Steps[bool]:
         """Split the material among this many people, and return whether it has been replaced."""
-        recordings = self._check_unchanged(self._now().conversation).recordings
-        files = self.workspace.files
+        recordings = self._check_unchanged(self.opened.read()).recordings
+        files = self.opened.files
         audio = concatenated(sounds_of(files, recordings, self.material.sections))
         encoder = self.speakers.encoder()
         found = yield from within(diarize(audio, encoder, people), 0, DIARIZED, self._is_there)
@@ -57,7 +55,7 @@ class Splitter:
         is_same = len(stretches) == len(self.material.turns) == 1
         if is_same or not (stretches and is_wanted):
             return False
-        others = len(self._now().conversation.turns) - len(self.material.turns)
+        others = len(self.opened.read().turns) - len(self.material.turns)
         if others + len(stretches) > limits.TURNS:
             raise InputError(f"A conversation can have {limits.TURNS:,} turns. Use a shorter one.")
 
@@ -73,7 +71,7 @@ class Splitter:
 
     def _transcribe(self, audio: Samples, stretches: list[Stretch]) -> Steps[list[str]]:
         clips: list[Samples] = [between(audio, one.start, one.stop) for one in stretches]
-        steps = self.transcriber.each(clips, self.workspace.settings().for_transcripts)
+        steps = self.transcriber.each(clips, self.opened.workspace.settings().for_transcripts)
         try:
             return (yield from within(steps, DIARIZED, TRANSCRIBED, self._is_there))
         except LoadError:  # the transcriber's status says why, and the words can be typed
@@ -81,18 +79,17 @@ class Splitter:
 
     def _land(self, found: Diarization, takes: dict[Stretch, StoredTake]) -> None:
         known_voices = self._known_voices()
-        conversations = self.workspace.conversations
         first = self.material.turns[0]
         words = " ".join(take.text for take in takes.values() if take.text)
         if (
             not self.is_requested
         ):  # so that undoing only the split leaves a recording with its words
-            with conversations.land(self.conversation_id) as conversation:
+            with self.opened.land() as conversation:
                 whole = self._check_unchanged(conversation).takes[first.take.id]
                 conversation.put(whole.replace(text=words, is_typed=False, awaits_listening=False))
         # An upload's split joins the upload's own step of undo, if that is still the latest.
         cause = new_id() if self.is_requested else first.take.id
-        with conversations.land(self.conversation_id, "split", self.page, cause) as conversation:
+        with self.opened.land("split", cause) as conversation:
             self._check_unchanged(conversation)
             replaced = {old.turn.id for old in self.material.turns}
             first_choice = conversation.turn(first.turn.id).speaker
@@ -139,7 +136,7 @@ class Splitter:
         encoder = self.speakers.encoder()
         if not encoder:
             return {}
-        snapshot, files = self._now(), self.workspace.files
+        snapshot, files = self.opened.snapshot(), self.opened.files
         replaced = {old.turn.id for old in self.material.turns}
         voices = {}
         for speaker in snapshot.conversation.speakers:
@@ -166,11 +163,8 @@ class Splitter:
 
     def _is_there(self) -> None:
         """End the job early if its first turn has gone, as when the upload is undone."""
-        if self.material.turns[0].turn.id not in self._now().conversation.turns:
+        if self.material.turns[0].turn.id not in self.opened.read().turns:
             raise _changed()
-
-    def _now(self) -> Snapshot:
-        return self.workspace.conversations.snapshot(self.conversation_id)
 
 
 def _new_turn(sources: list[Turn], starting_here: list[Turn]) -> Turn:

@@ -8,14 +8,13 @@ from csm_core.jobs import Steps, within
 from csm_core.recognition.transcriber import Transcriber
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.take import StoredTake
-from csm_core.studio.store.workspace import Workspace
+from csm_core.studio.store.opened import OpenConversation
 
 
 @dataclass(frozen=True)
 class Transcription:
     transcriber: Transcriber
-    workspace: Workspace
-    conversation_id: str
+    opened: OpenConversation
     take_id: str
 
     def steps(self) -> Steps[None]:
@@ -39,12 +38,12 @@ class Transcription:
             self._save(transcript=f"{opening} {rest}")
 
     def _words(self, take: StoredTake, start: int, stop: int) -> Steps[str]:
-        audio = between(self.workspace.files.audio(take.audio), start, stop)
-        steps = self.transcriber.steps(audio, self.workspace.settings().for_transcripts)
+        audio = between(self.opened.files.audio(take.audio), start, stop)
+        steps = self.transcriber.steps(audio, self.opened.workspace.settings().for_transcripts)
         return within(steps, start / take.samples, stop / take.samples, self._take)
 
     def _save(self, opening: str | None = None, transcript: str = "") -> None:
-        with self.workspace.conversations.land(self.conversation_id) as conversation:
+        with self.opened.land() as conversation:
             take = edits.recorded_take(conversation, self.take_id)
             excerpt = take.excerpt
             if excerpt and not excerpt.heard and opening is not None:
@@ -55,5 +54,4 @@ class Transcription:
 
     def _take(self) -> StoredTake:
         """Return the take as it is now, or raise if it has gone."""
-        conversation = self.workspace.conversations.snapshot(self.conversation_id).conversation
-        return edits.recorded_take(conversation, self.take_id)
+        return edits.recorded_take(self.opened.read(), self.take_id)

@@ -17,6 +17,23 @@ from csm_core.text.compare import syllables
 from csm_core.text.sentences import split_line
 
 
+def checked_line(text: str) -> str:
+    """Return a line that a program wants said, or refuse it before any model is loaded."""
+    text = text.strip()
+    if len(text) > limits.LINE_CHARACTERS:
+        raise InputError(
+            f"Give a text of at most {limits.LINE_CHARACTERS:,} characters. `render` takes more."
+        )
+    if text != text.encode(errors="replace").decode():
+        raise InputError("The text isn't valid Unicode. Check the terminal's encoding.")
+    parts = parts_of(text, {})
+    for _, pause in parts:
+        pause.checked()
+    if not any(said for said, _ in parts):
+        raise InputError("Give a text of words. What is in [brackets] isn't said.")
+    return text
+
+
 def spelt_words(info: ModelInfo, said: str) -> list[str]:
     """The words that the practice model doesn't know, and says letter by letter."""
     if info.id.name != PRACTICE:

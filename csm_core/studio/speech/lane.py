@@ -7,6 +7,7 @@ from itertools import islice
 
 from csm_core.studio.conversation.requests import TakeRequest
 from csm_core.studio.speech.progress import Progress, Stage
+from csm_core.studio.store.opened import OpenConversation
 from csm_core.studio.store.workspace import Workspace
 
 LISTED = 4  # of the lines that wait
@@ -42,6 +43,7 @@ class Lane:
 
     def __init__(self, workspace: Workspace, conversation_id: str) -> None:
         self.workspace, self.conversation_id = workspace, conversation_id
+        self.opened = OpenConversation(workspace, conversation_id)
         self.rounds: list[Round] = []
         self.most_lines = LOOK_AHEAD  # in a round
         self.failures: dict[str, str] = {}  # by turn

@@ -29,6 +29,7 @@ from csm_core.studio.speech.progress import Finished
 from csm_core.studio.speech.runs import RUNS, VOICES, place_lines
 from csm_core.studio.speech.take_store import TakeStore
 from csm_core.studio.speech.takes import TakeMaker
+from csm_core.studio.store.opened import OpenConversation
 from csm_core.studio.store.workspace import Workspace
 from csm_core.synthesis.loader import ModelLoader
 
@@ -40,7 +41,10 @@ CAN_WAIT = ("checking", "retaking")  # a render's stored take is finished after 
 
 class SpeechQueue:
     def __init__(
-        self, models: ModelLoader, notifier: Notifier, maker: Callable[[Workspace, str], TakeMaker]
+        self,
+        models: ModelLoader,
+        notifier: Notifier,
+        maker: Callable[[OpenConversation], TakeMaker],
     ) -> None:
         self._models, self._notifier, self._maker = models, notifier, maker
         #: Names this process in the stored queue, so that no other server takes its lines over.
@@ -224,7 +228,7 @@ class SpeechQueue:
         started = looked = time.monotonic()
         company = 1  # the most rounds that the lane has had at once meanwhile
         live = LiveRelay(self._notifier, lane.workspace, lane.conversation_id)
-        maker, characters = self._maker(lane.workspace, lane.conversation_id), 0
+        maker, characters = self._maker(lane.opened), 0
         with closing(maker.work(work.requests)) as events, closing(live):
             for event in events:
                 if isinstance(event, Finished):
@@ -238,7 +242,7 @@ class SpeechQueue:
                 if event.stage in CAN_WAIT and lane.is_awaited and work.chain == PLAIN:
                     return
                 if time.monotonic() - looked > HEARTBEAT:
-                    snapshot = lane.workspace.conversations.snapshot(lane.conversation_id)
+                    snapshot = lane.opened.snapshot()
                     if event.request.turn not in snapshot.conversation.turns:
                         return self._drop(lane, [event.request])
                     looked = time.monotonic()
@@ -255,9 +259,7 @@ class SpeechQueue:
         if finished.failure and is_held:
             lane.failures[request.turn] = finished.failure
             try:
-                TakeStore(lane.workspace, lane.conversation_id).note_failure(
-                    request.turn, finished.failure
-                )
+                TakeStore(lane.opened).note_failure(request.turn, finished.failure)
             except NotFoundError:
                 pass
             except CsmError:
@@ -278,7 +280,7 @@ class SpeechQueue:
             waiting = [
                 r for r in lane.requests() if r is not failed and r.part and r.part.wave <= RUNS
             ]
-            snapshot = lane.workspace.conversations.snapshot(lane.conversation_id)
+            snapshot = lane.opened.snapshot()
             places = place_lines(snapshot, {request.turn for request in waiting})
             placed = [r.replace(**places[r.turn]._asdict()) for r in waiting if r.turn in places]
             for request in placed:

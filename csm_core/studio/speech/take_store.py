@@ -1,6 +1,7 @@
 """Saves what was synthesized as a take of its turn, and later that take's checks."""
 
 import time
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,16 +14,16 @@ from csm_core.studio.speech.checks import judge
 from csm_core.studio.speech.context import frames_in
 from csm_core.studio.speech.openings import Kept
 from csm_core.studio.speech.planning import PlannedLine, Planner, spans_of
-from csm_core.studio.store.workspace import Workspace
+from csm_core.studio.store.opened import OpenConversation
 from csm_core.synthesis.request import SpanResult, SynthesisRequest
 
 NEW_TAKE = "new take"  # as a step of undo
 
 
 class TakeStore:
-    def __init__(self, workspace: Workspace, conversation_id: str) -> None:
-        self._files, self._conversations = workspace.files, workspace.conversations
-        self._conversation_id = conversation_id
+    def __init__(self, opened: OpenConversation) -> None:
+        self._opened = opened
+        self._files = opened.files
 
     def take_of(
         self,
@@ -78,15 +79,16 @@ class TakeStore:
         follows a render's draft: it goes with the draft.
         """
         request, seen = line.request, line.turn.chosen
-        before = self._conversations.snapshot(self._conversation_id).conversation
+        before = self._opened.read()
         old = before.takes.get(seen or "")
         if old and old.draft and request.part:
             take = take.replace(retake_of=old.id)
-        is_first = not self._conversations.has_had_a_take(self._conversation_id, take.turn)
+        is_first = not self._opened.workspace.conversations.has_had_a_take(
+            self._opened.id, take.turn
+        )
         label = "" if is_first or take.retake_of else NEW_TAKE
         cause = f"speech at {request.made}"  # all lines of one order are one step
-        landing = self._conversations.land(self._conversation_id, label, request.page, cause)
-        with landing as conversation:
+        with replace(self._opened, page=request.page).land(label, cause) as conversation:
             turn = conversation.turn(take.turn)
             if (seen and seen not in conversation.takes) or not conversation.text_of(turn):
                 raise InputError("The turn was cut, emptied or undone while it was being spoken.")
@@ -94,7 +96,7 @@ class TakeStore:
 
     def add_retake(self, take: StoredTake, of: StoredTake) -> StoredTake:
         """Add another attempt at a take, unless that take has been undone meanwhile."""
-        with self._conversations.land(self._conversation_id) as conversation:
+        with self._opened.land() as conversation:
             retake = take.replace(retake_of=conversation.take(of.id).id)
             return edits.add_take(conversation, retake, is_chosen=False)
 
@@ -114,7 +116,7 @@ class TakeStore:
 
         Returns whether they are still unfinished.
         """
-        with self._conversations.land(self._conversation_id) as conversation:
+        with self._opened.land() as conversation:
             if any(take.id not in conversation.takes for take in checked):
                 return False  # they have been undone
             turn = conversation.turn(checked[0].turn)
@@ -129,7 +131,7 @@ class TakeStore:
         return unfinished
 
     def note_failure(self, turn_id: str, cause: str) -> None:
-        with self._conversations.land(self._conversation_id) as conversation:
+        with self._opened.land() as conversation:
             if turn := conversation.turns.get(turn_id):
                 conversation.put(turn.failed(cause))
 

@@ -17,7 +17,7 @@ from csm_core.studio.speech.retakes import Finisher
 from csm_core.studio.speech.take_store import TakeStore
 from csm_core.studio.speech.together import together
 from csm_core.studio.speech.voice_check import VoiceCheck
-from csm_core.studio.store.workspace import Workspace
+from csm_core.studio.store.opened import OpenConversation
 from csm_core.synthesis.loader import ModelLoader
 from csm_core.synthesis.request import Chunk, SpanResult
 
@@ -31,13 +31,13 @@ class TakeMaker:
         transcriber: Transcriber,
         voice_check: VoiceCheck,
         recordings: Recordings,
-        workspace: Workspace,
-        conversation_id: str,
+        opened: OpenConversation,
     ) -> None:
         self._models, self._recordings = models, recordings
-        self._workspace, self._conversation_id = workspace, conversation_id
+        self._opened = opened
+        workspace = opened.workspace
         self._assembler = Assembler(models.synthesizer(), workspace)
-        self._store = TakeStore(workspace, conversation_id)
+        self._store = TakeStore(opened)
         self._finish = Finisher(
             self._assembler, transcriber, voice_check, workspace, self._store, self._plan
         ).finish
@@ -94,8 +94,7 @@ class TakeMaker:
             yield Finished(request)
 
     def _plan(self) -> Planner:
-        snapshot = self._workspace.conversations.snapshot(self._conversation_id)
-        return Planner(self._assembler, snapshot, self._models.chosen_id)
+        return Planner(self._assembler, self._opened.snapshot(), self._models.chosen_id)
 
     def _when_transcribed(
         self, request: TakeRequest
@@ -104,13 +103,13 @@ class TakeMaker:
         asked: set[str] = set()
         while True:
             yield Progress(request, "transcribing" if asked else "waiting")
-            pending = self._recordings.pending(self._workspace, self._conversation_id)
+            pending = self._recordings.pending(self._opened)
             line = (planner := self._plan()).line(request)
             missing = {item.take for item in line.heard if item.take and not item.text}
             if missing <= asked and missing.isdisjoint(pending):
                 return planner, line
             for take in missing - asked:
-                self._recordings.transcribe(self._workspace, self._conversation_id, take)
+                self._recordings.transcribe(self._opened, take)
             asked |= missing
             time.sleep(HEARTBEAT)
 

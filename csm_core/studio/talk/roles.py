@@ -7,6 +7,7 @@ from csm_core.studio.conversation import speakers
 from csm_core.studio.conversation.conversation import Conversation
 from csm_core.studio.conversation.records import Speaker
 from csm_core.studio.conversation.voice import OwnVoice, Voice
+from csm_core.studio.store.opened import OpenConversation
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.voices.library import Library, keep
 
@@ -18,13 +19,14 @@ def talk_voice(library: Library, workspace: Workspace) -> str:
     return chosen if chosen in library.offered(workspace) else library.default()
 
 
-def person_in(workspace: Workspace, conversation_id: str, page: str) -> str:
+def person_in(opened: OpenConversation) -> str:
     """The speaker called You, who is added if need be."""
-    return _found_or_added(workspace, conversation_id, page, is_person, lambda: (PERSON, None))
+    return _found_or_added(opened, is_person, lambda: (PERSON, None))
 
 
-def answerer_in(library: Library, workspace: Workspace, conversation_id: str, page: str) -> str:
+def answerer_in(library: Library, opened: OpenConversation) -> str:
     """The speaker who has the chosen voice, likewise."""
+    workspace = opened.workspace
     name = talk_voice(library, workspace)
     own = library.own_voice(workspace, name)
 
@@ -37,7 +39,7 @@ def answerer_in(library: Library, workspace: Workspace, conversation_id: str, pa
     def new() -> tuple[str, Voice | OwnVoice]:
         return OWN_NAME if own else name, keep(workspace, library.find(workspace, name))
 
-    return _found_or_added(workspace, conversation_id, page, has_the_voice, new)
+    return _found_or_added(opened, has_the_voice, new)
 
 
 def is_person(speaker: Speaker) -> bool:
@@ -45,19 +47,17 @@ def is_person(speaker: Speaker) -> bool:
 
 
 def _found_or_added(
-    workspace: Workspace,
-    conversation_id: str,
-    page: str,
+    opened: OpenConversation,
     fits: Callable[[Speaker], bool],
     new: Callable[[], tuple[str, Voice | OwnVoice | None]],
 ) -> str:
     def found(conversation: Conversation) -> str | None:
         return next((speaker.id for speaker in conversation.speakers if fits(speaker)), None)
 
-    if speaker_id := found(workspace.conversations.snapshot(conversation_id).conversation):
+    if speaker_id := found(opened.read()):
         return speaker_id
     name, voice = new()
-    with workspace.conversations.edit(conversation_id, "new speaker", page) as conversation:
+    with opened.edit("new speaker") as conversation:
         speaker_id = found(conversation)
         if not speaker_id:
             speaker_id = _add(conversation, name)

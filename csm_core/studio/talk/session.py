@@ -47,13 +47,13 @@ class Session:
     """Any thread may call it, and nothing waits for a model or the disk but `close`."""
 
     def __init__(self, turns: TalkTurns, rate: int, send: Send) -> None:
-        self._turns, self._studio, self._send = turns, turns.studio, send
+        self._turns, self._services, self._send = turns, turns.services, send
         self._taking, self._microphone = TurnTaking(), Microphone(rate)
         self._lock = threading.RLock()
         # Plans go through it too, so that each sees the turns before it and none after.
         self._store = ThreadPoolExecutor(1, "csm-talk")
         self._ahead = ThreadPoolExecutor(1, "csm-talk-ahead")
-        self._metered = self._studio.queue.begin_talk(turns.workspace)
+        self._metered = self._services.queue.begin_talk(turns.opened.workspace)
         self._draft: Answer | None = None
         self._playing: Playback | None = None
         self._transcript: BackgroundJob[str] | None = None
@@ -94,7 +94,7 @@ class Session:
         with self._lock:
             self._do(self._taking.close())
             self._is_closed = True
-        self._studio.queue.end_talk(self._metered)
+        self._services.queue.end_talk(self._metered)
         self._ahead.shutdown(wait=False, cancel_futures=True)
         self._store.shutdown()
 
@@ -158,7 +158,7 @@ class Session:
 
     def _begin(self, audio: Audio | None = None, words: str = "") -> Answer:
         plan = self._store.submit(self._turns.plan, audio, words)
-        answer = Answer(self._studio.chat, plan, self._follow)
+        answer = Answer(self._services.chat, plan, self._follow)
         if not self._is_metered:
             threading.Thread(
                 target=finish, args=[answer.speak()], name="csm-answer", daemon=True
@@ -224,7 +224,7 @@ class Session:
             levelled(sound)  # these two import their libraries
             spoken_form("1")
             self._read_ahead()
-            self._studio.chat.prepare()
+            self._services.chat.prepare()
         except Exception as error:
             self._send(explained(error))
         with self._lock:
@@ -243,4 +243,4 @@ class Session:
 
     @property
     def _is_metered(self) -> bool:
-        return bool((info := self._studio.models.info) and info.metered_characters)
+        return bool((info := self._services.models.info) and info.metered_characters)

@@ -20,11 +20,11 @@ from csm_core.studio.speech.assembly import Assembler
 from csm_core.studio.speech.context import ContextItem, frames_in
 from csm_core.studio.speech.planning import PlannedLine, Planner
 from csm_core.studio.speech.take_store import TakeStore
-from csm_core.studio.store.workspace import Workspace
-from csm_core.studio.studio import Studio
+from csm_core.studio.store.opened import OpenConversation
 from csm_core.studio.talk.answer import Answer, Plan
 from csm_core.studio.talk.chat import messages_for
 from csm_core.studio.talk.roles import answerer_in, person_in
+from csm_core.studio.talk.services import TalkServices
 from csm_core.studio.talk.truncation import heard_of
 from csm_core.synthesis.request import RECORDED
 from csm_core.text.spoken.spoken_form import with_pauses
@@ -32,24 +32,22 @@ from csm_core.text.spoken.spoken_form import with_pauses
 
 @dataclass(frozen=True)
 class TalkTurns:
-    studio: Studio
-    workspace: Workspace
-    conversation_id: str
-    page: str
+    services: TalkServices
+    opened: OpenConversation
 
     def person(self) -> str:
-        return person_in(self.workspace, self.conversation_id, self.page)
+        return person_in(self.opened)
 
     def transcribe(self, audio: Audio) -> BackgroundJob[str]:
-        options = self.workspace.settings().for_transcripts
-        return self.studio.transcriber.transcribe(audio, options, self.workspace.key)
+        options = self.opened.workspace.settings().for_transcripts
+        return self.services.transcriber.transcribe(audio, options, self.opened.workspace.key)
 
     def plan(self, audio: Audio | None = None, words: str = "") -> Plan:
         """For an answer to the conversation, and to this utterance, which isn't stored yet."""
-        person, models = self.person(), self.studio.models
-        speaker = answerer_in(self.studio.library, self.workspace, self.conversation_id, self.page)
-        assembler = Assembler(models.synthesizer(), self.workspace)
-        snapshot = self.workspace.conversations.snapshot(self.conversation_id)
+        person, models = self.person(), self.services.models
+        speaker = answerer_in(self.services.library, self.opened)
+        assembler = Assembler(models.synthesizer(), self.opened.workspace)
+        snapshot = self.opened.snapshot()
         conversation = snapshot.conversation
         planner = Planner(assembler, snapshot, models.chosen_id)
         number = conversation.speaker_number(speaker)
@@ -74,14 +72,14 @@ class TalkTurns:
             turn = Turn(speaker=self.person())
             with suppress(InputError):  # it is silent
                 audio = _as_stored(audio)
-            recording, take = store_recording(self.workspace.files, turn.id, audio)
+            recording, take = store_recording(self.opened.files, turn.id, audio)
             self._insert(turn, take.replace(text=words or ""), recording)
 
     def keep_answer(self, answer: Answer, played: int) -> None:
         if not played:
             return
         answer.done.wait()
-        time_words = partial(self.studio.words.of_span, self.workspace)
+        time_words = partial(self.services.words.of_span, self.opened.workspace)
         text, results = heard_of(answer.clauses, played, time_words)
         if not results:
             return
@@ -89,7 +87,7 @@ class TalkTurns:
         turn = Turn(speaker=plan.speaker, text=text)
         asked = TakeRequest(turn=turn.id, made=time.time())
         line = PlannedLine(asked, turn, plan.speaker_number, 0, text, [], plan.heard, None)
-        store = TakeStore(self.workspace, self.conversation_id)
+        store = TakeStore(self.opened)
         take = store.take_of(plan.planner, line, plan.planner.assembler.request([], {}), results)
         is_whole = text == " ".join(clause.text for clause in answer.clauses)
         # A clause alone can read otherwise than within its line, and the take must not be stale.
@@ -101,7 +99,7 @@ class TalkTurns:
     def _insert(
         self, turn: Turn, take: StoredTake | None = None, recording: Recording | None = None
     ) -> None:
-        with self.workspace.conversations.edit(self.conversation_id, "new line", self.page) as now:
+        with self.opened.edit("new line") as now:
             if turn.id not in now.turns:
                 edits.insert(now, turn)
             if recording:

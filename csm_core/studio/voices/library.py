@@ -1,5 +1,6 @@
 """The library of voices: those that ship with the app, the checkpoint's, and a person's own."""
 
+import logging
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,7 +19,7 @@ from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.recognition.diarization import Diarization, diarize
 from csm_core.recognition.speakers import SpeakerModel
 from csm_core.recognition.transcriber import Transcriber
-from csm_core.studio.conversation.values import new_id, one_line
+from csm_core.studio.conversation.values import clean_lines, new_id, one_line
 from csm_core.studio.conversation.voice import OwnVoice, Voice, VoiceClip
 from csm_core.studio.recordings.recorded import WHOLE_SAMPLES, WHOLE_SECONDS, excerpt
 from csm_core.studio.store.settings import Settings
@@ -26,6 +27,7 @@ from csm_core.studio.store.workspace import Workspace
 from csm_core.synthesis.loader import ModelLoader
 from csm_core.text.script.files import read_text
 
+log = logging.getLogger(__name__)
 OWN = "own"  # the model's own voice, as a fine-tune has one. "own:4" is that of speaker id 4.
 HUMAN_VOICES = "kyutai/tts-voices"
 DONATED = "Donated to Kyutai's voice project, with consent to cloning (CC0)."
@@ -133,6 +135,19 @@ class Library:
         with open_audio(clip, clip.name) as audio:
             return self._of_one_person(audio, transcript_beside(clip), clip.name)
 
+    def find_or_read(self, workspace: Workspace, source: str | Path) -> Sample | OwnVoice:
+        """Return the voice of this name, or else make one of the recording at this path."""
+        is_name = isinstance(source, str)
+        if is_name and (self.has(workspace, str(source)) or self.own_voice(workspace, str(source))):
+            return self.find(workspace, str(source))
+        clip = Path(source).expanduser()
+        if not clip.is_file():
+            raise NotFoundError(f"{source} is neither a file nor a voice in the library.")
+        sample = self.from_clip(clip)
+        if sample.notice:
+            log.warning("%s", sample.notice)
+        return sample
+
     def people_in(self, audio: Samples, owner: str = "") -> Diarization:
         def steps() -> Steps[Diarization]:
             return (yield from diarize(audio, self._speakers.encoder()))
@@ -194,6 +209,45 @@ class Library:
         audio_file = workspace.files.put_audio(both)
         workspace.save_voice(to, old.replace(audio=audio_file, clips=(*old.clips, clip)))
         return sample.notice
+
+    def add_recording(
+        self, workspace: Workspace, name: str, path: Path, file_name: str, transcript: str
+    ) -> Sample:
+        """Add a voice from a file of any length. `file_name` is what messages call that file."""
+        name = one_line(name)
+        self._check_name(workspace, name)
+        if len(transcript) > limits.LINE_CHARACTERS:
+            raise InputError(f"A voice's words may have {limits.LINE_CHARACTERS:,} characters.")
+        with (
+            workspace.files.scratch() as scratch,
+            open_audio(path, file_name, folder=scratch) as audio,
+        ):
+            if len(audio) < SAMPLE_RATE:
+                raise InputError(f"{file_name} is shorter than a second. Use a longer recording.")
+            sample = self._of_one_person(audio, clean_lines(transcript), file_name, workspace)
+            is_shortened = len(audio) > WHOLE_SAMPLES and sample.transcript != transcript
+        notice = sample.notice
+        if is_shortened and not notice:
+            seconds = len(sample.audio) / SAMPLE_RATE
+            notice = (
+                f"A voice holds {WHOLE_SECONDS} seconds, so {seconds:.0f} of {file_name} are used."
+            )
+        if notice and transcript:
+            notice += " The words of that part are Whisper's, and not those that were given."
+        sample = replace(sample, name=name, notice=notice)
+        self._check_name(workspace, name)  # another caller may have taken it meanwhile
+        workspace.save_voice(new_id(), _stored(workspace, sample))
+        return sample
+
+    def remove(self, workspace: Workspace, name: str) -> None:
+        """Delete the person's own voice of this name. It can be restored for an hour."""
+        for voice_id, voice in workspace.voices().items():
+            if voice.name.casefold() == one_line(name).casefold():
+                workspace.set_voice_deleted(voice_id, True)
+                return
+        if self.has(workspace, name):
+            raise InputError(f"{name} comes with the studio or the model, and can't be removed.")
+        raise NotFoundError(f"You have no voice called {name!r}.")
 
     def remove_last_clip(self, workspace: Workspace, voice_id: str) -> None:
         old = self._own(workspace, voice_id)

@@ -75,11 +75,6 @@ async def models(studio: TheStudio) -> dict[str, Any]:
     return {"object": "list", "data": [model]}
 
 
-@router.get("/audio/voices")
-def voices(studio: TheStudio, workspace: TheWorkspace) -> dict[str, list[dict[str, str]]]:
-    return {"voices": [{"id": name, "name": name} for name in studio.library.offered(workspace)]}
-
-
 @router.post("/audio/speech")
 async def speech(request: Request, studio: TheStudio, workspace: TheWorkspace) -> Response:
     # Read here, since FastAPI would refuse JSON that comes without its content type.

@@ -5,7 +5,7 @@ from typing import Any
 
 from starlette.routing import BaseRoute
 
-from csm_core.web.api import openai, transcriptions
+from csm_core.web.api import openai, transcriptions, voices
 from csm_core.web.api.routing import TheStudio, new_router
 from csm_core.web.api.studio import (
     context,
@@ -31,5 +31,5 @@ async def health(studio: TheStudio) -> dict[str, Any]:
 
 def all_routes() -> list[BaseRoute]:
     studio = (context, conversations, cuts, edits, events, files, model, speech, talk)
-    modules = (openai, transcriptions, *studio)
+    modules = (openai, transcriptions, voices, *studio)
     return [*router.routes, *(route for module in modules for route in module.router.routes)]

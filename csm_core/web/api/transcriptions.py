@@ -5,31 +5,24 @@ from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
 from itertools import accumulate
-from pathlib import Path
-from shutil import copyfileobj
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from anyio import from_thread, to_thread
 from fastapi import Request
 from pydantic import BaseModel, Field
-from starlette.datastructures import UploadFile
-from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 
-from csm_core import limits
 from csm_core.audio.files import open_audio
 from csm_core.errors import InputError
 from csm_core.rates import SAMPLE_RATE
 from csm_core.recognition.transcriber import Passage
-from csm_core.scratch import scratch_folder
 from csm_core.text.captions import Utterance, captions
 from csm_core.text.compare import syllables
 from csm_core.web.api.routing import TheStudio, TheWorkspace, new_router, threads_for
-from csm_core.web.responses import blocks_of
+from csm_core.web.api.uploads import RecordingForm, recording_form
 
 router = new_router("/v1")
 AT_ONCE = 16
-AS_A_FORM = "Send the recording as the field `file` of a multipart form."
 
 
 class TranscriptionRequest(BaseModel):
@@ -42,27 +35,14 @@ class TranscriptionRequest(BaseModel):
 
 @router.post("/audio/transcriptions")
 async def transcriptions(request: Request, studio: TheStudio, workspace: TheWorkspace) -> Response:
-    most = min(limits.UPLOAD_BYTES, workspace.quota or limits.UPLOAD_BYTES)
-    if not request.headers.get("content-type", "").startswith("multipart/form-data"):
-        raise InputError(AS_A_FORM)
-    blocks: Any = blocks_of(request, most, "The recording")
-    try:
-        form = await MultiPartParser(request.headers, blocks, max_files=1, max_fields=50).parse()
-    except (MultiPartException, ValueError) as error:
-        raise InputError(AS_A_FORM) from error
-
-    def listen(upload: UploadFile, asked: TranscriptionRequest) -> Generator[None, None, Response]:
+    def listen(form: RecordingForm, asked: TranscriptionRequest) -> Generator[None, None, Response]:
         options = workspace.settings().for_transcripts
         language = asked.language.lower().partition("-")[0] or options.language
         options = replace(options, language=language, task="transcribe")
-        with scratch_folder() as scratch:
-            with (path := scratch / "upload").open("wb") as file:
-                copyfileobj(upload.file, file)
-            name = Path(upload.filename or "The file").name[-200:]
-            with open_audio(path, name, folder=scratch) as audio:
-                steps = studio.transcriber.passages(audio, options)
-                passages = yield from studio.transcriber.jobs.submit(workspace.key, steps).waiting()
-                return _response(asked, language or "", passages, len(audio))
+        with form.saved() as path, open_audio(path, form.file_name, folder=path.parent) as audio:
+            steps = studio.transcriber.passages(audio, options)
+            passages = yield from studio.transcriber.jobs.submit(workspace.key, steps).waiting()
+            return _response(asked, language or "", passages, len(audio))
 
     def answer(work: Generator[None, None, Response]) -> Response:
         with closing(work):
@@ -73,16 +53,12 @@ async def transcriptions(request: Request, studio: TheStudio, workspace: TheWork
                 return end.value
         return Response(status_code=499)
 
-    try:
-        if not isinstance(upload := form.get("file"), UploadFile):
-            raise InputError(AS_A_FORM)
-        if "word" in form.getlist("timestamp_granularities[]"):
+    async with recording_form(request, workspace, "file") as form:
+        if "word" in form.fields.getlist("timestamp_granularities[]"):
             raise InputError("Times are given by segment only. Leave timestamp_granularities out.")
-        work = listen(upload, TranscriptionRequest.model_validate(dict(form)))
+        work = listen(form, TranscriptionRequest.model_validate(dict(form.fields)))
         threads = threads_for(request, "transcriptions", AT_ONCE)
         return await to_thread.run_sync(answer, work, limiter=threads)
-    finally:
-        await form.close()
 
 
 def _response(

@@ -9,7 +9,8 @@ from pydantic import TypeAdapter
 from csm_core.errors import CsmError, NotFoundError
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.fields import KEEP_MINE
-from csm_core.studio.conversation.scripts import Rewording, as_script, edit_script, read_over
+from csm_core.studio.conversation.scripts import Rewording, as_script, read_over
+from csm_core.studio.scripts.editing import edit_script
 from csm_core.text.script.files import read_text
 from csm_core.text.script.reader import FORMATS
 from csm_core.web.events import Caller, Updates, in_browser, new_note, note, on
@@ -109,8 +110,8 @@ def _write(asked: Asked, script: str) -> Said:
     caller, answer = asked.caller, None if asked.answer == KEEP_MINE else asked.answer
     rewording: Rewording | None = TypeAdapter(Rewording | None).validate_python(answer)
     format, columns = (str(one or "") for one in asked.options)
-    target = caller.studio.library, caller.workspace, asked.scope
-    read = edit_script(*target, script, asked.stored, rewording, None, caller.page, format, columns)
+    library, opened = caller.studio.library, caller.open(asked.scope)
+    read = edit_script(library, opened, script, asked.stored, rewording, None, format, columns)
     is_only_an_edit = asked.stored and read.format == "named" and not read.left_out
     return Said("" if is_only_an_edit else "\n".join(read.summary()))
 
@@ -124,6 +125,5 @@ def _is_independent(asked: Asked) -> bool:
 
 
 def _set_independent(asked: Asked, is_so: bool) -> None:
-    caller = asked.caller
-    with caller.workspace.conversations.edit(asked.scope, "independent lines", caller.page) as one:
-        edits.set_independent(one, bool(is_so))
+    with asked.caller.open(asked.scope).edit("independent lines") as conversation:
+        edits.set_independent(conversation, bool(is_so))

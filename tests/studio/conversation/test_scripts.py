@@ -12,9 +12,10 @@ from csm_core import CsmError, spoken_form
 from csm_core.errors import ConflictError
 from csm_core.studio.conversation import edits, scripts, speakers
 from csm_core.studio.conversation.conversation import Conversation
-from csm_core.studio.conversation.scripts import ScriptEdit, as_script, edit_script
+from csm_core.studio.conversation.scripts import ScriptEdit, as_script
 from csm_core.studio.conversation.take import FollowedVoice, Generation, Piece, StoredTake
 from csm_core.studio.conversation.values import digest_of
+from csm_core.studio.scripts.editing import edit_script
 from csm_core.text.script.reader import read_script
 
 SCRIPT = "Ann: Good morning.\n[A door opens.]\n[pause 2s]\nBob: Hello my friend.\nAnn: Come in.\n"
@@ -79,7 +80,7 @@ def test_a_script_does_not_delete_turns_that_its_writer_never_saw(copy):
     script = as_script(copy.now)
     copy.add_line("From another tab.")
     with pytest.raises(CsmError, match="conversation has changed"):
-        edit_script(copy.studio.library, copy.workspace, copy.id, script + "Ann: Bye.", script)
+        edit_script(copy.studio.library, copy.opened, script + "Ann: Bye.", script)
 
 
 def test_a_long_transcript_and_paragraphs_survive_the_script(copy):

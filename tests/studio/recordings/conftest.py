@@ -6,7 +6,7 @@ from harness.server import eventually
 
 @pytest.fixture
 def cutter(desk):
-    return Cutter(desk.studio.words, desk.workspace, desk.id)
+    return Cutter(desk.studio.words, desk.opened)
 
 
 @pytest.fixture

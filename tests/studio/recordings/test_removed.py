@@ -96,7 +96,7 @@ def test_a_trim_takes_with_it_what_was_generated_from_the_whole(desk, cutter, re
     desk.edit(edits.choose, whole.id)
     trimmed = cutter.trim(whole.id, 1, 99)
     assert "Hello" not in words_in(exported(desk, tmp_path, kind="project")[0])
-    discard_leftovers(desk.workspace, desk.id)
+    discard_leftovers(desk.opened)
     assert list(desk.now.takes) == [trimmed.id]
 
 
@@ -105,7 +105,7 @@ def test_a_trim_that_was_rejected_is_the_leftover(desk, cutter, recorded):
     cutter.trim(whole.id, 1, 99)
     desk.edit(edits.choose, whole.id)
     spoken = desk.speak(turn=recorded, seed=0)
-    discard_leftovers(desk.workspace, desk.id)
+    discard_leftovers(desk.opened)
     assert (list(desk.now.takes), spoken.generation.voice.sections) == (
         [whole.id, spoken.id],
         whole.sections,
@@ -137,7 +137,7 @@ def test_a_cut_turn_keeps_its_original_quality_in_a_project_and_after_a_discard(
     elsewhere = Desk(desk.studio, desk.studio.member("other"))
     project = exported(desk, tmp_path, kind="project")[0]
     elsewhere.id = import_project(elsewhere.workspace, project, "It")
-    discard_leftovers(desk.workspace, desk.id)
+    discard_leftovers(desk.opened)
     for after in map(for_an_editor, (elsewhere, desk)):
         assert len(after) == len(before)
         assert likeness(after[:rate], before[:rate]) > 0.999
@@ -155,7 +155,7 @@ def test_a_join_and_a_new_split_bring_back_no_deleted_speech(desk, cutter, recor
     assert [word in heard(desk, desk.chosen[0]) for word in ("walk", "weather")] == [False, True]
     desk.undo()
     take = desk.chosen[0].id
-    desk.studio.recordings.split(desk.workspace, desk.id, take, 1, may_replace_words=True)
+    desk.studio.recordings.split(desk.opened, take, 1, may_replace_words=True)
     eventually(lambda: not desk.transcribing)
     assert recorded not in desk.now.order
     assert [word in " ".join(desk.texts) for word in ("walk", "weather")] == [False, True]
@@ -176,7 +176,7 @@ def test_a_turn_that_is_left_out_stays_out_through_a_join_and_a_new_split(desk, 
     desk.edit(edits.include, "export", False, four_turns[1])
     with pytest.raises(InputError, match="Only one of these turns is left out of the export"):
         cutter.join(four_turns[0])
-    desk.studio.recordings.split(desk.workspace, desk.id, desk.chosen[0].id, 1)
+    desk.studio.recordings.split(desk.opened, desk.chosen[0].id, 1)
     eventually(lambda: not desk.transcribing)
     turns = zip(desk.now.in_order(), desk.texts, strict=True)
     assert [text.count("walk") for turn, text in turns if not turn.in_export] == [1]
@@ -195,7 +195,7 @@ def test_what_no_turn_uses_is_measured_and_can_be_discarded(desk, four_turns, ta
     kept, takes = desk.now, desk.chosen
     used = sum(take.samples for take in takes[:2]) / 24_000
     assert leftover_seconds(kept) == pytest.approx(len(load_audio(talk)) / 24_000 - used, abs=0.4)
-    discard_leftovers(desk.workspace, desk.id)
+    discard_leftovers(desk.opened)
     assert (leftover_seconds(desk.now), desk.chosen, desk.need(line)) == (0, takes, "")
     desk.undo()
     assert desk.now == kept

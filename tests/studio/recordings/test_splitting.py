@@ -77,14 +77,14 @@ def test_one_person_stays_one_and_a_count_can_be_given(desk, context, talk, tmp_
     assert len(turns) > 1
     assert set(desk.turn_speakers) == {1}
     desk.edit(edits.delete, *desk.now.order)
-    desk.studio.recordings.split(desk.workspace, desk.id, split(desk, talk)[2].chosen, 1)
+    desk.studio.recordings.split(desk.opened, split(desk, talk)[2].chosen, 1)
     eventually(lambda: not desk.transcribing)
     assert len({turn.speaker for turn in desk.now.in_order()}) == 1
 
 
 def test_splitting_anew_keeps_peoples_speakers_and_doubles_no_turn(desk, talk):
     def anew():
-        desk.studio.recordings.split(desk.workspace, desk.id, desk.now.in_order()[0].chosen, 2)
+        desk.studio.recordings.split(desk.opened, desk.now.in_order()[0].chosen, 2)
         eventually(lambda: not desk.transcribing)
         return desk.now.in_order()
 

@@ -15,7 +15,7 @@ from tests.support.held import listening_held
 
 
 def split_anew(desk, people=None, **options):
-    desk.studio.recordings.split(desk.workspace, desk.id, desk.chosen[0].id, people, **options)
+    desk.studio.recordings.split(desk.opened, desk.chosen[0].id, people, **options)
     eventually(lambda: not desk.transcribing)
 
 
@@ -118,7 +118,7 @@ def test_splitting_anew_asks_before_it_replaces_corrections_and_never_takes_late
         split_anew(desk)
     with listening_held(desk):
         take = desk.chosen[0].id
-        desk.studio.recordings.split(desk.workspace, desk.id, take, None, may_replace_words=True)
+        desk.studio.recordings.split(desk.opened, take, None, may_replace_words=True)
         retype(desk, four_turns[2], "coffee", "cocoa")
     assert (desk.now.order, "cocoa" in desk.texts[2]) == (four_turns, True)
     split_anew(desk, may_replace_words=True)

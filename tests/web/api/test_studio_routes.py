@@ -52,7 +52,7 @@ def test_an_edit_runs_no_more_python_in_a_long_conversation(studio):
                 edits.insert(
                     conversation, Turn(speaker=conversation.speakers[number % 2].id, text="Yes.")
                 )
-        cursor, turn = changes_since(studio, desk.workspace, desk.id, "").cursor, desk.now.order[9]
+        cursor, turn = changes_since(studio, desk.opened, "").cursor, desk.now.order[9]
 
         def trace(*_):
             count[0] += 1
@@ -65,7 +65,7 @@ def test_an_edit_runs_no_more_python_in_a_long_conversation(studio):
             (edits.delete, turn),
         ):
             desk.edit(*edit)
-            cursor = changes_since(studio, desk.workspace, desk.id, cursor).cursor
+            cursor = changes_since(studio, desk.opened, cursor).cursor
         sys.settrace(None)
         return count[0]
 

@@ -2,10 +2,10 @@
 
 from csm_core import limits
 from csm_core.rates import SAMPLE_RATE
-from csm_core.studio.conversation.examples import examples
 from csm_core.studio.conversation.speakers import next_speaker
 from csm_core.studio.conversation.timeline import Timeline, sound_of
 from csm_core.studio.conversation.values import Id
+from csm_core.studio.scripts.examples import examples
 from csm_core.web.api.routing import Message, TheUser, TheWorkspace, new_router
 from csm_core.web.api.studio.opened import PREFIX, Opened
 from csm_core.web.api.studio.views import ConversationChanges
@@ -67,7 +67,7 @@ def restore(opened: Opened) -> None:
 
 @router.get(f"{PREFIX}/timeline")
 def timeline(opened: Opened) -> Times:
-    whole = Timeline(opened.snapshot().conversation)
+    whole = Timeline(opened.read())
     turns = [
         Sounding(turn=p.turn.id, start=p.start / SAMPLE_RATE, seconds=p.samples / SAMPLE_RATE)
         for p in whole.placed

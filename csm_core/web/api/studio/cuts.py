@@ -10,7 +10,7 @@ from csm_core.studio.conversation.values import Count, Id
 from csm_core.studio.recordings.cutting import Cutter
 from csm_core.studio.recordings.leftovers import discard_leftovers, leftover_seconds
 from csm_core.web.api.routing import Message, new_router
-from csm_core.web.api.studio.opened import PREFIX, Opened, OpenedConversation
+from csm_core.web.api.studio.opened import PREFIX, Opened, OpenOnPage
 from csm_core.web.api.studio.views import ConversationChanges as Changes
 
 router = new_router(PREFIX)
@@ -21,13 +21,13 @@ class WordTimes(Message):
     starts: list[float]  # of the text's words, in the take's seconds
 
 
-def _cutter(opened: OpenedConversation) -> Cutter:
-    return Cutter(opened.studio.words, opened.workspace, opened.id, opened.page)
+def _cutter(opened: OpenOnPage) -> Cutter:
+    return Cutter(opened.studio.words, opened)
 
 
 @router.get("/turns/{turn}/words")
 def words(opened: Opened, turn: Id) -> WordTimes:
-    found = opened.studio.words.of_turn(opened.workspace, opened.snapshot().conversation, turn)
+    found = opened.studio.words.of_turn(opened.workspace, opened.read(), turn)
     starts = [start / SAMPLE_RATE for start in found.starts]
     return WordTimes(starts=starts)
 
@@ -48,7 +48,7 @@ def join(opened: Opened, turn: Id) -> Changes:
 def trim(opened: Opened, take: Id, start: Seconds, stop: Seconds) -> Changes:
     trimmed = _cutter(opened).trim(take, start, stop)
     if not trimmed.text:
-        opened.studio.recordings.transcribe(opened.workspace, opened.id, trimmed.id, opened.page)
+        opened.studio.recordings.transcribe(opened, trimmed.id)
     return opened.changes()
 
 
@@ -62,16 +62,16 @@ def find_people(
     """Split the recording anew. `corrections` answers the question about typed words."""
     may_replace_words = corrections == "replace"
     recordings = opened.studio.recordings
-    recordings.split(opened.workspace, opened.id, take, people, opened.page, may_replace_words)
+    recordings.split(opened, take, people, may_replace_words)
 
 
 @router.get("/leftovers")
 def leftovers(opened: Opened) -> float:
     """Return the seconds of recorded sound that are kept although no turn uses them."""
-    return leftover_seconds(opened.snapshot().conversation)
+    return leftover_seconds(opened.read())
 
 
 @router.delete("/leftovers")
 def discard(opened: Opened) -> Changes:
-    discard_leftovers(opened.workspace, opened.id, opened.page)
+    discard_leftovers(opened)
     return opened.changes()

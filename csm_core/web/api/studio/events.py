@@ -19,7 +19,7 @@ from csm_core.studio.speech.lane import QueueStatus
 from csm_core.studio.talk.chat import ChatStatus
 from csm_core.synthesis.loader import ModelStatus
 from csm_core.web.api.routing import Message, new_router
-from csm_core.web.api.studio.opened import PREFIX, Opened, OpenedConversation
+from csm_core.web.api.studio.opened import PREFIX, Opened, OpenOnPage
 from csm_core.web.api.studio.views import ConversationChanges
 from csm_core.web.middleware.access import has_logged_out
 
@@ -66,7 +66,7 @@ async def events(request: Request, opened: Opened) -> StreamingResponse:
     return StreamingResponse(stream, headers=headers, media_type="text/event-stream")
 
 
-async def _stream(opened: OpenedConversation, request: Request) -> AsyncIterator[str]:
+async def _stream(opened: OpenOnPage, request: Request) -> AsyncIterator[str]:
     loop, changed = asyncio.get_running_loop(), asyncio.Event()
     outbox: asyncio.Queue[Event | None] = asyncio.Queue(BACKLOG)
 
@@ -94,7 +94,7 @@ async def _stream(opened: OpenedConversation, request: Request) -> AsyncIterator
 
 
 async def _follow(
-    opened: OpenedConversation,
+    opened: OpenOnPage,
     changed: asyncio.Event,
     outbox: asyncio.Queue[Event | None],
     request: Request,
@@ -125,11 +125,11 @@ async def _follow(
         outbox.put_nowait(None)
 
 
-def _state(opened: OpenedConversation) -> State:
+def _state(opened: OpenOnPage) -> State:
     studio, workspace = opened.studio, opened.workspace
     # These first: work leaves them only after its result is stored, so the page sees no gap.
     queue = studio.queue.status(workspace, opened.id)
-    transcribing = studio.recordings.pending(workspace, opened.id)
+    transcribing = studio.recordings.pending(opened)
     changes, info = opened.changes(), studio.models.info
     return State(
         changes=None if changes.cursor == opened.cursor else changes,

@@ -64,7 +64,7 @@ async def record(
 
     def add(path: Path) -> ConversationChanges:
         who = next_speaker(opened.snapshot()) if speaker is None else speaker
-        opened.studio.recordings.add(workspace, opened.id, who, path, name, transcript, opened.page)
+        opened.studio.recordings.add(opened, who, path, name, transcript)
         return opened.changes()
 
     with workspace.files.scratch() as scratch:

@@ -1,7 +1,6 @@
 """The conversation that a route's path names."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Annotated, Concatenate, ParamSpec
 
@@ -10,9 +9,8 @@ from pydantic import Field
 
 from csm_core import limits
 from csm_core.studio.conversation.conversation import Conversation
-from csm_core.studio.conversation.index import Snapshot
 from csm_core.studio.conversation.values import Id
-from csm_core.studio.store.workspace import Workspace
+from csm_core.studio.store.opened import OpenConversation
 from csm_core.studio.studio import Studio
 from csm_core.web.api.routing import Message, TheStudio, TheWorkspace
 from csm_core.web.api.studio.views import ConversationChanges, Cursor, changes_since
@@ -26,25 +24,17 @@ class SomeTurns(Message):
     turns: Annotated[list[Id], Field(max_length=limits.TURNS)]
 
 
-@dataclass(frozen=True)
-class OpenedConversation:
-    studio: Studio
-    workspace: Workspace
-    id: str
-    cursor: str
-    page: str  # the id of the browser tab that asks
+@dataclass(frozen=True, kw_only=True)
+class OpenOnPage(OpenConversation):
+    """A conversation that a page has open, with how much of it the page has seen."""
 
-    def snapshot(self) -> Snapshot:
-        return self.workspace.conversations.snapshot(self.id)
+    studio: Studio
+    cursor: str
 
     def changes(self) -> ConversationChanges:
-        return changes_since(self.studio, self.workspace, self.id, self.cursor, self.page)
+        return changes_since(self.studio, self, self.cursor)
 
-    def editing(self, label: str) -> AbstractContextManager[Conversation]:
-        """`label` is what the Undo button calls it."""
-        return self.workspace.conversations.edit(self.id, label, self.page)
-
-    def edit(
+    def apply(
         self,
         label: str,
         edit: Callable[Concatenate[Conversation, P], object],
@@ -52,7 +42,8 @@ class OpenedConversation:
         *args: P.args,
         **more: P.kwargs,
     ) -> ConversationChanges:
-        with self.editing(label) as conversation:
+        """Make an edit, which the Undo button calls `label`, and return what has changed."""
+        with self.edit(label) as conversation:
             edit(conversation, *args, **more)
         return self.changes()
 
@@ -63,8 +54,8 @@ async def _opened(
     workspace: TheWorkspace,
     conversation: str,
     cursor: Cursor = "",
-) -> OpenedConversation:
-    return OpenedConversation(studio, workspace, conversation, cursor, page_of(request))
+) -> OpenOnPage:
+    return OpenOnPage(workspace, conversation, page_of(request), studio=studio, cursor=cursor)
 
 
-Opened = Annotated[OpenedConversation, Depends(_opened)]
+Opened = Annotated[OpenOnPage, Depends(_opened)]

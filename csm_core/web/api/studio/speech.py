@@ -4,7 +4,7 @@ from csm_core.studio.conversation.rewording import Meaning
 from csm_core.studio.conversation.values import Count, Id, Name, Seed, TakesAtOnce, Text
 from csm_core.studio.speech.orders import Orders
 from csm_core.web.api.routing import Message, new_router
-from csm_core.web.api.studio.opened import PREFIX, Opened, OpenedConversation, SomeTurns
+from csm_core.web.api.studio.opened import PREFIX, Opened, OpenOnPage, SomeTurns
 from csm_core.web.api.studio.views import ConversationChanges
 
 router = new_router(PREFIX)
@@ -17,9 +17,9 @@ class TypedLine(Message):
     seed: Seed | None = None
 
 
-def _orders(opened: OpenedConversation, seed: int | None = None) -> Orders:
+def _orders(opened: OpenOnPage, seed: int | None = None) -> Orders:
     seed = opened.workspace.settings().seed if seed is None else seed
-    return Orders(opened.studio, opened.workspace, opened.id, seed, opened.page)
+    return opened.studio.orders(opened, seed)
 
 
 @router.post("/lines")
@@ -73,4 +73,4 @@ def stop(opened: Opened) -> None:
 @router.post("/takes/{take}/transcribe")
 def transcribe(opened: Opened, take: Id) -> None:
     opened.studio.transcriber.retry()
-    opened.studio.recordings.transcribe(opened.workspace, opened.id, take, opened.page)
+    opened.studio.recordings.transcribe(opened, take)

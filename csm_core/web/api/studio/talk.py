@@ -16,6 +16,7 @@ from csm_core.audio.samples import from_pcm16
 from csm_core.errors import CsmError, InputError
 from csm_core.studio.conversation.values import Count, Id, Name, Text, new_id
 from csm_core.studio.notifier import LiveAudio
+from csm_core.studio.store.opened import OpenConversation
 from csm_core.studio.talk.answer import explained
 from csm_core.studio.talk.session import Session, Signal, TalkStatus
 from csm_core.studio.talk.suggestion import suggest
@@ -62,7 +63,7 @@ class Suggestion(Message):
 
 @router.post("/suggestion")
 async def suggestion(request: Request, opened: Opened, speaker: Id) -> Suggestion:
-    work = partial(suggest, opened.studio, opened.workspace, opened.id, speaker)
+    work = partial(suggest, opened.studio.talk_services(), opened, speaker)
     threads = threads_for(request, "suggestions", THREADS)
     return Suggestion(text=await to_thread.run_sync(work, limiter=threads))
 
@@ -75,7 +76,8 @@ async def talk(
     page: Name = "",
 ) -> None:
     loop, outbox = asyncio.get_running_loop(), asyncio.Queue[ToPage | None]()
-    turns = TalkTurns(studio_of(socket), user_of(socket).workspace, conversation, page)
+    opened = OpenConversation(user_of(socket).workspace, conversation, page)
+    turns = TalkTurns(studio_of(socket).talk_services(), opened)
     last_event = time.monotonic()
 
     def send(message: TalkStatus | Signal | LiveAudio | str | None) -> None:
@@ -95,7 +97,7 @@ async def talk(
     await socket.accept(PROTOCOL if PROTOCOL in socket.scope["subprotocols"] else None)
     delivering = asyncio.create_task(deliver())
     try:
-        with turns.studio.streams.share(turns.workspace):
+        with turns.services.streams.share(opened.workspace):
             await _converse(socket, partial(_start, turns, rate, send), lambda: last_event)
     except (CsmError, ValidationError) as error:
         send(explain(error)[0])
@@ -107,7 +109,7 @@ async def talk(
 
 
 def _start(turns: TalkTurns, rate: int, send: Callable[..., None]) -> Session:
-    turns.workspace.conversations.snapshot(turns.conversation_id)  # which raises if it isn't theirs
+    turns.opened.read()  # which raises if it isn't theirs
     return Session(turns, rate, send)
 
 

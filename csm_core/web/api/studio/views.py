@@ -12,7 +12,7 @@ from csm_core.studio.conversation.speakers import next_speaker
 from csm_core.studio.conversation.staleness import Need, Staleness
 from csm_core.studio.conversation.take import StoredTake
 from csm_core.studio.store.history import Step
-from csm_core.studio.store.workspace import Workspace
+from csm_core.studio.store.opened import OpenConversation
 from csm_core.studio.studio import Studio
 from csm_core.web.api.routing import Message
 
@@ -57,11 +57,10 @@ class ConversationChanges(Message):
     redo: Step | None
 
 
-def changes_since(
-    studio: Studio, workspace: Workspace, conversation_id: str, cursor: str, page: str = ""
-) -> ConversationChanges:
+def changes_since(studio: Studio, opened: OpenConversation, cursor: str) -> ConversationChanges:
     known, _, premises = cursor.partition(":")
-    news = workspace.conversations.since(conversation_id, int(known) if cursor else None, page)
+    workspace = opened.workspace
+    news = workspace.conversations.since(opened.id, int(known) if cursor else None, opened.page)
     snapshot = news.snapshot
     conversation = snapshot.conversation
     staleness = studio.staleness(workspace, snapshot)

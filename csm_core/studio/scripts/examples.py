@@ -4,8 +4,8 @@ from pathlib import Path
 
 from csm_core.bundled import asset
 from csm_core.errors import NotFoundError
-from csm_core.studio.conversation.scripts import edit_script
-from csm_core.studio.store.workspace import Workspace
+from csm_core.studio.scripts.editing import edit_script
+from csm_core.studio.store.opened import OpenConversation
 from csm_core.studio.voices.library import Library
 
 COMPARED = "What context does"  # whose last line is also spoken with its voice alone
@@ -16,11 +16,9 @@ def examples() -> dict[str, Path]:
     return {path.stem.replace("-", " ").capitalize(): path for path in paths}
 
 
-def load_example(
-    library: Library, workspace: Workspace, conversation_id: str, title: str, page: str = ""
-) -> None:
-    """Into a conversation that has no turns."""
+def load_example(library: Library, opened: OpenConversation, title: str) -> None:
+    """Apply an example to a conversation that has no turns."""
     if title not in examples():
         raise NotFoundError("There is no such example. Reload the page.")
     script = examples()[title].read_text("utf-8")
-    edit_script(library, workspace, conversation_id, script, was="", title=title, page=page)
+    edit_script(library, opened, script, was="", title=title)

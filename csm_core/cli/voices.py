@@ -1,0 +1,55 @@
+"""`csm-studio voices`, which lists the library's voices, adds one and removes one."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from csm_core.bundled import DEFAULT_MODEL
+from csm_core.cli import options
+from csm_core.cli.options import DataDir, Model, SpeakerModel, option
+from csm_core.cli.progress import tell
+
+voices = typer.Typer(help="List the library's voices, or add or remove one of your own.")
+VoiceName = Annotated[str, typer.Argument(help="What the voice is called.")]
+
+
+@voices.callback(invoke_without_command=True)
+def list_voices(
+    context: typer.Context, data_dir: DataDir = None, model: Model = DEFAULT_MODEL
+) -> None:
+    if context.invoked_subcommand:  # these options may stand before `add` or `remove` too
+        given = {"data_dir": data_dir, "model": model}
+        context.default_map = {context.invoked_subcommand: given}
+        return
+    with options.open_studio(data_dir, model) as studio:
+        print(*studio.voices(), sep="\n")
+
+
+@voices.command()
+def add(
+    name: VoiceName,
+    recording: Annotated[Path, typer.Argument(help="Of someone who has agreed to its use.")],
+    text: Annotated[
+        str | None,
+        option("text", "What is said. Default: the .txt beside it, or Whisper's.", metavar="WORDS"),
+    ] = None,
+    data_dir: DataDir = None,
+    model: Model = DEFAULT_MODEL,
+    speaker_model: SpeakerModel = None,
+) -> None:
+    """Add a voice to the library.
+
+    csm-studio voices add Ann ann.m4a
+    """
+    with options.open_studio(data_dir, model, speaker_model=speaker_model) as studio:
+        added = studio.add_voice(name, recording, text=text)
+    tell(*filter(None, [added.notice]), f"{added.name} is added. It says: {added.transcript}")
+
+
+@voices.command()
+def remove(name: VoiceName, data_dir: DataDir = None, model: Model = DEFAULT_MODEL) -> None:
+    """Remove a voice of your own. For an hour, the page can restore it."""
+    with options.open_studio(data_dir, model) as studio:
+        studio.remove_voice(name)
+    tell(f"{name} is removed.")

@@ -1,0 +1,1 @@
+"""Applies scripts to stored conversations, with the voices that their names stand for."""

@@ -1,0 +1,45 @@
+"""Makes an edited script the turns of a stored conversation."""
+
+from csm_core.errors import InputError
+from csm_core.studio.conversation import edits
+from csm_core.studio.conversation.scripts import Rewording, ScriptEdit, as_script, read_over
+from csm_core.studio.conversation.speakers import cast_all
+from csm_core.studio.store.opened import OpenConversation
+from csm_core.studio.voices.casting import voices_by_name
+from csm_core.studio.voices.library import Library
+from csm_core.text.script.reader import Script
+
+
+def edit_script(
+    library: Library,
+    opened: OpenConversation,
+    script: str,
+    was: str | None,
+    rewording: Rewording | None = None,
+    title: str | None = None,
+    format: str = "",
+    columns: str = "",
+) -> Script:
+    """Apply a script as one step of undo, and return how it was read.
+
+    `was` is the script that the person began with, so that nothing newer goes unseen.
+    """
+    before = opened.read()
+    if was is not None and was != as_script(before):
+        raise _changed_meanwhile()
+    # Reading and matching can take seconds, so the workspace is locked only afterwards.
+    read = read_over(before, script, format, columns)
+    edit = ScriptEdit(before, read.cues, rewording)
+    voices = voices_by_name(library, opened.workspace, opened.workspace, edit.newcomers)
+    with opened.edit("script") as conversation:
+        if not edit.still_fits(conversation):
+            raise _changed_meanwhile()
+        edit.apply(conversation)
+        cast_all(conversation, voices)
+        if title:
+            edits.rename(conversation, title)
+    return read
+
+
+def _changed_meanwhile() -> InputError:
+    return InputError("The conversation has changed in this very moment. Apply the script again.")
