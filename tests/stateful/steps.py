@@ -23,10 +23,10 @@ class Expectations:
         """Learn which steps an action has made, joined or dropped."""
         old, self.stacks = self.stacks, self._world.steps()
         for stack, steps in self.stacks.items():
-            for step, made in steps.items():
+            for step, size in steps.items():
                 if step not in old[stack]:
                     self._by_step[step] = Expectation(before, set())
-                elif made == old[stack][step] or stack == "redo" or step != max(steps):
+                elif size == old[stack][step]:
                     continue
                 self._by_step[step].touched |= before.differences(after)
                 if is_background:

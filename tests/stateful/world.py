@@ -93,11 +93,13 @@ class World(ExitStack):
         return self.workspace.folder / "studio.sqlite3"
 
     def steps(self):
-        """Return each stack's steps, the oldest first, with when they were last added to."""
+        """Return each stack's steps, the oldest first, with how many reversals each holds."""
         stacks = {"undo": {}, "redo": {}}
+        query = """SELECT step, stack, count(subject) FROM history LEFT JOIN reversals USING (step)
+            GROUP BY step ORDER BY step"""
         with closing(sqlite3.connect(self.database)) as db:
-            for step, stack, made in db.execute("SELECT step, stack, made FROM history ORDER BY 1"):
-                stacks[stack][step] = made
+            for step, stack, size in db.execute(query):
+                stacks[stack][step] = size
         return stacks
 
     def _tick(self):
