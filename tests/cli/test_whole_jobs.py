@@ -144,6 +144,26 @@ def test_a_folder_of_lines_holds_no_file_that_its_manifest_does_not_list(run, tm
     assert "removed: 2.wav, 3.wav." in told
 
 
+def test_no_removed_file_replaces_another(run, tmp_path):
+    for version in (b"first", b"second"):
+        (tmp_path / "s.txt").write_text("John: Yes.\nJohn: No.")
+        run("render", "s.txt", "--each", "each", "--no-check")
+        (tmp_path / "each/2.wav").write_bytes(version)
+        (tmp_path / "s.txt").write_text("John: Yes.")
+        run("render", "s.txt", "--each", "each", "--no-check")
+    removed = {path.name: path.read_bytes() for path in (tmp_path / "each/removed").iterdir()}
+    assert removed == {"2.wav": b"first", "2 (2).wav": b"second"}
+
+
+def test_a_refused_render_moves_no_file(run, tmp_path):
+    render = ["render", "s.txt", "--each", "each", "--no-check"]
+    (tmp_path / "s.txt").write_text("John: Yes.")
+    run(*render)
+    (tmp_path / "s.txt").write_text("John: No.")
+    assert "nothing to export" in run(*render, "--so-far", "--captions", "c.srt")[2]
+    assert sorted(path.name for path in (tmp_path / "each").iterdir()) == ["1.wav", "manifest.csv"]
+
+
 def test_a_take_that_has_gone_stale_is_named(run, studio, tmp_path):
     (tmp_path / "s.txt").write_text("John: Yes.\nJohn: SQL.")
     render = ["render", "s.txt", "-o", "out.wav", "--no-check"]

@@ -22,7 +22,7 @@ def export_notice(staleness: Staleness, turns: Iterable[Turn]) -> str:
         sentences.append(f"It lacks the turns that aren't spoken yet: {listed(unspoken)}.")
     if stale:
         sentences.append(
-            f"It has stale takes of {turns_numbered(stale)}: their sound, words and speakers are "
-            "as they were spoken, and not as they have since been changed."
+            f"It has stale takes of {turns_numbered(stale)}: it holds what was spoken, "
+            "without the changes that have been made since."
         )
     return " ".join(sentences)

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain, count
 from pathlib import Path
 from shutil import copyfileobj
 from tempfile import TemporaryFile
@@ -78,12 +79,14 @@ class Outputs:
         """Write the conversation that `staleness` judges, and return what to know of the files."""
         conversation = staleness.conversation
         notices = [export_notice(staleness, exported_turns(conversation))]
+        timeline = Timeline(conversation, self.pause)
+        paths = [path for path in (self.mix, self.captions) if path]
+        # An empty mix is refused here, before any file has been moved.
+        mixes = {path: Mix(timeline, files, self.finish) for path in paths}
         if self.each:
             notices.append(self._write_each(self.each, staleness, files))
-        timeline = Timeline(conversation, self.pause)
-        for path in filter(None, (self.mix, self.captions)):
-            kind = path.suffix[1:].lower() or "wav"
-            _write(path, partial(Mix(timeline, files, self.finish).write, kind=kind))
+        for path, mix in mixes.items():
+            _write(path, partial(mix.write, kind=path.suffix[1:].lower() or "wav"))
         return [notice for notice in notices if notice]
 
     def _write_each(self, folder: Path, staleness: Staleness, files: Files) -> str:
@@ -100,11 +103,17 @@ class Outputs:
         with storage_errors(folder):
             (folder / REMOVED).mkdir(exist_ok=True)
             for name in names:
-                (folder / name).replace(folder / REMOVED / name)
+                (folder / name).replace(_unused(folder / REMOVED / name))
         return (
             "The files of lines that are gone, or are no longer spoken, have been moved to "
             f"{folder / REMOVED}: {listed(names)}."
         )
+
+
+def _unused(path: Path) -> Path:
+    """Return this path if it is free, or else the first free one of "name (2)", "name (3)"…."""
+    numbered = (path.with_stem(f"{path.stem} ({number})") for number in count(2))
+    return next(one for one in chain([path], numbered) if not one.exists())
 
 
 def _identity(path: Path) -> tuple[int, str]:
