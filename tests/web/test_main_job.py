@@ -116,7 +116,7 @@ def test_the_page_asks_about_typed_words_names_stale_turns_and_discards_leftover
     turn = turns(page).first
     text_of(turn).fill(context[1].text.replace("walk", "day"))
     from_menu(page, turn, CUTS, "Split the whole recording anew…", "1 person")
-    expect(alert(turn, "replaces the words that you have corrected in turn 1")).to_be_in_viewport()
+    expect(alert(turn, "replaces the words of turn 1")).to_be_in_viewport()
     from_menu(page, turn, "Speak it anew")
     click(alert(turn, "Does the recording say your words"), "They are new")
     expect(turn).to_contain_text("generated")
@@ -136,3 +136,17 @@ def test_the_page_asks_about_typed_words_names_stale_turns_and_discards_leftover
     click(page, "Discard it")
     expect(page.get_by_text("still keeps")).to_be_hidden()
     expect(turn).not_to_contain_text("take 2 of 2")
+
+
+def test_a_recording_that_was_split_while_set_aside_can_be_chosen_again(
+    page, desk, voices, context
+):
+    desk.speak(turn=desk.record(0, voices["John"], context[1].text).id)
+    turn = turns(page).first
+    expect(turn).to_contain_text("take 2 of 2")
+    from_menu(page, turn, CUTS, "Split at a word")
+    turn.locator("button.word").nth(2).click()
+    expect(turn).to_contain_text("not spoken yet", ignore_case=True)
+    from_menu(page, turn, "Go back to its recording")
+    expect(turn).not_to_contain_text("not spoken yet", ignore_case=True)
+    assert desk.now.chosen_if_recorded(desk.now.turn_at(0))

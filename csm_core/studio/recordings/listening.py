@@ -179,6 +179,7 @@ def _check_no_typed_words(conversation: Conversation, material: Material) -> Non
     if typed:
         turns = turns_numbered([conversation.index_of(turn_id) + 1 for turn_id in typed])
         raise ConflictError(
-            f"Splitting anew replaces the words that you have corrected in {turns} by Whisper's.",
+            f"Splitting anew replaces the words of {turns} by Whisper's, "
+            "so any corrections that you have made there go.",
             {"Split it anyway": "replace"},
         )

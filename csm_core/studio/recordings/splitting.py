@@ -156,7 +156,7 @@ class Splitter:
             if not turn or turn.chosen != old.take.id:
                 raise _changed()
             take = conversation.takes[old.take.id]
-            is_retyped = take.is_typed and take.text != old.take.text
+            is_retyped = (take.is_typed or old.take.is_typed) and take.text != old.take.text
             if is_retyped or turn.text or turn.spoken != old.turn.spoken:
                 raise _changed()
         return conversation

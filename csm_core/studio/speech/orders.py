@@ -14,6 +14,7 @@ from csm_core.studio.conversation.requests import TakeRequest
 from csm_core.studio.conversation.rewording import Meaning, true_transcript
 from csm_core.studio.conversation.speakers import next_speaker
 from csm_core.studio.conversation.staleness import Staleness, spoken
+from csm_core.studio.conversation.take import StoredTake
 from csm_core.studio.conversation.values import new_id
 from csm_core.studio.recordings.listening import Recordings
 from csm_core.studio.recordings.words import WordTimer
@@ -25,6 +26,7 @@ from csm_core.studio.speech.planning import Planner
 from csm_core.studio.speech.queue import SpeechQueue
 from csm_core.studio.speech.runs import place_lines
 from csm_core.studio.speech.take_store import NEW_TAKE
+from csm_core.studio.store.conversations import Stepped
 from csm_core.studio.store.history import Stack
 from csm_core.studio.store.opened import OpenConversation
 from csm_core.studio.voices.library import Library
@@ -136,18 +138,34 @@ class Orders:
         return self._in_order(snapshot, turns, turn_ids)
 
     def undo(self, stack: Stack, step: int | None) -> str:
-        """Returns the step's label. Undoing a redo that is under way also ends it."""
+        """Undo or redo a step, and return its label."""
         stepped = self.opened.workspace.conversations.step(
             self.opened.id, stack, self.opened.page, step
         )
         self.recordings.transcribe_wordless(self.opened, stepped.changes)
-        if (stack, stepped.label) == ("undo", NEW_TAKE):
-            self.queue.stop(
-                self.opened.workspace,
-                self.opened.id,
-                lambda one: one.again and not one.awaited and one.page == self.opened.page,
-            )
+        if stack == "undo":
+            self._stop_what_builds_on(stepped)
         return stepped.label
+
+    def _stop_what_builds_on(self, undone: Stepped) -> None:
+        """Stop the takes that would bring back what has just been undone.
+
+        They are the rest of an order whose first takes were undone, and any other take of a
+        turn that was asked for because of the undone change. A turn without sound still gets one.
+        """
+        items = [change.new for change in undone.changes]
+        changed = {item.id for item in items if isinstance(item, Turn)}
+        changed |= {item.turn for item in items if isinstance(item, StoredTake)}
+        turns = self.opened.read().turns
+        with_sound = {one for one in changed if one in turns and turns[one].chosen}
+
+        def builds_on_it(request: TakeRequest) -> bool:
+            if request.awaited:
+                return request.turn in with_sound and request.made >= undone.made
+            is_own_order = request.again and request.page == self.opened.page
+            return is_own_order and undone.label == NEW_TAKE
+
+        self.queue.stop(self.opened.workspace, self.opened.id, builds_on_it)
 
     def compare(self, turn_id: str, awaited: bool = True) -> Lane:
         """Two takes with one seed: with the speaker's voice alone, and with the conversation."""

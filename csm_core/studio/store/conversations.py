@@ -44,6 +44,7 @@ class Stepped:
     """What an undo or a redo has done."""
 
     label: str
+    made: float  # when the step that was taken back had been made
     changes: list[Change]
 
 
@@ -170,7 +171,7 @@ class Conversations:
                 raise _refusal(history, stack, step, subjects, error) from error
             history.remove(step)
             history.push("redo" if stack == "undo" else "undo", step.label, reversals_of(changes))
-        return Stepped(step.label, changes)
+        return Stepped(step.label, step.made, changes)
 
     @contextmanager
     def _changing(

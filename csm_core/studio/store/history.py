@@ -19,6 +19,7 @@ Stack = Literal["undo", "redo"]
 class Step:
     id: int
     label: str
+    made: float  # when it was last added to, in seconds since 1970
     is_own: bool  # it was made by the page that asks
 
 
@@ -152,11 +153,11 @@ class History:
     def _steps(self, stack: Stack, condition: str, **values: object) -> list[Step]:
         # A step that was made by no page is everyone's, and a caller that is no page owns all.
         rows = self._db.execute(
-            f"""SELECT step, label, (page IN ('', :page) OR :page = '') AS is_own FROM history
-            WHERE conversation = :conversation AND stack = :stack {condition}""",
+            f"""SELECT step, label, made, (page IN ('', :page) OR :page = '') AS is_own
+            FROM history WHERE conversation = :conversation AND stack = :stack {condition}""",
             {"page": self._page, "conversation": self._id, "stack": stack, **values},
         )
-        return [Step(step_id, label, bool(is_own)) for step_id, label, is_own in rows]
+        return [Step(step_id, label, made, bool(is_own)) for step_id, label, made, is_own in rows]
 
     def _push_or_join(self, label: str, reversals: list[Reversal], cause: str) -> None:
         """Changes with one cause are one step, for as long as no other step comes between."""

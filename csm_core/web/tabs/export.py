@@ -23,7 +23,7 @@ FORMATS = {
     "Captions (SRT)": "srt",
     "Captions (VTT)": "vtt",
     "Labels for Audacity": "txt",
-    "Project, with every take": "project",
+    "Project, to open again": "project",
 }
 LAYOUTS = {
     "One mix": "mix",

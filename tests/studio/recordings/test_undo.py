@@ -114,7 +114,7 @@ def test_splitting_anew_asks_before_it_replaces_corrections_and_never_takes_late
     desk, four_turns
 ):
     retype(desk, four_turns[1], "walk", "hike")
-    with pytest.raises(ConflictError, match="corrected in turn 2"):
+    with pytest.raises(ConflictError, match="words of turn 2"):
         split_anew(desk)
     with listening_held(desk):
         take = desk.chosen[0].id
@@ -212,3 +212,39 @@ def test_a_transcript_that_was_emptied_stays_empty_through_undo_and_redo(desk, r
     for stack in ("undo", "redo"):
         desk.orders().undo(stack, None)
     assert (desk.transcribing, desk.texts) == ({}, [""])
+
+
+def test_undoing_new_words_stops_the_take_that_was_to_say_them(desk, recorded, engine, monkeypatch):
+    at_first = desk.now
+    retype(desk, recorded, "nice", "good")
+    gate = Gate(engine, monkeypatch)
+    lane = desk.orders(0).again(recorded, meaning="new words")
+    assert gate.reached.wait(60)
+    desk.orders().undo("undo", None)
+    gate.allow()
+    assert lane.emptied.wait(100)
+    assert desk.now == at_first
+    desk.redo()
+    assert "good" in desk.texts[0]
+
+
+def test_undoing_a_later_change_leaves_a_take_that_is_under_way(
+    desk, recorded, engine, monkeypatch
+):
+    gate = Gate(engine, monkeypatch)
+    lane = desk.orders(0).again(recorded)
+    assert gate.reached.wait(60)
+    desk.edit(edits.give, desk.speaker(1), recorded)
+    desk.orders().undo("undo", None)
+    gate.allow()
+    assert lane.emptied.wait(100)
+    assert desk.chosen[0].generation
+
+
+def test_undoing_a_correction_stops_a_new_split_and_can_be_redone(desk, four_turns):
+    retype(desk, four_turns[1], "walk", "hike")
+    with listening_held(desk):
+        desk.studio.recordings.split(desk.opened, desk.chosen[0].id, None, may_replace_words=True)
+        desk.undo()
+    desk.redo()
+    assert (desk.now.order, "hike" in desk.texts[1]) == (four_turns, True)

@@ -23,6 +23,7 @@ export function openTurnMenu(anchor, view, row) {
     kind === "speech",
   ];
   const { original } = view;
+  const setAside = view.turn.recorded;
   const move = (/** @type {number} */ by) => () =>
     edit("POST /turns/{turn}/move", { turn }, { by });
   /** @param {boolean} below @param {Schemas["BlankTurn"]["kind"]} [kind] */
@@ -106,6 +107,11 @@ export function openTurnMenu(anchor, view, row) {
           ["A stage direction below", insert(true, "direction")],
         ]),
     ],
+    !take &&
+      setAside && [
+        "Go back to its recording",
+        () => edit("POST /takes/{take}/choose", { take: setAside }),
+      ],
     index > 0 && ["Move up", move(-1)],
     index < state.order.length - 1 && ["Move down", move(1)],
     isSpeech && inContext,
@@ -118,7 +124,9 @@ export function openTurnMenu(anchor, view, row) {
     ["Select", () => select(turn, true)],
     take && ["Export this turn…", () => exportTurns([turn])],
     original && [
-      original.is_whole_turn ? "Download the original" : "Download the whole recording",
+      original.is_whole_turn
+        ? "Download the original"
+        : "Download the uncut recording, with any removed parts",
       () => {
         const name = original.is_whole_turn ? `turn ${index + 1}` : "recording";
         return download(fileAddress(original.file), `${name}.${original.file.split(".")[1]}`);
