@@ -120,7 +120,8 @@ def prepare(venv: Path, named: str | None, tests: bool) -> None:
     if tests:
         install(venv, "--no-deps", "-r", "tests/references.txt")
     # This gives .venv the csm-studio command, which runs the code of this folder.
-    install(venv, "--no-deps", "--build-constraints", "constraints.txt", "--editable", ".")
+    own_build = ["--no-binary", "csm-studio", "--build-constraints", "constraints.txt"]
+    install(venv, "--no-deps", *own_build, "--editable", ".")
     note.write_text(f"{venv}\n{fingerprint(venv)}\n{'tests' if tests else 'app'}", "utf-8")
 
 
