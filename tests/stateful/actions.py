@@ -237,9 +237,13 @@ def add_a_speaker(play, tab):
     return tab.send("POST", "/speakers")
 
 
-@action(1, removes_words=True)
+@action(2, removes_words=True)
 def remove_a_speaker(play, tab):
-    return tab.send("DELETE", f"/speakers/{play.speaker(tab)}")
+    """Mostly choose one who has no turn, as any other is refused."""
+    needed = {view["turn"]["speaker"] for view in tab.turns.values()}
+    spare = [speaker["id"] for speaker in tab.speakers if speaker["id"] not in needed]
+    speaker = play.random.choice([*spare, *spare, *spare, play.speaker(tab)])
+    return tab.send("DELETE", f"/speakers/{speaker}")
 
 
 @action(2, removes_words=True)

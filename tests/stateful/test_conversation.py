@@ -19,11 +19,19 @@ from tests.stateful.world import World
 
 OPERATIONS = 250  # of each history
 FIRST, LAST = map(int, os.environ.get("STATEFUL_SEEDS", "0-6").split("-"))
+SPARE_SEEDS = 12  # further histories, which run only while some operation has had no effect yet
+
+
+def never_done(done):
+    others = ["undo", "redo", "listen", "speak", "restart", "an hour", "export"]
+    return [name for name in (*(one.act.__name__ for one in ACTIONS), *others) if not done[name]]
 
 
 def test_no_history_corrupts_a_conversation_or_makes_undo_false(tmp_path, caplog):
     done = Counter()
-    for seed in range(FIRST, LAST):
+    for seed in range(FIRST, LAST + SPARE_SEEDS):
+        if seed >= LAST and not never_done(done):
+            break
         with (
             pytest.MonkeyPatch.context() as monkeypatch,
             World(tmp_path / str(seed), monkeypatch, Random(seed)) as world,
@@ -38,7 +46,4 @@ def test_no_history_corrupts_a_conversation_or_makes_undo_false(tmp_path, caplog
         done += play.done
         done["all operations"] += len(play.log)
     print(dict(done.most_common()))
-    others = ["undo", "redo", "listen", "speak", "restart", "an hour", "export"]
-    assert [
-        name for name in (*(one.act.__name__ for one in ACTIONS), *others) if not done[name]
-    ] == []
+    assert never_done(done) == []
