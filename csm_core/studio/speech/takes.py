@@ -106,7 +106,11 @@ class TakeMaker:
             pending = self._recordings.pending(self._opened)
             line = (planner := self._plan()).line(request)
             missing = {item.take for item in line.heard if item.take and not item.text}
-            if missing <= asked and missing.isdisjoint(pending):
+            # A recording gets Whisper's words just before it is split, so those don't end the wait.
+            takes = planner.conversation.takes
+            heard = [takes[item.take] for item in line.heard if item.take in takes]
+            unsettled = missing | {take.id for take in heard if not take.is_typed}
+            if missing <= asked and unsettled.isdisjoint(pending):
                 return planner, line
             for take in missing - asked:
                 self._recordings.transcribe(self._opened, take)

@@ -3,6 +3,7 @@
 import io
 import json
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import soundfile
 
 from csm_core import CsmError, load_audio
 from csm_core.audio.files import resampled
+from csm_core.jobs import HEARTBEAT
 from csm_core.model.watermark.detector import detect
 from csm_core.recognition import activity
 from csm_core.recognition.silero import VoiceActivity
@@ -20,6 +22,7 @@ from csm_core.studio.export.project import import_project, write_project
 from csm_core.studio.export.sound import Finish
 from csm_core.studio.speech.assembly import Assembler
 from csm_core.studio.speech.planning import Planner
+from csm_core.studio.store.opened import OpenConversation
 from csm_core.studio.voices import library
 from csm_core.studio.voices.clips import add_clip
 from csm_core.synthesis.context_window import references_of
@@ -58,7 +61,15 @@ def test_two_people_become_their_turns_in_one_step_of_undo(desk, talk, context):
     assert desk.now.in_order() == turns
 
 
-def test_the_next_lines_wait_for_the_turns_and_have_their_voices(desk, talk):
+def test_the_next_lines_wait_for_the_turns_and_have_their_voices(desk, talk, monkeypatch):
+    land = OpenConversation.land
+
+    def land_a_split_late(opened, label="", cause=""):
+        if label == "split":  # the whole recording has its words by now
+            time.sleep(4 * HEARTBEAT)
+        return land(opened, label, cause)
+
+    monkeypatch.setattr(OpenConversation, "land", land_a_split_late)
     desk.record(0, talk)
     takes = [desk.speak("Good morning, how are you?", speaker, seed=0) for speaker in (0, 1)]
     assert [whose_voice(desk.audio(take)) for take in takes] == ["Linda", "John"]
