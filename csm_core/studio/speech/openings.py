@@ -27,10 +27,14 @@ class Kept:
         return np.pad(sound, (-len(sound) % FRAME_SAMPLES, 0))
 
 
+def check_word(written: list[str], word: int) -> None:
+    if not 0 <= word < len(written):
+        raise InputError("The turn has no such word. It may have been changed in another tab.")
+
+
 def opening_before(words: TurnWords, word: int, to_say: str) -> Opening | None:
     """None if nothing would stay. Where earlier words have been changed, it ends at the first."""
-    if not 0 <= word < len(words.written):
-        raise InputError("The turn has no such word. It may have been changed in another tab.")
+    check_word(words.written, word)
     new = to_say.split()
     pairs = enumerate(zip(words.said, new, strict=False))
     same = next((n for n, (old, now) in pairs if plain(old.text) != plain(now)), len(words.said))

@@ -21,7 +21,7 @@ from csm_core.studio.recordings.words import WordTimer
 from csm_core.studio.scripts.examples import COMPARED, load_example
 from csm_core.studio.speech.assembly import Assembler
 from csm_core.studio.speech.lane import Lane
-from csm_core.studio.speech.openings import opening_before
+from csm_core.studio.speech.openings import check_word, opening_before
 from csm_core.studio.speech.planning import Planner
 from csm_core.studio.speech.queue import SpeechQueue
 from csm_core.studio.speech.runs import place_lines
@@ -100,6 +100,8 @@ class Orders:
         corrections = take and conversations.corrections_of(self.opened.id, take.id)
         if not (take and corrections) or seen.turns[turn_id].text:
             return
+        if word:  # a request that is refused must change nothing
+            check_word(take.text.split(), word)
         transcript = true_transcript(corrections.words_before, take.text, word, meaning)
         if transcript == take.text:
             return

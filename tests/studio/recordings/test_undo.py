@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from csm_core.errors import ConflictError, NotFoundError
+from csm_core.errors import ConflictError, InputError, NotFoundError
 from csm_core.studio.conversation import edits, speakers
 from csm_core.studio.conversation.fields import save_field
 from harness.server import eventually
@@ -248,3 +248,11 @@ def test_undoing_a_correction_stops_a_new_split_and_can_be_redone(desk, four_tur
         desk.undo()
     desk.redo()
     assert (desk.now.order, "hike" in desk.texts[1]) == (four_turns, True)
+
+
+def test_a_redo_from_a_word_that_has_gone_changes_nothing(desk, recorded):
+    retype(desk, recorded, desk.texts[0], "Yes.")
+    before = desk.now
+    with pytest.raises(InputError, match="no such word"):
+        desk.orders().again(recorded, word=1, meaning="new words")
+    assert desk.now == before
