@@ -67,6 +67,11 @@ class Database:
             connection.execute("PRAGMA secure_delete = ON")
             yield connection
 
+    def rewrite(self) -> None:
+        """Write the file anew, since its pages can hold old copies of deleted rows."""
+        with self._connect(self.path) as connection:
+            connection.execute("VACUUM")
+
     def _try_to_upgrade(self, connection: sqlite3.Connection) -> bool:
         """Upgrade the database, or return False if it may not be written to."""
         try:

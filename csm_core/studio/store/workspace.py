@@ -113,7 +113,10 @@ class Workspace:
             db.execute("DELETE FROM conversations WHERE deleted < ?", [passed])
             db.execute("DELETE FROM voices WHERE deleted < ?", [passed])
             expire_steps(db, passed)
+            has_changed = db.total_changes > 0
         self.files.sweep(passed)  # only once that is committed
+        if has_changed:
+            self._database.rewrite()
 
     def notice(self) -> str:
         """What a person should know if the database has been lost or replaced; else nothing."""
