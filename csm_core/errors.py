@@ -2,6 +2,8 @@
 
 import errno
 
+UNEXPECTED = "Something went wrong. The server's log has more."
+
 
 class CsmError(Exception):
     """Base of every error that a user can cause."""
@@ -51,6 +53,10 @@ class NotFoundError(CsmError):
 
 class NotReadyError(CsmError):
     """The model is still loading, or has failed to."""
+
+
+class JobCancelledError(CsmError):
+    """Someone has cancelled the work, or the studio is closing."""
 
 
 def is_disk_full(error: Exception) -> bool:

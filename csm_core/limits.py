@@ -32,13 +32,14 @@ PROJECT_INDEX_BYTES = 50_000_000  # all of it but the audio
 PROJECT_RECORDS = 500_000  # objects and lists in that index
 PROJECT_PACKING = 20  # times its own size, to which a project's sound may unpack
 REQUEST_BYTES = 30_000_000  # any body that isn't an upload
+ENGINE_BODY_BYTES = 4 * REQUEST_BYTES  # of all the requests that an engine is reading or encoding
 CONTEXT_TURNS = 30  # in a request to the speech API
 CONTEXT_TURN_SECONDS = 300
 
 SLOTS = 8  # lines that are spoken together
 SHARED_SLOTS = 64  # on a GPU that many people use
 QUEUE = 64  # lines that wait for the engine
-STALLED_SECONDS = 60  # after which a caller that has stopped reading loses its line
+STALLED_SECONDS = 60  # after which a caller that has stopped reading or sending is given up
 CHAT_SECONDS = 90  # for an answer, since a chat server may first have to load its model
 TALK_IDLE_SECONDS = 600  # after which a talk in which nothing is said ends
 UNDO_STEPS = 200
@@ -46,6 +47,10 @@ UNDO_SECONDS = 3600  # after which what was deleted leaves the disk
 RENDER_SECONDS = 7 * 24 * 3600  # for which a rendered script's takes are kept
 
 # On a shared host, for each visitor:
-VISITOR_LINES = 4  # spoken or waiting at once
+VISITOR_LINES = 4  # that are spoken at once, for the page, the APIs and Talk together
+VISITOR_UPLOADS = 4  # that are arriving or being read
+VISITOR_EXPORTS = 4
+VISITOR_TRANSCRIPTIONS = 16  # through the API
+VISITOR_WORK_BYTES = 2_000_000_000  # of temporary files: uploads, and recordings that are decoded
 VISITOR_BYTES = 1_000_000_000  # of which a tenth may be text
 VISITOR_IDLE_SECONDS = 7 * 24 * 3600

@@ -50,10 +50,10 @@ class Desk:
         return turn.id
 
     def undo(self):
-        return self.workspace.conversations.step(self.id, "undo").label
+        return self.studio.orders(self.opened).undo("undo", None)
 
     def redo(self):
-        return self.workspace.conversations.step(self.id, "redo").label
+        return self.studio.orders(self.opened).undo("redo", None)
 
     def edit(self, function, *arguments, **options):
         with self.workspace.conversations.edit(self.id, function.__name__) as conversation:
@@ -78,7 +78,7 @@ class Desk:
 
     @property
     def queue(self):
-        return self.studio.queue.status(self.workspace, self.id)
+        return self.studio.queue.status(self.opened)
 
     def orders(self, seed=None):
         return self.studio.orders(OpenConversation(self.workspace, self.id, "desk"), seed)
@@ -88,9 +88,9 @@ class Desk:
         self.sounds, orders = [], self.orders(seed)
         watcher = Watcher("desk", self.id, lambda: None, self.sounds.append)
         with self.studio.notifier.watching(self.workspace.key, watcher):
-            lane = orders.again(turn, like) if turn else orders.say(text, self.speaker(speaker))
-            assert lane.emptied.wait(200)
-        for cause in lane.failures.values():
+            lines = orders.again(turn, like) if turn else orders.say(text, self.speaker(speaker))
+            assert lines.wait(200)
+        for cause in lines.failures.values():
             raise GenerationError(cause)
         now = self.now
         return now.chosen(now.turns[turn or now.order[-1]])

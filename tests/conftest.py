@@ -15,6 +15,7 @@ from transformers import MimiModel
 
 from csm_core import Segment, bundled, cli, load_audio
 from csm_core.cli import options
+from csm_core.studio.speech.queued_lines import SPEAKING
 from csm_core.studio.studio import Studio
 from csm_core.studio.talk.chat_server import ChatServer
 from csm_core.studio.voices.library import built_in_voices, transcript_beside
@@ -145,9 +146,9 @@ def studio(shared_studio, tmp_path, monkeypatch):
     """The practice model and Whisper are loaded once, and each test has its own data folder."""
     monkeypatch.setattr(shared_studio, "folder", tmp_path / "data")
     yield shared_studio
-    for lane in [*shared_studio.queue._lanes.values()]:
-        shared_studio.queue.stop(lane.workspace, lane.conversation_id)
-        assert lane.emptied.wait(60)
+    for job in shared_studio.jobs.find(kind=SPEAKING):
+        job.cancel()
+        assert job.wait(60)
 
 
 @pytest.fixture

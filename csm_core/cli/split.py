@@ -1,7 +1,7 @@
 """`csm-studio split`."""
 
 import json
-import time
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -41,33 +41,35 @@ def split(
     if output and not output.absolute().parent.is_dir():
         raise InputError(f"There is no folder {output.parent}. Check the path.")
 
-    from tqdm import tqdm
-
-    from csm_core.jobs import HEARTBEAT
+    from csm_core.cli.job_bars import showing_jobs
+    from csm_core.jobs import one_step
+    from csm_core.jobs.resources import READING
     from csm_core.rates import SAMPLE_RATE
     from csm_core.scratch import replacing, scratch_folder
     from csm_core.studio.conversation import edits
     from csm_core.studio.export.outputs import Outputs
     from csm_core.studio.export.project import write_project
+    from csm_core.studio.recordings.listening import ADDING_A_RECORDING, LISTENING
     from csm_core.studio.store.opened import OpenConversation
     from csm_core.studio.store.workspace import Workspace
 
     outputs = Outputs(each=each)
     outputs.check()
     studio = options.open_studio(data_dir, DEFAULT_MODEL, speaker_model=speaker_model)
-    with scratch_folder() as scratch, studio:
+    with scratch_folder() as scratch, studio, showing_jobs(studio.jobs):
         workspace = Workspace(scratch)
         workspace.change_settings(**dict(studio.owner().settings()))
         opened = OpenConversation(workspace, workspace.conversations.add())
         speaker = opened.read().speakers[0]
-        studio.recordings.add(opened, speaker.id, recording, recording.name, people=people)
-        with tqdm(
-            desc="Listening", total=100, bar_format="{l_bar}{bar}| {elapsed}<{remaining}"
-        ) as bar:
-            while pending := studio.recordings.pending(opened):
-                bar.update(int(100 * max(pending.values())) - bar.n)
-                time.sleep(HEARTBEAT)
-            bar.update(100 - bar.n)
+        name = recording.name
+        add = partial(studio.recordings.add, opened, speaker.id, recording, name, people=people)
+        jobs = studio.jobs
+        jobs.submit(
+            ADDING_A_RECORDING, workspace.owner, READING, one_step(add), title=name
+        ).result()
+        for listening in jobs.find(workspace.owner, LISTENING):
+            listening.title = name
+            listening.result()
         conversation = opened.read().copy()
         if not (
             studio.transcriber.status or any(map(conversation.text_of, conversation.in_order()))

@@ -42,7 +42,10 @@ def add(
 
     csm-studio voices add Ann ann.m4a
     """
-    with options.open_studio(data_dir, model, speaker_model=speaker_model) as studio:
+    from csm_core.cli.job_bars import showing_jobs
+
+    studio = options.open_studio(data_dir, model, speaker_model=speaker_model)
+    with studio, showing_jobs(studio.jobs):
         added = studio.add_voice(name, recording, text=text)
     tell(*filter(None, [added.notice]), f"{added.name} is added. It says: {added.transcript}")
 

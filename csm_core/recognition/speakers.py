@@ -1,52 +1,53 @@
 """The speaker model, loaded when it is first needed, and what it can tell of a take's voice."""
 
-import logging
-import time
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from csm_core import bundled
-from csm_core.jobs import JobRunner
+from csm_core.errors import LoadError
+from csm_core.jobs import Jobs, Steps
 from csm_core.recognition.clustering import are_apart
-from csm_core.recognition.download import RETRY_SECONDS, fetch
+from csm_core.recognition.on_demand import ModelOnDemand
 from csm_core.recognition.voiceprints import Windows
 
 if TYPE_CHECKING:
     from csm_core.recognition.voice_encoder import VoiceEncoder
 
-log = logging.getLogger(__name__)
+WEIGHTS = "ve.safetensors"
+WITHOUT_THE_MODEL = (
+    "The speaker model can't be loaded, so people in a recording aren't told apart, and takes "
+    "aren't checked for their voice."
+)
 FURTHER = 1.1  # from its own voice than from another, for a take to be doubted
 SHORTEST = 20  # steps of speech whose voice can be told
 
 
 class SpeakerModel:
-    def __init__(self, name: str | None, jobs: JobRunner) -> None:
-        self.name, self._jobs = name or bundled.SPEAKER_MODEL, jobs
-        #: Why it can't be had; else empty.
-        self.status = ""
-        self._encoder: VoiceEncoder | None = None
-        self._next_try = 0.0
+    def __init__(self, name: str | None, jobs: Jobs) -> None:
+        self.name = name or bundled.SPEAKER_MODEL
+        self._model = ModelOnDemand(jobs, self.name, [WEIGHTS], _encoder_in, WITHOUT_THE_MODEL)
 
-    def encoder(self) -> "VoiceEncoder | None":
-        """For a job of `jobs`."""
-        from csm_core.recognition.voice_encoder import FILE, VoiceEncoder
+    @property
+    def status(self) -> str:
+        """Why the model can't be had, or nothing if it can."""
+        return self._model.failure
 
-        if not self._encoder and time.monotonic() >= self._next_try:
-            try:
-                self._encoder = VoiceEncoder(fetch(self.name, [FILE], None, self._jobs) / FILE)
-                self.status = ""
-            except Exception as error:  # a damaged file raises many kinds
-                was_told, self._next_try = self.status, time.monotonic() + RETRY_SECONDS
-                self.status = (
-                    "The speaker model can't be loaded, so people in a recording aren't told "
-                    f"apart, and takes aren't checked for their voice. {error}"
-                )
-                if not was_told:
-                    log.warning("%s", self.status)
-        return self._encoder
+    def encoder(self) -> Steps["VoiceEncoder | None"]:
+        """Wait for the model, as steps of a job. Return None if it can't be had."""
+        try:
+            return (yield from self._model.get())
+        except LoadError:
+            return None
 
     def retry(self) -> None:
-        self._next_try = 0
+        self._model.retry()
+
+
+def _encoder_in(folder: Path) -> "VoiceEncoder":
+    from csm_core.recognition.voice_encoder import VoiceEncoder
+
+    return VoiceEncoder(folder / WEIGHTS)
 
 
 def sounds_like(take: Windows, speaker: int, voices: Mapping[int, Windows]) -> int | None:

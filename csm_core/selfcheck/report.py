@@ -12,7 +12,6 @@ from unittest.mock import patch
 import torch
 from torch import Tensor
 
-from csm_core.audio.files import load_audio
 from csm_core.bundled import locate
 from csm_core.engine.engine import Engine
 from csm_core.engine.prompt import Segment
@@ -25,7 +24,8 @@ from csm_core.model.watermark.detector import detect
 from csm_core.rates import SAMPLE_RATE
 from csm_core.selfcheck.parity import our_logits, their_logits, their_model
 from csm_core.studio.studio import Studio
-from csm_core.studio.voices.library import built_in_voices, transcript_beside
+from csm_core.studio.voices.library import built_in_voices
+from csm_core.studio.voices.samples import Sample
 from csm_core.text.compare import compare
 
 PACKAGES = ("csm-studio", "torch", "transformers", "numba", "gradio", "huggingface_hub", "av")
@@ -65,7 +65,8 @@ def _check(studio: Studio, engine: Engine, seconds: float) -> Iterator[Finding]:
     if engine.notice:
         yield Finding("GPU", engine.notice)
     clip = built_in_voices()["John"]
-    voice = studio.library.prepare(load_audio(clip), transcript_beside(clip), clip.name).result()
+    voice = studio.find_voice(clip)
+    assert isinstance(voice, Sample)  # since it is read from a file
     context = [Segment(0, voice.transcript, voice.audio)]
     yield from _speech(studio, engine, context)
     yield from _speculation(engine, context)

@@ -6,15 +6,19 @@ import shutil
 import threading
 import time
 import weakref
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Self
 
+from pydantic import ValidationError
+
 from csm_core import limits
 from csm_core.bundled import DEFAULT_MODEL, PRACTICE
 from csm_core.errors import CsmError, InputError
+from csm_core.jobs import Jobs
+from csm_core.jobs.resources import READING
 from csm_core.recognition.speakers import SpeakerModel
 from csm_core.recognition.transcriber import Transcriber
 from csm_core.scratch import remove_abandoned, scratch_folder
@@ -23,11 +27,12 @@ from csm_core.studio.conversation.staleness import Staleness
 from csm_core.studio.conversation.voice import OwnVoice
 from csm_core.studio.export.rendered import Speech
 from csm_core.studio.notifier import Notifier
-from csm_core.studio.recordings.listening import Recordings
+from csm_core.studio.recordings.listening import LISTENING, Recordings
 from csm_core.studio.recordings.words import WordTimer
 from csm_core.studio.speech.assembly import checked_line
 from csm_core.studio.speech.orders import Orders
 from csm_core.studio.speech.queue import SpeechQueue
+from csm_core.studio.speech.queued_lines import SPEAKING
 from csm_core.studio.speech.render import EVERYONE, Render, Renderer, RenderProgress, VoiceSource
 from csm_core.studio.speech.streaming import Streams
 from csm_core.studio.speech.takes import TakeMaker
@@ -39,7 +44,8 @@ from csm_core.studio.store.workspace import Workspace, data_folder, owners_folde
 from csm_core.studio.talk.chat import ChatModel
 from csm_core.studio.talk.chat_local import LocalChat
 from csm_core.studio.talk.services import TalkServices
-from csm_core.studio.voices.library import Library, Sample, transcript_beside
+from csm_core.studio.voices.library import ADDING_A_VOICE, Library, transcript_beside
+from csm_core.studio.voices.samples import Sample, SampleMaker
 from csm_core.synthesis.loader import Load, ModelLoader, load_here
 from csm_core.synthesis.model_spec import ModelSpec
 from csm_core.text.script.columns import parse_columns
@@ -63,17 +69,26 @@ class Studio:
         self.chat: ChatModel = LocalChat(models)
         self.folder = data_folder(data_dir)
         self.notifier = Notifier()
-        self.transcriber = Transcriber(models.helpers_device)
-        self.speakers = SpeakerModel(speaker_model, self.transcriber.jobs)
-        self.recordings = Recordings(self.transcriber, self.speakers, models, self.notifier)
-        self.words = WordTimer(self.transcriber)
-        self.library = Library(self.transcriber, self.speakers, models)
-        self.streams = Streams(models, self.library)
-        maker = partial(
-            TakeMaker, models, self.transcriber, VoiceCheck(self.speakers), self.recordings
+        self.jobs = Jobs(on_change=self.notifier.changed)
+        self.transcriber = Transcriber(self.jobs, models.helpers_device)
+        self.speakers = SpeakerModel(speaker_model, self.jobs)
+        self.recordings = Recordings(
+            self.jobs, self.transcriber, self.speakers, models, self.notifier
         )
-        self.queue = SpeechQueue(models, self.notifier, maker)
-        models.on_loaded, models.on_chosen = self.queue.dispatch, self._remember
+        self.words = WordTimer(self.jobs, self.transcriber)
+        self.samples = SampleMaker(self.transcriber, self.speakers)
+        self.library = Library(self.jobs, self.samples, models)
+        self.streams = Streams(self.jobs, models, self.library, self.samples)
+        voice_check = VoiceCheck(self.jobs, self.speakers)
+        take_maker_for = partial(TakeMaker, models, self.transcriber, voice_check, self.recordings)
+        self.queue = SpeechQueue(self.jobs, models, self.notifier, take_maker_for)
+        models.on_loaded = self.queue.dispatch
+        models.on_chosen = self._remember
+        #: The kinds of job that outlast a restart, each with what takes up its stored requests.
+        self._resumers: dict[str, Callable[[OpenConversation, list[str]], None]] = {
+            LISTENING.name: self.recordings.resume,
+            SPEAKING.name: self.queue.resume,
+        }
 
     # The library
 
@@ -121,7 +136,10 @@ class Studio:
         """Add a voice to the library. Its words are `text`, a .txt file beside it, or Whisper's."""
         path = Path(recording).expanduser()
         transcript = transcript_beside(path) if text is None else text
-        return self.library.add_recording(self.owner(), name, path, path.name, transcript)
+        workspace = self.owner()
+        steps = self.library.add_recording(workspace, name, path, path.name, transcript)
+        job = self.jobs.submit(ADDING_A_VOICE, workspace.owner, READING, steps, title=path.name)
+        return job.result()
 
     def remove_voice(self, name: str) -> None:
         self.library.remove(self.owner(), name)
@@ -251,13 +269,13 @@ class Studio:
 
     def talk_services(self) -> TalkServices:
         return TalkServices(
+            jobs=self.jobs,
             models=self.models,
             chat=self.chat,
             transcriber=self.transcriber,
             words=self.words,
             library=self.library,
             queue=self.queue,
-            streams=self.streams,
         )
 
     def staleness(self, workspace: Workspace, snapshot: Snapshot) -> Staleness:
@@ -277,18 +295,31 @@ class Studio:
                 running_seconds = SWEEP_SECONDS
                 for workspace in self._peoples_workspaces():
                     with _tidying():
-                        self.queue.resume(workspace, is_alive)
+                        self.resume(workspace, is_alive)
                 ended.wait(SWEEP_SECONDS)
 
         # The folder stands for this server, and is abandoned when the server ends in any way.
         with scratch_folder(self.folder) as sign_of_life:
-            ended, self.queue.server = threading.Event(), sign_of_life.name
+            self.jobs.server = sign_of_life.name
+            ended = threading.Event()
             self.models.start()
             threading.Thread(target=keep_up, name="csm-sweeper", daemon=True).start()
             try:
                 yield
             finally:
                 ended.set()
+
+    def resume(self, workspace: Workspace, is_alive: Callable[[str], bool]) -> None:
+        """Take up the stored jobs of the servers that have ended."""
+        adopted = workspace.stored_jobs.adopt(self._resumers, self.jobs.server, is_alive)
+        # Listening comes first, so that a line which hears a recording waits for its split.
+        for kind, resume in self._resumers.items():
+            by_conversation: dict[str, list[str]] = {}
+            for job in adopted:
+                if job.kind == kind:
+                    by_conversation.setdefault(job.conversation, []).append(job.value)
+            for conversation_id, requests in by_conversation.items():
+                resume(OpenConversation(workspace, conversation_id), requests)
 
     def sweep(self, now: float, running_seconds: float = 0) -> None:
         """Remove idle visitors' workspaces, and from the others what has been deleted.
@@ -297,6 +328,7 @@ class Studio:
         """
         self.sweep_after_commands(now)
         remove_abandoned(self.folder)
+        remove_abandoned(self.folder / "visitors")
         for workspace in self._peoples_workspaces():
             with _tidying():
                 is_visitors = workspace.quota is not None
@@ -322,7 +354,7 @@ class Studio:
 
     def close(self) -> None:
         self.queue.close()
-        self.transcriber.close()
+        self.jobs.close()
         self.models.close()
 
     def _workspace(self, folder: Path) -> Workspace:
@@ -348,7 +380,7 @@ class Studio:
 def _tidying() -> Iterator[None]:
     try:
         yield
-    except (CsmError, OSError) as error:
+    except (CsmError, OSError, ValidationError) as error:
         log.warning("A workspace could not be tidied: %s", error)
 
 

@@ -15,7 +15,7 @@ from csm_core.bundled import PRACTICE
 from csm_core.errors import CsmError, InputError, LoadError, NotReadyError
 from csm_core.model.checkpoint.repository import downloading
 from csm_core.synthesis.model_spec import ModelSpec
-from csm_core.synthesis.synthesizer import ModelId, ModelInfo, Synthesizer
+from csm_core.synthesis.synthesizer import Capabilities, ModelId, ModelInfo, Synthesizer
 
 log = logging.getLogger(__name__)
 DRAIN_SECONDS = 120  # for which a model that must make room may go on with its lines
@@ -119,6 +119,12 @@ class ModelLoader:
         return synthesizer.info if (synthesizer := self._synthesizer) else None
 
     @property
+    def capabilities(self) -> Capabilities:
+        """What may be done with the model that speaks now."""
+        info = self.info
+        return info.capabilities if info else Capabilities()
+
+    @property
     def chosen_id(self) -> ModelId | None:
         """None until it is ready, so that a stand-in makes no take stale."""
         return info.id if (info := self.info) and self.ready else None
@@ -131,7 +137,7 @@ class ModelLoader:
     def helpers_device(self) -> str:
         """The device for smaller models: its GPU, if that is ours. Apple's serves one thread."""
         info = self.info
-        is_ours = info and info.device.startswith("cuda") and not info.metered_characters
+        is_ours = info and info.device.startswith("cuda") and self.capabilities.shares_its_device
         return info.device if info and is_ours else "cpu"
 
     def synthesizer(self) -> Synthesizer:

@@ -18,6 +18,20 @@ class ModelId:
 
 
 @dataclass(frozen=True)
+class Capabilities:
+    """What the studio may do with a model. The defaults are those of a device of its own."""
+
+    may_retake: bool = True  # a bad take, without being asked
+    may_work_ahead: bool = True  # on speech that may turn out not to be wanted
+    speaks_side_by_side: bool = True  # so that it pays to send several requests at once
+    shares_its_device: bool = True  # with Whisper and the language model
+    #: Whether speech can be made only within a request from the visitor who wants it.
+    needs_visitors_request: bool = False
+    #: Where each call has a price, lines share one up to so many characters. Elsewhere it is 0.
+    characters_per_call: int = 0
+
+
+@dataclass(frozen=True)
 class ModelInfo:
     id: ModelId
     tokenizer: "Tokenizer" = field(repr=False)
@@ -31,8 +45,7 @@ class ModelInfo:
     precision: str
     slots: int
     notice: str = ""  # why the GPU isn't in use, and how to mend that
-    #: Set where each request spends a visitor's quota: the most text that one may have.
-    metered_characters: int | None = None
+    capabilities: Capabilities = Capabilities()
 
     def tokens(self, text: str) -> int:
         return len(self.tokenizer.encode(text, add_special_tokens=False))

@@ -14,11 +14,19 @@ from csm_core.errors import CsmError, InputError, QuotaError
 from csm_core.rates import Audio, Codes
 from csm_core.synthesis.local import LocalSynthesizer
 from csm_core.synthesis.request import Event, SynthesisRequest
-from csm_core.synthesis.synthesizer import Synthesizer
+from csm_core.synthesis.synthesizer import Capabilities, Synthesizer
 
 START_SECONDS = 8
 SECONDS_A_CHARACTER = 0.08  # without graphs a GPU speaks about as fast as a person does
 MOST_SECONDS = 75  # half as much again must fit an anonymous visitor's two minutes a day
+CAPABILITIES = Capabilities(
+    may_retake=False,
+    may_work_ahead=False,
+    speaks_side_by_side=False,
+    shares_its_device=False,
+    needs_visitors_request=True,
+    characters_per_call=int((MOST_SECONDS - START_SECONDS) / SECONDS_A_CHARACTER),
+)
 
 
 class ZeroGpuSynthesizer:
@@ -26,8 +34,7 @@ class ZeroGpuSynthesizer:
 
     def __init__(self, local: Synthesizer) -> None:
         self._local = local
-        most = int((MOST_SECONDS - START_SECONDS) / SECONDS_A_CHARACTER)
-        self.info = replace(local.info, metered_characters=most)
+        self.info = replace(local.info, capabilities=CAPABILITIES)
 
         @spaces.GPU(duration=_duration)
         def in_the_fork(request: SynthesisRequest) -> Generator[Event | CsmError, None, None]:

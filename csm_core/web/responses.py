@@ -22,6 +22,7 @@ class TooLargeError(errors.InputError):
 STATUSES = {
     TooLargeError: 413,
     errors.ConflictError: 409,
+    errors.JobCancelledError: 409,
     errors.InputError: 400,
     errors.NotFoundError: 404,
     errors.BusyError: 429,
@@ -63,12 +64,19 @@ async def blocks_of(request: Request, most: int, what: str) -> AsyncIterator[byt
     too_large = TooLargeError(f"{what} is larger than {most / 1e6:,.0f} MB. Send a smaller one.")
     if int(request.headers.get("content-length", 0)) > most:
         raise too_large
+    blocks = request.stream()
+    size = 0
     try:
-        async for block in request.stream():
-            if (most := most - len(block)) < 0:
+        while True:
+            with fail_after(limits.STALLED_SECONDS):
+                block = await anext(blocks, None)
+            if block is None:
+                return
+            size += len(block)
+            if size > most:
                 raise too_large
             yield block
-    except ClientDisconnect as error:
+    except (ClientDisconnect, TimeoutError) as error:
         raise errors.InputError(f"{what} broke off. Send it again.") from error
 
 

@@ -258,6 +258,18 @@ def choose_a_voice(play, tab):
     return tab.send("PUT", f"/speakers/{play.speaker(tab)}/voice", casting)
 
 
+@action(1)
+def cancel_a_job(play, _tab):
+    client = play.world.client
+    jobs = client.get("/studio/jobs").json()
+    if not jobs:
+        return None
+    job = play.random.choice(jobs)
+    response = client.delete(f"/studio/jobs/{job['id']}")
+    assert job["kind"] == "speech" or job["id"] not in client.get("/studio/jobs").text
+    return response
+
+
 @action(2, removes_words=True)
 def apply_a_script(play, tab):
     """The Script tab is a Gradio event, so this calls what that calls."""

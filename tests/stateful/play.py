@@ -113,12 +113,23 @@ class Play:
     def restart(self):
         conversations = self.world.workspace.conversations
         kept_up = conversations.snapshot(self.id).index
+        jobs = self._jobs_under_way()
         self.world.start()
+        assert self._jobs_under_way() <= jobs
+        assert {job for job in jobs if self._is_still_wanted(job)} <= self._jobs_under_way()
         rebuilt = conversations.snapshot(self.id).index
         assert (+kept_up.lines, kept_up.best) == (+rebuilt.lines, rebuilt.best)
         before, after = self._look("restart")
         assert after.view == before.view
         self.done["restart"] += 1
+
+    def _jobs_under_way(self):
+        jobs = self.world.studio.jobs.find()
+        return {(job.kind.name, job.subject) for job in jobs}
+
+    def _is_still_wanted(self, job):
+        kind, take_id = job
+        return take_id in self.state.takes if kind == "listening" else False
 
     def let_time_pass(self):
         seconds = self.random.choice(

@@ -98,14 +98,17 @@ class HummingSynthesizer:
 class ToneTranscriber(Transcriber):
     """Hears tones as their words, and a hum as its text, but now and then as nothing."""
 
-    def __init__(self, synthesizer, random):
-        super().__init__()
+    def __init__(self, jobs, synthesizer, random):
+        super().__init__(jobs)
         self._synthesizer, self._random = synthesizer, random
 
     def word_starts(self, clip, words, _options):
         yield 0
         starts = [start for _, start, _ in tones_in(clip)]
         return starts if len(starts) == len(words) else []
+
+    def _load(self, _size):
+        yield from ()
 
     def _hear(self, clips, _options):
         return [self._words(clip.audio) for clip in clips]

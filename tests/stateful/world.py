@@ -8,10 +8,11 @@ from fastapi import FastAPI
 from fastapi.testclient import TestClient
 from starlette.middleware import Middleware
 
-from csm_core.jobs import BackgroundJob
+from csm_core.jobs import one_step, registry
 from csm_core.studio import studio as studio_module
 from csm_core.studio.recordings import splitting
-from csm_core.studio.speech import queue, takes
+from csm_core.studio.recordings.listening import LISTENING
+from csm_core.studio.speech import queue, rounds, takes
 from csm_core.studio.store import snapshots
 from csm_core.synthesis.loader import ModelLoader
 from csm_core.synthesis.model_spec import ModelSpec
@@ -21,20 +22,24 @@ from csm_core.web.middleware.access import Access
 from tests.stateful import tones
 
 
-class HeldJobs:
+class HeldWorkers:
     """Holds the jobs on recordings. Others have someone waiting for them, and run at once."""
 
     def __init__(self):
         self.held = []
 
-    def submit(self, _owner, steps):
-        job = BackgroundJob(steps)
-        if steps.__qualname__.startswith("Recordings."):
-            self.held.append(job)
-            return job
-        while not job.future.done():
-            job.step()
-        return job
+    def run(self, task):
+        if task.job.kind == LISTENING:
+            self.held.append(task)
+            task.job.on_cancel = lambda: self.step(task)
+            return
+        while not task.job.is_done:
+            task.step()
+
+    def step(self, task):
+        task.step()
+        if task.job.is_done:
+            self.held.remove(task)
 
 
 class World(ExitStack):
@@ -46,9 +51,11 @@ class World(ExitStack):
         monkeypatch.setattr(time, "time", self._tick)
         monkeypatch.setattr(splitting, "diarize", tones.diarize)
         monkeypatch.setattr(studio_module, "Transcriber", self._transcriber)
-        monkeypatch.setattr(studio_module.SpeakerModel, "encoder", lambda _: None)
+        monkeypatch.setattr(studio_module.SpeakerModel, "encoder", lambda _: one_step(lambda: None))
+        monkeypatch.setattr(registry, "Workers", HeldWorkers)
+        monkeypatch.setattr(registry, "SHOWN_AFTER_SECONDS", 0)
         monkeypatch.setattr(queue.SpeechQueue, "dispatch", lambda _: None)
-        for module in (queue, takes):  # so that a round stops after each of its events
+        for module in (rounds, takes):  # so that a round stops after each of its events
             monkeypatch.setattr(module, "HEARTBEAT", 0)
         self._starts = 0
         self.start()
@@ -64,25 +71,22 @@ class World(ExitStack):
         self.rounds = []
         self.callback(self.rounds.clear)
         self._starts += 1
-        self.studio.queue.server = f"server {self._starts}"
-        self.studio.queue.resume(self.workspace, is_alive=lambda _: False)
+        self.studio.jobs.server = f"server {self._starts}"
+        self.studio.resume(self.workspace, is_alive=lambda _: False)
         access = Middleware(Access, studio=self.studio, address=Address())
         app = FastAPI(routes=all_routes(), middleware=[access])
         self.client = self.enter_context(TestClient(app, base_url="http://127.0.0.1"))
 
     def listen(self):
         """Take one step of one job on a recording."""
-        if held := self.studio.transcriber.jobs.held:
-            job = self.random.choice(held)
-            job.step()
-            if job.future.done():
-                held.remove(job)
-                job.future.result()
+        workers = self.studio.jobs._workers
+        if workers.held:
+            workers.step(self.random.choice(workers.held))
 
     def speak(self):
         """Go on to the next event of one round of the speech queue."""
-        if len(self.rounds) < 2 and (begun := self.studio.queue._begin_round()):
-            self.rounds.append(self.studio.queue._round(*begun))
+        if len(self.rounds) < 2 and (begun := self.studio.queue._round_for(self.workspace.owner)):
+            self.rounds.append(begun)
         if self.rounds:
             chosen = self.random.choice(self.rounds)
             if next(chosen, "ended") == "ended":
@@ -106,10 +110,8 @@ class World(ExitStack):
         self.now += 0.001
         return self.now
 
-    def _transcriber(self, _device):
-        transcriber = tones.ToneTranscriber(self.synthesizer, self.random)
-        transcriber.jobs = HeldJobs()
-        return transcriber
+    def _transcriber(self, jobs, _device):
+        return tones.ToneTranscriber(jobs, self.synthesizer, self.random)
 
 
 class Tab:

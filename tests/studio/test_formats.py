@@ -13,11 +13,13 @@ import pytest
 import soundfile
 
 from csm_core.studio.conversation.conversation import key_of
+from csm_core.studio.conversation.requests import Compare, Continue, Reproduce, Speak, TakeRequest
 from csm_core.studio.conversation.timeline import Timeline
 from csm_core.studio.export.mix import Mix
 from csm_core.studio.export.project import import_project
 from csm_core.studio.export.sound import Finish
 from csm_core.studio.store.migration import convert_project
+from csm_core.studio.store.migration.requests import convert_request
 from csm_core.studio.store.workspace import Workspace
 from harness.desk import Desk
 from harness.server import ROOT
@@ -127,8 +129,22 @@ def test_the_steps_of_undo_and_the_queue_of_format_2_go_on(studio, tmp_path):
     assert old.now == at_first
 
     queued = opened(studio, old.workspace, "Queued")
-    adopted = old.workspace.queued.adopt("this server", lambda _: False)
-    assert [(one.turn, one.seed) for one in adopted[queued.id]] == [(queued.now.order[0], 3)]
+    (adopted,) = old.workspace.stored_jobs.adopt(["speech"], "this server", lambda _: False)
+    request = TakeRequest.model_validate_json(adopted.value)
+    assert (adopted.conversation, request.turn, request.seed) == (queued.id, queued.now.order[0], 3)
+
+
+def test_each_sort_of_queued_request_is_converted():
+    turn, take = "a" * 12, "b" * 12
+    old = {"turn": turn, "made": 1.0, "like": None, "opening": None, "compare": False}
+    old |= {"part": {"wave": 1, "run": 2, "since": turn}, "then": {"wave": 2, "run": 2}}
+    converted = convert_request(old)
+    assert (converted.placement.section, converted.placement.since) == (2, turn)
+    assert (converted.final_placement.wave, converted.manner) == (2, Speak())
+    assert convert_request(old | {"like": take}).manner == Reproduce(take=take)
+    assert convert_request(old | {"compare": True}).manner == Compare()
+    opening = {"take": take, "starts": [0, 900]}
+    assert convert_request(old | {"opening": opening}).manner == Continue(**opening)
 
 
 @pytest.mark.parametrize(

@@ -49,7 +49,7 @@ def report(source: str, lines: list[str], speak: Speak, transcriber: Transcriber
     marked = defaultdict(list)
     for kind, line, audio in takes([*map(spoken_form, lines)], speak):
         passes = partial(_passes, line, len(audio) / SAMPLE_RATE)
-        (heard,) = transcriber.hear([Clip(audio, passes)], WhisperOptions(), "").result()
+        (heard,) = transcriber.check([Clip(audio, passes)], WhisperOptions()).result()
         marked[kind].append(not passes(heard))
         if marked[kind][-1] == (kind == "good"):
             print(f"  misjudged, {kind}: {line!r}, heard as {heard!r}")

@@ -28,8 +28,8 @@ def main() -> None:
     ways: dict[str, Callable[[Audio], str]] = {
         "transformers": lambda clip: hear([clip])[0],
         "a transcript": lambda clip: transcriber.transcribe(clip).result(),
-        "a check that passes": lambda clip: transcriber.hear(
-            [Clip(clip, lambda _: True)], WhisperOptions(), ""
+        "a check that passes": lambda clip: transcriber.check(
+            [Clip(clip, lambda _: True)], WhisperOptions()
         ).result()[0],
     }
     texts: dict[str, list[str]] = {name: [] for name in ways}

@@ -2,11 +2,12 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from csm_core import limits
 from csm_core.audio.samples import Samples, between, concatenated
 from csm_core.errors import InputError, LoadError
-from csm_core.jobs import Steps, within
+from csm_core.jobs import Steps, guarded, portion
 from csm_core.recognition.diarization import Diarization, Stretch, diarize
 from csm_core.recognition.speakers import SpeakerModel
 from csm_core.recognition.transcriber import Transcriber
@@ -22,6 +23,9 @@ from csm_core.studio.recordings.material import Material
 from csm_core.studio.recordings.people import Pair, assign_speakers
 from csm_core.studio.recordings.recorded import WHOLE_SAMPLES, cut_take, sounds_of
 from csm_core.studio.store.opened import OpenConversation
+
+if TYPE_CHECKING:
+    from csm_core.recognition.voice_encoder import VoiceEncoder
 
 DIARIZED, TRANSCRIBED = 0.1, 0.9  # the shares of the job that are done at these points
 #: Without the speaker model a longer recording is split, since it may hold several people.
@@ -47,8 +51,9 @@ class Splitter:
         recordings = self._check_unchanged(self.opened.read()).recordings
         files = self.opened.files
         audio = concatenated(sounds_of(files, recordings, self.material.sections))
-        encoder = self.speakers.encoder()
-        found = yield from within(diarize(audio, encoder, people), 0, DIARIZED, self._is_there)
+        encoder = yield from self.speakers.encoder()
+        with portion(0, DIARIZED):
+            found = yield from guarded(diarize(audio, encoder, people), self._is_there)
         stretches = list(self.material.cut_at_borders(found.stretches))
         is_long = len(audio) > (WHOLE_SAMPLES if encoder else LONGEST_WITHOUT_MODEL)
         is_wanted = self.is_requested or is_long or len(found.people) > 1
@@ -66,19 +71,23 @@ class Splitter:
             is_noise = any(texts) and not text  # such as a laugh or a cough
             takes.append(take.replace(text=text, clarity=0 if is_noise else stretch.clarity))
             yield TRANSCRIBED + (1 - TRANSCRIBED) * len(takes) / len(texts)
-        self._land(found, dict(zip(stretches, takes, strict=True)))
+        self._land(found, dict(zip(stretches, takes, strict=True)), self._known_voices(encoder))
         return True
 
     def _transcribe(self, audio: Samples, stretches: list[Stretch]) -> Steps[list[str]]:
         clips: list[Samples] = [between(audio, one.start, one.stop) for one in stretches]
-        steps = self.transcriber.each(clips, self.opened.workspace.settings().for_transcripts)
+        steps = self.transcriber.transcripts(
+            clips, self.opened.workspace.settings().for_transcripts
+        )
         try:
-            return (yield from within(steps, DIARIZED, TRANSCRIBED, self._is_there))
+            with portion(DIARIZED, TRANSCRIBED):
+                return (yield from guarded(steps, self._is_there))
         except LoadError:  # the transcriber's status says why, and the words can be typed
             return [""] * len(stretches)
 
-    def _land(self, found: Diarization, takes: dict[Stretch, StoredTake]) -> None:
-        known_voices = self._known_voices()
+    def _land(
+        self, found: Diarization, takes: dict[Stretch, StoredTake], known_voices: dict[str, Windows]
+    ) -> None:
         first = self.material.turns[0]
         words = " ".join(take.text for take in takes.values() if take.text)
         if (
@@ -131,9 +140,8 @@ class Splitter:
                 shared[stretch.person, speaker_id] += overlap
         return shared
 
-    def _known_voices(self) -> dict[str, Windows]:
+    def _known_voices(self, encoder: "VoiceEncoder | None") -> dict[str, Windows]:
         """Return the voices of the speakers who have one apart from this material."""
-        encoder = self.speakers.encoder()
         if not encoder:
             return {}
         snapshot, files = self.opened.snapshot(), self.opened.files
@@ -154,17 +162,17 @@ class Splitter:
         for old in self.material.turns:
             turn = conversation.turns.get(old.turn.id)
             if not turn or turn.chosen != old.take.id:
-                raise _changed()
+                raise changed_error()
             take = conversation.takes[old.take.id]
             is_retyped = (take.is_typed or old.take.is_typed) and take.text != old.take.text
             if is_retyped or turn.text or turn.spoken != old.turn.spoken:
-                raise _changed()
+                raise changed_error()
         return conversation
 
     def _is_there(self) -> None:
         """End the job early if its first turn has gone, as when the upload is undone."""
         if self.material.turns[0].turn.id not in self.opened.read().turns:
-            raise _changed()
+            raise changed_error()
 
 
 def _new_turn(sources: list[Turn], starting_here: list[Turn]) -> Turn:
@@ -183,7 +191,7 @@ def _new_turn(sources: list[Turn], starting_here: list[Turn]) -> Turn:
     )
 
 
-def _changed() -> ChangedError:
+def changed_error() -> ChangedError:
     return ChangedError(
         "The recording's turns were changed while it was being split, so they stay as they are."
     )

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from csm_core.audio.samples import between
 from csm_core.errors import LoadError
-from csm_core.jobs import Steps, within
+from csm_core.jobs import Steps, guarded, portion
 from csm_core.recognition.transcriber import Transcriber
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.take import StoredTake
@@ -39,8 +39,9 @@ class Transcription:
 
     def _words(self, take: StoredTake, start: int, stop: int) -> Steps[str]:
         audio = between(self.opened.files.audio(take.audio), start, stop)
-        steps = self.transcriber.steps(audio, self.opened.workspace.settings().for_transcripts)
-        return within(steps, start / take.samples, stop / take.samples, self._take)
+        steps = self.transcriber.transcript(audio, self.opened.workspace.settings().for_transcripts)
+        with portion(start / take.samples, stop / take.samples):
+            return (yield from guarded(steps, self._take))
 
     def _save(self, opening: str | None = None, transcript: str = "") -> None:
         with self.opened.land() as conversation:

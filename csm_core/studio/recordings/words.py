@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from csm_core.errors import InputError, LoadError
+from csm_core.jobs import PART, Jobs
+from csm_core.jobs.resources import QUICK_RECOGNITION
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.recognition.options import WINDOWS, WhisperOptions
 from csm_core.recognition.transcriber import Transcriber
@@ -36,7 +38,8 @@ class TurnWords:
 
 
 class WordTimer:
-    def __init__(self, transcriber: Transcriber) -> None:
+    def __init__(self, jobs: Jobs, transcriber: Transcriber) -> None:
+        self._jobs = jobs
         self._transcriber = transcriber
         self._found = lru_cache(maxsize=512)(lambda *_: list[int]())  # which `_words` fills
 
@@ -82,5 +85,5 @@ class WordTimer:
     ) -> list[int]:
         steps = self._transcriber.word_starts(clip, words, options)
         with suppress(LoadError):  # the transcriber's status says why
-            return self._transcriber.jobs.submit(workspace.key, steps).result()
+            return self._jobs.submit(PART, workspace.owner, QUICK_RECOGNITION, steps).result()
         return []

@@ -9,7 +9,7 @@ from csm_core.studio.conversation.excerpts import context_samples, context_words
 from csm_core.studio.conversation.index import Snapshot
 from csm_core.studio.conversation.records import Turn
 from csm_core.studio.conversation.staleness import Staleness, is_made_by
-from csm_core.studio.conversation.take import Generation, StoredTake
+from csm_core.studio.conversation.take import Generation, Piece, StoredTake
 from csm_core.synthesis.request import CHOSEN_VOICE, CLEANEST, GENERATED, RECORDED
 from csm_core.synthesis.synthesizer import ModelInfo
 
@@ -32,6 +32,30 @@ class ContextItem(NamedTuple):
     take: str | None = None
     made: Generation | None = None
     first_frame: int = 0  # in the take's codes
+
+    @classmethod
+    def of_piece(
+        cls,
+        piece: Piece,
+        speaker: int,
+        audio: str | Audio,
+        position: int,
+        turn_id: str,
+        first_frame: int,
+    ) -> "ContextItem":
+        """Describe one generated piece of a turn's audio."""
+        return cls(
+            speaker=speaker,
+            text=piece.text,
+            rank=GENERATED,
+            frames=piece.frames,
+            audio=audio,
+            start=piece.start,
+            stop=piece.stop,
+            position=position,
+            turn=turn_id,
+            first_frame=first_frame,
+        )
 
 
 def frames_in(samples: int) -> int:
@@ -92,7 +116,7 @@ class ConversationContext:
             items[:0] = [one._replace(position=OPENING) for one in later if one.rank > best_so_far]
         return items
 
-    def in_a_run(self, since: int, position: int, speaker: int) -> list[ContextItem]:
+    def in_a_section(self, since: int, position: int, speaker: int) -> list[ContextItem]:
         """List the same for a line that hears no turn before `since` but the references."""
         conversation = self._conversation
         recent: list[ContextItem] = []
@@ -102,7 +126,7 @@ class ConversationContext:
                 break
         speakers = {speaker, *(item.speaker for item in recent)}
         own = [conversation.order[position]]
-        # Even one that has failed its check: without it, each run would invent another voice.
+        # Even one that has failed its check: without it, each section would invent another voice.
         found = self._references(range(len(conversation.order)), speakers, own, doubted=True)
         references = [item._replace(position=OPENING) for item in found if item not in recent]
         return [*self._voices.values(), *references, *recent]
@@ -185,21 +209,8 @@ class ConversationContext:
         items = []
         first_frame = 0
         for piece in take.pieces:
-            item = ContextItem(
-                speaker=speaker,
-                text=piece.text,
-                rank=GENERATED,
-                frames=piece.frames,
-                audio=take.audio,
-                start=piece.start,
-                stop=piece.stop,
-                position=place,
-                turn=turn.id,
-                take=take.id,
-                made=take.generation,
-                first_frame=first_frame,
-            )
-            items.append(item)
+            item = ContextItem.of_piece(piece, speaker, take.audio, place, turn.id, first_frame)
+            items.append(item._replace(take=take.id, made=take.generation))
             first_frame += piece.frames
         return items
 

@@ -1,30 +1,40 @@
-"""One conversation's part of the speech queue: which turns want a take, and in what order."""
+"""One conversation's part of the speech schedule: which turns want a take, and in what order."""
 
-import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 
+from csm_core.jobs import Owner
 from csm_core.studio.conversation.requests import TakeRequest
 from csm_core.studio.speech.progress import Progress, Stage
-from csm_core.studio.store.opened import OpenConversation
-from csm_core.studio.store.workspace import Workspace
+from csm_core.studio.speech.render_plan import RenderPlan
 
-LISTED = 4  # of the lines that wait
-LOOK_AHEAD = 200  # more lines than one request can hold
+LISTED = 4  # of the awaited lines that wait
+LOOK_AHEAD = 200  # more lines than one call of the model can hold
 
-Chain = tuple[int, int]  # lines that go one after another: a wave and a run, or one of these
-AWAITED, PLAIN = (-2, 0), (-1, 0)
+
+class Chain(NamedTuple):
+    """Names lines that are spoken one after another, since each hears the ones before it."""
+
+    wave: int
+    section: int
+
+
+AWAITED = Chain(-2, 0)  # the lines that someone is waiting to hear
+UNPLACED = Chain(-1, 0)  # the lines of a render that is too short to have sections
 
 
 @dataclass(frozen=True)
 class QueueStatus:
+    """What the page shows of a conversation's lines that aren't spoken yet."""
+
     turn: str | None  # that is being worked on: an awaited one, or else the earliest begun
     stage: Stage | None
     place: int  # of that turn in the engine's queue
     beside: list[str]  # the other turns that are being worked on
     waiting: int
-    awaited: list[str]  # the first of the waiting turns that someone waits to hear
+    awaited: list[str]  # the first of the waiting turns that someone is waiting to hear
     done: int
     seconds_left: int | None
 
@@ -33,96 +43,153 @@ class QueueStatus:
 class Round:
     """The work on the first request of a chain, and on those that can be spoken with it."""
 
+    lane: "Lane"
     chain: Chain
     requests: list[TakeRequest]
-    progress: Progress | None = None
+    progress: Progress | None = None  # the latest
 
 
 class Lane:
-    """A request stays here until it is finished. It holds no lock: the queue's guards it."""
+    """Holds each request until it is finished or stopped. A turn has at most one request."""
 
-    def __init__(self, workspace: Workspace, conversation_id: str) -> None:
-        self.workspace, self.conversation_id = workspace, conversation_id
-        self.opened = OpenConversation(workspace, conversation_id)
-        self.rounds: list[Round] = []
-        self.most_lines = LOOK_AHEAD  # in a round
-        self.failures: dict[str, str] = {}  # by turn
-        self.asked_twice: set[str] = set()  # turns that may have changed since their line began
-        self.emptied = threading.Event()
+    def __init__(self, owner: Owner, conversation_id: str) -> None:
+        self.owner = owner
+        self.conversation_id = conversation_id
+        self.rounds: list[Round] = []  # that are under way
+        self.most_lines = LOOK_AHEAD  # in one round
         self.done = 0
+        self.failures: dict[str, str] = {}  # their causes, by turn
+        self.characters = 0  # that are still to be spoken
         self._requests: dict[str, TakeRequest] = {}  # by turn
         self._chains: dict[Chain, dict[str, TakeRequest]] = {}
-        self._characters = 0
+        self._asked_twice: set[str] = set()  # turns that may have changed since their line began
 
     def __len__(self) -> int:
         return len(self._requests)
 
     @property
-    def is_awaited(self) -> bool:
+    def is_idle(self) -> bool:
+        return not (self._requests or self.rounds)
+
+    @property
+    def has_awaited_lines(self) -> bool:
         return AWAITED in self._chains
 
     def holds(self, request: TakeRequest) -> bool:
+        """Tell whether this very request is still wanted: not finished, stopped or replaced."""
         return self._requests.get(request.turn) is request
 
-    def requests(self) -> Iterable[TakeRequest]:
-        return self._requests.values()
+    def requests(self) -> list[TakeRequest]:
+        return list(self._requests.values())
 
-    def under_way(self) -> list[Progress]:
-        found = (one.progress for one in sorted(self.rounds, key=lambda one: one.chain != AWAITED))
-        return [progress for progress in found if progress and self.holds(progress.request)]
+    def add(self, requests: Iterable[TakeRequest]) -> list[TakeRequest]:
+        """Queue requests, and return those that are new.
+
+        A request for another take replaces its turn's request. Any other request for a turn that
+        is already here is dropped, but a line that is under way is then looked at again at its end.
+        """
+        under_way = {progress.request.turn for progress in self._under_way()}
+        added = []
+        for request in requests:
+            if request.again or request.turn not in self._requests:
+                self._put(request)
+                added.append(request)
+            elif request.turn in under_way:
+                self._asked_twice.add(request.turn)
+        return added
+
+    def replace(self, old: TakeRequest, new: TakeRequest) -> bool:
+        """Put a request in the place of another, and return whether that was still wanted."""
+        if not self.holds(old):
+            return False
+        self._put(new)
+        return True
+
+    def stop(self, only: Callable[[TakeRequest], bool] | None = None) -> list[TakeRequest]:
+        """Remove all requests or some, and return them. Their rounds end when they notice."""
+        stopped = list(filter(only, self.requests()))
+        for request in stopped:
+            self._remove(request)
+        return stopped
+
+    def finish(self, request: TakeRequest, failure: str = "") -> TakeRequest | None:
+        """Note that a round is through with a request. Return the request that its turn has now."""
+        turn_id = request.turn
+        if not self.holds(request):
+            return self._requests.get(turn_id)
+        if not failure and turn_id in self._asked_twice:
+            self._asked_twice.remove(turn_id)
+        elif not failure and request.final_placement:
+            self._put(RenderPlan.final_request(request))
+        else:
+            if failure:
+                self.failures[turn_id] = failure
+            self.done += 1
+            self._remove(request)
+        return self._requests.get(turn_id)
 
     def next_round(self) -> Round | None:
-        """Awaited lines go first, beside a render's runs. Plain ones wait for the runs' end."""
-        busy = {one.chain for one in self.rounds}
-        parts = sorted((self._chains.keys() | busy) - {AWAITED, PLAIN})
-        ready = [chain for chain in parts if chain[0] == parts[0][0] and chain not in busy]
-        if busy.isdisjoint((AWAITED, PLAIN)):
-            ready = [AWAITED, *(ready if parts else [PLAIN])]
-        for chain in filter(self._chains.__contains__, ready):
-            most = self.most_lines if chain in (AWAITED, PLAIN) else 1
-            return Round(chain, [*islice(self._chains[chain].values(), most)])
+        """Return the round that could begin now, without beginning it.
+
+        Awaited lines go first, also beside a render's sections. Only the sections of the earliest
+        wave can go, and unplaced lines wait until there are no sections left.
+        """
+        busy = {running.chain for running in self.rounds}
+        sections = sorted((self._chains.keys() | busy) - {AWAITED, UNPLACED})
+        candidates = [chain for chain in sections if chain.wave == sections[0].wave]
+        if busy.isdisjoint((AWAITED, UNPLACED)):
+            candidates = [AWAITED, *(candidates or [UNPLACED])]
+        for chain in candidates:
+            if chain in self._chains and chain not in busy:
+                most = self.most_lines if chain in (AWAITED, UNPLACED) else 1
+                return Round(self, chain, list(islice(self._chains[chain].values(), most)))
         return None
 
-    def is_news(self, request: TakeRequest) -> bool:
-        """A turn is here once. Asking for another take replaces what was asked before."""
-        return request.again or request.turn not in self._requests
+    def status(self, seconds_left: int | None) -> QueueStatus:
+        under_way = self._under_way()
+        turns = [progress.request.turn for progress in under_way]
+        awaited = (turn for turn in self._chains.get(AWAITED, ()) if turn not in turns)
+        first = under_way[0] if under_way else None
+        return QueueStatus(
+            turn=first.request.turn if first else None,
+            stage=first.stage if first else None,
+            place=first.place if first else 0,
+            beside=turns[1:],
+            waiting=len(self) - len(under_way),
+            awaited=list(islice(awaited, LISTED)),
+            done=self.done,
+            seconds_left=seconds_left,
+        )
 
-    def add(self, request: TakeRequest) -> None:
+    def _under_way(self) -> list[Progress]:
+        """List the latest progress of each line that is being worked on, an awaited one first."""
+        rounds = sorted(self.rounds, key=lambda running: running.chain != AWAITED)
+        latest = [running.progress for running in rounds if running.progress]
+        return [progress for progress in latest if self.holds(progress.request)]
+
+    def _put(self, request: TakeRequest) -> None:
         if old := self._requests.get(request.turn):
-            self.remove(old)
+            self._remove(old)
         self._requests[request.turn] = request
         self._chains.setdefault(_chain_of(request), {})[request.turn] = request
-        self._characters += _characters(request)
+        self.characters += _characters_of(request)
 
-    def remove(self, request: TakeRequest) -> None:
-        if self.holds(request):
-            chain = _chain_of(request)
-            del self._requests[request.turn], self._chains[chain][request.turn]
-            if not self._chains[chain]:
-                del self._chains[chain]
-            self._characters -= _characters(request)
-            self.asked_twice.discard(request.turn)
-
-    def status(self, seconds_a_character: float | None) -> QueueStatus:
-        now = self.under_way()
-        turns = [progress.request.turn for progress in now]
-        return QueueStatus(
-            turns[0] if now else None,
-            now[0].stage if now else None,
-            now[0].place if now else 0,
-            turns[1:],
-            len(self) - len(now),
-            [*islice((t for t in self._chains.get(AWAITED, ()) if t not in turns), LISTED)],
-            self.done,
-            round(self._characters * seconds_a_character) if seconds_a_character else None,
-        )
+    def _remove(self, request: TakeRequest) -> None:
+        chain = _chain_of(request)
+        del self._requests[request.turn]
+        del self._chains[chain][request.turn]
+        if not self._chains[chain]:
+            del self._chains[chain]
+        self.characters -= _characters_of(request)
+        self._asked_twice.discard(request.turn)
 
 
 def _chain_of(request: TakeRequest) -> Chain:
-    if request.part:
-        return request.part.wave, request.part.run
-    return AWAITED if request.awaited else PLAIN
+    if request.placement:
+        return Chain(request.placement.wave, request.placement.section)
+    return AWAITED if request.awaited else UNPLACED
 
 
-def _characters(request: TakeRequest) -> int:
-    return request.characters * (2 if request.then else 1)
+def _characters_of(request: TakeRequest) -> int:
+    """Count a line twice if it is to be spoken twice."""
+    return 2 * request.characters if request.final_placement else request.characters

@@ -6,7 +6,7 @@ import numpy as np
 
 from csm_core.errors import InputError
 from csm_core.rates import FRAME_SAMPLES, SAMPLE_RATE, Audio
-from csm_core.studio.conversation.requests import Opening
+from csm_core.studio.conversation.requests import Continue
 from csm_core.studio.conversation.take import Piece
 from csm_core.studio.conversation.word_times import plain
 from csm_core.studio.recordings.words import TurnWords
@@ -32,7 +32,7 @@ def check_word(written: list[str], word: int) -> None:
         raise InputError("The turn has no such word. It may have been changed in another tab.")
 
 
-def opening_before(words: TurnWords, word: int, to_say: str) -> Opening | None:
+def opening_before(words: TurnWords, word: int, to_say: str) -> Continue | None:
     """None if nothing would stay. Where earlier words have been changed, it ends at the first."""
     check_word(words.written, word)
     new = to_say.split()
@@ -42,11 +42,11 @@ def opening_before(words: TurnWords, word: int, to_say: str) -> Opening | None:
     if count < 1:
         return None
     starts = [*(one.start for one in words.said), words.said[-1].stop][: count + 1]
-    return Opening(take=words.take.id, starts=tuple(starts))
+    return Continue(take=words.take.id, starts=tuple(starts))
 
 
 def continuing(
-    opening: Opening, audio: Audio, spans: list[SpanRequest]
+    opening: Continue, audio: Audio, spans: list[SpanRequest]
 ) -> tuple[Kept, list[SpanRequest]]:
     """`spans` are the whole line's. Returns those that are still to be spoken, if only in part."""
     pieces, first, starts = (

@@ -7,7 +7,7 @@ from csm_core import limits
 from csm_core.errors import InputError, NotFoundError
 from csm_core.studio.conversation.index import Snapshot
 from csm_core.studio.conversation.records import Turn
-from csm_core.studio.conversation.requests import Opening, TakeRequest
+from csm_core.studio.conversation.requests import Compare, Continue, Reproduce, TakeRequest
 from csm_core.studio.conversation.staleness import Staleness
 from csm_core.studio.conversation.take import FollowedVoice, Generation, StoredTake
 from csm_core.studio.conversation.values import digest_of
@@ -15,7 +15,7 @@ from csm_core.studio.speech.assembly import Assembler
 from csm_core.studio.speech.context import ContextItem, ConversationContext
 from csm_core.studio.speech.openings import Kept, continuing
 from csm_core.synthesis.context_window import references_of
-from csm_core.synthesis.request import GENERATED, ContextTurn, SpanRequest, SynthesisRequest, reseed
+from csm_core.synthesis.request import ContextTurn, SpanRequest, SynthesisRequest, reseed
 from csm_core.synthesis.synthesizer import ModelId
 
 
@@ -55,7 +55,7 @@ class Planner:
             return False
         take = self.conversation.chosen(turn)
         is_older = not take or take.made < request.made
-        will_do = ("", "check", "context") if request.then else ("", "check")
+        will_do = ("", "check", "context") if request.final_placement else ("", "check")
         return (request.again and is_older) or self._staleness.need(turn) not in will_do
 
     def unfinished(self, request: TakeRequest) -> StoredTake | None:
@@ -71,45 +71,37 @@ class Planner:
         if len(self.conversation.takes_of(turn.id)) + request.takes > limits.TAKES:
             raise InputError(f"A turn holds {limits.TAKES} takes. Insert a new turn instead.")
         speaker = self.conversation.speaker_number(turn.speaker)
-        if request.like:
-            model = self.conversation.takes.get(request.like)
+        manner = request.manner
+        if isinstance(manner, Reproduce):
+            model = self.conversation.takes.get(manner.take)
             if not (model and (like := model.generation)):
                 raise NotFoundError("Only a generated take can be reproduced.")
             text, spans = model.text, spans_of(model, speaker)
         else:
             spans = self.assembler.spans(speaker, turn.spoken or text, request.seed)
         position = self.conversation.index_of(turn.id)
-        if request.part and request.part.since in self.conversation.turns:
-            since = self.conversation.index_of(request.part.since)
-            items = self._context.in_a_run(since, position, speaker)
+        if request.placement and request.placement.since in self.conversation.turns:
+            since = self.conversation.index_of(request.placement.since)
+            items = self._context.in_a_section(since, position, speaker)
             heard = self.assembler.window(items, speaker)
         else:
             heard = self.heard_at(position, speaker, respoken)
         if request.keeps_voice and speaker not in references_of(heard):
             heard = self.assembler.window([*self._context.own_take(position), *heard], speaker)
         line = PlannedLine(request, turn, speaker, position, text, spans, heard, like)
-        is_independent = self.conversation.details.independent and not request.compare
+        is_independent = self.conversation.details.independent and not isinstance(manner, Compare)
         is_alone = like.alone if like else is_independent
         line = self.alone(line) if is_alone else line
-        return self._continuing(line, request.opening) if request.opening else line
+        return self._continuing(line, manner) if isinstance(manner, Continue) else line
 
-    def _continuing(self, line: PlannedLine, opening: Opening) -> PlannedLine:
+    def _continuing(self, line: PlannedLine, opening: Continue) -> PlannedLine:
         if not (old := self.conversation.takes.get(opening.take)):
             raise NotFoundError("The take that was to be continued has been deleted.")
         audio = self.assembler.workspace.files.audio(old.audio)[: opening.starts[-1]]
         kept, (head, *rest) = continuing(opening, audio, line.spans)
         own = [
-            ContextItem(
-                speaker=line.speaker,
-                text=piece.text,
-                rank=GENERATED,
-                frames=piece.frames,
-                audio=audio,
-                start=piece.start,
-                stop=piece.stop,
-                position=line.position,
-                turn=line.turn.id,
-                first_frame=piece.start,
+            ContextItem.of_piece(
+                piece, line.speaker, audio, line.position, line.turn.id, piece.start
             )
             for piece in kept.pieces
         ]
@@ -165,7 +157,10 @@ class Planner:
 
     def batch(self, first: PlannedLine, following: Sequence[TakeRequest]) -> list[PlannedLine]:
         """Where each request spends quota, the lines after it that can share its request."""
-        lines, room = [first], (self.assembler.info.metered_characters or 0) - first.characters
+        lines, room = (
+            [first],
+            self.assembler.info.capabilities.characters_per_call - first.characters,
+        )
         for request in following:
             last = lines[-1]
             if (
@@ -173,10 +168,7 @@ class Planner:
                 or last.like
                 or last.is_alone
                 or last.kept
-                or request.opening
-                or request.like
-                or request.compare
-                or request.takes > 1
+                or not request.is_plain
                 or not last.turn.in_context
             ):
                 break
@@ -208,8 +200,10 @@ class Planner:
         turns = (turn for _, turn in sorted(placed, key=lambda pair: pair[0]))
         like = lines[0].like
         temperature, top_k = (like.temperature, like.top_k) if like else (None, None)
-        part = lines[0].request.part
-        affinity = self.conversation.id + (f" run {part.run}" if part and part.run else "")
+        placement = lines[0].request.placement
+        affinity = self.conversation.id
+        if placement and placement.section:
+            affinity += f" section {placement.section}"
         return self.assembler.request(turns, self.fixed_ids, temperature, top_k, affinity)
 
     def encode(self, item: ContextItem) -> ContextTurn:

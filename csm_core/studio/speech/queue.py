@@ -1,319 +1,185 @@
-"""The speech queue. It runs on the server, and holds only which turns want a take.
+"""The speech queue: it puts a lock around the schedule, and has an executor run the rounds.
 
-Lines that hear one another are spoken one after another. A render's runs, and different
-conversations, are spoken side by side: awaited lines first, and workspaces by turns.
+The queue holds only which turns want a take. What each says and hears is read when its round runs.
 """
 
-import logging
 import threading
-import time
-from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing, suppress
+from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
+from functools import partial
 
-from csm_core import limits
-from csm_core.errors import (
-    BusyError,
-    CsmError,
-    NotFoundError,
-    NotReadyError,
-    QuotaError,
-    StorageError,
-)
-from csm_core.jobs import HEARTBEAT
+from csm_core.errors import CsmError
+from csm_core.jobs import HEARTBEAT, JobKind, Jobs, Owner
+from csm_core.jobs.kinds import LINES
 from csm_core.studio.conversation.requests import TakeRequest
 from csm_core.studio.notifier import Notifier
-from csm_core.studio.speech.lane import AWAITED, PLAIN, Lane, QueueStatus, Round
-from csm_core.studio.speech.live import LiveRelay
-from csm_core.studio.speech.progress import Finished
-from csm_core.studio.speech.runs import RUNS, VOICES, place_lines
-from csm_core.studio.speech.take_store import TakeStore
+from csm_core.studio.speech.executors import Executor, Speaking, ThreadExecutor, VisitorExecutor
+from csm_core.studio.speech.lane import Lane, QueueStatus, Round
+from csm_core.studio.speech.queued_lines import SPEAKING, QueuedLines
+from csm_core.studio.speech.rounds import Pace, RoundRunner
+from csm_core.studio.speech.schedule import SpeechSchedule
 from csm_core.studio.speech.takes import TakeMaker
 from csm_core.studio.store.opened import OpenConversation
-from csm_core.studio.store.workspace import Workspace
 from csm_core.synthesis.loader import ModelLoader
 
-log = logging.getLogger(__name__)
-UNEXPECTED = "Something went wrong. The server's log has more."
-Metered = list[Iterator[None]]
-CAN_WAIT = ("checking", "retaking")  # a render's stored take is finished after an awaited line
+#: A talk's answers don't pass the queue, so the queue keeps a slot free for each talk.
+TALK = JobKind("talk", share=LINES)
 
 
 class SpeechQueue:
     def __init__(
         self,
+        jobs: Jobs,
         models: ModelLoader,
         notifier: Notifier,
-        maker: Callable[[OpenConversation], TakeMaker],
+        take_maker_for: Callable[[OpenConversation], TakeMaker],
     ) -> None:
-        self._models, self._notifier, self._maker = models, notifier, maker
-        #: Names this process in the stored queue, so that no other server takes its lines over.
-        self.server = ""
-        self._talks: list[tuple[str, Metered]] = []  # that are open, with their workspaces
-        self._lanes: dict[tuple[str, str], Lane] = {}
-        self._served: dict[str, float] = {}  # when each workspace last had a round
-        self._pace = _Pace()
-        self._threads: list[threading.Thread] = []
-        self._lock = threading.RLock()
-        self._closed = False
+        self._jobs = jobs
+        self._models = models
+        self._notifier = notifier
+        self._take_maker_for = take_maker_for
+        self._thread_executor = ThreadExecutor(jobs)
+        self._visitor_executor = VisitorExecutor(jobs)
+        self._pace = Pace()
+        self._is_closing = False
 
-    def submit(
-        self, workspace: Workspace, conversation_id: str, requests: list[TakeRequest]
-    ) -> Lane:
-        with self._lock:
-            if lane := self._lanes.get((workspace.key, conversation_id)):
-                begun = {progress.request.turn for progress in lane.under_way()}
-                lane.asked_twice |= begun.intersection(one.turn for one in requests)
-                requests = [*filter(lane.is_news, requests)]
-        with suppress(StorageError):  # saving the take will fail too, and mark the turn with why
-            workspace.queued.add(conversation_id, requests, self.server)
-        return self._enter(workspace, conversation_id, requests)
-
-    def resume(self, workspace: Workspace, is_alive: Callable[[str], bool]) -> None:
-        """Go on with what servers that have ended left undone."""
-        for conversation_id, requests in workspace.queued.adopt(self.server, is_alive).items():
-            self._enter(workspace, conversation_id, requests)
-
-    def stop(
-        self,
-        workspace: Workspace,
-        conversation_id: str,
-        only: Callable[[TakeRequest], bool] | None = None,
-    ) -> None:
-        """The turns stay in the conversation, as they are."""
-        with self._lock:
-            if not (lane := self._lanes.get((workspace.key, conversation_id))):
-                return
-            for request in (requests := [*filter(only, lane.requests())]):
-                lane.remove(request)  # at once, or a draft that ends now would be queued again
-        self._drop(lane, requests)
-
-    def status(self, workspace: Workspace, conversation_id: str) -> QueueStatus | None:
-        with self._lock:
-            lane = self._lanes.get((workspace.key, conversation_id))
-            return lane.status(self._pace.seconds_a_character) if lane else None
-
-    def work(self, workspace: Workspace) -> Generator[None, None, None]:
-        """Where speech spends a visitor's quota, their own request does the work, by this."""
-        info = self._models.info
-        with self._lock:
-            answers = [one.pop() for key, one in self._talks if one and key == workspace.key]
-        for answer in answers:
-            yield from answer
-        while info and info.metered_characters and (begun := self._begin_round(workspace)):
-            yield from self._round(*begun)
-
-    def begin_talk(self, workspace: Workspace) -> Metered:
-        """Keeps a slot free for its answers. One that is put in the list is spoken by `work`."""
-        with self._lock:
-            self._talks.append((workspace.key, metered := Metered()))
-        return metered
-
-    def end_talk(self, metered: Metered) -> None:
-        with self._lock:
-            self._talks = [talk for talk in self._talks if talk[1] is not metered]
-        self.dispatch()
-
-    def dispatch(self) -> None:
-        """Start as many rounds as there are slots. Talks never take more than half of them."""
-        with self._lock:
-            self._threads = [thread for thread in self._threads if thread.is_alive()]
-            info = self._models.info
-            slots = info.slots - min(len(self._talks), info.slots // 2) if info else 0
-            while info and not info.metered_characters and self._running().total() < slots:
-                if not (begun := self._begin_round()):
-                    break
-                thread = threading.Thread(
-                    target=list, args=[self._round(*begun)], name="csm-speech", daemon=True
-                )
-                thread.start()
-                self._threads.append(thread)
-
-    def close(self) -> None:
-        """What is still queued stays stored, for the next start."""
-        with self._lock:
-            self._closed = True
-        for thread in self._threads:
-            # One that reads from a frozen engine would keep us for its whole time limit.
-            while thread.is_alive() and self._models.status().state != "away":
-                thread.join(HEARTBEAT)
-
-    def _enter(
-        self, workspace: Workspace, conversation_id: str, requests: list[TakeRequest]
-    ) -> Lane:
-        with self._lock:
-            key = workspace.key, conversation_id
-            lane = self._lanes.setdefault(key, Lane(workspace, conversation_id))
-            for request in filter(lane.is_news, requests):
-                lane.add(request)
-        self._changed(lane)
-        return lane
-
-    def _drop(self, lane: Lane, requests: Iterable[TakeRequest]) -> None:
-        with self._lock:
-            for request in (requests := [*requests]):
-                lane.remove(request)
-        with suppress(CsmError):  # a request that stays stored asks only for what is missing
-            lane.workspace.queued.remove(lane.conversation_id, requests)
-        self._changed(lane)
-
-    def _changed(self, lane: Lane) -> None:
-        with self._lock:
-            key = lane.workspace.key, lane.conversation_id
-            if not (len(lane) or lane.rounds) and self._lanes.get(key) is lane:
-                del self._lanes[key]
-                if all(workspace != key[0] for workspace, _ in self._lanes):
-                    self._served.pop(key[0], None)
-                lane.emptied.set()
-        self.dispatch()
-        self._notifier.changed(lane.workspace.key)
-
-    def _running(self) -> Counter[str]:
-        return Counter(lane.workspace.key for lane in self._lanes.values() for _ in lane.rounds)
-
-    def _begin_round(self, only: Workspace | None = None) -> tuple[Lane, Round] | None:
-        def can_run(workspace: Workspace, work: Round) -> bool:
-            if only and only.key != workspace.key:
-                return False
-            if workspace.quota and running[workspace.key] >= limits.VISITOR_LINES:
-                return False
-            # After a restart, a render doesn't go on with the model that only stands in.
-            model = work.requests[0].model
-            return bool(self._models.ready or (info and model in (None, info.id.name)))
-
-        def urgency(lane: Lane) -> tuple[bool, float]:
-            return ready[lane].chain != AWAITED, self._served.get(lane.workspace.key, 0)
-
-        with self._lock:
-            running, info = self._running(), self._models.info
-            offered = ((lane, lane.next_round()) for lane in self._lanes.values())
-            ready = {lane: work for lane, work in offered if work and can_run(lane.workspace, work)}
-            if self._closed or not ready:
-                return None
-            lane = min(ready, key=urgency)
-            lane.rounds.append(ready[lane])
-            self._served[lane.workspace.key] = time.monotonic()
-            key = lane.workspace.key, lane.conversation_id
-            self._lanes[key] = self._lanes.pop(key)  # a workspace's conversations take turns too
-            return lane, ready[lane]
-
-    def _round(self, lane: Lane, work: Round) -> Iterator[None]:
-        requests = work.requests
-        try:
-            yield from self._follow(lane, work)
-        except QuotaError as error:  # what is left of it may be enough for fewer lines
-            if error.lines > 1 and error.may_allow_less:
-                lane.most_lines = error.lines // 2
-            else:
-                self._abandon(lane, requests, str(error))
-        except (BusyError, NotReadyError):  # programs have filled the engine's queue, or it is away
-            time.sleep(HEARTBEAT)
-            yield
-        except NotFoundError:  # the conversation has been deleted
-            self.stop(lane.workspace, lane.conversation_id)
-        except CsmError as error:
-            self._abandon(lane, requests, str(error))
-        except Exception:
-            log.exception("Speaking failed")
-            self._finish(
-                lane, Finished(work.progress.request if work.progress else requests[0], UNEXPECTED)
-            )
-        finally:
-            with self._lock:
-                lane.rounds.remove(work)
-            self._changed(lane)
-
-    def _follow(self, lane: Lane, work: Round) -> Iterator[None]:
-        """Passes on what happens in a round, and ends it once that is no longer wanted."""
-        started = looked = time.monotonic()
-        company = 1  # the most rounds that the lane has had at once meanwhile
-        live = LiveRelay(self._notifier, lane.workspace, lane.conversation_id)
-        maker, characters = self._maker(lane.opened), 0
-        with closing(maker.work(work.requests)) as events, closing(live):
-            for event in events:
-                if isinstance(event, Finished):
-                    characters += event.request.characters * bool(
-                        work.progress and not event.failure
-                    )
-                    self._finish(lane, event)
-                    continue
-                if self._closed or not lane.holds(event.request):
-                    return
-                if event.stage in CAN_WAIT and lane.is_awaited and work.chain == PLAIN:
-                    return
-                if time.monotonic() - looked > HEARTBEAT:
-                    snapshot = lane.opened.snapshot()
-                    if event.request.turn not in snapshot.conversation.turns:
-                        return self._drop(lane, [event.request])
-                    looked = time.monotonic()
-                    yield
-                live.play(event)
-                company = max(company, len(lane.rounds))
-                before, work.progress = work.progress, event
-                if not before or (before.request, before.stage) != (event.request, event.stage):
-                    self._notifier.changed(lane.workspace.key)
-        self._pace.note(characters, (time.monotonic() - started) / company)
-
-    def _finish(self, lane: Lane, finished: Finished) -> None:
-        request, is_held = finished.request, lane.holds(finished.request)
-        if finished.failure and is_held:
-            lane.failures[request.turn] = finished.failure
-            try:
-                TakeStore(lane.opened).note_failure(request.turn, finished.failure)
-            except NotFoundError:
-                pass
-            except CsmError:
-                self._notifier.send(lane.workspace.key, finished.failure)
-            if request.part and request.part.wave == VOICES:
-                self._place_anew(lane, request)
-        elif is_held and request.turn in lane.asked_twice:
-            return lane.asked_twice.discard(request.turn)  # the next round looks again
-        elif is_held and request.then:
-            return self._queue_again(lane, request)
-        with self._lock:
-            lane.done += 1
-        return self._drop(lane, [request])
-
-    def _place_anew(self, lane: Lane, failed: TakeRequest) -> None:
-        """A line that was to set its speaker's voice has failed, so their next one does."""
-        with suppress(CsmError), self._lock:
-            waiting = [
-                r for r in lane.requests() if r is not failed and r.part and r.part.wave <= RUNS
-            ]
-            snapshot = lane.opened.snapshot()
-            places = place_lines(snapshot, {request.turn for request in waiting})
-            placed = [r.replace(**places[r.turn]._asdict()) for r in waiting if r.turn in places]
-            for request in placed:
-                lane.add(request)
-            lane.workspace.queued.add(lane.conversation_id, placed, self.server)
-
-    def _queue_again(self, lane: Lane, draft: TakeRequest) -> None:
-        request = draft.replace(part=draft.then, then=None, again=False)
-        with self._lock:
-            if lane.holds(draft):
-                lane.add(request)
-                with suppress(StorageError):
-                    lane.workspace.queued.add(lane.conversation_id, [request], self.server)
-        self._changed(lane)
-
-    def _abandon(self, lane: Lane, requests: list[TakeRequest], cause: str) -> None:
-        """The other lines would fail as the one under way has. They stay unspoken."""
-        if request := next(filter(lane.holds, requests), None):
-            self._finish(lane, Finished(request, cause))
-        self.stop(lane.workspace, lane.conversation_id)
-
-
-class _Pace:
-    """How long recent lines took, checks and retakes included."""
-
-    def __init__(self) -> None:
-        self._characters = self._seconds = 0.0
-
-    def note(self, characters: int, seconds: float) -> None:
-        if characters:
-            self._characters = 0.9 * self._characters + characters
-            self._seconds = 0.9 * self._seconds + seconds
+        self._lock = threading.Lock()  # guards the schedule and its lanes, and is held for no I/O
+        self._round_ended = threading.Condition(self._lock)
+        self._schedule = SpeechSchedule()
+        self._lines: dict[Lane, QueuedLines] = {}
 
     @property
-    def seconds_a_character(self) -> float | None:
-        return self._seconds / self._characters if self._characters else None
+    def executor(self) -> Executor:
+        """The executor that suits the model which speaks now."""
+        if self._models.capabilities.needs_visitors_request:
+            return self._visitor_executor
+        return self._thread_executor
+
+    def submit(self, opened: OpenConversation, requests: list[TakeRequest]) -> QueuedLines:
+        """Queue turns of a conversation, and return all of its lines that are queued."""
+        owner = opened.workspace.owner
+        title = ""
+        with suppress(CsmError):  # If it can't be read, its first round deals with that.
+            title = opened.read().name
+        with self._lock:
+            lane = self._schedule.lane_for(owner, opened.id)
+            if lane not in self._lines:
+                job = self._jobs.open(SPEAKING, owner, title=title, conversation=opened.id)
+                by_no_page = OpenConversation(opened.workspace, opened.id)
+                self._lines[lane] = QueuedLines(by_no_page, lane, job, self._lock, self._changed)
+            lines = self._lines[lane]
+            added = lane.add(requests)
+        lines.store(added)
+        self._changed(lines)
+        return lines
+
+    def resume(self, opened: OpenConversation, stored: list[str]) -> None:
+        """Go on with the requests that a server left undone when it ended."""
+        self.submit(opened, [TakeRequest.model_validate_json(value) for value in stored])
+
+    def stop(
+        self, opened: OpenConversation, only: Callable[[TakeRequest], bool] | None = None
+    ) -> None:
+        """Drop some of a conversation's lines, or else all, whichever server is speaking them."""
+        with self._lock:
+            lines = self._find(opened)
+        if lines:
+            lines.stop(only)
+        if not only:
+            opened.workspace.stored_jobs.stop_elsewhere(SPEAKING.name, opened.id, self._jobs.server)
+
+    def status(self, opened: OpenConversation) -> QueueStatus | None:
+        """Describe a conversation's lines, or return None if no server has any."""
+        with self._lock:
+            if lines := self._find(opened):
+                return lines.lane.status(lines.job.seconds_left)
+        stored_jobs = opened.workspace.stored_jobs
+        waiting = stored_jobs.count_elsewhere(SPEAKING.name, opened.id, self._jobs.server)
+        if not waiting:
+            return None
+        return QueueStatus(
+            None, None, 0, [], waiting=waiting, awaited=[], done=0, seconds_left=None
+        )
+
+    def dispatch(self) -> None:
+        """Offer the executor the rounds that can begin. Call it when a slot may have come free."""
+        self.executor.offer(self._rounds_for_free_slots())
+
+    def work(self, owner: Owner) -> Generator[None, None, bool]:
+        """Do one round in a visitor's own request, and return whether there was one to do."""
+        if self.executor is not self._visitor_executor:
+            return False
+        return (yield from self._visitor_executor.work(owner, partial(self._round_for, owner)))
+
+    def close(self) -> None:
+        """End the rounds that are under way. What is queued stays stored for the next start."""
+        self._is_closing = True
+        if self.executor is not self._thread_executor:
+            return
+        # A round that reads from a frozen engine would keep us for its whole time limit.
+        while self._models.status().state != "away":
+            with self._round_ended:
+                if self._round_ended.wait_for(lambda: not self._schedule.running(), HEARTBEAT):
+                    return
+
+    def _find(self, opened: OpenConversation) -> QueuedLines | None:
+        lane = self._schedule.find(opened.workspace.owner, opened.id)
+        return None if lane is None else self._lines[lane]
+
+    def _rounds_for_free_slots(self) -> Iterator[tuple[Owner, Speaking]]:
+        while info := self._models.info:
+            kept_for_talks = min(len(self._jobs.find(kind=TALK)), info.slots // 2)
+            with self._lock:
+                if self._schedule.running().total() >= info.slots - kept_for_talks:
+                    return
+                begun = self._begin_round()
+            if not begun:
+                return
+            yield begun.lane.owner, self._run(begun)
+
+    def _round_for(self, owner: Owner) -> Speaking | None:
+        with self._lock:
+            begun = self._begin_round(only=owner)
+        return self._run(begun) if begun else None
+
+    def _begin_round(self, only: Owner | None = None) -> Round | None:
+        running = self._schedule.running()
+
+        def may_begin(offer: Round) -> bool:
+            owner = offer.lane.owner
+            # A visitor whose share is taken by talks and API calls still gets one round.
+            has_room = running[owner] < max(self._jobs.room(owner, LINES), 1)
+            return only in (None, owner) and has_room and self._can_speak(offer.requests[0])
+
+        return None if self._is_closing else self._schedule.begin_round(may_begin)
+
+    def _can_speak(self, request: TakeRequest) -> bool:
+        """After a restart, a render waits for its own model while the practice model stands in."""
+        info = self._models.info
+        return self._models.ready or (info is not None and request.model in (None, info.id.name))
+
+    def _run(self, begun: Round) -> Speaking:
+        lines = self._lines[begun.lane]
+        runner = RoundRunner(
+            lines, begun, self._take_maker_for, self._notifier, self._pace, lambda: self._is_closing
+        )
+        try:
+            yield from runner.run()
+        finally:
+            with self._round_ended:
+                self._schedule.end_round(begun)
+                self._round_ended.notify_all()
+            self._changed(lines)
+
+    def _changed(self, lines: QueuedLines) -> None:
+        """Bring a conversation's job up to date, start what can start, and tell its pages."""
+        with self._lock:
+            has_ended = self._schedule.close_if_idle(lines.lane)
+            if has_ended:
+                del self._lines[lines.lane]
+            lines.job.fraction = lines.done / lines.total if lines.done else None
+            lines.job.seconds_left = self._pace.seconds_for(lines.lane.characters)
+        if has_ended:
+            lines.job.end()
+        self.dispatch()
+        self._notifier.changed(lines.lane.owner.key)

@@ -24,7 +24,8 @@ from csm_core.studio.speech.reuse import reuse_takes
 from csm_core.studio.store.opened import OpenConversation
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.voices.casting import voices_by_name
-from csm_core.studio.voices.library import Library, Sample, keep
+from csm_core.studio.voices.library import Library, keep
+from csm_core.studio.voices.samples import Sample
 from csm_core.synthesis.loader import ModelLoader
 from csm_core.text.script.cues import Cue
 
@@ -152,16 +153,16 @@ class Renderer:
             return {}
         with progress.loading():
             self.models.load()
-        lane = orders.render(anew)
+        lines = orders.render(anew)
         try:
-            while not lane.emptied.wait(HEARTBEAT):
-                progress.report(lane.done, lane.done + len(lane))
+            while not lines.wait(HEARTBEAT):
+                progress.report(lines.done, lines.total)
                 with suppress(BusyError, NotReadyError):  # an engine that is away is waited for
                     self.models.load()
         finally:
-            orders.queue.stop(orders.opened.workspace, orders.opened.id)
-        progress.report(lane.done, lane.done)
-        return lane.failures
+            lines.stop()
+        progress.report(lines.done, lines.done)
+        return lines.failures
 
     def _is_all_spoken(self, opened: OpenConversation) -> bool:
         snapshot = opened.snapshot()

@@ -9,7 +9,7 @@ from csm_core.errors import BusyError, GenerationError, InputError, LoadError, N
 from csm_core.rates import SAMPLE_RATE
 from csm_core.recognition.options import LONGEST, Clip, WhisperOptions
 from csm_core.recognition.transcriber import Transcriber
-from csm_core.studio.conversation.requests import TakeRequest
+from csm_core.studio.conversation.requests import Compare, Continue, Reproduce, TakeRequest
 from csm_core.studio.conversation.take import Piece, StoredTake
 from csm_core.studio.speech.assembly import Assembler, spelt_words
 from csm_core.studio.speech.checks import judge
@@ -42,8 +42,8 @@ class Finisher:
         """A long line is retaken for as long as that mends some of its pieces."""
         if not takes[0].unfinished:
             return
-        is_exact = request.like or request.compare or request.takes > 1
-        may_retake = not (is_exact or self._assembler.info.metered_characters)
+        is_exact = isinstance(request.manner, Reproduce | Compare) or request.takes > 1
+        may_retake = self._assembler.info.capabilities.may_retake and not is_exact
         checked: list[StoredTake] = []
         were_bad = len(takes[0].pieces) + 1
         while True:
@@ -73,9 +73,9 @@ class Finisher:
             if take.generation and piece.stop > take.generation.kept
         }
         options = WhisperOptions(self._assembler.settings.whisper)  # generated speech is English
-        job = self._transcriber.hear([*unheard.values()], options, self._workspace.key)
+        job = self._transcriber.check(list(unheard.values()), options)
         try:
-            with closing(job.waiting()) as heartbeats:
+            with closing(job.heartbeats()) as heartbeats:
                 yield from (Progress(request, "checking") for _ in heartbeats)
         except LoadError:  # the transcriber's status says why
             return takes
@@ -87,11 +87,10 @@ class Finisher:
 
     def _voices_checked(self, request: TakeRequest, takes: list[StoredTake]) -> Takes:
         planner = self._plan()
-        files, references = self._workspace.files, planner.references()
-        steps = self._voice_check.steps(files, takes, references, planner.conversation.speakers)
-        job = self._transcriber.jobs.submit(self._workspace.key, steps)
+        cast = planner.conversation.speakers
+        job = self._voice_check.start(self._workspace.files, takes, planner.references(), cast)
         try:
-            with closing(job.waiting()) as heartbeats:
+            with closing(job.heartbeats()) as heartbeats:
                 yield from (Progress(request, "checking") for _ in heartbeats)
         except NotFoundError:  # another speaker's audio is lost, which their own lines will say
             return takes
@@ -105,7 +104,7 @@ class Finisher:
         changes = [f"again {number}" for number in range(made, made + RETAKES)]
         if take.generation and take.generation.kept:
             return (yield from self._continued_again(request, take, planner, changes))
-        line = planner.line(request.replace(like=take.id))
+        line = planner.line(request.replace(manner=Reproduce(take=take.id)))
         kept = self._store.results_of(take, line.speaker)
         bad = [index for index, piece in enumerate(take.pieces) if _is_bad(piece)]
         context, asked = planner.request([replace(line, spans=[])]), []
@@ -126,7 +125,7 @@ class Finisher:
     def _continued_again(
         self, request: TakeRequest, take: StoredTake, planner: Planner, changes: list[str]
     ) -> Takes:
-        if not request.opening:
+        if not isinstance(request.manner, Continue):
             raise InputError("Only its check was asked for.")
         line = planner.line(request)
         asked = [planner.request([line.reseeded(change)]) for change in changes]

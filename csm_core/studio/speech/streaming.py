@@ -1,25 +1,28 @@
 """Speaks one line for a program: assembled as any other, streamed, and kept nowhere."""
 
-import threading
-from collections import Counter
-from collections.abc import Callable, Generator, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from collections.abc import Callable, Generator, Sequence
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from csm_core import limits
 from csm_core.audio.encoding import at_speed
 from csm_core.audio.samples import Samples
-from csm_core.errors import BusyError
-from csm_core.rates import Audio
+from csm_core.jobs import PART, JobKind, Jobs, Steps
+from csm_core.jobs.kinds import LINES
+from csm_core.jobs.resources import READING
+from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.studio.conversation.voice import OwnVoice
 from csm_core.studio.speech.assembly import Assembler
 from csm_core.studio.speech.context import ContextItem, frames_in
 from csm_core.studio.store.workspace import Workspace
-from csm_core.studio.voices.library import Library, Sample
+from csm_core.studio.voices.library import Library
+from csm_core.studio.voices.samples import Sample, SampleMaker
 from csm_core.synthesis.loader import ModelLoader
-from csm_core.synthesis.request import CHOSEN_VOICE, RECORDED, Chunk
+from csm_core.synthesis.request import CHOSEN_VOICE, RECORDED, Chunk, SpanRequest
+
+STREAMED_LINE = JobKind("streamed line", "Speaking", share=LINES)
+NEARLY_DONE = 0.95  # the progress of a line that lasts longer than was expected
 
 
 @dataclass(frozen=True)
@@ -45,65 +48,78 @@ class StreamRequest:
 
 
 class Streams:
-    def __init__(self, models: ModelLoader, library: Library) -> None:
-        self._models, self._library = models, library
-        self._under_way: Counter[str] = Counter()  # by workspace
-        self._lock = threading.Lock()
+    def __init__(
+        self, jobs: Jobs, models: ModelLoader, library: Library, samples: SampleMaker
+    ) -> None:
+        self._jobs = jobs
+        self._models = models
+        self._library = library
+        self._samples = samples
 
     def speak(self, workspace: Workspace, asked: StreamRequest) -> Generator[Audio, None, None]:
-        """Chunks, which are empty while the line waits. Closing this cancels all of its work."""
+        """Yield a line's audio, and empty chunks while it waits. Closing this cancels its work."""
         assembler = Assembler(self._models.chosen_synthesizer(), workspace)
         spans = assembler.spans(asked.speaker, asked.text, asked.seed)
-        with self.share(workspace):
-            items, fixed_ids = [], {}
-            if all(turn.speaker != asked.speaker for turn in asked.context):
-                name = asked.voice or self._library.default()
-                if isinstance(
-                    voice := self._library.find(workspace, name, asked.speaker), OwnVoice
-                ):
-                    fixed_ids[asked.speaker] = voice.speaker_id
-                else:
-                    items.append(_item(asked.speaker, voice, CHOSEN_VOICE))
-            for turn in asked.context:
-                items.append(
-                    _item(turn.speaker, (yield from self._sample(workspace, turn)), RECORDED)
-                )
-            heard = []
-            for item in assembler.window(items, asked.speaker):
-                heard.append(assembler.encode(item))
-                yield _nothing()
-            request = assembler.request([*heard, *spans], fixed_ids, asked.temperature, asked.top_k)
-            # A change of speed can wipe a watermark out, so then it is added afterwards.
-            request = replace(request, watermark=asked.speed == 1)
-            if asked.context:  # a program's conversation is known only by how it begins
-                request = replace(request, affinity=items[-len(asked.context)].text)
-            with closing(assembler.synthesizer.synthesize(request)) as events:
-                chunks = (event.audio for event in events if isinstance(event, Chunk))
-                if asked.speed == 1:
-                    return (yield from chunks)
+        with (
+            self._jobs.open(STREAMED_LINE, workspace.owner, title="a single line") as job,
+            closing(self._chunks(assembler, spans, asked)) as chunks,
+        ):
+            expected_samples = assembler.seconds(spans) / asked.speed * SAMPLE_RATE
+            samples = 0
+            for chunk in chunks:
+                job.check_not_cancelled()
+                samples += len(chunk)
+                job.report(min(samples / expected_samples, NEARLY_DONE))
+                yield chunk
+
+    def _chunks(
+        self, assembler: Assembler, spans: list[SpanRequest], asked: StreamRequest
+    ) -> Generator[Audio, None, None]:
+        workspace = assembler.workspace
+        items = []
+        fixed_ids = {}
+        if all(turn.speaker != asked.speaker for turn in asked.context):
+            name = asked.voice or self._library.default()
+            voice = self._library.find(workspace, name, asked.speaker)
+            if isinstance(voice, OwnVoice):
+                fixed_ids[asked.speaker] = voice.speaker_id
+            else:
+                items.append(_item(asked.speaker, voice, CHOSEN_VOICE))
+        for turn in asked.context:
+            sample = yield from self._sample(workspace, turn)
+            items.append(_item(turn.speaker, sample, RECORDED))
+        context = []
+        for item in assembler.window(items, asked.speaker):
+            context.append(assembler.encode(item))
+            yield _nothing()
+        request = assembler.request([*context, *spans], fixed_ids, asked.temperature, asked.top_k)
+        # A change of speed can wipe a watermark out, so then it is added afterwards.
+        request = replace(request, watermark=asked.speed == 1)
+        if asked.context:  # A program's conversation is known only by how it begins.
+            request = replace(request, affinity=items[-len(asked.context)].text)
+        with closing(assembler.synthesizer.synthesize(request)) as events:
+            chunks = (event.audio for event in events if isinstance(event, Chunk))
+            if asked.speed == 1:
+                yield from chunks
+            else:
                 from csm_core.model.watermark.marker import marked
 
                 yield from marked(at_speed(chunks, asked.speed))
 
     def _sample(self, workspace: Workspace, turn: GivenTurn) -> Generator[Audio, None, Sample]:
-        with turn.open() as audio:
-            job = self._library.prepare(audio, turn.transcript, turn.name, workspace)
-        with closing(job.waiting()) as heartbeats:
+        """Decode a turn and find its words. It yields empty chunks meanwhile."""
+        settings = workspace.settings()
+
+        def steps() -> Steps[Sample]:
+            with turn.open() as audio:
+                return (
+                    yield from self._samples.of_clip(audio, turn.transcript, turn.name, settings)
+                )
+
+        job = self._jobs.submit(PART, workspace.owner, READING, steps())
+        with closing(job.heartbeats()) as heartbeats:
             yield from (_nothing() for _ in heartbeats)
         return job.result()
-
-    @contextmanager
-    def share(self, workspace: Workspace) -> Iterator[None]:
-        """So that no visitor can fill the engine's queue."""
-        with self._lock:
-            if workspace.quota and self._under_way[workspace.key] >= limits.VISITOR_LINES:
-                raise BusyError(f"You have {limits.VISITOR_LINES} lines under way. Wait for one.")
-            self._under_way[workspace.key] += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._under_way -= Counter([workspace.key])
 
 
 def _item(speaker: int, sample: Sample, rank: int) -> ContextItem:

@@ -54,7 +54,7 @@ class TakeStore:
             outline=outline(audio),
             pieces=tuple(pieces),
             unfinished=planner.assembler.settings.check,
-            draft=line.request.then is not None,
+            draft=line.request.final_placement is not None,
             generation=Generation(
                 model=info.id.name,
                 fingerprint=info.id.fingerprint,
@@ -81,7 +81,7 @@ class TakeStore:
         request, seen = line.request, line.turn.chosen
         before = self._opened.read()
         old = before.takes.get(seen or "")
-        if old and old.draft and request.part:
+        if old and old.draft and request.placement:
             take = take.replace(retake_of=old.id)
         is_first = not self._opened.workspace.conversations.has_had_a_take(
             self._opened.id, take.turn

@@ -7,7 +7,7 @@ from contextlib import closing
 from csm_core.errors import BusyError, CsmError, NotReadyError, QuotaError, StorageError
 from csm_core.jobs import HEARTBEAT
 from csm_core.recognition.transcriber import Transcriber
-from csm_core.studio.conversation.requests import TakeRequest
+from csm_core.studio.conversation.requests import Compare, TakeRequest
 from csm_core.studio.conversation.take import StoredTake
 from csm_core.studio.recordings.listening import Recordings
 from csm_core.studio.speech.assembly import Assembler
@@ -60,7 +60,7 @@ class TakeMaker:
 
         def speak() -> Events:
             planner, line = yield from self._when_transcribed(first)
-            if first.compare:
+            if isinstance(first.manner, Compare):
                 alone: Made = {}
                 yield from self._speak(planner, [planner.alone(line)], alone)
                 yield Progress(first, "waiting")
@@ -99,7 +99,7 @@ class TakeMaker:
     def _when_transcribed(
         self, request: TakeRequest
     ) -> Generator[Progress, None, tuple[Planner, PlannedLine]]:
-        """A restart ends a transcript's job, so each one that is missing is asked for once."""
+        """Plan a line once all that it hears has words. Missing ones are asked for once."""
         asked: set[str] = set()
         while True:
             yield Progress(request, "transcribing" if asked else "waiting")
@@ -127,7 +127,7 @@ class TakeMaker:
                 if isinstance(event, Chunk):
                     yield _speaking(line, event, expected[len(takes)])
                 elif len(results := [*results, event]) == len(line.spans):
-                    is_chosen = not (line.is_alone and line.request.compare)
+                    is_chosen = not (line.is_alone and isinstance(line.request.manner, Compare))
                     take = self._store.take_of(planner, line, request, results)
                     takes[line.request] = [self._store.add(line, take, is_chosen)]
                     results = []

@@ -27,7 +27,7 @@ def together(
         queued: set[int] = set()  # asking one of these would hold up those that speak
         while going:
             ready = [index for index in going if index not in queued] or [*going]
-            for index in ready[: 1 if synthesizer.info.metered_characters else None]:
+            for index in ready if synthesizer.info.capabilities.speaks_side_by_side else ready[:1]:
                 try:
                     event = next(going[index], None)
                 except GenerationError:

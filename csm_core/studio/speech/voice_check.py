@@ -2,8 +2,10 @@
 
 from functools import lru_cache
 
-from csm_core.jobs import Steps
+from csm_core.jobs import PART, Job, Jobs, Steps
+from csm_core.jobs.resources import QUICK_RECOGNITION
 from csm_core.recognition.speakers import SpeakerModel, sounds_like
+from csm_core.recognition.transcriber import CHECKS
 from csm_core.recognition.voiceprints import Windows
 from csm_core.studio.conversation.records import Speaker
 from csm_core.studio.conversation.take import Check, Piece, StoredTake
@@ -12,18 +14,29 @@ from csm_core.studio.store.files import Files
 
 
 class VoiceCheck:
-    def __init__(self, speakers: SpeakerModel) -> None:
+    def __init__(self, jobs: Jobs, speakers: SpeakerModel) -> None:
+        self._jobs = jobs
         self._speakers = speakers
         self._remembered = lru_cache(maxsize=128)(lambda *_: list[Windows]())  # of references
 
-    def steps(
+    def start(
+        self,
+        files: Files,
+        takes: list[StoredTake],
+        references: dict[int, ContextItem],
+        cast: list[Speaker],
+    ) -> Job[list[StoredTake]]:
+        """Start a job whose result is one turn's takes, with any wrong voice among their faults."""
+        steps = self._steps(files, takes, references, cast)
+        return self._jobs.submit(PART, CHECKS, QUICK_RECOGNITION, steps)
+
+    def _steps(
         self,
         files: Files,
         takes: list[StoredTake],
         references: dict[int, ContextItem],
         cast: list[Speaker],
     ) -> Steps[list[StoredTake]]:
-        """For a job of the transcriber's. One turn's takes come back with their faults."""
         numbers = {member.id: number for number, member in enumerate(cast)}
         speaker = numbers.get(takes[0].speaker or "", -1)  # who may have left the cast
         references = {
@@ -31,9 +44,10 @@ class VoiceCheck:
             for who, one in references.items()
             if not (one.made and one.turn == takes[0].turn)
         }
-        if not (
-            speaker in references and len(references) > 1 and (encoder := self._speakers.encoder())
-        ):
+        if speaker not in references or len(references) < 2:
+            return takes
+        encoder = yield from self._speakers.encoder()
+        if not encoder:
             return takes
         voices = {}
         for who, item in references.items():

@@ -4,6 +4,7 @@ A conversation is a set of items: its details, and each speaker, turn, take and 
 writes only the items that it touched, so the edits of two tabs merge.
 """
 
+import hashlib
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -199,6 +200,16 @@ class Conversations:
 
     def _read(self, db: Connection, conversation_id: str) -> Snapshot:
         return read_snapshot(db, self._database.path, conversation_id)
+
+
+def add_first_conversation(db: Connection, seed: str) -> None:
+    """Store a blank conversation whose ids depend only on the seed."""
+
+    def id_for(name: str) -> str:
+        return hashlib.sha256(f"{seed} {name}".encode()).hexdigest()[: len(new_id())]
+
+    cast = [speaker.replace(id=id_for(speaker.name)) for speaker in Conversation.blank().speakers]
+    commit_new(db, Conversation(id_for("conversation"), cast))
 
 
 def _check_nothing_builds_on(

@@ -18,7 +18,15 @@ WORKSPACE_FULL = (
 
 
 class Database:
-    def __init__(self, folder: Path, quota: int | None, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        quota: int | None,
+        on_change: Callable[[], None],
+        fill: Callable[[sqlite3.Connection], None] | None = None,
+    ) -> None:
+        """`fill` writes what a new database holds. It must write the same each time."""
+        self._fill = fill
         self.folder = folder
         self._on_change = on_change
         self._quota = quota
@@ -30,7 +38,7 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[sqlite3.Connection]:
-        """A workspace that has never been written to is empty, and reading doesn't create it."""
+        """Open a transaction for reading. Until the first write, that is of a copy in memory."""
         with self._connect(self.path if self.path.exists() else MEMORY) as connection:
             if self._try_to_upgrade(connection):
                 with _transaction(connection):
@@ -96,6 +104,8 @@ class Database:
                 )
             if version < FORMAT:
                 migrate(connection, self.folder / FILES_FOLDER)
+            if version == 0 and self._fill:
+                self._fill(connection)
 
 
 @contextmanager

@@ -32,10 +32,17 @@ class Files:
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        """A folder on the workspace's own disk, since the system's may be held in memory."""
-        self._database.create_folder()
-        with storage_errors(self._database.folder), scratch_folder(self._database.folder) as folder:
-            yield folder
+        """Make a temporary folder on the workspace's disk, since the system's may be in memory.
+
+        Until the workspace has a folder it is made beside that, so that it creates no workspace.
+        """
+        parent = self._database.folder
+        with storage_errors(parent):
+            if self._quota and not parent.exists():
+                parent = parent.parent
+            parent.mkdir(0o700, parents=True, exist_ok=True)
+            with scratch_folder(parent) as folder:
+                yield folder
 
     def put(self, source: IO[bytes], suffix: str) -> str:
         with self.scratch() as scratch:

@@ -10,13 +10,14 @@ from platformdirs import user_data_path
 
 from csm_core import limits
 from csm_core.errors import NotFoundError
+from csm_core.jobs import Owner
 from csm_core.studio.conversation.voice import Voice
-from csm_core.studio.store.conversations import Conversations
+from csm_core.studio.store.conversations import Conversations, add_first_conversation
 from csm_core.studio.store.database import Database
 from csm_core.studio.store.files import Files
 from csm_core.studio.store.history import expire_steps
-from csm_core.studio.store.queued import Queued
 from csm_core.studio.store.settings import ChosenModel, Settings
+from csm_core.studio.store.stored_jobs import StoredJobs
 
 #: The columns from which the hour of undo is counted, by their tables.
 DATES = {"conversations": "deleted", "voices": "deleted", "history": "made", "files": "added"}
@@ -41,10 +42,17 @@ class Workspace:
         self.folder = folder
         self.key = str(folder)  # under which the engine caches its rows and codes
         self.quota = quota  # in bytes; only visitors have one
-        self._database = Database(folder, quota and quota // 10, partial(on_change, self.key))
+        self.owner = Owner(self.key, is_visitor=quota is not None)  # of its jobs
+        self._database = Database(
+            folder,
+            quota=quota and quota // 10,
+            on_change=partial(on_change, self.key),
+            # A visitor's page can open this conversation before anything is on the disk.
+            fill=partial(add_first_conversation, seed=folder.name) if quota else None,
+        )
         self.conversations = Conversations(self._database)
         self.files = Files(self._database, quota)
-        self.queued = Queued(self._database)
+        self.stored_jobs = StoredJobs(self._database)
 
     def open(self) -> None:
         """Create it if need be, and raise if it can't be written to."""

@@ -9,12 +9,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from queue import Empty, SimpleQueue
 
-from csm_core.errors import CsmError, GenerationError, InputError
+from csm_core.errors import UNEXPECTED, CsmError, GenerationError, InputError
 from csm_core.jobs import HEARTBEAT
 from csm_core.rates import Audio
 from csm_core.studio.speech.context import ContextItem
 from csm_core.studio.speech.planning import Planner
-from csm_core.studio.speech.queue import UNEXPECTED
 from csm_core.studio.talk.chat import ChatMessage, ChatModel, clauses_of
 from csm_core.synthesis.request import Chunk, ContextTurn, SpanRequest, SpanResult, SynthesisRequest
 
@@ -53,7 +52,7 @@ class Clause:
 
 
 class Answer:
-    """`speak` makes it, on whichever thread runs that. Others only read it, and `stop` it."""
+    """`write` and `speak` make it, each on its own thread. Others only read it, and `stop` it."""
 
     def __init__(self, chat: ChatModel, plan: Future[Plan], on_change: Callable[[], None]) -> None:
         self.plan = plan
@@ -66,7 +65,6 @@ class Answer:
         self._waiting: SimpleQueue[Clause | None] = SimpleQueue()
         self._stop_at: int | None = None
         self._finished = 0  # the samples of the spans that are whole
-        threading.Thread(target=self._write, name="csm-chat", daemon=True).start()
 
     def stop(self, at: int = 0) -> None:
         """The span that holds this sample is still finished, so that it can be kept."""
@@ -97,7 +95,8 @@ class Answer:
             self.done.set()
             self._on_change()
 
-    def _write(self) -> None:
+    def write(self) -> None:
+        """Have the language model write the answer, and hand each clause on to `speak`."""
         try:
             plan = self.plan.result()
             assembler = plan.planner.assembler
@@ -125,7 +124,7 @@ class Answer:
 
     def _speak(self, plan: Plan) -> Iterator[None]:
         assembler = plan.planner.assembler
-        if room := assembler.info.metered_characters:  # each request spends quota
+        if room := assembler.info.capabilities.characters_per_call:  # each request spends quota
             self.written.wait()
             fitting = [c for c in self.clauses if (room := room - _characters(c)) >= 0]
             yield from self._say(plan, fitting)

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from csm_core.jobs import Jobs
 from csm_core.recognition.transcriber import Transcriber
 from csm_core.studio.recordings.words import WordTimer
 from csm_core.studio.speech.queue import SpeechQueue
-from csm_core.studio.speech.streaming import Streams
 from csm_core.studio.talk.chat import ChatModel
 from csm_core.studio.voices.library import Library
 from csm_core.synthesis.loader import ModelLoader
@@ -13,10 +13,10 @@ from csm_core.synthesis.loader import ModelLoader
 
 @dataclass(frozen=True)
 class TalkServices:
+    jobs: Jobs
     models: ModelLoader
     chat: ChatModel
     transcriber: Transcriber
     words: WordTimer
     library: Library
     queue: SpeechQueue
-    streams: Streams

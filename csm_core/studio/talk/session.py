@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -10,15 +10,18 @@ from typing import Any, Literal
 import numpy as np
 
 from csm_core.audio.level import levelled
-from csm_core.errors import CsmError, InputError
-from csm_core.jobs import BackgroundJob, finish
+from csm_core.errors import CsmError, InputError, JobCancelledError
+from csm_core.jobs import PART, Job, Resource, finish, one_step
+from csm_core.jobs.resources import CHAT, SPEECH
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.studio.notifier import LiveAudio
+from csm_core.studio.speech.queue import TALK
 from csm_core.studio.talk.answer import Answer, explained
 from csm_core.studio.talk.microphone import Microphone
 from csm_core.studio.talk.playback import Playback
 from csm_core.studio.talk.turn_taking import Do, TurnTaking
 from csm_core.studio.talk.turns import TalkTurns
+from csm_core.synthesis.synthesizer import Capabilities
 from csm_core.text.spoken.spoken_form import spoken_form
 
 Phase = Literal["preparing", "listening", "hearing", "thinking", "speaking"]
@@ -52,15 +55,17 @@ class Session:
         self._lock = threading.RLock()
         # Plans go through it too, so that each sees the turns before it and none after.
         self._store = ThreadPoolExecutor(1, "csm-talk")
-        self._ahead = ThreadPoolExecutor(1, "csm-talk-ahead")
-        self._metered = self._services.queue.begin_talk(turns.opened.workspace)
+        self._owner = turns.opened.workspace.owner
+        self._job = self._services.jobs.open(TALK, self._owner, conversation=turns.opened.id)
+        self._reading_ahead: Job[None] | None = None
+        self._lent: Job[None] | None = None  # an answer that waits for the visitor's own request
         self._draft: Answer | None = None
         self._playing: Playback | None = None
-        self._transcript: BackgroundJob[str] | None = None
+        self._transcript: Job[str] | None = None
         self._said: tuple[int, Audio, str] | None = None  # a mark, the sound up to it, its words
         self._typed, self._is_ready, self._is_closed = ("", ""), False, False
         self._shown: TalkStatus | None = None
-        threading.Thread(target=self._prepare, name="csm-talk-prepare", daemon=True).start()
+        self._in_background(CHAT, self._prepare)
         self._show()
 
     def hear(self, audio: Audio) -> None:
@@ -94,23 +99,29 @@ class Session:
         with self._lock:
             self._do(self._taking.close())
             self._is_closed = True
-        self._services.queue.end_talk(self._metered)
-        self._ahead.shutdown(wait=False, cancel_futures=True)
+        if self._lent:
+            self._lent.cancel()
+        self._job.end()
+        self._services.queue.dispatch()  # since the slot that was kept for this talk is free
         self._store.shutdown()
+
+    def _in_background(self, resource: Resource, work: Callable[[], None]) -> Job[None]:
+        return self._services.jobs.submit(PART, self._owner, resource, one_step(work))
 
     def _do(self, actions: Iterable[Do]) -> None:
         for action in actions:
             match action:
                 case Do.OPEN:
                     self._microphone.open()
-                    self._ahead.submit(self._read_ahead)
+                    if not self._reading_ahead or self._reading_ahead.is_done:
+                        self._reading_ahead = self._in_background(SPEECH, self._read_ahead)
                 case Do.TRANSCRIBE:
                     self._transcribe()
                 case Do.KEEP | Do.DROP:
                     self._end_utterance(is_kept=action is Do.KEEP)
                 case Do.WRITE:
                     self._save(self._turns.keep_typed, *self._typed)
-                case Do.PREPARE if self._said and not self._is_metered:
+                case Do.PREPARE if self._said and self._capabilities.may_work_ahead:
                     self._draft = self._begin(*self._said[1:])
                 case Do.DISCARD if self._draft:
                     self._draft.stop()
@@ -126,7 +137,7 @@ class Session:
 
     def _transcribe(self) -> None:
         def take_words(done: Future[str]) -> None:
-            if isinstance(error := done.exception(), CancelledError):
+            if isinstance(error := done.exception(), JobCancelledError):
                 return
             if error:
                 self._send(explained(error))
@@ -159,17 +170,17 @@ class Session:
     def _begin(self, audio: Audio | None = None, words: str = "") -> Answer:
         plan = self._store.submit(self._turns.plan, audio, words)
         answer = Answer(self._services.chat, plan, self._follow)
-        if not self._is_metered:
-            threading.Thread(
-                target=finish, args=[answer.speak()], name="csm-answer", daemon=True
-            ).start()
+        self._in_background(CHAT, answer.write)
+        if not self._capabilities.needs_visitors_request:
+            self._services.queue.executor.run(self._owner, answer.speak())
         return answer
 
     def _follow(self) -> None:
         """Passes on what is new of the answer, and ends it once all of it has been played."""
         with self._lock:
             if playing := self._playing:
-                if self._is_metered and playing.answer.written.is_set() and not playing.is_lent:
+                needs_request = self._capabilities.needs_visitors_request
+                if needs_request and playing.answer.written.is_set() and not playing.is_lent:
                     self._lend(playing)
                 for sound in playing.unsent():
                     self._send(sound)
@@ -181,7 +192,9 @@ class Session:
     def _lend(self, playing: Playback) -> None:
         playing.is_lent, speaking = True, playing.answer.speak()
         if playing.answer.clauses:
-            self._metered[:] = [speaking]
+            if self._lent:
+                self._lent.cancel()
+            self._lent = self._services.queue.executor.run(self._owner, speaking)
             self._send(Signal("work"))
         else:  # there is nothing to spend quota on
             finish(speaking)
@@ -235,12 +248,12 @@ class Session:
         """The conversation so far goes into the engine's cache while the person speaks."""
         with suppress(CsmError):  # the answer will say why
             with self._lock:
-                if self._is_closed or self._is_metered:
+                if self._is_closed or not self._capabilities.may_work_ahead:
                     return
                 planned = self._store.submit(self._turns.plan)
             plan = planned.result()
             finish(plan.planner.assembler.synthesizer.synthesize(plan.request()))
 
     @property
-    def _is_metered(self) -> bool:
-        return bool((info := self._services.models.info) and info.metered_characters)
+    def _capabilities(self) -> Capabilities:
+        return self._services.models.capabilities

@@ -8,7 +8,7 @@ from functools import partial
 from csm_core.audio.level import as_context
 from csm_core.audio.samples import to_16_bits
 from csm_core.errors import InputError, LoadError
-from csm_core.jobs import BackgroundJob
+from csm_core.jobs import Job
 from csm_core.rates import Audio
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.records import Turn
@@ -38,9 +38,9 @@ class TalkTurns:
     def person(self) -> str:
         return person_in(self.opened)
 
-    def transcribe(self, audio: Audio) -> BackgroundJob[str]:
+    def transcribe(self, audio: Audio) -> Job[str]:
         options = self.opened.workspace.settings().for_transcripts
-        return self.services.transcriber.transcribe(audio, options, self.opened.workspace.key)
+        return self.services.transcriber.transcribe(audio, options, self.opened.workspace.owner)
 
     def plan(self, audio: Audio | None = None, words: str = "") -> Plan:
         """For an answer to the conversation, and to this utterance, which isn't stored yet."""

@@ -2,28 +2,29 @@
 
 import logging
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from csm_core import limits
 from csm_core.audio.files import open_audio
-from csm_core.audio.level import as_context
-from csm_core.audio.samples import Samples, to_16_bits
+from csm_core.audio.samples import Samples
 from csm_core.bundled import PRACTICE, asset
 from csm_core.errors import InputError, NotFoundError
-from csm_core.jobs import BackgroundJob, Steps
+from csm_core.jobs import PART, Job, JobKind, Jobs, Steps, portion
+from csm_core.jobs.kinds import UPLOADS
+from csm_core.jobs.resources import READING
 from csm_core.model.checkpoint.repository import Repository
-from csm_core.rates import SAMPLE_RATE, Audio
-from csm_core.recognition.diarization import Diarization, diarize
-from csm_core.recognition.speakers import SpeakerModel
-from csm_core.recognition.transcriber import Transcriber
+from csm_core.rates import SAMPLE_RATE
 from csm_core.studio.conversation.values import clean_lines, new_id, one_line
 from csm_core.studio.conversation.voice import OwnVoice, Voice, VoiceClip
-from csm_core.studio.recordings.recorded import WHOLE_SAMPLES, WHOLE_SECONDS, excerpt
+from csm_core.studio.recordings.recorded import WHOLE_SAMPLES, WHOLE_SECONDS
 from csm_core.studio.store.settings import Settings
 from csm_core.studio.store.workspace import Workspace
+from csm_core.studio.voices.samples import Sample, SampleMaker
 from csm_core.synthesis.loader import ModelLoader
 from csm_core.text.script.files import read_text
 
@@ -37,17 +38,8 @@ HUMANS = {
     "Butter": ("voice-donations/Butter.wav", DONATED),
     "Selfie": ("voice-donations/Selfie.wav", DONATED),
 }
-SEARCHED_SAMPLES = 300 * SAMPLE_RATE  # of a clip for a voice, for one person alone
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Speech and its words, ready to be a reference."""
-
-    audio: Audio
-    transcript: str
-    name: str = ""  # in the library
-    notice: str = ""  # for whoever gave the clip
+ADDING_A_VOICE = JobKind("voice", "Making a voice of", share=UPLOADS)
+DECODED = 0.3  # the part of that job which is done once the recording is decoded
 
 
 def built_in_voices() -> dict[str, Path]:
@@ -60,10 +52,9 @@ def transcript_beside(clip: Path) -> str:
 
 
 class Library:
-    def __init__(
-        self, transcriber: Transcriber, speakers: SpeakerModel, models: ModelLoader
-    ) -> None:
-        self._transcriber, self._speakers = transcriber, speakers
+    def __init__(self, jobs: Jobs, samples: SampleMaker, models: ModelLoader) -> None:
+        self._jobs = jobs
+        self._samples = samples
         self._models = models
         self._shipped: dict[Path, Sample] = {}
 
@@ -123,17 +114,12 @@ class Library:
         for known in self.shipped():
             if known.casefold() == name.casefold():
                 if (clip := self.clip_of(known)) not in self._shipped:
-                    with open_audio(clip, clip.name) as audio:
-                        sample = self.prepare(audio, transcript_beside(clip), clip.name).result()
+                    steps = _read_clip(clip, self._samples.of_clip)
+                    sample = self._jobs.submit(PART, workspace.owner, READING, steps).result()
                     self._shipped[clip] = replace(sample, name=known)
                 return self._shipped[clip]
         known = ", ".join(self.offered(workspace))
         raise NotFoundError(f"There is no voice called {name!r}. Choose one of: {known}.")
-
-    def from_clip(self, clip: Path) -> Sample:
-        """Its transcript is the .txt file beside it, or else Whisper's."""
-        with open_audio(clip, clip.name) as audio:
-            return self._of_one_person(audio, transcript_beside(clip), clip.name)
 
     def find_or_read(self, workspace: Workspace, source: str | Path) -> Sample | OwnVoice:
         """Return the voice of this name, or else make one of the recording at this path."""
@@ -143,59 +129,35 @@ class Library:
         clip = Path(source).expanduser()
         if not clip.is_file():
             raise NotFoundError(f"{source} is neither a file nor a voice in the library.")
-        sample = self.from_clip(clip)
+        steps = _read_clip(clip, self._samples.of_one_person)
+        job = self._jobs.submit(ADDING_A_VOICE, workspace.owner, READING, steps, title=clip.name)
+        sample = job.result()
         if sample.notice:
             log.warning("%s", sample.notice)
         return sample
 
-    def people_in(self, audio: Samples, owner: str = "") -> Diarization:
-        def steps() -> Steps[Diarization]:
-            return (yield from diarize(audio, self._speakers.encoder()))
-
-        return self._transcriber.jobs.submit(owner, steps()).result()
-
-    def _of_one_person(
-        self, audio: Samples, transcript: str, name: str, workspace: Workspace | None = None
-    ) -> Sample:
-        found = self.people_in(audio[:SEARCHED_SAMPLES], workspace.key if workspace else "")
-        if len(found.people) < 2:
-            return self.prepare(audio, transcript, name, workspace).result()
-        _, start, stop, _ = found.best()[0]
-        notice = (
-            f"{name} holds {len(found.people)} people. Only the one who speaks most is used, "
-            f"from second {start / SAMPLE_RATE:.1f} to {stop / SAMPLE_RATE:.1f}."
-        )
-        return replace(self.prepare(audio[start:stop], "", name, workspace).result(), notice=notice)
-
-    def prepare(
-        self, audio: Samples, transcript: str, name: str, workspace: Workspace | None = None
-    ) -> BackgroundJob[Sample]:
-        """Of a long recording, an excerpt with its own words. The job no longer reads `audio`."""
-        whole = as_context(audio, name)
-        # As it would be stored, so that a voice gives the same codes wherever it is used.
-        heard = to_16_bits(whole[:] if len(audio) <= WHOLE_SAMPLES else excerpt(whole))
-        if len(heard) == len(whole) and transcript.strip():
-            return BackgroundJob.finished(Sample(heard, transcript))
-        options = (workspace.settings() if workspace else Settings()).for_transcripts
-
-        def steps() -> Steps[Sample]:
-            if not (words := (yield from self._transcriber.steps(heard, options))):
-                raise InputError(f"No words can be made out in {name}. Give its transcript.")
-            return Sample(heard, words)
-
-        return self._transcriber.jobs.submit(workspace.key if workspace else "", steps())
-
     def add(
         self, workspace: Workspace, name: str, audio: Samples, transcript: str, to: str = ""
-    ) -> str:
-        """As a new voice, or `to` the one with that id. Returns what the person should know."""
+    ) -> Job[str]:
+        """Start a job that adds a clip as a new voice, or `to` the voice with that id.
+
+        Its result is what the person should know, if anything.
+        """
+        steps = self._add(workspace, name, audio, transcript, to)
+        return self._jobs.submit(ADDING_A_VOICE, workspace.owner, READING, steps, title="a clip")
+
+    def _add(
+        self, workspace: Workspace, name: str, audio: Samples, transcript: str, to: str
+    ) -> Steps[str]:
         name = one_line(name)
         old = self._own(workspace, to) if to else None
         if not old:
             self._check_name(workspace, name)
         if not SAMPLE_RATE <= len(audio) <= WHOLE_SAMPLES:
             raise InputError(f"Trim the sample to between 1 and {WHOLE_SECONDS} seconds.")
-        sample = self._of_one_person(audio, transcript, "This part", workspace)
+        settings = workspace.settings()
+        sample = yield from self._samples.of_one_person(audio, transcript, "This part", settings)
+        yield READING
         if not old:
             workspace.save_voice(new_id(), _stored(workspace, replace(sample, name=name)))
             return sample.notice
@@ -212,19 +174,24 @@ class Library:
 
     def add_recording(
         self, workspace: Workspace, name: str, path: Path, file_name: str, transcript: str
-    ) -> Sample:
-        """Add a voice from a file of any length. `file_name` is what messages call that file."""
+    ) -> Steps[Sample]:
+        """Add a voice from a file of any length, as the steps of a job on READING.
+
+        `file_name` is what messages call that file.
+        """
         name = one_line(name)
         self._check_name(workspace, name)
         if len(transcript) > limits.LINE_CHARACTERS:
             raise InputError(f"A voice's words may have {limits.LINE_CHARACTERS:,} characters.")
-        with (
-            workspace.files.scratch() as scratch,
-            open_audio(path, file_name, folder=scratch) as audio,
-        ):
+        with workspace.files.scratch() as scratch, ExitStack() as stack:
+            with portion(0, DECODED):
+                audio = stack.enter_context(open_audio(path, file_name, folder=scratch))
             if len(audio) < SAMPLE_RATE:
                 raise InputError(f"{file_name} is shorter than a second. Use a longer recording.")
-            sample = self._of_one_person(audio, clean_lines(transcript), file_name, workspace)
+            with portion(DECODED, 1):
+                sample = yield from self._samples.of_one_person(
+                    audio, clean_lines(transcript), file_name, workspace.settings()
+                )
             is_shortened = len(audio) > WHOLE_SAMPLES and sample.transcript != transcript
         notice = sample.notice
         if is_shortened and not notice:
@@ -235,6 +202,7 @@ class Library:
         if notice and transcript:
             notice += " The words of that part are Whisper's, and not those that were given."
         sample = replace(sample, name=name, notice=notice)
+        yield READING
         self._check_name(workspace, name)  # another caller may have taken it meanwhile
         workspace.save_voice(new_id(), _stored(workspace, sample))
         return sample
@@ -284,6 +252,17 @@ class Library:
             raise InputError(f"{name!r} stands for the model's own voice. Choose another name.")
         if not name or self.has(workspace, name):
             raise InputError("Give the voice a name that no other voice has.")
+
+
+def _read_clip(
+    clip: Path, make_sample: Callable[[Samples, str, str, Settings], Steps[Sample]]
+) -> Steps[Sample]:
+    """Make a sample of a file. Its transcript is the .txt file beside it, or else Whisper's."""
+    with ExitStack() as stack:
+        with portion(0, DECODED):
+            audio = stack.enter_context(open_audio(clip, clip.name))
+        with portion(DECODED, 1):
+            return (yield from make_sample(audio, transcript_beside(clip), clip.name, Settings()))
 
 
 def keep(workspace: Workspace, voice: Sample | OwnVoice) -> Voice | OwnVoice:

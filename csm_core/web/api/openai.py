@@ -23,7 +23,7 @@ from csm_core.rates import Audio
 from csm_core.scratch import scratch_folder
 from csm_core.studio.conversation.values import Seed, SpeakerNumber, Speed, Temperature, Text, TopK
 from csm_core.studio.speech.streaming import GivenTurn, StreamRequest
-from csm_core.web.api.routing import TheStudio, TheWorkspace, new_router, threads_for
+from csm_core.web.api.routing import TheStudio, TheWorkspace, new_router, stream_threads
 from csm_core.web.responses import ClosingStream, body_of, refusal
 
 router = new_router("/v1")
@@ -94,7 +94,7 @@ async def speech(request: Request, studio: TheStudio, workspace: TheWorkspace) -
     LocalContext.request.set(gr.Request(request))
     LocalContext.blocks.set(request.app.get_blocks())
     # Each line holds a thread while it waits, and the page must not be left without.
-    chunks, threads = speak(), threads_for(request, "speech", 4 * limits.QUEUE)
+    chunks, threads = speak(), stream_threads(request)
     try:
         # Until there is sound, a failure can still have its own status.
         while not len(first := await to_thread.run_sync(next, chunks, limiter=threads)):

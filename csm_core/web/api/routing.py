@@ -11,11 +11,14 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 
+from csm_core import limits
 from csm_core.errors import CsmError
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.studio import Studio
 from csm_core.web.middleware.access import User, studio_of, user_of
 from csm_core.web.responses import body_of, failure, refusal, replaying
+
+STREAM_THREADS = 5 * limits.QUEUE  # Each line that waits for the engine holds one.
 
 
 class Message(BaseModel):
@@ -49,11 +52,12 @@ def new_router(prefix: str = "") -> APIRouter:
     return APIRouter(prefix=prefix, route_class=_Route)
 
 
-def threads_for(request: HTTPConnection, work: str, count: int) -> CapacityLimiter:
-    """The server's own threads for slow work, so that edits never wait for one."""
-    if not hasattr(state := request.app.state, work):
-        setattr(state, work, CapacityLimiter(count))
-    return getattr(state, work)
+def stream_threads(request: HTTPConnection) -> CapacityLimiter:
+    """Return the threads of streamed lines and talks. Edits have others, and so never wait."""
+    state = request.app.state
+    if not hasattr(state, "stream_threads"):
+        state.stream_threads = CapacityLimiter(STREAM_THREADS)
+    return state.stream_threads
 
 
 # They are async only because FastAPI would spend a thread on each otherwise.

@@ -1,28 +1,31 @@
 """OpenAI's transcription API."""
 
 import json
-from collections.abc import Generator
-from contextlib import closing
+from contextlib import ExitStack
 from dataclasses import replace
 from itertools import accumulate
 from typing import Annotated, Literal
 
-from anyio import from_thread, to_thread
 from fastapi import Request
 from pydantic import BaseModel, Field
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 
 from csm_core.audio.files import open_audio
 from csm_core.errors import InputError
+from csm_core.jobs import JobKind, Steps, portion
+from csm_core.jobs.kinds import TRANSCRIPTIONS
+from csm_core.jobs.resources import READING, recognition_for
 from csm_core.rates import SAMPLE_RATE
 from csm_core.recognition.transcriber import Passage
 from csm_core.text.captions import Utterance, captions
 from csm_core.text.compare import syllables
-from csm_core.web.api.routing import TheStudio, TheWorkspace, new_router, threads_for
+from csm_core.web.api.routing import TheStudio, TheWorkspace, new_router
 from csm_core.web.api.uploads import RecordingForm, recording_form
+from csm_core.web.api.waiting import result_of
 
 router = new_router("/v1")
-AT_ONCE = 16
+TRANSCRIBING = JobKind("transcription", "Transcribing", share=TRANSCRIPTIONS)
+DECODED = 0.02  # the part of that job which is done once the recording is decoded
 
 
 class TranscriptionRequest(BaseModel):
@@ -35,30 +38,26 @@ class TranscriptionRequest(BaseModel):
 
 @router.post("/audio/transcriptions")
 async def transcriptions(request: Request, studio: TheStudio, workspace: TheWorkspace) -> Response:
-    def listen(form: RecordingForm, asked: TranscriptionRequest) -> Generator[None, None, Response]:
+    def listen(form: RecordingForm, asked: TranscriptionRequest) -> Steps[Response]:
         options = workspace.settings().for_transcripts
         language = asked.language.lower().partition("-")[0] or options.language
         options = replace(options, language=language, task="transcribe")
-        with form.saved() as path, open_audio(path, form.file_name, folder=path.parent) as audio:
-            steps = studio.transcriber.passages(audio, options)
-            passages = yield from studio.transcriber.jobs.submit(workspace.key, steps).waiting()
-            return _response(asked, language or "", passages, len(audio))
+        with form.saved() as path, ExitStack() as stack:
+            with portion(0, DECODED):
+                audio = stack.enter_context(open_audio(path, form.file_name, folder=path.parent))
+            yield recognition_for(len(audio))
+            with portion(DECODED, 1):
+                passages = yield from studio.transcriber.passages(audio, options)
+        return _response(asked, language or "", passages, len(audio))
 
-    def answer(work: Generator[None, None, Response]) -> Response:
-        with closing(work):
-            try:
-                while not from_thread.run(request.is_disconnected):
-                    next(work)
-            except StopIteration as end:
-                return end.value
-        return Response(status_code=499)
-
-    async with recording_form(request, workspace, "file") as form:
-        if "word" in form.fields.getlist("timestamp_granularities[]"):
-            raise InputError("Times are given by segment only. Leave timestamp_granularities out.")
-        work = listen(form, TranscriptionRequest.model_validate(dict(form.fields)))
-        threads = threads_for(request, "transcriptions", AT_ONCE)
-        return await to_thread.run_sync(answer, work, limiter=threads)
+    with studio.jobs.open(TRANSCRIBING, workspace.owner, title="a recording") as job:
+        async with recording_form(request, workspace, job, "file") as form:
+            if "word" in form.fields.getlist("timestamp_granularities[]"):
+                raise InputError(
+                    "Times are given by segment only. Leave timestamp_granularities out."
+                )
+            steps = listen(form, TranscriptionRequest.model_validate(dict(form.fields)))
+            return await result_of(studio.jobs.run(job, READING, steps), cancel_with=request)
 
 
 def _response(

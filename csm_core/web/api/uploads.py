@@ -1,4 +1,4 @@
-"""Reads the multipart forms in which OpenAI's clients send a recording."""
+"""Receives an uploaded recording, as the first part of the job that will read it."""
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -13,27 +13,43 @@ from starlette.requests import Request
 
 from csm_core import limits
 from csm_core.errors import InputError
+from csm_core.jobs import Job, claimed_disk
 from csm_core.scratch import scratch_folder
 from csm_core.studio.store.workspace import Workspace
 from csm_core.web.responses import blocks_of
 
 MOST_FIELDS = 50
+NAME_CHARACTERS = 200  # of a file's name, in messages
+
+
+async def uploaded_blocks(
+    request: Request, workspace: Workspace, job: Job[Any], name: str
+) -> AsyncIterator[bytes]:
+    """Yield a request's body. Its bytes count to the owner's share until the job ends."""
+    most = min(limits.UPLOAD_BYTES, workspace.quota or limits.UPLOAD_BYTES)
+    async for block in blocks_of(request, most, name):
+        job.check_not_cancelled()
+        job.registry.claim_disk(job, len(block))
+        yield block
 
 
 @dataclass(frozen=True)
 class RecordingForm:
+    """The multipart form in which OpenAI's clients send a recording."""
+
     fields: FormData
     upload: UploadFile
 
     @property
     def file_name(self) -> str:
         """The recording's name as the caller knows it, for messages."""
-        return Path(self.upload.filename or "The file").name[-200:]
+        return Path(self.upload.filename or "The file").name[-NAME_CHARACTERS:]
 
     @contextmanager
     def saved(self) -> Iterator[Path]:
         """Copy the recording into a folder of its own, which goes at the end of the block."""
-        with scratch_folder() as scratch:
+        with scratch_folder() as scratch, claimed_disk() as claim:
+            claim(self.upload.size or 0)
             path = scratch / "upload"
             with path.open("wb") as file:
                 copyfileobj(self.upload.file, file)
@@ -42,23 +58,24 @@ class RecordingForm:
 
 @asynccontextmanager
 async def recording_form(
-    request: Request, workspace: Workspace, field: str
+    request: Request, workspace: Workspace, job: Job[Any], field: str
 ) -> AsyncIterator[RecordingForm]:
-    """Read a form that has one recording, in the field of this name."""
+    """Read a form that has one recording, in the field of this name, and title the job by it."""
     not_as_expected = InputError(f"Send the recording as the field `{field}` of a multipart form.")
     if not request.headers.get("content-type", "").startswith("multipart/form-data"):
         raise not_as_expected
-    most = min(limits.UPLOAD_BYTES, workspace.quota or limits.UPLOAD_BYTES)
-    blocks: Any = blocks_of(request, most, "The recording")
+    blocks: Any = uploaded_blocks(request, workspace, job, "The recording")
     parser = MultiPartParser(request.headers, blocks, max_files=1, max_fields=MOST_FIELDS)
     try:
-        form = await parser.parse()
+        fields = await parser.parse()
     except (MultiPartException, ValueError) as error:
         raise not_as_expected from error
     try:
-        upload = form.get(field)
+        upload = fields.get(field)
         if not isinstance(upload, UploadFile):
             raise not_as_expected
-        yield RecordingForm(form, upload)
+        form = RecordingForm(fields, upload)
+        job.title = form.file_name
+        yield form
     finally:
-        await form.close()
+        await fields.close()

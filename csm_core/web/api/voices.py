@@ -3,17 +3,19 @@
 import time
 from typing import Annotated, Any, Literal
 
-from anyio import to_thread
 from fastapi import Request
 from pydantic import BaseModel, Field
 
+from csm_core.jobs import Steps
+from csm_core.jobs.resources import READING
 from csm_core.studio.conversation.values import Name, Text
-from csm_core.studio.voices.library import Sample
-from csm_core.web.api.routing import TheStudio, TheUser, TheWorkspace, new_router, threads_for
-from csm_core.web.api.uploads import recording_form
+from csm_core.studio.voices.library import ADDING_A_VOICE
+from csm_core.studio.voices.samples import Sample
+from csm_core.web.api.routing import TheStudio, TheUser, TheWorkspace, new_router
+from csm_core.web.api.uploads import RecordingForm, recording_form
+from csm_core.web.api.waiting import result_of
 
 router = new_router("/v1")
-AT_ONCE = 4  # recordings that are being made voices
 
 
 class VoiceRequest(BaseModel):
@@ -32,17 +34,18 @@ def voices(studio: TheStudio, workspace: TheWorkspace) -> dict[str, list[dict[st
 @router.post("/audio/voices")
 async def add_voice(request: Request, studio: TheStudio, user: TheUser) -> dict[str, Any]:
     user.check_can_keep()
-    async with recording_form(request, user.workspace, "audio_sample") as form:
-        asked = VoiceRequest.model_validate(dict(form.fields))
+    workspace = user.workspace
 
-        def add() -> Sample:
-            with form.saved() as path:
-                library, workspace = studio.library, user.workspace
-                return library.add_recording(
-                    workspace, asked.name, path, form.file_name, asked.text
-                )
+    def add(form: RecordingForm, asked: VoiceRequest) -> Steps[Sample]:
+        with form.saved() as path:
+            library = studio.library
+            steps = library.add_recording(workspace, asked.name, path, form.file_name, asked.text)
+            return (yield from steps)
 
-        added = await to_thread.run_sync(add, limiter=threads_for(request, "voices", AT_ONCE))
+    with studio.jobs.open(ADDING_A_VOICE, workspace.owner, title="a recording") as job:
+        async with recording_form(request, workspace, job, "audio_sample") as form:
+            asked = VoiceRequest.model_validate(dict(form.fields))
+            added = await result_of(studio.jobs.run(job, READING, add(form, asked)))
     return {
         "id": added.name,
         "object": "audio.voice",

@@ -2,14 +2,15 @@
 
 import secrets
 from base64 import b64encode
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import contextmanager
 from typing import Protocol
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from csm_core import __version__
-from csm_core.errors import CsmError, LoadError
+from csm_core import __version__, limits
+from csm_core.errors import BusyError, CsmError, LoadError
 from csm_core.synthesis import wire
 from csm_core.web.engine.replica import EngineCall, EventBytes
 from csm_core.web.responses import ClosingStream, body_of, refusal, status_of
@@ -27,6 +28,7 @@ class Replicas(Protocol):
 class Routes:
     def __init__(self, replicas: Replicas, login: tuple[str, str] | None) -> None:
         self._replicas, self._keys = replicas, list[bytes]()
+        self._body_bytes = 0  # of the requests that are being read or encoded
         if login:
             self._keys = [
                 b"Basic " + b64encode(":".join(login).encode()),
@@ -73,6 +75,25 @@ class Routes:
             return Response(await self._replicas.tokenizer(), media_type=JSON)
         if route not in ("POST /encode", "POST /synthesize"):
             return refusal(404, "The engine has no such route.")
+        with self._room_for_body(request):
+            return await self._call(route, request)
+
+    @contextmanager
+    def _room_for_body(self, request: Request) -> Iterator[None]:
+        """Refuse a request before it is read, if the bodies in memory would pass their limit."""
+        is_of_unknown_size = "transfer-encoding" in request.headers
+        size = limits.REQUEST_BYTES
+        if not is_of_unknown_size:
+            size = min(int(request.headers.get("content-length", 0)), size)
+        if self._body_bytes + size > limits.ENGINE_BODY_BYTES:
+            raise BusyError("The engine is reading too many recordings. Try again in a moment.")
+        self._body_bytes += size
+        try:
+            yield
+        finally:
+            self._body_bytes -= size
+
+    async def _call(self, route: str, request: Request) -> Response:
         named = (
             request.headers.get(name, "")[:1000]
             for name in (wire.MODEL, wire.CACHE_KEY, wire.AFFINITY)

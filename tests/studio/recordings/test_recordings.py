@@ -2,8 +2,11 @@ import numpy as np
 import pytest
 import soundfile
 
-from csm_core import CsmError
+from csm_core import CsmError, JobCancelledError
 from csm_core.audio.level import envelope
+from csm_core.jobs import Jobs
+from csm_core.recognition.on_demand import LOADING
+from csm_core.recognition.options import WhisperOptions
 from csm_core.recognition.transcriber import FILES, Transcriber
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.excerpts import context_words
@@ -61,7 +64,7 @@ def test_whisper_invents_nothing(studio, kind):
 
 def test_without_whisper_the_transcript_can_be_typed(desk, hub, voices, monkeypatch):
     deaf = desk.studio.transcriber
-    for name, value in {"_loaded": {}, "_failed": {}, "status": ""}.items():
+    for name, value in {"_models": {}, "_last_used": None}.items():
         monkeypatch.setattr(deaf, name, value)
     desk.workspace.change_settings(check=True)
     turn = desk.record(0, voices["John"])
@@ -72,22 +75,44 @@ def test_without_whisper_the_transcript_can_be_typed(desk, hub, voices, monkeypa
     assert desk.speak("Yes.").pieces[0].check is None
 
 
-def test_closing_does_not_wait_for_whispers_download(hub, context, tmp_path):
+@pytest.fixture
+def endless_download(hub, tmp_path):
+    """The hub has Whisper's small size, and never sends the end of its weights."""
     for name in FILES:
         (tmp_path / name).write_text(name)
-    hub.repositories["openai/whisper-base"] = tmp_path
+    hub.repositories["openai/whisper-small"] = tmp_path
     hub.open.clear()
-    heard = (listener := Transcriber()).transcribe(context[0].audio).future
-    eventually(lambda: "model.safetensors" in hub.fetched or heard.done())
-    listener.close()
-    assert "interrupted" in str(heard.exception())
+    return WhisperOptions("small")
+
+
+def test_closing_does_not_wait_for_whispers_download(hub, endless_download, context):
+    jobs = Jobs()
+    transcript = Transcriber(jobs).transcribe(context[0].audio, endless_download)
+    eventually(lambda: "model.safetensors" in hub.fetched or transcript.is_done)
+    jobs.close()
+    assert isinstance(transcript.future.exception(0), JobCancelledError)
+
+
+def test_a_download_holds_up_no_other_transcript(studio, context, request, monkeypatch):
+    transcriber, john = studio.transcriber, context[1].audio
+    words = transcriber.transcribe(john).result()
+    monkeypatch.setattr(transcriber, "_models", transcriber._models.copy())
+    monkeypatch.setattr(transcriber, "_last_used", None)
+    waiting = transcriber.transcribe(john, request.getfixturevalue("endless_download"))
+    (download,) = eventually(lambda: studio.jobs.find(kind=LOADING))
+    assert transcriber.transcribe(john).result() == words
+    assert (download.title, waiting.is_done) == ("openai/whisper-small", False)
+    download.cancel()
+    request.getfixturevalue("hub").open.set()
+    with pytest.raises(CsmError, match="Its download was cancelled"):
+        waiting.result()
 
 
 def test_a_library_voice_outlives_its_deletion_in_conversations(desk, context):
     library, workspace = desk.studio.library, desk.workspace
-    library.add(workspace, "Mine", context[1].audio, context[1].text)
+    library.add(workspace, "Mine", context[1].audio, context[1].text).result()
     with pytest.raises(CsmError, match="a name that no other voice has"):
-        library.add(workspace, "john", context[1].audio, "Hello")
+        library.add(workspace, "john", context[1].audio, "Hello").result()
     (voice,) = workspace.voices()
     library.rename(workspace, voice, "Ours")
     desk.cast(0, "OURS")
@@ -100,6 +125,6 @@ def test_a_library_voice_outlives_its_deletion_in_conversations(desk, context):
 def test_a_voice_of_the_longest_length_keeps_its_audio_and_its_typed_words(desk, context):
     library, workspace = desk.studio.library, desk.workspace
     speech = context[1].audio[np.flatnonzero(abs(context[1].audio) > 0.05)[0] :][:48_000]
-    library.add(workspace, "Long", np.resize(speech, 35 * 24_000), "What I typed.")
+    library.add(workspace, "Long", np.resize(speech, 35 * 24_000), "What I typed.").result()
     (voice,) = workspace.voices().values()
     assert (voice.transcript, voice.samples >= 35 * 24_000) == ("What I typed.", True)

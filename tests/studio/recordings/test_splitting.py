@@ -15,6 +15,7 @@ from csm_core.jobs import HEARTBEAT
 from csm_core.model.watermark.detector import detect
 from csm_core.recognition import activity
 from csm_core.recognition.silero import VoiceActivity
+from csm_core.recognition.speakers import SpeakerModel
 from csm_core.studio.conversation import edits, speakers
 from csm_core.studio.conversation.timeline import Timeline
 from csm_core.studio.export.mix import Mix
@@ -122,8 +123,8 @@ def test_a_take_is_checked_though_whole_pieces_of_it_are_kept(desk, context, tmp
     turn = desk.record(0, path, " ".join([context[1].text] * 3))
     desk.cast(1, "Linda")
     desk.workspace.change_settings(check=True)
-    lane = desk.orders(0).again(turn.id, word=len(desk.texts[0].split()) - 2)
-    assert (lane.emptied.wait(100), lane.failures, desk.need(turn.id)) == (True, {}, "")
+    lines = desk.orders(0).again(turn.id, word=len(desk.texts[0].split()) - 2)
+    assert (lines.wait(100), lines.failures, desk.need(turn.id)) == (True, {}, "")
     assert len(desk.now.chosen(desk.now.turns[turn.id]).pieces) > 1
 
 
@@ -139,8 +140,8 @@ def test_the_reference_is_the_cleanest_stretch_and_the_end_is_heard(desk, contex
 
 
 def test_without_the_speaker_model_it_splits_at_pauses(desk, context, tmp_path, monkeypatch):
-    for name, value in {"name": tmp_path, "_encoder": None, "_next_try": 0, "status": ""}.items():
-        monkeypatch.setattr(desk.studio.speakers, name, value)
+    missing = SpeakerModel(str(tmp_path), desk.studio.jobs)
+    monkeypatch.setattr(desk.studio.speakers, "_model", missing._model)
     parts = [np.pad(turn.audio, (0, 18_000)) for turn in context]
     soundfile.write(path := tmp_path / "talk.wav", np.concatenate(parts * 2), 24_000)
     turns = split(desk, path)

@@ -20,8 +20,8 @@ def split_anew(desk, people=None, **options):
 
 
 def redo_from(desk, turn, word, **options):
-    lane = desk.orders(0).again(turn, word=desk.texts[0].split().index(word), **options)
-    assert (lane.emptied.wait(100), lane.failures) == (True, {})
+    lines = desk.orders(0).again(turn, word=desk.texts[0].split().index(word), **options)
+    assert (lines.wait(100), lines.failures) == (True, {})
 
 
 def retype(desk, turn, old, new):
@@ -176,10 +176,10 @@ def test_words_can_be_typed_in_a_recording_while_it_is_spoken_anew(
 ):
     (shown,) = desk.texts
     gate = Gate(engine, monkeypatch)
-    lane = desk.orders(0).again(recorded)
+    lines = desk.orders(0).again(recorded)
     assert gate.reached.wait(60)
     gate.allow()
-    assert lane.emptied.wait(100)
+    assert lines.wait(100)
     desk.edit(save_field, "text", recorded, "Typed meanwhile.", shown)
     assert (desk.texts, desk.need(recorded)) == (["Typed meanwhile."], "text")
 
@@ -218,11 +218,11 @@ def test_undoing_new_words_stops_the_take_that_was_to_say_them(desk, recorded, e
     at_first = desk.now
     retype(desk, recorded, "nice", "good")
     gate = Gate(engine, monkeypatch)
-    lane = desk.orders(0).again(recorded, meaning="new words")
+    lines = desk.orders(0).again(recorded, meaning="new words")
     assert gate.reached.wait(60)
     desk.orders().undo("undo", None)
     gate.allow()
-    assert lane.emptied.wait(100)
+    assert lines.wait(100)
     assert desk.now == at_first
     desk.redo()
     assert "good" in desk.texts[0]
@@ -232,12 +232,12 @@ def test_undoing_a_later_change_leaves_a_take_that_is_under_way(
     desk, recorded, engine, monkeypatch
 ):
     gate = Gate(engine, monkeypatch)
-    lane = desk.orders(0).again(recorded)
+    lines = desk.orders(0).again(recorded)
     assert gate.reached.wait(60)
     desk.edit(edits.give, desk.speaker(1), recorded)
     desk.orders().undo("undo", None)
     gate.allow()
-    assert lane.emptied.wait(100)
+    assert lines.wait(100)
     assert desk.chosen[0].generation
 
 

@@ -211,11 +211,11 @@ def test_three_takes_are_spoken_together_and_the_checks_choose(desk, engine, mon
     with desk.studio.notifier.watching(
         desk.workspace.key, Watcher("desk", desk.id, list, sounds.append)
     ):
-        lane = desk.orders(seed=3).again(first.turn, takes=3)
+        lines = desk.orders(seed=3).again(first.turn, takes=3)
         scheduler = engine._worker._scheduler
         eventually(lambda: len(scheduler.running) + len(scheduler.waiting) == 3)
         gate.allow()
-        assert lane.emptied.wait(60)
+        assert lines.wait(60)
     _, *takes = desk.now.takes.values()
     assert len({take.generation.seed for take in takes}) == max(map(len, gate.batches)) == 3
     assert [take.failed for take in takes] == [check, False, check]

@@ -16,6 +16,7 @@ from gradio_client.exceptions import AppError
 
 from csm_core import limits, load_audio
 from csm_core.model.watermark.detector import detect
+from csm_core.studio.speech.streaming import STREAMED_LINE
 from csm_core.synthesis.model_spec import ModelSpec
 from csm_core.synthesis.request import Chunk
 from csm_core.web.api.openai import SpeechRequest
@@ -62,7 +63,7 @@ def test_speed_changes_the_length_but_not_the_voice_or_the_mark(hear):
 
 
 def test_voices_by_name_and_by_context(hear, client, url, studio, context, voices):
-    studio.library.add(studio.owner(), "Mine", context[0].audio, context[0].text)
+    studio.library.add(studio.owner(), "Mine", context[0].audio, context[0].text).result()
     assert httpx.get(url + "v1/audio/voices").json() == {
         "voices": [{"id": name, "name": name} for name in ["Cori", "John", "Linda", "Mine"]]
     }
@@ -173,7 +174,7 @@ def test_health_says_what_speaks(url, studio, engine):
 
 
 def test_a_caller_that_leaves_during_transcription_cancels_it(client, studio, voices, monkeypatch):
-    held, heard, jobs = threading.Event(), [], studio.transcriber.jobs
+    held, heard = threading.Event(), []
     monkeypatch.setattr(
         studio.transcriber, "_hear", lambda *_: (heard.append(held.wait(60)), ["Hi"])[1]
     )
@@ -182,9 +183,9 @@ def test_a_caller_that_leaves_during_transcription_cancels_it(client, studio, vo
         client.audio.speech.create(
             **LINE | {"extra_body": {"context": [turn] * 5}}, voice="", timeout=2
         )
-    eventually(lambda: not studio.streams._under_way)
+    eventually(lambda: not studio.jobs.find(kind=STREAMED_LINE))
     held.set()
-    eventually(lambda: not jobs._owners)
+    eventually(lambda: not studio.jobs.find())
     assert len(heard) == 1
 
 
@@ -199,7 +200,7 @@ def test_a_caller_that_stops_reading_loses_its_line(url, studio, monkeypatch):
         "POST", url + "v1/audio/speech", json={"input": "Yes.", "response_format": "pcm"}
     ) as answer:
         assert answer.status_code == 200
-        eventually(lambda: not studio.streams._under_way)
+        eventually(lambda: not studio.jobs.find(kind=STREAMED_LINE))
 
 
 def test_a_gradio_caller_that_leaves_frees_its_slot(url, studio, engine, monkeypatch):
@@ -211,7 +212,7 @@ def test_a_gradio_caller_that_leaves_frees_its_slot(url, studio, engine, monkeyp
     )
     with httpx.stream("GET", url + "gradio_api/queue/data", params=session):
         assert gate.reached.wait(60)
-    eventually(lambda: not studio.streams._under_way, 50)
+    eventually(lambda: not studio.jobs.find(kind=STREAMED_LINE), 50)
     gate.allow()
 
 

@@ -5,13 +5,13 @@ from pathlib import Path
 from sqlite3 import Connection
 
 from csm_core.studio.conversation.conversation import Change, Conversation
-from csm_core.studio.conversation.requests import TakeRequest
 from csm_core.studio.conversation.reversal import reversals_of
 from csm_core.studio.store.commit import commit_new
 from csm_core.studio.store.history import History, Stack
 from csm_core.studio.store.migration.old import OldConversation, OldItems, parse_items
 from csm_core.studio.store.migration.records import Converter, convert_voice, length_of_file
-from csm_core.studio.store.queued import store_requests
+from csm_core.studio.store.migration.requests import convert_request
+from csm_core.studio.store.stored_jobs import SPEECH_KIND, store_requests
 from csm_core.studio.store.tables import create_tables, file_names_in, format_of
 
 FORMAT_2_TABLES = ["files", "queue", "items", "history", "voices", "settings", "conversations"]
@@ -42,7 +42,8 @@ def migrate(db: Connection, files_folder: Path) -> None:
         _migrate_conversation(db, conversation_id, files_folder)
     queue = db.execute("SELECT conversation, server, value FROM old_queue ORDER BY rowid")
     for conversation_id, server, value in queue.fetchall():
-        store_requests(db, conversation_id, [TakeRequest.model_validate_json(value)], server)
+        request = convert_request(json.loads(value))
+        store_requests(db, SPEECH_KIND, conversation_id, {request.turn: request}, server)
 
     for table in FORMAT_2_TABLES:
         db.execute(f"DROP TABLE old_{table}")

@@ -14,6 +14,7 @@ from fastapi.responses import StreamingResponse
 
 from csm_core.audio.samples import to_pcm16
 from csm_core.errors import CsmError, NotFoundError
+from csm_core.jobs import JobStatus
 from csm_core.studio.notifier import LiveAudio, Watcher
 from csm_core.studio.speech.lane import QueueStatus
 from csm_core.studio.talk.chat import ChatStatus
@@ -35,6 +36,7 @@ class State(Message):
     changes: ConversationChanges | None
     stamp: str  # changes when anything in the workspace does
     queue: QueueStatus | None
+    jobs: list[JobStatus]
     transcribing: dict[str, float]  # by take, the fraction that is done
     model: ModelStatus
     transcriber: str
@@ -128,19 +130,21 @@ async def _follow(
 def _state(opened: OpenOnPage) -> State:
     studio, workspace = opened.studio, opened.workspace
     # These first: work leaves them only after its result is stored, so the page sees no gap.
-    queue = studio.queue.status(workspace, opened.id)
+    queue = studio.queue.status(opened)
     transcribing = studio.recordings.pending(opened)
-    changes, info = opened.changes(), studio.models.info
+    jobs = studio.jobs.shown_to(workspace.owner)
+    changes = opened.changes()
     return State(
         changes=None if changes.cursor == opened.cursor else changes,
         stamp=workspace.stamp(),
         queue=queue,
+        jobs=jobs,
         transcribing=transcribing,
         model=studio.models.status(),
         transcriber=studio.transcriber.status,
         speakers=studio.speakers.status,
         chat=studio.chat.status(),
-        is_metered=bool(info and info.metered_characters),
+        is_metered=studio.models.capabilities.needs_visitors_request,
     )
 
 

@@ -1,27 +1,28 @@
 """Audio to and from the page: stored files, the library's voices, and recordings as turns."""
 
+from functools import partial
 from pathlib import Path
 
-from anyio import to_thread
 from fastapi import Request
 from fastapi.responses import FileResponse
 
-from csm_core import limits
+from csm_core.jobs import one_step
+from csm_core.jobs.resources import READING
 from csm_core.studio.conversation.speakers import next_speaker
 from csm_core.studio.conversation.values import Id, Text
+from csm_core.studio.recordings.listening import ADDING_A_RECORDING
 from csm_core.web.api.routing import (
     Message,
     TheStudio,
     TheWorkspace,
     new_router,
-    threads_for,
 )
 from csm_core.web.api.studio.opened import Opened
 from csm_core.web.api.studio.views import ConversationChanges
-from csm_core.web.responses import blocks_of
+from csm_core.web.api.uploads import NAME_CHARACTERS, uploaded_blocks
+from csm_core.web.api.waiting import result_of
 
 router = new_router("/studio")
-AT_ONCE = 16  # uploads that are worked on, each in little memory, on threads of their own
 
 
 class LibraryVoice(Message):
@@ -59,16 +60,22 @@ async def record(
     transcript: Text = "",
 ) -> ConversationChanges:
     """The request's whole body is the file, and `name` is what the person calls it."""
-    workspace, name = opened.workspace, name[-200:]
-    most = min(limits.UPLOAD_BYTES, workspace.quota or limits.UPLOAD_BYTES)
+    workspace = opened.workspace
+    jobs = opened.studio.jobs
+    name = name[-NAME_CHARACTERS:]
 
     def add(path: Path) -> ConversationChanges:
         who = next_speaker(opened.snapshot()) if speaker is None else speaker
         opened.studio.recordings.add(opened, who, path, name, transcript)
         return opened.changes()
 
-    with workspace.files.scratch() as scratch:
-        with (path := scratch / "upload").open("wb") as file:
-            async for block in blocks_of(request, most, name):
+    with (
+        jobs.open(ADDING_A_RECORDING, workspace.owner, title=name, conversation=opened.id) as job,
+        workspace.files.scratch() as scratch,
+    ):
+        path = scratch / "upload"
+        with path.open("wb") as file:
+            async for block in uploaded_blocks(request, workspace, job, name):
                 file.write(block)
-        return await to_thread.run_sync(add, path, limiter=threads_for(request, "uploads", AT_ONCE))
+        # A recording that has arrived whole is kept, even if its tab is closed now.
+        return await result_of(jobs.run(job, READING, one_step(partial(add, path))))

@@ -67,7 +67,7 @@ def example(opened: Opened, title: Name) -> None:
 
 @router.delete("/queue")
 def stop(opened: Opened) -> None:
-    opened.studio.queue.stop(opened.workspace, opened.id)
+    opened.studio.queue.stop(opened)
 
 
 @router.post("/takes/{take}/transcribe")

@@ -21,15 +21,15 @@ from csm_core.studio.talk.answer import explained
 from csm_core.studio.talk.session import Session, Signal, TalkStatus
 from csm_core.studio.talk.suggestion import suggest
 from csm_core.studio.talk.turns import TalkTurns
-from csm_core.web.api.routing import Message, new_router, threads_for
+from csm_core.web.api.routing import Message, new_router, stream_threads
 from csm_core.web.api.studio.events import Sound, Trouble, event_of
 from csm_core.web.api.studio.opened import PREFIX, Opened
+from csm_core.web.api.waiting import result_of
 from csm_core.web.middleware.access import has_logged_out, studio_of, user_of
 from csm_core.web.responses import explain
 
 router = new_router(PREFIX)
 PROTOCOL = "csm-talk"
-THREADS = 64
 BLOCK_BYTES = 65_536  # of the microphone's 16-bit samples, in one message
 IDLE = f"Nothing was said for {limits.TALK_IDLE_SECONDS // 60} minutes, so the talk has ended."
 LOGGED_OUT = "You have logged out, so the talk has ended."
@@ -63,9 +63,8 @@ class Suggestion(Message):
 
 @router.post("/suggestion")
 async def suggestion(request: Request, opened: Opened, speaker: Id) -> Suggestion:
-    work = partial(suggest, opened.studio.talk_services(), opened, speaker)
-    threads = threads_for(request, "suggestions", THREADS)
-    return Suggestion(text=await to_thread.run_sync(work, limiter=threads))
+    job = suggest(opened.studio.talk_services(), opened, speaker)
+    return Suggestion(text=await result_of(job, cancel_with=request))
 
 
 @router.websocket("/talk")
@@ -97,8 +96,7 @@ async def talk(
     await socket.accept(PROTOCOL if PROTOCOL in socket.scope["subprotocols"] else None)
     delivering = asyncio.create_task(deliver())
     try:
-        with turns.services.streams.share(opened.workspace):
-            await _converse(socket, partial(_start, turns, rate, send), lambda: last_event)
+        await _converse(socket, partial(_start, turns, rate, send), lambda: last_event)
     except (CsmError, ValidationError) as error:
         send(explain(error)[0])
     except Exception as error:  # or the page would take it for an ordinary end
@@ -117,7 +115,7 @@ async def _converse(
     socket: WebSocket, start: Callable[[], Session], last_event: Callable[[], float]
 ) -> None:
     """A message is read only when the one before is done with, so a flood just waits."""
-    on_thread = partial(to_thread.run_sync, limiter=threads_for(socket, "talks", THREADS))
+    on_thread = partial(to_thread.run_sync, limiter=stream_threads(socket))
     session = await on_thread(start)
     try:
         while not socket.app.stop_event.is_set():

@@ -1,4 +1,4 @@
-"""A render's runs: how a script is cut, what each line hears, and that timing changes nothing."""
+"""A render's sections: how they are cut, what each line hears, and that timing changes nothing."""
 
 import time
 from collections import Counter
@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from csm_core.studio.conversation import edits
 from csm_core.studio.speech.planning import Planner
-from csm_core.studio.speech.runs import cut
+from csm_core.studio.speech.render_plan import cut_into_sections
 from harness.desk import Desk
 from harness.server import eventually
 from tests.support.gate import Gate
@@ -22,17 +22,17 @@ SCRIPT = "\n".join(f"{name}: {word}" for name, word in zip(NAMES, [*WORDS, "Okay
 
 
 @given(st.lists(st.integers(0, 5000), max_size=400))
-def test_runs_are_consecutive_and_none_is_a_single_line(sizes):
-    runs = cut(sizes)
-    assert (len(runs), runs) == (len(sizes), sorted(runs))
-    assert set(runs) == set(range(len(set(runs))))
-    assert set(runs) <= {0} if len(sizes) <= 8 else min(Counter(runs).values()) >= 2
+def test_sections_are_consecutive_and_none_is_a_single_line(sizes):
+    sections = cut_into_sections(sizes)
+    assert (len(sections), sections) == (len(sizes), sorted(sections))
+    assert set(sections) == set(range(len(set(sections))))
+    assert set(sections) <= {0} if len(sizes) <= 8 else min(Counter(sections).values()) >= 2
 
 
-@pytest.mark.parametrize(("lines", "runs"), [(9, 2), (32, 8), (60, 8), (160, 8), (200, 16)])
-def test_even_lines_give_even_runs_that_fill_a_batch(lines, runs):
-    lengths = Counter(cut([50] * lines)).values()
-    assert (len(lengths), max(lengths) - min(lengths) <= 1) == (runs, True)
+@pytest.mark.parametrize(("lines", "sections"), [(9, 2), (32, 8), (60, 8), (160, 8), (200, 16)])
+def test_even_lines_give_even_sections_that_fill_a_batch(lines, sections):
+    lengths = Counter(cut_into_sections([50] * lines)).values()
+    assert (len(lengths), max(lengths) - min(lengths) <= 1) == (sections, True)
 
 
 @pytest.fixture
@@ -68,9 +68,9 @@ def test_every_line_hears_its_predecessor_and_the_slots_change_nothing(
 ):
     gate = Gate(engine, monkeypatch)
     gate.allow()
-    lane = begin(desk)
-    assert lane.emptied.wait(120)
-    assert (lane.done, lane.failures, needs(desk)) == (12, {}, [""] * 12)
+    lines = begin(desk)
+    assert lines.wait(120)
+    assert (lines.done, lines.failures, needs(desk)) == (12, {}, [""] * 12)
     assert max(map(len, gate.batches)) == 3
     assert [line for line, _ in heard[:2]] == [1, 6]
     twice = [line for line, times in Counter(line for line, _ in heard).items() if times > 1]
@@ -102,10 +102,10 @@ def test_a_render_that_is_stopped_goes_on_from_its_drafts(desk, engine, heard, m
         return request(planner, lines)
 
     monkeypatch.setattr(Planner, "request", holding)
-    lane = begin(desk)
+    lines = begin(desk)
     assert eventually(lambda: gate)[0].reached.wait(60)
-    desk.studio.queue.stop(desk.workspace, desk.id)
-    assert lane.emptied.wait(60)
+    desk.studio.queue.stop(desk.opened)
+    assert lines.wait(60)
     gate[0].allow()
     drafts = [line for line, need in enumerate(needs(desk)) if need == "context"]
     assert set(needs(desk)) == {"", "context"}
@@ -114,25 +114,25 @@ def test_a_render_that_is_stopped_goes_on_from_its_drafts(desk, engine, heard, m
     assert ([line for line, _ in heard], needs(desk)) == (drafts, [""] * 12)
 
 
-def test_a_typed_line_does_not_wait_for_the_runs(desk, engine, monkeypatch):
+def test_a_typed_line_does_not_wait_for_the_sections(desk, engine, monkeypatch):
     desk.script("\n".join(f"Ann: {word}" for word in WORDS))
     desk.cast(0, "John")
     gate = Gate(engine, monkeypatch)
-    lane = desk.orders().render()
+    lines = desk.orders().render()
     eventually(lambda: desk.queue.beside)
     desk.orders().say("Hello.")
     eventually(lambda: desk.queue.turn == desk.now.order[-1])
     assert (len(desk.queue.beside), desk.queue.waiting) == (2, 9)
-    desk.studio.queue.stop(desk.workspace, desk.id)
+    desk.studio.queue.stop(desk.opened)
     gate.allow()
-    assert lane.emptied.wait(60)
+    assert lines.wait(60)
 
 
 def test_when_a_first_line_fails_the_next_sets_the_voice(desk, heard):
     desk.script(SCRIPT.replace("Bob: No.", "Bob: 你好"))
     desk.cast(0, "John")
-    lane = desk.orders().render()
-    assert (lane.emptied.wait(120), [*lane.failures]) == (True, [desk.now.order[1]])
+    lines = desk.orders().render()
+    assert (lines.wait(120), [*lines.failures]) == (True, [desk.now.order[1]])
     assert all(3 in turns for line, turns in heard if NAMES[line] == "Bob" and line > 3)
 
 
@@ -142,17 +142,17 @@ def test_again_during_a_render_keeps_the_voice_and_undo_ends_a_redo(
     desk.script("Bob: Yes.\nBob: No.\nBob: Go.")
     first, orders = desk.speak(turn=desk.now.order[0]).turn, desk.orders()
     gate = Gate(engine, monkeypatch)
-    lane = orders.say("Wait.", speaker=desk.speaker(1))
+    lines = orders.say("Wait.", speaker=desk.speaker(1))
     orders.again(first)
     orders.render()
     gate.allow()
-    assert (lane.emptied.wait(60), (0, [0]) in heard) == (True, True)
+    assert (lines.wait(60), (0, [0]) in heard) == (True, True)
 
     gate = Gate(engine, monkeypatch)
-    lane, chosen = orders.redo_from(first), [turn.chosen for turn in desk.now.in_order()]
+    lines, chosen = orders.redo_from(first), [turn.chosen for turn in desk.now.in_order()]
     while desk.now.turns[first].chosen == chosen[0]:
         gate.allow(1)
         time.sleep(0.02)
     orders.undo("undo", None)
     gate.allow()
-    assert (lane.emptied.wait(60), [turn.chosen for turn in desk.now.in_order()]) == (True, chosen)
+    assert (lines.wait(60), [turn.chosen for turn in desk.now.in_order()]) == (True, chosen)

@@ -1,0 +1,40 @@
+"""The resources that jobs wait for. Each has threads of its own, so none can hold another up."""
+
+from dataclasses import dataclass
+
+from csm_core.rates import SAMPLE_RATE
+
+SHORT_CLIP_SECONDS = 30
+MANY = 1024  # threads, where something else already bounds the work
+
+
+@dataclass(frozen=True)
+class Resource:
+    """A pool of threads. A thread exists only while there is a step for it to take."""
+
+    name: str
+    threads: int
+    threads_per_owner: int = 1
+    #: Whether a step may hang on another machine. The studio closes without waiting for those.
+    may_hang: bool = False
+
+
+#: Whisper and the speaker model, on long recordings.
+RECOGNITION = Resource("recognition", threads=1)
+#: The same models, on short clips that someone is waiting for.
+QUICK_RECOGNITION = Resource("quick-recognition", threads=3)
+#: Reading what a person has uploaded.
+READING = Resource("reading", threads=6, threads_per_owner=2)
+#: Writing exports.
+WRITING = Resource("writing", threads=2)
+#: Downloading a model, and loading it.
+NETWORK = Resource("network", threads=4, threads_per_owner=4, may_hang=True)
+#: Lines that are being spoken. The speech queue starts no more of them than the engine has slots.
+SPEECH = Resource("speech", threads=MANY, threads_per_owner=MANY, may_hang=True)
+#: Answers that a language model is writing. Each belongs to a talk or to a suggestion.
+CHAT = Resource("chat", threads=MANY, threads_per_owner=MANY, may_hang=True)
+
+
+def recognition_for(samples: int) -> Resource:
+    """Return the resource on which to listen to a recording of this length."""
+    return QUICK_RECOGNITION if samples <= SHORT_CLIP_SECONDS * SAMPLE_RATE else RECOGNITION

@@ -1,0 +1,72 @@
+"""Makes a recording ready to be a voice: one person, short enough, and with its words."""
+
+from dataclasses import dataclass, replace
+
+from csm_core.audio.level import as_context
+from csm_core.audio.samples import Samples, to_16_bits
+from csm_core.errors import InputError
+from csm_core.jobs import Steps, portion
+from csm_core.jobs.resources import QUICK_RECOGNITION, recognition_for
+from csm_core.rates import SAMPLE_RATE, Audio
+from csm_core.recognition.diarization import Diarization, diarize
+from csm_core.recognition.speakers import SpeakerModel
+from csm_core.recognition.transcriber import Transcriber
+from csm_core.studio.recordings.recorded import WHOLE_SAMPLES, excerpt
+from csm_core.studio.store.settings import Settings
+
+SEARCHED_SAMPLES = 300 * SAMPLE_RATE  # of a recording, for a stretch of one person alone
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Speech and its words, ready to be a reference."""
+
+    audio: Audio
+    transcript: str
+    name: str = ""  # in the library
+    notice: str = ""  # for whoever gave the clip
+
+
+@dataclass(frozen=True)
+class SampleMaker:
+    """Its methods are steps of a job. In each, `name` is what errors call the recording."""
+
+    transcriber: Transcriber
+    speakers: SpeakerModel
+
+    def people_in(self, audio: Samples) -> Steps[Diarization]:
+        """Find who speaks when."""
+        yield recognition_for(len(audio))
+        encoder = yield from self.speakers.encoder()
+        return (yield from diarize(audio, encoder))
+
+    def of_one_person(
+        self, audio: Samples, transcript: str, name: str, settings: Settings
+    ) -> Steps[Sample]:
+        """Make a sample of a recording. If it holds several people, use the one who speaks most."""
+        with portion(0, 0.5):
+            found = yield from self.people_in(audio[:SEARCHED_SAMPLES])
+        if len(found.people) < 2:
+            return (yield from self.of_clip(audio, transcript, name, settings))
+        best = found.best()[0]
+        notice = (
+            f"{name} holds {len(found.people)} people. Only the one who speaks most is used, "
+            f"from second {best.start / SAMPLE_RATE:.1f} to {best.stop / SAMPLE_RATE:.1f}."
+        )
+        sample = yield from self.of_clip(audio[best.start : best.stop], "", name, settings)
+        return replace(sample, notice=notice)
+
+    def of_clip(
+        self, audio: Samples, transcript: str, name: str, settings: Settings
+    ) -> Steps[Sample]:
+        """Make a sample of a clip. A long one gives an excerpt, whose words are Whisper's."""
+        whole = as_context(audio, name)
+        # It is rounded as it would be stored, so that it gives the same codes wherever it is used.
+        kept = to_16_bits(whole[:] if len(audio) <= WHOLE_SAMPLES else excerpt(whole))
+        if len(kept) == len(whole) and transcript.strip():
+            return Sample(kept, transcript)
+        yield QUICK_RECOGNITION
+        words = yield from self.transcriber.transcript(kept, settings.for_transcripts)
+        if not words:
+            raise InputError(f"No words can be made out in {name}. Give its transcript.")
+        return Sample(kept, words)

@@ -1,0 +1,24 @@
+"""Lists a person's jobs, and cancels one."""
+
+from csm_core.errors import InputError
+from csm_core.jobs import STUDIO, JobStatus
+from csm_core.studio.conversation.values import Id
+from csm_core.web.api.routing import TheStudio, TheUser, new_router
+
+router = new_router("/studio/jobs")
+
+
+@router.get("")
+async def jobs(studio: TheStudio, user: TheUser) -> list[JobStatus]:
+    return studio.jobs.shown_to(user.workspace.owner)
+
+
+@router.delete("/{job}")
+def cancel(studio: TheStudio, user: TheUser, job: Id) -> None:
+    """Cancel a job. One that has just ended is no error."""
+    for found in [*studio.jobs.find(user.workspace.owner), *studio.jobs.find(STUDIO)]:
+        if found.id != job:
+            continue
+        if found.owner == STUDIO and not user.is_owner:
+            raise InputError("Others need that too, so only the studio's owner can stop it.")
+        found.cancel()
