@@ -10,10 +10,12 @@ from csm_core.errors import InputError, NotFoundError
 from csm_core.studio.conversation.records import UNTITLED, Details, Speaker, Turn
 from csm_core.studio.conversation.take import Recording, StoredTake
 
-OPENING_TURNS = 5  # among which a first line is sought, to name an untitled conversation
-NAME_WIDTH = 48
+# An untitled conversation is named after its first line.
+NAME_SEARCH_TURNS = 5  # how many turns are searched for that line
+NAME_SEARCH_CHARACTERS = 200  # how much of the line is read
+NAME_WIDTH = 48  # in characters
 
-#: What is stored as one row, under a key such as "turn:ID".
+#: A record that is stored as one row, under a key such as "turn:ID".
 Item = Details | Speaker | Turn | StoredTake | Recording
 ITEM_TYPES: dict[str, type[Item]] = {
     "details": Details,
@@ -26,12 +28,16 @@ _KINDS = {item_type: kind for kind, item_type in ITEM_TYPES.items()}
 
 
 def key_of(item: Item) -> str:
-    return "details" if isinstance(item, Details) else f"{_KINDS[type(item)]}:{item.id}"
+    """Return the key under which an item is stored, such as "details" or "turn:ID"."""
+    if isinstance(item, Details):
+        return "details"
+    return f"{_KINDS[type(item)]}:{item.id}"
 
 
 def parse_item(key: str, value: str) -> Item:
     """Read an item from its stored JSON."""
-    return ITEM_TYPES[key.partition(":")[0]].model_validate_json(value)
+    kind, _, _ = key.partition(":")
+    return ITEM_TYPES[kind].model_validate_json(value)
 
 
 def files_of(item: Item | None) -> set[str]:
@@ -46,11 +52,11 @@ def files_of(item: Item | None) -> set[str]:
             names = [item.audio, item.generation.codes if item.generation else None]
         case Recording():
             names = [item.audio, item.original]
-    return set(filter(None, names))
+    return {name for name in names if name}
 
 
 class Change(NamedTuple):
-    """An item before and after. None stands for no item."""
+    """An item before and after a change. `old` is None if it was added, and `new` if removed."""
 
     key: str
     old: Item | None
@@ -65,16 +71,20 @@ class Change(NamedTuple):
 
     @property
     def turn_id(self) -> str | None:
-        """The turn that has changed, or whose take has."""
-        if isinstance(self.item, StoredTake):
-            return self.item.turn
-        return self.item.id if isinstance(self.item, Turn) else None
+        """The id of the turn that has changed, or whose take has. It is None for other items."""
+        item = self.item
+        if isinstance(item, StoredTake):
+            return item.turn
+        if isinstance(item, Turn):
+            return item.id
+        return None
 
 
 class Conversation:
-    """Read its attributes freely, and change it only through `put` and `remove`.
+    """The records of one conversation, with their order and a log of what has changed.
 
-    Those two keep the order and the lookups true to the records, and note what has changed.
+    Read its attributes freely, but change it only through `put` and `remove`. Those two keep the
+    order and the lookups true to the records, and note each change.
     """
 
     def __init__(self, conversation_id: str = "", items: Iterable[Item] = ()) -> None:
@@ -98,7 +108,10 @@ class Conversation:
         return cls(items=speakers)
 
     def copy(self) -> Self:
-        """Return a conversation that can be changed without changing this one."""
+        """Return a conversation that can be changed without changing this one.
+
+        The two share their records, which are immutable. The copy starts with no changes noted.
+        """
         other = copy.copy(self)
         for name, value in vars(self).items():
             if isinstance(value, dict | list) and name != "_before":
@@ -116,14 +129,23 @@ class Conversation:
 
     @property
     def name(self) -> str:
-        """Its title or, until it is given one, how its first line begins."""
+        """The title or, until the conversation is given one, the beginning of its first line."""
         if self.details.title != UNTITLED:
             return self.details.title
-        opening = [self.turns[turn_id] for turn_id in self.order[:OPENING_TURNS]]
-        lines = [self.text_of(turn) for turn in opening if turn.kind == "speech"]
-        line = next(filter(None, lines), UNTITLED)
-        whole_words = textwrap.shorten(line[:200], NAME_WIDTH, placeholder="…").lstrip("…")
-        return whole_words or line[:NAME_WIDTH]
+        line = self._first_line() or UNTITLED
+        shortened = textwrap.shorten(line[:NAME_SEARCH_CHARACTERS], NAME_WIDTH, placeholder="…")
+        # If even the first word is too long, only the placeholder is left.
+        return shortened.lstrip("…") or line[:NAME_WIDTH]
+
+    def _first_line(self) -> str:
+        """Return the first words that are said in the opening turns, or an empty string."""
+        for turn_id in self.order[:NAME_SEARCH_TURNS]:
+            turn = self.turns[turn_id]
+            if turn.kind != "speech":
+                continue
+            if text := self.text_of(turn):
+                return text
+        return ""
 
     def items(self) -> Iterator[Item]:
         yield self.details
@@ -147,9 +169,11 @@ class Conversation:
         return self.details
 
     def find_speaker(self, speaker_id: str | None) -> Speaker | None:
+        """Return the speaker with this id, if there is one."""
         return next((speaker for speaker in self.speakers if speaker.id == speaker_id), None)
 
     def speaker(self, speaker_id: str | None) -> Speaker:
+        """Return the speaker with this id, or raise an error that the person can act on."""
         if speaker := self.find_speaker(speaker_id):
             return speaker
         raise InputError("That speaker is not in this conversation. Choose another.")
@@ -164,16 +188,19 @@ class Conversation:
         return self.speakers.index(self.speaker(speaker_id))
 
     def turn(self, turn_id: str) -> Turn:
+        """Return the turn with this id, or raise if it has been deleted."""
         if turn_id not in self.turns:
             raise NotFoundError("That turn has been deleted, perhaps in another tab.")
         return self.turns[turn_id]
 
     def take(self, take_id: str) -> StoredTake:
+        """Return the take with this id, or raise if it has been deleted."""
         if take_id not in self.takes:
             raise NotFoundError("That take has been deleted or undone, perhaps in another tab.")
         return self.takes[take_id]
 
     def in_order(self) -> list[Turn]:
+        """List the turns from first to last."""
         return [self.turns[turn_id] for turn_id in self.order]
 
     def index_of(self, turn_id: str) -> int:
@@ -182,7 +209,9 @@ class Conversation:
 
     def turn_at(self, index: int) -> Turn | None:
         """Return the turn in this place, or None beyond either end."""
-        return self.turns[self.order[index]] if 0 <= index < len(self.order) else None
+        if not 0 <= index < len(self.order):
+            return None
+        return self.turns[self.order[index]]
 
     def takes_of(self, turn_id: str) -> list[StoredTake]:
         """List a turn's takes, the oldest first."""
@@ -190,15 +219,16 @@ class Conversation:
         return sorted(takes, key=lambda take: (take.number, take.made, take.id))
 
     def chosen(self, turn: Turn) -> StoredTake | None:
+        """Return the take that the turn plays, if it has one."""
         return self.takes[turn.chosen] if turn.chosen else None
 
     def chosen_if_recorded(self, turn: Turn) -> StoredTake | None:
-        """Return the turn's chosen take, if that is recorded."""
+        """Return the turn's chosen take if it is recorded, and None if it is generated."""
         take = self.chosen(turn)
         return take if take and not take.generation else None
 
     def last_recorded(self, turn: Turn) -> StoredTake | None:
-        """Return the recorded take that was chosen last, also if the turn has been spoken anew."""
+        """Return the recorded take that was chosen last, even if a generated one is chosen now."""
         return self.takes[turn.recorded] if turn.recorded else None
 
     def text_of(self, turn: Turn) -> str:
@@ -230,8 +260,9 @@ class Conversation:
             case Details():
                 self.details = item
             case Speaker():
-                others = [speaker for speaker in self.speakers if speaker is not old]
-                self.speakers = sorted([*others, item], key=lambda one: (one.position, one.id))
+                cast = [speaker for speaker in self.speakers if speaker is not old]
+                cast.append(item)
+                self.speakers = sorted(cast, key=lambda speaker: (speaker.position, speaker.id))
             case Turn():
                 self._put_turn(item)
             case StoredTake():
@@ -244,7 +275,8 @@ class Conversation:
 
     def remove(self, item: Item) -> None:
         """Remove an item if it is there. A turn's takes go with it, and so do a take's retakes."""
-        match self._note_change(item):
+        stored = self._note_change(item)
+        match stored:
             case Speaker() as speaker:
                 self.speakers.remove(speaker)
             case Turn() as turn:
@@ -263,21 +295,24 @@ class Conversation:
 
     def remove_unused_recordings(self) -> None:
         """Remove each recording whose last take has gone since the conversation was copied."""
-        takes = [old for old in self._before.values() if isinstance(old, StoredTake)]
-        touched = {section.recording for take in takes for section in take.sections}
-        for recording_id in touched:
+        old_takes = [old for old in self._before.values() if isinstance(old, StoredTake)]
+        recording_ids = {section.recording for take in old_takes for section in take.sections}
+        for recording_id in recording_ids:
             if recording_id in self.recordings and not self.is_in_use(recording_id):
                 self.remove(self.recordings[recording_id])
 
     def _note_change(self, item: Item) -> Item | None:
-        """Remember what the item's key held before its first change, and return what it holds."""
+        """Remember what the item's key held before its first change. Return what it holds now."""
         key = key_of(item)
         current = self.find(key)
         self._before.setdefault(key, current)
         return current
 
     def _index_for(self, turn: Turn) -> int:
-        return bisect_left(self.order, turn.sort_key, key=lambda one: self.turns[one].sort_key)
+        """Find where a turn stands in the order, or where it would be inserted."""
+        return bisect_left(
+            self.order, turn.sort_key, key=lambda turn_id: self.turns[turn_id].sort_key
+        )
 
     def _put_turn(self, turn: Turn) -> None:
         old = self.turns.get(turn.id)
@@ -288,12 +323,14 @@ class Conversation:
         self.turns[turn.id] = turn
 
     def _link_take(self, take: StoredTake) -> None:
+        """Enter a take in the lookups by turn and by recording."""
         self._takes_by_turn[take.turn] = self._takes_by_turn.get(take.turn, frozenset()) | {take.id}
         for section in take.sections:
             count = self._sections_in_use.get(section.recording, 0)
             self._sections_in_use[section.recording] = count + 1
 
     def _unlink_take(self, take: StoredTake) -> None:
+        """Remove a take from the lookups by turn and by recording."""
         self._takes_by_turn[take.turn] -= {take.id}
         for section in take.sections:
             self._sections_in_use[section.recording] -= 1

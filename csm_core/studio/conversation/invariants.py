@@ -9,7 +9,7 @@ from csm_core.studio.conversation.records import Speaker, Turn
 from csm_core.studio.conversation.take import Recording, StoredTake
 
 #: The fields of a take that hold what is known of it. All others hold its sound and its origin.
-CHANGEABLE = {"speaker", "awaits_listening", "is_typed", "accepted", "unfinished", "draft"}
+CHANGEABLE_FIELDS = {"speaker", "awaits_listening", "is_typed", "accepted", "unfinished", "draft"}
 
 
 class InvariantError(InputError):
@@ -24,8 +24,8 @@ def check_invariants(conversation: Conversation, changes: Iterable[Change]) -> N
     """Raise if these changes have broken a rule. Only what they touch is looked at."""
     turn_ids: set[str] = set()
     is_cast_changed = False
-    has_speaker_gone = False
-    recording_ids: set[str] = set()
+    is_speaker_removed = False
+    is_used_recording_changed = False
     for change in changes:
         if change.turn_id:
             turn_ids.add(change.turn_id)
@@ -33,14 +33,15 @@ def check_invariants(conversation: Conversation, changes: Iterable[Change]) -> N
             _check_sound_is_unchanged(change.old, change.new)
         if isinstance(change.item, Speaker):
             is_cast_changed = True
-            has_speaker_gone = has_speaker_gone or change.new is None
+            if change.new is None:
+                is_speaker_removed = True
         if isinstance(change.old, Recording) and conversation.is_in_use(change.old.id):
-            recording_ids.add(change.old.id)
+            is_used_recording_changed = True
 
     if is_cast_changed or not conversation.speakers:
         _check_cast(conversation.speakers)
     # Any turn may name a speaker who has gone, or be cut from a recording that has changed.
-    if has_speaker_gone or recording_ids:
+    if is_speaker_removed or is_used_recording_changed:
         turn_ids.update(conversation.turns)
     for turn_id in turn_ids:
         _check_turn(conversation, turn_id)
@@ -63,8 +64,9 @@ def _check_cast(speakers: list[Speaker]) -> None:
 
 
 def _check_turn(conversation: Conversation, turn_id: str) -> None:
+    """Check a turn and its takes or, if the turn was removed, that none of its takes is left."""
     turn = conversation.turns.get(turn_id)
-    takes = conversation.takes_of(turn_id)
+    takes = {take.id: take for take in conversation.takes_of(turn_id)}
     if not turn:
         if takes:
             raise InvariantError("a take would have no turn")
@@ -73,24 +75,27 @@ def _check_turn(conversation: Conversation, turn_id: str) -> None:
         raise InvariantError("a turn would be left without its speaker")
     if turn.kind != "speech" and turn.speaker:
         raise InvariantError("a turn that is no line would have a speaker")
-    own = {take.id: take for take in takes}
-    if turn.chosen and turn.chosen not in own:
+    if turn.chosen and turn.chosen not in takes:
         raise InvariantError("a turn would be left without its chosen take")
-    if turn.recorded and (turn.recorded not in own or own[turn.recorded].generation):
+    if turn.recorded and (turn.recorded not in takes or takes[turn.recorded].generation):
         raise InvariantError("a turn would be left without its recorded take")
-    if turn.chosen and own[turn.chosen].generation and not turn.text:
+    if turn.chosen and takes[turn.chosen].generation and not turn.text:
         raise InvariantError("a spoken turn would be empty")
-    for take in takes:
+    for take in takes.values():
         _check_take(conversation, turn, take)
 
 
 def _check_take(conversation: Conversation, turn: Turn, take: StoredTake) -> None:
-    if turn.kind not in (("speech",) if take.generation else ("speech", "sound")):
+    allowed_kinds = ("speech",) if take.generation else ("speech", "sound")
+    if turn.kind not in allowed_kinds:
         raise InvariantError("a take would belong to a turn that has no sound")
-    if take.generation:
-        if take.sections:
-            raise InvariantError("a take would be both generated and recorded")
-        return
+    if not take.generation:
+        _check_recorded_take(conversation, turn, take)
+    elif take.sections:
+        raise InvariantError("a take would be both generated and recorded")
+
+
+def _check_recorded_take(conversation: Conversation, turn: Turn, take: StoredTake) -> None:
     if sum(section.samples for section in take.sections) != take.samples:
         raise InvariantError("a recorded take would not be made of its sections")
     for section in take.sections:
@@ -109,8 +114,9 @@ def _check_sound_is_unchanged(old: StoredTake, new: StoredTake) -> None:
 
 
 def _sound_and_origin(take: StoredTake) -> dict[str, object]:
-    ignored: dict[str, object] = dict.fromkeys(CHANGEABLE, True)
-    ignored["pieces"] = {"__all__": {"check"}}
+    """Return the fields of a take that must never change."""
+    ignored: dict[str, object] = dict.fromkeys(CHANGEABLE_FIELDS, True)
+    ignored["pieces"] = {"__all__": {"check"}}  # pydantic's way to say "of every piece"
     ignored["excerpt"] = {"heard"}
     if not take.generation:
         ignored["text"] = True  # a transcript can be corrected

@@ -6,27 +6,38 @@ A position is a string of hex digits, read as a fraction: between any two there 
 from csm_core.errors import InputError
 from csm_core.studio.conversation.records import Turn
 
-SHORTEST = 8  # digits
-MORE_DIGITS = 4  # that are added where there is no room
-WIDEST_STEP = 16**3  # which leaves room for a million turns at the end, and some between each two
+MIN_DIGITS = 8
+DIGITS_STEP = 4  # how many digits are added where there is no room
+SPARE_DIGITS = 2 * MIN_DIGITS  # how much longer than its neighbours' keys a position may get
+MAX_GAP = 16**3  # which leaves room for a million turns at the end, and some between each two
 
 
 def positions_between(before: Turn | None, after: Turn | None, count: int = 1) -> list[str]:
-    """Return positions in order, between two neighbours. None stands for either end."""
+    """Return `count` ascending positions between two turns. None stands for either end."""
     lower = before.sort_key if before else ""
-    upper = after.sort_key if after else "f" * (len(lower) + 2 * SHORTEST)
-    for digits in range(SHORTEST, max(len(lower), len(upper)) + 2 * SHORTEST, MORE_DIGITS):
-        low = int(lower[:digits].ljust(digits, "0"), 16)
-        high = int(upper[:digits].ljust(digits, "0"), 16)
-        step = min((high - low) // (count + 1), WIDEST_STEP)
-        if step > 0:
-            return [f"{low + step * number:0{digits}x}" for number in range(1, count + 1)]
+    upper = after.sort_key if after else "f" * (len(lower) + SPARE_DIGITS)
+    digits_limit = max(len(lower), len(upper)) + SPARE_DIGITS
+    for digits in range(MIN_DIGITS, digits_limit, DIGITS_STEP):
+        low = _leading_digits(lower, digits)
+        high = _leading_digits(upper, digits)
+        gap = min((high - low) // (count + 1), MAX_GAP)
+        if gap > 0:
+            return [_as_hex(low + gap * number, digits) for number in range(1, count + 1)]
     raise InputError("There is no room between these two turns. Move one of them first.")
 
 
 def position_in_place_of(turn: Turn, number: int) -> str:
-    """Return a position for one of the turns that replace this one.
+    """Return a position for one of the turns that replace this one, which are numbered from 0.
 
     These lie so close behind it that no turn which undo or redo brings back falls among them.
     """
-    return f"{turn.sort_key}{number + 1:0{MORE_DIGITS}x}"
+    return turn.sort_key + _as_hex(number + 1, DIGITS_STEP)
+
+
+def _leading_digits(key: str, digits: int) -> int:
+    """Read a key's first hex digits as a number. A shorter key is padded with zeros."""
+    return int(key[:digits].ljust(digits, "0"), 16)
+
+
+def _as_hex(value: int, digits: int) -> str:
+    return f"{value:0{digits}x}"

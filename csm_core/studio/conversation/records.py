@@ -25,20 +25,20 @@ UNTITLED = "Untitled"
 
 
 class Partner(Record):
-    """Who talks with whom in a conversation that was held in Talk."""
+    """The roles in a conversation that was held in Talk: who talks with whom."""
 
-    person: Id
-    answerer: Id
+    person: Id  # the speaker whom the user speaks as
+    answerer: Id  # the speaker whom the model answers as
     character: Annotated[Text, Field(max_length=limits.CHARACTER_CHARACTERS)] = ""
 
 
 class Details(Record):
-    """What holds for a conversation as a whole."""
+    """The settings of a conversation as a whole."""
 
     title: Name = UNTITLED
     author: Name = ""
     cover: File | None = None
-    independent: bool = False  # each line hears only its speaker's voice
+    independent: bool = False  # a line's only context is its speaker's voice
     is_timed: bool = False  # each line starts at its subtitle's time
     partner: Partner | None = None
 
@@ -49,8 +49,8 @@ class Speaker(Record):
     id: Id = Field(default_factory=new_id)
     position: Count = 0  # orders the cast; it may have gaps
     name: Name
-    voice: Voice | None = None  # a copy, which outlives the library's
-    own_voice: OwnVoice | None = None  # in its place
+    voice: Voice | None = None  # a copy, which outlives the voice in the library
+    own_voice: OwnVoice | None = None  # set instead of `voice`, never beside it
     speed: Speed = 1
     gain: Decibels = 0
 
@@ -60,17 +60,17 @@ class Speaker(Record):
 
 
 class SubtitleTimes(Record):
-    """When a subtitle is shown, in seconds."""
+    """The times at which a subtitle appears and disappears, in seconds."""
 
     start: Annotated[float, Field(ge=0)]
     end: Annotated[float, Field(ge=0)]
 
 
-class Failure(Record):
-    """Why a turn got no take. It holds until the turn is changed or gets one."""
+class TurnFailure(Record):
+    """The reason why a turn got no take. It applies until the turn is changed or gets a take."""
 
     cause: str
-    state: str  # a digest of the turn as it was then
+    state: str  # a digest of the turn as it was when it failed
 
 
 class Turn(Record):
@@ -85,12 +85,12 @@ class Turn(Record):
     spoken: Text = ""  # overrules the spoken form of the text
     note: Text = ""
     mood: Name = ""
-    seconds: Pause = 0
+    seconds: Pause = 0  # the length of a pause
     is_relative: bool = False  # a pause's `seconds` are times the length of the line before
-    chosen: Id | None = None
+    chosen: Id | None = None  # the take that is played and exported
     recorded: Id | None = None  # the recorded take that was chosen last, and perhaps still is
-    failure: Failure | None = None
-    in_context: bool = True
+    failure: TurnFailure | None = None
+    in_context: bool = True  # later lines may have this turn in their context
     in_export: bool = True
     line_id: Name = ""  # as a script names it
     chapter: Name = ""  # the title of the chapter that begins with this turn
@@ -103,25 +103,26 @@ class Turn(Record):
 
     @property
     def sort_key(self) -> str:
-        """Turns stand in the order of these keys. No two are equal, as each ends with an id."""
+        """The key by which turns are ordered. No two are equal, as each ends with an id."""
         return self.position + self.id
 
     @property
     def failure_cause(self) -> str:
-        """Why the turn, as it is now, couldn't be spoken; else an empty string."""
-        if self.failure and self.failure.state == self._state():
+        """The reason why the turn, as it is now, couldn't be spoken, or an empty string."""
+        if self.failure and self.failure.state == self._digest():
             return self.failure.cause
         return ""
 
     def failed(self, cause: str) -> "Turn":
         """Return the turn, marked with why it couldn't be spoken."""
-        return self.replace(failure=Failure(cause=cause, state=self._state()))
+        return self.replace(failure=TurnFailure(cause=cause, state=self._digest()))
 
     def continuation(self) -> "Turn":
-        """Make an empty turn that goes on from this one: of its speaker, and with its settings."""
+        """Make an empty turn with the same speaker and settings as this one."""
         settings = {"kind", "speaker", "mood", "in_context", "in_export", "speed", "gain"}
         return Turn.model_validate(self.model_dump(include=settings))
 
-    def _state(self) -> str:
+    def _digest(self) -> str:
+        """Hash the fields whose change makes an earlier failure obsolete."""
         state = repr((self.speaker, self.text, self.spoken, self.chosen))
         return hashlib.sha256(state.encode()).hexdigest()[:16]

@@ -1,7 +1,7 @@
 """How a change is taken back. A step of undo or redo is a list of reversals.
 
-A reversal of a changed item names only the fields that changed. So what has landed in other
-fields since then, such as a transcript, a check or a first take, stays as it is.
+A reversal of a changed item names only the fields that changed. So what background work has
+written to other fields since then, such as a transcript, a check or a first take, stays as it is.
 """
 
 import json
@@ -15,8 +15,10 @@ from csm_core.studio.conversation.take import Recording
 
 
 class Reversal(NamedTuple):
+    """The action that takes back the change of one item."""
+
     subject: str  # what the change was about; steps with a subject in common build on each other
-    key: str
+    key: str  # of the item
     action: Literal["remove", "restore", "reset"]
     value: str  # JSON: the item to restore, or the fields to reset
 
@@ -29,16 +31,18 @@ def subject_of(change: Change) -> str:
 
 
 def reversals_of(changes: Iterable[Change]) -> list[Reversal]:
+    """Return the reversals that take these changes back."""
     reversals = []
     for change in changes:
         subject = subject_of(change)
         key, old, new = change
         if old and new:
-            fields = {name for name, value in old if value != getattr(new, name)}
-            reversals.append(Reversal(subject, key, "reset", old.model_dump_json(include=fields)))
+            changed_fields = {name for name, value in old if value != getattr(new, name)}
+            old_values = old.model_dump_json(include=changed_fields)
+            reversals.append(Reversal(subject, key, "reset", old_values))
         elif old:
             reversals.append(Reversal(subject, key, "restore", old.model_dump_json()))
-        elif not isinstance(new, Recording):  # a recording goes by itself, with its last take
+        elif not isinstance(new, Recording):  # a recording is removed along with its last take
             reversals.append(Reversal(subject, key, "remove", ""))
     return reversals
 
@@ -46,26 +50,35 @@ def reversals_of(changes: Iterable[Change]) -> list[Reversal]:
 def reverse(conversation: Conversation, reversals: list[Reversal]) -> None:
     """Take back the changes for which these reversals were noted, the latest first."""
     for reversal in reversed(reversals):
-        current = conversation.find(reversal.key)
-        if reversal.action == "restore":
-            conversation.put(parse_item(reversal.key, reversal.value))
-        elif reversal.action == "remove":
-            if current:
-                conversation.remove(current)
-        elif current:
-            conversation.put(current.replace(**json.loads(reversal.value)))
-        else:
-            raise InvariantError(f"its {reversal.key.partition(':')[0]} is no longer there")
+        _apply(conversation, reversal)
     for change in conversation.changes():
         if isinstance(change.new, Turn):
-            _silence_if_empty(conversation, change.new)
+            _remove_speech_if_emptied(conversation, change.new)
 
 
-def _silence_if_empty(conversation: Conversation, turn: Turn) -> None:
-    """A turn's first take is no step of its own, so it goes with the words that it says."""
-    take = conversation.takes.get(turn.chosen or "")
-    if take and take.generation and not turn.text:
+def _apply(conversation: Conversation, reversal: Reversal) -> None:
+    current = conversation.find(reversal.key)
+    match reversal.action:
+        case "restore":
+            conversation.put(parse_item(reversal.key, reversal.value))
+        case "remove":
+            if current:
+                conversation.remove(current)
+        case "reset":
+            if not current:
+                kind, _, _ = reversal.key.partition(":")
+                raise InvariantError(f"its {kind} is no longer there")
+            conversation.put(current.replace(**json.loads(reversal.value)))
+
+
+def _remove_speech_if_emptied(conversation: Conversation, turn: Turn) -> None:
+    """Remove the generated takes of a turn whose text has been taken back.
+
+    A turn's first take is no step of undo by itself, so it goes with the words that it says.
+    """
+    chosen = conversation.takes.get(turn.chosen or "")
+    if chosen and chosen.generation and not turn.text:
         conversation.put(turn.replace(chosen=None))
-        for other in conversation.takes_of(turn.id):
-            if other.generation:
-                conversation.remove(other)
+        for take in conversation.takes_of(turn.id):
+            if take.generation:
+                conversation.remove(take)

@@ -44,15 +44,15 @@ class Section(Record):
 
 
 class Extent(Record):
-    """A stretch of a recording that its files hold, and the sample of the files where it lies."""
+    """A range of a recording that its files still hold, and where in the files that range lies."""
 
-    start: Count
+    start: Count  # in samples, counted as a section's are
     stop: Count
-    offset: Count
+    offset: Count  # the sample of the files at which `start` lies
 
 
 class Recording(Record):
-    """What a person recorded or uploaded. It stays for as long as some take is cut from it.
+    """A sound that a person recorded or uploaded. It is kept while some take is cut from it.
 
     When the sound that no take uses is discarded, the files hold only the remaining `extents`, one
     after another. The takes' sections are still valid then, so no take has to change.
@@ -67,13 +67,13 @@ class Recording(Record):
 
     @property
     def samples(self) -> int:
-        """The length of its audio file."""
+        """The length of the recording's audio file."""
         last = self.extents[-1]
         return last.offset + last.stop - last.start
 
     def offset_of(self, section: Section) -> int | None:
         """Find where a section begins in the files. Return None if they don't hold all of it."""
-        index = bisect_right(self.extents, section.start, key=lambda one: one.start) - 1
+        index = bisect_right(self.extents, section.start, key=lambda extent: extent.start) - 1
         extent = self.extents[max(index, 0)]
         if not extent.start <= section.start < section.stop <= extent.stop:
             return None
@@ -81,32 +81,32 @@ class Recording(Record):
 
 
 class Check(Record):
-    """What Whisper and the speaker model made of a piece."""
+    """The result of checking a piece with Whisper and the speaker model."""
 
-    heard: str
-    problems: Several[str] = ()
+    heard: str  # Whisper's transcript
+    problems: Several[str] = ()  # as sentences for the person
     flagged: Several[Count] = ()  # indices into the words of the piece's text
-    faults: Count = 0
+    faults: Count = 0  # a score by which takes are compared; 0 passes
 
 
 class Piece(Record):
-    """A stretch of a generated take that serves as one turn of context."""
+    """A part of a generated take that serves as one turn of context."""
 
-    text: str  # as it is said
+    text: str  # in its spoken form
     start: Count  # in samples
     stop: Count
     frames: Count = 0  # of the take's codes
     seed: Seed | None = None
-    ending: Literal["end", "limit", "silence"] = "end"
+    ending: Literal["end", "limit", "silence"] = "end"  # why generation stopped
     check: Check | None = None
-    pause: Pause = 0  # that was asked for after it
-    is_relative: bool = False
+    pause: Pause = 0  # the silence that was asked for after the piece
+    is_relative: bool = False  # `pause` is a multiple of the speech's length, and not seconds
 
 
 class FollowedVoice(Record):
     """The sound from which a generated take got its voice. It keeps no file on the disk."""
 
-    digest: Digest
+    digest: Digest  # of the sound's audio file
     sections: Several[Section] = ()  # if it was a recorded turn, and not a chosen voice
 
 
@@ -118,10 +118,10 @@ class Patch(Record):
 
 
 class Generation(Record):
-    """How the model made a take."""
+    """The model, the settings and the voice with which a take was generated, and its codes."""
 
     model: str
-    fingerprint: str | None = None  # of its weights and adapter
+    fingerprint: str | None = None  # of the model's weights and adapter
     seed: Seed
     temperature: Temperature
     top_k: TopK
@@ -129,21 +129,21 @@ class Generation(Record):
     own_voice: OwnVoice | None = None
     mood: Name = ""
     adapter: Digest | None = None  # of the voice's own weights
-    alone: bool = False  # it heard only that voice, and not the conversation
+    alone: bool = False  # the context was only the voice, and not the conversation
     codes: File | None  # 16-bit integers, a frame after another; if lost, the audio serves
     codebooks: Annotated[int, Field(ge=1)]
     prompt_rows: Count = 0
     cached_rows: Count = 0
-    kept: Count = 0  # its first samples, which are another take's
+    kept: Count = 0  # how many samples at the start were kept from another take
     patches: Several[Patch] = ()  # if there are any, all other samples are another take's
 
 
 class Excerpt(Record):
-    """The opening of a long recording, which is all of it that the model hears."""
+    """The opening of a long recording, which is the only part that goes into a line's context."""
 
     samples: Count
     #: Whisper's words for the opening alone, which show how much of the transcript it holds.
-    #: None until Whisper has been asked, and empty if Whisper couldn't be had.
+    #: None until Whisper has been asked, and empty if Whisper wasn't available.
     heard: Text | None = None
 
 
@@ -156,32 +156,41 @@ class StoredTake(Record):
     made: float  # seconds since 1970
     audio: File
     samples: Count
-    outline: Annotated[str, Field(pattern=r"^\d{0,200}$")]
-    speaker: Id | None = None  # who is heard in it; they may since have left the cast
+    outline: Annotated[str, Field(pattern=r"^\d{0,200}$")]  # the waveform's peaks, a digit each
+    speaker: Id | None = None  # who speaks in it; they may since have left the cast
     text: LongText  # what it says: a generated line as it was typed, or a recording's transcript
 
     # A recorded take has these:
     sections: Several[Section] = ()  # which follow each other in its sound
     clarity: Annotated[float, Field(ge=0, le=1)] = 0  # how surely it holds one person alone
     excerpt: Excerpt | None = None
-    awaits_listening: bool = False  # and so may still be split into turns
+    awaits_listening: bool = False  # it awaits transcription, and may still be split into turns
     is_typed: bool = False  # a person has typed, corrected or emptied its transcript
 
     # A generated take has these:
     generation: Generation | None = None
     pieces: Several[Piece] = ()
-    retake_of: Id | None = None  # the take that it was to improve on, and goes with at an undo
+    retake_of: Id | None = None  # the take that it was to improve on; an undo removes both
     accepted: bool = False  # by the person, whatever its checks say
     unfinished: bool = False  # until its check, and any retakes, are done
-    draft: bool = False  # it was spoken before the line ahead of it, and is to be spoken again
-    interrupted: bool = False  # it holds only what was heard before someone broke in
+    draft: bool = False  # provisional: spoken before the line ahead of it, and to be spoken again
+    interrupted: bool = False  # it holds only what was played before someone broke in
 
     @property
     def parts(self) -> list[tuple[str, Silence]]:
-        """What a generated take says, with the pauses that were asked for."""
+        """The spoken words of a generated take, each with the pause that was asked for after them.
+
+        The first part has no words, and holds the silence with which the take begins.
+        """
         lead = Silence(self.pieces[0].start / SAMPLE_RATE if self.pieces else 0)
         said = [(piece.text, Silence(piece.pause, piece.is_relative)) for piece in self.pieces]
         return [("", lead), *said]
+
+    @property
+    def problems(self) -> list[str]:
+        """What the checks have found wrong with the pieces, as sentences for the person."""
+        checks = [piece.check for piece in self.pieces if piece.check]
+        return [problem for check in checks for problem in check.problems]
 
     @property
     def faults(self) -> int:
@@ -189,6 +198,7 @@ class StoredTake(Record):
 
     @property
     def failed(self) -> bool:
+        """Whether the checks have found faults that the person hasn't accepted."""
         return self.faults > 0 and not self.accepted
 
     def holds(self, voice: FollowedVoice) -> bool:
@@ -199,7 +209,7 @@ class StoredTake(Record):
 
 
 class Word(Record):
-    """When a word is said in a take, in samples."""
+    """A word of a take, with the samples at which it begins and ends."""
 
     text: str
     start: Count

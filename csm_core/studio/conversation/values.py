@@ -11,18 +11,23 @@ from csm_core.errors import InputError
 
 T = TypeVar("T")
 
-DIGEST = "[0-9a-f]{32}"
+DIGEST = "[0-9a-f]{32}"  # the first half of a SHA-256
 FILE_NAME = rf"{DIGEST}\.[a-z0-9]{{1,5}}"  # a digest of the content, and a suffix
-LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+LONE_SURROGATE = re.compile("[\ud800-\udfff]")  # half of a UTF-16 pair
 LINE_BREAK = re.compile("\r\n|[\r\v\f\x1c-\x1e\x85\u2028\u2029]")  # other than a plain newline
-BLANKS = re.compile(r"(?:[^\S\n]|[\x00-\x09\x0b-\x1f\x7f-\x9f])+")  # spaces and control characters
+#: A run of whitespace and control characters, other than newlines.
+BLANKS = re.compile(r"(?:[^\S\n]|[\x00-\x09\x0b-\x1f\x7f-\x9f])+")
 
 
 def clean_lines(text: str) -> str:
-    """Reduce a text to printable characters. Line breaks stay, as a paragraph ends with a pause."""
+    """Reduce a text to printable characters and single spaces.
+
+    Line breaks stay, up to two in a row, because a paragraph ends with a pause.
+    """
     if LONE_SURROGATE.search(text):
         raise InputError("The text holds half of a character, such as a cut emoji. Type it again.")
-    text = BLANKS.sub(" ", LINE_BREAK.sub("\n", text))
+    text = LINE_BREAK.sub("\n", text)
+    text = BLANKS.sub(" ", text)
     text = text.replace(" \n", "\n").replace("\n ", "\n")
     return re.sub("\n{3,}", "\n\n", text).strip()
 
@@ -33,6 +38,7 @@ def one_line(text: str) -> str:
 
 
 def new_id() -> str:
+    """Return a random id of 12 hex digits."""
     return secrets.token_hex(6)
 
 
@@ -64,7 +70,7 @@ Several = Annotated[tuple[T, ...], Field(fail_fast=True)]
 
 
 class Record(BaseModel):
-    """A record is validated when it is made, and is never changed afterwards."""
+    """A stored value that is validated when it is made, and is never changed afterwards."""
 
     model_config = ConfigDict(
         frozen=True,

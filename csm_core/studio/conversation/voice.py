@@ -60,6 +60,6 @@ class Voice(Record):
 
 
 class OwnVoice(Record):
-    """The model speaks with no reference, as it was trained to under this speaker id."""
+    """A voice that the model was trained to have under a speaker id. It needs no reference."""
 
     speaker_id: Annotated[int, Field(ge=0, lt=limits.SPEAKER_IDS)]
