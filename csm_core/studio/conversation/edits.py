@@ -12,12 +12,15 @@ from csm_core.studio.conversation.records import UNTITLED, Turn
 from csm_core.studio.conversation.take import StoredTake
 from csm_core.studio.conversation.values import clean_lines, one_line
 
+NEW_PAUSE_SECONDS = 1
+
 
 def rename(conversation: Conversation, title: str) -> None:
     conversation.put(conversation.details.replace(title=one_line(title) or UNTITLED))
 
 
 def set_independent(conversation: Conversation, independent: bool) -> None:
+    """Set whether a line's only context is its speaker's voice, without the turns before it."""
     conversation.put(conversation.details.replace(independent=independent))
 
 
@@ -27,10 +30,12 @@ def set_independent(conversation: Conversation, independent: bool) -> None:
 def insert(conversation: Conversation, turn: Turn, index: int | None = None) -> None:
     """Put a new turn in this place of the order, or by default at the end."""
     if turn.kind == "speech":
-        conversation.speaker(turn.speaker)  # which says so if the speaker has gone
+        conversation.speaker(turn.speaker)  # raises if the speaker has been removed
     if index is None:
         index = len(conversation.order)
-    (position,) = positions_between(conversation.turn_at(index - 1), conversation.turn_at(index))
+    before = conversation.turn_at(index - 1)
+    after = conversation.turn_at(index)
+    (position,) = positions_between(before, after)
     conversation.put(turn.replace(position=position))
 
 
@@ -40,53 +45,77 @@ def insert_blank(
     below: bool,
     kind: Literal["speech", "direction", "pause"] = "speech",
 ) -> None:
-    """Insert an empty turn. A line goes to the speaker who follows its neighbour's in the cast."""
+    """Insert an empty turn above or below the turn whose id is `beside`."""
     neighbour = conversation.turn(beside)
-    turn = Turn(kind=kind, seconds=1 if kind == "pause" else 0)
-    if kind == "speech":
-        number = conversation.speaker_number(neighbour.speaker) + 1 if neighbour.speaker else 0
-        speakers = conversation.speakers
-        turn = turn.replace(speaker=speakers[number % len(speakers)].id)
+    speaker_id = _speaker_after(conversation, neighbour) if kind == "speech" else None
+    seconds = NEW_PAUSE_SECONDS if kind == "pause" else 0
+    turn = Turn(kind=kind, speaker=speaker_id, seconds=seconds)
     index = conversation.index_of(beside)
     insert(conversation, turn, index + 1 if below else index)
+
+
+def _speaker_after(conversation: Conversation, turn: Turn) -> str:
+    """Return the id of the speaker who follows this turn's in the cast, or else the first one's."""
+    speakers = conversation.speakers
+    if not turn.speaker:
+        return speakers[0].id
+    number = conversation.speaker_number(turn.speaker)
+    return speakers[(number + 1) % len(speakers)].id
 
 
 def move(conversation: Conversation, turn_id: str, by: int) -> None:
     """Move a turn down by so many places, or up if the number is negative."""
     index = conversation.index_of(turn_id)
     target = min(max(index + by, 0), len(conversation.order) - 1)
-    if target != index:
-        gap = target + 1 if target > index else target
-        insert(conversation, conversation.turn(turn_id), gap)
+    if target == index:
+        return
+    # The turn is still in its old place, so on the way down it goes behind the target.
+    insert_at = target + 1 if target > index else target
+    insert(conversation, conversation.turn(turn_id), insert_at)
 
 
 def arrange(conversation: Conversation, turns: list[Turn]) -> None:
     """Make these the conversation's turns, in this order. As few as possible change position."""
-    wanted = [turn.id for turn in turns]
-    for turn_id in conversation.turns.keys() - wanted:
+    new_order = [turn.id for turn in turns]
+    for turn_id in conversation.turns.keys() - new_order:
         conversation.remove(conversation.turns[turn_id])
-    blocks = LCSseq.editops(conversation.order, wanted).as_matching_blocks()
-    staying = {wanted[block.b + offset] for block in blocks for offset in range(block.size)}
+    staying = _longest_common_subsequence(conversation.order, new_order)
 
-    def place(waiting: list[Turn], before: Turn | None, after: Turn | None) -> None:
-        positions = positions_between(before, after, len(waiting)) if waiting else []
-        for turn, position in zip(waiting, positions, strict=True):
-            conversation.put(turn.replace(position=position))
-
-    anchor: Turn | None = None
-    waiting: list[Turn] = []
+    previous: Turn | None = None  # the latest turn that has kept its position
+    moving: list[Turn] = []  # the turns since then, which need new positions
     for turn in turns:
-        if turn.id in staying:
-            stays = turn.model_copy(update={"position": conversation.turns[turn.id].position})
-            conversation.put(stays)
-            place(waiting, anchor, stays)
-            anchor, waiting = stays, []
-        else:
-            waiting.append(turn)
-    place(waiting, anchor, None)
+        if turn.id not in staying:
+            moving.append(turn)
+            continue
+        position = conversation.turns[turn.id].position
+        unmoved = turn.model_copy(update={"position": position})
+        conversation.put(unmoved)
+        _put_between(conversation, moving, previous, unmoved)
+        previous = unmoved
+        moving = []
+    _put_between(conversation, moving, previous, None)
+
+
+def _longest_common_subsequence(old_order: list[str], new_order: list[str]) -> set[str]:
+    """Return as many ids as possible that stand in the same order in both lists."""
+    common: set[str] = set()
+    for block in LCSseq.editops(old_order, new_order).as_matching_blocks():
+        common.update(new_order[block.b : block.b + block.size])
+    return common
+
+
+def _put_between(
+    conversation: Conversation, turns: list[Turn], before: Turn | None, after: Turn | None
+) -> None:
+    if not turns:
+        return
+    positions = positions_between(before, after, len(turns))
+    for turn, position in zip(turns, positions, strict=True):
+        conversation.put(turn.replace(position=position))
 
 
 def delete(conversation: Conversation, *turn_ids: str) -> None:
+    """Delete turns, with their takes. An id may be given twice."""
     for turn_id in dict.fromkeys(turn_ids):
         conversation.remove(conversation.turn(turn_id))
 
@@ -112,12 +141,12 @@ def correct_transcript(conversation: Conversation, take_id: str, text: str) -> N
         return
     conversation.put(take.replace(text=text, is_typed=True))
     turn = conversation.turn(take.turn)
-    if turn.chosen == take_id and not turn.text:
+    if turn.chosen == take_id and not turn.text:  # the turn's spoken form was for the old words
         change_turn(conversation, turn.id, spoken="")
 
 
 def reword(conversation: Conversation, turn_id: str, text: str) -> None:
-    """Change the words that a turn is to say. Its take keeps its own, and so goes stale."""
+    """Change the words that a turn is to say. Its take keeps the old words, and so goes stale."""
     turn = conversation.turn(turn_id)
     take = conversation.chosen(turn)
     text = clean_lines(text)
@@ -132,12 +161,13 @@ def reword(conversation: Conversation, turn_id: str, text: str) -> None:
 
 
 def set_spoken(conversation: Conversation, turn_id: str, spoken: str) -> None:
+    """Overrule the spoken form of a turn's text. An empty string restores the automatic one."""
     change_turn(conversation, turn_id, spoken=clean_lines(spoken))
 
 
 def give(conversation: Conversation, speaker_id: str, *turn_ids: str) -> None:
-    """Give lines to a speaker. For a recorded line, this says who is heard in it."""
-    conversation.speaker(speaker_id)
+    """Reassign lines to a speaker. For a recorded line, this also says who speaks in its takes."""
+    conversation.speaker(speaker_id)  # raises if the speaker has been removed
     for turn_id in turn_ids:
         turn = conversation.turn(turn_id)
         if turn.kind != "speech":
@@ -156,7 +186,7 @@ def set_pause(
 
 
 def set_sound(conversation: Conversation, target: str, **changes: float) -> None:
-    """Set the `speed` or the `gain` of the speaker or the turn with this id."""
+    """Set the `speed` or the `gain` of the speaker or the turn whose id is `target`."""
     owner = conversation.find_speaker(target) or conversation.turn(target)
     conversation.put(owner.replace(**changes))
 
@@ -164,11 +194,16 @@ def set_sound(conversation: Conversation, target: str, **changes: float) -> None
 def include(
     conversation: Conversation, where: Literal["context", "export"], included: bool, *turn_ids: str
 ) -> None:
+    """Put turns into the context or the export, or leave them out of it."""
     for turn_id in turn_ids:
-        change_turn(conversation, turn_id, **{f"in_{where}": included})
+        if where == "context":
+            change_turn(conversation, turn_id, in_context=included)
+        else:
+            change_turn(conversation, turn_id, in_export=included)
 
 
 def change_turn(conversation: Conversation, turn_id: str, **changes: object) -> None:
+    """Set some fields of a turn, and change nothing else."""
     conversation.put(conversation.turn(turn_id).replace(**changes))
 
 
@@ -179,34 +214,44 @@ def add_take(conversation: Conversation, take: StoredTake, is_chosen: bool = Tru
     """Add a take after its turn's others, and return it as it is stored."""
     turn = conversation.turn(take.turn)
     earlier = conversation.takes_of(turn.id)
-    take = take.replace(number=earlier[-1].number + 1 if earlier else 0)
-    if not (take.generation or take.speaker):
+    number = earlier[-1].number + 1 if earlier else 0
+    take = take.replace(number=number)
+    if not take.generation and not take.speaker:
         take = take.replace(speaker=turn.speaker)
     conversation.put(take)
-    if is_chosen and take.generation:  # a recording's words then become the turn's own
+    if not is_chosen:
+        return take
+    if take.generation:
+        # If the turn has shown a recording's words, they now become its own text.
         change_turn(conversation, turn.id, chosen=take.id, text=conversation.text_of(turn))
-    elif is_chosen:
+    else:
         change_turn(conversation, turn.id, chosen=take.id, recorded=take.id, text="")
     return take
 
 
 def choose(conversation: Conversation, take_id: str) -> None:
-    """Choose a take as a person does, so that it stands even if it is a draft."""
+    """Choose a take on a person's behalf. A provisional take is then no longer spoken again."""
     take = conversation.take(take_id)
     turn = conversation.turn(take.turn)
     if take.generation:
         conversation.put(take.replace(draft=False))
-        chosen = turn.replace(chosen=take_id, text=turn.text or take.text)
+        new_turn = turn.replace(chosen=take_id, text=turn.text or take.text)
     else:
-        chosen = _with_recording_chosen(conversation, turn, take)
-        conversation.put(take.replace(speaker=chosen.speaker))
-    conversation.put(chosen if chosen.text == turn.text else chosen.replace(spoken=""))
+        new_turn = _with_recording_chosen(conversation, turn, take)
+        conversation.put(take.replace(speaker=new_turn.speaker))
+    if new_turn.text != turn.text:
+        new_turn = new_turn.replace(spoken="")
+    conversation.put(new_turn)
 
 
 def _with_recording_chosen(conversation: Conversation, turn: Turn, take: StoredTake) -> Turn:
-    """A recording brings back its words and its speaker. Words that no take says yet stay."""
-    old = conversation.chosen(turn)
-    is_text_said = turn.text in (take.text, old.text if old else "")
+    """Return the turn with a recorded take chosen, which brings back its words and its speaker.
+
+    A text that neither this take nor the one chosen before says is still wanted, and stays.
+    """
+    previous = conversation.chosen(turn)
+    previous_text = previous.text if previous else ""
+    is_text_said = turn.text in (take.text, previous_text)
     return turn.replace(
         chosen=take.id,
         recorded=take.id,
@@ -221,6 +266,7 @@ def accept(conversation: Conversation, take_id: str) -> None:
 
 
 def recorded_take(conversation: Conversation, take_id: str) -> StoredTake:
+    """Return the take with this id, or raise if it is a generated one."""
     take = conversation.take(take_id)
     if take.generation:
         raise InputError("This take is not a recording.")

@@ -6,13 +6,16 @@ from collections.abc import Sequence
 from csm_core.studio.conversation.conversation import Conversation
 from csm_core.studio.conversation.records import Turn
 
-NAMED = 5  # things, after which the others are only counted
+MAX_LISTED = 5  # any further things are only counted
+QUOTED_CHARACTERS = 40
 
 
 def listed(things: Sequence[object], separator: str = ", ") -> str:
-    """Name the first few things, and count the rest."""
-    named = separator.join(map(str, things[:NAMED]))
-    return f"{named} and {len(things) - NAMED:,} more" if len(things) > NAMED else named
+    """Name the first few things and count the rest, as in "1, 2, 3, 4, 5 and 7 more"."""
+    named = separator.join(map(str, things[:MAX_LISTED]))
+    if len(things) <= MAX_LISTED:
+        return named
+    return f"{named} and {len(things) - MAX_LISTED:,} more"
 
 
 def turns_numbered(numbers: Sequence[int]) -> str:
@@ -22,5 +25,5 @@ def turns_numbered(numbers: Sequence[int]) -> str:
 
 def quoted_turn(conversation: Conversation, turn: Turn) -> str:
     """Name a turn by its number and its first words, for someone who sees no list of the turns."""
-    words = textwrap.shorten(conversation.text_of(turn), 40, placeholder="...")
+    words = textwrap.shorten(conversation.text_of(turn), QUOTED_CHARACTERS, placeholder="...")
     return f"Turn {conversation.index_of(turn.id) + 1} ({words})"

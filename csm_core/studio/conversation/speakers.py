@@ -1,6 +1,7 @@
 """What a person can do to the cast, and who speaks next."""
 
-from itertools import count, islice
+from collections.abc import Iterator
+from itertools import islice
 
 from csm_core.errors import InputError
 from csm_core.studio.conversation.conversation import Conversation
@@ -9,20 +10,26 @@ from csm_core.studio.conversation.records import Speaker
 from csm_core.studio.conversation.values import one_line
 from csm_core.studio.conversation.voice import OwnVoice, Voice
 
-LOOK_BACK = 100  # turns, for someone to answer a monologue
+LOOK_BACK_TURNS = 100  # how far back someone is sought who could answer a monologue
 
 
 def add_speaker(conversation: Conversation, name: str = "") -> Speaker:
     """Add a speaker at the end of the cast. With no name, they are numbered."""
     if not name:
         taken = {speaker.name.casefold() for speaker in conversation.speakers}
-        numbered = (f"Speaker {number}" for number in count(len(taken) + 1))
-        name = next(one for one in numbered if one.casefold() not in taken)
+        name = numbered_name(len(taken) + 1, taken)
     position = conversation.speakers[-1].position + 1 if conversation.speakers else 0
     speaker = Speaker(position=position, name=name)
     _check_name(conversation, speaker)
     conversation.put(speaker)
     return speaker
+
+
+def numbered_name(number: int, taken: set[str]) -> str:
+    """Return the first free name like "Speaker 3", from this number on. `taken` is casefolded."""
+    while f"speaker {number}" in taken:
+        number += 1
+    return f"Speaker {number}"
 
 
 def rename_speaker(conversation: Conversation, speaker_id: str, name: str) -> None:
@@ -32,6 +39,7 @@ def rename_speaker(conversation: Conversation, speaker_id: str, name: str) -> No
 
 
 def remove_speaker(conversation: Conversation, speaker_id: str) -> None:
+    """Remove a speaker from the cast, or raise if they have turns or are its only member."""
     speaker = conversation.speaker(speaker_id)
     has_turns = any(turn.speaker == speaker_id for turn in conversation.turns.values())
     if has_turns or len(conversation.speakers) == 1:
@@ -54,7 +62,7 @@ def merge_speakers(conversation: Conversation, speaker_id: str, into: str) -> No
 
 
 def cast(conversation: Conversation, speaker_id: str, voice: Voice | OwnVoice | None) -> None:
-    """Give a speaker a voice. With None, their own turns set it."""
+    """Give a speaker a voice. With None, their voice comes from their own turns."""
     speaker = conversation.speaker(speaker_id)
     if isinstance(voice, OwnVoice):
         conversation.put(speaker.replace(voice=None, own_voice=voice))
@@ -63,7 +71,7 @@ def cast(conversation: Conversation, speaker_id: str, voice: Voice | OwnVoice | 
 
 
 def cast_all(conversation: Conversation, voices: dict[str, Voice | OwnVoice]) -> None:
-    """Give each voice to the speaker of that name, in any case."""
+    """Give each voice to the speaker of that name, ignoring case."""
     by_name = {name.casefold(): voice for name, voice in voices.items()}
     for speaker in list(conversation.speakers):
         if voice := by_name.get(speaker.name.casefold()):
@@ -71,24 +79,35 @@ def cast_all(conversation: Conversation, voices: dict[str, Voice | OwnVoice]) ->
 
 
 def next_speaker(snapshot: Snapshot, after: str | None = None) -> str:
-    """Go round the cast until someone who has spoken is next. Then two people answer each other.
+    """Return the id of the speaker who is likely to say the next line.
 
-    `after` is the speaker of a turn that is still on its way.
+    The lines go round the cast until that would reach someone who has spoken. From then on, the
+    last two speakers answer each other. `after` is the speaker of a turn that isn't stored yet.
     """
     conversation = snapshot.conversation
-    cast = conversation.speakers
-    recent = (conversation.turns[one] for one in islice(reversed(conversation.order), LOOK_BACK))
-    recent_speakers = (turn.speaker for turn in recent if turn.speaker)
-    last = after or next(recent_speakers, None)
+    speakers = conversation.speakers
+    recent = _recent_speakers(conversation)
+    last = after or next(recent, None)
     if last is None:
-        return cast[0].id
-    following = cast[(conversation.speaker_number(last) + 1) % len(cast)].id
-    if not snapshot.index.lines[following]:
-        return following
-    return next((speaker for speaker in recent_speakers if speaker != last), following)
+        return speakers[0].id
+    next_number = (conversation.speaker_number(last) + 1) % len(speakers)
+    next_in_cast = speakers[next_number].id
+    if snapshot.index.lines[next_in_cast]:
+        for speaker_id in recent:
+            if speaker_id != last:
+                return speaker_id
+    return next_in_cast
+
+
+def _recent_speakers(conversation: Conversation) -> Iterator[str]:
+    """Yield the speaker's id of each of the last lines, the latest first."""
+    for turn_id in islice(reversed(conversation.order), LOOK_BACK_TURNS):
+        if speaker_id := conversation.turns[turn_id].speaker:
+            yield speaker_id
 
 
 def _check_name(conversation: Conversation, speaker: Speaker) -> None:
-    others = {one.name.casefold() for one in conversation.speakers if one.id != speaker.id}
-    if not speaker.name or speaker.name.casefold() in others:
+    """Raise if the speaker's name is empty, or is another speaker's."""
+    taken = {other.name.casefold() for other in conversation.speakers if other.id != speaker.id}
+    if not speaker.name or speaker.name.casefold() in taken:
         raise InputError("Give each speaker a name of their own.")

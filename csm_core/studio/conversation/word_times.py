@@ -1,4 +1,8 @@
-"""When each word of a turn's text is said."""
+"""Finds when each word of a turn's text is said in its take.
+
+A *written* word is one of the turn's text, such as "$5". The *said* words are those of its spoken
+form, such as "five" and "dollars". Only said words have times, so written ones are mapped to them.
+"""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -13,35 +17,42 @@ from csm_core.text.spoken.spoken_form import spoken_form
 
 
 def word_starts(words: Sequence[str], take: StoredTake) -> list[float]:
-    """In seconds, reckoned without listening."""
-    said = [
-        word for piece in pieces_of(take, spoken_form(" ".join(words))) for word in paced(piece)
-    ]
-    return [at / SAMPLE_RATE for at in samples_at(places_among(words, said), said, take)]
+    """Estimate the second at which each written word begins, without looking at the audio."""
+    pieces = pieces_of(take, spoken_form(" ".join(words)))
+    said = [word for piece in pieces for word in paced(piece)]
+    places = places_among(words, said)
+    return [sample / SAMPLE_RATE for sample in samples_at(places, said, take)]
 
 
 def samples_at(places: Sequence[float], said: Sequence[Word], take: StoredTake) -> list[float]:
-    """`places` are among the words that are said."""
-    times = [*(word.start for word in said), take.samples]
-    return np.interp(places, range(len(times)), times).tolist()
+    """Convert fractional indices into the said words to samples of the take."""
+    edges = [word.start for word in said]
+    edges.append(take.samples)
+    return np.interp(places, range(len(edges)), edges).tolist()
 
 
 def pieces_of(take: StoredTake, said: str) -> Sequence[Piece]:
-    """A recording is one, which says `said`."""
-    return take.pieces if take.generation else [Piece(text=said, start=0, stop=take.samples)]
+    """Return a generated take's pieces, or for a recorded take one piece that says `said`."""
+    if take.generation:
+        return take.pieces
+    return [Piece(text=said, start=0, stop=take.samples)]
 
 
 def paced(piece: Piece) -> list[Word]:
-    """Its time, shared out by syllables."""
-    counts = [0, *accumulate(syllables([word]) for word in piece.text.split())]
-    return timed(piece, [(piece.stop - piece.start) * count // counts[-1] for count in counts[:-1]])
+    """Estimate the times of a piece's words, by giving each syllable the same length."""
+    counts = [syllables([word]) for word in piece.text.split()]
+    *syllables_before, total = accumulate(counts, initial=0)
+    samples = piece.stop - piece.start
+    return timed(piece, [samples * before // total for before in syllables_before])
 
 
 def timed(piece: Piece, offsets: Sequence[int]) -> list[Word]:
-    edges = [*(piece.start + offset for offset in offsets), piece.stop]
+    """Return a piece's words, given the sample of the piece at which each begins."""
+    edges = [piece.start + offset for offset in offsets]
+    edges.append(piece.stop)
     return [
-        Word(text=text, start=edges[n], stop=edges[n + 1])
-        for n, text in enumerate(piece.text.split())
+        Word(text=text, start=edges[index], stop=edges[index + 1])
+        for index, text in enumerate(piece.text.split())
     ]
 
 
@@ -51,15 +62,28 @@ def untimed(words: Sequence[str]) -> list[Word]:
 
 
 def places_among(words: Sequence[str], said: Sequence[Word]) -> list[float]:
-    """For each written word, the index of the first that is said for it."""
-    forms = [(word if word.isalpha() else spoken_form(word)).split() for word in words]
-    expected = [plain(word) for form in forms for word in form]
-    anchors = {0: 0, len(expected): len(said)}
-    for block in LCSseq.editops(expected, [plain(word.text) for word in said]).as_matching_blocks():
-        anchors |= {block.a + n: block.b + n for n in (0, block.size)}
-    firsts = [0, *accumulate(map(len, forms))][:-1]
-    return np.interp(firsts, sorted(anchors), [anchors[n] for n in sorted(anchors)]).tolist()
+    """Return, for each written word, the index of the first said word that stands for it.
+
+    Where the said words aren't the expected ones, the index is interpolated and can be fractional.
+    """
+    expected: list[str] = []  # the spoken forms of the written words, one after another
+    first_indices: list[int] = []  # where each written word begins in `expected`
+    for word in words:
+        first_indices.append(len(expected))
+        form = word if word.isalpha() else spoken_form(word)
+        expected.extend(map(plain, form.split()))
+    actual = [plain(word.text) for word in said]
+
+    # An anchor maps an index of `expected` to one of `actual`, at either end of a matching run.
+    anchors = {0: 0, len(expected): len(actual)}
+    for block in LCSseq.editops(expected, actual).as_matching_blocks():
+        anchors[block.a] = block.b
+        anchors[block.a + block.size] = block.b + block.size
+    expected_indices = sorted(anchors)
+    actual_indices = [anchors[index] for index in expected_indices]
+    return np.interp(first_indices, expected_indices, actual_indices).tolist()
 
 
 def plain(word: str) -> str:
+    """Reduce a word to its letters and digits in lower case, for comparison."""
     return "".join(filter(str.isalnum, word)).lower()
