@@ -1,8 +1,10 @@
-"""Finds which line of an old script each line of an edited one is."""
+"""Matches the cues of an edited script with those of the old script that they came from."""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
 from itertools import takewhile
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,124 +12,203 @@ from rapidfuzz import fuzz, process
 
 from csm_core.text.script.cues import Cue
 
-CORRECTED = 60  # the likeness, of 100, from which a text is a correction of another
-MOVED = 80  # from which it is one even in another place
-COMPARED = 120  # characters of each text
-UNTOUCHED = 10**7  # outweighs the likenesses of all lines together
+# The similarity of two texts goes from 0 to 100.
+MIN_CORRECTION_SIMILARITY = 60  # for one text to count as a correction of the other
+MIN_MOVED_SIMILARITY = 80  # for it to count as a correction even in another place
+COMPARED_CHARACTERS = 120  # from the start of each text
+
+# These are added to the weight that a pair of cues has from the similarity of their texts.
+SAME_SPEAKER_WEIGHT = 100
+IDENTICAL_WEIGHT = 10**7  # outweighs the similarities of all lines together
+
+Pairs = dict[int, int]  # from the index of a new cue to the index of its old cue
 
 
-def likeness(old: str, new: str) -> float:
+def similarity(old: str, new: str) -> float:
+    """Rate how alike two texts are, from 0 to 100, ignoring case."""
     return fuzz.ratio(old.lower(), new.lower())
 
 
 def align(old: Sequence[Cue], new: Sequence[Cue]) -> list[int | None]:
-    """For each new cue, the index of the old one that it is.
+    """Return, for each new cue, the index of the old cue that it came from, or None.
 
-    An id settles that. Else untouched lines are matched in order, so that repeated ones keep their
-    own takes. Between them, a line is the one in its place that it most resembles, however little,
-    unless it has moved.
+    Cues with the same line id are matched first. Then untouched lines are matched in order, so that
+    repeated lines keep their own takes. Between those, a line is matched with the old line in its
+    place that it most resembles, however little, unless it has moved.
     """
-    ids = [_by_id(cues) for cues in (old, new)]
-    if named := {n: ids[0][name] for name, n in ids[1].items() if name in ids[0]}:
-        olds = sorted(set(range(len(old))).difference(named.values()))
-        news = [n for n in range(len(new)) if n not in named]
-        rest = _aligned([old[n] for n in olds], [new[n] for n in news])
-        named |= {n: olds[o] for n, o in zip(news, rest, strict=True) if o is not None}
-        return [named.get(index) for index in range(len(new))]
-    return _aligned(old, new)
+    old_by_id = _index_by_line_id(old)
+    new_by_id = _index_by_line_id(new)
+    pairs = {index: old_by_id[key] for key, index in new_by_id.items() if key in old_by_id}
 
-
-def _by_id(cues: Sequence[Cue]) -> dict[tuple[str, str], int]:
-    """Ids that only number the rows don't tell which line is which, unless the words agree."""
-    keys = [(cue.line_id, cue.text * cue.line_id.isdigit()) for cue in cues]
-    times = Counter(keys)
-    return {k: n for n, k in enumerate(keys) if k[0] and times[k] == 1 and cues[n].kind == "speech"}
-
-
-def _aligned(old: Sequence[Cue], new: Sequence[Cue]) -> list[int | None]:
-    matcher = _Matcher(old, new)
-    pairs = matcher.in_order([*range(len(old))], [*range(len(new))])
-    untouched = {n: o for n, o in pairs.items() if matcher.is_same(o, n)}
-    if moves := matcher.moves(untouched):
-        pairs = moves | matcher.in_order(*matcher.left_by(moves))
-    pairs |= matcher.corrected_moves(pairs)
+    old_left, new_left = _unpaired(len(old), len(new), pairs)
+    old_cues = [old[index] for index in old_left]
+    new_cues = [new[index] for index in new_left]
+    for new_index, old_index in _Matcher(old_cues, new_cues).match().items():
+        pairs[new_left[new_index]] = old_left[old_index]
     return [pairs.get(index) for index in range(len(new))]
 
 
+def _index_by_line_id(cues: Sequence[Cue]) -> dict[tuple[str, str], int]:
+    """Return the index of each line of speech whose id tells it from all other cues.
+
+    An id that is a number may only count the rows, so it identifies a line only with its text.
+    """
+    keys = [(cue.line_id, cue.text if cue.line_id.isdigit() else "") for cue in cues]
+    occurrences = Counter(keys)
+    indices = {}
+    for index, (cue, key) in enumerate(zip(cues, keys, strict=True)):
+        if cue.kind == "speech" and cue.line_id and occurrences[key] == 1:
+            indices[key] = index
+    return indices
+
+
+def _unpaired(old_count: int, new_count: int, pairs: Pairs) -> tuple[list[int], list[int]]:
+    """Return the indices of the old cues, and of the new cues, that are in no pair."""
+    paired_old = set(pairs.values())
+    old_left = [index for index in range(old_count) if index not in paired_old]
+    new_left = [index for index in range(new_count) if index not in pairs]
+    return old_left, new_left
+
+
+class _Labels(NamedTuple):
+    """A number for each cue of both scripts, by which numpy can compare many cues at once."""
+
+    old: NDArray[np.int64]
+    new: NDArray[np.int64]
+
+
+def _label(old: Sequence[Cue], new: Sequence[Cue], *fields: str) -> _Labels:
+    """Number the cues so that two get the same number exactly if they agree in these fields."""
+    values_of = attrgetter(*fields)
+    numbers: dict[object, int] = {}
+    old_labels = [numbers.setdefault(values_of(cue), len(numbers)) for cue in old]
+    new_labels = [numbers.setdefault(values_of(cue), len(numbers)) for cue in new]
+    return _Labels(np.array(old_labels, int), np.array(new_labels, int))
+
+
 class _Matcher:
-    """Pairs are given as {new index: old index}."""
+    """Pairs old and new cues by their content and their order, without regard to line ids."""
 
     def __init__(self, old: Sequence[Cue], new: Sequence[Cue]) -> None:
-        def numbered(*fields: str) -> tuple[NDArray[np.int64], ...]:
-            numbers: dict[object, int] = {}
-            keys = ([tuple(getattr(cue, f) for f in fields) for cue in cues] for cues in (old, new))
-            return tuple(
-                np.array([numbers.setdefault(k, len(numbers)) for k in ks], int) for ks in keys
-            )
+        self._old_count = len(old)
+        self._new_count = len(new)
+        self._contents = _label(old, new, "kind", "speaker", "text", "seconds")
+        self._kinds = _label(old, new, "kind")
+        self._speakers = _label(old, new, "speaker")
+        self._old_texts = [cue.text[:COMPARED_CHARACTERS].lower() for cue in old]
+        self._new_texts = [cue.text[:COMPARED_CHARACTERS].lower() for cue in new]
 
-        self._lines = numbered("kind", "speaker", "text", "seconds")
-        self._kinds, self._speakers = numbered("kind"), numbered("speaker")
-        self._texts = [[cue.text[:COMPARED].lower() for cue in cues] for cues in (old, new)]
+    def match(self) -> Pairs:
+        """Pair the cues in order, and then find those that have moved."""
+        pairs = self._match_in_order(*self._left_by({}))
+        untouched = {new: old for new, old in pairs.items() if self._is_identical(old, new)}
+        if moves := self._match_identical(*self._left_by(untouched)):
+            # The first attempt may have paired the moved cues with others, so it is repeated.
+            pairs = moves | self._match_in_order(*self._left_by(moves))
+        return pairs | self._match_similar(*self._left_by(pairs))
 
-    def is_same(self, old: int, new: int) -> bool:
-        return bool(self._lines[0][old] == self._lines[1][new])
+    def _match_in_order(self, old_indices: list[int], new_indices: list[int]) -> Pairs:
+        """Pair these cues so that no two pairs cross."""
+        # Most edits leave both ends as they were. Where the two overlap, the longer one is right.
+        prefix = self._common_prefix(old_indices, new_indices)
+        suffix = self._common_prefix(old_indices[::-1], new_indices[::-1])
+        room = min(len(old_indices), len(new_indices))
+        if prefix > suffix:
+            suffix = min(suffix, room - prefix)
+        else:
+            prefix = min(prefix, room - suffix)
+        old_stop = len(old_indices) - suffix
+        new_stop = len(new_indices) - suffix
 
-    def left_by(self, pairs: dict[int, int]) -> tuple[list[int], list[int]]:
-        olds, news = (range(len(lines)) for lines in self._lines)
-        return sorted(set(olds).difference(pairs.values())), [n for n in news if n not in pairs]
-
-    def in_order(self, olds: list[int], news: list[int]) -> dict[int, int]:
-        """The pairs of the greatest weight, of which no two cross."""
-        pairs: dict[int, int] = {}
-        # Most edits leave both ends as they were. Where these overlap, the longer one is right.
-        for way in sorted((-1, 1), key=lambda way: -self._common(olds[::way], news[::way])):
-            olds, news = olds[::way], news[::way]
-            same = self._common(olds, news)
-            pairs.update(zip(news[:same], olds, strict=False))
-            olds, news = olds[same:][::way], news[same:][::way]
-        lines, kinds, speakers = (k[1][news] for k in (self._lines, self._kinds, self._speakers))
-        alike = self._likenesses(olds, news)
-        best = np.zeros(len(news) + 1, np.int64)  # for the old lines so far, and so many new ones
-        skips_new, is_pair = np.zeros((2, len(olds), len(news)), bool)
-        for row, old in enumerate(olds):
-            weights = alike[row].astype(np.int64) ** 2 // 10 + 1
-            weights += 100 * (speakers == self._speakers[0][old])
-            weights += UNTOUCHED * (lines == self._lines[0][old])
-            paired = (best[:-1] + weights) * (kinds == self._kinds[0][old])
-            is_pair[row], here = paired > best[1:], np.maximum(paired, best[1:])
-            best[1:] = np.maximum.accumulate(here)
-            skips_new[row, 1:] = best[1:-1] >= here[1:]
-        row, column = len(olds) - 1, len(news) - 1
-        while row >= 0 and column >= 0:
-            if skips_new[row, column]:
-                column -= 1
-                continue
-            if is_pair[row, column]:
-                pairs[news[column]], column = olds[row], column - 1
-            row -= 1
+        pairs = self._heaviest_pairs(old_indices[prefix:old_stop], new_indices[prefix:new_stop])
+        pairs.update(zip(new_indices[:prefix], old_indices[:prefix], strict=True))
+        pairs.update(zip(new_indices[new_stop:], old_indices[old_stop:], strict=True))
         return pairs
 
-    def moves(self, untouched: dict[int, int]) -> dict[int, int]:
-        olds, news = self.left_by(untouched)
-        places: dict[int, deque[int]] = defaultdict(deque)
-        for old in olds:
-            places[self._lines[0][old]].append(old)
-        return {new: same.popleft() for new in news if (same := places[self._lines[1][new]])}
+    def _heaviest_pairs(self, old_indices: list[int], new_indices: list[int]) -> Pairs:
+        """Find the pairs of the greatest total weight of which no two cross.
 
-    def corrected_moves(self, pairs: dict[int, int]) -> dict[int, int]:
-        (olds, news), found = self.left_by(pairs), {}
-        alike = self._likenesses(olds, news)
-        for row, old in enumerate(olds if news else []):
-            is_theirs = self._speakers[1][news] == self._speakers[0][old]
-            scores = alike[row] * is_theirs * (self._kinds[1][news] == self._kinds[0][old])
-            if scores[column := int(scores.argmax())] >= MOVED:
-                found[news[column]], alike[:, column] = old, 0
-        return found
+        This is a weighted longest common subsequence, by dynamic programming. Its table has a row
+        for each old cue and a column for each new cue, and is filled a whole row at a time.
+        """
+        new_contents = self._contents.new[new_indices]
+        new_kinds = self._kinds.new[new_indices]
+        new_speakers = self._speakers.new[new_indices]
+        similarities = self._similarities(old_indices, new_indices)
+        # best[n] is the greatest weight for the rows so far and the first n columns.
+        best = np.zeros(len(new_indices) + 1, np.int64)
+        # These note the choice in each cell, for the way back.
+        shape = (len(old_indices), len(new_indices))
+        skips_column = np.zeros(shape, bool)
+        is_pair = np.zeros(shape, bool)
+        for row, old in enumerate(old_indices):
+            # Even texts with nothing in common weigh 1, so that a pair is better than none.
+            weights = similarities[row].astype(np.int64) ** 2 // 10 + 1
+            weights += np.where(new_speakers == self._speakers.old[old], SAME_SPEAKER_WEIGHT, 0)
+            weights += np.where(new_contents == self._contents.old[old], IDENTICAL_WEIGHT, 0)
+            if_paired = np.where(new_kinds == self._kinds.old[old], best[:-1] + weights, 0)
+            if_row_skipped = best[1:]
+            is_pair[row] = if_paired > if_row_skipped
+            if_column_kept = np.maximum(if_paired, if_row_skipped)
+            best[1:] = np.maximum.accumulate(if_column_kept)
+            skips_column[row, 1:] = best[1:-1] >= if_column_kept[1:]
 
-    def _common(self, olds: list[int], news: list[int]) -> int:
-        """How many lines both begin with."""
-        return sum(takewhile(bool, map(self.is_same, olds, news)))
+        pairs: Pairs = {}
+        row = len(old_indices) - 1
+        column = len(new_indices) - 1
+        while row >= 0 and column >= 0:
+            if skips_column[row, column]:
+                column -= 1
+            elif is_pair[row, column]:
+                pairs[new_indices[column]] = old_indices[row]
+                row -= 1
+                column -= 1
+            else:
+                row -= 1
+        return pairs
 
-    def _likenesses(self, olds: list[int], news: list[int]) -> NDArray[np.uint8]:
-        texts = [self._texts[0][old] for old in olds], [self._texts[1][new] for new in news]
-        return process.cdist(*texts, scorer=fuzz.ratio, dtype=np.uint8)
+    def _match_identical(self, old_indices: list[int], new_indices: list[int]) -> Pairs:
+        """Pair each new cue with the first free old cue that is identical, wherever that is."""
+        old_by_content: dict[int, deque[int]] = defaultdict(deque)
+        for old in old_indices:
+            old_by_content[self._contents.old[old]].append(old)
+        pairs: Pairs = {}
+        for new in new_indices:
+            if identical := old_by_content[self._contents.new[new]]:
+                pairs[new] = identical.popleft()
+        return pairs
+
+    def _match_similar(self, old_indices: list[int], new_indices: list[int]) -> Pairs:
+        """Pair the cues that have been both moved and corrected, but have kept their speaker."""
+        if not new_indices:
+            return {}
+        new_speakers = self._speakers.new[new_indices]
+        new_kinds = self._kinds.new[new_indices]
+        similarities = self._similarities(old_indices, new_indices)
+        pairs: Pairs = {}
+        for row, old in enumerate(old_indices):
+            is_same_speaker = new_speakers == self._speakers.old[old]
+            is_same_kind = new_kinds == self._kinds.old[old]
+            scores = np.where(is_same_speaker & is_same_kind, similarities[row], 0)
+            column = int(scores.argmax())
+            if scores[column] >= MIN_MOVED_SIMILARITY:
+                pairs[new_indices[column]] = old
+                similarities[:, column] = 0  # no other old cue may take this one
+        return pairs
+
+    def _left_by(self, pairs: Pairs) -> tuple[list[int], list[int]]:
+        return _unpaired(self._old_count, self._new_count, pairs)
+
+    def _is_identical(self, old: int, new: int) -> bool:
+        return bool(self._contents.old[old] == self._contents.new[new])
+
+    def _common_prefix(self, old_indices: list[int], new_indices: list[int]) -> int:
+        """Count the identical cues with which both lists begin."""
+        are_identical = map(self._is_identical, old_indices, new_indices)
+        return len(list(takewhile(bool, are_identical)))
+
+    def _similarities(self, old_indices: list[int], new_indices: list[int]) -> NDArray[np.uint8]:
+        """Return the similarity of each old text to each new text, as [old, new]."""
+        old_texts = [self._old_texts[index] for index in old_indices]
+        new_texts = [self._new_texts[index] for index in new_indices]
+        return process.cdist(old_texts, new_texts, scorer=fuzz.ratio, dtype=np.uint8)

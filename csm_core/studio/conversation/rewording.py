@@ -9,45 +9,63 @@ from typing import Literal
 from rapidfuzz.distance import Levenshtein
 
 from csm_core.errors import ConflictError
-from csm_core.studio.conversation.alignment import CORRECTED, likeness
+from csm_core.studio.conversation.alignment import MIN_CORRECTION_SIMILARITY, similarity
 from csm_core.studio.conversation.word_times import plain
 
 #: What changed words mean: that the recording says them, or that they are to be said instead.
 Meaning = Literal["corrections", "new words"]
-NEARBY = 3  # words between the chosen word and an edit, or between two edits that belong together
+NEARBY_WORDS = 3  # between the chosen word and an edit, or between two edits that belong together
+QUOTED_WORDS = 4  # of an edit, in the question about it
 
 
 def true_transcript(earlier: str, typed: str, word: int, meaning: Meaning | None = None) -> str:
     """Return what a recording says, given its transcript before and after the person's edits.
 
     The new take begins at the `word` with that index, so edits before it are corrections. Edits
-    that begin close to it are new words, and so is a text that is rewritten from there on. The
-    person is asked for the `meaning` of any others.
+    that begin close to it are new words, and so is a text that is rewritten from there on. For any
+    other edit, a ConflictError asks the person for its `meaning`.
     """
-    old, new = earlier.split(), typed.split()
-    is_rewritten = likeness(" ".join(old[word:]), " ".join(new[word:])) < CORRECTED
-    reach = word + NEARBY if word else -1  # the last word at which an edit is surely new
+    old_words = earlier.split()
+    new_words = typed.split()
+    old_ending = " ".join(old_words[word:])
+    new_ending = " ".join(new_words[word:])
+    is_rewritten = similarity(old_ending, new_ending) < MIN_CORRECTION_SIMILARITY
+    # An edit that begins at this index or before it is surely new words. Speaking the whole turn
+    # anew points at no word, so then no edit is.
+    surely_new_until = word + NEARBY_WORDS if word else -1
+
     transcript = []
-    for edit in Levenshtein.opcodes([plain(one) for one in old], [plain(one) for one in new]):
-        before = old[edit.src_start : edit.src_end]
-        after = new[edit.dest_start : edit.dest_end]
-        is_earlier = edit.dest_start < word and edit.dest_end <= word
-        if edit.tag == "equal" or is_earlier:
-            transcript += after
-        elif is_rewritten or edit.dest_start <= reach:
-            transcript += before
-            reach = edit.dest_end + NEARBY
+    old_plain = [plain(text) for text in old_words]
+    new_plain = [plain(text) for text in new_words]
+    for edit in Levenshtein.opcodes(old_plain, new_plain):
+        unedited = old_words[edit.src_start : edit.src_end]
+        edited = new_words[edit.dest_start : edit.dest_end]
+        is_before_word = edit.dest_start < word and edit.dest_end <= word
+        if edit.tag == "equal" or is_before_word:
+            transcript += edited
+        elif is_rewritten or edit.dest_start <= surely_new_until:
+            transcript += unedited
+            surely_new_until = edit.dest_end + NEARBY_WORDS
+        elif meaning == "corrections":
+            transcript += edited
         elif meaning:
-            transcript += after if meaning == "corrections" else before
+            transcript += unedited
         else:
-            raise ConflictError(
-                f"You changed “{_beginning(old[edit.src_start :])}” to "
-                f"“{_beginning(new[edit.dest_start :])}”. "
-                "Does the recording say your words, or are they new?",
-                {"The recording says them": "corrections", "They are new": "new words"},
-            )
-    return typed if transcript == new else " ".join(transcript)
+            raise _question(old_words[edit.src_start :], new_words[edit.dest_start :])
+    if transcript == new_words:
+        return typed  # with its line breaks
+    return " ".join(transcript)
+
+
+def _question(old_words: list[str], new_words: list[str]) -> ConflictError:
+    """Make the error that asks what an edit means, given the words from that edit on."""
+    return ConflictError(
+        f"You changed “{_beginning(old_words)}” to “{_beginning(new_words)}”. "
+        "Does the recording say your words, or are they new?",
+        {"The recording says them": "corrections", "They are new": "new words"},
+    )
 
 
 def _beginning(words: list[str]) -> str:
-    return " ".join(words[:4]) + ("…" if len(words) > 4 else "")
+    beginning = " ".join(words[:QUOTED_WORDS])
+    return f"{beginning}…" if len(words) > QUOTED_WORDS else beginning
