@@ -1,4 +1,4 @@
-"""What the model hears of a recorded take: all of a short one, and the opening of a long one."""
+"""The part of a recorded take that serves as context: all of it, or a long take's opening."""
 
 from functools import lru_cache
 
@@ -9,37 +9,49 @@ from csm_core.studio.conversation.records import Turn
 from csm_core.studio.conversation.take import StoredTake
 from csm_core.studio.conversation.word_times import plain
 
-LEAST_LIKENESS = 60  # of 100, from which the transcript is taken to begin with the excerpt's words
+#: From this similarity, of 100, a transcript is taken to begin with the excerpt's words.
+MIN_OPENING_SIMILARITY = 60
 
 
 def context_samples(take: StoredTake) -> int:
+    """Return how many samples, from the start of a take, go into a line's context."""
     return take.excerpt.samples if take.excerpt else take.samples
 
 
 def transcript_of(turn: Turn, take: StoredTake) -> str:
     """Return a take's words, in the spoken form that the person has given them, if any."""
-    is_overruled = turn.spoken and turn.chosen == take.id and not turn.text
-    return turn.spoken if is_overruled else take.text
+    turn_shows_take = turn.chosen == take.id and not turn.text
+    if turn.spoken and turn_shows_take:
+        return turn.spoken
+    return take.text
 
 
 def context_words(turn: Turn, take: StoredTake) -> str:
-    """Return the words that the model hears of a take. They are empty while they aren't known."""
+    """Return the words of a take's context samples, or an empty string while they are unknown."""
     text = transcript_of(turn, take)
     if not take.excerpt:
         return text
-    if take.excerpt.heard is None:
+    if take.excerpt.heard is None:  # Whisper hasn't been asked yet
         return ""
     if take.excerpt.heard:
-        return opening_like(text[: limits.LINE_CHARACTERS], take.excerpt.heard)
-    words = text.split()  # without Whisper, they are taken to come at an even pace
-    return " ".join(words[: max(1, len(words) * take.excerpt.samples // take.samples)])
+        return matching_opening(text[: limits.LINE_CHARACTERS], take.excerpt.heard)
+    # Without Whisper, the words are taken to come at an even pace.
+    words = text.split()
+    count = len(words) * take.excerpt.samples // take.samples
+    return " ".join(words[: max(1, count)])
 
 
 @lru_cache(maxsize=256)
-def opening_like(transcript: str, heard: str) -> str:
-    """Return the transcript's first words that match what was heard, with their corrections."""
-    words = transcript.split()[: 2 * len(heard.split())]
+def matching_opening(transcript: str, recognized: str) -> str:
+    """Return the opening of a transcript that best matches the words that Whisper `recognized`.
+
+    That opening has the person's corrections. If none is close enough, return Whisper's words.
+    """
+    words = transcript.split()[: 2 * len(recognized.split())]
     openings = [" ".join(words[:count]) for count in range(1, len(words) + 1)]
-    likeness = {opening: fuzz.ratio(plain(opening), plain(heard)) for opening in openings}
-    best = max(openings, key=likeness.__getitem__, default="")
-    return best if best and likeness[best] >= LEAST_LIKENESS else heard
+    target = plain(recognized)
+    scores = {opening: fuzz.ratio(plain(opening), target) for opening in openings}
+    best = max(openings, key=lambda opening: scores[opening], default="")
+    if best and scores[best] >= MIN_OPENING_SIMILARITY:
+        return best
+    return recognized

@@ -13,13 +13,15 @@ from csm_core.studio.conversation.take import Recording, StoredTake
 
 
 class Committed(NamedTuple):
+    """The state of a conversation after a commit, and the changes that led to it."""
+
     snapshot: Snapshot
     version: str  # a random name for this very state, under which its snapshot can be cached
     changes: list[Change]
 
 
 def settled_changes(after: Conversation) -> list[Change]:
-    """List what a commit of this conversation would write."""
+    """Remove the recordings that are no longer used, and list what a commit would then write."""
     after.remove_unused_recordings()
     return after.changes()
 
@@ -41,45 +43,69 @@ def commit_new(db: Connection, conversation: Conversation, revision: int = 1) ->
 
 
 def _write(db: Connection, conversation: Conversation, changes: list[Change], revision: int) -> str:
+    """Check the changes and store them under this revision. Return the new version."""
     check_invariants(conversation, changes)
+    _write_items(db, conversation.id, changes, revision)
+    _touch_turns(db, conversation, changes, revision)
+    return _write_summary(db, conversation, changes, revision)
+
+
+def _write_items(
+    db: Connection, conversation_id: str, changes: list[Change], revision: int
+) -> None:
     db.executemany(
         "DELETE FROM items WHERE conversation = ? AND key = ?",
-        [(conversation.id, change.key) for change in changes if not change.new],
+        [(conversation_id, change.key) for change in changes if not change.new],
     )
     db.executemany(
         """INSERT INTO items VALUES (?, ?, ?, ?) ON CONFLICT (conversation, key)
         DO UPDATE SET value = excluded.value, revision = excluded.revision""",
-        [(conversation.id, key, new.model_dump_json(), revision) for key, _, new in changes if new],
+        [(conversation_id, key, new.model_dump_json(), revision) for key, _, new in changes if new],
     )
-    # A page is sent each turn whose revision is new to it, with its takes and their files.
-    owners = {change.turn_id for change in changes if isinstance(change.item, StoredTake)}
+
+
+def _touch_turns(
+    db: Connection, conversation: Conversation, changes: list[Change], revision: int
+) -> None:
+    """Raise the revision of each turn whose takes have changed, or of all if a recording has.
+
+    A page is sent each turn whose revision is new to it, with its takes and their files.
+    """
+    turn_ids = {change.turn_id for change in changes if isinstance(change.item, StoredTake)}
     if any(isinstance(change.old, Recording) and change.new for change in changes):
-        owners.update(conversation.turns)
+        turn_ids.update(conversation.turns)
     db.executemany(
         "UPDATE items SET revision = ? WHERE conversation = ? AND key = ?",
-        [(revision, conversation.id, f"turn:{turn_id}") for turn_id in owners],
+        [(revision, conversation.id, f"turn:{turn_id}") for turn_id in turn_ids],
     )
-    summary = {
-        "id": conversation.id,
-        "revision": revision,
-        "is_reordered": any(map(_changes_the_order, changes)),
-        "is_recast": any(isinstance(change.item, Speaker) for change in changes),
-        "version": secrets.token_hex(12),
-        "name": conversation.name,
-        "turns": len(conversation.turns),
-        "updated": time.time(),
-    }
+
+
+def _write_summary(
+    db: Connection, conversation: Conversation, changes: list[Change], revision: int
+) -> str:
+    """Update the conversation's own row, and return the new version that it holds."""
+    version = secrets.token_hex(12)
     db.execute(
         """UPDATE conversations SET revision = :revision,
         order_revision = CASE WHEN :is_reordered THEN :revision ELSE order_revision END,
         cast_revision = CASE WHEN :is_recast THEN :revision ELSE cast_revision END,
         version = :version, name = :name, turns = :turns, updated = :updated WHERE id = :id""",
-        summary,
+        {
+            "id": conversation.id,
+            "revision": revision,
+            "is_reordered": any(map(_changes_the_order, changes)),
+            "is_recast": any(isinstance(change.item, Speaker) for change in changes),
+            "version": version,
+            "name": conversation.name,
+            "turns": len(conversation.turns),
+            "updated": time.time(),
+        },
     )
-    return str(summary["version"])
+    return version
 
 
 def _changes_the_order(change: Change) -> bool:
+    """Tell whether a change moves, adds or removes a turn."""
     if isinstance(change.old, Turn) and isinstance(change.new, Turn):
         return change.old.position != change.new.position
     return isinstance(change.item, Turn)

@@ -17,7 +17,9 @@ Stack = Literal["undo", "redo"]
 
 @dataclass(frozen=True)
 class Step:
-    id: int
+    """One entry of the undo or the redo stack."""
+
+    id: int  # a later step has a higher id
     label: str
     made: float  # when it was last added to, in seconds since 1970
     is_own: bool  # it was made by the page that asks
@@ -26,8 +28,8 @@ class Step:
 class Corrections(NamedTuple):
     """The edits of a transcript that can still be undone."""
 
-    words_before: str
-    cause: str  # of the latest of them
+    words_before: str  # the transcript before the first of the edits
+    cause: str  # of the latest of the edits
 
 
 class History:
@@ -39,22 +41,25 @@ class History:
         self._page = page
 
     def next(self, stack: Stack) -> Step | None:
-        """Return the page's latest step, or else anyone's."""
+        """Return the step to take next: the page's own latest step, or else anyone's."""
         steps = self._steps(stack, "ORDER BY is_own DESC, step DESC LIMIT 1")
         return steps[0] if steps else None
 
     def note_edit(self, label: str, reversals: list[Reversal], cause: str = "") -> None:
-        """Note what a person has done. Nothing can be redone after that."""
+        """Note what a person has done as a step of undo, and empty the redo stack."""
         forget = "DELETE FROM history WHERE conversation = ? AND stack = 'redo'"
         self._db.execute(forget, [self._id])
         self._push_or_join(label, reversals, cause)
 
     def note_work(self, label: str, reversals: list[Reversal], cause: str) -> None:
-        """Note work that has landed. What it has nothing to do with can still be redone."""
+        """Note the result of background work as a step of undo.
+
+        Steps of redo about the same subjects are dropped, with all that would be redone after them.
+        """
         subjects = [reversal.subject for reversal in reversals]
-        if overtaken := self.latest_about("redo", subjects):
+        if conflicting := self.latest_about("redo", subjects):
             forget = "DELETE FROM history WHERE conversation = ? AND stack = 'redo' AND step <= ?"
-            self._db.execute(forget, [self._id, overtaken.id])
+            self._db.execute(forget, [self._id, conflicting.id])
         self._push_or_join(label, reversals, cause)
 
     def push(
@@ -65,6 +70,7 @@ class History:
         cause: str = "",
         made: float | None = None,
     ) -> None:
+        """Add a step, and drop the oldest if the stack is then too high."""
         added = self._db.execute(
             "INSERT INTO history VALUES (NULL, ?, ?, ?, ?, ?, ?)",
             [self._id, stack, label, self._page, cause or new_id(), made or self._now()],
@@ -95,6 +101,7 @@ class History:
         return step
 
     def reversals(self, step: Step) -> list[Reversal]:
+        """List a step's reversals, in the order in which they were noted."""
         query = "SELECT subject, key, action, value FROM reversals WHERE step = ? ORDER BY rowid"
         return [Reversal(*row) for row in self._db.execute(query, [step.id])]
 
@@ -120,7 +127,7 @@ class History:
         return steps[0] if steps else None
 
     def latest_naming(self, stack: Stack, item_id: str, after: int) -> Step | None:
-        """Return the latest step after that one which would bring back a mention of this item."""
+        """Return the latest step after that id whose reversals mention this item."""
         steps = self._steps(
             stack,
             """AND step > :after AND EXISTS (
@@ -140,9 +147,14 @@ class History:
             AND words != '' ORDER BY step, reversals.rowid""",
             [self._id, f"take:{take_id}"],
         ).fetchall()
-        return Corrections(words_before=rows[0][0], cause=rows[-1][1]) if rows else None
+        if not rows:
+            return None
+        first_words, _ = rows[0]
+        _, last_cause = rows[-1]
+        return Corrections(words_before=first_words, cause=last_cause)
 
     def can_restore_a_take_of(self, turn_id: str) -> bool:
+        """Tell whether an undo or a redo can bring back a removed take of this turn."""
         found = self._db.execute(
             """SELECT 1 FROM history JOIN reversals USING (step)
             WHERE conversation = ? AND subject = ? AND action = 'restore' AND key GLOB 'take:*'""",
@@ -151,6 +163,7 @@ class History:
         return found.fetchone() is not None
 
     def _steps(self, stack: Stack, condition: str, **values: object) -> list[Step]:
+        """Select steps of a stack. `condition` ends the query, and `values` are its parameters."""
         # A step that was made by no page is everyone's, and a caller that is no page owns all.
         rows = self._db.execute(
             f"""SELECT step, label, made, (page IN ('', :page) OR :page = '') AS is_own
@@ -160,24 +173,27 @@ class History:
         return [Step(step_id, label, made, bool(is_own)) for step_id, label, made, is_own in rows]
 
     def _push_or_join(self, label: str, reversals: list[Reversal], cause: str) -> None:
-        """Changes with one cause are one step, for as long as no other step comes between."""
+        """Add the reversals to the latest step of undo if it has this cause, or else a new step."""
         latest = self._db.execute(
             """SELECT step, cause FROM history WHERE conversation = ? AND stack = 'undo'
             ORDER BY step DESC LIMIT 1""",
             [self._id],
         ).fetchone()
-        if latest and latest[1] == cause:
-            self._db.execute("UPDATE history SET made = ? WHERE step = ?", [self._now(), latest[0]])
-            self._add_reversals(latest[0], reversals)
-        else:
-            self.push("undo", label, reversals, cause)
+        if latest:
+            step_id, latest_cause = latest
+            if latest_cause == cause:
+                update = "UPDATE history SET made = ? WHERE step = ?"
+                self._db.execute(update, [self._now(), step_id])
+                self._add_reversals(step_id, reversals)
+                return
+        self.push("undo", label, reversals, cause)
 
     def _add_reversals(self, step_id: int, reversals: list[Reversal]) -> None:
         rows = [(step_id, *reversal) for reversal in reversals]
         self._db.executemany("INSERT INTO reversals VALUES (?, ?, ?, ?, ?)", rows)
 
     def _now(self) -> float:
-        """No step is dated before an earlier one, even if the clock has been set back."""
+        """Return the time, but none before the latest step's, in case the clock was set back."""
         query = "SELECT ifnull(max(made), 0) FROM history WHERE conversation = ?"
         (latest,) = self._db.execute(query, [self._id]).fetchone()
         return max(time.time(), latest)

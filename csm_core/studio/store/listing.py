@@ -6,13 +6,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from sqlite3 import Connection
 
+COMBINING_ACCENT = re.compile("[\u0300-\u036f]")
+
 
 @dataclass(frozen=True)
 class Summary:
+    """A conversation as a list shows it."""
+
     id: str
     title: str
     turns: int
-    updated: float
+    updated: float  # seconds since 1970
 
 
 def summaries(db: Connection, words: str = "", deleted: bool = False) -> Iterator[Summary]:
@@ -25,12 +29,16 @@ def summaries(db: Connection, words: str = "", deleted: bool = False) -> Iterato
     )
     for row in rows.fetchall():
         summary = Summary(*row)
-        text = _folded(f"{summary.title} {_text(db, summary.id)}") if wanted else ""
-        if all(word in text for word in wanted):
+        if not wanted or _has_all_words(db, summary, wanted):
             yield summary
 
 
-def _text(db: Connection, conversation_id: str) -> str:
+def _has_all_words(db: Connection, summary: Summary, folded_words: list[str]) -> bool:
+    text = _folded(f"{summary.title} {_searchable_text(db, summary.id)}")
+    return all(word in text for word in folded_words)
+
+
+def _searchable_text(db: Connection, conversation_id: str) -> str:
     """Return the speakers' names, and each turn's text or else its chosen take's."""
     rows = db.execute(
         """SELECT json_extract(value, '$.name') FROM items
@@ -46,4 +54,5 @@ def _text(db: Connection, conversation_id: str) -> str:
 
 def _folded(text: str) -> str:
     """Return the text without case or accents."""
-    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text.casefold()))
+    decomposed = unicodedata.normalize("NFKD", text.casefold())
+    return COMBINING_ACCENT.sub("", decomposed)

@@ -1,4 +1,4 @@
-"""One conversation of a workspace, as somebody has opened it."""
+"""A handle by which one browser tab, or a command, reads and changes one conversation."""
 
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -22,6 +22,7 @@ class OpenConversation:
         return self.workspace.files
 
     def snapshot(self) -> Snapshot:
+        """Return the conversation as it is now, with its index and its revision."""
         return self.workspace.conversations.snapshot(self.id)
 
     def read(self) -> Conversation:

@@ -1,4 +1,4 @@
-"""Reads conversations from their items, and keeps the latest ones in memory."""
+"""Reads conversations from their stored items, and caches the latest ones in memory."""
 
 import threading
 from collections import OrderedDict
@@ -10,46 +10,60 @@ from csm_core.errors import NotFoundError
 from csm_core.studio.conversation.conversation import Conversation, parse_item
 from csm_core.studio.conversation.index import Snapshot
 
-KEPT_ITEMS = 60_000  # of all conversations together, in about 150 MB at most
+MAX_CACHED_ITEMS = 60_000  # of all conversations together, in about 150 MB at most
+OVERHEAD_ITEMS = 200  # what a cached conversation counts for, beside its turns and takes
 #: A commit is cached before it is final, so the version before it is kept for readers meanwhile.
-KEPT_VERSIONS = 2
+MAX_CACHED_VERSIONS = 2
 
-_kept: OrderedDict[tuple[Path, str], dict[str, Snapshot]] = OrderedDict()  # the latest used last
+SnapshotsByVersion = dict[str, Snapshot]  # the oldest first
+
+#: The cache, by the database's path and the conversation's id. The latest to be kept comes last.
+_kept: OrderedDict[tuple[Path, str], SnapshotsByVersion] = OrderedDict()
 _lock = threading.Lock()
 
 
 def gone() -> NotFoundError:
+    """Make the error for a conversation that no longer exists."""
     return NotFoundError("That conversation has been deleted, perhaps in another tab.")
 
 
 def read_snapshot(db: Connection, path: Path, conversation_id: str) -> Snapshot:
     """Return the conversation as this transaction sees it. `path` is the database's."""
     query = "SELECT revision, version FROM conversations WHERE id = ? AND deleted IS NULL"
-    found = db.execute(query, [conversation_id]).fetchone()
-    if not found:
+    row = db.execute(query, [conversation_id]).fetchone()
+    if not row:
         raise gone()
-    revision, version = found
+    revision, version = row
     with _lock:
-        snapshot = _kept.get((path, conversation_id), {}).get(version)
-    if snapshot:
-        return replace(snapshot, revision=revision)  # which also rises when steps of undo expire
-    query = "SELECT key, value FROM items WHERE conversation = ? ORDER BY rowid"
-    items = (parse_item(key, value) for key, value in db.execute(query, [conversation_id]))
-    snapshot = Snapshot.of(Conversation(conversation_id, items).copy(), revision)
+        cached = _kept.get((path, conversation_id), {}).get(version)
+    if cached:
+        # The revision also rises when steps of undo expire, which leaves the version as it is.
+        return replace(cached, revision=revision)
+    snapshot = Snapshot.of(_read_conversation(db, conversation_id), revision)
     keep_snapshot(path, snapshot, version)
     return snapshot
 
 
+def _read_conversation(db: Connection, conversation_id: str) -> Conversation:
+    query = "SELECT key, value FROM items WHERE conversation = ? ORDER BY rowid"
+    items = (parse_item(key, value) for key, value in db.execute(query, [conversation_id]))
+    # Building it notes every item as a change, and a copy has none noted.
+    return Conversation(conversation_id, items).copy()
+
+
 def keep_snapshot(path: Path, snapshot: Snapshot, version: str) -> None:
+    """Cache a snapshot, and drop the oldest conversations while the cache is too large."""
     key = path, snapshot.conversation.id
     with _lock:
-        versions = _kept.pop(key, {}) | {version: snapshot}
-        _kept[key] = dict(list(versions.items())[-KEPT_VERSIONS:])
-        while len(_kept) > 1 and sum(map(_size, _kept.values())) > KEPT_ITEMS:
+        versions = _kept.pop(key, {})
+        versions[version] = snapshot
+        latest = list(versions.items())[-MAX_CACHED_VERSIONS:]
+        _kept[key] = dict(latest)
+        while len(_kept) > 1 and sum(map(_size, _kept.values())) > MAX_CACHED_ITEMS:
             _kept.popitem(last=False)
 
 
-def _size(versions: dict[str, Snapshot]) -> int:
-    """Count a conversation's items, which its versions mostly share, and add an overhead."""
+def _size(versions: SnapshotsByVersion) -> int:
+    """Count a conversation's items. One version will do, since they share most of them."""
     conversation = next(iter(versions.values())).conversation
-    return 200 + len(conversation.turns) + len(conversation.takes)
+    return OVERHEAD_ITEMS + len(conversation.turns) + len(conversation.takes)

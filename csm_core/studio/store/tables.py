@@ -55,6 +55,7 @@ TABLES = [
 
 
 def create_tables(db: Connection) -> None:
+    """Create the tables of the current format, and mark the database as being of that format."""
     for statement in TABLES:
         db.execute(statement)
     db.execute(f"PRAGMA user_version = {FORMAT}")

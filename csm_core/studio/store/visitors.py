@@ -8,22 +8,25 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-IDLE = "idle"  # a file in the workspace that holds the seconds so far, dated when they were counted
+#: The file in a workspace that holds the idle seconds so far. It is dated when they were counted.
+IDLE_FILE = "idle"
 
 
 def note_visit(folder: Path) -> None:
+    """Reset the idle time of the workspace in this folder."""
     with suppress(OSError):  # there is no such file unless they have been away
-        (folder / IDLE).unlink()
+        (folder / IDLE_FILE).unlink()
 
 
 def count_idle_time(folder: Path, now: float, running_seconds: float) -> float:
     """Add the time for which the studio has run since it last counted, and return the sum."""
-    path = folder / IDLE
+    path = folder / IDLE_FILE
     try:
         seconds = float(path.read_text())
-        since_last_count = now - path.stat().st_mtime  # which another server may have made
+        since_last_count = now - path.stat().st_mtime  # another server may have counted since
     except (FileNotFoundError, ValueError):
-        seconds = since_last_count = 0
+        seconds = 0
+        since_last_count = 0
     seconds += max(0, min(running_seconds, since_last_count))
     path.write_text(str(seconds))
     os.utime(path, (now, now))

@@ -15,16 +15,19 @@ def parse_items(rows: dict[str, str | None]) -> OldItems:
 
 @dataclass
 class OldConversation:
+    """One state of an old conversation. Its records are parsed JSON, and aren't validated."""
+
     title: str
     independent: bool
     speakers: list[Json]  # turns and takes name them by their index
-    order: list[str]
+    order: list[str]  # the turns' ids
     turns: dict[str, Json]
     takes: dict[str, Json]  # the oldest first; also those of deleted turns
     failures: dict[str, Json]  # by turn
 
     @classmethod
     def of(cls, items: OldItems) -> "OldConversation":
+        """Gather a conversation from the items of an old database."""
         by_kind: dict[str, dict[str, Json]] = {"turn": {}, "take": {}, "failure": {}}
         for key, value in items.items():
             kind, _, item_id = key.partition(":")
@@ -47,41 +50,47 @@ class OldConversation:
         return is_ordered and self._speakers_needed() <= len(self.speakers)
 
     def repair(self) -> None:
-        """Make the conversation whole, with every turn and take that it still holds.
+        """Make the conversation whole, with every turn and take that it still holds."""
+        self._repair_order()
+        missing = self._speakers_needed() - len(self.speakers)
+        self.speakers += [{"name": ""}] * max(missing, 0)
+
+    def _repair_order(self) -> None:
+        """Make the order name each turn once.
 
         An undo could bring back an order from before a recording was split. That order names turns
         that are gone, and lacks the turns that replaced them.
         """
         listed = list(dict.fromkeys(self.order))
-        unlisted = sorted(self.turns.keys() - listed, key=self._start_in_recording)
+        unlisted = sorted(self.turns.keys() - listed, key=self._place_in_recording)
         order = []
         for turn_id in listed:
             if turn_id in self.turns:
                 order.append(turn_id)
                 continue
-            recordings = {recording_file_of(take) for take in self._takes_of(turn_id)}
-            replacements = [one for one in unlisted if self._recording_of_turn(one) in recordings]
-            unlisted = [one for one in unlisted if one not in replacements]
+            # The unlisted turns that were cut from its recordings take the missing turn's place.
+            files = {recording_file_of(take) for take in self._takes_of(turn_id)}
+            replacements = [other for other in unlisted if self._recording_file(other) in files]
+            unlisted = [other for other in unlisted if other not in replacements]
             order += replacements
-            if self._adopt_takes_of(turn_id):
+            if self._rescue_takes_of(turn_id):
                 order.append(turn_id)
         self.order = order + unlisted
-        missing = self._speakers_needed() - len(self.speakers)
-        self.speakers += [{"name": ""}] * max(missing, 0)
 
-    def _adopt_takes_of(self, turn_id: str) -> bool:
-        """Find a turn for the takes of a missing one. Return whether that turn is made anew.
+    def _rescue_takes_of(self, turn_id: str) -> bool:
+        """Find a turn for the takes of a missing one. Return whether the missing one was rebuilt.
 
         Where another turn has the same sound, they become its earlier takes, so that nothing
-        is heard twice.
+        is played twice.
         """
         takes = self._takes_of(turn_id)
         if not takes:
             return False
-        heirs = [one for one in self.turns if any(self._overlap(one, take) for take in takes)]
-        if heirs:
-            heir = min(heirs, key=self._start_in_recording)
-            self.takes |= {take["id"]: take | {"turn": heir} for take in takes}
+        overlapping = [other for other in self.turns if self._shares_sound(other, takes)]
+        if overlapping:
+            new_owner = min(overlapping, key=self._place_in_recording)
+            for take in takes:
+                self.takes[take["id"]] = take | {"turn": new_owner}
             return False
         latest = takes[-1]
         generation = latest.get("generation")
@@ -94,7 +103,8 @@ class OldConversation:
         return True
 
     def _speakers_needed(self) -> int:
-        lines = [turn for turn in self.turns.values() if turn.get("kind", "speech") == "speech"]
+        """Count how many speakers the cast must have for each line's speaker to be in it."""
+        lines = [turn for turn in self.turns.values() if is_speech(turn)]
         return 1 + max((turn.get("speaker", 0) for turn in lines), default=0)
 
     def _takes_of(self, turn_id: str) -> list[Json]:
@@ -103,28 +113,45 @@ class OldConversation:
     def _chosen(self, turn_id: str) -> Json | None:
         return self.takes.get(self.turns[turn_id].get("chosen") or "")
 
-    def _recording_of_turn(self, turn_id: str) -> str:
+    def _recording_file(self, turn_id: str) -> str:
+        """Return the file from which a turn's chosen take comes, or an empty string."""
         take = self._chosen(turn_id)
         return recording_file_of(take) if take else ""
 
-    def _start_in_recording(self, turn_id: str) -> tuple[str, int, str]:
+    def _place_in_recording(self, turn_id: str) -> tuple[str, int, str]:
+        """Return a key that sorts turns by their recording, and then by where they begin in it."""
         take = self._chosen(turn_id)
-        return self._recording_of_turn(turn_id), start_of(take) if take else 0, turn_id
+        start = start_of(take) if take else 0
+        return self._recording_file(turn_id), start, turn_id
 
-    def _overlap(self, turn_id: str, take: Json) -> bool:
-        """Tell whether a turn's chosen take shares some of its sound with another take."""
-        own = self._chosen(turn_id)
-        if not own or recording_file_of(own) != recording_file_of(take):
+    def _shares_sound(self, turn_id: str, takes: list[Json]) -> bool:
+        """Tell whether a turn's chosen take shares some of its sound with one of these takes."""
+        chosen = self._chosen(turn_id)
+        if not chosen:
             return False
-        first = max(start_of(own), start_of(take))
-        return first < min(start_of(own) + own["samples"], start_of(take) + take["samples"])
+        return any(_overlap(chosen, take) for take in takes)
+
+
+def is_speech(turn: Json) -> bool:
+    return turn.get("kind", "speech") == "speech"
 
 
 def recording_file_of(take: Json) -> str:
     """Return the audio file of the whole recording that a take is, or was cut from."""
-    return (take.get("source") or take)["audio"]
+    whole = take.get("source") or take
+    return whole["audio"]
 
 
 def start_of(take: Json) -> int:
     """Return the sample of its recording at which a recorded take begins."""
-    return (take.get("source") or {}).get("start", 0)
+    source = take.get("source") or {}
+    return source.get("start", 0)
+
+
+def _overlap(first: Json, second: Json) -> bool:
+    """Tell whether two takes hold some of the same samples of one recording."""
+    if recording_file_of(first) != recording_file_of(second):
+        return False
+    start = max(start_of(first), start_of(second))
+    stop = min(start_of(first) + first["samples"], start_of(second) + second["samples"])
+    return start < stop

@@ -6,7 +6,10 @@ from csm_core.studio.store.migration.records import Converter, LengthOf
 
 
 def convert_project(index: Json, length_of: LengthOf) -> Conversation:
-    """Raise a LookupError, a TypeError, an AttributeError or a ValueError if it is damaged."""
+    """Convert a parsed project.json of format 1 or 2 to a conversation.
+
+    A damaged index raises a LookupError, a TypeError, an AttributeError or a ValueError.
+    """
     old = OldConversation(
         title=index["title"],
         independent=index.get("independent", False),
