@@ -1,4 +1,4 @@
-"""When and how each turn sounds. Playback, the mix and the captions all follow it."""
+"""Lays the turns out in time, at their speed and gain. Playback, mix and captions all follow it."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -10,12 +10,14 @@ from csm_core.studio.conversation.records import Turn
 from csm_core.studio.conversation.take import StoredTake
 from csm_core.text.asides import Silence
 
-PAUSE = Silence(0.3)  # between turns
+PAUSE = Silence(0.3)  # between turns, by default
 
 
 @dataclass(frozen=True)
-class Placed:
-    number: int  # of the turn, from 1
+class PlacedTurn:
+    """A turn with its chosen take, and its place on a timeline."""
+
+    number: int  # of the turn in the conversation, from 1
     turn: Turn
     take: StoredTake
     start: int  # in samples
@@ -24,18 +26,27 @@ class Placed:
 
     @property
     def samples(self) -> int:
+        """The length of the take when it is played at this speed."""
         return round(self.take.samples / self.speed)
+
+    @property
+    def stop(self) -> int:
+        return self.start + self.samples
 
 
 def sound_of(conversation: Conversation, turn: Turn) -> tuple[float, float]:
-    """The speed and the gain of a turn and its speaker together."""
-    speed, gain = turn.speed, turn.gain
+    """Return a turn's speed and gain, combined with its speaker's and kept within the limits."""
+    speed = turn.speed
+    gain = turn.gain
     if speaker := conversation.find_speaker(turn.speaker):
         speed *= speaker.speed
         gain += speaker.gain
-    slowest, fastest = limits.SPEEDS
-    softest, loudest = limits.DECIBELS
-    return min(max(speed, slowest), fastest), min(max(gain, softest), loudest)
+    return _clamped(speed, limits.SPEEDS), _clamped(gain, limits.DECIBELS)
+
+
+def _clamped(value: float, bounds: tuple[float, float]) -> float:
+    lowest, highest = bounds
+    return min(max(value, lowest), highest)
 
 
 def exported_turns(conversation: Conversation, only: Collection[str] | None = None) -> list[Turn]:
@@ -47,32 +58,35 @@ def exported_turns(conversation: Conversation, only: Collection[str] | None = No
 
 
 class Timeline:
+    """The spoken turns of a conversation one after another, with pauses between them."""
+
     def __init__(
         self,
         conversation: Conversation,
         pause: Silence = PAUSE,
         only: Collection[str] | None = None,
     ) -> None:
-        """Of the whole conversation, or `only` of some turns."""
+        """Lay out all exported turns, or `only` those with these ids, with `pause` between them."""
         self.conversation = conversation
-        self.placed: list[Placed] = []
-        self.unspoken: list[int] = []  # the numbers of the turns that it has to leave out
-        self.length, gap, line_seconds = 0, 0, 0.0
+        self.placed: list[PlacedTurn] = []
+        self.unspoken: list[int] = []  # the numbers of the lines that are left out, having no take
+        self.length = 0  # in samples
+        gap = 0  # the samples of silence that are due before the next take
+        last_line_seconds = 0.0  # of which a relative pause is a multiple
         for turn in exported_turns(conversation, only):
             number = conversation.index_of(turn.id) + 1
-            if turn.kind == "pause":  # in the place of the usual one
-                silence = Silence(turn.seconds, turn.is_relative).seconds_after(line_seconds)
-                self.length, gap = self.length + round(silence * SAMPLE_RATE), 0
+            if turn.kind == "pause":
+                own_pause = Silence(turn.seconds, turn.is_relative)
+                self.length += round(own_pause.seconds_after(last_line_seconds) * SAMPLE_RATE)
+                gap = 0  # this pause replaces the usual one
             elif take := conversation.chosen(turn):
-                placed = Placed(
-                    number, turn, take, self.length + gap, *sound_of(conversation, turn)
-                )
+                speed, gain = sound_of(conversation, turn)
+                start = self.length + gap
+                placed = PlacedTurn(number, turn, take, start, speed, gain)
                 self.placed.append(placed)
-                self.length, line_seconds = (
-                    placed.start + placed.samples,
-                    placed.samples / SAMPLE_RATE,
-                )
-                gap = round(pause.seconds_after(line_seconds) * SAMPLE_RATE)
+                self.length = placed.stop
+                last_line_seconds = placed.samples / SAMPLE_RATE
+                gap = round(pause.seconds_after(last_line_seconds) * SAMPLE_RATE)
             elif turn.kind == "speech" and any(map(str.isalnum, turn.text)):
                 self.unspoken.append(number)
-                line_seconds = 0
+                last_line_seconds = 0

@@ -1,4 +1,4 @@
-"""A file for each line, named by its id or else its number, and a manifest of them."""
+"""Exports a file for each line, named by its id or else its number, and a manifest of them."""
 
 import csv
 import io
@@ -22,14 +22,23 @@ from csm_core.studio.export.sound import Finish, Originals
 from csm_core.studio.store.files import Files
 
 MANIFEST = "manifest.csv"
-COLUMNS = ["id", "file", "speaker", "text", "note", "seconds", "problems"]
-RESERVED = re.compile(r"(?i)(?:con|prn|aux|nul|com\d|lpt\d)(?:\..*)?")  # by Windows
-Write = Callable[[IO[bytes]], object]
+MANIFEST_COLUMNS = ["id", "file", "speaker", "text", "note", "seconds", "problems"]
+FORMULA_STARTS = ("=", "+", "-", "@")  # a spreadsheet runs a cell that begins with one of these
+
+AUDIO_SUFFIX = re.compile(r"(?i)\.(wav|flac|mp3|opus|ogg)$")
+UNSAFE_IN_NAME = re.compile(r"[^\w.-]+|\.{2,}")  # such as "/", ": " or ".."
+RESERVED_BY_WINDOWS = re.compile(r"(?i)(?:con|prn|aux|nul|com\d|lpt\d)(?:\..*)?")  # "NUL", "com1.a"
+MAX_STEM_BYTES = 200
+MAX_LISTED_CLASHES = 20
+
+Writer = Callable[[IO[bytes]], object]  # writes one file's content
 
 
 @dataclass(frozen=True)
-class Line:
-    id: str
+class ExportedLine:
+    """A line of the script, which becomes one file."""
+
+    id: str  # the script's id for the line, or else its number
     turns: list[Turn]  # more than one, if it has pauses
 
     @property
@@ -38,39 +47,61 @@ class Line:
 
     @property
     def stem(self) -> str:
-        name = re.sub(r"(?i)\.(wav|flac|mp3|opus|ogg)$", "", unicodedata.normalize("NFC", self.id))
-        name = re.sub(r"[^\w.-]+|\.{2,}", "_", name).strip(".").lstrip("-") or "_"
-        return "_" * bool(RESERVED.fullmatch(name)) + name.encode()[:200].decode(errors="ignore")
+        """The line's id as a file name that is safe on any system, without a suffix."""
+        name = unicodedata.normalize("NFC", self.id)
+        name = AUDIO_SUFFIX.sub("", name)
+        name = UNSAFE_IN_NAME.sub("_", name)
+        name = name.strip(".").lstrip("-") or "_"
+        shortened = name.encode()[:MAX_STEM_BYTES].decode(errors="ignore")
+        if RESERVED_BY_WINDOWS.fullmatch(name):
+            return f"_{shortened}"
+        return shortened
 
 
-def lines_of(conversation: Conversation) -> list[Line]:
-    lines, number = list[Line](), 0
-    joined = list[Turn]()  # the pauses of a line that has an id, since its last speech
+def lines_of(conversation: Conversation) -> list[ExportedLine]:
+    """Group a conversation's turns into the lines of its script.
+
+    A script's line with pauses in it has become several turns, all with that line's id. Those are
+    joined again. Any other turn of speech is a line by itself.
+    """
+    lines: list[ExportedLine] = []
+    speech_count = 0
+    pauses: list[Turn] = []  # those with a line id, since the last turn of speech
     for turn in conversation.in_order():
         if turn.kind == "pause" and turn.line_id:
-            joined.append(turn)
+            pauses.append(turn)
         elif turn.kind == "speech":
-            number, own = number + 1, [one for one in joined if one.line_id == turn.line_id]
-            if lines:
-                lines[-1].turns.extend(one for one in joined if one.line_id == lines[-1].id)
-            if own and lines and lines[-1].id == turn.line_id:
-                lines[-1].turns.append(turn)
+            speech_count += 1
+            previous = lines[-1] if lines else None
+            if previous:
+                previous.turns.extend(_with_line_id(pauses, previous.id))
+            own_pauses = _with_line_id(pauses, turn.line_id)
+            if previous and previous.id == turn.line_id and own_pauses:
+                previous.turns.append(turn)  # the line goes on after its pause
             else:
-                lines.append(Line(turn.line_id or str(number), [*own, turn]))
-            joined = []
+                lines.append(ExportedLine(turn.line_id or str(speech_count), [*own_pauses, turn]))
+            pauses = []
     if lines:
-        lines[-1].turns.extend(one for one in joined if one.line_id == lines[-1].id)
+        last = lines[-1]
+        last.turns.extend(_with_line_id(pauses, last.id))
     return lines
 
 
-def check_names(lines: list[Line]) -> None:
-    """Some systems take no notice of case."""
-    first, clashes = dict[str, Line](), []
+def _with_line_id(turns: list[Turn], line_id: str) -> list[Turn]:
+    return [turn for turn in turns if turn.line_id == line_id]
+
+
+def check_names(lines: list[ExportedLine]) -> None:
+    """Raise if two lines would get the same file name, on a system that ignores case."""
+    first_by_stem: dict[str, ExportedLine] = {}
+    clashes = []
     for line in lines:
-        if (other := first.setdefault(line.stem.casefold(), line)) is not line:
-            clashes.append(line.id if line.id == other.id else f"{other.id} and {line.id}")
+        first = first_by_stem.setdefault(line.stem.casefold(), line)
+        if first is not line:
+            clashes.append(line.id if line.id == first.id else f"{first.id} and {line.id}")
     if clashes:
-        listed = "; ".join([*dict.fromkeys(clashes)][:20])
+        distinct = list(dict.fromkeys(clashes))
+        listed = "; ".join(distinct[:MAX_LISTED_CLASHES])
         raise InputError(f"Several lines would get one file name: {listed}. Give each its own id.")
 
 
@@ -80,48 +111,62 @@ def line_files(
     kind: str,
     finish: Finish,
     only: Collection[str] | None = None,
-) -> Iterator[tuple[str, Write]]:
-    """Yield the name of each file, and what writes it. An unspoken line is only listed."""
+) -> Iterator[tuple[str, Writer]]:
+    """Yield the name of each file and a function that writes it, with the manifest last.
+
+    A line that isn't wholly spoken gets no file, and is only listed in the manifest.
+    """
     conversation = staleness.conversation
-    exported = {turn.id for turn in exported_turns(conversation, only)}
-    lines = []
-    for line in lines_of(conversation):
-        turns = [turn for turn in line.turns if turn.id in exported]
-        if any(turn.kind == "speech" for turn in turns):
-            lines.append(Line(line.id, turns))
+    lines = _lines_to_export(conversation, only)
     check_names(lines)
-    rows = [COLUMNS]
+    rows = [MANIFEST_COLUMNS]
     with closing(Originals(files, conversation, finish)) as originals:
         for line in lines:
             timeline = Timeline(conversation, only=[turn.id for turn in line.turns])
             if timeline.placed and not timeline.unspoken:
                 name = f"{line.stem}.{kind}"
-                yield name, partial(Mix(timeline, files, finish, originals).write, kind=kind)
+                mix = Mix(timeline, files, finish, originals)
+                yield name, partial(mix.write, kind=kind)
                 rows.append(_row_of_file(line, name, timeline, staleness))
             else:
                 rows.append(_row_of_unspoken(line, conversation))
-    yield MANIFEST, lambda file: file.write(_csv(rows))
+    yield MANIFEST, lambda file: file.write(_as_csv(rows))
+
+
+def _lines_to_export(
+    conversation: Conversation, only: Collection[str] | None
+) -> list[ExportedLine]:
+    """List the lines that have speech in the export, each with only its exported turns."""
+    exported_ids = {turn.id for turn in exported_turns(conversation, only)}
+    lines = []
+    for line in lines_of(conversation):
+        turns = [turn for turn in line.turns if turn.id in exported_ids]
+        if any(turn.kind == "speech" for turn in turns):
+            lines.append(ExportedLine(line.id, turns))
+    return lines
 
 
 def files_in_manifest(folder: Path) -> list[str]:
-    """List the sound files in a folder that its manifest names, if the studio wrote that."""
+    """List the WAV files in a folder that its manifest names, if the studio wrote that manifest."""
     try:
         with (folder / MANIFEST).open(encoding="utf-8-sig", newline="") as file:
             header, *rows = csv.reader(file)
     except (OSError, ValueError, csv.Error):
         return []
-    if header != COLUMNS:
+    if header != MANIFEST_COLUMNS:
         return []
-    named = dict.fromkeys(row[1] for row in rows if len(row) == len(COLUMNS))
+    file_column = header.index("file")
+    named = dict.fromkeys(row[file_column] for row in rows if len(row) == len(header))
     present = {path.name for path in folder.glob("*.wav") if path.is_file()}
     return [name for name in named if name in present]
 
 
-def _row_of_file(line: Line, name: str, timeline: Timeline, staleness: Staleness) -> list[str]:
+def _row_of_file(
+    line: ExportedLine, name: str, timeline: Timeline, staleness: Staleness
+) -> list[str]:
     """Describe what the file says and who says it, whatever has been edited since."""
     takes = [placed.take for placed in timeline.placed]
-    checks = [piece.check for take in takes if take.failed for piece in take.pieces]
-    problems = [problem for check in checks if check for problem in check.problems]
+    problems = [problem for take in takes if take.failed for problem in take.problems]
     if any(staleness.need(turn) in STALE for turn in line.turns):
         problems.append("Stale: the line has been changed since this was spoken.")
     speakers = dict.fromkeys(timeline.conversation.speaker_name(take.speaker) for take in takes)
@@ -130,15 +175,22 @@ def _row_of_file(line: Line, name: str, timeline: Timeline, staleness: Staleness
     return [line.id, name, ", ".join(speakers), text, line.note, seconds, " ".join(problems)]
 
 
-def _row_of_unspoken(line: Line, conversation: Conversation) -> list[str]:
+def _row_of_unspoken(line: ExportedLine, conversation: Conversation) -> list[str]:
     speech = [turn for turn in line.turns if turn.kind == "speech"]
     speaker = conversation.speaker_name(speech[0].speaker)
     text = " ".join(map(conversation.text_of, speech))
     return [line.id, "", speaker, text, line.note, "", "Not spoken yet."]
 
 
-def _csv(rows: list[list[str]]) -> bytes:
-    """With the mark by which Excel knows UTF-8, and no cell that it would run as a formula."""
-    inert = (["'" * cell.startswith(tuple("=+-@")) + cell for cell in row] for row in rows)
-    csv.writer(text := io.StringIO(), quoting=csv.QUOTE_ALL).writerows(inert)
+def _as_csv(rows: list[list[str]]) -> bytes:
+    """Encode rows as CSV, with the byte order mark by which Excel recognizes UTF-8."""
+    text = io.StringIO()
+    writer = csv.writer(text, quoting=csv.QUOTE_ALL)
+    for row in rows:
+        writer.writerow([_escape_formula(cell) for cell in row])
     return text.getvalue().encode("utf-8-sig")
+
+
+def _escape_formula(cell: str) -> str:
+    """Keep a spreadsheet from running the cell as a formula."""
+    return f"'{cell}" if cell.startswith(FORMULA_STARTS) else cell

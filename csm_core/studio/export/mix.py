@@ -1,4 +1,4 @@
-"""A conversation as sound and captions: one mix, or a track for each speaker."""
+"""Writes a timeline as sound or captions: as one mix, or as a track for each speaker."""
 
 import re
 from collections import defaultdict
@@ -14,7 +14,7 @@ from csm_core.audio.encoding import add_markers, write_audio
 from csm_core.errors import InputError, NotFoundError
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.studio.conversation.take import StoredTake
-from csm_core.studio.conversation.timeline import Placed, Timeline
+from csm_core.studio.conversation.timeline import PlacedTurn, Timeline
 from csm_core.studio.conversation.word_times import word_starts
 from csm_core.studio.export.sound import Finish, Originals, silence, turn_sound
 from csm_core.studio.store.files import Files
@@ -23,11 +23,16 @@ from csm_core.text.captions import Utterance, captions
 
 CAPTION_KINDS = ("srt", "vtt", "txt")  # the last is Audacity's labels
 MARKER_CHARACTERS = 60
-WAV_BYTES = 2**32 - 10**6
+WAV_SAMPLE_BYTES = 2
+MAX_WAV_BYTES = 2**32 - 10**6  # of sound: a WAV file's size has 32 bits, and covers its other data
+OTHERS_TRACK = 0  # for what no speaker of the cast says; the speakers' tracks count from 1
+
+UNSAFE_IN_TITLE = re.compile(r"[^\w '(),&+-]")  # any character that a file name shouldn't have
+MAX_STEM_CHARACTERS = 60
 
 
 class Mix:
-    """Of the turns that are spoken so far."""
+    """The sound and the captions of the turns on a timeline, which are those spoken so far."""
 
     def __init__(
         self,
@@ -36,87 +41,113 @@ class Mix:
         finish: Finish | None = None,
         originals: Originals | None = None,
     ) -> None:
-        """Many mixes can share `originals`, which their owner then closes."""
+        """Raise if the timeline is empty. Mixes can share `originals`, which the caller closes."""
         if not timeline.placed:
             raise InputError("There is nothing to export yet: none of the turns has a take.")
-        self._timeline, self._files, self._finish = timeline, files, finish or Finish()
-        self._originals = originals
+        self._timeline = timeline
         self._conversation = timeline.conversation
+        self._files = files
+        self._finish = finish or Finish()
+        self._originals = originals
 
-    def write(self, file: IO[bytes], kind: str, placed: list[Placed] | None = None) -> None:
+    def write(self, file: IO[bytes], kind: str, placed: list[PlacedTurn] | None = None) -> None:
         """Write all turns, or only those that are `placed`, with silence for the others."""
-        placed, finish = placed or self._timeline.placed, self._finish
+        turns = placed or self._timeline.placed
         if kind in CAPTION_KINDS:
-            speech = [one for one in placed if one.turn.kind == "speech"]
-            file.write(captions(map(self._utterance, speech), kind).encode())
-            return
-        if kind == "wav" and 2 * finish.scaled(self._timeline.length) > WAV_BYTES:
-            raise InputError("This is more than a WAV file can hold. Choose FLAC, or fewer turns.")
-        with closing(self.chunks(placed)) as chunks:
-            write_audio(file, chunks, kind, finish.rate)
-        if kind == "wav" and finish.markers:
-            add_markers(file, [(finish.scaled(one.start), self._marker(one)) for one in placed])
+            self._write_captions(file, kind, turns)
+        else:
+            self._write_sound(file, kind, turns)
 
-    def chunks(self, placed: list[Placed] | None = None) -> Generator[Audio, None, None]:
+    def chunks(self, placed: list[PlacedTurn] | None = None) -> Generator[Audio, None, None]:
         """Yield the sound that `write` encodes."""
-        with closing(Originals(self._files, self._conversation, self._finish)) as own:
-            yield from self._sound(placed or self._timeline.placed, self._originals or own)
+        turns = placed or self._timeline.placed
+        with closing(Originals(self._files, self._conversation, self._finish)) as own_originals:
+            yield from self._sound(turns, self._originals or own_originals)
 
     def write_tracks(self, file: IO[bytes], kind: str) -> None:
-        """A zip of tracks that are all as long as the mix, and add up to it."""
-        numbers = {one.id: number for number, one in enumerate(self._conversation.speakers, 1)}
-        tracks = defaultdict(list)
+        """Write a zip with a track for each speaker. All are as long as the mix, and sum to it."""
+        speakers = self._conversation.speakers
+        track_numbers = {speaker.id: number for number, speaker in enumerate(speakers, start=1)}
+        tracks: dict[int, list[PlacedTurn]] = defaultdict(list)
         for placed in self._timeline.placed:
-            # Track 0 is for what no speaker of the cast says.
-            tracks[numbers.get(placed.take.speaker or "", 0)].append(placed)
+            number = track_numbers.get(placed.take.speaker or "", OTHERS_TRACK)
+            tracks[number].append(placed)
         with ZipFile(file, "w") as archive:
             for number, turns in sorted(tracks.items()):
-                name = f"{number} {file_name(self._name(turns[0]) or 'Others', kind)}"
+                title = self._speaker_name(turns[0]) or "Others"
+                name = f"{number} {file_name(title, kind)}"
                 add_to_zip(archive, name, partial(self.write, kind=kind, placed=turns))
 
-    def _sound(self, turns: list[Placed], originals: Originals) -> Iterator[Audio]:
-        at, scaled = 0, self._finish.scaled
+    def _write_captions(self, file: IO[bytes], kind: str, turns: list[PlacedTurn]) -> None:
+        speech = [placed for placed in turns if placed.turn.kind == "speech"]
+        utterances = map(self._utterance, speech)
+        file.write(captions(utterances, kind).encode())
+
+    def _write_sound(self, file: IO[bytes], kind: str, turns: list[PlacedTurn]) -> None:
+        finish = self._finish
+        size_as_wav = WAV_SAMPLE_BYTES * finish.scaled(self._timeline.length)
+        if kind == "wav" and size_as_wav > MAX_WAV_BYTES:
+            raise InputError("This is more than a WAV file can hold. Choose FLAC, or fewer turns.")
+        with closing(self.chunks(turns)) as chunks:
+            write_audio(file, chunks, kind, finish.rate)
+        if kind == "wav" and finish.markers:
+            markers = [(finish.scaled(placed.start), self._label(placed)) for placed in turns]
+            add_markers(file, markers)
+
+    def _sound(self, turns: list[PlacedTurn], originals: Originals) -> Iterator[Audio]:
+        """Yield the turns' sound, with silence between them and up to the timeline's end."""
+        finish = self._finish
+        position = 0  # in samples at the export's rate
         for placed in turns:
-            yield from silence(scaled(placed.start) - at)
+            yield from silence(finish.scaled(placed.start) - position)
             try:
-                yield from turn_sound(placed, self._files, self._finish, originals)
+                yield from turn_sound(placed, self._files, finish, originals)
             except NotFoundError as error:
                 raise NotFoundError(f"Turn {placed.number}: {error}") from error
-            at = scaled(placed.start + placed.samples)
-        yield from silence(scaled(self._timeline.length) - at)
+            position = finish.scaled(placed.stop)
+        yield from silence(finish.scaled(self._timeline.length) - position)
 
-    def _name(self, placed: Placed) -> str:
-        """Name whoever is heard in the take, even if its turn has since been given to another."""
+    def _speaker_name(self, placed: PlacedTurn) -> str:
+        """Name whoever speaks in the take, even if its turn has since been given to another."""
         return self._conversation.speaker_name(placed.take.speaker)
 
-    def _marker(self, placed: Placed) -> str:
-        words = " ".join(_words_of(placed.take)[:MARKER_CHARACTERS])[:MARKER_CHARACTERS]
-        return f"{placed.turn.line_id} {self._name(placed)}: {words}".strip()
+    def _label(self, placed: PlacedTurn) -> str:
+        """Return the label of a turn's marker: its line id, its speaker and its first words."""
+        first_words = _words_of(placed.take)[:MARKER_CHARACTERS]  # no more than that can fit
+        opening = " ".join(first_words)[:MARKER_CHARACTERS]
+        return f"{placed.turn.line_id} {self._speaker_name(placed)}: {opening}".strip()
 
-    def _utterance(self, placed: Placed) -> Utterance:
-        take, start, words = placed.take, placed.start / SAMPLE_RATE, _words_of(placed.take)
+    def _utterance(self, placed: PlacedTurn) -> Utterance:
+        """Return a turn's words for the captions, with their times in the mix, in seconds."""
+        take = placed.take
+        words = _words_of(take)
+        start = placed.start / SAMPLE_RATE
         starts = [start + offset / placed.speed for offset in word_starts(words, take)]
-        end = take.pieces[-1].stop if take.generation and take.pieces else take.samples
-        stop = start + end / placed.speed / SAMPLE_RATE
-        return Utterance(self._name(placed), words, starts, stop)
+        # A generated take may end with a pause, which gets no caption.
+        speech_samples = take.pieces[-1].stop if take.generation and take.pieces else take.samples
+        stop = start + speech_samples / placed.speed / SAMPLE_RATE
+        return Utterance(self._speaker_name(placed), words, starts, stop)
 
 
 def _words_of(take: StoredTake) -> list[str]:
-    """List what a take says. A generated one's notes in brackets weren't said."""
+    """List the words that a take says. A generated take's notes in brackets weren't said."""
     if not take.generation:
         return take.text.split()
     return " ".join(stretch.said for stretch in stretches(take.text)).split()
 
 
 def add_to_zip(archive: ZipFile, name: str, write: Callable[[IO[bytes]], object]) -> None:
+    """Add an entry whose content `write` produces."""
     # An encoder goes back to finish its header, which it can't do inside a zip.
-    with TemporaryFile() as whole:
-        write(whole)
-        whole.seek(0)
+    with TemporaryFile() as seekable:
+        write(seekable)
+        seekable.seek(0)
         with archive.open(name, "w", force_zip64=True) as entry:
-            copyfileobj(whole, entry)
+            copyfileobj(seekable, entry)
 
 
 def file_name(title: str, suffix: str) -> str:
-    stem = " ".join(re.sub(r"[^\w '(),&+-]", " ", title).split())
-    return f"{stem[:60].strip(' -') or 'conversation'}.{suffix}"
+    """Make a short and safe file name of a title."""
+    words = UNSAFE_IN_TITLE.sub(" ", title).split()
+    stem = " ".join(words)[:MAX_STEM_CHARACTERS].strip(" -")
+    return f"{stem or 'conversation'}.{suffix}"

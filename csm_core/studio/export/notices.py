@@ -1,4 +1,4 @@
-"""What a person is told, at the moment of an export, about what the file does and doesn't hold."""
+"""Tells a person, at the moment of an export, which turns the file lacks or has stale."""
 
 from collections.abc import Iterable
 
@@ -10,7 +10,8 @@ from csm_core.studio.conversation.staleness import STALE, Staleness
 def export_notice(staleness: Staleness, turns: Iterable[Turn]) -> str:
     """Name the turns of an export that have no take, and those whose take is stale."""
     conversation = staleness.conversation
-    unspoken, stale = [], []
+    unspoken: list[int] = []  # the turns' numbers, from 1
+    stale: list[int] = []
     for turn in turns:
         need = staleness.need(turn)
         if need == "unspoken":

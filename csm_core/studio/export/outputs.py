@@ -1,11 +1,10 @@
-"""The files that a command writes."""
+"""Checks and writes the files that a command is asked for: a mix, captions, and each line."""
 
 import os
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import chain, count
 from pathlib import Path
 from shutil import copyfileobj
 from tempfile import TemporaryFile
@@ -19,7 +18,7 @@ from csm_core.studio.conversation.staleness import Staleness
 from csm_core.studio.conversation.timeline import PAUSE, Timeline, exported_turns
 from csm_core.studio.export.lines import (
     MANIFEST,
-    Write,
+    Writer,
     check_names,
     files_in_manifest,
     line_files,
@@ -33,13 +32,15 @@ from csm_core.studio.store.files import Files
 from csm_core.text.asides import Silence
 
 STANDARD_OUTPUT = Path("-")
-REMOVED = "removed"  # the folder, within `each`, for the files of lines that are no longer there
+REMOVED_FOLDER = "removed"  # within `each`, for the files of lines that are no longer there
 
 
 @dataclass(frozen=True)
 class Outputs:
+    """The paths to which a conversation is to be written, and the options for its sound."""
+
     mix: Path | None = None
-    each: Path | None = None  # a folder, for a file for each line
+    each: Path | None = None  # a folder, which gets a file for each line
     captions: Path | None = None
     pause: Silence = PAUSE
     finish: Finish = field(default_factory=Finish)
@@ -52,20 +53,19 @@ class Outputs:
         if self.finish.markers and kind != "wav":
             raise InputError("Only a .wav file holds markers. For others, --captions takes a .txt.")
         if self.captions:
-            kind_of(self.captions, CAPTION_KINDS)
+            kind_of(self.captions, CAPTION_KINDS)  # raises for any other suffix
         if self.each:
-            nearest = next(p for p in (self.each, *self.each.absolute().parents) if p.exists())
-            if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-                raise InputError(f"{self.each} can't be a folder of yours. Choose another.")
+            _check_folder(self.each)
 
     def check_spares(self, inputs: Iterable[Path], conversation: Conversation) -> None:
-        """Refuse to write two lines to one file, or to replace or move a file that is read."""
+        """Refuse to write two lines to one file, or to replace or move one of the `inputs`."""
         touched = [path for path in (self.mix, self.captions) if path and path != STANDARD_OUTPUT]
         if self.each:
             lines = lines_of(conversation)
             check_names(lines)
             names = {f"{line.stem}.wav" for line in lines}
-            names |= {MANIFEST, *files_in_manifest(self.each)}
+            names.add(MANIFEST)
+            names.update(files_in_manifest(self.each))
             touched += [self.each / name for name in names]
         existing = [path for path in touched if path.exists()]
         for source in inputs:
@@ -76,7 +76,7 @@ class Outputs:
                 )
 
     def write(self, staleness: Staleness, files: Files) -> list[str]:
-        """Write the conversation that `staleness` judges, and return what to know of the files."""
+        """Write the conversation that `staleness` judges, and return notices about the files."""
         conversation = staleness.conversation
         notices = [export_notice(staleness, exported_turns(conversation))]
         timeline = Timeline(conversation, self.pause)
@@ -86,45 +86,67 @@ class Outputs:
         if self.each:
             notices.append(self._write_each(self.each, staleness, files))
         for path, mix in mixes.items():
-            _write(path, partial(mix.write, kind=path.suffix[1:].lower() or "wav"))
+            kind = path.suffix[1:].lower() or "wav"  # standard output has no suffix
+            _write(path, partial(mix.write, kind=kind))
         return [notice for notice in notices if notice]
 
     def _write_each(self, folder: Path, staleness: Staleness, files: Files) -> str:
-        """Leave in the folder no file of an earlier run that its new manifest doesn't list."""
+        """Write a file for each line, and move aside the files that only the old manifest lists.
+
+        Return a notice that names the moved files, or an empty string.
+        """
         folder.mkdir(parents=True, exist_ok=True)
         earlier = files_in_manifest(folder)
         written = set()
         for name, write in line_files(staleness, files, "wav", self.finish):
             _write(folder / name, write)
             written.add(_identity(folder / name))
-        names = [name for name in earlier if _identity(folder / name) not in written]
-        if not names:
+        obsolete = [name for name in earlier if _identity(folder / name) not in written]
+        if not obsolete:
             return ""
+        removed_folder = folder / REMOVED_FOLDER
         with storage_errors(folder):
-            (folder / REMOVED).mkdir(exist_ok=True)
-            for name in names:
-                (folder / name).replace(_unused(folder / REMOVED / name))
+            removed_folder.mkdir(exist_ok=True)
+            for name in obsolete:
+                (folder / name).replace(_free_path(removed_folder / name))
         return (
             "The files of lines that are gone, or are no longer spoken, have been moved to "
-            f"{folder / REMOVED}: {listed(names)}."
+            f"{removed_folder}: {listed(obsolete)}."
         )
 
 
-def _unused(path: Path) -> Path:
+def _check_folder(folder: Path) -> None:
+    """Raise unless the folder can be written to, or can be made."""
+    candidates = [folder, *folder.absolute().parents]
+    nearest = next(path for path in candidates if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise InputError(f"{folder} can't be a folder of yours. Choose another.")
+
+
+def _free_path(path: Path) -> Path:
     """Return this path if it is free, or else the first free one of "name (2)", "name (3)"…."""
-    numbered = (path.with_stem(f"{path.stem} ({number})") for number in count(2))
-    return next(one for one in chain([path], numbered) if not one.exists())
+    candidate = path
+    number = 1
+    while candidate.exists():
+        number += 1
+        candidate = path.with_stem(f"{path.stem} ({number})")
+    return candidate
 
 
 def _identity(path: Path) -> tuple[int, str]:
-    """Tell files apart even where the system takes two spellings of a name for one."""
+    """Identify a file, even where the system takes two spellings of a name for one."""
     return path.stat().st_ino, path.name.casefold()
 
 
-def _write(path: Path, write: Write) -> None:
-    with TemporaryFile() if path == STANDARD_OUTPUT else replacing(path) as file:
-        write(file)
-        if path == STANDARD_OUTPUT:  # only now does its header have the length
-            file.seek(0)
-            copyfileobj(file, sys.stdout.buffer)
-            sys.stdout.buffer.flush()
+def _write(path: Path, write: Writer) -> None:
+    """Write a file, or standard output, only once all of its content is there."""
+    if path != STANDARD_OUTPUT:
+        with replacing(path) as file:
+            write(file)
+        return
+    # An encoder goes back to put the length into its header, which it can't do in a pipe.
+    with TemporaryFile() as seekable:
+        write(seekable)
+        seekable.seek(0)
+        copyfileobj(seekable, sys.stdout.buffer)
+        sys.stdout.buffer.flush()

@@ -22,7 +22,7 @@ class Speech:
     """Spoken lines, which can be saved in any format without being spoken again."""
 
     def __init__(self, staleness: Staleness, files: Files, inputs: Sequence[Path]) -> None:
-        """`inputs` are the script and the clips that it was made from, which it never replaces."""
+        """`inputs` are the files of the script and the clips, which saving must never replace."""
         self._staleness = staleness
         self._files = files
         self._inputs = inputs
@@ -38,18 +38,20 @@ class Speech:
 
     @property
     def doubts(self) -> list[str]:
-        """What the checks still find wrong with the takes, after any retakes."""
+        """The problems that the checks still find in the takes, after any retakes."""
         doubts = []
         for turn in self.conversation.in_order():
             take = self.conversation.chosen(turn)
-            checks = [piece.check for piece in take.pieces if piece.check] if take else []
-            for problem in (problem for check in checks for problem in check.problems):
+            if not take:
+                continue
+            for problem in take.problems:
                 doubts.append(f"{quoted_turn(self.conversation, turn)}: {problem}")
         return doubts
 
     def chunks(self, finish: Finish) -> Iterator[Audio]:
         """Yield the mix a part at a time, so that a long one takes little memory."""
-        return Mix(Timeline(self.conversation), self._files, finish).chunks()
+        mix = Mix(Timeline(self.conversation), self._files, finish)
+        return mix.chunks()
 
     def save(
         self,
