@@ -1,4 +1,4 @@
-"""Puts turns right by hand: splits one at a word, joins two, and trims a recording."""
+"""The cuts that a person makes by hand: splitting a turn, joining two, and trimming a recording."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -20,13 +20,17 @@ from csm_core.studio.recordings.sections import cut
 from csm_core.studio.recordings.words import WordTimer
 from csm_core.studio.store.opened import OpenConversation
 
-SHORTEST = SAMPLE_RATE // 10  # that a cut may leave
-WORD_SAMPLES = SAMPLE_RATE // 2  # of a word at most; the rest, until the next one, is a pause
+MIN_TAKE_SAMPLES = SAMPLE_RATE // 10  # that a cut may leave
+MAX_WORD_SAMPLES = SAMPLE_RATE // 2  # any further time until the next word is a pause
 
 
 @dataclass(frozen=True)
 class Cutter:
-    """Each method works on the turns as it finds them, and refuses if they change meanwhile."""
+    """Splits, joins and trims the turns of one conversation.
+
+    Each method prepares its sound from the conversation as it was `before`, which can be slow. It
+    then stores the result as one step of undo, or refuses if the turns have changed meanwhile.
+    """
 
     timer: WordTimer
     opened: OpenConversation
@@ -34,44 +38,49 @@ class Cutter:
     def split(self, turn_id: str, word: int) -> None:
         """Split a line before the word with this index.
 
-        Its takes go, since each holds both halves. Its recording is cut in two in their place.
+        Its takes are removed, since each holds both halves. Its recording is cut in two instead.
         """
-        seen = self.opened.read()
-        turn = seen.turn(turn_id)
-        words = seen.text_of(turn).split()
+        before = self.opened.read()
+        turn = before.turn(turn_id)
+        words = before.text_of(turn).split()
         if turn.kind != "speech" or not 0 < word < len(words):
             raise InputError("Choose a word after the first, with which the new turn is to begin.")
-        texts = " ".join(words[:word]), " ".join(words[word:])
-        is_recorded = bool(_recording_to_cut(seen, turn))
-        halves = self._halves_of_recording(seen, turn, word)
-        with self._editing("split", seen, turn) as conversation:
-            second = turn.continuation()
-            edits.insert(conversation, second, conversation.index_of(turn_id) + 1)
+        texts = [" ".join(words[:word]), " ".join(words[word:])]
+        plays_recording = _recording_to_cut(before, turn) is not None
+        takes = self._split_recording(before, turn, word)
+        with self._editing("split", before, turn) as conversation:
+            new_turn = turn.continuation()
+            edits.insert(conversation, new_turn, conversation.index_of(turn_id) + 1)
             _remove_takes(conversation, turn_id)
-            for target, half, text in zip((turn_id, second.id), halves, texts, strict=True):
-                if half:
-                    edits.add_take(conversation, half.replace(turn=target))
-                if not is_recorded:  # so it is to be spoken again, and its recording stays aside
-                    edits.change_turn(conversation, target, chosen=None, text=text)
+            for half_id, take, text in zip([turn_id, new_turn.id], takes, texts, strict=True):
+                if take:
+                    edits.add_take(conversation, take.replace(turn=half_id))
+                if not plays_recording:  # it is to be spoken again, so its recording isn't chosen
+                    edits.change_turn(conversation, half_id, chosen=None, text=text)
 
     def join(self, turn_id: str) -> None:
-        """Join a line with the one after it, whose words become this one's speaker's."""
-        seen = self.opened.read()
-        first = seen.turn(turn_id)
-        second = seen.turn_at(seen.index_of(turn_id) + 1)
-        if not second or (first.kind, second.kind) != ("speech", "speech"):
+        """Join a line with the one after it. The result has the first line's speaker."""
+        before = self.opened.read()
+        first = before.turn(turn_id)
+        second = before.turn_at(before.index_of(turn_id) + 1)
+        if not second or first.kind != "speech" or second.kind != "speech":
             raise InputError("Only two lines that follow each other can be joined.")
         _check_both_or_neither_left_out(first, second)
-        text = _joined(seen.text_of(first), seen.text_of(second))
-        one, other = _recording_to_cut(seen, first), _recording_to_cut(seen, second)
-        if bool(one) != bool(other):
-            raise InputError("A recording can be joined only with another recording.")
-        take = self._joined_take(seen, one, other).replace(text=text) if one and other else None
+
+        first_text = before.text_of(first)
+        second_text = before.text_of(second)
+        text = _joined(first_text, second_text)
+        take = self._join_recordings(before, first, second)
+        if take:
+            take = take.replace(text=text)
         spoken = ""
         if first.spoken or second.spoken:
-            spoken = _joined(*(turn.spoken or seen.text_of(turn) for turn in (first, second)))
-        note = "; ".join(filter(None, dict.fromkeys([first.note, second.note])))
-        with self._editing("join", seen, first, second) as conversation:
+            spoken = _joined(first.spoken or first_text, second.spoken or second_text)
+        note = first.note
+        if second.note != first.note:
+            note = _joined(first.note, second.note, separator="; ")
+
+        with self._editing("join", before, first, second) as conversation:
             edits.delete(conversation, second.id)
             if take:
                 _remove_takes(conversation, turn_id)
@@ -81,48 +90,63 @@ class Cutter:
             edits.change_turn(conversation, turn_id, spoken=spoken, note=note)
 
     def trim(self, take_id: str, start: float, stop: float) -> StoredTake:
-        """Trim a recorded take to these seconds, and to the words that lie mostly within them."""
-        seen = self.opened.read()
-        whole = edits.recorded_take(seen, take_id)
-        turn = seen.turn(whole.turn)
-        if _recording_to_cut(seen, turn) is not whole:
-            raise _changed()
-        first = min(int(start * SAMPLE_RATE), whole.samples)
-        last = min(int(stop * SAMPLE_RATE), whole.samples)
-        words = self.timer.of_turn(self.opened.workspace, seen, turn.id)
-        middles = [
-            begins + min(ends - begins, WORD_SAMPLES) // 2
-            for begins, ends in pairwise([*words.starts, whole.samples])
-        ]
-        kept = words.written[bisect_left(middles, first) : bisect_left(middles, last)]
-        take = self._cut(seen, whole, first, last).replace(text=" ".join(kept))
-        with self._editing("trim", seen, turn) as conversation:
+        """Trim a recorded take to these seconds, and to the words that lie mostly within them.
+
+        The result is added as a new take, and returned.
+        """
+        before = self.opened.read()
+        whole = edits.recorded_take(before, take_id)
+        turn = before.turn(whole.turn)
+        if _recording_to_cut(before, turn) is not whole:
+            raise _changed_meanwhile()
+        start_sample = min(int(start * SAMPLE_RATE), whole.samples)
+        stop_sample = min(int(stop * SAMPLE_RATE), whole.samples)
+
+        words = self.timer.of_turn(self.opened.workspace, before, turn.id)
+        middles = _word_middles(words.starts, whole.samples)
+        first_word = bisect_left(middles, start_sample)
+        stop_word = bisect_left(middles, stop_sample)
+        text = " ".join(words.written[first_word:stop_word])
+
+        take = self._cut(before, whole, start_sample, stop_sample).replace(text=text)
+        with self._editing("trim", before, turn) as conversation:
             edits.set_spoken(conversation, turn.id, "")
             return edits.add_take(conversation, take)
 
-    def _halves_of_recording(
-        self, seen: Conversation, turn: Turn, word: int
+    def _split_recording(
+        self, before: Conversation, turn: Turn, word: int
     ) -> tuple[StoredTake | None, StoredTake | None]:
-        """Cut the turn's recording, chosen or not, where its words match that word of the turn."""
-        whole = seen.last_recorded(turn)
+        """Cut the turn's recording, chosen or not, where its words match that word of the turn.
+
+        Return a take for each half of the turn, or None for a half of which nothing is recorded.
+        """
+        whole = before.last_recorded(turn)
         if not whole:
             return None, None
-        words = self.timer.of_take(self.opened.workspace, seen, whole)
-        at = words.starts[word]
-        said = whole.text.split()
-        if turn.text and not SHORTEST <= at <= whole.samples - SHORTEST:  # it says only one half
-            copy = whole.replace(id=new_id())
-            return (copy, None) if at > SHORTEST else (None, copy)
-        count = round(places_among(words.written, untimed(said))[word]) if turn.text else word
-        first = self._cut(seen, whole, 0, at).replace(text=" ".join(said[:count]))
-        second = self._cut(seen, whole, at, whole.samples).replace(text=" ".join(said[count:]))
-        return first, second
+        words = self.timer.of_take(self.opened.workspace, before, whole)
+        cut_sample = words.starts[word]
+        transcript = whole.text.split()
+        cut_word = word  # as an index into the transcript
+        if turn.text:  # the turn has words of its own, which may differ from the recording's
+            says_both_halves = MIN_TAKE_SAMPLES <= cut_sample <= whole.samples - MIN_TAKE_SAMPLES
+            if not says_both_halves:
+                uncut = whole.replace(id=new_id())
+                return (uncut, None) if cut_sample > MIN_TAKE_SAMPLES else (None, uncut)
+            places = places_among(words.written, untimed(transcript))
+            cut_word = round(places[word])
+        first = self._cut(before, whole, 0, cut_sample)
+        second = self._cut(before, whole, cut_sample, whole.samples)
+        return (
+            first.replace(text=" ".join(transcript[:cut_word])),
+            second.replace(text=" ".join(transcript[cut_word:])),
+        )
 
-    def _cut(self, seen: Conversation, whole: StoredTake, start: int, stop: int) -> StoredTake:
-        if stop - start < SHORTEST:
+    def _cut(self, before: Conversation, whole: StoredTake, start: int, stop: int) -> StoredTake:
+        """Make a take of these samples of another take. It has no words yet."""
+        if stop - start < MIN_TAKE_SAMPLES:
             raise InputError("That would leave a turn with next to no sound. Choose another place.")
         sections = cut(whole.sections, start, stop)
-        take = cut_take(self.opened.files, seen.recordings, whole.turn, sections)
+        take = cut_take(self.opened.files, before.recordings, whole.turn, sections)
         return take.replace(
             speaker=whole.speaker,
             clarity=whole.clarity,
@@ -130,36 +154,56 @@ class Cutter:
             is_typed=whole.is_typed,
         )
 
-    def _joined_take(self, seen: Conversation, one: StoredTake, other: StoredTake) -> StoredTake:
-        if any(take.awaits_listening and not take.text for take in (one, other)):
+    def _join_recordings(
+        self, before: Conversation, first_turn: Turn, second_turn: Turn
+    ) -> StoredTake | None:
+        """Join two turns' recordings in a take with no words, or return None if they have none."""
+        first = _recording_to_cut(before, first_turn)
+        second = _recording_to_cut(before, second_turn)
+        if not first and not second:
+            return None
+        if not first or not second:
+            raise InputError("A recording can be joined only with another recording.")
+        if any(take.awaits_listening and not take.text for take in (first, second)):
             raise InputError("A recording has no words yet. Wait for them, or type them.")
-        if one.samples + other.samples > limits.RECORDING_SECONDS * SAMPLE_RATE:
+        if first.samples + second.samples > limits.RECORDING_SECONDS * SAMPLE_RATE:
             raise InputError("These recordings are too long to join.")
-        sections = [*one.sections, *other.sections]
-        take = cut_take(self.opened.files, seen.recordings, one.turn, sections)
+        sections = [*first.sections, *second.sections]
+        take = cut_take(self.opened.files, before.recordings, first.turn, sections)
         # The two may be different people, which would make it a poor reference for a voice.
-        clarity = min(one.clarity, other.clarity) / 2
-        return take.replace(clarity=clarity, is_typed=one.is_typed or other.is_typed)
+        clarity = min(first.clarity, second.clarity) / 2
+        return take.replace(clarity=clarity, is_typed=first.is_typed or second.is_typed)
 
     @contextmanager
-    def _editing(self, label: str, seen: Conversation, *turns: Turn) -> Iterator[Conversation]:
+    def _editing(self, label: str, before: Conversation, *turns: Turn) -> Iterator[Conversation]:
+        """Begin a step of undo, or raise if these turns are no longer as they were `before`."""
         with self.opened.edit(label) as now:
             for turn in turns:
-                if now.turn(turn.id) != turn or now.text_of(turn) != seen.text_of(turn):
-                    raise _changed()
-            places = [now.index_of(turn.id) for turn in turns]
-            if places[-1] - places[0] != len(turns) - 1:  # a turn has come between them
-                raise _changed()
+                if now.turn(turn.id) != turn or now.text_of(turn) != before.text_of(turn):
+                    raise _changed_meanwhile()
+            indices = [now.index_of(turn.id) for turn in turns]
+            if indices[-1] - indices[0] != len(turns) - 1:  # a turn has come between them
+                raise _changed_meanwhile()
             yield now
 
 
 def _recording_to_cut(conversation: Conversation, turn: Turn) -> StoredTake | None:
+    """Return the turn's chosen take if it is recorded. Raise if the turn has other words now."""
     take = conversation.chosen_if_recorded(turn)
     if take and turn.text:
         raise InputError(
             "This turn has new words that its recording doesn't say. Speak them, or undo them."
         )
     return take
+
+
+def _word_middles(starts: list[int], samples: int) -> list[int]:
+    """Return the sample in the middle of each word, given their starts and the take's length."""
+    middles = []
+    for start, next_start in pairwise([*starts, samples]):
+        length = min(next_start - start, MAX_WORD_SAMPLES)
+        middles.append(start + length // 2)
+    return middles
 
 
 def _remove_takes(conversation: Conversation, turn_id: str) -> None:
@@ -169,17 +213,22 @@ def _remove_takes(conversation: Conversation, turn_id: str) -> None:
 
 
 def _check_both_or_neither_left_out(first: Turn, second: Turn) -> None:
-    for where, flag in (("export", "in_export"), ("context", "in_context")):
-        if getattr(first, flag) != getattr(second, flag):
-            raise InputError(
-                f"Only one of these turns is left out of the {where}. "
-                "To join them, first put it back, or leave both out."
-            )
+    if first.in_export != second.in_export:
+        where = "export"
+    elif first.in_context != second.in_context:
+        where = "context"
+    else:
+        return
+    raise InputError(
+        f"Only one of these turns is left out of the {where}. "
+        "To join them, first put it back, or leave both out."
+    )
 
 
-def _joined(*texts: str) -> str:
-    return " ".join(filter(None, texts))
+def _joined(*texts: str, separator: str = " ") -> str:
+    """Join the texts that aren't empty."""
+    return separator.join(text for text in texts if text)
 
 
-def _changed() -> InputError:
+def _changed_meanwhile() -> InputError:
     return InputError("The turn has just been changed. Look at it, and try again.")

@@ -6,7 +6,7 @@ Only their own sound is split, so what was deleted or trimmed away can't come ba
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 from csm_core.rates import SAMPLE_RATE
 from csm_core.recognition.diarization import Stretch
@@ -15,11 +15,14 @@ from csm_core.studio.conversation.records import Turn
 from csm_core.studio.conversation.take import Section, StoredTake
 from csm_core.studio.recordings.sections import cut
 
-SLIVER = SAMPLE_RATE // 4  # less than this, cut off a stretch at a border, is only its margin
+#: A shorter part that a border cuts off a stretch is only the stretch's margin, and is dropped.
+MIN_PART_SAMPLES = SAMPLE_RATE // 4
 
 
 @dataclass(frozen=True)
 class OldTurn:
+    """A turn that is to be replaced, with its recorded take and its place in the material."""
+
     turn: Turn
     take: StoredTake
     start: int  # in the samples of the material
@@ -30,63 +33,79 @@ class OldTurn:
 
     @property
     def has_typed_words(self) -> bool:
-        return bool(self.turn.spoken or (self.take.is_typed and self.take.text))
+        """Whether a person has typed its transcript or its spoken form, which a split discards."""
+        has_typed_transcript = self.take.is_typed and self.take.text
+        return bool(self.turn.spoken or has_typed_transcript)
 
 
 class Material:
+    """The sound that is to be split, which maps its samples back to old turns and recordings."""
+
     def __init__(self, conversation: Conversation, takes: list[StoredTake]) -> None:
-        """The takes are the chosen ones of their turns, in the conversation's order."""
-        self._starts = [0, *accumulate(take.samples for take in takes)][:-1]
-        self.turns = [
-            OldTurn(conversation.turn(take.turn), take, start)
-            for take, start in zip(takes, self._starts, strict=True)
-        ]
-        #: Where no new turn may reach across, since the person has set the two sides apart.
+        """The takes must be the chosen ones of their turns, in the conversation's order."""
+        self.turns: list[OldTurn] = []
+        start = 0
+        for take in takes:
+            self.turns.append(OldTurn(conversation.turn(take.turn), take, start))
+            start += take.samples
+        self._starts = [old.start for old in self.turns]
+        #: The samples that no new turn may reach across.
         self._borders = [
             later.start
             for earlier, later in pairwise(self.turns)
-            if _settings(earlier.turn) != _settings(later.turn)
-            or conversation.index_of(later.turn.id) > conversation.index_of(earlier.turn.id) + 1
+            if _are_set_apart(conversation, earlier.turn, later.turn)
         ]
 
     @classmethod
     def around(cls, conversation: Conversation, take: StoredTake) -> "Material":
-        """Gather every turn that sounds as it was cut from the same recording as this take."""
-        recordings = {section.recording for section in take.sections}
-        chosen = (conversation.chosen_if_recorded(turn) for turn in conversation.in_order())
-        takes = [
-            one
-            for one in filter(None, chosen)
-            if any(section.recording in recordings for section in one.sections)
-            and conversation.turns[one.turn].kind == "speech"
-            and not conversation.turns[one.turn].text
-        ]
+        """Gather every line that still plays a part of the same recordings as this take."""
+        recording_ids = {section.recording for section in take.sections}
+        takes = []
+        for turn in conversation.in_order():
+            chosen = conversation.chosen_if_recorded(turn)
+            if not chosen or turn.kind != "speech" or turn.text:  # a text means new words
+                continue
+            if any(section.recording in recording_ids for section in chosen.sections):
+                takes.append(chosen)
         return cls(conversation, takes)
 
     @property
     def sections(self) -> list[Section]:
+        """The sections of recordings that make up the whole material."""
         return [section for old in self.turns for section in old.take.sections]
 
     def turns_in(self, stretch: Stretch) -> list[OldTurn]:
+        """List the old turns that a stretch of the material overlaps."""
         first = bisect_right(self._starts, stretch.start) - 1
-        return self.turns[first : bisect_left(self._starts, stretch.stop)]
+        stop = bisect_left(self._starts, stretch.stop)
+        return self.turns[first:stop]
 
     def sections_of(self, stretch: Stretch) -> list[Section]:
-        return [
-            section
-            for old in self.turns_in(stretch)
-            for section in cut(
-                old.take.sections, stretch.start - old.start, stretch.stop - old.start
-            )
-        ]
+        """List the sections of recordings that make up a stretch of the material."""
+        sections: list[Section] = []
+        for old in self.turns_in(stretch):
+            sections += cut(old.take.sections, stretch.start - old.start, stretch.stop - old.start)
+        return sections
 
     def cut_at_borders(self, stretches: list[Stretch]) -> Iterator[Stretch]:
+        """Yield the stretches, cut wherever one would join turns that the person has set apart."""
         for stretch in stretches:
-            first = bisect_right(self._borders, stretch.start)
-            inside = self._borders[first : bisect_left(self._borders, stretch.stop)]
-            for start, stop in pairwise([stretch.start, *inside, stretch.stop]):
-                if not inside or stop - start >= SLIVER:
+            first_border = bisect_right(self._borders, stretch.start)
+            stop_border = bisect_left(self._borders, stretch.stop)
+            borders = self._borders[first_border:stop_border]
+            if not borders:
+                yield stretch
+                continue
+            for start, stop in pairwise([stretch.start, *borders, stretch.stop]):
+                if stop - start >= MIN_PART_SAMPLES:
                     yield stretch._replace(start=start, stop=stop)
+
+
+def _are_set_apart(conversation: Conversation, earlier: Turn, later: Turn) -> bool:
+    """Tell whether two turns have different settings, or have another turn between them."""
+    if _settings(earlier) != _settings(later):
+        return True
+    return conversation.index_of(later.id) > conversation.index_of(earlier.id) + 1
 
 
 def _settings(turn: Turn) -> tuple[object, ...]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 from csm_core.audio.files import open_audio
 from csm_core.audio.level import speech_span, trimmed
@@ -11,8 +12,8 @@ from csm_core.rates import SAMPLE_RATE
 from csm_core.studio.conversation.take import Recording
 from csm_core.studio.store.files import Files
 
-NAME = "The original recording"  # in errors
-TOLERANCE = SAMPLE_RATE // 10  # by which two decoders may disagree about a file's length
+NAME_IN_ERRORS = "The original recording"
+TOLERANCE_SAMPLES = SAMPLE_RATE // 10  # by which two decoders may disagree about a file's length
 
 
 @contextmanager
@@ -24,13 +25,20 @@ def open_original(files: Files, recording: Recording, rate: int) -> Iterator[Sam
     with files.scratch() as folder:
         lead = recording.lead
         if lead is None:
-            with open_audio(path, NAME, folder=folder) as decoded:
-                lead, end = speech_span(decoded, NAME)
-            if abs(end - lead - recording.samples) > TOLERANCE:
-                raise InputError(f"{NAME} doesn't match its take.")
-        first = samples_at_rate(lead, rate)
-        with open_audio(path, NAME, folder=folder, rate=rate) as decoded:
-            yield trimmed(decoded, first, first + samples_at_rate(recording.samples, rate))
+            lead = _find_lead(path, recording.samples, folder)
+        start = samples_at_rate(lead, rate)
+        stop = start + samples_at_rate(recording.samples, rate)
+        with open_audio(path, NAME_IN_ERRORS, folder=folder, rate=rate) as decoded:
+            yield trimmed(decoded, start, stop)
+
+
+def _find_lead(path: Path, expected_samples: int, scratch_folder: Path) -> int:
+    """Return the sample at which the speech in a file begins. Raise if it has another length."""
+    with open_audio(path, NAME_IN_ERRORS, folder=scratch_folder) as decoded:
+        start, stop = speech_span(decoded, NAME_IN_ERRORS)
+    if abs(stop - start - expected_samples) > TOLERANCE_SAMPLES:
+        raise InputError(f"{NAME_IN_ERRORS} doesn't match its take.")
+    return start
 
 
 def samples_at_rate(samples: int, rate: int) -> int:

@@ -1,4 +1,4 @@
-"""Decides which speaker each person who was found in a recording is."""
+"""Assigns a speaker of the cast to each person whom the diarization has found in a recording."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -22,32 +22,46 @@ def assign_speakers(
     """Return each person's speaker, and add speakers to the cast where there are too few.
 
     A person stays with the speaker who had most of their `shared_samples` in the `replaced` turns.
-    Else they go to a speaker who sounds like them, or to one who isn't anybody yet: if possible
+    Else they go to a speaker who sounds like them, or to one who has no sound yet: if possible
     the `first_choice`, to whom the recording was given.
     """
     if len(people) < 2:
         return {0: first_choice}
-    likenesses = {
-        (person, speaker_id): float(voice.mean @ known.mean)
-        for person, voice in enumerate(people)
-        for speaker_id, known in known_voices.items()
-        if len(known.spans) and not are_apart(voice, known)
-    }
-    as_before = [pair for pair, _ in shared_samples.most_common()]
-    alike = sorted(likenesses, key=likenesses.__getitem__, reverse=True)
-    present = {speaker.id for speaker in conversation.speakers}
-    assigned = _one_to_one(pair for pair in [*as_before, *alike] if pair[1] in present)
+    candidates = [pair for pair, _ in shared_samples.most_common()]
+    candidates += _similar_pairs(people, known_voices)
+    cast_ids = {speaker.id for speaker in conversation.speakers}
+    assigned = _one_to_one(
+        (person, speaker_id) for person, speaker_id in candidates if speaker_id in cast_ids
+    )
 
-    others = (turn for turn in conversation.turns.values() if turn.id not in replaced)
-    taken = {turn.speaker for turn in others if turn.chosen}
-    taken.update(speaker.id for speaker in conversation.speakers if speaker.has_voice)
+    taken = _speakers_with_sound(conversation, replaced)
     taken.update(assigned.values())
-    candidates = dict.fromkeys([first_choice, *(speaker.id for speaker in conversation.speakers)])
-    free = [speaker_id for speaker_id in candidates if speaker_id not in taken]
+    by_preference = dict.fromkeys(
+        [first_choice] + [speaker.id for speaker in conversation.speakers]
+    )
+    free = [speaker_id for speaker_id in by_preference if speaker_id not in taken]
     for person in range(len(people)):
         if person not in assigned:
             assigned[person] = free.pop(0) if free else add_speaker(conversation).id
     return assigned
+
+
+def _similar_pairs(people: list[Windows], known_voices: dict[str, Windows]) -> list[Pair]:
+    """List each person and speaker who could have the same voice, the most similar first."""
+    similarities: dict[Pair, float] = {}
+    for person, voice in enumerate(people):
+        for speaker_id, known in known_voices.items():
+            if len(known.spans) > 0 and not are_apart(voice, known):
+                similarities[person, speaker_id] = float(voice.mean @ known.mean)
+    return sorted(similarities, key=lambda pair: similarities[pair], reverse=True)
+
+
+def _speakers_with_sound(conversation: Conversation, replaced: Collection[str]) -> set[str | None]:
+    """Return the ids of the speakers who have a voice, or a take in a turn that stays."""
+    staying = [turn for turn in conversation.turns.values() if turn.id not in replaced]
+    speaker_ids = {turn.speaker for turn in staying if turn.chosen}
+    speaker_ids.update(speaker.id for speaker in conversation.speakers if speaker.has_voice)
+    return speaker_ids
 
 
 def _one_to_one(pairs: Iterable[Pair]) -> dict[int, str]:

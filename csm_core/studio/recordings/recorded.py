@@ -8,19 +8,21 @@ from csm_core.audio.level import MARGIN, WINDOW, levelled, outline, split_at_pau
 from csm_core.audio.samples import Samples, between, concatenated
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.studio.conversation.take import Excerpt, Extent, Recording, Section, StoredTake
-from csm_core.studio.recordings.sections import fused
+from csm_core.studio.recordings.sections import merge_adjacent
 from csm_core.studio.store.files import Files
 
-WHOLE_SECONDS = 35  # a recording up to this is heard whole
+#: A recording up to this length goes into a line's context whole, and a longer one as an excerpt.
+WHOLE_SECONDS = 35
 WHOLE_SAMPLES = WHOLE_SECONDS * SAMPLE_RATE + 2 * (MARGIN + 2 * WINDOW)  # once it has margins
 EXCERPT_SECONDS = 20
 
 
 def excerpt(audio: Samples) -> Audio:
-    """Return what the model hears of a recording: all of it, or its opening up to a pause."""
+    """Return the part of a recording that serves as context: all, or its opening up to a pause."""
     if len(audio) <= WHOLE_SAMPLES:
         return audio[:]
-    return next(split_at_pauses(audio[: 2 * EXCERPT_SECONDS * SAMPLE_RATE], EXCERPT_SECONDS))
+    opening = audio[: 2 * EXCERPT_SECONDS * SAMPLE_RATE]
+    return next(split_at_pauses(opening, EXCERPT_SECONDS))
 
 
 def store_recording(files: Files, turn_id: str, audio: Samples) -> tuple[Recording, StoredTake]:
@@ -28,22 +30,25 @@ def store_recording(files: Files, turn_id: str, audio: Samples) -> tuple[Recordi
     whole = Extent(start=0, stop=len(audio), offset=0)
     recording = Recording(audio=files.put_audio(audio), extents=(whole,))
     section = Section(recording=recording.id, start=0, stop=len(audio))
-    return recording, _take(turn_id, recording.audio, audio, [section])
+    return recording, _new_take(turn_id, recording.audio, audio, [section])
 
 
 def cut_take(
     files: Files, recordings: Mapping[str, Recording], turn_id: str, sections: Iterable[Section]
 ) -> StoredTake:
     """Store these sections, and nothing that lies between them, as a take with no words yet."""
-    sections = fused(sections)
+    sections = merge_adjacent(sections)
     audio = levelled_sound(files, recordings, sections)
-    return _take(turn_id, files.put_audio(audio), audio, sections)
+    return _new_take(turn_id, files.put_audio(audio), audio, sections)
 
 
 def levelled_sound(
     files: Files, recordings: Mapping[str, Recording], sections: Iterable[Section]
 ) -> Samples:
-    """Level each section by itself, since one person is often further from the microphone."""
+    """Return the sound of these sections, one after another.
+
+    Each is levelled by itself, since one person is often further from the microphone than another.
+    """
     return concatenated([levelled(sound) for sound in sounds_of(files, recordings, sections)])
 
 
@@ -51,7 +56,7 @@ def sounds_of(
     files: Files, recordings: Mapping[str, Recording], sections: Iterable[Section]
 ) -> list[Samples]:
     """Return each section's sound, as its recording's audio file holds it."""
-    audio_of = cache(files.audio)
+    audio_of = cache(files.audio)  # so that the sections of one recording share its reader
     sounds: list[Samples] = []
     for section in sections:
         recording = recordings[section.recording]
@@ -61,7 +66,8 @@ def sounds_of(
     return sounds
 
 
-def _take(turn_id: str, file_name: str, audio: Samples, sections: list[Section]) -> StoredTake:
+def _new_take(turn_id: str, file_name: str, audio: Samples, sections: list[Section]) -> StoredTake:
+    """Make a recorded take, with no words yet, of audio that has been stored under this name."""
     is_long = len(audio) > WHOLE_SAMPLES
     return StoredTake(
         turn=turn_id,

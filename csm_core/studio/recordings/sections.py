@@ -1,6 +1,6 @@
 """Arithmetic on the sections of recordings from which takes are made."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from csm_core.studio.conversation.take import Section
 
@@ -8,7 +8,7 @@ from csm_core.studio.conversation.take import Section
 def cut(sections: Iterable[Section], start: int, stop: int) -> list[Section]:
     """Return what lies between two samples of the sound that these sections make together."""
     inside = []
-    offset = 0
+    offset = 0  # at which the current section begins in that sound
     for section in sections:
         first = max(start - offset, 0)
         last = min(stop - offset, section.samples)
@@ -18,27 +18,24 @@ def cut(sections: Iterable[Section], start: int, stop: int) -> list[Section]:
     return inside
 
 
-def fused(sections: Iterable[Section]) -> list[Section]:
+def merge_adjacent(sections: Iterable[Section]) -> list[Section]:
     """Make one section of each two that follow each other with nothing between them."""
-    result: list[Section] = []
+    merged: list[Section] = []
     for section in sections:
-        if result and (result[-1].recording, result[-1].stop) == (section.recording, section.start):
-            result[-1] = result[-1].replace(stop=section.stop)
+        last = merged[-1] if merged else None
+        if last and last.recording == section.recording and last.stop == section.start:
+            merged[-1] = last.replace(stop=section.stop)
         else:
-            result.append(section)
-    return result
+            merged.append(section)
+    return merged
 
 
-def union(sections: Iterable[Section]) -> Iterator[Section]:
-    """Yield the sound that some sections of one recording cover, in order and without repeats."""
-    current: Section | None = None
-    for section in sorted(sections, key=lambda one: one.start):
-        if current and section.start > current.stop:
-            yield current
-            current = None
-        if not current:
-            current = section
-        elif section.stop > current.stop:
-            current = current.replace(stop=section.stop)
-    if current:
-        yield current
+def union(sections: Iterable[Section]) -> list[Section]:
+    """Return the sound that some sections of one recording cover, in order and without repeats."""
+    merged: list[Section] = []
+    for section in sorted(sections, key=lambda section: section.start):
+        if not merged or section.start > merged[-1].stop:
+            merged.append(section)
+        elif section.stop > merged[-1].stop:
+            merged[-1] = merged[-1].replace(stop=section.stop)
+    return merged

@@ -22,7 +22,7 @@ def voices_by_name(
 def voice_of_turn(
     workspace: Workspace, conversation: Conversation, turn_id: str
 ) -> Voice | OwnVoice:
-    """Make a voice of what the model hears of a recorded turn."""
+    """Make a voice of a recorded turn: of all of it, or of its excerpt if it is long."""
     turn = conversation.turn(turn_id)
     take = conversation.chosen_if_recorded(turn)
     if not take:
