@@ -26,8 +26,9 @@ __all__ = [
     "spoken_form",
 ]
 
-# Imported on first use: `--help` shouldn't wait for torch, nor the engine need an audio library.
-_HOMES = {
+# The module of each name, which is imported on first use. So `--help` does not wait for torch, and
+# the engine needs no audio library.
+_LAZY_MODULES = {
     "Engine": "engine.engine",
     "Segment": "engine.prompt",
     "Studio": "studio.studio",
@@ -39,6 +40,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _LAZY_MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    module = import_module(f"{__name__}.{_LAZY_MODULES[name]}")
+    return getattr(module, name)

@@ -1,1 +1,1 @@
-"""Sound as people bring it and hear it: files, loudness, the watermark, transcription."""
+"""Reads, writes and levels audio. Nothing here knows of a model."""

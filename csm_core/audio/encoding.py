@@ -1,4 +1,4 @@
-"""Writes audio in the formats that people and programs ask for, to a file or as a stream."""
+"""Encodes audio to a file or as a stream, and changes its speed or sample rate on the way."""
 
 import os
 import struct
@@ -18,29 +18,36 @@ from csm_core.rates import SAMPLE_RATE, Audio
 
 
 @dataclass(frozen=True)
-class Format:
+class AudioFormat:
+    """How FFmpeg writes one kind of audio, and the media type under which it is served."""
+
     container: str
     codec: str
     media_type: str
-    bit_rate: int = 0
+    bit_rate: int = 0  # at SAMPLE_RATE; 0 for a lossless codec
 
 
+#: By "kind", which is the name of a format in an API and the suffix of a file.
 FORMATS = {
-    "wav": Format("wav", "pcm_s16le", "audio/wav"),
-    "flac": Format("flac", "flac", "audio/flac"),
-    "mp3": Format("mp3", "libmp3lame", "audio/mpeg", 96_000),
-    "opus": Format("ogg", "libopus", "audio/ogg", 64_000),
-    "aac": Format("adts", "aac", "audio/aac", 96_000),
-    "pcm": Format("s16le", "pcm_s16le", "audio/pcm"),
+    "wav": AudioFormat("wav", "pcm_s16le", "audio/wav"),
+    "flac": AudioFormat("flac", "flac", "audio/flac"),
+    "mp3": AudioFormat("mp3", "libmp3lame", "audio/mpeg", bit_rate=96_000),
+    "opus": AudioFormat("ogg", "libopus", "audio/ogg", bit_rate=64_000),
+    "aac": AudioFormat("adts", "aac", "audio/aac", bit_rate=96_000),
+    "pcm": AudioFormat("s16le", "pcm_s16le", "audio/pcm"),
 }
-
-
 FILE_KINDS = ("wav", "flac", "mp3", "opus")
+
+OPUS_FULL_RATE = 48_000  # the only sample rate above SAMPLE_RATE that Opus has
+OGG_PAGE_MICROSECONDS = 80_000  # as long as one chunk of speech
+RIFF_SIZE_OFFSET = 4  # where a WAV file states how many bytes follow its header
+RIFF_HEADER_BYTES = 8
 
 
 def kind_of(path: Path, kinds: Sequence[str] = FILE_KINDS) -> str:
-    """Of a file that is to be written."""
-    if (kind := path.suffix[1:].lower()) not in kinds:
+    """Return the kind that a path's suffix names, or raise if no such file can be written there."""
+    kind = path.suffix[1:].lower()
+    if kind not in kinds:
         raise InputError(f"{path.name} must end in .{', .'.join(kinds)}.")
     if path.is_dir() or not os.access(path.parent, os.W_OK):
         raise InputError(f"{path} can't be written. Check that its folder is there.")
@@ -50,99 +57,123 @@ def kind_of(path: Path, kinds: Sequence[str] = FILE_KINDS) -> str:
 def write_audio(
     file: IO[bytes], chunks: Iterable[Audio], kind: str, rate: int = SAMPLE_RATE
 ) -> None:
-    for _ in _encode(file, chunks, FORMATS[kind], {}, rate):
+    """Encode the chunks, whose sample rate is `rate`, as one file of this kind."""
+    for _ in _encode(file, chunks, FORMATS[kind], rate, muxer_options={}):
         pass
 
 
 def add_markers(wav: IO[bytes], markers: Sequence[tuple[int, str]]) -> None:
-    """Append a labelled cue point at each sample, to a WAV file that has just been written."""
+    """Append labelled cue points to a WAV file that has just been written.
 
-    def chunk(name: bytes, data: bytes) -> bytes:
-        return name + struct.pack("<I", len(data)) + data + bytes(len(data) % 2)
+    Each marker is the sample at which it stands, and its label.
+    """
+    points: list[bytes] = []
+    labels: list[bytes] = []
+    for cue_id, (sample, label) in enumerate(markers, start=1):
+        # The fields are: id, position, chunk, the chunk's start, the block's start, offset.
+        points.append(struct.pack("<II4sIII", cue_id, sample, b"data", 0, 0, sample))
+        labels.append(_riff_chunk(b"labl", struct.pack("<I", cue_id) + label.encode() + b"\0"))
 
-    numbered = [*enumerate(markers, start=1)]
-    points = (struct.pack("<II4sIII", n, at, b"data", 0, 0, at) for n, (at, _) in numbered)
-    labels = (chunk(b"labl", struct.pack("<I", n) + t.encode() + b"\0") for n, (_, t) in numbered)
     wav.seek(0, os.SEEK_END)
-    wav.write(chunk(b"cue ", struct.pack("<I", len(markers)) + b"".join(points)))
-    wav.write(chunk(b"LIST", b"adtl" + b"".join(labels)))
-    size = wav.tell() - 8
-    wav.seek(4)
+    wav.write(_riff_chunk(b"cue ", struct.pack("<I", len(markers)) + b"".join(points)))
+    wav.write(_riff_chunk(b"LIST", b"adtl" + b"".join(labels)))
+
+    size = wav.tell() - RIFF_HEADER_BYTES
+    wav.seek(RIFF_SIZE_OFFSET)
     wav.write(struct.pack("<I", size))
 
 
+def _riff_chunk(name: bytes, data: bytes) -> bytes:
+    padding = bytes(len(data) % 2)  # a chunk has an even length
+    return name + struct.pack("<I", len(data)) + data + padding
+
+
 def stream_audio(chunks: Iterable[Audio], kind: str, rate: int = SAMPLE_RATE) -> Iterator[bytes]:
-    """Bytes after each chunk, which may be none, and a header that promises no length."""
-    if kind == "flac":  # libsndfile refuses one with no length, so it is sent when it is whole
+    """Encode the chunks as they come, and yield the bytes that are ready after each, if any.
+
+    The header states no length, since that isn't known yet.
+    """
+    if kind == "flac":  # libsndfile refuses a FLAC file with no length, so it is sent when whole
         whole = BytesIO()
-        yield from (b"" for _ in _encode(whole, chunks, FORMATS[kind], {}, rate))
+        for _ in _encode(whole, chunks, FORMATS[kind], rate, muxer_options={}):
+            yield b""
         yield whole.getvalue()
         return
+
+    muxer_options = {"flush_packets": "1"}
+    if kind == "opus":
+        muxer_options["page_duration"] = str(OGG_PAGE_MICROSECONDS)
     pipe = _Pipe()
-    eager = {"flush_packets": "1"} | ({"page_duration": "80000"} if kind == "opus" else {})
-    for _ in _encode(pipe, chunks, FORMATS[kind], eager, rate):
+    for _ in _encode(pipe, chunks, FORMATS[kind], rate, muxer_options):
         yield pipe.drain()
     yield pipe.drain()
 
 
 def at_speed(chunks: Iterable[Audio], speed: float, rate: int = SAMPLE_RATE) -> Iterator[Audio]:
-    """Faster or slower at the same pitch, for a speed from 0.25 to 4."""
-    # One filter goes from half to double cleanly.
-    steps = [speed] if 0.5 <= speed <= 2 else [speed**0.5] * 2
-    return _filtered(chunks, rate, [("atempo", str(step)) for step in steps])
+    """Make the audio faster or slower at the same pitch, by a factor from 0.25 to 4."""
+    # One filter goes from half to double speed cleanly. Beyond that, two share the work.
+    factors = [speed] if 0.5 <= speed <= 2 else [speed**0.5] * 2
+    return _filtered(chunks, rate, [("atempo", str(factor)) for factor in factors])
 
 
 def at_rate(chunks: Iterable[Audio], rate: int) -> Iterator[Audio]:
+    """Resample the chunks from SAMPLE_RATE to `rate`."""
     return _filtered(chunks, SAMPLE_RATE, [("aresample", str(rate))])
 
 
 def _filtered(
     chunks: Iterable[Audio], rate: int, filters: list[tuple[str, str]]
 ) -> Iterator[Audio]:
+    """Pass the chunks through FFmpeg's filters, each given as its name and its arguments."""
     graph = av.filter.Graph()
     source = graph.add_abuffer(sample_rate=rate, format="flt", layout="mono")
-    nodes = [graph.add(*one) for one in (*filters, ("aformat", "flt"))]
-    graph.link_nodes(source, *nodes, graph.add("abuffersink")).configure()
+    nodes = [graph.add(name, arguments) for name, arguments in filters]
+    to_float = graph.add("aformat", "flt")
+    sink = graph.add("abuffersink")
+    graph.link_nodes(source, *nodes, to_float, sink).configure()
 
-    def ready() -> Audio:
-        frames = [np.zeros(0, np.float32)]
+    def pull_ready() -> Audio:
+        pieces = [np.zeros(0, np.float32)]
         while True:
             try:
-                frames.append(from_frame(graph.pull()))
+                pieces.append(from_frame(graph.pull()))
             except (av.BlockingIOError, av.EOFError):
-                return np.concatenate(frames)
+                return np.concatenate(pieces)
 
     for chunk in chunks:
         if len(chunk):
             graph.push(to_frame(chunk, rate))
-        yield ready()
-    graph.push(None)
-    yield ready()
+        yield pull_ready()
+    graph.push(None)  # flushes the filters
+    yield pull_ready()
 
 
 def _encode(
     file: Any,
     chunks: Iterable[Audio],
-    form: Format,
-    options: dict[str, str],
-    rate: int = SAMPLE_RATE,
+    audio_format: AudioFormat,
+    rate: int,
+    muxer_options: dict[str, str],
 ) -> Iterator[None]:
-    # Exact, so that the same audio gives the same bytes.
-    with av.open(file, "w", form.container, options=options | {"fflags": "+bitexact"}) as out:
-        stream: Any = out.add_stream(
-            form.codec,
-            48_000 if form.codec == "libopus" and rate > SAMPLE_RATE else rate,
-            layout="mono",
-        )
-        if form.bit_rate:
-            stream.codec_context.bit_rate = form.bit_rate * (1 if rate == SAMPLE_RATE else 2)
+    """Write the chunks to the file, and yield after each so that the caller can send it on."""
+    options = muxer_options | {"fflags": "+bitexact"}  # so the same audio gives the same bytes
+    encoded_rate = rate
+    if audio_format.codec == "libopus" and rate > SAMPLE_RATE:
+        encoded_rate = OPUS_FULL_RATE
+    bit_rate = audio_format.bit_rate
+    if rate != SAMPLE_RATE:
+        bit_rate *= 2
+
+    with av.open(file, "w", audio_format.container, options=options) as container:
+        stream: Any = container.add_stream(audio_format.codec, encoded_rate, layout="mono")
+        if bit_rate:
+            stream.codec_context.bit_rate = bit_rate
         for chunk in chunks:
             for start in range(0, len(chunk), SAMPLE_RATE):
-                out.mux(
-                    stream.encode(to_frame(chunk[start : start + SAMPLE_RATE].clip(-1, 1), rate))
-                )
+                piece = chunk[start : start + SAMPLE_RATE].clip(-1, 1)
+                container.mux(stream.encode(to_frame(piece, rate)))
             yield
-        out.mux(stream.encode(None))
+        container.mux(stream.encode(None))  # flushes the encoder
 
 
 class _Pipe:
@@ -156,5 +187,7 @@ class _Pipe:
         return len(data)
 
     def drain(self) -> bytes:
-        written, self._written = self._written, []
-        return b"".join(written)
+        """Return what has been written since the last call."""
+        written = b"".join(self._written)
+        self._written = []
+        return written

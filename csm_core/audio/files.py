@@ -1,4 +1,4 @@
-"""Reads any ordinary recording, with no ffmpeg program."""
+"""Decodes any ordinary recording to mono samples. It uses PyAV, and needs no ffmpeg program."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -20,22 +20,28 @@ CONTAINERS = (
     "loas,matroska,mlp,mov,mp3,mpc,mpc8,mpeg,mpegts,mxf,nistsphere,nut,ogg,oma,qcp,rm,shn,sox,tak,"
     "truehd,tta,voc,w64,wav,wtv,wv,xwma"
 )
+PYAV_VERSION = int(av.__version__[:2])
 # Before version 19, PyAV fails on a tag that isn't UTF-8. From then on it has no such argument.
-ANY_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__[:2]) < 19 else {}
-BAD_PACKETS = 3  # tags and a ragged last frame are ordinary; more than this is damage
-CHANNELS = 8  # more count against the length, or a small file could take hours to decode
-FRAME = 8192  # samples
-CODEC_PADDING = 0.5  # seconds by which a file may pass the limit
+IGNORE_BAD_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if PYAV_VERSION < 19 else {}
+
+MAX_BAD_PACKETS = 3  # tags and a ragged last frame are ordinary; more than this is damage
+# More channels than this count against the length, or a small file could take hours to decode.
+ORDINARY_CHANNELS = 8
+CODEC_PADDING_SECONDS = 0.5  # by which a file may pass the limit on its length
+RESAMPLER_FRAME_SAMPLES = 8192
+OPPOSITE_PHASE = -0.5  # a channel with less of the loudest channel in it is taken as inverted
+HOUR = 3600  # seconds
 
 
 def load_audio(
     path: str | Path, *, max_seconds: float = limits.RECORDING_SECONDS, name: str | None = None
 ) -> Audio:
-    """The recording as float32 mono at 24 kHz, neither trimmed nor levelled.
+    """Return a recording as float32 mono at 24 kHz, neither trimmed nor levelled.
 
     `name` is what errors call the file.
     """
-    return np.concatenate(list(_decoded(path, name or Path(path).name, max_seconds)))
+    chunks = _decode(path, name or Path(path).name, max_seconds)
+    return np.concatenate(list(chunks))
 
 
 def open_audio(
@@ -46,31 +52,29 @@ def open_audio(
     folder: Path | None = None,
     rate: int = SAMPLE_RATE,
 ) -> AbstractContextManager[LazyAudio]:
-    """What `load_audio` gives, held on the disk of `folder` instead of in memory."""
-    return spooled(_decoded(path, name, max_seconds, rate), folder)
+    """Decode a recording as `load_audio` does, but into a temporary file in `folder`."""
+    return spooled(_decode(path, name, max_seconds, rate), folder)
 
 
 def sample_rate_of(path: Path, name: str) -> int:
-    with _opened(path, name) as stream:
+    """Return the sample rate at which a recording is stored."""
+    with _open_stream(path, name) as stream:
         return int(stream.codec_context.sample_rate or SAMPLE_RATE)
 
 
-def _decoded(
+def _decode(
     path: str | Path, name: str, max_seconds: float, rate: int = SAMPLE_RATE
 ) -> Iterator[Audio]:
-    # A header's length may be missing or guessed, so add up the packets, without decoding them.
-    with _opened(path, name) as stream:
-        ticks, per_tick = 0, float(stream.time_base)
-        for packet in stream.container.demux(stream):
-            ticks += packet.duration or 0
-            _check_length(ticks * per_tick, name, max_seconds)
+    """Yield a recording as mono at `rate`, a second at a time."""
+    _check_packets_length(path, name, max_seconds)
     seconds = 0.0
-    with _opened(path, name) as stream:
-        # Joined MP3s and streams change format midway, and a resampler takes only one.
-        for _, run in groupby(_frames(stream), _format):
+    with _open_stream(path, name) as stream:
+        # Joined MP3s and streams change format midway, and a resampler takes only one format.
+        for _, frames in groupby(_frames(stream), key=_frame_format):
             downmix = _Downmix()
-            for channels in _resampled(run, rate):
-                seconds += max(len(channels), channels.size / CHANNELS) / rate
+            for channels in _resample_frames(frames, rate):
+                counted_samples = max(len(channels), channels.size / ORDINARY_CHANNELS)
+                seconds += counted_samples / rate
                 _check_length(seconds, name, max_seconds)
                 if not np.isfinite(channels).all():
                     raise _unreadable(name)
@@ -79,16 +83,29 @@ def _decoded(
         raise _unreadable(name)
 
 
+def _check_packets_length(path: str | Path, name: str, max_seconds: float) -> None:
+    """Refuse a recording that is too long, without decoding it.
+
+    A header's length may be missing or guessed, so this adds up the packets' durations.
+    """
+    with _open_stream(path, name) as stream:
+        seconds_per_tick = float(stream.time_base)
+        ticks = 0
+        for packet in stream.container.demux(stream):
+            ticks += packet.duration or 0
+            _check_length(ticks * seconds_per_tick, name, max_seconds)
+
+
 @contextmanager
-def _opened(path: str | Path, name: str) -> Iterator[Any]:
-    """The file's audio stream."""
+def _open_stream(path: str | Path, name: str) -> Iterator[Any]:
+    """Open a file's audio stream. FFmpeg's errors in the block become an InputError."""
     if not Path(path).is_file():
         raise InputError(f"There is no file {path}. Check the path.")
     if not Path(path).stat().st_size:
         raise _unreadable(name)
     options = {"format_whitelist": CONTAINERS, "protocol_whitelist": "file"}
     try:
-        with av.open(f"file:{path}", container_options=options, **ANY_TAGS) as container:
+        with av.open(f"file:{path}", container_options=options, **IGNORE_BAD_TAGS) as container:
             if not container.streams.audio:
                 raise InputError(f"{name} has no audio track. Choose a file with sound in it.")
             yield container.streams.best("audio")
@@ -98,9 +115,10 @@ def _opened(path: str | Path, name: str) -> Iterator[Any]:
         raise _unreadable(name) from error
 
 
-def _check_length(seconds: float, name: str, most: float) -> None:
-    if seconds > most + CODEC_PADDING:
-        limit = f"{most / 3600:g} hours" if most >= 7200 else f"{most:g} seconds"
+def _check_length(seconds: float, name: str, max_seconds: float) -> None:
+    if seconds > max_seconds + CODEC_PADDING_SECONDS:
+        in_hours = max_seconds >= 2 * HOUR
+        limit = f"{max_seconds / HOUR:g} hours" if in_hours else f"{max_seconds:g} seconds"
         raise InputError(f"{name} is longer than {limit}. Cut a shorter piece from it.")
 
 
@@ -111,65 +129,81 @@ def _unreadable(name: str) -> InputError:
 
 
 def _frames(stream: Any) -> Iterator[av.AudioFrame]:
-    bad = 0
+    """Decode a stream's packets, and skip the first few that are damaged."""
+    bad_packets = 0
     for packet in stream.container.demux(stream):
         try:
             yield from packet.decode()
         except av.InvalidDataError:
-            if (bad := bad + 1) > BAD_PACKETS:
+            bad_packets += 1
+            if bad_packets > MAX_BAD_PACKETS:
                 raise
 
 
-def _format(frame: av.AudioFrame) -> tuple[int, str, str]:
+def _frame_format(frame: av.AudioFrame) -> tuple[int, str, str]:
     return frame.sample_rate, frame.layout.name, frame.format.name
 
 
-def _resampled(frames: Iterator[av.AudioFrame], rate: int) -> Iterator[Audio]:
-    """Seconds of (samples, channels)."""
+def _resample_frames(frames: Iterator[av.AudioFrame], rate: int) -> Iterator[Audio]:
+    """Yield the frames' audio at `rate`, a second at a time, as (samples, channels)."""
     resampler = av.AudioResampler("flt", rate=rate, frame_size=rate)
-    for frame in chain(frames, [None]):
-        for out in resampler.resample(frame):
-            yield np.asarray(out.to_ndarray(), np.float32).reshape(out.samples, -1)
+    for frame in chain(frames, [None]):  # None flushes the resampler
+        for output in resampler.resample(frame):
+            interleaved = np.asarray(output.to_ndarray(), np.float32)
+            yield interleaved.reshape(output.samples, -1)
 
 
 class _Downmix:
     """Adds up the channels at the level of the loudest, judged by all that has come so far.
 
     So copies of one signal are averaged, two people on two channels are both kept, dead channels
-    take nothing away, and one that is wired in opposite phase doesn't cancel the other.
+    take nothing away, and a channel that is wired in opposite phase doesn't cancel the other.
     """
 
     def __init__(self) -> None:
-        self._products: Any = 0.0  # of each pair of channels
-        self._weights: Any = 0.0
+        self._dot_products: Any = 0.0  # (channels, channels), from the first call on
+        self._previous_weights: Any = 0.0  # (channels,)
 
     def __call__(self, channels: Audio) -> Audio:
+        """Mix (samples, channels) down to (samples,)."""
         if channels.shape[1] == 1:
             return channels[:, 0]
-        self._products += np.einsum("sa,sb->ab", channels, channels, dtype=np.float64)
-        loudest = self._products.diagonal().argmax()
-        likeness = self._products[loudest] / max(self._products[loudest, loudest], 1e-20)
-        signs = np.where(likeness < -0.5, -1, 1)
-        weights = signs / max(signs @ likeness, 1)
-        if (weights * self._weights).sum() < 0:  # the loudest has changed, but the phase must not
+        self._dot_products += np.einsum("sa,sb->ab", channels, channels, dtype=np.float64)
+        loudest = self._dot_products.diagonal().argmax()
+        loudest_energy = max(self._dot_products[loudest, loudest], 1e-20)
+        # How much of the loudest channel each holds: 1 for a copy, and 0 for another signal.
+        shares = self._dot_products[loudest] / loudest_energy
+        signs = np.where(shares < OPPOSITE_PHASE, -1, 1)
+        weights = signs / max(signs @ shares, 1)
+        # When another channel becomes the loudest, the phase of the mix must not flip.
+        if (weights * self._previous_weights).sum() < 0:
             weights = -weights
-        self._weights = weights
+        self._previous_weights = weights
         return np.einsum("sc,c->s", channels, weights.astype(np.float32))
 
 
 def resampled(audio: Audio, rate: int) -> Audio:
+    """Resample audio from SAMPLE_RATE to `rate`."""
     # In small frames: a resampler keeps buffers of their size until the garbage is collected.
+    frames = (
+        to_frame(audio[start : start + RESAMPLER_FRAME_SAMPLES])
+        for start in range(0, len(audio), RESAMPLER_FRAME_SAMPLES)
+    )
     resampler = av.AudioResampler("flt", rate=rate)
-    parts = (to_frame(audio[start : start + FRAME]) for start in range(0, len(audio), FRAME))
-    frames = (frame for part in chain(parts, [None]) for frame in resampler.resample(part))
-    return np.concatenate([np.zeros(0, np.float32), *map(from_frame, frames)])
+    pieces = [np.zeros(0, np.float32)]
+    for frame in chain(frames, [None]):  # None flushes the resampler
+        pieces.extend(map(from_frame, resampler.resample(frame)))
+    return np.concatenate(pieces)
 
 
 def to_frame(audio: Audio, rate: int = SAMPLE_RATE) -> av.AudioFrame:
-    frame = av.AudioFrame.from_ndarray(np.ascontiguousarray(audio[None], np.float32), "flt", "mono")
+    """Return mono samples as a frame of PyAV's."""
+    samples = np.ascontiguousarray(audio[None], np.float32)
+    frame = av.AudioFrame.from_ndarray(samples, format="flt", layout="mono")
     frame.sample_rate = rate
     return frame
 
 
 def from_frame(frame: Any) -> Audio:
+    """Return the samples of a mono frame of PyAV's."""
     return frame.to_ndarray()[0]

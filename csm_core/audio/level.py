@@ -1,5 +1,9 @@
-"""Finds the speech in a recording, and brings it to a steady level with a natural margin."""
+"""Finds the speech in a recording, and brings it to a steady level with a natural margin.
 
+Levels are measured in windows of 20 ms.
+"""
+
+import math
 from collections.abc import Iterator
 from itertools import pairwise
 
@@ -10,121 +14,181 @@ from csm_core.audio.samples import LazyAudio, Samples, blocks
 from csm_core.errors import InputError
 from csm_core.rates import SAMPLE_RATE, Audio
 
-WINDOW = SAMPLE_RATE // 50
-MARGIN = SAMPLE_RATE * 15 // 100  # the model copies the pauses that it hears at a turn's ends
+WINDOWS_PER_SECOND = 50
+WINDOW = SAMPLE_RATE // WINDOWS_PER_SECOND  # samples
+# Samples kept around speech. The model copies the pauses at the ends of the turns in its context.
+MARGIN = SAMPLE_RATE * 15 // 100
+CLICK_WINDOWS = 3  # a sound that is no longer than this, such as a click of the mouse, is ignored
 PAUSE_WINDOWS = 13  # longer than the gaps within a word
-SILENT_DB = -70.0
+
+SILENT_DB = -70.0  # a recording that stays below this has no speech
+EMPTY_DB = SILENT_DB - 30  # and one that stays below this isn't worth amplifying
+NOISE_PERCENTILE = 5  # of a recording's levels, which stands for its noise floor
+ABOVE_NOISE_DB = 8  # by which speech is louder than that floor
+# However clean or noisy a recording is, speech begins this far below its loudest window.
+MIN_SPEECH_RANGE_DB = 20
+MAX_SPEECH_RANGE_DB = 40
+
 TARGET_LUFS = -20.0
 MAX_PEAK = 0.95
-KNEE = 0.8
+KNEE = 0.8  # the amplitude above which `amplified` rounds peaks off
 METERED_SECONDS = 120  # of a longer recording, spread over it
+MIN_METERED_SAMPLES = SAMPLE_RATE // 2  # the meter needs at least one of its 400 ms blocks
 
 
 def envelope(audio: Samples) -> Audio:
-    """The level of each 20 ms, in dB below full scale."""
+    """Return the level of each window, in dB relative to full scale."""
     deviations = np.concatenate([windows.std(axis=1) for windows in _windows(audio)])
     return 20 * np.log10(deviations + np.float32(1e-9))
 
 
 def _peaks(audio: Samples) -> Audio:
+    """Return the greatest amplitude in each window."""
     return np.concatenate([np.abs(windows).max(axis=1) for windows in _windows(audio)])
 
 
 def _windows(audio: Samples) -> Iterator[Audio]:
+    """Yield the audio a block at a time, as (windows, WINDOW). The last window is padded."""
     for block in blocks(audio):
-        yield np.pad(block, (0, -len(block) % WINDOW), "edge").reshape(-1, WINDOW)
+        padding = -len(block) % WINDOW
+        yield np.pad(block, (0, padding), "edge").reshape(-1, WINDOW)
 
 
-def _sustained(values: Audio) -> Audio:
-    """Of each 20 ms, without what is over as soon as a click of the mouse is."""
-    return np.median(sliding_window_view(np.pad(values, 3, constant_values=values.min()), 7), 1)
+def _without_clicks(values: Audio) -> Audio:
+    """Filter the windows' levels or peaks by a running median, so that only lasting sound stays."""
+    padded = np.pad(values, CLICK_WINDOWS, constant_values=values.min())
+    return np.median(sliding_window_view(padded, 2 * CLICK_WINDOWS + 1), axis=1)
 
 
 def as_context(audio: Samples, name: str) -> Samples:
-    """The recording as the model should hear it."""
-    return levelled(trimmed(audio, *speech_span(audio, name)))
+    """Trim and level a recording for the model's context. `name` is what errors call it."""
+    start, stop = speech_span(audio, name)
+    return levelled(trimmed(audio, start, stop))
 
 
 def speech_span(audio: Samples, name: str) -> tuple[int, int]:
-    """The first and the last sample, with margins that may lie outside the recording."""
-    levels = _sustained(envelope(audio))
-    if (loud := levels.max()) < SILENT_DB:
+    """Return the samples at which the speech starts and stops, or raise if there is none.
+
+    Both include a margin, which may lie outside the recording.
+    """
+    levels = _without_clicks(envelope(audio))
+    loudest = levels.max()
+    if loudest < SILENT_DB:
         raise InputError(f"{name} is silent. Check the microphone, and record it again.")
-    floor = np.percentile(levels, 5)
-    voiced = np.flatnonzero(levels > np.clip(floor + 8, loud - 40, loud - 20))
-    first = int(voiced[0]) * WINDOW - MARGIN
-    return first, min((int(voiced[-1]) + 1) * WINDOW, len(audio)) + MARGIN
+    noise_floor = np.percentile(levels, NOISE_PERCENTILE)
+    threshold = np.clip(
+        noise_floor + ABOVE_NOISE_DB, loudest - MAX_SPEECH_RANGE_DB, loudest - MIN_SPEECH_RANGE_DB
+    )
+    voiced = np.flatnonzero(levels > threshold)
+    start = int(voiced[0]) * WINDOW
+    stop = min((int(voiced[-1]) + 1) * WINDOW, len(audio))
+    return start - MARGIN, stop + MARGIN
 
 
 def trimmed(audio: Samples, first: int, last: int) -> Samples:
-    offset = sum(float(block.mean()) * len(block) for block in blocks(audio)) / len(audio)
+    """Return the samples from `first` up to `last`, without the recording's DC offset.
+
+    What lies outside the recording is silence.
+    """
+    dc_offset = sum(float(block.mean()) * len(block) for block in blocks(audio)) / len(audio)
 
     def read(start: int, stop: int) -> Audio:
-        start, stop = first + start, first + stop
-        inside = audio[max(start, 0) : max(stop, 0)] - np.float32(offset)
-        before = min(max(-start, 0), stop - start)
-        return np.pad(inside, (before, stop - start - before - len(inside)))
+        length = stop - start
+        source_start = first + start
+        source_stop = first + stop
+        inside = audio[max(source_start, 0) : max(source_stop, 0)] - np.float32(dc_offset)
+        silence_before = min(max(-source_start, 0), length)
+        silence_after = length - silence_before - len(inside)
+        return np.pad(inside, (silence_before, silence_after))
 
     return LazyAudio(last - first, read)
 
 
 def levelled(audio: Samples, measured: Samples | None = None) -> Samples:
-    """`measured` is the same sound at SAMPLE_RATE, if `audio` has another."""
+    """Bring audio to TARGET_LUFS, or as near to that as MAX_PEAK allows.
+
+    If the audio has another rate than SAMPLE_RATE, `measured` is the same sound at SAMPLE_RATE.
+    """
     import pyloudnorm  # with scipy, which takes a second
 
-    source, audio = audio, audio if measured is None else measured
-    if len(audio) <= METERED_SECONDS * SAMPLE_RATE:
-        audio = audio[:]  # decoded once, and not at each pass
-    source = audio if measured is None else source
-    if (levels := envelope(audio)).max() < SILENT_DB - 30:
-        return source
-    peaks = _peaks(audio)
-    # Without a ceiling, a click would keep the speech quiet.
-    ceiling = min(2 * _sustained(peaks).max() or peaks.max(), peaks.max())
+    reference = audio if measured is None else measured
+    if len(reference) <= METERED_SECONDS * SAMPLE_RATE:
+        reference = reference[:]  # decoded once, and not at each pass
+    source = reference if measured is None else audio
 
-    def full(part: Audio) -> Audio:  # the meter ignores whatever is below -70 LUFS
+    levels = envelope(reference)
+    if levels.max() < EMPTY_DB:
+        return source
+    ceiling = _ceiling(_peaks(reference))
+
+    def at_full_scale(part: Audio) -> Audio:
         return part.clip(-ceiling, ceiling) / ceiling
 
-    metered = full(_to_meter(audio, levels))
-    at_least_a_block = np.pad(metered, (0, max(0, SAMPLE_RATE // 2 - len(metered))))
-    loudness = pyloudnorm.Meter(SAMPLE_RATE).integrated_loudness(at_least_a_block)
+    # It is metered at full scale, since the meter ignores whatever is below -70 LUFS.
+    metered = at_full_scale(_part_to_meter(reference, levels))
+    metered = np.pad(metered, (0, max(0, MIN_METERED_SAMPLES - len(metered))))
+    loudness = pyloudnorm.Meter(SAMPLE_RATE).integrated_loudness(metered)
     gain = min(10 ** ((TARGET_LUFS - loudness) / 20), MAX_PEAK)
-    return LazyAudio(len(source), lambda a, b: (full(source[a:b]) * gain).astype(np.float32))
+
+    def read(start: int, stop: int) -> Audio:
+        return (at_full_scale(source[start:stop]) * gain).astype(np.float32)
+
+    return LazyAudio(len(source), read)
+
+
+def _ceiling(peaks: Audio) -> np.float32:
+    """Return the amplitude at which to clip, so that a click doesn't keep the speech quiet."""
+    highest = peaks.max()
+    highest_lasting = _without_clicks(peaks).max()
+    if not highest_lasting:
+        return highest
+    return min(2 * highest_lasting, highest)
+
+
+def _part_to_meter(audio: Samples, levels: Audio) -> Audio:
+    """Return all of a short recording, and of a long one evenly spread seconds that have sound."""
+    if len(audio) <= METERED_SECONDS * SAMPLE_RATE:
+        return audio[:]
+    level_by_second = np.maximum.reduceat(levels, np.arange(0, len(levels), WINDOWS_PER_SECOND))
+    with_sound = np.flatnonzero(level_by_second > level_by_second.max() - MAX_SPEECH_RANGE_DB)
+    stride = math.ceil(len(with_sound) / METERED_SECONDS)
+    starts = with_sound[::stride] * SAMPLE_RATE
+    return np.concatenate([audio[start : start + SAMPLE_RATE] for start in starts.tolist()])
 
 
 def amplified(audio: Audio, decibels: float) -> Audio:
-    """Peaks that would clip are rounded off."""
-    louder = audio * np.float32(10 ** (decibels / 20))
+    """Change the audio's level, and round off the peaks that would then clip."""
+    scaled = audio * np.float32(10 ** (decibels / 20))
     if decibels <= 0:
-        return louder
-    over = (np.abs(louder) - KNEE).clip(0)
-    return louder - np.sign(louder) * (over - (room := MAX_PEAK - KNEE) * np.tanh(over / room))
-
-
-def _to_meter(audio: Samples, levels: Audio) -> Audio:
-    """All of a short recording. Of a long one, seconds chosen evenly among those with sound."""
-    if len(audio) <= METERED_SECONDS * SAMPLE_RATE:
-        return audio[:]
-    seconds = np.maximum.reduceat(levels, np.arange(0, len(levels), SAMPLE_RATE // WINDOW))
-    sounding = np.flatnonzero(seconds > seconds.max() - 40)
-    chosen = sounding[:: -(-len(sounding) // METERED_SECONDS)] * SAMPLE_RATE
-    return np.concatenate([audio[start : start + SAMPLE_RATE] for start in chosen.tolist()])
+        return scaled
+    headroom = MAX_PEAK - KNEE
+    excess = (np.abs(scaled) - KNEE).clip(0)
+    rounded_excess = headroom * np.tanh(excess / headroom)
+    return scaled - np.sign(scaled) * (excess - rounded_excess)
 
 
 def split_at_pauses(audio: Samples, longest: float) -> Iterator[Audio]:
-    """Pieces of at most so many seconds, each cut at the deepest pause of its second half."""
-    most, levels = int(longest * SAMPLE_RATE) // WINDOW, envelope(audio)
-    smooth = np.convolve(levels, np.ones(PAUSE_WINDOWS), "same")
+    """Split audio into pieces of at most `longest` seconds.
+
+    Each piece ends at the deepest pause in the second half of the time that it may take.
+    """
+    max_windows = int(longest * SAMPLE_RATE) // WINDOW
+    min_last_windows = max_windows // 8  # so that no scrap is left over at the end
+    levels = envelope(audio)
+    smoothed = np.convolve(levels, np.ones(PAUSE_WINDOWS), "same")
     cuts = [0]
-    while (left := len(levels) - cuts[-1]) > most:
-        first = cuts[-1] + most // 2
-        last = cuts[-1] + min(most, left - most // 8)  # so that no scrap is left over
-        cuts.append(first + int(smooth[first:last].argmin()))
-    return (audio[a * WINDOW : b * WINDOW] for a, b in pairwise([*cuts, len(levels)]))
+    while (remaining := len(levels) - cuts[-1]) > max_windows:
+        earliest = cuts[-1] + max_windows // 2
+        latest = cuts[-1] + min(max_windows, remaining - min_last_windows)
+        cuts.append(earliest + int(smoothed[earliest:latest].argmin()))
+    cuts.append(len(levels))
+    return (audio[start * WINDOW : stop * WINDOW] for start, stop in pairwise(cuts))
 
 
 def outline(audio: Samples, bars: int = 64) -> str:
-    """The waveform's peaks, each as a digit."""
-    windows = _peaks(audio)
-    peaks = np.maximum.reduceat(windows, np.arange(bars) * len(windows) // bars)
-    return "".join(map(str, (9 * peaks / max(peaks.max(), 1e-3)).round().astype(int)))
+    """Return a small picture of the waveform: the height of each bar, as a digit from 0 to 9."""
+    window_peaks = _peaks(audio)
+    bar_starts = np.arange(bars) * len(window_peaks) // bars
+    bar_peaks = np.maximum.reduceat(window_peaks, bar_starts)
+    heights = 9 * bar_peaks / max(bar_peaks.max(), 1e-3)
+    return "".join(map(str, heights.round().astype(int)))

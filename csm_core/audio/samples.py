@@ -1,4 +1,7 @@
-"""Audio that stays on the disk and is read a slice at a time, so that hours take little memory."""
+"""Audio that stays on the disk and is read a slice at a time, so that hours take little memory.
+
+The conversions to and from 16-bit samples are here too.
+"""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,13 +15,17 @@ import numpy as np
 
 from csm_core.rates import SAMPLE_RATE, Audio
 
-BLOCK = 30 * SAMPLE_RATE
-WIDTH = 4  # bytes of a float32
+BLOCK_SAMPLES = 30 * SAMPLE_RATE  # that are held in memory at a time
+FLOAT32_BYTES = 4
+PCM16_SCALE = 32768
 
 
 @dataclass(frozen=True)
 class LazyAudio:
-    """Has a length and slices, as an array does. `audio[:]` reads all of it."""
+    """Audio that has a length and slices, as an array does, but is read only when it is sliced.
+
+    `audio[:]` reads all of it.
+    """
 
     length: int
     read: Callable[[int, int], Audio]  # from a start to a stop, both within the length
@@ -35,50 +42,63 @@ Samples = Audio | LazyAudio
 
 
 def blocks(audio: Samples) -> Iterator[Audio]:
-    return (audio[start : start + BLOCK] for start in range(0, len(audio), BLOCK))
+    """Read audio from its start to its end, BLOCK_SAMPLES at a time."""
+    return (audio[start : start + BLOCK_SAMPLES] for start in range(0, len(audio), BLOCK_SAMPLES))
 
 
 def between(audio: Samples, first: int, last: int) -> LazyAudio:
+    """Return `audio[first:last]`, without reading it yet."""
     return LazyAudio(last - first, lambda start, stop: audio[first + start : first + stop])
 
 
 def concatenated(parts: Sequence[Samples]) -> LazyAudio:
     """Join sounds end to end, without reading any of them yet."""
-    starts = [0, *accumulate(map(len, parts))]
+    offsets = list(accumulate(map(len, parts), initial=0))  # the last is the whole length
 
     def read(start: int, stop: int) -> Audio:
-        first, last = bisect_right(starts, start) - 1, bisect_left(starts, stop)
-        pieces = [
-            parts[index][max(start - starts[index], 0) : stop - starts[index]]
-            for index in range(first, last)
-        ]
-        return np.concatenate([np.zeros(0, np.float32), *pieces])
+        first_part = bisect_right(offsets, start) - 1
+        end_part = bisect_left(offsets, stop)
+        pieces = [np.zeros(0, np.float32)]
+        for index in range(first_part, end_part):
+            offset = offsets[index]
+            pieces.append(parts[index][max(start - offset, 0) : stop - offset])
+        return np.concatenate(pieces)
 
-    return LazyAudio(starts[-1], read)
+    return LazyAudio(offsets[-1], read)
 
 
 @contextmanager
 def spooled(chunks: Iterable[Audio], folder: Path | None = None) -> Iterator[LazyAudio]:
-    """The chunks joined, in a file that has no name and so can't be left behind."""
-    with SpooledTemporaryFile(BLOCK * WIDTH, dir=str(folder) if folder else None) as file:
+    """Join the chunks in a temporary file, which has no name and so can't be left behind.
+
+    Audio of up to one block stays in memory.
+    """
+    directory = str(folder) if folder else None
+    with SpooledTemporaryFile(max_size=BLOCK_SAMPLES * FLOAT32_BYTES, dir=directory) as file:
         for chunk in chunks:
             file.write(chunk.tobytes())
 
         def read(start: int, stop: int) -> Audio:
-            file.seek(start * WIDTH)
-            return np.frombuffer(file.read((stop - start) * WIDTH), np.float32).copy()
+            file.seek(start * FLOAT32_BYTES)
+            data = file.read((stop - start) * FLOAT32_BYTES)
+            return np.frombuffer(data, np.float32).copy()
 
-        yield LazyAudio(file.tell() // WIDTH, read)
+        yield LazyAudio(file.tell() // FLOAT32_BYTES, read)
 
 
 def to_16_bits(audio: Audio) -> Audio:
-    return np.clip((audio * 32768).round(), -32768, 32767) / np.float32(32768)
+    """Round each sample to a value that 16 bits can hold. The samples stay floats."""
+    rounded = (audio * PCM16_SCALE).round()
+    return np.clip(rounded, -PCM16_SCALE, PCM16_SCALE - 1) / np.float32(PCM16_SCALE)
 
 
 def to_pcm16(audio: Audio) -> bytes:
-    """Scaled as the store does, so that a take is the same to the bit wherever it is made."""
-    return (to_16_bits(audio) * 32768).astype("<i2").tobytes()
+    """Return audio as little-endian 16-bit samples.
+
+    They are scaled as the store does, so that a take is the same to the bit wherever it is made.
+    """
+    return (to_16_bits(audio) * PCM16_SCALE).astype("<i2").tobytes()
 
 
 def from_pcm16(data: bytes) -> Audio:
-    return np.frombuffer(data, "<i2") / np.float32(32768)
+    return np.frombuffer(data, "<i2") / np.float32(PCM16_SCALE)
