@@ -1,1 +1,1 @@
-"""Speech recognition: Whisper, and the jobs that use it."""
+"""Finds out what is said in a recording, when, and by whom."""

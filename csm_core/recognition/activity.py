@@ -1,22 +1,37 @@
-"""Voice activity: its steps, and the stretches of speech among them."""
+"""Turns the probabilities of speech into regions of speech.
+
+Voice activity is judged in steps of 32 ms, which are the unit of time in this package and in Talk.
+"""
 
 import numpy as np
 
-from csm_core.rates import Audio
+from csm_core.rates import SAMPLE_RATE, Audio
 
-RATE, STEP = 16_000, 512  # samples
-BEGINS, ENDS = 0.5, 0.25  # the chances at which speech does
-SHORTEST_PAUSE, SHORTEST_SPEECH = 6, 4  # steps
+RATE = 16_000  # the sample rate that all of this package's networks take
+STEP = 512  # samples at RATE
+STEP_SAMPLES = STEP * SAMPLE_RATE // RATE  # the same step, at SAMPLE_RATE
+
+# Speech must reach the first probability, and lasts while it stays above the second.
+START_PROBABILITY = 0.5
+END_PROBABILITY = 0.25
+MIN_PAUSE_STEPS = 6
+MIN_SPEECH_STEPS = 4
 
 
-def speech_regions(chances: Audio, shortest_pause: int = SHORTEST_PAUSE) -> list[tuple[int, int]]:
-    """Each one's first step, and the step after its last."""
-    edges = np.flatnonzero(np.diff(chances > ENDS, prepend=False, append=False)).reshape(-1, 2)
+def speech_regions(
+    probabilities: Audio, shortest_pause: int = MIN_PAUSE_STEPS
+) -> list[tuple[int, int]]:
+    """Return each region of speech, as its first step and the step after its last.
+
+    Regions that are fewer than `shortest_pause` steps apart are joined.
+    """
+    may_be_speech = probabilities > END_PROBABILITY
+    edges = np.flatnonzero(np.diff(may_be_speech, prepend=False, append=False))
     regions: list[tuple[int, int]] = []
-    for start, stop in edges.tolist():
-        if chances[start:stop].max() < BEGINS:
+    for start, stop in edges.reshape(-1, 2).tolist():
+        if probabilities[start:stop].max() < START_PROBABILITY:
             continue
         if regions and start - regions[-1][1] < shortest_pause:
-            start = regions.pop()[0]
+            start, _ = regions.pop()
         regions.append((start, stop))
-    return [(start, stop) for start, stop in regions if stop - start >= SHORTEST_SPEECH]
+    return [(start, stop) for start, stop in regions if stop - start >= MIN_SPEECH_STEPS]

@@ -1,45 +1,77 @@
-"""When words begin, from where in the sound Whisper looks as it reads them."""
+"""Finds when each word of a clip begins, from Whisper's cross-attention as it reads the text.
+
+A frame here is 20 ms: one output of Whisper's encoder, and one window of the clip's envelope.
+"""
 
 from itertools import accumulate
 
 import numpy as np
 
-from csm_core.audio.level import WINDOW, envelope
+from csm_core.audio.level import MAX_SPEECH_RANGE_DB, NOISE_PERCENTILE, WINDOW, envelope
 from csm_core.rates import Audio
 
-BEFORE, AFTER = 3, 7  # moments by which a start may move to a dip. Whisper's are mostly early.
-LEAD = 4  # moments of a pause that stay before a word
-DIP_DB = 6
+# How far a start may move to reach a dip in the level. Whisper's starts are mostly early.
+SEARCH_FRAMES_BEFORE = 3
+SEARCH_FRAMES_AFTER = 7
+LEAD_FRAMES = 4  # of a pause, which stay before the word that follows it
+PAUSE_DB = 6  # above the noise floor, up to which a frame belongs to a pause
 
 
-def starts_by_focus(focus: np.ndarray, lengths: list[int], clip: Audio) -> list[int]:
-    """`focus` is (heads, tokens + 1, moments of 20 ms), and `lengths` are the words' in tokens."""
+def align_words(cross_attention: np.ndarray, token_counts: list[int], clip: Audio) -> list[int]:
+    """Return the sample at which each word begins.
+
+    `cross_attention` is (heads, tokens + 1, frames), and `token_counts` has each word's length.
+    """
     levels = envelope(clip)
-    focus = focus[..., : len(levels)]
-    focus = focus / np.linalg.norm(focus, axis=-1, keepdims=True).clip(1e-9)
-    firsts = _best_path(focus.mean(0))[[*accumulate([0, *lengths])][:-1]]
-    starts = np.maximum.accumulate([_in_a_dip(levels, first) for first in firsts.tolist()])
-    return (starts * WINDOW).tolist()
+    weights = cross_attention[..., : len(levels)]  # without the silence that pads the clip
+    weights = weights / np.linalg.norm(weights, axis=-1, keepdims=True).clip(1e-9)
+    token_frames = _best_path(weights.mean(0))
+    first_tokens = list(accumulate(token_counts, initial=0))[:-1]
+    word_frames = [_move_to_dip(levels, frame) for frame in token_frames[first_tokens].tolist()]
+    in_order = np.maximum.accumulate(word_frames)
+    return (in_order * WINDOW).tolist()
 
 
 def _best_path(scores: np.ndarray) -> np.ndarray:
-    """Each row's first column, on the way through them all that gathers most."""
-    sums = np.pad(scores.cumsum(1), ((0, 0), (1, 0)))
-    totals, entries = sums[0], []
-    for row in sums[1:]:
-        best = np.maximum.accumulate(gains := totals - row)
-        entries.append(np.maximum.accumulate(np.where(gains == best, np.arange(len(row)), 0)))
-        totals = best + row
-    firsts = [scores.shape[1]]
-    for entry in reversed(entries):
-        firsts.append(entry[firsts[-1]])
-    return np.array([0, *firsts[:0:-1]]).clip(max=scores.shape[1] - 1)
+    """Return each token's first frame, given (tokens, frames) scores.
+
+    The frames are divided among the tokens, in order, so that the sum of their scores is highest.
+    """
+    frames = scores.shape[1]
+    # prefix_sums[token, n] is the token's score for the first n frames.
+    prefix_sums = np.pad(scores.cumsum(1), ((0, 0), (1, 0)))
+    # totals[n] is the best score of the tokens so far, if the latest of them ends at frame n.
+    totals = prefix_sums[0]
+    # For each token after the first, its best start for every frame at which it might end.
+    starts_by_end: list[np.ndarray] = []
+    for sums in prefix_sums[1:]:
+        gains = totals - sums  # of starting at each frame
+        best_gains = np.maximum.accumulate(gains)
+        record_starts = np.where(gains == best_gains, np.arange(len(sums)), 0)
+        starts_by_end.append(np.maximum.accumulate(record_starts))
+        totals = best_gains + sums
+
+    # Going backwards, each token ends where the one after it starts.
+    starts = []
+    end = frames
+    for best_starts in reversed(starts_by_end):
+        end = best_starts[end]
+        starts.append(end)
+    return np.array([0, *reversed(starts)]).clip(max=frames - 1)
 
 
-def _in_a_dip(levels: Audio, moment: int) -> int:
-    """So that a cut there doesn't click. In a pause, it is shortly before the sound goes on."""
-    first = max(moment - BEFORE, 0)
-    near = np.arange(first, min(moment + AFTER, len(levels)))
-    dip = int(near[(levels[near] + abs(near - moment - 1)).argmin()])
-    quiet = max(np.percentile(levels, 5) + DIP_DB, levels.max() - 40)
-    return max(dip, dip + int((levels[dip:] > quiet).argmax()) - LEAD)
+def _move_to_dip(levels: Audio, frame: int) -> int:
+    """Move a word's start to a quiet frame nearby, so that a cut there doesn't click.
+
+    A start that lies in a pause moves on, to shortly before the sound resumes.
+    """
+    nearby = np.arange(
+        max(frame - SEARCH_FRAMES_BEFORE, 0), min(frame + SEARCH_FRAMES_AFTER, len(levels))
+    )
+    distances = abs(nearby - frame - 1)  # each frame away counts as 1 dB louder
+    dip = int(nearby[(levels[nearby] + distances).argmin()])
+
+    noise_floor = np.percentile(levels, NOISE_PERCENTILE)
+    pause_level = max(noise_floor + PAUSE_DB, levels.max() - MAX_SPEECH_RANGE_DB)
+    sound_resumes = dip + int((levels[dip:] > pause_level).argmax())
+    return max(dip, sound_resumes - LEAD_FRAMES)

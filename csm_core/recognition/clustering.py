@@ -1,144 +1,249 @@
-"""How many people some voiceprints are of, and each one's average.
+"""Clusters speaker embeddings, to find how many people they are of and each person's centre.
 
-Two groups are two people if their windows lie much further from the other group's than from their
-own. That is a ratio, so it holds for any release of the encoder.
+Two clusters are two people if their windows lie much further from the other cluster's windows than
+from their own. That "separation" is a ratio, so it holds for any release of the encoder.
 """
 
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
 from csm_core import limits
-from csm_core.recognition.voiceprints import STRIDE, WINDOW, Windows
+from csm_core.recognition.voiceprints import STRIDE_STEPS, WINDOW_STEPS, Windows
 
-APART, CLEARLY_APART = 1.3, 1.4  # that ratio
-NEARLY = 0.9
-RELIABLE = 30  # steps in a window whose print can be trusted
-LEAST = 70  # steps of speech for which someone is counted
-OWN_SHARE = 0.25  # of a person's time, at least, lies in no one else's windows
-OVERLAPPING = WINDOW // STRIDE + 2  # neighbours at most that share a window's sound
-REPEAT = 25  # percent of overlapping neighbours are less alike than a window and its repeat
-RECALLED = 2400  # windows within which a repeat is noticed: ten minutes
+MIN_SEPARATION = 1.3  # up to which two clusters are one person
+CLEAR_SEPARATION = 1.4  # above which they are two people, however much others differ
+SHARE_OF_MEDIAN = 0.9  # between those, a pair needs this much of all pairs' median separation
+MAX_WEIGHT_PAIRS = 50  # a spread that is measured on more pairs of windows weighs no more
+
+RELIABLE_STEPS = 30  # in a window whose embedding can be trusted
+MIN_PERSON_STEPS = 70  # of speech, for which someone is counted
+MIN_OWN_SHARE = 0.25  # of a person's time, which lies in no one else's windows
+MAX_OVERLAPPING = WINDOW_STEPS // STRIDE_STEPS + 2  # neighbours that share a window's sound
+
+# This percentage of overlapping neighbours are less alike than a window and its repeat.
+REPEAT_PERCENTILE = 25
+REPEAT_MEMORY = 2400  # windows within which a repeat is noticed: ten minutes
+REPEAT_BATCH = REPEAT_MEMORY // 10  # windows that are looked up at once
+
+WINDOWS_PER_INITIAL_CLUSTER = 8
+K_MEANS_ROUNDS = 8
+
+
+class _Summary(NamedTuple):
+    """What is needed of a cluster to compare it with another."""
+
+    mean: np.ndarray  # of its embeddings; not a unit vector
+    spread: float  # the mean cosine distance between those of its windows that share no sound
+    pairs: int  # of such windows
 
 
 def people_in(windows: Windows, count: int | None = None) -> np.ndarray:
-    """(people, 256) unit vectors. With a `count` there are so many, if there are windows enough."""
-    if (windows.steps >= RELIABLE).sum() >= 2 * (count or 1):
-        windows = windows.where(windows.steps >= RELIABLE)
-    prints = (windows := _without_repeats(every := windows)).prints
-    groups = min(max(len(prints) // 8, count or 1, 2), limits.PEOPLE, len(prints))
-    centres = _settled(prints, _spread_out(prints, groups))
-    while len(centres) > (count or 1):
-        labels = (prints @ centres.T).argmax(1)
-        parts = [windows.where(labels == n) for n in range(len(centres))]
-        sizes = [_covered(part) for part in parts]
-        if min(sizes) < LEAST / (2 if count else 1):
-            centres = np.delete(centres, np.argmin(sizes), axis=0)
-        else:
-            facts = [(part.prints.mean(0), spread(part)) for part in parts]
-            pairs = {
-                (a, b): _ratio(facts[a], facts[b]) for a, b in combinations(range(len(parts)), 2)
-            }
-            a, b = min(pairs, key=pairs.__getitem__)
-            # Beside people who differ clearly, a small difference is one person's two moods.
-            apart = np.clip(NEARLY * np.median([*pairs.values()]), APART, CLEARLY_APART)
-            if pairs[a, b] > APART and (mixed := _mixture(every, centres)):
-                every = every.where((every.prints @ centres.T).argmax(1) != mixed[0])
-                centres = np.delete(centres, mixed, axis=0)
-                if count is None or (labels != mixed[0]).sum() >= count:
-                    prints = (windows := windows.where(labels != mixed[0])).prints
-            elif count or pairs[a, b] <= apart:
-                centres[a] = prints[(labels == a) | (labels == b)].mean(0)
-                centres = np.delete(centres, b, axis=0)
-            else:
-                break
-        centres = _settled(prints, _unit(centres))
-    return centres
+    """Return the centre of each person's embeddings, as (people, 256) unit vectors.
+
+    With a `count`, that many people are found, if there are enough windows.
+    """
+    min_people = count or 1
+    is_reliable = windows.steps >= RELIABLE_STEPS
+    if is_reliable.sum() >= 2 * min_people:
+        windows = windows.where(is_reliable)
+    clustering = _Clustering(windows, count)
+    while len(clustering.centres) > min_people:
+        if not clustering.remove_one_cluster():
+            break
+        clustering.settle()
+    return clustering.centres
 
 
-def are_apart(one: Windows, other: Windows) -> bool:
-    """Whether two sets of windows are of two people."""
-    return (
-        _ratio(
-            *((part.prints.mean(0), spread(part)) for part in map(_without_repeats, (one, other)))
-        )
-        > APART
-    )
+def are_apart(first: Windows, second: Windows) -> bool:
+    """Return whether two sets of windows are of two different people."""
+    first_summary = _summarise(_without_repeats(first))
+    second_summary = _summarise(_without_repeats(second))
+    return _separation(first_summary, second_summary) > MIN_SEPARATION
 
 
-def spread(windows: Windows) -> tuple[float, int]:
-    """The mean distance between windows that share no sound, and how many such pairs there are."""
-    spans, prints = windows
-    total = prints.sum(0, dtype=np.float64)
-    likeness, pairs = (total @ total - len(prints)) / 2, len(prints) * (len(prints) - 1) // 2
-    for lag in range(1, min(OVERLAPPING, len(prints))):
-        shared = spans[lag:, 0] < spans[:-lag, 1]
-        likeness -= np.einsum("nd,nd->n", prints[lag:], prints[:-lag])[shared].sum()
-        pairs -= int(shared.sum())
-    return (float(1 - likeness / pairs) if pairs else 0.0), pairs
+class _Clustering:
+    """Starts with too many clusters, which are then removed one at a time."""
+
+    def __init__(self, windows: Windows, count: int | None) -> None:
+        self._count = count
+        self._all = windows  # with the repeats, for measuring time
+        self._unique = _without_repeats(windows)
+        embeddings = self._unique.embeddings
+        wanted = max(len(embeddings) // WINDOWS_PER_INITIAL_CLUSTER, count or 1, 2)
+        clusters = min(wanted, limits.PEOPLE, len(embeddings))
+        self.centres = _k_means(embeddings, _initial_centres(embeddings, clusters))
+
+    def remove_one_cluster(self) -> bool:
+        """Drop a cluster or merge two. Return False if each of them is a person who must stay."""
+        labels = _nearest_centres(self._unique.embeddings, self.centres)
+        clusters = [self._unique.where(labels == label) for label in range(len(self.centres))]
+
+        sizes = [_covered_steps(cluster) for cluster in clusters]
+        min_size = MIN_PERSON_STEPS / 2 if self._count else MIN_PERSON_STEPS
+        if min(sizes) < min_size:
+            self._remove_centre(int(np.argmin(sizes)))
+            return True
+
+        separations = _separations(clusters)
+        closest = min(separations, key=separations.__getitem__)
+        if separations[closest] > MIN_SEPARATION:
+            mixed = _mixed_cluster(self._all, self.centres)
+            if mixed is not None:
+                self._remove_with_windows(mixed, labels)
+                return True
+
+        # Beside people who differ clearly, a small difference is one person's two moods.
+        median = np.median(list(separations.values()))
+        threshold = np.clip(SHARE_OF_MEDIAN * median, MIN_SEPARATION, CLEAR_SEPARATION)
+        if self._count or separations[closest] <= threshold:
+            self._merge(closest, labels)
+            return True
+        return False
+
+    def settle(self) -> None:
+        """Move the centres that remain to the middles of their windows."""
+        self.centres = _k_means(self._unique.embeddings, _normalised(self.centres))
+
+    def _merge(self, pair: tuple[int, int], labels: np.ndarray) -> None:
+        kept, removed = pair
+        in_either = (labels == kept) | (labels == removed)
+        self.centres[kept] = self._unique.embeddings[in_either].mean(0)
+        self._remove_centre(removed)
+
+    def _remove_with_windows(self, cluster: int, labels: np.ndarray) -> None:
+        """Remove a cluster, and its windows too unless too few would be left for the count."""
+        all_labels = _nearest_centres(self._all.embeddings, self.centres)
+        self._all = self._all.where(all_labels != cluster)
+        self._remove_centre(cluster)
+        stays = labels != cluster
+        if self._count is None or stays.sum() >= self._count:
+            self._unique = self._unique.where(stays)
+
+    def _remove_centre(self, cluster: int) -> None:
+        self.centres = np.delete(self.centres, cluster, axis=0)
+
+
+def _separations(clusters: list[Windows]) -> dict[tuple[int, int], float]:
+    """Return the separation of every two clusters, by their indices."""
+    summaries = [_summarise(cluster) for cluster in clusters]
+    return {
+        (first, second): _separation(summaries[first], summaries[second])
+        for first, second in combinations(range(len(clusters)), 2)
+    }
+
+
+def _separation(first: _Summary, second: _Summary) -> float:
+    """Return the mean distance between two clusters' windows, over the distance within them."""
+    if not first.pairs and not second.pairs:
+        return 0.0
+    between = 1 - first.mean @ second.mean
+    weights = np.minimum((first.pairs, second.pairs), MAX_WEIGHT_PAIRS)
+    within = np.average((first.spread, second.spread), weights=weights)
+    return float(between / within)
+
+
+def _summarise(windows: Windows) -> _Summary:
+    spans, embeddings = windows
+    count = len(embeddings)
+    # The square of the embeddings' sum holds each pair's similarity twice, and 1 for each window.
+    total = embeddings.sum(0, dtype=np.float64)
+    summed_similarity = (total @ total - count) / 2
+    pairs = count * (count - 1) // 2
+    # Windows that share sound are alike whoever speaks, so those pairs are taken out again.
+    for lag in range(1, min(MAX_OVERLAPPING, count)):
+        overlaps = spans[lag:, 0] < spans[:-lag, 1]
+        summed_similarity -= _neighbour_similarities(embeddings, lag)[overlaps].sum()
+        pairs -= int(overlaps.sum())
+    spread = float(1 - summed_similarity / pairs) if pairs else 0.0
+    return _Summary(embeddings.mean(0), spread, pairs)
+
+
+def _neighbour_similarities(embeddings: np.ndarray, lag: int) -> np.ndarray:
+    """Return the cosine similarity of each window to the one that comes `lag` windows later."""
+    return np.einsum("nd,nd->n", embeddings[lag:], embeddings[:-lag])
 
 
 def _without_repeats(windows: Windows) -> Windows:
-    """Sound that comes twice would make a person seem less varied than they are, and so several."""
-    (starts, stops), prints = windows.spans.T, windows.prints
-    overlaps = starts[1:] < stops[:-1]
-    if not overlaps.any():
+    """Drop the windows whose sound has come before.
+
+    Sound that comes twice would make a person seem less varied than they are, and so like several.
+    """
+    starts, stops = windows.spans.T
+    embeddings = windows.embeddings
+    overlaps_next = starts[1:] < stops[:-1]
+    if not overlaps_next.any():
         return windows
-    same = np.percentile(np.einsum("nd,nd->n", prints[1:], prints[:-1])[overlaps], REPEAT)
-    is_new = []
-    for first in range(0, len(prints), RECALLED // 10):
-        new, old = (
-            slice(first, first + RECALLED // 10),
-            slice(max(first - RECALLED, 0), first + RECALLED // 10),
-        )
-        is_earlier = stops[old] <= starts[new, None]
-        is_new.append(~((prints[new] @ prints[old].T > same) & is_earlier).any(1))
+    overlap_similarities = _neighbour_similarities(embeddings, lag=1)[overlaps_next]
+    threshold = np.percentile(overlap_similarities, REPEAT_PERCENTILE)
+
+    is_new: list[np.ndarray] = []
+    for first in range(0, len(embeddings), REPEAT_BATCH):
+        batch = slice(first, first + REPEAT_BATCH)
+        remembered = slice(max(first - REPEAT_MEMORY, 0), batch.stop)
+        # Both are (batch, remembered).
+        is_earlier = stops[remembered] <= starts[batch, None]
+        is_alike = embeddings[batch] @ embeddings[remembered].T > threshold
+        is_new.append(~(is_alike & is_earlier).any(1))
     return windows.where(np.concatenate(is_new))
 
 
-def _ratio(
-    one: tuple[np.ndarray, tuple[float, int]], other: tuple[np.ndarray, tuple[float, int]]
-) -> float:
-    spreads, pairs = zip(one[1], other[1], strict=True)
-    weights = np.minimum(pairs, 50)
-    return (
-        float((1 - one[0] @ other[0]) / np.average(spreads, weights=weights)) if any(pairs) else 0.0
-    )
+def _mixed_cluster(windows: Windows, centres: np.ndarray) -> int | None:
+    """Return the cluster, if any, that has only windows in which one person follows another.
+
+    Such a cluster has little time of its own, since those people's windows cover most of it.
+    """
+    all_steps = _covered_steps(windows)
+    labels = _nearest_centres(windows.embeddings, centres)
+    own_shares: list[float] = []
+    for label in range(len(centres)):
+        own_steps = all_steps - _covered_steps(windows.where(labels != label))
+        cluster_steps = _covered_steps(windows.where(labels == label))
+        own_shares.append(own_steps / max(cluster_steps, 1))
+    if min(own_shares) >= MIN_OWN_SHARE:
+        return None
+    return int(np.argmin(own_shares))
 
 
-def _mixture(windows: Windows, centres: np.ndarray) -> list[int]:
-    """The group, if any, that is only of windows in which one person follows another."""
-    whole, labels = _covered(windows), (windows.prints @ centres.T).argmax(1)
-    shares = [
-        (whole - _covered(windows.where(labels != n)))
-        / max(_covered(windows.where(labels == n)), 1)
-        for n in range(len(centres))
-    ]
-    return [int(np.argmin(shares))] * (min(shares) < OWN_SHARE)
-
-
-def _covered(windows: Windows) -> int:
+def _covered_steps(windows: Windows) -> int:
+    """Count the steps that lie in at least one of the windows."""
     starts, stops = windows.spans.T
-    return int((stops - np.maximum(starts, np.append(0, stops[:-1]))).sum()) if len(starts) else 0
+    if not len(starts):
+        return 0
+    previous_stops = np.append(0, stops[:-1])
+    return int((stops - np.maximum(starts, previous_stops)).sum())
 
 
-def _spread_out(prints: np.ndarray, count: int) -> np.ndarray:
-    """First centres, each the average of a few windows that are far from those before."""
-    smooth = _unit(prints + np.roll(prints, 1, axis=0) + np.roll(prints, -1, axis=0))
-    centres, nearest = [smooth[len(smooth) // 2]], np.full(len(smooth), -1.0)
+def _initial_centres(embeddings: np.ndarray, count: int) -> np.ndarray:
+    """Choose centres for k-means, each the average of three windows far from earlier centres."""
+    smoothed = _normalised(
+        embeddings + np.roll(embeddings, 1, axis=0) + np.roll(embeddings, -1, axis=0)
+    )
+    outliers = len(smoothed) // (20 * count)  # the very furthest windows, which are passed over
+    centres = [smoothed[len(smoothed) // 2]]
+    best_similarities = np.full(len(smoothed), -1.0)  # of each window to any centre so far
     while len(centres) < count:
-        nearest = np.maximum(nearest, smooth @ centres[-1])
-        centres.append(smooth[nearest.argsort()[len(smooth) // (20 * count)]])
+        best_similarities = np.maximum(best_similarities, smoothed @ centres[-1])
+        furthest_first = best_similarities.argsort()
+        centres.append(smoothed[furthest_first[outliers]])
     return np.stack(centres)
 
 
-def _settled(prints: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """By k-means."""
-    for _ in range(8):
-        members = np.eye(len(centres), dtype=np.float32)[(prints @ centres.T).argmax(1)]
-        centres = _unit(members.T @ prints + 1e-3 * centres)
+def _k_means(embeddings: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Refine the centres by k-means on the unit sphere."""
+    for _ in range(K_MEANS_ROUNDS):
+        labels = _nearest_centres(embeddings, centres)
+        membership = np.eye(len(centres), dtype=np.float32)[labels]  # (windows, clusters)
+        # A trace of the old centre keeps an empty cluster where it is.
+        centres = _normalised(membership.T @ embeddings + 1e-3 * centres)
     return centres
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
+def _nearest_centres(embeddings: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """Return the index of the centre that is most like each embedding."""
+    return (embeddings @ centres.T).argmax(1)
+
+
+def _normalised(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-9)

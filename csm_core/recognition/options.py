@@ -1,4 +1,4 @@
-"""What Whisper is asked, and how much of it at once."""
+"""The clips and options that Whisper is given, in a module that doesn't import torch."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -6,17 +6,25 @@ from typing import NamedTuple
 
 from csm_core.rates import Audio
 
-LONGEST = 28.0  # seconds
-WINDOWS = (10, 15, 20, 30)  # seconds. A clip's own length picks one, so its batch plays no part.
+LONGEST = 28.0  # seconds in a clip
+# The lengths in seconds to which a clip may be padded. Its own length picks one of them, so its
+# transcript doesn't depend on the other clips in its batch.
+WINDOWS = (10, 15, 20, 30)
 
 
 class Clip(NamedTuple):
-    audio: Audio  # of at most LONGEST seconds
-    will_do: Callable[[str], bool] = lambda _: False  # as its text, though Whisper isn't sure
+    """Audio of at most LONGEST seconds, to be transcribed in one piece."""
+
+    audio: Audio
+    #: Says whether a transcript is acceptable though Whisper isn't sure of it. That saves a
+    #: second pass in the longest window.
+    will_do: Callable[[str], bool] = lambda _: False
 
 
 @dataclass(frozen=True)
 class WhisperOptions:
+    """Which Whisper model to use, and what to ask of it."""
+
     size: str = "base"
-    language: str | None = "en"  # None: Whisper detects it
+    language: str | None = "en"  # with None, Whisper detects it
     task: str = "transcribe"

@@ -1,6 +1,7 @@
-"""Voice activity by Silero's network, of whose package only the weights are used.
+"""Detects voice activity with Silero's network.
 
-Importing that package would set torch to one thread for the whole process.
+Only the weights come from Silero's package. Importing that would set torch to one thread for the
+whole process.
 """
 
 from functools import cache
@@ -14,40 +15,50 @@ from torch.nn.functional import conv1d, linear, pad
 from csm_core.rates import Audio
 from csm_core.recognition.activity import STEP
 
-WEIGHTS = "silero_vad/data/silero_vad_16k.safetensors"
-BEFORE = 64  # samples of the step before, which each step also hears
+WEIGHTS_FILE = "silero_vad/data/silero_vad_16k.safetensors"
+CONTEXT_SAMPLES = 64  # from the end of the previous step, with which each step's input begins
+STFT_HOP = 128
+CONVOLUTION_STRIDES = (1, 2, 2, 1)
+LSTM_WIDTH = 128
 
 
 @cache
-def _network() -> tuple[dict[str, Tensor], torch.nn.LSTM]:
-    weights = load_file(str(distribution("silero-vad").locate_file(WEIGHTS)))
-    memory = torch.nn.LSTM(128, 128)
-    memory.load_state_dict(
-        {name: weights[f"lstm_cell.{name[:-3]}"] for name in memory.state_dict()}
+def _load_network() -> tuple[dict[str, Tensor], torch.nn.LSTM]:
+    """Return all the weights by name, and the LSTM with its own weights loaded."""
+    weights = load_file(str(distribution("silero-vad").locate_file(WEIGHTS_FILE)))
+    lstm = torch.nn.LSTM(LSTM_WIDTH, LSTM_WIDTH)
+    # The file holds an LSTM cell, whose weights' names have no number of a layer.
+    lstm.load_state_dict(
+        {name: weights[f"lstm_cell.{name.removesuffix('_l0')}"] for name in lstm.state_dict()}
     )
-    return weights, memory
+    return weights, lstm
 
 
 class VoiceActivity:
-    """Follows a stream of audio at RATE, which comes in whole STEPs until its end."""
+    """Follows one stream of audio at 16 kHz. Every piece but the last must be whole steps."""
 
     def __init__(self) -> None:
-        self._before = torch.zeros(BEFORE)
-        self._state: tuple[Tensor, Tensor] | None = None
+        self._context = torch.zeros(CONTEXT_SAMPLES)
+        self._lstm_state: tuple[Tensor, Tensor] | None = None
 
     @torch.inference_mode()
     def chances(self, sound: Audio) -> Audio:
-        """Of speech, for each STEP."""
+        """Return the probability of speech in each step of the stream's next piece."""
         if not len(sound):
             return sound
-        weights, memory = _network()
-        padded = torch.cat([self._before, pad(torch.from_numpy(sound), (0, -len(sound) % STEP))])
-        self._before = padded[-BEFORE:].clone()
-        x = pad(padded.unfold(0, BEFORE + STEP, STEP)[:, None], (0, BEFORE), mode="reflect")
-        x = torch.hypot(*conv1d(x, weights["stft_conv.weight"], stride=128).chunk(2, dim=1))
-        for number, stride in enumerate((1, 2, 2, 1), start=1):
-            kernel, bias = weights[f"conv{number}.weight"], weights[f"conv{number}.bias"]
-            x = conv1d(x, kernel, bias, stride, 1).relu()
-        x, self._state = memory(x[..., 0], self._state)
-        x = linear(x.relu(), weights["final_conv.weight"][..., 0], weights["final_conv.bias"])
-        return x.sigmoid()[:, 0].numpy()
+        weights, lstm = _load_network()
+        whole_steps = pad(torch.from_numpy(sound), (0, -len(sound) % STEP))
+        signal = torch.cat([self._context, whole_steps])
+        self._context = signal[-CONTEXT_SAMPLES:].clone()
+
+        x = signal.unfold(0, CONTEXT_SAMPLES + STEP, STEP)[:, None]  # (steps, 1, samples)
+        x = pad(x, (0, CONTEXT_SAMPLES), mode="reflect")
+        real, imaginary = conv1d(x, weights["stft_conv.weight"], stride=STFT_HOP).chunk(2, dim=1)
+        x = torch.hypot(real, imaginary)  # (steps, frequencies, frames)
+        for number, stride in enumerate(CONVOLUTION_STRIDES, start=1):
+            kernel = weights[f"conv{number}.weight"]
+            bias = weights[f"conv{number}.bias"]
+            x = conv1d(x, kernel, bias, stride=stride, padding=1).relu()
+        x, self._lstm_state = lstm(x[..., 0], self._lstm_state)  # (steps, LSTM_WIDTH)
+        logits = linear(x.relu(), weights["final_conv.weight"][..., 0], weights["final_conv.bias"])
+        return logits.sigmoid()[:, 0].numpy()

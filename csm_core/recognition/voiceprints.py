@@ -1,6 +1,7 @@
-"""Voiceprints: unit vectors that lie close together for one person.
+"""Holds speaker embeddings: unit vectors that lie close together when they are of one person.
 
-The encoder's releases differ in how close, so vectors are only ever compared with each other.
+How close differs among the encoder's releases, so embeddings are only ever compared with each
+other, and never with a fixed distance.
 """
 
 from collections.abc import Sequence
@@ -8,28 +9,35 @@ from typing import NamedTuple
 
 import numpy as np
 
-WINDOW, STRIDE = 50, 8  # in steps of voice activity: 1.6 seconds, every quarter
+# In steps of voice activity: a window of 1.6 seconds begins every quarter of a second.
+WINDOW_STEPS = 50
+STRIDE_STEPS = 8
 
 
 class Windows(NamedTuple):
-    """Stretches of speech that overlap, in the order of time."""
+    """Overlapping windows of speech in the order of time, each with its embedding."""
 
-    spans: np.ndarray  # (N, 2), in steps of voice activity
-    prints: np.ndarray  # (N, 256)
+    spans: np.ndarray  # (windows, 2): the start and the stop, in steps of voice activity
+    embeddings: np.ndarray  # (windows, 256)
 
     @classmethod
     def joined(cls, parts: Sequence["Windows"]) -> "Windows":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+        return cls(
+            spans=np.concatenate([part.spans for part in parts]),
+            embeddings=np.concatenate([part.embeddings for part in parts]),
+        )
 
-    def where(self, chosen: np.ndarray) -> "Windows":
-        return Windows(self.spans[chosen], self.prints[chosen])
+    def where(self, mask: np.ndarray) -> "Windows":
+        """Return the windows for which the mask is true."""
+        return Windows(self.spans[mask], self.embeddings[mask])
 
     @property
     def mean(self) -> np.ndarray:
-        """One print for all of it."""
-        total = self.steps @ self.prints
+        """One unit embedding for all the windows, in which each weighs by its length."""
+        total = self.steps @ self.embeddings
         return total / max(float(np.linalg.norm(total)), 1e-9)
 
     @property
     def steps(self) -> np.ndarray:
+        """The length of each window, in steps."""
         return self.spans[:, 1] - self.spans[:, 0]

@@ -1,7 +1,7 @@
-"""Whisper, for transcripts and for checking takes. It runs in the caller's thread.
+"""Transcribes clips with Whisper, and times their words. It runs in the caller's thread.
 
 Whisper pads every clip to 30 seconds, and its encoder then spends most of its time on silence. So
-a short clip is first heard in a shorter window, and in the whole one only if that leaves doubt.
+a short clip is first decoded in a shorter window, and in the whole one only if that leaves doubt.
 """
 
 import json
@@ -24,151 +24,206 @@ from csm_core.model.backend import backend_for
 from csm_core.model.checkpoint.tensors import TensorFiles
 from csm_core.model.device import choose_precision
 from csm_core.rates import SAMPLE_RATE, Audio
-from csm_core.recognition.alignment import starts_by_focus
-from csm_core.recognition.network import Decoder, Encoder, Weights
+from csm_core.recognition.activity import RATE
+from csm_core.recognition.alignment import align_words
+from csm_core.recognition.mel import mel_filters, mel_power, stft
+from csm_core.recognition.network import DecodeStep, WhisperDecoder, WhisperEncoder, WhisperWeights
 from csm_core.recognition.options import WINDOWS, Clip, WhisperOptions
 
-RATE, FFT, HOP = 16_000, 400, 160
-MARGIN = 3  # seconds of silence after a clip, without which Whisper may not notice its end
-# More than anyone says, to bound a Whisper that repeats itself. Some scripts take a token a byte.
-ENGLISH_TOKENS_A_SECOND, TOKENS_A_SECOND, MOST_TOKENS = 12, 40, 440
-NO_SPEECH = 0.6  # Whisper's own threshold
-# Log-probabilities, of the average token and of the least likely. Below them, the window matters.
-SURE, SURE_OF_EACH = -0.3, -1.0
+MARGIN_SECONDS = 3  # of silence after a clip, without which Whisper may not notice its end
+MIN_SPEECH_VARIATION_DB = 6  # between a clip's quiet and loud moments; steady noise has less
+
+# These allow more than anyone says, and only bound a Whisper that repeats itself.
+ENGLISH_TOKENS_PER_SECOND = 12
+TOKENS_PER_SECOND = 40  # in other languages, since some scripts take a token for each byte
+SPARE_TOKENS = 16
+MAX_TOKENS = 440
+
+NO_SPEECH_THRESHOLD = 0.6  # Whisper's own
+# Below either of these, a transcript may depend on the window's length.
+SURE_MEAN_LOGPROB = -0.3
+SURE_MIN_LOGPROB = -1.0
 
 
 @dataclass
-class Reading:
-    most_tokens: int
-    silence: float  # the chance, by Whisper's reckoning, that nothing is said
+class Hypothesis:
+    """One clip's transcript as it is being decoded, with Whisper's confidence in it."""
+
+    max_tokens: int
+    no_speech_probability: float
     tokens: list[int] = field(default_factory=list)
-    scores: list[float] = field(default_factory=list)
+    logprobs: list[float] = field(default_factory=list)
     has_ended: bool = False
 
     @property
-    def goes_on(self) -> bool:
-        return (
-            not self.has_ended and len(self.tokens) < self.most_tokens and self.silence <= NO_SPEECH
-        )
+    def wants_more(self) -> bool:
+        if self.has_ended or len(self.tokens) >= self.max_tokens:
+            return False
+        return self.no_speech_probability <= NO_SPEECH_THRESHOLD
 
     @property
     def is_sure(self) -> bool:
-        phrases = [*zip(self.tokens, self.tokens[1:], self.tokens[2:], strict=False)]
-        repeats = len(set(phrases)) < len(phrases)
-        if not self.has_ended or repeats or self.silence > NO_SPEECH / 2:
+        """Whether the transcript is so likely that a longer window wouldn't change it."""
+        trigrams = list(zip(self.tokens, self.tokens[1:], self.tokens[2:], strict=False))
+        repeats_itself = len(set(trigrams)) < len(trigrams)
+        may_be_silence = self.no_speech_probability > NO_SPEECH_THRESHOLD / 2
+        if not self.has_ended or repeats_itself or may_be_silence:
             return False
-        return fmean(self.scores) > SURE and min(self.scores) > SURE_OF_EACH
+        return fmean(self.logprobs) > SURE_MEAN_LOGPROB and min(self.logprobs) > SURE_MIN_LOGPROB
 
 
 class Whisper:
-    def __init__(self, folder: Path, device: torch.device) -> None:
-        from transformers.audio_utils import mel_filter_bank
+    """A Whisper model on one device, loaded from a folder of transformers' files."""
 
+    def __init__(self, folder: Path, device: torch.device) -> None:
         self.device = device
-        config, self._ids = (
-            json.loads((folder / f"{stem}.json").read_bytes())
-            for stem in ("config", "generation_config")
-        )
-        self._dtype = dtype = torch.float16 if device.type == "cuda" else torch.float32
+        config = json.loads((folder / "config.json").read_bytes())
+        # It has the ids of the special tokens, and names the heads that follow the audio.
+        self._generation = json.loads((folder / "generation_config.json").read_bytes())
+        dtype = torch.float16 if device.type == "cuda" else torch.float32
+        self._dtype = dtype
         self._backend = backend_for(choose_precision("auto", device), device)
         stored = TensorFiles([folder / "model.safetensors"])
-        weights = Weights(stored, lambda t: t.to(device, dtype), self._backend)
-        self._encoder, self._decoder = Encoder(config, weights), Decoder(config, weights)
+        weights = WhisperWeights(stored, lambda tensor: tensor.to(device, dtype), self._backend)
+        self._encoder = WhisperEncoder(config, weights)
+        self._decoder = WhisperDecoder(config, weights)
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        bands = FFT // 2 + 1, config["num_mel_bins"], 0, RATE // 2, RATE, "slaney", "slaney"
-        self._bands = torch.from_numpy(mel_filter_bank(*bands)).float()
+        self._mel_filters = mel_filters(config["num_mel_bins"])
 
     @torch.inference_mode()
     def transcribe(self, clips: Sequence[Clip], options: WhisperOptions) -> list[str]:
-        """Silence and noise give nothing, not made-up words."""
-        if options.language and f"<|{options.language}|>" not in self._ids["lang_to_id"]:
+        """Return each clip's text. Silence and noise give an empty one, and not made-up words."""
+        if options.language and f"<|{options.language}|>" not in self._generation["lang_to_id"]:
             raise InputError(
                 f"Whisper knows no language {options.language!r}. Give a code such as en."
             )
-        texts, whole = [""] * len(clips), WINDOWS[-1]
-        windows = {
-            index: _window(clip)
-            for index, (clip, _) in enumerate(clips)
-            if len(clip) and _varies_like_speech(clip)
+        texts = [""] * len(clips)
+        window_by_clip = {
+            index: _shortest_window(clip.audio)
+            for index, clip in enumerate(clips)
+            if len(clip.audio) and _varies_like_speech(clip.audio)
         }
         with self._backend.own_threads():
             for window in WINDOWS:
-                if not (batch := [index for index in windows if windows[index] == window]):
+                batch = [index for index in window_by_clip if window_by_clip[index] == window]
+                if not batch:
                     continue
-                readings = self._read([clips[index].audio for index in batch], window, options)
-                for index, reading in zip(batch, readings, strict=True):
-                    texts[index] = self._tokenizer.decode(reading.tokens).strip()
-                    if not (reading.is_sure or clips[index].will_do(texts[index])):
-                        windows[index] = whole
+                hypotheses = self._decode([clips[index].audio for index in batch], window, options)
+                for index, hypothesis in zip(batch, hypotheses, strict=True):
+                    texts[index] = self._tokenizer.decode(hypothesis.tokens).strip()
+                    if not (hypothesis.is_sure or clips[index].will_do(texts[index])):
+                        window_by_clip[index] = WINDOWS[-1]  # so it joins the last batch
         return texts
 
     @torch.inference_mode()
     def word_starts(self, clip: Audio, words: Sequence[str], language: str) -> list[int]:
-        """The sample at which each of these words begins; nothing, if there are too many."""
-        ids, encode = self._ids, self._tokenizer.encode
-        spelt = [encode(f" {word}", add_special_tokens=False).ids for word in words]
-        if sum(map(len, spelt)) > MOST_TOKENS or len(clip) > WINDOWS[-1] * SAMPLE_RATE:
+        """Return the sample at which each word begins, or [] if the clip or text is too long."""
+        word_tokens = [
+            self._tokenizer.encode(f" {word}", add_special_tokens=False).ids for word in words
+        ]
+        token_counts = [len(tokens) for tokens in word_tokens]
+        if sum(token_counts) > MAX_TOKENS or len(clip) > WINDOWS[-1] * SAMPLE_RATE:
             return []
-        spoken = ids["lang_to_id"].get(f"<|{language}|>", ids["lang_to_id"]["<|en|>"])
-        task = [ids["decoder_start_token_id"], spoken, ids["task_to_id"]["transcribe"]]
-        tokens = torch.tensor([*task, ids["no_timestamps_token_id"], *chain(*spelt)])
-        features = self._features(clip, _window(clip))[None].to(self.device, self._dtype)
+
+        generation = self._generation
+        language_ids = generation["lang_to_id"]
+        prompt = [
+            generation["decoder_start_token_id"],
+            language_ids.get(f"<|{language}|>", language_ids["<|en|>"]),
+            generation["task_to_id"]["transcribe"],
+            generation["no_timestamps_token_id"],
+        ]
+        tokens = torch.tensor([*prompt, *chain(*word_tokens)])
+        features = self._log_mel(clip, _shortest_window(clip))[None].to(self.device, self._dtype)
         with self._backend.own_threads():
-            focus = self._decoder.focus(self._encoder(features), tokens.to(self.device))
-        heads = torch.stack([focus[layer, head] for layer, head in ids["alignment_heads"]])
-        return starts_by_focus(heads[:, len(task) :].cpu().numpy(), [*map(len, spelt)], clip)
+            encoded = self._encoder(features)
+            attention = self._decoder.cross_attention(encoded, tokens.to(self.device))
 
-    def _read(self, clips: list[Audio], window: int, options: WhisperOptions) -> list[Reading]:
-        ids, end = self._ids, self._ids["eos_token_id"]
-        features = torch.stack([self._features(clip, window) for clip in clips])
-        read = self._decoder.reader(self._encoder(features.to(self.device, self._dtype)))
+        by_head = [attention[layer, head] for layer, head in generation["alignment_heads"]]
+        # A position attends to the sound of the next token, so the prompt's last position counts.
+        cross_attention = torch.stack(by_head)[:, len(prompt) - 1 :]
+        return align_words(cross_attention.cpu().numpy(), token_counts, clip)
 
-        def each(token: int) -> Tensor:
-            return torch.full([len(clips)], token, device=self.device)
+    def _decode(self, clips: list[Audio], window: int, options: WhisperOptions) -> list[Hypothesis]:
+        """Decode a batch of clips, each padded to `window` seconds."""
+        generation = self._generation
+        features = torch.stack([self._log_mel(clip, window) for clip in clips])
+        step = self._decoder.start_decoding(self._encoder(features.to(self.device, self._dtype)))
 
-        logits = read(each(ids["decoder_start_token_id"]))
-        silences = logits.softmax(1)[:, ids["no_timestamps_token_id"] - 1].tolist()
-        if not all(map(math.isfinite, silences)):
+        # The first logits tell whether anything is said, and in which language.
+        logits = step(self._repeated(generation["decoder_start_token_id"], len(clips)))
+        no_speech_id = generation["no_timestamps_token_id"] - 1
+        no_speech_probabilities = logits.softmax(1)[:, no_speech_id].tolist()
+        if not all(map(math.isfinite, no_speech_probabilities)):
             raise RuntimeError(f"its output in {self._dtype} is not a number")
-        pace = ENGLISH_TOKENS_A_SECOND if options.language == "en" else TOKENS_A_SECOND
-        readings = [
-            Reading(min(16 + int(pace * len(clip) / SAMPLE_RATE), MOST_TOKENS), silence)
-            for clip, silence in zip(clips, silences, strict=True)
+        hypotheses = [
+            Hypothesis(_max_tokens(clip, options.language), probability)
+            for clip, probability in zip(clips, no_speech_probabilities, strict=True)
         ]
-        named = f"<|{options.language}|>"
-        languages = [
-            i for code, i in ids["lang_to_id"].items() if code == named or not options.language
+        step(self._language_tokens(logits, options.language))
+        step(self._repeated(generation["task_to_id"][options.task], len(clips)))
+        self._extend_greedily(hypotheses, step)
+        return hypotheses
+
+    def _language_tokens(self, logits: Tensor, language: str | None) -> Tensor:
+        """Return each clip's language token: that of `language`, or else the likeliest."""
+        candidates = [
+            token
+            for name, token in self._generation["lang_to_id"].items()
+            if not language or name == f"<|{language}|>"
         ]
-        read(torch.tensor(languages, device=self.device)[logits[:, languages].argmax(1)])
-        read(each(ids["task_to_id"][options.task]))
-        tokens, barred = each(ids["no_timestamps_token_id"]), ids["begin_suppress_tokens"]
-        while any(reading.goes_on for reading in readings):
-            logits = read(tokens)[:, : end + 1]  # those above it aren't text
-            logits[:, [i for i in ids["suppress_tokens"] + barred if i <= end]] = -math.inf
-            (scores, tokens), barred = logits.log_softmax(1).max(1), []
-            for reading, token, score in zip(
-                readings, tokens.tolist(), scores.tolist(), strict=True
-            ):
-                if reading.goes_on:
-                    reading.tokens.append(token)
-                    reading.scores.append(score)
-                    reading.has_ended = token == end
-        return readings
+        likeliest = logits[:, candidates].argmax(1)
+        return torch.tensor(candidates, device=self.device)[likeliest]
 
-    def _features(self, clip: Audio, window: int) -> Tensor:
-        """(T, bands) of the log-mel spectrum."""
-        sound = resampled(clip, RATE)[: window * RATE]
-        padded = torch.from_numpy(np.pad(sound, (0, window * RATE - len(sound))))
-        spectrum = torch.stft(padded, FFT, HOP, window=torch.hann_window(FFT), return_complex=True)
-        levels = (spectrum[:, :-1].abs().square().T @ self._bands).clamp(min=1e-10).log10()
-        return (levels.clamp(min=float(levels.max()) - 8) + 4) / 4
+    def _extend_greedily(self, hypotheses: list[Hypothesis], step: DecodeStep) -> None:
+        """Feed the prompt's last token, and then add the likeliest tokens until all have ended."""
+        generation = self._generation
+        end_id = generation["eos_token_id"]  # the ids above it aren't text
+        always_suppressed = generation["suppress_tokens"]
+        suppressed = always_suppressed + generation["begin_suppress_tokens"]
+        tokens = self._repeated(generation["no_timestamps_token_id"], len(hypotheses))
+        while any(hypothesis.wants_more for hypothesis in hypotheses):
+            logits = step(tokens)[:, : end_id + 1]
+            logits[:, [token for token in suppressed if token <= end_id]] = -math.inf
+            suppressed = always_suppressed
+            logprobs, tokens = logits.log_softmax(1).max(1)
+            chosen = zip(hypotheses, tokens.tolist(), logprobs.tolist(), strict=True)
+            for hypothesis, token, logprob in chosen:
+                if hypothesis.wants_more:
+                    hypothesis.tokens.append(token)
+                    hypothesis.logprobs.append(logprob)
+                    hypothesis.has_ended = token == end_id
+
+    def _repeated(self, token: int, count: int) -> Tensor:
+        return torch.full([count], token, device=self.device)
+
+    def _log_mel(self, clip: Audio, window: int) -> Tensor:
+        """Return the (frames, bands) log-mel spectrogram of a clip padded to `window` seconds."""
+        samples = window * RATE
+        sound = resampled(clip, RATE)[:samples]
+        padded = np.pad(sound, (0, samples - len(sound)))
+        # As Whisper was trained: no last frame, a range of 80 dB, and values of about -1 to 1.
+        spectrum = stft(padded)[:, :-1]
+        log_mel = mel_power(spectrum, self._mel_filters).clamp(min=1e-10).log10()
+        log_mel = log_mel.clamp(min=float(log_mel.max()) - 8)
+        return (log_mel + 4) / 4
 
 
-def _window(clip: Audio) -> int:
-    return next((w for w in WINDOWS if len(clip) / SAMPLE_RATE + MARGIN <= w), WINDOWS[-1])
+def _shortest_window(clip: Audio) -> int:
+    """Return the shortest window that holds the clip and its margin, or else the longest."""
+    needed_seconds = len(clip) / SAMPLE_RATE + MARGIN_SECONDS
+    return next((window for window in WINDOWS if needed_seconds <= window), WINDOWS[-1])
+
+
+def _max_tokens(clip: Audio, language: str | None) -> int:
+    per_second = ENGLISH_TOKENS_PER_SECOND if language == "en" else TOKENS_PER_SECOND
+    return min(SPARE_TOKENS + int(per_second * len(clip) / SAMPLE_RATE), MAX_TOKENS)
 
 
 def _varies_like_speech(audio: Audio) -> bool:
+    """Return whether the audio's level rises and falls, unlike that of silence or steady noise."""
     levels = np.sort(envelope(audio))
-    quiet, loud = levels[len(levels) // 10], levels[-1 - min(len(levels) // 50, 5)]
-    return bool(loud > SILENT_DB and loud - quiet > 6)
+    quiet = levels[len(levels) // 10]
+    outliers = min(len(levels) // 50, 5)  # the very loudest windows, which may be a click
+    loud = levels[-1 - outliers]
+    return bool(loud > SILENT_DB and loud - quiet > MIN_SPEECH_VARIATION_DB)

@@ -23,8 +23,10 @@ def whisper(shared_studio, context):
 @pytest.fixture
 def windows(whisper, monkeypatch):
     """The window and the number of clips of each batch."""
-    log, read = [], whisper._read
-    monkeypatch.setattr(whisper, "_read", lambda c, w, o: log.append((w, len(c))) or read(c, w, o))
+    log, read = [], whisper._decode
+    monkeypatch.setattr(
+        whisper, "_decode", lambda c, w, o: log.append((w, len(c))) or read(c, w, o)
+    )
     return log
 
 
