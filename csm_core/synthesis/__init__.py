@@ -1,1 +1,1 @@
-"""The Synthesizer: plain requests in, events out, wherever the model runs."""
+"""The Synthesizer, which takes plain requests and yields speech, wherever the model runs."""

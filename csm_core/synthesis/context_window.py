@@ -1,4 +1,7 @@
-"""Chooses which turns a line hears when not all of them fit, and their speakers' ids."""
+"""Chooses the turns of a line's context when not all fit, and their speakers' ids in the prompt.
+
+Room is counted in rows of the prompt: one for each token of text and each frame of audio.
+"""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate, count
@@ -6,11 +9,17 @@ from typing import Protocol
 
 from csm_core.errors import InputError
 
-PROMPT_SPEAKERS = 8  # more ids than the model has met in one conversation
-STRIDES = 3  # in the room; about one of them goes at a time
+PROMPT_SPEAKERS = 8  # at most; that is already more than the model has met in one conversation
+# Old turns leave the context a "stride" at a time, and the room holds about so many strides.
+STRIDES_IN_ROOM = 3
+# For estimating a turn's rows without the tokenizer.
+CHARACTERS_PER_TOKEN = 4
+EXTRA_ROWS_PER_TURN = 4
 
 
-class Heard(Protocol):
+class TurnLike(Protocol):
+    """What must be known of a turn to choose the context. The ranks are in request.py."""
+
     @property
     def speaker(self) -> int: ...
     @property
@@ -21,66 +30,120 @@ class Heard(Protocol):
     def rank(self) -> int: ...
 
 
-def references_of(turns: Sequence[Heard]) -> dict[int, int]:
-    """For each speaker, the index of the turn that defines their voice."""
+def references_of(turns: Sequence[TurnLike]) -> dict[int, int]:
+    """Return the index of each speaker's reference, which is the turn that defines their voice.
+
+    It is the first of their turns that has their highest rank.
+    """
     references: dict[int, int] = {}
     for index, turn in enumerate(turns):
-        if turn.rank > turns[references.setdefault(turn.speaker, index)].rank:
+        best_so_far = references.setdefault(turn.speaker, index)
+        if turn.rank > turns[best_so_far].rank:
             references[turn.speaker] = index
     return references
 
 
 def choose_context(
-    turns: Sequence[Heard], speaker: int, rows: Callable[[int], int], room: int
+    turns: Sequence[TurnLike], speaker: int, rows: Callable[[int], int], room: int
 ) -> list[int]:
-    """The indices of the turns to keep, in `room` rows. `rows` is asked only of those in reach.
+    """Return the indices of the turns to keep as context for `speaker`, within `room` rows.
 
-    A voice comes from context alone, so each speaker's reference is pinned. Other turns go oldest
-    first, several at once: the lines that follow then begin with the same rows, which the engine
-    has cached. What has been chosen already is all kept.
+    `rows` gives a turn's size by its index, and is called only for turns that might be kept.
+
+    A voice comes from the context alone, so each speaker's reference is pinned. Other turns leave
+    oldest first, several at once: the lines that follow then begin with the same rows, which the
+    engine has cached. Choosing again among turns that have been chosen keeps them all.
     """
-    latest = {turn.speaker: index for index, turn in enumerate(turns)}
-    others = sorted(latest.keys() - {speaker}, key=latest.__getitem__, reverse=True)
-    if len(others) < PROMPT_SPEAKERS and all(
-        n <= room for n in accumulate(map(rows, range(len(turns))))
-    ):
-        return [*range(len(turns))]
+    others = _others_latest_first(turns, speaker)
+    if len(others) < PROMPT_SPEAKERS and _all_fit(len(turns), rows, room):
+        return list(range(len(turns)))
 
-    references, others = references_of(turns), others[: PROMPT_SPEAKERS - 1]
-    pinned = {references[speaker]} if speaker in references else set()
-    if (room_left := room - sum(map(rows, pinned))) < 0:
-        raise InputError(
-            "The speaker's voice sample and its transcript are more than the model can hold. "
-            "Use a shorter one."
-        )
-    # The others are pinned too, those who spoke last first, but recent turns keep half the room.
-    spare = room_left // 2
-    for other in others:
-        if (needed := rows(references[other])) <= spare:
-            pinned.add(references[other])
-            spare, room_left = spare - needed, room_left - needed
+    others = others[: PROMPT_SPEAKERS - 1]
+    pinned, room_left = _pin_references(turns, speaker, others, rows, room)
 
+    # Go back from the latest turn, until the room is full or there would be a speaker too many.
+    allowed_speakers = {speaker, *others}
     first = len(turns)
-    while first and turns[first - 1].speaker in (speaker, *others):
-        room_left -= 0 if first - 1 in pinned else rows(first - 1)
+    while first > 0 and turns[first - 1].speaker in allowed_speakers:
+        if first - 1 not in pinned:
+            room_left -= rows(first - 1)
         if room_left < 0:
-            first = _next_stride(turns, first, room // STRIDES)
+            first = _next_stride_start(turns, first, stride_rows=room // STRIDES_IN_ROOM)
             break
         first -= 1
     return sorted(pinned.union(range(first, len(turns))))
 
 
-def _next_stride(turns: Sequence[Heard], first: int, stride: int) -> int:
-    """The first turn from there that begins a stride. The latest, which sets the tone, stays.
+def _others_latest_first(turns: Sequence[TurnLike], speaker: int) -> list[int]:
+    """Return the other speakers, beginning with the one who spoke last."""
+    latest_turn = {turn.speaker: index for index, turn in enumerate(turns)}
+    return sorted(latest_turn.keys() - {speaker}, key=latest_turn.__getitem__, reverse=True)
 
-    Strides are counted from the first of the turns, in rows that are guessed and so cost nothing.
+
+def _all_fit(turn_count: int, rows: Callable[[int], int], room: int) -> bool:
+    """Return whether all turns fit in the room. It stops counting at the first that doesn't."""
+    running_totals = accumulate(map(rows, range(turn_count)))
+    return all(total <= room for total in running_totals)
+
+
+def _pin_references(
+    turns: Sequence[TurnLike],
+    speaker: int,
+    others: list[int],
+    rows: Callable[[int], int],
+    room: int,
+) -> tuple[set[int], int]:
+    """Return the indices of the references to keep, and the room that they leave.
+
+    The speaker's own must fit. The others' are taken in order, but leave half of the remaining
+    room to recent turns.
     """
-    ends = [*accumulate(turn.frames + len(turn.text) // 4 + 4 for turn in turns)]
-    starts = (n for n in range(first, len(turns)) if ends[n] // stride != ends[n - 1] // stride)
-    return next(starts, first)
+    references = references_of(turns)
+    pinned: set[int] = set()
+    room_left = room
+    if speaker in references:
+        pinned.add(references[speaker])
+        room_left -= rows(references[speaker])
+    if room_left < 0:
+        raise InputError(
+            "The speaker's voice sample and its transcript are more than the model can hold. "
+            "Use a shorter one."
+        )
+
+    room_for_others = room_left // 2
+    for other in others:
+        needed = rows(references[other])
+        if needed <= room_for_others:
+            pinned.add(references[other])
+            room_for_others -= needed
+            room_left -= needed
+    return pinned, room_left
+
+
+def _next_stride_start(turns: Sequence[TurnLike], first: int, stride_rows: int) -> int:
+    """Return the earliest turn from `first` on that begins a stride, or else `first`.
+
+    So the latest turn, which sets the tone, always stays. Strides are counted from the beginning
+    of the conversation, in rows that are estimated and so cost nothing.
+    """
+    ends = list(accumulate(map(_estimated_rows, turns)))
+    for index in range(first, len(turns)):
+        if ends[index] // stride_rows != ends[index - 1] // stride_rows:
+            return index
+    return first
+
+
+def _estimated_rows(turn: TurnLike) -> int:
+    return turn.frames + len(turn.text) // CHARACTERS_PER_TOKEN + EXTRA_ROWS_PER_TURN
 
 
 def deal_ids(speakers: Iterable[int], fixed: Mapping[int, int]) -> dict[int, int]:
-    """The lowest ids, in the order of the prompt. So a prefix that stays keeps its ids."""
-    free = (number for number in count() if number not in fixed.values())
-    return {s: fixed[s] if s in fixed else next(free) for s in dict.fromkeys(speakers)}
+    """Assign each speaker an id for the prompt: their `fixed` one, or else the lowest that is free.
+
+    Ids are assigned in the order of the prompt, so a prefix that stays keeps its ids.
+    """
+    free_ids = (number for number in count() if number not in fixed.values())
+    return {
+        speaker: fixed[speaker] if speaker in fixed else next(free_ids)
+        for speaker in dict.fromkeys(speakers)
+    }

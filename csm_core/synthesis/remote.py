@@ -33,40 +33,51 @@ from csm_core.synthesis.request import (
 from csm_core.synthesis.synthesizer import ModelId, ModelInfo
 
 RESUME_SECONDS = 60  # for which a line that has broken off looks for an engine to go on with
+PARALLEL_ENCODINGS = 8
 
 
 class RemoteSynthesizer:
+    """Implements the Synthesizer protocol by HTTP requests to a `csm-studio engine`."""
+
     def __init__(self, connection: Connection, described: wire.Description) -> None:
-        self._connection, self._cache = connection, CodeCache(at_once=8)
-        self._model = quote(f"{described.fingerprint} {described.name}")
-        # The engine learns no folder's name, and no other client can guess a key to its cache.
+        self._connection = connection
+        self._code_cache = CodeCache(at_once=PARALLEL_ENCODINGS)
+        self._expected_model = quote(f"{described.fingerprint} {described.name}")
+        # Keys are hashed with this, so that the engine learns no folder's name, and no other
+        # client can guess a key to its cache.
         self._salt = secrets.token_hex(16)
-        identity = ModelId(described.name, described.fingerprint)
         facts: dict[str, Any] = described.facts
-        self.info = ModelInfo(identity, self._tokenizer(described.tokenizer), **facts)
+        self.info = ModelInfo(
+            id=ModelId(described.name, described.fingerprint),
+            tokenizer=self._load_tokenizer(described.tokenizer),
+            **facts,
+        )
 
     def encode(self, audio: Audio, cache_key: str) -> Codes:
-        def ask(audio: Audio) -> Codes:
-            given = {"content": audio.astype("<f4").tobytes(), "headers": self._headers(cache_key)}
-            with self._posting("encode", **given) as response:
+        def encode_remotely(samples: Audio) -> Codes:
+            body = samples.astype("<f4").tobytes()
+            with self._post("encode", body, self._headers(cache_key)) as response:
                 return wire.PackedCodes.model_validate_json(response.read()).array
 
-        return self._cache.codes(np.ascontiguousarray(audio), cache_key, ask)
+        return self._code_cache.codes(np.ascontiguousarray(audio), cache_key, encode_remotely)
 
     def synthesize(self, request: SynthesisRequest) -> Generator[Event, None, None]:
-        line, deadline = _Received(request), 0.0
+        """Yield the request's events, and ask again for the rest whenever the stream breaks off."""
+        progress = _RequestProgress(request)
+        retry_until = 0.0  # so a request to which nothing has come yet isn't tried again
         while True:
             try:
-                with closing(self._events(line.rest())) as events:
-                    for event in events:
-                        passed = line.follow(event)
-                        yield passed
-                        if not deadline or len(passed.audio):
-                            deadline = time.monotonic() + RESUME_SECONDS
+                with closing(self._events(progress.begin_stream())) as packed_events:
+                    for packed in packed_events:
+                        event = progress.receive(packed)
+                        yield event
+                        if not retry_until or len(event.audio):
+                            retry_until = time.monotonic() + RESUME_SECONDS
                 return
             except (NotReadyError, BusyError) as error:
-                is_full = isinstance(error, BusyError) and not line.has_sounded
-                if is_full or time.monotonic() > deadline:
+                # Only a line that has begun to play waits for room in a full engine.
+                is_refused = isinstance(error, BusyError) and not progress.has_audio
+                if is_refused or time.monotonic() > retry_until:
                     raise
             time.sleep(HEARTBEAT)
             yield Chunk()
@@ -77,44 +88,48 @@ class RemoteSynthesizer:
     def _events(
         self, request: SynthesisRequest
     ) -> Generator[wire.PackedChunk | wire.PackedResult, None, None]:
+        """Yield the events of one HTTP stream, and raise if it fails or stops before its end."""
         headers = self._headers(request.cache_key)
         if request.affinity:
-            headers[wire.AFFINITY] = self._digest(f"{request.cache_key} {request.affinity}")
-        given = {"content": wire.PackedRequest.of(request).model_dump_json(), "headers": headers}
-        with self._posting("synthesize", **given) as response:
-            for event in map(
-                wire.EVENT.validate_json, lines := _whole_lines(response.iter_bytes())
-            ):
+            headers[wire.AFFINITY] = self._salted_hash(f"{request.cache_key} {request.affinity}")
+        body = wire.PackedRequest.of(request).model_dump_json()
+        with self._post("synthesize", body, headers) as response:
+            lines = _whole_lines(response.iter_bytes())
+            for line in lines:
+                event = wire.EVENT_ADAPTER.validate_json(line)
                 if isinstance(event, wire.Failure):
                     raise event.raised
                 if isinstance(event, wire.End):
-                    next(lines, None)  # read to its end, the connection serves again
+                    next(lines, None)  # a connection is reused only if it was read to its end
                     return
                 yield event
         raise self._connection.away()
 
     @contextmanager
-    def _posting(self, path: str, **given: Any) -> Iterator[httpx.Response]:
-        """An engine that has come back with another login or version is as good as away."""
+    def _post(
+        self, path: str, body: str | bytes, headers: dict[str, str]
+    ) -> Iterator[httpx.Response]:
+        """Post to the engine. One that came back with another login or version counts as away."""
         try:
-            with self._connection.asking("POST", path, **given) as response:
+            with self._connection.request("POST", path, content=body, headers=headers) as response:
                 yield response
         except LoadError as error:
             raise NotReadyError(str(error)) from None
 
     def _headers(self, cache_key: str) -> dict[str, str]:
-        return {wire.MODEL: self._model, wire.CACHE_KEY: self._digest(cache_key)}
+        return {wire.MODEL: self._expected_model, wire.CACHE_KEY: self._salted_hash(cache_key)}
 
-    def _digest(self, text: str) -> str:
+    def _salted_hash(self, text: str) -> str:
         return hashlib.sha256(f"{self._salt} {text}".encode(errors="replace")).hexdigest()[:32]
 
-    def _tokenizer(self, digest: str) -> Tokenizer:
-        """CSM-1B's is 9 MB, so it is kept."""
+    def _load_tokenizer(self, digest: str) -> Tokenizer:
+        """Return the engine's tokenizer. CSM-1B's is 9 MB, so a copy is kept on the disk."""
         path = cache_folder() / f"tokenizer-{digest}.json"
         with suppress(OSError):
-            if hashlib.sha256(kept := path.read_bytes()).hexdigest() == digest:
-                return Tokenizer.from_json(kept.decode())
-        with self._connection.asking("GET", "tokenizer") as response:
+            cached = path.read_bytes()
+            if hashlib.sha256(cached).hexdigest() == digest:
+                return Tokenizer.from_json(cached.decode())
+        with self._connection.request("GET", "tokenizer") as response:
             fetched = response.read()
         with suppress(OSError, CsmError):
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -123,50 +138,73 @@ class RemoteSynthesizer:
         return Tokenizer.from_json(fetched.decode())
 
 
-class _Received:
-    """What has come of a request, over all of its streams."""
+class _RequestProgress:
+    """Remembers what has arrived of a request over all of its streams, so that it can resume."""
 
     def __init__(self, request: SynthesisRequest) -> None:
-        self.has_sounded = False
-        self._request, self._turns = request, [*request.turns]
-        self._sounds: list[Audio] = []  # of the span that is under way
+        self.has_audio = False
+        self._request = request
+        self._turns = list(request.turns)  # in which each finished span becomes context
+        # These three are about the span that is under way.
+        self._audio: list[Audio] = []
         self._frames: list[Frames] = []
-        self._repeated = 0  # samples that the present stream has still to give again
+        self._samples_to_skip = 0  # which have arrived before, but the present stream sends again
 
-    def rest(self) -> SynthesisRequest:
-        """Whole spans are context, and the one that broke off is resumed."""
-        turns, self._repeated = [*self._turns], sum(map(len, self._sounds))
+    def begin_stream(self) -> SynthesisRequest:
+        """Return the request for what is still missing, and expect its events from now on."""
+        self._samples_to_skip = sum(map(len, self._audio))
+        turns = list(self._turns)
         if self._frames:
-            index, span = self._next_span()
+            index, span = self._current_span()
             codes = np.concatenate([frames.codes for frames in self._frames])
             turns[index] = replace(span, resumed=Frames(codes, self._frames[0].attempt))
         return replace(self._request, turns=tuple(turns))
 
-    def follow(self, event: wire.PackedChunk | wire.PackedResult) -> Event:
+    def receive(self, event: wire.PackedChunk | wire.PackedResult) -> Event:
+        """Note an event from the wire, and return the event that the caller is to get."""
         if isinstance(event, wire.PackedResult):
-            index, span = self._next_span()
-            audio = np.concatenate(self._sounds)[span.silences(0)[0] :][: event.samples]
-            rows = event.prompt_rows, event.cached_rows
-            result = SpanResult(span, audio, event.codes.array, event.ending, *rows)
-            self._turns[index] = result.as_context()
-            self._sounds, self._frames, self._repeated = [], [], 0
-            return result
-        audio = from_pcm16(event.pcm)
-        audio, self._repeated = audio[self._repeated :], max(self._repeated - len(audio), 0)
-        if not len(audio):
-            return Chunk(place=event.place)
-        self.has_sounded = True
-        self._sounds.append(audio)
-        self._frames += [event.frames.plain] if event.frames else []
-        return Chunk(audio, event.place)
+            return self._receive_result(event)
+        return self._receive_chunk(event)
 
-    def _next_span(self) -> tuple[int, SpanRequest]:
-        return next((n, t) for n, t in enumerate(self._turns) if isinstance(t, SpanRequest))
+    def _receive_chunk(self, chunk: wire.PackedChunk) -> Chunk:
+        received = from_pcm16(chunk.pcm)
+        audio = received[self._samples_to_skip :]
+        self._samples_to_skip = max(self._samples_to_skip - len(received), 0)
+        if not len(audio):
+            return Chunk(place=chunk.place)
+        self.has_audio = True
+        self._audio.append(audio)
+        if chunk.frames:
+            self._frames.append(chunk.frames.plain)
+        return Chunk(audio, chunk.place)
+
+    def _receive_result(self, packed: wire.PackedResult) -> SpanResult:
+        index, span = self._current_span()
+        after_lead = np.concatenate(self._audio)[span.lead_samples :]
+        result = SpanResult(
+            span=span,
+            audio=after_lead[: packed.samples],
+            codes=packed.codes.array,
+            ending=packed.ending,
+            prompt_rows=packed.prompt_rows,
+            cached_rows=packed.cached_rows,
+        )
+        self._turns[index] = result.as_context()
+        self._audio = []
+        self._frames = []
+        self._samples_to_skip = 0
+        return result
+
+    def _current_span(self) -> tuple[int, SpanRequest]:
+        """Return the first span that isn't finished, after its index among the turns."""
+        return next(
+            (index, turn) for index, turn in enumerate(self._turns) if isinstance(turn, SpanRequest)
+        )
 
 
 def _whole_lines(blocks: Iterator[bytes]) -> Iterator[bytes]:
-    """httpx's own would also give the half of one at which a stream broke off."""
-    rest = b""
+    """Split bytes into lines. Unlike httpx's `iter_lines`, drop a last line that broke off."""
+    unfinished = b""
     for block in blocks:
-        *lines, rest = (rest + block).split(b"\n")
+        *lines, unfinished = (unfinished + block).split(b"\n")
         yield from lines

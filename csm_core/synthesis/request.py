@@ -1,4 +1,4 @@
-"""What a Synthesizer is asked, and the events that it answers with. All of it is plain data."""
+"""The requests that a Synthesizer takes, and the events that it yields. All of it is plain data."""
 
 from dataclasses import dataclass, field
 from random import Random
@@ -9,14 +9,21 @@ import numpy as np
 from csm_core.rates import SAMPLE_RATE, Audio, Codes
 from csm_core.text.asides import NO_PAUSE, Silence
 
-# Ranks. A speaker's reference is their first turn of the highest.
-UNENDED, GENERATED, RECORDED, CLEANEST, CHOSEN_VOICE = range(-1, 4)
+# A turn's rank says how well it would define its speaker's voice. The first of a speaker's turns
+# with their highest rank is their reference, which always stays in the context.
+UNFINISHED = -1  # generated, but stopped by a limit or by silence
+GENERATED = 0
+RECORDED = 1
+CLEANEST = 2  # the best of the speaker's recorded turns
+CHOSEN_VOICE = 3  # the sample of the voice that the speaker was given
 
 
 @dataclass(frozen=True, eq=False)
 class ContextTurn:
+    """A turn of the context, with its audio as codes."""
+
     speaker: int
-    text: str  # as it is said
+    text: str  # in spoken form
     codes: Codes = field(repr=False)
     rank: int = GENERATED
 
@@ -27,40 +34,48 @@ class ContextTurn:
 
 @dataclass(frozen=True, eq=False)
 class Frames:
-    """Of a span as the model made them, with its dead air. From these it can be resumed."""
+    """A span's frames as the model made them, silence and all, from which it can be resumed."""
 
     codes: Codes = field(repr=False)
-    attempt: int = 0  # after so many false starts
+    attempt: int = 0  # how many false starts came before, which decides the seed
 
 
 @dataclass(frozen=True)
 class SpanRequest:
-    """As much of a line as the model says in one breath."""
+    """A span to speak: as much of a line as the model says in one breath."""
 
     speaker: int
-    text: str  # as it is said
+    text: str  # in spoken form
     seed: int
     ends_line: bool = True
-    lead: float = 0.0  # seconds of silence before it
-    pause: Silence = NO_PAUSE  # after it
-    opening: Codes | None = field(default=None, repr=False, compare=False)  # which it continues
-    resumed: Frames | None = field(default=None, compare=False)  # their sound is given again
+    lead: float = 0.0  # seconds of silence before the span
+    pause: Silence = NO_PAUSE  # after the span
+    #: The codes of how the span begins, which the model continues.
+    opening: Codes | None = field(default=None, repr=False, compare=False)
+    #: The frames that were made before the span broke off. Their audio is yielded again.
+    resumed: Frames | None = field(default=None, compare=False)
+
+    @property
+    def lead_samples(self) -> int:
+        return round(self.lead * SAMPLE_RATE)
 
     def silences(self, samples: int) -> tuple[int, int]:
-        """The samples before and after it, if its speech has so many."""
-        after = self.pause.seconds_after(samples / SAMPLE_RATE)
-        return round(self.lead * SAMPLE_RATE), round(after * SAMPLE_RATE)
+        """Return the samples of silence before and after the span, if its speech has `samples`."""
+        seconds_after = self.pause.seconds_after(samples / SAMPLE_RATE)
+        return self.lead_samples, round(seconds_after * SAMPLE_RATE)
 
 
 @dataclass(frozen=True)
 class SynthesisRequest:
-    #: In the order in which they are heard. Each span is spoken after all that stands before it.
+    """Spans to speak, with all of their context."""
+
+    #: In the order of the conversation. A span's context is all that stands before it.
     #: With no span, the context is only read into the cache, for a line that is still to come.
     turns: tuple[ContextTurn | SpanRequest, ...]
     temperature: float
     top_k: int
-    cache_key: str  # its workspace's
-    #: The speakers who must have a certain id in the prompt. The others are dealt theirs.
+    cache_key: str  # the workspace's; only requests with the same key share cached rows
+    #: The speakers who must have a certain id in the prompt. The others are assigned free ids.
     fixed_ids: dict[int, int] = field(default_factory=dict)
     watermark: bool = True
     affinity: str = ""  # requests with the same one begin alike, and so do best on one replica
@@ -72,16 +87,19 @@ class SynthesisRequest:
 
 @dataclass(frozen=True, eq=False)
 class Chunk:
-    """Audio as it is made. An empty one shows that the work is alive."""
+    """Audio as it is made. An empty chunk shows that the work is alive."""
 
     audio: Audio = field(default_factory=lambda: np.zeros(0, np.float32))
-    place: int = 0  # in the engine's queue
-    frames: Frames | None = None  # since the chunk before, up to its own
+    place: int = 0  # in the engine's queue, or 0 once the span has begun
+    frames: Frames | None = None  # all that were made since the previous chunk, up to this one's
 
 
 @dataclass(frozen=True, eq=False)
 class SpanResult:
-    """A finished span. Its audio is that of the chunks since the span before, less its pauses."""
+    """A finished span.
+
+    Its audio is that of the chunks since the previous result, without the span's lead and pause.
+    """
 
     span: SpanRequest
     audio: Audio = field(repr=False)
@@ -91,7 +109,8 @@ class SpanResult:
     cached_rows: int = 0
 
     def as_context(self) -> ContextTurn:
-        rank = GENERATED if self.ending == "end" else UNENDED
+        """Return the span, with any opening that it continued, as context for later spans."""
+        rank = GENERATED if self.ending == "end" else UNFINISHED
         opening = self.span.opening
         codes = self.codes if opening is None else np.concatenate([opening, self.codes])
         return ContextTurn(self.span.speaker, self.span.text, codes, rank)
@@ -101,4 +120,7 @@ Event = Chunk | SpanResult
 
 
 def reseed(seed: int, change: object) -> int:
-    return Random(f"{seed} {change}").getrandbits(31) if change else seed
+    """Derive another seed from a seed and any label. A label of 0 or "" leaves the seed as is."""
+    if not change:
+        return seed
+    return Random(f"{seed} {change}").getrandbits(31)
