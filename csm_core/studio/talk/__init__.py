@@ -1,1 +1,1 @@
-"""Talking with the studio: who has the floor, the words of an answer, and its sound."""
+"""Talk: a spoken conversation with the studio, from the microphone to the answer's audio."""

@@ -1,11 +1,11 @@
-"""What a language model is, to the studio, and what it is told of a conversation."""
+"""Turns a conversation into messages for a language model, and its reply into clauses to speak."""
 
 import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Literal, Protocol, TypedDict
+from typing import Literal, NamedTuple, Protocol, TypedDict
 
 from csm_core.errors import GenerationError
 from csm_core.studio.conversation.conversation import Conversation
@@ -13,20 +13,37 @@ from csm_core.studio.talk.roles import is_person
 from csm_core.text.clauses import Clauses
 
 HISTORY_BYTES = 6000  # about 1,500 tokens, which the smallest usual context holds
-STRIDE = 8  # turns that leave the history together, so that a model's cache of it mostly stays
+MAX_TURN_BYTES = HISTORY_BYTES // 2  # of a longer turn, only the end is sent
+TURN_OVERHEAD_BYTES = 20
+# So many turns leave the history together, so that a model's cache of it mostly stays valid.
+STRIDE_TURNS = 8
 ANSWER_CHARACTERS = 500  # after which no further clause is taken
-MANNER = (
+
+STYLE_INSTRUCTION = (
     "This is a spoken conversation. Say only your own next words, in English, in one to three "
     "short sentences, as a person would say them aloud: no lists, no emojis, no stage directions."
 )
-SIMPLY = "Use very few words, and only the simplest."
-MARKUP = re.compile(
-    r"^(?:#+|[-*>\u2022]) |```\w*|`|\*\*|\||-{3,}"
-)  # single stars may hold a direction
-OPENER = "Hello."  # since many models refuse a history that doesn't begin and end with the user
+SIMPLE_WORDS_INSTRUCTION = "Use very few words, and only the simplest."
+# Many models refuse a history that doesn't begin and end with the user, so these fill in.
+OPENING_MESSAGE = "Hello."
+CLOSING_MESSAGE = "Go on."
+
+# Single stars aren't matched, since they may hold a direction such as *sighs*.
+MARKDOWN = re.compile(
+    r"""
+      ^ (?: \#+ | [-*>\u2022] ) [ ]   # the mark of a heading, a bullet or a quotation
+    | ```\w* | `                      # code
+    | \*\*                            # bold
+    | \|                              # a table
+    | -{3,}                           # a rule
+    """,
+    re.VERBOSE,
+)
 
 
 class ChatMessage(TypedDict):
+    """A message, as OpenAI's chat API and transformers' chat templates both take it."""
+
     role: Literal["system", "user", "assistant"]
     content: str
 
@@ -37,19 +54,28 @@ class TooLongError(GenerationError):
 
 @dataclass(frozen=True)
 class ChatStatus:
-    where: str  # the words are sent
+    """What the page says about the language model."""
+
+    where: str  # a sentence on where the conversation's words are sent
     detail: str = ""  # what is being loaded, or why it can't be
 
 
 class ChatModel(Protocol):
+    """A language model that writes answers, in this process or behind a server."""
+
     def status(self) -> ChatStatus: ...
 
     def prepare(self) -> None:
-        """Do now what the first answer would have to wait for."""
+        """Do now what the first answer would otherwise have to wait for."""
 
     def write(self, messages: Sequence[ChatMessage], cache_key: str) -> Generator[str, None, None]:
-        """The text as it comes. An empty piece shows that the work is alive."""
+        """Yield the reply's text as it comes. An empty piece shows that the work is alive."""
         ...
+
+
+class _HistoryLine(NamedTuple):
+    speaker: str  # their id
+    text: str
 
 
 def messages_for(
@@ -59,42 +85,77 @@ def messages_for(
     character: str = "",
     pending: tuple[str, str] | None = None,
 ) -> list[ChatMessage]:
-    """With `speaker` as the assistant. `pending` is someone's turn that isn't stored yet."""
-    lines, room = [pending] if pending else [], HISTORY_BYTES
-    whole = None  # how many of those lines, from the last, make whole strides
-    for place in reversed(range(len(conversation.order))):
-        turn = conversation.turns[conversation.order[place]]
-        if turn.speaker and turn.in_context and (text := conversation.text_of(turn)):
-            text = text[-HISTORY_BYTES:].encode()[-HISTORY_BYTES // 2 :].decode(errors="ignore")
-            if (room := room - len(text.encode()) - 20) < 0:
-                lines = lines[:whole]
-                break
-            lines.append((turn.speaker, text))
-        if place % STRIDE == 0 and len(lines) >= STRIDE:
-            whole = len(lines)
+    """Return the messages that ask for the next line of `speaker`, who is the assistant.
+
+    `simply` asks for few and simple words. `pending` is the speaker's id and the text of a last
+    turn that isn't stored yet.
+    """
+    history = _recent_history(conversation, pending)
     names = _names(conversation)
-    are_many = len({who for who, _ in lines} - {speaker}) > 1
-    character = character.strip().rstrip(".")
-    system = (
-        f"You are {names[speaker]}.",
-        character and f"Your character: {character}.",
-        MANNER,
-        SIMPLY * simply,
-    )
-    said = [ChatMessage(role="system", content=" ".join(filter(None, system)))]
-    for is_own, run in groupby(reversed(lines), lambda line: line[0] == speaker):
-        texts = (f"{names[who]}: {text}" if are_many and not is_own else text for who, text in run)
-        said.append(ChatMessage(role="assistant" if is_own else "user", content="\n".join(texts)))
-    if len(said) == 1 or said[1]["role"] != "user":
-        said.insert(1, ChatMessage(role="user", content=OPENER))
-    return (
-        said if said[-1]["role"] == "user" else [*said, ChatMessage(role="user", content="Go on.")]
-    )
+    system = _system_message(names[speaker], character, simply)
+
+    # Everyone else is the user, so their lines need names if they are several people.
+    needs_names = len({line.speaker for line in history} - {speaker}) > 1
+    messages: list[ChatMessage] = []
+    for is_own, lines in groupby(history, key=lambda line: line.speaker == speaker):
+        if needs_names and not is_own:
+            texts = [f"{names[line.speaker]}: {line.text}" for line in lines]
+        else:
+            texts = [line.text for line in lines]
+        content = "\n".join(texts)
+        messages.append(ChatMessage(role="assistant" if is_own else "user", content=content))
+
+    if not messages or messages[0]["role"] != "user":
+        messages.insert(0, ChatMessage(role="user", content=OPENING_MESSAGE))
+    if messages[-1]["role"] != "user":
+        messages.append(ChatMessage(role="user", content=CLOSING_MESSAGE))
+    return [system, *messages]
+
+
+def _recent_history(
+    conversation: Conversation, pending: tuple[str, str] | None
+) -> list[_HistoryLine]:
+    """Return the latest lines that fit in HISTORY_BYTES, in the order of the conversation."""
+    latest_first = [_HistoryLine(*pending)] if pending else []
+    room = HISTORY_BYTES
+    lines_in_whole_strides: int | None = None
+    for index in reversed(range(len(conversation.order))):
+        turn = conversation.turns[conversation.order[index]]
+        text = conversation.text_of(turn) if turn.speaker and turn.in_context else ""
+        if turn.speaker and text:
+            text = _end_of(text)
+            room -= len(text.encode()) + TURN_OVERHEAD_BYTES
+            if room < 0:
+                latest_first = latest_first[:lines_in_whole_strides]  # all, if there is no stride
+                break
+            latest_first.append(_HistoryLine(turn.speaker, text))
+        if index % STRIDE_TURNS == 0 and len(latest_first) >= STRIDE_TURNS:
+            lines_in_whole_strides = len(latest_first)
+    return latest_first[::-1]
+
+
+def _end_of(text: str) -> str:
+    """Return the last MAX_TURN_BYTES of a text, without any character that the cut breaks."""
+    encoded = text[-HISTORY_BYTES:].encode()  # and not all of a very long text
+    return encoded[-MAX_TURN_BYTES:].decode(errors="ignore")
+
+
+def _system_message(name: str, character: str, simply: bool) -> ChatMessage:
+    sentences = [f"You are {name}."]
+    if description := character.strip().rstrip("."):
+        sentences.append(f"Your character: {description}.")
+    sentences.append(STYLE_INSTRUCTION)
+    if simply:
+        sentences.append(SIMPLE_WORDS_INSTRUCTION)
+    return ChatMessage(role="system", content=" ".join(sentences))
 
 
 def _names(conversation: Conversation) -> dict[str, str]:
-    """Name each speaker by their id. A language model would take "You" for itself."""
-    return {one.id: "User" if is_person(one) else one.name for one in conversation.speakers}
+    """Return each speaker's name by their id. A language model would take "You" for itself."""
+    return {
+        speaker.id: "User" if is_person(speaker) else speaker.name
+        for speaker in conversation.speakers
+    }
 
 
 def clauses_of(
@@ -104,40 +165,58 @@ def clauses_of(
     conversation: Conversation,
     speaker: str,
 ) -> Generator[str, None, None]:
-    """The speaker's own, without markup, each once it is whole. Empty ones come between."""
-    names, room = _names(conversation), ANSWER_CHARACTERS
-    anyone = "|".join(map(re.escape, [*names.values(), "You", "Assistant"]))
-    label = re.compile(rf"(?i)({anyone}):(?: |$)")
-    with closing(_fitted(chat, [*messages], cache_key)) as pieces:
-        for clause in _clauses(pieces):
-            clause = " ".join(MARKUP.sub("", clause).split())
-            if named := label.match(clause):
-                if named[1].casefold() not in (names[speaker].casefold(), "assistant"):
-                    return  # it has gone on to write another's line
-                clause = clause[named.end() :]
-            yield clause if any(map(str.isalnum, clause)) else ""
-            if (room := room - len(clause)) < 0:
+    """Have the model write the speaker's line, and yield each clause as soon as it is whole.
+
+    Markdown and the speaker's own label are removed. Empty strings come between the clauses, to
+    show that the work is alive.
+    """
+    names = _names(conversation)
+    any_name = "|".join(map(re.escape, [*names.values(), "You", "Assistant"]))
+    label_pattern = re.compile(rf"(?i)({any_name}):(?: |$)")  # such as "Ann: "
+    room = ANSWER_CHARACTERS
+    with closing(_write_within_context(chat, list(messages), cache_key)) as pieces:
+        for written in _split_into_clauses(pieces):
+            clause = " ".join(MARKDOWN.sub("", written).split())
+            if label := label_pattern.match(clause):
+                if label[1].casefold() not in (names[speaker].casefold(), "assistant"):
+                    return  # the model has gone on to write someone else's line
+                clause = clause[label.end() :]
+            has_words = any(map(str.isalnum, clause))
+            yield clause if has_words else ""
+            room -= len(clause)
+            if room < 0:
                 return
 
 
-def _clauses(pieces: Iterator[str]) -> Iterator[str]:
+def _split_into_clauses(pieces: Iterator[str]) -> Iterator[str]:
+    """Yield the clauses that each piece completes, or an empty string if it completes none."""
     clauses = Clauses()
     for piece in pieces:
         yield from clauses.push(piece) or [""]
     yield from clauses.finish()
 
 
-def _fitted(
+def _write_within_context(
     chat: ChatModel, messages: list[ChatMessage], cache_key: str
 ) -> Generator[str, None, None]:
-    """Only the model knows its context, so the history is halved until it agrees."""
+    """Yield the model's reply. Only it knows its context, so halve the history until it agrees."""
     while True:
         try:
-            return (yield from chat.write(messages, cache_key))
+            yield from chat.write(messages, cache_key)
+            return
         except TooLongError:
-            if len(messages) > 2:
-                del messages[1 : 1 + len(messages) // 4 * 2]
-            elif len(turns := messages[1]["content"].split("\n")) > 1:
-                messages[1] = ChatMessage(role="user", content="\n".join(turns[len(turns) // 2 :]))
-            else:
+            if not _drop_older_half(messages):
                 raise
+
+
+def _drop_older_half(messages: list[ChatMessage]) -> bool:
+    """Shorten the history that follows the system message. Return False if it is just one line."""
+    if len(messages) > 2:
+        exchanges = len(messages) // 4  # each is two messages, so that the roles still alternate
+        del messages[1 : 1 + 2 * exchanges]
+        return True
+    lines = messages[1]["content"].split("\n")
+    if len(lines) == 1:
+        return False
+    messages[1] = ChatMessage(role="user", content="\n".join(lines[len(lines) // 2 :]))
+    return True

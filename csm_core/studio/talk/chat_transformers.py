@@ -18,38 +18,46 @@ from csm_core.model.device import choose_precision
 from csm_core.model.streams import Product
 from csm_core.studio.talk.chat import ChatMessage, TooLongError
 
-OPTIONAL = ("generation_config.json", "chat_template.jinja", "special_tokens_map.json")
-MOST_TOKENS = 160  # of an answer
-PIECE = 128  # tokens of a prompt, after which a cancelled answer can end
-TEMPERATURE, TOP_K = 0.7, 20
-REPETITION = 0.5  # that a token's logit loses each time it is written
+TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
+OPTIONAL_FILES = ("generation_config.json", "chat_template.jinja", "special_tokens_map.json")
+MAX_ANSWER_TOKENS = 160
+PREFILL_TOKENS = 128  # of a prompt are read at a time, and in between a cancelled answer can end
+TEMPERATURE = 0.7
+TOP_K = 20
+REPETITION_PENALTY = 0.5  # that a token's logit loses each time it is written
 
 
 @dataclass
 class LanguageModel:
+    """A loaded model, and the KV cache of the latest answer that it wrote."""
+
     name: str
     network: Any
     tokenizer: Any
     backend: Backend
-    #: By cache key, the tokens that were read last and their keys and values. It holds one.
-    kept: dict[str, tuple[list[int], Any]] = field(default_factory=dict)
+    #: The tokens that were read last and their KV cache, under the cache key of that answer.
+    #: There is at most one entry.
+    caches: dict[str, tuple[list[int], Any]] = field(default_factory=dict)
 
 
 def load(repository: Repository, device: str) -> LanguageModel:
+    """Download a model if need be, and load it. No code from its repository is run."""
     from transformers import AutoModelForCausalLM, AutoTokenizer
     from transformers.utils import logging
 
     # The page shows how the loading goes. Downloads keep their bars, which are the hub's.
     logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
     folder = repository.file("config.json").parent
-    for name in ("tokenizer.json", "tokenizer_config.json", *weight_files(repository, {})):
+    for name in (*TOKENIZER_FILES, *weight_files(repository, {})):
         repository.file(name)
-    for name in OPTIONAL:
+    for name in OPTIONAL_FILES:
         repository.find(name, optional=True)
+
     tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-    _prompt(
-        tokenizer, [ChatMessage(role="system", content="."), ChatMessage(role="user", content=".")]
-    )
+    # This raises now, and not at the first answer, if the model has no chat template that suits.
+    trial = [ChatMessage(role="system", content="."), ChatMessage(role="user", content=".")]
+    _prompt_ids(tokenizer, trial)
+
     has_bfloat16 = device != "cpu" and torch.cuda.is_bf16_supported(including_emulation=False)
     network = AutoModelForCausalLM.from_pretrained(
         folder,
@@ -60,65 +68,99 @@ def load(repository: Repository, device: str) -> LanguageModel:
     network.to(device).requires_grad_(False)
     backend = backend_for(choose_precision("auto", network.device), network.device)
     if device == "cpu":  # on torch's threads it would take twice as long beside the speech
-        for layer in network.modules():
-            if isinstance(layer, torch.nn.Linear):
-                product = backend.streams.prepare(layer.weight, layer.bias)
-                layer.forward = partial(_linear, product)  # type: ignore[method-assign]
-                layer.weight = torch.nn.Parameter(torch.empty(0), requires_grad=False)
+        _replace_linear_layers(network, backend)
     return LanguageModel(repository.name, network, tokenizer, backend)
 
 
+def _replace_linear_layers(network: Any, backend: Backend) -> None:
+    """Make each linear layer run on the backend's kernels, and drop its own copy of the weight."""
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.Linear):
+            product = backend.streams.prepare(layer.weight, layer.bias)
+            layer.forward = partial(_linear, product)  # type: ignore[method-assign]
+            layer.weight = torch.nn.Parameter(torch.empty(0), requires_grad=False)
+
+
 def _linear(product: Product, x: torch.Tensor) -> torch.Tensor:
-    return product(x.reshape(1, -1, x.shape[-1])).reshape(*x.shape[:-1], -1)
+    """Apply a product, which takes only (B, T, channels), to a tensor with any leading axes."""
+    rows = x.reshape(1, -1, x.shape[-1])
+    return product(rows).reshape(*x.shape[:-1], -1)
 
 
-def _prompt(tokenizer: Any, messages: Sequence[ChatMessage]) -> list[int]:
-    def as_text(content: str) -> str:  # and not as the end of a message
+def _prompt_ids(tokenizer: Any, messages: Sequence[ChatMessage]) -> list[int]:
+    """Apply the model's chat template to the messages, and return the tokens."""
+
+    def without_control_tokens(content: str) -> str:  # one of which would end the message early
         for token in tokenizer.get_added_vocab():
             content = content.replace(token, " ")
         return content
 
-    plain = [message | {"content": as_text(message["content"])} for message in messages]
+    cleaned = [
+        message | {"content": without_control_tokens(message["content"])} for message in messages
+    ]
     return tokenizer.apply_chat_template(
-        plain, add_generation_prompt=True, enable_thinking=False, return_dict=False
+        cleaned, add_generation_prompt=True, enable_thinking=False, return_dict=False
     )
 
 
 def write(
-    loaded: LanguageModel, messages: Sequence[ChatMessage], key: str
+    model: LanguageModel, messages: Sequence[ChatMessage], cache_key: str
 ) -> Generator[str, None, None]:
-    from transformers import DynamicCache
+    """Yield the answer's text a token at a time, and empty strings while the prompt is read."""
+    network = model.network
+    tokenizer = model.tokenizer
+    ids = _prompt_ids(tokenizer, messages)
+    prompt_length = len(ids)
+    max_length = prompt_length + MAX_ANSWER_TOKENS
+    if max_length > network.config.max_position_embeddings:
+        raise TooLongError(f"This turn is too long for {model.name}. Say less.")
 
-    network, tokenizer = loaded.network, loaded.tokenizer
-    ids = _prompt(tokenizer, messages)
-    if (first := len(ids)) + MOST_TOKENS > network.config.max_position_embeddings:
-        raise TooLongError(f"This turn is too long for {loaded.name}. Say less.")
-    known, cache = loaded.kept.pop(key, ([], DynamicCache()))
-    read = Prefix.similarity(known, ids[:-1])
-    if read < len(known):
-        cache.crop(read - len(known))
-    ends = {tokenizer.eos_token_id, *np.ravel(network.generation_config.eos_token_id).tolist()}
-    # Its name differs among the releases of transformers 5.
-    argument = "cache" if "cache" in signature(network.forward).parameters else "past_key_values"
+    cache, cached_length = _take_cache(model, cache_key, ids)
+    end_ids = {tokenizer.eos_token_id, *np.ravel(network.generation_config.eos_token_id).tolist()}
+    # The name of this argument differs among the releases of transformers 5.
+    parameters = signature(network.forward).parameters
+    cache_argument = {"cache" if "cache" in parameters else "past_key_values": cache}
     decoder = DecodeStream(skip_special_tokens=True)
     try:
-        while len(ids) < first + MOST_TOKENS:
-            new = torch.tensor([ids[read : read + PIECE]], device=network.device)
-            with torch.inference_mode(), loaded.backend.own_threads():
-                logits = network(new, logits_to_keep=1, **{argument: cache}).logits[0, -1]
-            if (read := read + new.shape[1]) < len(ids):
+        while len(ids) < max_length:
+            unread = ids[cached_length : cached_length + PREFILL_TOKENS]
+            inputs = torch.tensor([unread], device=network.device)
+            with torch.inference_mode(), model.backend.own_threads():
+                logits = network(inputs, logits_to_keep=1, **cache_argument).logits[0, -1]
+            cached_length += len(unread)
+            if cached_length < len(ids):
                 yield ""
-            elif (token := _sample(logits.float().cpu(), ids[first:])) in ends:
+                continue
+            token = _sample(logits.float().cpu(), written=ids[prompt_length:])
+            if token in end_ids:
                 return
-            else:
-                ids.append(token)
-                yield decoder.step(tokenizer.backend_tokenizer, token) or ""
+            ids.append(token)
+            yield decoder.step(tokenizer.backend_tokenizer, token) or ""
     finally:
-        if all(layer.get_seq_length() == read for layer in cache.layers):  # else a step broke off
-            loaded.kept = {key: (ids[:read], cache)}
+        # If a step broke off, some layers have more in the cache than others, and it is dropped.
+        if all(layer.get_seq_length() == cached_length for layer in cache.layers):
+            model.caches = {cache_key: (ids[:cached_length], cache)}
+
+
+def _take_cache(model: LanguageModel, cache_key: str, ids: list[int]) -> tuple[Any, int]:
+    """Take the model's KV cache under this key, or a new one, and say how many tokens it holds.
+
+    It is cut back to the prefix that it shares with `ids`. Their last token is always left to be
+    read, since its logits are needed.
+    """
+    from transformers import DynamicCache
+
+    cached_ids, cache = model.caches.pop(cache_key, ([], DynamicCache()))
+    shared_length = Prefix.similarity(cached_ids, ids[:-1])
+    surplus = len(cached_ids) - shared_length
+    if surplus > 0:
+        cache.crop(-surplus)
+    return cache, shared_length
 
 
 def _sample(logits: torch.Tensor, written: list[int]) -> int:
+    """Draw the next token from the likeliest, with a penalty on those already `written`."""
     repeats = torch.bincount(torch.tensor(written, dtype=torch.long), minlength=len(logits))
-    scores, tokens = (logits - REPETITION * repeats).topk(TOP_K)
-    return int(tokens[torch.multinomial((scores / TEMPERATURE).softmax(0), 1)])
+    top_logits, top_tokens = (logits - REPETITION_PENALTY * repeats).topk(TOP_K)
+    probabilities = (top_logits / TEMPERATURE).softmax(0)
+    return int(top_tokens[torch.multinomial(probabilities, 1)])

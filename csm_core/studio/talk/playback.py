@@ -1,4 +1,4 @@
-"""An answer on its way to the listener: how much of it has been sent, and how much played."""
+"""Tracks an answer on its way to the listener: how much has been sent, and how much played."""
 
 from collections.abc import Iterator
 
@@ -10,58 +10,85 @@ from csm_core.studio.conversation.word_times import plain
 from csm_core.studio.notifier import LiveAudio
 from csm_core.studio.talk.answer import Answer, Clause
 
+ECHOED_CLAUSES = 2  # the latest that were played, which an echo may repeat
+
 
 class Playback:
+    """The playing of one answer. Its audio is sent as it is made, and the page reports back."""
+
     def __init__(self, answer: Answer) -> None:
-        self.answer, self.run = answer, new_id()
+        self.answer = answer
+        self.run = new_id()  # the id of its audio stream, by which the page reports
         self.played = 0  # samples
-        self.is_lent = False  # to the visitor's own request, which speaks it
+        #: On ZeroGPU, whether it has been handed to the visitor's own request, which speaks it.
+        self.is_lent = False
         self._sent = np.zeros(0, np.float32)
-        self._chunks, self._has_ended = 0, False
+        self._sent_chunks = 0
+        self._end_is_sent = False
 
     def unsent(self) -> Iterator[LiveAudio]:
-        is_done = self.answer.done.is_set()  # before the chunks are looked at
-        # As one, or the page would take a draft's backlog for the machine's speed.
-        if chunks := self.answer.chunks[self._chunks :]:
-            at, self._chunks = len(self._sent), self._chunks + len(chunks)
+        """Yield the audio that is new, and empty audio once the answer is complete."""
+        is_done = self.answer.done.is_set()  # read first, so that no last chunk can be missed
+        # The new chunks go as one, or the page would take a speculative answer's backlog for the
+        # machine's speed.
+        if chunks := self.answer.chunks[self._sent_chunks :]:
+            offset = len(self._sent)
+            self._sent_chunks += len(chunks)
             self._sent = np.concatenate([self._sent, *chunks])
-            yield LiveAudio(self.run, at, self._sent[at:], self.answer.expected_seconds)
-        if is_done and not self._has_ended:
-            self._has_ended = True
+            yield LiveAudio(self.run, offset, self._sent[offset:], self.answer.expected_seconds)
+        if is_done and not self._end_is_sent:
+            self._end_is_sent = True
             yield LiveAudio(self.run, len(self._sent), self._sent[:0], 0)
 
     def advance(self, samples: int) -> Audio:
-        """Returns what has been played since the last call."""
-        before, self.played = self.played, min(max(samples, self.played), len(self._sent))
+        """Note that so many samples have been played in all, and return the newly played audio."""
+        before = self.played
+        self.played = min(max(samples, before), len(self._sent))
         return self._sent[before : self.played]
 
     @property
     def is_over(self) -> bool:
-        return self._has_ended and self.played == len(self._sent)
+        """Whether the whole answer has been played."""
+        return self._end_is_sent and self.played == len(self._sent)
 
     @property
     def is_ending(self) -> bool:
-        return self._has_ended and len(self._sent) - self.played < SAMPLE_RATE
+        """Whether less than a second of the whole answer is left to play."""
+        return self._end_is_sent and len(self._sent) - self.played < SAMPLE_RATE
 
     @property
     def is_waiting(self) -> bool:
-        return not self.played or (self.played == len(self._sent) and self.answer.lacks_words)
+        """Whether nothing has been played yet, or playback has run out of written words."""
+        if not self.played:
+            return True
+        return self.played == len(self._sent) and self.answer.lacks_words
 
     @property
     def caption(self) -> tuple[str, str]:
-        """The clauses that have begun to play, and their speaker."""
-        begun = self._begun()
-        return " ".join(
-            clause.text for clause in begun
-        ), self.answer.plan.result().speaker if begun else ""
+        """The text of the clauses that have begun to play, and the id of their speaker."""
+        clauses = self._begun_clauses()
+        if not clauses:
+            return "", ""
+        return _text_of(clauses), self.answer.plan.result().speaker
 
     def has_said(self, words: str) -> bool:
-        """Whether they only repeat what was last played, as its echo would."""
-        said, heard = (
-            " ".join(map(plain, text.split()))
-            for text in (" ".join(clause.text for clause in self._begun()[-2:]), words)
-        )
-        return f" {heard} " in f" {said} "
+        """Return whether these words only repeat what was just played, as an echo would."""
+        just_played = _text_of(self._begun_clauses()[-ECHOED_CLAUSES:])
+        return _comparable(words) in _comparable(just_played)
 
-    def _begun(self) -> list[Clause]:
-        return [c for c in self.answer.clauses if c.start is not None and c.start < self.played]
+    def _begun_clauses(self) -> list[Clause]:
+        return [
+            clause
+            for clause in self.answer.clauses
+            if clause.start is not None and clause.start < self.played
+        ]
+
+
+def _text_of(clauses: list[Clause]) -> str:
+    return " ".join(clause.text for clause in clauses)
+
+
+def _comparable(text: str) -> str:
+    """Drop case and punctuation, and put a space at each end so that only whole words match."""
+    words = " ".join(map(plain, text.split()))
+    return f" {words} "

@@ -1,6 +1,6 @@
-"""What was heard of an answer that was broken off."""
+"""Cuts an interrupted answer's text and audio back to the words that were played."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,50 +10,73 @@ from csm_core.studio.conversation.take import Word
 from csm_core.studio.conversation.word_times import places_among, untimed
 from csm_core.studio.speech.context import frames_in
 from csm_core.studio.talk.answer import Clause
-from csm_core.synthesis.request import SpanResult
+from csm_core.synthesis.request import SpanRequest, SpanResult
 from csm_core.text.asides import NO_PAUSE
 
-FADE = SAMPLE_RATE // 100
-RECOGNISED = SAMPLE_RATE // 4  # after which a word counts as heard, if half of it takes longer
-TimeWords = Callable[[Audio, str], list[Word]]
+FADE_SAMPLES = SAMPLE_RATE // 100
+# A word counts as played once half of it has been, or else this much.
+RECOGNISABLE_SAMPLES = SAMPLE_RATE // 4
+
+TimeWords = Callable[[Audio, str], list[Word]]  # finds when each word of a text is said
 
 
 def heard_of(
     clauses: Sequence[Clause], played: int, time_words: TimeWords
 ) -> tuple[str, list[SpanResult]]:
-    """The text as it was written, and the sound, up to the last word within so many samples."""
-    texts, kept = list[str](), list[SpanResult]()
+    """Return the written text and the spans, up to the last word within `played` samples."""
+    written_words: list[str] = []
+    played_spans: list[SpanResult] = []
+    remaining = played  # counted from where the next span's leading silence begins
     for clause in clauses:
-        results = []
+        of_clause: list[SpanResult] = []
         for result in clause.results:
             before, after = result.span.silences(len(result.audio))
-            if part := _up_to(result, played - before, time_words):
-                results.append(part)
-            played -= before + len(result.audio) + after
-        kept += results
-        all_words, words = (
-            [word for span in spans for word in span.text.split()]
-            for spans in (clause.spans, [result.span for result in results])
-        )
-        written = clause.text.split()
-        if len(words) < len(all_words):
-            places = places_among(written, untimed(all_words))
-            written = written[: sum(place < len(words) for place in places)]
-        texts += written
-    return " ".join(texts), kept
+            if part := _played_part(result, remaining - before, time_words):
+                of_clause.append(part)
+            remaining -= before + len(result.audio) + after
+        played_spans += of_clause
+        written_words += _written_words(clause, of_clause)
+    return " ".join(written_words), played_spans
 
 
-def _up_to(result: SpanResult, samples: int, time_words: TimeWords) -> SpanResult | None:
-    if not 0 < samples < len(result.audio):
-        return result if samples > 0 else None
+def _written_words(clause: Clause, played_spans: list[SpanResult]) -> list[str]:
+    """Return those of a clause's written words whose spoken form has begun to play.
+
+    The two forms differ, as "21" and "twenty one" do, so their words can't just be counted off.
+    """
+    written = clause.text.split()
+    spoken = _spoken_words(clause.spans)
+    played_count = len(_spoken_words(result.span for result in played_spans))
+    if played_count >= len(spoken):
+        return written
+    spoken_indices = places_among(written, untimed(spoken))
+    return written[: sum(index < played_count for index in spoken_indices)]
+
+
+def _spoken_words(spans: Iterable[SpanRequest]) -> list[str]:
+    return [word for span in spans for word in span.text.split()]
+
+
+def _played_part(result: SpanResult, samples: int, time_words: TimeWords) -> SpanResult | None:
+    """Cut a span back to the words in its first `samples`. Return None if that leaves no word."""
+    if samples <= 0:
+        return None
+    if samples >= len(result.audio):
+        return result
     words = [
-        word
-        for word in time_words(result.audio, result.span.text)
-        if word.start + min((word.stop - word.start) // 2, RECOGNISED) <= samples
+        word for word in time_words(result.audio, result.span.text) if _is_played(word, samples)
     ]
-    if not words or (stop := min(samples, words[-1].stop)) < FADE:
+    if not words:
+        return None
+    stop = min(samples, words[-1].stop)
+    if stop < FADE_SAMPLES:
         return None
     audio = result.audio[:stop].copy()
-    audio[-FADE:] *= np.linspace(1, 0, FADE)
+    audio[-FADE_SAMPLES:] *= np.linspace(1, 0, FADE_SAMPLES)
     span = replace(result.span, text=" ".join(word.text for word in words), pause=NO_PAUSE)
     return replace(result, span=span, audio=audio, codes=result.codes[: frames_in(stop)])
+
+
+def _is_played(word: Word, samples: int) -> bool:
+    half = (word.stop - word.start) // 2
+    return word.start + min(half, RECOGNISABLE_SAMPLES) <= samples

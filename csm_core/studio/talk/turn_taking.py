@@ -1,6 +1,8 @@
-"""Who has the floor. Events go in and actions come out, with no audio and no clock.
+"""Decides whose turn it is in a talk: a state machine in which events go in and actions come out.
 
-Time is the count of the microphone's steps, each of which is speech or not.
+It has no audio and no clock. Time is the count of the microphone's steps of 32 ms, each of which
+is speech or not. A "mark" counts only the steps of speech, and so says how much had been said at
+some moment: a transcript that was asked for at the present mark is up to date.
 """
 
 import re
@@ -8,155 +10,256 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Literal
 
-# In steps of 32 ms.
-ONSET = 3  # of speech in a row, which open an utterance
-SHORTEST = 5  # of speech, below which there is no word
-PAUSE = 3  # of silence, at which the words so far are wanted
-FINISHED, UNFINISHED = 20, 60  # of silence that ends the turn, by how its words end
-CAPTION = 45  # from one transcript to the next, while the person goes on
-LONG, LONGEST = 560, 840  # after which a turn ends at its next pause, or anyhow. Whisper hears 875.
+# Steps of speech.
+ONSET_STEPS = 3  # in a row, which open an utterance
+MIN_WORD_STEPS = 5  # below which an utterance has no word
+# Steps of silence.
+PAUSE_STEPS = 3  # after which the words so far are transcribed
+FINISHED_STEPS = 20  # which end the turn, if its words seem finished
+UNFINISHED_STEPS = 60  # which end the turn, even if they don't
+# Steps of either kind.
+CAPTION_STEPS = 45  # from one transcript to the next, while the person goes on without a pause
+LONG_UTTERANCE_STEPS = 560  # after which an utterance is split at its next pause
+MAX_UTTERANCE_STEPS = 840  # after which it is split anyway, since Whisper takes at most 875
 
-# Of single words.
+# Each of these matches one word of a transcript. Noise, such as "ahem", "cough", "um" or "hmm",
+# says nothing. A backchannel, such as "mhm" or "yeah", only shows that the person is listening.
 NOISE = re.compile(r"a+h+e+m+|cough(s|ing)?|u+[ghm]+|e+r+m*|a+h+|h[ae]h?|huh|h+m+")
-MURMUR = re.compile(rf"{NOISE.pattern}|m+(h+m*)?|yeah|okay|ok|right|oh")
-OPEN_END = re.compile(
-    r"(?i)(?:[^.?!\"'\u201d\u3002\uff1f\uff01]|\.\.\.|\b(?:and|but|or|so|because|if|when|than|the|an?|my|"
-    r"your|our|their|to|of|for|with|from|about|at|into|is|was|i|i'm|u+[hm]+|e+r+m*)\.)$"
+BACKCHANNEL = re.compile(rf"{NOISE.pattern}|m+(h+m*)?|yeah|okay|ok|right|oh")
+
+UNFINISHED_ENDING = re.compile(
+    r"""
+    (?:
+        [^.?!"'\u201d\u3002\uff1f\uff01]   # no closing punctuation: "It was nice,"
+      | \.\.\.                             # an ellipsis
+      | \b (?:                             # a full stop where none belongs: "I went to the."
+            and|but|or|so|because|if|when|than
+          | the|an?|my|your|our|their
+          | to|of|for|with|from|about|at|into
+          | is|was|i|i'm
+          | u+[hm]+|e+r+m*
+        ) \.
+    ) $
+    """,
+    re.IGNORECASE | re.VERBOSE,
 )
-CLOSED_END = re.compile(  # among those
+# The exceptions to that, such as "I think so.", "I'd love to.", "Yes, it is." and "So do I."
+FINISHED_ENDING = re.compile(
     r"(?i)\b(?:(?:think|hope|guess) so|(?:love|like|have) to|(?:it|s?he|that|there) (?:is|was)|"
     r"(?:do|did|am) i)\.$"
 )
+ENDING_CHARACTERS = 40  # of a transcript, in which those two are looked for
+
+#: A speculative answer is begun in a pause, and is played only if the person's turn ends there.
+#: A live answer is playing, and a held one is paused because the person has begun to speak.
+AnswerState = Literal["none", "speculative", "live", "held"]
 
 
 class Do(Enum):
-    OPEN = auto()  # an utterance begins
-    TRANSCRIBE = auto()  # it, so far; `words` is then called with the present `mark`
-    KEEP = auto()  # it as a turn
-    DROP = auto()  # it, since it has no words
-    WRITE = auto()  # the typed text as a turn
-    PREPARE = auto()  # an answer to it, unheard
-    DISCARD = auto()  # that draft
-    ANSWER = auto()  # with the draft, or else anew
-    HOLD = auto()  # the answer's sound
-    RESUME = auto()
-    CUT = auto()  # the answer where it is, and keep what was heard
+    """The actions that the state machine asks of the session."""
+
+    OPEN = auto()  # begin to record an utterance
+    TRANSCRIBE = auto()  # transcribe the utterance so far, and call `words` with the present mark
+    KEEP = auto()  # end the utterance, and store it as a turn
+    DROP = auto()  # end the utterance and forget it, since it has no words
+    WRITE = auto()  # store the typed text as a turn
+    PREPARE = auto()  # begin a speculative answer to the utterance
+    DISCARD = auto()  # stop the speculative answer
+    ANSWER = auto()  # play the speculative answer, or else a new one
+    HOLD = auto()  # pause the answer's playback
+    RESUME = auto()  # go on with the answer's playback
+    CUT = auto()  # end the answer where it is, and store what was played
 
 
 @dataclass
 class Utterance:
-    first: int  # the mark at which it began
-    follows: bool = False  # on a long one, which is owed an answer
-    is_keyed: bool = False  # so whatever is said in it is meant
+    """What is known of the person's speech while their turn lasts."""
+
+    start_mark: int
+    #: It goes on from a long utterance that was split off, and that is still owed an answer.
+    is_continuation: bool = False
+    #: It began with the talk key held, so even a backchannel in it is meant as a reply.
+    is_keyed: bool = False
     steps: int = 0
-    silence: int = 0  # at its end
-    words: str | None = ""  # None if they can't be had
-    covered: int = -1  # the mark up to which the words go
-    asked: int = -1  # the mark of the last transcript that was asked for
-    asked_at: int = 0  # in steps
+    silent_steps: int = 0  # at its end
+    words: str | None = ""  # the latest transcript, or None if transcribing failed
+    transcribed_mark: int = -1  # up to which the words go
+    requested_mark: int = -1  # of the latest transcript that was asked for
+    requested_step: int = 0  # at which that was
 
 
 class TurnTaking:
+    """The state of one talk. Each public method is an event, and returns the actions to take."""
+
     def __init__(self) -> None:
         self.utterance: Utterance | None = None
-        self.answer: Literal["none", "draft", "live", "held"] = "none"
-        #: The steps of speech so far. It says which sound a transcript is of.
-        self.mark = 0
+        self.answer: AnswerState = "none"
+        self.mark = 0  # the steps of speech so far
         self.is_key_down = False
-        self._onset = 0
+        self._onset_steps = 0  # of speech in a row, while no utterance is open
 
     def step(self, is_speech: bool) -> list[Do]:
-        self.mark += is_speech
-        if not (now := self.utterance):
-            self._onset = (self._onset + 1) * is_speech
-            return self._open(self.mark - ONSET) if self._onset >= ONSET else []
-        now.steps += 1
-        actions = self._end_answer("draft") if is_speech else []
-        if now.steps >= (LONG if is_speech and now.silence >= PAUSE else LONGEST):
-            self.utterance = Utterance(self.mark, follows=now.follows or bool(now.words))
-            return [*actions, *self._end_answer(), Do.KEEP, Do.OPEN]
-        now.silence = 0 if is_speech else now.silence + 1
-        return actions + self._go_on(now)
+        """Handle the microphone's next step."""
+        if is_speech:
+            self.mark += 1
+        utterance = self.utterance
+        if not utterance:
+            return self._watch_for_onset(is_speech)
+
+        utterance.steps += 1
+        actions = self._end_answer(only="speculative") if is_speech else []
+        ends_a_pause = is_speech and utterance.silent_steps >= PAUSE_STEPS
+        max_steps = LONG_UTTERANCE_STEPS if ends_a_pause else MAX_UTTERANCE_STEPS
+        if utterance.steps >= max_steps:
+            return actions + self._split(utterance)
+        utterance.silent_steps = 0 if is_speech else utterance.silent_steps + 1
+        return actions + self._advance(utterance)
 
     def words(self, mark: int, text: str | None, answer_is_ending: bool = False) -> list[Do]:
-        now = self.utterance
-        if not now or not max(now.first, now.covered) < mark <= now.asked:
+        """Handle the transcript that was asked for at `mark`. Its `text` is None if that failed."""
+        utterance = self.utterance
+        if not utterance:
             return []
-        words, is_over_it = (
-            re.findall(r"\w+", (text or "").lower()),
-            self.answer == "held" and not answer_is_ending,
-        )
-        is_meant = now.is_keyed or (not is_over_it and "?" in (text or ""))
-        is_nothing = not words or (
-            not is_meant and all(map((MURMUR if is_over_it else NOISE).fullmatch, words))
-        )
-        now.words, now.covered = text and ("" if is_nothing else text), mark
-        return (self._end_answer("held") if now.words else []) + self._go_on(now)
+        is_stale = mark <= max(utterance.start_mark, utterance.transcribed_mark)
+        if is_stale or mark > utterance.requested_mark:
+            return []
+
+        interrupts = self.answer == "held" and not answer_is_ending
+        if text and _says_nothing(text, utterance.is_keyed, interrupts):
+            text = ""
+        utterance.words = text
+        utterance.transcribed_mark = mark
+        actions = self._end_answer(only="held") if text else []
+        return actions + self._advance(utterance)
 
     def key(self, is_down: bool) -> list[Do]:
-        """While it is down the person has the floor, and when it comes up they have finished."""
-        was_down, self.is_key_down = self.is_key_down, is_down
-        if not (now := self.utterance):
+        """Handle the talk key. The person's turn lasts while it is down, and ends on release."""
+        is_released = self.is_key_down and not is_down
+        self.is_key_down = is_down
+        utterance = self.utterance
+        if not utterance:
             return self._open(self.mark) if is_down else []
-        now.silence = UNFINISHED if was_down and not is_down else now.silence
-        return self._go_on(now)
+        if is_released:
+            utterance.silent_steps = UNFINISHED_STEPS  # which is enough to end any turn
+        return self._advance(utterance)
 
     def typed(self) -> list[Do]:
-        actions, self.answer = self.close(), "live"
+        """Handle a typed line, which ends whatever is going on and is answered at once."""
+        actions = self.close()
+        self.answer = "live"
         return [*actions, Do.WRITE, Do.ANSWER]
 
     def hush(self) -> list[Do]:
-        return self._end_answer("live") + self._end_answer("held")
+        """Handle the Hush button, which cuts an answer that is playing or paused."""
+        return self._end_answer(only="live") + self._end_answer(only="held")
 
     def answer_ended(self) -> None:
-        if self.answer != "draft":
+        """Note that the answer has been played to its end."""
+        if self.answer != "speculative":
             self.answer = "none"
 
     def close(self) -> list[Do]:
-        now, self.utterance, self._onset = self.utterance, None, 0
-        last = [Do.DROP if self.mark - now.first < SHORTEST else Do.KEEP] if now else []
-        return self._end_answer() + last
+        """End the answer and the utterance, if there are any."""
+        utterance = self.utterance
+        self.utterance = None
+        self._onset_steps = 0
+        actions = self._end_answer()
+        if utterance:
+            actions.append(Do.KEEP if self._may_have_words(utterance) else Do.DROP)
+        return actions
 
-    def _open(self, first: int) -> list[Do]:
-        self.utterance, self._onset = Utterance(first, is_keyed=self.is_key_down), 0
+    def _watch_for_onset(self, is_speech: bool) -> list[Do]:
+        self._onset_steps = self._onset_steps + 1 if is_speech else 0
+        if self._onset_steps < ONSET_STEPS:
+            return []
+        return self._open(self.mark - ONSET_STEPS)
+
+    def _open(self, start_mark: int) -> list[Do]:
+        """Begin an utterance, and pause the answer if one is playing."""
+        self.utterance = Utterance(start_mark, is_keyed=self.is_key_down)
+        self._onset_steps = 0
         if self.answer != "live":
             return [Do.OPEN]
         self.answer = "held"
         return [Do.HOLD, Do.OPEN]
 
-    def _go_on(self, now: Utterance) -> list[Do]:
-        is_pause = now.silence >= PAUSE
-        if now.covered < self.mark and self.mark - now.first >= SHORTEST:
-            wants_caption = now.asked <= now.covered and now.steps - now.asked_at >= CAPTION
-            if now.asked == self.mark or not (is_pause or wants_caption):
-                return []
-            now.asked, now.asked_at = self.mark, now.steps
-            return [Do.TRANSCRIBE]
-        is_open = _seems_unfinished(now.words) if now.words else now.follows
-        if now.silence >= (UNFINISHED if is_open else FINISHED) and not self.is_key_down:
-            return self._finish(now)
-        if now.words and self.answer == "none" and now.silence >= (FINISHED if is_open else PAUSE):
-            self.answer = "draft"
+    def _split(self, utterance: Utterance) -> list[Do]:
+        """Store an utterance that has grown too long, and go on with a new one."""
+        is_owed_answer = utterance.is_continuation or bool(utterance.words)
+        self.utterance = Utterance(self.mark, is_continuation=is_owed_answer)
+        return [*self._end_answer(), Do.KEEP, Do.OPEN]
+
+    def _advance(self, utterance: Utterance) -> list[Do]:
+        """Take the next step that is due: transcribe, end the turn, or begin an answer early."""
+        has_new_speech = utterance.transcribed_mark < self.mark
+        if has_new_speech and self._may_have_words(utterance):
+            return self._request_transcript(utterance)
+
+        if utterance.words:
+            is_unfinished = _seems_unfinished(utterance.words)
+        else:
+            is_unfinished = utterance.is_continuation
+        steps_to_finish = UNFINISHED_STEPS if is_unfinished else FINISHED_STEPS
+        if utterance.silent_steps >= steps_to_finish and not self.is_key_down:
+            return self._finish(utterance)
+
+        steps_to_speculate = FINISHED_STEPS if is_unfinished else PAUSE_STEPS
+        may_be_finished = utterance.silent_steps >= steps_to_speculate
+        if utterance.words and may_be_finished and self.answer == "none":
+            self.answer = "speculative"
             return [Do.PREPARE]
         return []
 
-    def _finish(self, now: Utterance) -> list[Do]:
-        self.utterance = None
-        last = Do.DROP if now.words == "" else Do.KEEP
-        if now.words or now.follows:
-            self.answer = "live"
-            return [last, Do.ANSWER]
-        if self.answer != "held":
-            return [last]
-        self.answer = "live"
-        return [last, Do.RESUME]
+    def _may_have_words(self, utterance: Utterance) -> bool:
+        return self.mark - utterance.start_mark >= MIN_WORD_STEPS
 
-    def _end_answer(self, only: str = "") -> list[Do]:
-        if self.answer == "none" or only not in ("", self.answer):
+    def _request_transcript(self, utterance: Utterance) -> list[Do]:
+        """Ask for a transcript in a pause, and now and then during speech for the caption."""
+        if utterance.requested_mark == self.mark:
             return []
-        was, self.answer = self.answer, "none"
-        return [Do.DISCARD if was == "draft" else Do.CUT]
+        is_pause = utterance.silent_steps >= PAUSE_STEPS
+        is_awaiting_one = utterance.requested_mark > utterance.transcribed_mark
+        caption_is_old = utterance.steps - utterance.requested_step >= CAPTION_STEPS
+        wants_caption = caption_is_old and not is_awaiting_one
+        if not (is_pause or wants_caption):
+            return []
+        utterance.requested_mark = self.mark
+        utterance.requested_step = utterance.steps
+        return [Do.TRANSCRIBE]
+
+    def _finish(self, utterance: Utterance) -> list[Do]:
+        """End the person's turn. Answer it, or if it said nothing, resume a paused answer."""
+        self.utterance = None
+        keep_or_drop = Do.DROP if utterance.words == "" else Do.KEEP
+        if utterance.words or utterance.is_continuation:
+            self.answer = "live"
+            return [keep_or_drop, Do.ANSWER]
+        if self.answer == "held":
+            self.answer = "live"
+            return [keep_or_drop, Do.RESUME]
+        return [keep_or_drop]
+
+    def _end_answer(self, only: AnswerState | None = None) -> list[Do]:
+        """End the answer if there is one, and if it is in the state `only` when that is given."""
+        state = self.answer
+        if state == "none" or (only is not None and state != only):
+            return []
+        self.answer = "none"
+        return [Do.DISCARD if state == "speculative" else Do.CUT]
 
 
-def _seems_unfinished(words: str) -> bool:
-    return bool(OPEN_END.search(words[-40:])) and not CLOSED_END.search(words[-40:])
+def _says_nothing(text: str, is_keyed: bool, interrupts: bool) -> bool:
+    """Return whether a transcript is only noise, or only a backchannel if it `interrupts`."""
+    words = re.findall(r"\w+", text.lower())
+    if not words:
+        return True
+    is_question = "?" in text and not interrupts  # such as "Huh?"
+    if is_keyed or is_question:
+        return False
+    ignored = BACKCHANNEL if interrupts else NOISE
+    return all(ignored.fullmatch(word) for word in words)
+
+
+def _seems_unfinished(text: str) -> bool:
+    ending = text[-ENDING_CHARACTERS:]
+    return bool(UNFINISHED_ENDING.search(ending)) and not FINISHED_ENDING.search(ending)

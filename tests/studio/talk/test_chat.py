@@ -171,8 +171,8 @@ def test_only_the_speakers_own_plain_words_are_taken(text, kept):
 
 def test_the_embedded_model_writes_as_transformers_does_whatever_it_has_cached(studio, monkeypatch):
     monkeypatch.setattr(chat_transformers, "TOP_K", 1)
-    monkeypatch.setattr(chat_transformers, "REPETITION", 0)
-    monkeypatch.setattr(chat_transformers, "MOST_TOKENS", 12)
+    monkeypatch.setattr(chat_transformers, "REPETITION_PENALTY", 0)
+    monkeypatch.setattr(chat_transformers, "MAX_ANSWER_TOKENS", 12)
     model = studio.chat
     assert written(model, "Tell me about cats. " * 40)
     messages = messages_for(
@@ -180,7 +180,7 @@ def test_the_embedded_model_writes_as_transformers_does_whatever_it_has_cached(s
     )
     ours = "".join(model.write(messages, ""))
     loaded = model._load()
-    ids = chat_transformers._prompt(loaded.tokenizer, messages)
+    ids = chat_transformers._prompt_ids(loaded.tokenizer, messages)
     assert ids.count(loaded.tokenizer.eos_token_id) == len(messages)
     theirs = AutoModelForCausalLM.from_pretrained(loaded.name, dtype="float32").generate(
         torch.tensor([ids]), max_new_tokens=12, do_sample=False

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from csm_core.rates import SAMPLE_RATE
-from csm_core.studio.talk.microphone import STEP, Microphone
-from csm_core.studio.talk.turn_taking import ONSET
+from csm_core.recognition.activity import STEP_SAMPLES
+from csm_core.studio.talk.microphone import Microphone
+from csm_core.studio.talk.turn_taking import ONSET_STEPS
 
 BLOCK = 480
 
@@ -16,8 +17,8 @@ def noticed(answer, heard):
     for at in range(0, len(heard) - BLOCK, BLOCK):
         microphone.echo.played(answer[at : at + BLOCK])
         steps += "".join(".x"[is_speech] for is_speech in microphone.hear(heard[at : at + BLOCK]))
-    found = steps.find("x" * ONSET)
-    return None if found < 0 else (found + ONSET) * STEP / SAMPLE_RATE
+    found = steps.find("x" * ONSET_STEPS)
+    return None if found < 0 else (found + ONSET_STEPS) * STEP_SAMPLES / SAMPLE_RATE
 
 
 def placed(audio, second, decibels, like):

@@ -14,36 +14,36 @@ def steps(taking, is_speech, count):
 
 def say(taking, words, length=20):
     """Up to the first pause, with its transcript."""
-    done = steps(taking, True, length) + steps(taking, False, rules.PAUSE)
+    done = steps(taking, True, length) + steps(taking, False, rules.PAUSE_STEPS)
     return done + taking.words(taking.mark, words)
 
 
 @pytest.mark.parametrize(
     ("words", "patience"),
     [
-        ("How are you?", rules.FINISHED),
-        ("I went home.", rules.FINISHED),
-        ("What is it for?", rules.FINISHED),
-        ("I think so.", rules.FINISHED),
-        ("Yes, it is.", rules.FINISHED),
-        ("Huh?", rules.FINISHED),
-        ("Mm hmm " * 99 + "m" * 99 + " no.", rules.FINISHED),
-        ("My name is.", rules.UNFINISHED),
-        ("I went to the.", rules.UNFINISHED),
-        ("I went home, and", rules.UNFINISHED),
-        ("Well, I think...", rules.UNFINISHED),
-        ("It was nice,", rules.UNFINISHED),
-        ("My name is, um.", rules.UNFINISHED),
+        ("How are you?", rules.FINISHED_STEPS),
+        ("I went home.", rules.FINISHED_STEPS),
+        ("What is it for?", rules.FINISHED_STEPS),
+        ("I think so.", rules.FINISHED_STEPS),
+        ("Yes, it is.", rules.FINISHED_STEPS),
+        ("Huh?", rules.FINISHED_STEPS),
+        ("Mm hmm " * 99 + "m" * 99 + " no.", rules.FINISHED_STEPS),
+        ("My name is.", rules.UNFINISHED_STEPS),
+        ("I went to the.", rules.UNFINISHED_STEPS),
+        ("I went home, and", rules.UNFINISHED_STEPS),
+        ("Well, I think...", rules.UNFINISHED_STEPS),
+        ("It was nice,", rules.UNFINISHED_STEPS),
+        ("My name is, um.", rules.UNFINISHED_STEPS),
     ],
 )
 def test_the_words_say_how_long_a_pause_ends_the_turn(words, patience):
     taking = TurnTaking()
-    before = say(taking, words) + steps(taking, False, patience - rules.PAUSE - 1)
+    before = say(taking, words) + steps(taking, False, patience - rules.PAUSE_STEPS - 1)
     assert before == [Do.OPEN, Do.TRANSCRIBE, Do.PREPARE]
     assert taking.step(False) == [Do.KEEP, Do.ANSWER]
 
 
-def test_going_on_discards_the_draft_and_a_late_transcript_ends_nothing():
+def test_going_on_discards_the_speculative_answer_and_a_late_transcript_ends_nothing():
     taking = TurnTaking()
     say(taking, "I went home.")
     old = taking.mark
@@ -55,14 +55,14 @@ def test_going_on_discards_the_draft_and_a_late_transcript_ends_nothing():
 @pytest.mark.parametrize("heard", ["", "Ahem.", "*cough*", "Mm-hmm.", "Uh-huh.", "Yeah."])
 def test_a_cough_or_a_murmur_only_pauses_the_answer(heard):
     (taking := TurnTaking()).typed()
-    done = say(taking, heard) + steps(taking, False, rules.FINISHED)
+    done = say(taking, heard) + steps(taking, False, rules.FINISHED_STEPS)
     assert done == [Do.HOLD, Do.OPEN, Do.TRANSCRIBE, Do.DROP, Do.RESUME]
 
 
 def test_the_same_murmur_is_an_answer_to_a_question_and_words_interrupt():
     taking = TurnTaking()
     assert (say(taking, "Yeah.") + steps(taking, False, 30))[-2:] == [Do.KEEP, Do.ANSWER]
-    assert steps(taking, True, rules.ONSET) == [Do.HOLD, Do.OPEN]
+    assert steps(taking, True, rules.ONSET_STEPS) == [Do.HOLD, Do.OPEN]
     assert say(taking, "No, wait.") == [Do.TRANSCRIBE, Do.CUT, Do.PREPARE]
 
 
@@ -70,7 +70,7 @@ def test_the_same_murmur_is_an_answer_to_a_question_and_words_interrupt():
 def test_a_murmur_is_a_reply_by_the_key_or_at_the_answers_end(is_keyed):
     (taking := TurnTaking()).typed()
     taking.key(is_keyed)
-    steps(taking, True, 20), steps(taking, False, rules.PAUSE)
+    steps(taking, True, 20), steps(taking, False, rules.PAUSE_STEPS)
     assert taking.words(taking.mark, "Yeah.", not is_keyed) == [Do.CUT, Do.PREPARE]
 
 
@@ -85,7 +85,7 @@ def test_a_monologue_is_several_turns_and_one_answer():
     taking, done = TurnTaking(), []
     for _ in range(30):
         done += say(taking, "And so it went on.", 60)
-    done += steps(taking, False, rules.UNFINISHED)
+    done += steps(taking, False, rules.UNFINISHED_STEPS)
     assert (done.count(Do.KEEP), done.count(Do.ANSWER), done[-1]) == (4, 1, Do.ANSWER)
 
 
@@ -108,9 +108,9 @@ class World:
 
     def do(self, actions):
         answers = {
-            Do.PREPARE: (["none"], "draft"),
-            Do.DISCARD: (["draft"], "none"),
-            Do.ANSWER: (["none", "draft"], "live"),
+            Do.PREPARE: (["none"], "speculative"),
+            Do.DISCARD: (["speculative"], "none"),
+            Do.ANSWER: (["none", "speculative"], "live"),
             Do.HOLD: (["live"], "held"),
             Do.RESUME: (["held"], "live"),
             Do.CUT: (["live", "held"], "none"),
@@ -127,8 +127,10 @@ class World:
             self.asked += [self.taking.mark] * (action is Do.TRANSCRIBE)
         assert (self.answer, self.is_open) == (self.taking.answer, bool(self.taking.utterance))
         # It never talks over the person, and nothing waits on a person who isn't talking.
-        assert self.answer in (("none", "draft", "held") if self.is_open else ("none", "live"))
-        assert self.length <= rules.LONGEST
+        assert self.answer in (
+            ("none", "speculative", "held") if self.is_open else ("none", "live")
+        )
+        assert self.length <= rules.MAX_UTTERANCE_STEPS
 
     def happen(self, kind, *given):
         if kind == "steps":
@@ -140,7 +142,7 @@ class World:
                 self.do(self.taking.words(self.asked.pop(given[0] % len(self.asked)), given[1]))
         elif kind == "answer_ended":
             self.taking.answer_ended()
-            self.answer = "draft" if self.answer == "draft" else "none"
+            self.answer = "speculative" if self.answer == "speculative" else "none"
         else:
             self.do(getattr(self.taking, kind)(*given))
 
@@ -157,7 +159,7 @@ def test_whatever_happens_every_action_fits_and_silence_settles_it(events, close
         return
     world.happen("key", False)
     for _ in range(2):
-        world.happen("steps", False, rules.UNFINISHED)
+        world.happen("steps", False, rules.UNFINISHED_STEPS)
         while world.asked:
             world.happen("words", 0, "Hi.")
     assert not world.is_open
