@@ -36,12 +36,12 @@ def main(arguments: list[str] | None = None) -> None:
     if options["rows"] < 50:
         parser.error("--rows must be 50 or more, to hold a turn and a line")
 
-    from csm_core.bench.race import Plan, counts, race
+    from csm_core.bench.comparison import BenchmarkOptions, counts, race
     from csm_core.bench.report import counts_table, table
 
     output, is_count = options.pop("json"), options.pop("count")
     try:
-        report: Any = counts() if is_count else race(Plan(**options))
+        report: Any = counts() if is_count else race(BenchmarkOptions(**options))
         print(counts_table(report) if is_count else table(report))
         if output:
             output.write_text(json.dumps(report, indent=2) + "\n")

@@ -30,7 +30,7 @@ class Setup:
     precision: str
 
 
-class Ours:
+class OurEngine:
     def __init__(self, setup: Setup) -> None:
         self.engine = Engine.load(
             setup.model,

@@ -20,7 +20,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from csm_core.engine.graphs import shapes_for
-from csm_core.engine.step import FrameStep, Inputs
+from csm_core.engine.step import FrameStep, StepInputs
 from csm_core.model.backend import backend_for
 from csm_core.model.checkpoint.reader import expected_shapes
 from csm_core.model.checkpoint.repository import Repository
@@ -51,12 +51,15 @@ def count(config: ModelConfig, codec: str, lines: int, compiled: bool) -> Cost:
     with FakeTensorMode(allow_non_fake_inputs=True) as no_data:
         stored = {name: torch.empty(shape) for name, shape in expected_shapes(config).items()}
         weights = backend_for("bfloat16", CPU).convert(arrange(config, stored, CPU))
-        model = Csm(config, weights, mimi.codes)
+        model = Csm(config, weights, mimi.codebook_size)
     step = FrameStep(model, mimi)
     shape = next(s for s in shapes_for(step, lines) if s.lines == lines and s.span > ROWS)
-    inputs, counter = Inputs(*map(no_data.from_tensor, step.trials(lines))), _Counter(total)
+    inputs, counter = (
+        StepInputs(*map(no_data.from_tensor, step.trial_inputs(lines))),
+        _Counter(total),
+    )
     with no_data:
-        seats = step.new_seats(lines)
+        seats = step.new_slot_states(lines)
 
     @cache
     def compiler(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -29,9 +29,9 @@ from csm_core.model.csm import Csm
 from csm_core.model.device import (
     choose_devices,
     choose_precision,
+    exclusive_access,
     is_out_of_memory,
     unused_gpu,
-    using,
 )
 from csm_core.model.mimi.codec import DEFAULT_CODEC, Codec
 from csm_core.model.watermark.perth import NOT_INSTALLED
@@ -115,9 +115,9 @@ class Engine:
         mimi = Codec(Repository(codec or DEFAULT_CODEC, progress), config.codebooks)
 
         def load_on(where: torch.device) -> Runner:
-            with using(where):
+            with exclusive_access(where):
                 weights = load_weights(config, stored, where, choose_precision(precision, where))
-                network = Csm(config, weights, mimi.codes)
+                network = Csm(config, weights, mimi.codebook_size)
                 if speculation := network.depth.speculation:
                     speculation.enabled = speculate
                 runner = Runner(network, mimi, limits_for(network, slots, queue, shared))

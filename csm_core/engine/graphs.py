@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import torch
 
-from csm_core.engine.step import FrameStep, Inputs, Outputs, Seats, Shape
+from csm_core.engine.step import FrameStep, SlotStates, StepInputs, StepOutputs, StepShape
 from csm_core.model.regions import Compiler, compiled_by
 
-Work = Callable[[], Outputs]
+Work = Callable[[], StepOutputs]
 Capture = Callable[[Work], Work]  # to a replay, whose results last until the next of any replay
 NARROW = 64  # logits ranked for the usual top-k
 SPANS = (4, 2, 1)  # attention reads a quarter of the cache's rows, a half, or all
@@ -31,7 +31,7 @@ def cuda_capture(device: torch.device) -> Capture:
             with torch.cuda.graph(graph, pool, side, capture_error_mode="thread_local"):
                 results = work()
 
-        def replay() -> Outputs:
+        def replay() -> StepOutputs:
             with torch.cuda.device(device):
                 graph.replay()
             return results
@@ -41,12 +41,12 @@ def cuda_capture(device: torch.device) -> Capture:
     return capture
 
 
-def shapes_for(step: FrameStep, slots: int) -> list[Shape]:
+def shapes_for(step: FrameStep, slots: int) -> list[StepShape]:
     """In rising order. A batch is padded to the first that holds it."""
-    rows, codes = step.model.config.backbone.max_rows, step.model.codes
+    rows, codes = step.model.config.backbone.max_rows, step.model.codebook_size
     kinds = [*((rows // part, NARROW) for part in SPANS), (rows, codes)]
     sizes = sorted({slots, *(2**n for n in range(slots.bit_length()))})
-    return [Shape(lines, *kind) for lines in sizes for kind in kinds]
+    return [StepShape(lines, *kind) for lines in sizes for kind in kinds]
 
 
 class Graph(NamedTuple):
@@ -58,29 +58,31 @@ class Graph(NamedTuple):
 class Graphs:
     """The fastest graph that has been offered for each shape."""
 
-    def __init__(self, step: FrameStep, seats: Seats, slots: int, capture: Capture) -> None:
+    def __init__(self, step: FrameStep, seats: SlotStates, slots: int, capture: Capture) -> None:
         self.shapes = shapes_for(step, slots)
-        self.kept: dict[Shape, Graph] = {}
+        self.kept: dict[StepShape, Graph] = {}
         self._step, self._seats, self._capture = step, seats, capture
-        self._padding = step.trials(slots)
-        self._inputs = Inputs(*(part.to(step.model.device, copy=True) for part in self._padding))
+        self._padding = step.trial_inputs(slots)
+        self._inputs = StepInputs(
+            *(part.to(step.model.device, copy=True) for part in self._padding)
+        )
         for shape in reversed(self.shapes):  # so that the others fit in the memory of the largest
             self.offer(shape, "plain", None)
 
-    def __call__(self, inputs: Inputs) -> Outputs:
+    def __call__(self, inputs: StepInputs) -> StepOutputs:
         least = inputs.least_shape()
         shape = next(s for s in self.shapes if all(a >= b for a, b in zip(s, least, strict=True)))
         self._load(inputs)
-        return Outputs(*(part[: least.lines] for part in self.kept[shape].replay()))
+        return StepOutputs(*(part[: least.lines] for part in self.kept[shape].replay()))
 
-    def offer(self, shape: Shape, form: str, compiler: Compiler | None) -> None:
+    def offer(self, shape: StepShape, form: str, compiler: Compiler | None) -> None:
         """Raises if the graph disagrees with the step itself. No line may be speaking."""
-        inputs = Inputs(*(part[: shape.lines] for part in self._inputs))
+        inputs = StepInputs(*(part[: shape.lines] for part in self._inputs))
         work = partial(self._step, self._seats, inputs, shape)
         self._load(self._padding)
         with compiled_by(compiler):
             replay = self._capture(work)
-            self._load(self._step.trials(shape.lines, first=100))
+            self._load(self._step.trial_inputs(shape.lines, first=100))
             codes, audio = self._from_rest(replay)
             true_codes, true_audio = self._from_rest(work)
         if not (codes.equal(true_codes) and audio.allclose(true_audio, atol=1e-3)):
@@ -89,7 +91,7 @@ class Graphs:
         if shape not in self.kept or graph.seconds < self.kept[shape].seconds:
             self.kept[shape] = graph
 
-    def _load(self, inputs: Inputs) -> None:
+    def _load(self, inputs: StepInputs) -> None:
         for fixed, lines, padding in zip(self._inputs, inputs, self._padding, strict=True):
             fixed.copy_(torch.cat([lines, padding[len(lines) :]]))
 

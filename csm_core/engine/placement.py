@@ -12,7 +12,7 @@ from csm_core.engine.runner import Runner
 from csm_core.errors import CsmError
 from csm_core.model import nvidia
 from csm_core.model.checkpoint.fingerprint import cache_folder
-from csm_core.model.device import free_memory, is_out_of_memory, using
+from csm_core.model.device import exclusive_access, free_memory, is_out_of_memory
 
 Load = Callable[[torch.device], Runner]  # which also warms it up
 RIVALS = ("mps",)  # GPUs that read the CPU's own memory, and may be slower than its int8 kernels
@@ -75,7 +75,7 @@ def _frame_seconds(runner: Runner) -> float:
 
     def measure() -> float:
         started = time.perf_counter()
-        with using(runner.device):
+        with exclusive_access(runner.device):
             runner.trial_frame()
         return time.perf_counter() - started
 

@@ -112,9 +112,12 @@ class PromptBuilder:
         if codes.ndim == 2 and codes.dtype.kind in "iu":
             if codes.shape[1] < codec.codebooks and segment.audio is not None:
                 return None  # a smaller model's take: its audio gives the missing codebooks
-            if codes.shape[1] >= codec.codebooks and ((codes >= 0) & (codes < codec.codes)).all():
+            if (
+                codes.shape[1] >= codec.codebooks
+                and ((codes >= 0) & (codes < codec.codebook_size)).all()
+            ):
                 return codes[:, : codec.codebooks]
         raise InputError(
             f"A turn's codes must be frames of {codec.codebooks} integers from 0 to "
-            f"{codec.codes - 1}. Pass take.segment as it is, or give the audio alone."
+            f"{codec.codebook_size - 1}. Pass take.segment as it is, or give the audio alone."
         )

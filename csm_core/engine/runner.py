@@ -15,8 +15,8 @@ import torch
 
 from csm_core.engine.graphs import Capture, Graphs, cuda_capture
 from csm_core.engine.request import Job, Request, Sampling
-from csm_core.engine.scheduler import Limits, Prefill, Start
-from csm_core.engine.step import FrameStep, Seats
+from csm_core.engine.scheduler import Admission, Limits, Prefill
+from csm_core.engine.step import FrameStep, SlotStates
 from csm_core.limits import SHARED_SLOTS, SLOTS
 from csm_core.model.csm import BROKEN, UNUSED, Csm
 from csm_core.model.mimi.codec import Codec
@@ -27,7 +27,7 @@ PRIMING = 8  # frames
 WARM_UP_ROWS = (2, 300)  # of prompts. A GPU has other kernels for long ones.
 
 
-class Stepped(NamedTuple):
+class FrameResult(NamedTuple):
     codes: list[int]  # all zero, if the line has ended
     audio: Audio
     marked: Audio  # of the frame before, since the watermark looks one frame ahead
@@ -54,7 +54,7 @@ class Runner:
         if self.device.type == "cuda":  # cuDNN's attention would plan anew for every length
             torch.backends.cuda.enable_cudnn_sdp(False)
         self.frame_step = FrameStep(model, codec)
-        self.seats = self.frame_step.new_seats(limits.slots)
+        self.seats = self.frame_step.new_slot_states(limits.slots)
         self.graphs: Graphs | None = None
         self._seating = list(range(limits.slots))  # the slot in each seat
         self._rows = [0] * limits.slots  # that each slot has in the cache
@@ -85,7 +85,7 @@ class Runner:
         except RuntimeError as error:
             log.warning("Running without CUDA graphs, which is several times slower: %s", error)
 
-    def start(self, start: Start) -> None:
+    def start(self, start: Admission) -> None:
         slot, rows = start.job.slot, start.job.reused
         if start.source != slot:
             for own, source in zip(
@@ -106,7 +106,7 @@ class Runner:
         self._rows[piece.job.slot] = piece.stop
         self.model.prefill(rows.to(self.device), self._seat(piece.job.slot).cache, piece.start)
 
-    def step(self, jobs: list[Job]) -> list[Stepped]:
+    def step(self, jobs: list[Job]) -> list[FrameResult]:
         """The next frame of each job. Every job that has begun to speak must be among them."""
         seated = self._move_to_the_front(jobs)
         for job in jobs:
@@ -121,7 +121,7 @@ class Runner:
             codes, audio, _ = self.frame_step(self.seats, inputs.to(self.device), shape, marking)
         frames = zip(seated, codes.tolist(), audio.cpu().numpy(), strict=True)
         made = {
-            job: Stepped(frame, plain.copy(), marked.copy())
+            job: FrameResult(frame, plain.copy(), marked.copy())
             for job, frame, (plain, marked) in frames
         }
         return [made[job] for job in jobs]
@@ -132,16 +132,16 @@ class Runner:
         silence = torch.zeros(1, FRAME_SAMPLES).to(self.device)
         return self.frame_step.marker(silence, self._seat(job.slot).marker)[0].cpu().numpy()
 
-    def replay(self, job: Job, frames: Codes) -> Iterator[Stepped]:
+    def replay(self, job: Job, frames: Codes) -> Iterator[FrameResult]:
         """The sound of frames made elsewhere. It uses no seat, so any thread may call it."""
         step = self.frame_step
-        job.clip = clip = Seats([], *step.new_clips(1))
+        job.clip = clip = SlotStates([], *step.new_clips(1))
         self._prime(job, clip)
         for codes in frames.tolist():
             job.random.getrandbits(32)  # the frame's key, so that the next have their own
             audio = step.decoder(torch.tensor([[codes]], device=self.device), clip.decoder)
             marked = step.marker(audio, clip.marker) if step.marker else audio
-            yield Stepped(codes, *torch.cat([audio, marked]).cpu().numpy())
+            yield FrameResult(codes, *torch.cat([audio, marked]).cpu().numpy())
 
     def _begin_clip(self, job: Job) -> None:
         job.has_begun, seat = True, self._seat(job.slot)
@@ -155,13 +155,13 @@ class Runner:
             own.copy_(given)
         job.clip = None
 
-    def _prime(self, job: Job, seat: Seats) -> None:
+    def _prime(self, job: Job, seat: SlotStates) -> None:
         """The codec first hears the end of a line's opening, so that it goes on without a seam."""
         opening = [*takewhile(lambda row: row[-1] == UNUSED, reversed(job.rows[-PRIMING:]))]
         for row in reversed(opening):
             self.frame_step.decoder(torch.tensor([[row[:-1]]], device=self.device), seat.decoder)
 
-    def _seat(self, slot: int) -> Seats:
+    def _seat(self, slot: int) -> SlotStates:
         seat = self._seating.index(slot)
         return self.seats[seat : seat + 1]
 

@@ -26,7 +26,7 @@ class Slot:
 
 
 @dataclass(frozen=True)
-class Start:
+class Admission:
     """Give the job its slot, with the first `job.reused` rows of the slot `source`."""
 
     job: Job
@@ -58,7 +58,7 @@ class Scheduler:
             raise BusyError(f"The queue is full, with {ahead} lines ahead. Try again in a moment.")
         self.waiting.append(job)
 
-    def admit(self) -> Start | None:
+    def admit(self) -> Admission | None:
         """Free the slots of cancelled jobs, and seat the next job that needn't wait for rows."""
         for job in self.running:
             if job.cancelled:
@@ -82,7 +82,7 @@ class Scheduler:
         else:  # it is in use, or mostly holds another conversation: copy to the stalest slot
             job.slot = min(free, key=lambda index: self.slots[index].last_used)
         self.slots[job.slot] = Slot(wanted[: job.reused], key, job)
-        return Start(job, source)
+        return Admission(job, source)
 
     def prefills(self) -> list[Prefill]:
         """This round's pieces of prompts, the nearest to speaking first."""

@@ -8,7 +8,7 @@ import tokenizers
 from tokenizers.decoders import DecodeStream
 
 from csm_core.errors import InputError, LoadError
-from csm_core.model.checkpoint.repository import Progress, Repository, damaged
+from csm_core.model.checkpoint.repository import Progress, Repository, damaged_file_error
 
 Kind = Literal["tokenizer.json", "sentencepiece"]
 FILES: dict[Kind, str] = {"tokenizer.json": "tokenizer.json", "sentencepiece": "tokenizer.model"}
@@ -51,7 +51,7 @@ class Tokenizer:
                     read = reader.from_pretrained(path.parent)
                     return cls(read.backend_tokenizer, dict(read.special_tokens_map), kind)
                 except Exception as error:  # tokenizers raises Exception itself
-                    raise damaged(path, error) from error
+                    raise damaged_file_error(path, error) from error
         raise LoadError(
             f"{repository.name} has neither tokenizer.json nor tokenizer.model. "
             "Copy the tokenizer's files there, or name a model that has them as `tokenizer`."

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 
 from csm_core.engine.graphs import Graphs
-from csm_core.engine.step import FrameStep, Seats, Shape
+from csm_core.engine.step import FrameStep, SlotStates, StepShape
 from csm_core.model.regions import Compiler, compiled_by
-from csm_core.model.sampling import divergence
+from csm_core.model.sampling import kl_divergence
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ class Tuner:
     def _tune(self, step: FrameStep, graphs: Graphs, when_idle: WhenIdle) -> None:
         self._begin.wait(PATIENCE)
         # Laid out as the worker's, so that it finds every region compiled.
-        scratch = cache(partial(step.new_seats, graphs.shapes[-1].lines))
+        scratch = cache(partial(step.new_slot_states, graphs.shapes[-1].lines))
         for form, options in FORMS.items():
             if self._stopped:
                 return
@@ -80,10 +80,10 @@ def _patiently(work: Callable[..., None], *arguments: object) -> None:
         work(*arguments)
 
 
-def check(step: FrameStep, scratch: Seats, shape: Shape, compiler: Compiler) -> None:
+def check(step: FrameStep, scratch: SlotStates, shape: StepShape, compiler: Compiler) -> None:
     """Raises unless two frames of the compiled step are those of the plain one."""
     device = step.model.device
-    frames = [step.trials(shape.lines, first).to(device) for first in (1, 200)]
+    frames = [step.trial_inputs(shape.lines, first).to(device) for first in (1, 200)]
     for position, inputs in enumerate(frames):
         inputs.integers[:, 0] = position
     scratch.begin_clips()
@@ -96,7 +96,7 @@ def check(step: FrameStep, scratch: Seats, shape: Shape, compiler: Compiler) -> 
         plain = step(scratch, inputs, shape, forced=found.codes)
         drawn = step.sampler(inputs, shape).codes_for(found.logits)
         if not (
-            divergence(plain.logits, found.logits) < MOST_KL
+            kl_divergence(plain.logits, found.logits) < MOST_KL
             and (drawn == found.codes).float().mean() > 0.8  # rounding can change a close call
             and found.audio.allclose(plain.audio, atol=2e-3)
         ):

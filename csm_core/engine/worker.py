@@ -11,12 +11,12 @@ from contextlib import contextmanager
 import torch
 
 from csm_core.engine.request import Frame, Job, Stop
-from csm_core.engine.runner import Runner, Stepped
+from csm_core.engine.runner import FrameResult, Runner
 from csm_core.engine.scheduler import Scheduler
 from csm_core.engine.tuning import Tuner
 from csm_core.errors import CsmError, GenerationError, InputError
 from csm_core.model.csm import BROKEN, UNUSED
-from csm_core.model.device import is_out_of_memory, using
+from csm_core.model.device import exclusive_access, is_out_of_memory
 from csm_core.rates import Audio, Codes
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ class Worker:
     def resume(self, job: Job, frames: Codes) -> None:
         """Before it is submitted, and on the caller's thread, so that no other line waits."""
         runner = self.runner
-        with runner.model.backend.own_threads(), using(runner.device):
+        with runner.model.backend.own_threads(), exclusive_access(runner.device):
             for frame in runner.replay(job, frames[: job.request.max_frames - 1]):
                 if self._deliver(job, frame) or job.silences[-1] == SILENT_FRAMES - 1:
                     raise InputError("These frames can't be resumed: the line ends among them.")
@@ -101,7 +101,7 @@ class Worker:
     def _serve(self) -> None:
         with self.runner.model.backend.own_threads():
             while self._wait_for_work():
-                with using(self.runner.device):
+                with exclusive_access(self.runner.device):
                     if self._has_jobs():
                         self._round()
                     elif self._chores:
@@ -155,7 +155,7 @@ class Worker:
             with self._failing([start.job]):
                 self.runner.start(start)
 
-    def _deliver(self, job: Job, frame: Stepped) -> Stop | CsmError | None:
+    def _deliver(self, job: Job, frame: FrameResult) -> Stop | CsmError | None:
         """Returns why the job ends, if it does."""
 
         def send(audio: Audio) -> None:

@@ -11,12 +11,12 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 
-class Place(NamedTuple):
+class AttentionMetadata(NamedTuple):
     """Where the T new rows of each of B lines go, and what they see. Every layer shares it."""
 
     rows: Tensor  # in the cache: (B, T), or (T,) if they are the same in every line
     rotation: Tensor  # the `rotations_at` of their positions
-    mask: Tensor  # a `mask_of`, over as many of the cache's first rows as any of them sees
+    mask: Tensor  # a `additive_mask`, over as many of the cache's first rows as any of them sees
 
 
 def rope_frequencies(head_dim: int, rope: dict[str, Any]) -> Tensor:
@@ -37,7 +37,7 @@ def rotations_at(positions: Tensor, frequencies: Tensor) -> Tensor:
     return torch.stack([torch.cat([cos, cos], -1), torch.cat([-sin, sin], -1)], -2)
 
 
-def mask_of(visible: Tensor, group: int, dtype: torch.dtype) -> Tensor:
+def additive_mask(visible: Tensor, group: int, dtype: torch.dtype) -> Tensor:
     """(B or none, T, rows) booleans, as `attend` takes them for `group` heads to a head of keys."""
     if visible.shape[-2] > 1:
         visible = visible.repeat_interleave(group, dim=-2)
@@ -45,7 +45,7 @@ def mask_of(visible: Tensor, group: int, dtype: torch.dtype) -> Tensor:
     return mask.view(-1, 1, *mask.shape[-2:])
 
 
-def remember(qkv: Tensor, cache: Tensor, place: Place) -> Tensor:
+def rotate_and_cache(qkv: Tensor, cache: Tensor, place: AttentionMetadata) -> Tensor:
     """Write the keys and values of (B, T, all heads * head size) to the cache; give the queries."""
     stored, size = cache.shape[1], cache.shape[3]
     heads = qkv.unflatten(-1, (-1, size))
@@ -60,7 +60,7 @@ def remember(qkv: Tensor, cache: Tensor, place: Place) -> Tensor:
     return heads[:, :, :-stored]
 
 
-def attend(query: Tensor, cache: Tensor, place: Place) -> Tensor:
+def attend(query: Tensor, cache: Tensor, place: AttentionMetadata) -> Tensor:
     """(B, T, H, head size) queries over the cache, which is read in place, to (B, T, H * size)."""
     keys, values = cache[:, :, : place.mask.shape[-1]].chunk(2, dim=1)
     # Heads that share keys become the rows of one query, which every fast kernel accepts.

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from csm_core.model.depth import Depth
-from csm_core.model.streams import TORCH, Operations
+from csm_core.model.depth import DepthDecoder
+from csm_core.model.streams import TORCH_OPERATIONS, StreamOperations
 from csm_core.model.transformer import Transformer, to_int8
 
 Arranged = Iterable[tuple[str, Tensor]]
@@ -23,8 +23,8 @@ class Backend:
     convert: Callable[[Arranged], dict[str, Tensor]]
     converts_slowly: bool = False  # so that the result is worth keeping on disk
     transformer: Any = Transformer
-    depth: Any = Depth
-    streams: Operations = TORCH
+    depth: Any = DepthDecoder
+    streams: StreamOperations = TORCH_OPERATIONS
     shared_map: Callable[..., list[Any]] | None = None  # for long operations, under `own_threads`
     own_threads: Callable[[], AbstractContextManager[None]] = nullcontext  # around its running
 
@@ -37,9 +37,9 @@ def backend_for(precision: str, device: torch.device) -> Backend:
         return Backend(torch.bfloat16, _quantised)
     # numba is imported only where it is used.
     from csm_core.model.kernels.convert import convert
-    from csm_core.model.kernels.depth import Int8Depth
+    from csm_core.model.kernels.depth import Int8DepthDecoder
     from csm_core.model.kernels.parallel import own_threads, shared_map
-    from csm_core.model.kernels.streams import OPERATIONS
+    from csm_core.model.kernels.streams import KERNEL_OPERATIONS
     from csm_core.model.kernels.transformer import Int8Transformer
 
     return Backend(
@@ -47,8 +47,8 @@ def backend_for(precision: str, device: torch.device) -> Backend:
         convert,
         converts_slowly=True,
         transformer=Int8Transformer,
-        depth=Int8Depth,
-        streams=OPERATIONS,
+        depth=Int8DepthDecoder,
+        streams=KERNEL_OPERATIONS,
         shared_map=shared_map,
         own_threads=own_threads,
     )

@@ -10,19 +10,19 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding
 
-from csm_core.model.attention import Place
+from csm_core.model.attention import AttentionMetadata
 from csm_core.model.config import ModelConfig
 from csm_core.model.regions import region
 from csm_core.model.sampling import Sampler, pick
-from csm_core.model.transformer import Cache, Matrix, Transformer
+from csm_core.model.transformer import KVCache, Matrix, Transformer
 
 
-class Drawn(NamedTuple):
+class SampledFrames(NamedTuple):
     codes: Tensor  # (B, K)
     logits: Tensor  # (B, K, V)
 
 
-class Depth:
+class DepthDecoder:
     speculation = None  # only the CPU's kernels guess ahead
 
     def __init__(
@@ -39,7 +39,7 @@ class Depth:
         passes = [[0, 1], *([k] for k in range(2, count))]
         self.places = [self.stack.place(torch.tensor(p).to(device), count) for p in passes]
 
-    def __call__(self, state: Tensor, sampler: Sampler) -> Drawn:
+    def __call__(self, state: Tensor, sampler: Sampler) -> SampledFrames:
         """`state` is (B, 1, backbone's width)."""
         logits = [self.heads[0](state[:, 0])]
         noise, last, widest = sampler.drawing(len(self.heads), logits[0].shape[1])
@@ -52,7 +52,7 @@ class Depth:
             logits.append(scores)
             codes.append(code)
         drawn = torch.cat(codes, dim=1) if sampler.forced is None else sampler.forced
-        return Drawn(drawn, torch.stack(logits, dim=1))
+        return SampledFrames(drawn, torch.stack(logits, dim=1))
 
     @region
     def _pass(
@@ -60,8 +60,8 @@ class Depth:
         before: Tensor | None,
         table: Tensor,
         code: Tensor,
-        cache: Cache,
-        place: Place,
+        cache: KVCache,
+        place: AttentionMetadata,
         head: Matrix,
         noise: Tensor,
         last: Tensor,

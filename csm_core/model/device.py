@@ -87,7 +87,7 @@ def free_memory() -> None:
             torch.mps.empty_cache()
 
 
-def using(device: torch.device) -> AbstractContextManager[object]:
+def exclusive_access(device: torch.device) -> AbstractContextManager[object]:
     """Two threads on Apple's GPU crash the process, and one model may load while another speaks."""
     return _APPLE_GPU if device.type == "mps" else nullcontext()
 

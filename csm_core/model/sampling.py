@@ -63,7 +63,7 @@ def pick(logits: Tensor, noise: Tensor, last: Tensor, widest: int) -> Tensor:
     return (logits + noise).masked_fill_(logits < least, -torch.inf).argmax(1, keepdim=True)
 
 
-def divergence(truth: Tensor, logits: Tensor) -> float:
+def kl_divergence(truth: Tensor, logits: Tensor) -> float:
     """The mean KL divergence of some logits from the true ones."""
     expected, found = (x.float().log_softmax(-1) for x in (truth, logits))
     return float((expected.exp() * (expected - found)).sum(-1).mean())

@@ -12,11 +12,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import elu, linear
 
-from csm_core.model.attention import Place, attend
+from csm_core.model.attention import AttentionMetadata, attend
 
 Product = Callable[[Tensor], Tensor]
-Prepare = Callable[[Tensor, Tensor | None], Product]  # from an (outputs, inputs) matrix and a bias
-State = list[Tensor]  # each has lines as its first axis, and is zero when a clip begins
+PrepareProduct = Callable[
+    [Tensor, Tensor | None], Product
+]  # from an (outputs, inputs) matrix and a bias
+StreamState = list[Tensor]  # each has lines as its first axis, and is zero when a clip begins
 
 
 def _product(matrix: Tensor, bias: Tensor | None) -> Product:
@@ -28,15 +30,15 @@ def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return linear(x.contiguous(), weight, bias)
 
 
-class Operations(NamedTuple):
+class StreamOperations(NamedTuple):
     """Those that the CPU has kernels for."""
 
-    prepare: Prepare
+    prepare: PrepareProduct
     elu: Callable[[Tensor], Tensor]
-    attend: Callable[[Tensor, Tensor, Place], Tensor]
+    attend: Callable[[Tensor, Tensor, AttentionMetadata], Tensor]
 
 
-TORCH = Operations(_product, elu, attend)
+TORCH_OPERATIONS = StreamOperations(_product, elu, attend)
 
 
 class StateLayout:
@@ -49,11 +51,11 @@ class StateLayout:
         self._parts.append((shape, dtype))
         return len(self._parts) - 1
 
-    def new(self, lines: int) -> State:
+    def new(self, lines: int) -> StreamState:
         return [torch.zeros(lines, *s, dtype=kind).to(self._device) for s, kind in self._parts]
 
 
-def continued(history: Tensor, x: Tensor) -> Tensor:
+def prepend_history(history: Tensor, x: Tensor) -> Tensor:
     """A signal after its history, which then moves on to the signal's end."""
     whole = torch.cat([history, x], dim=1)
     history.copy_(whole[:, x.shape[1] :])
@@ -67,14 +69,14 @@ def windows(x: Tensor, taps: int) -> Tensor:
 
 class Convolution:
     def __init__(
-        self, kernel: Tensor, bias: Tensor | None, layout: StateLayout, prepare: Prepare
+        self, kernel: Tensor, bias: Tensor | None, layout: StateLayout, prepare: PrepareProduct
     ) -> None:
         """`kernel` is (out, taps, in), with the earliest tap first."""
         _, self.taps, channels = kernel.shape
         self.history = layout.add(self.taps - 1, channels) if self.taps > 1 else None
         self.product = prepare(kernel.flatten(1), bias)
 
-    def __call__(self, x: Tensor, state: State) -> Tensor:
+    def __call__(self, x: Tensor, state: StreamState) -> Tensor:
         if self.history is not None:
-            x = windows(continued(state[self.history], x), self.taps)
+            x = windows(prepend_history(state[self.history], x), self.taps)
         return self.product(x)

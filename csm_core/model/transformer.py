@@ -8,17 +8,17 @@ from torch import Tensor
 from torch.nn.functional import linear, rms_norm, silu
 
 from csm_core.model.attention import (
-    Place,
+    AttentionMetadata,
+    additive_mask,
     attend,
-    mask_of,
-    remember,
     rope_frequencies,
+    rotate_and_cache,
     rotations_at,
 )
 from csm_core.model.config import StackConfig
 from csm_core.model.regions import region
 
-Cache = list[Tensor]  # each has lines as its first axis, and rows as its last but one
+KVCache = list[Tensor]  # each has lines as its first axis, and rows as its last but one
 
 
 def to_int8(matrix: Tensor) -> tuple[Tensor, Tensor]:
@@ -68,37 +68,39 @@ class Transformer:
         # Not `.to(self.norm)`, which ZeroGPU takes to mean the CPU.
         self.rotations = rotations.to(self.norm.device, dtype)
 
-    def new_cache(self, lines: int) -> Cache:
+    def new_cache(self, lines: int) -> KVCache:
         _, _, *shape = self.config.cache_shape(lines)
         return [self.rotations.new_zeros(lines, *shape) for _ in self.layers]
 
-    def place(self, positions: Tensor, span: int) -> Place:
+    def place(self, positions: Tensor, span: int) -> AttentionMetadata:
         """`positions` is (B, T), or (T,) for all lines. Only the first `span` rows are seen."""
         visible = torch.arange(span, device=positions.device) <= positions[..., None]
         group = self.config.heads // self.config.kv_heads
-        return Place(positions, self.rotations[positions], mask_of(visible, group, self.dtype))
+        return AttentionMetadata(
+            positions, self.rotations[positions], additive_mask(visible, group, self.dtype)
+        )
 
-    def __call__(self, x: Tensor, cache: Cache, positions: Tensor, span: int) -> Tensor:
+    def __call__(self, x: Tensor, cache: KVCache, positions: Tensor, span: int) -> Tensor:
         """(B, T, D) inputs to normed states, with their keys and values left in the cache."""
         return self.run(x, cache, self.place(positions, span))
 
-    def run(self, x: Tensor, cache: Cache, place: Place) -> Tensor:
+    def run(self, x: Tensor, cache: KVCache, place: AttentionMetadata) -> Tensor:
         x = x.to(self.norm.dtype)
         for layer, layer_cache in zip(self.layers, cache, strict=True):
             x = self._layer(layer, x, layer_cache, place)
         return self._normed(x, self.norm)
 
-    def prefill(self, x: Tensor, cache: Cache, positions: Tensor, span: int) -> None:
+    def prefill(self, x: Tensor, cache: KVCache, positions: Tensor, span: int) -> None:
         """Only fill the cache, for which most of the last layer isn't needed."""
         x, place = x.to(self.norm.dtype), self.place(positions, span)
         *earlier, last = self.layers
         for layer, layer_cache in zip(earlier, cache, strict=False):
             x = self._layer(layer, x, layer_cache, place)
-        remember(last.qkv(self._normed(x, last.attention_norm)), cache[-1], place)
+        rotate_and_cache(last.qkv(self._normed(x, last.attention_norm)), cache[-1], place)
 
     @region
-    def _layer(self, layer: Layer, x: Tensor, cache: Tensor, place: Place) -> Tensor:
-        query = remember(layer.qkv(self._normed(x, layer.attention_norm)), cache, place)
+    def _layer(self, layer: Layer, x: Tensor, cache: Tensor, place: AttentionMetadata) -> Tensor:
+        query = rotate_and_cache(layer.qkv(self._normed(x, layer.attention_norm)), cache, place)
         x = x + layer.out(attend(query, cache, place))
         gate, up = layer.gate_up(self._normed(x, layer.mlp_norm)).chunk(2, -1)
         return x + layer.down(silu(gate) * up)

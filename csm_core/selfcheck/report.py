@@ -20,7 +20,7 @@ from csm_core.model.checkpoint.reader import open_checkpoint
 from csm_core.model.checkpoint.repository import Repository
 from csm_core.model.checkpoint.weights import load_weights
 from csm_core.model.csm import UNUSED, Csm
-from csm_core.model.sampling import divergence
+from csm_core.model.sampling import kl_divergence
 from csm_core.model.watermark.detector import detect
 from csm_core.rates import SAMPLE_RATE
 from csm_core.selfcheck.parity import our_logits, their_logits, their_model
@@ -151,5 +151,5 @@ def _agreement(studio: Studio, engine: Engine, context: list[Segment]) -> Iterat
     yield Finding(
         "against transformers", f"logits within {error:.1e} in float32", error < MOST_ERROR
     )
-    kl = divergence(expected, ours(engine.device, engine.precision))
+    kl = kl_divergence(expected, ours(engine.device, engine.precision))
     yield Finding(f"{engine.precision} against that", f"KL {kl:.4f}", kl < MOST_KL)

@@ -13,7 +13,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from csm_core import Engine
 from csm_core.engine import graphs, tuning
 from csm_core.engine.runner import Runner
-from csm_core.engine.step import Outputs, Shape
+from csm_core.engine.step import StepOutputs, StepShape
 from csm_core.model import backend
 from harness import standin
 from tests.support.gate import Gate
@@ -45,7 +45,7 @@ def eager(folder):
 
 def trace(work):
     traced = make_fx(lambda: tuple(work()))()
-    return lambda: Outputs(*traced())
+    return lambda: StepOutputs(*traced())
 
 
 def test_padded_replays_give_what_the_eager_step_gives(engine, eager, monkeypatch):
@@ -95,7 +95,7 @@ def test_the_step_is_one_graph_that_reads_no_value_on_the_host(folder, precision
     monkeypatch.setattr(backend, "KERNEL_DEVICES", ())
     with Engine.load(folder, device="cpu", precision=precision) as engine, torch.inference_mode():
         runner = engine._worker.runner
-        arguments = runner.seats, runner.frame_step.trials(2), Shape(2, 32, 64)
+        arguments = runner.seats, runner.frame_step.trial_inputs(2), StepShape(2, 32, 64)
         whole = torch.compile(runner.frame_step, fullgraph=True, backend="eager")
         assert torch.equal(whole(*arguments).codes, runner.frame_step(*arguments).codes)
 
@@ -108,7 +108,7 @@ def tuned(folder, monkeypatch):
         runner.use_graphs(lambda work: partial(copy_context().run, work))
 
     monkeypatch.setattr(Runner, "warm_up", warm_up)
-    monkeypatch.setattr(graphs, "shapes_for", lambda *_: [Shape(2, 64, 64)])
+    monkeypatch.setattr(graphs, "shapes_for", lambda *_: [StepShape(2, 64, 64)])
     clock = count()
     monkeypatch.setattr(graphs, "_seconds", lambda _: -next(clock))
     torch.compiler.reset()
@@ -156,6 +156,6 @@ def test_an_engine_that_closes_early_compiles_nothing(tuned):
 def test_seats_are_of_one_kind_whoever_makes_them(engine):
     """A compilation for inference tensors doesn't serve for others, and a capture can't compile."""
     with torch.inference_mode():
-        seats = engine._worker.runner.frame_step.new_seats(1)
+        seats = engine._worker.runner.frame_step.new_slot_states(1)
     tensors = *seats.cache, *seats.decoder, *seats.marker
     assert {tensor.is_inference() for tensor in tensors} == {False}

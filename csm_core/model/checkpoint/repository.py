@@ -74,7 +74,7 @@ class Repository:
         try:
             return dict(json.loads(path.read_bytes()))
         except (OSError, TypeError, ValueError) as error:
-            raise damaged(path, error) from error
+            raise damaged_file_error(path, error) from error
 
     def _known_absent(self, filename: str) -> bool:
         cached = try_to_load_from_cache(self.name, filename, revision=self._revision)
@@ -142,7 +142,7 @@ def downloading(what: str, done: int, total: int) -> str:
     return f"Downloading {what}: {done / 1e6:,.0f} of {total / 1e6:,.0f} MB"
 
 
-def damaged(path: Path, error: Exception) -> LoadError:
+def damaged_file_error(path: Path, error: Exception) -> LoadError:
     # In the hub's cache `path` is a link, and deleting only the link brings the same bytes back.
     return LoadError(
         f"{path.name} is cut short or damaged ({error}). "

@@ -6,7 +6,7 @@ from pathlib import Path
 from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
-from csm_core.model.checkpoint.repository import damaged
+from csm_core.model.checkpoint.repository import damaged_file_error
 
 Shapes = dict[str, tuple[int, ...]]
 
@@ -30,7 +30,7 @@ class TensorFiles(Mapping[str, Tensor]):
                         self.shapes[name] = tuple(file.get_slice(name).get_shape())
                         self._homes[name] = path, name
             except (OSError, SafetensorError) as error:
-                raise damaged(path, error) from error
+                raise damaged_file_error(path, error) from error
 
     def __getitem__(self, name: str) -> Tensor:
         path, stored_name = self._homes[name]

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from csm_core.model.config import ModelConfig
-from csm_core.model.depth import Drawn
+from csm_core.model.depth import SampledFrames
 from csm_core.model.kernels.matrix import Int8Matrix, multiply, round_row
 from csm_core.model.kernels.parallel import CHUNK, Array, compiled, kernel, member, run, take
 from csm_core.model.kernels.rows import widen
@@ -31,8 +31,8 @@ Heads = tuple[Array, Array, Array]  # the later codebooks' panels and scales; ro
 Frames = tuple[Array, Array]  # the codes or their guesses, and the logits
 
 
-class Int8Depth:
-    """Used as `Depth` is."""
+class Int8DepthDecoder:
+    """Used as `DepthDecoder` is."""
 
     def __init__(
         self, config: ModelConfig, weights: Mapping[str, Tensor], codes: int, dtype: torch.dtype
@@ -45,7 +45,9 @@ class Int8Depth:
         self._tables = weights["depth_table.n"].view(torch.int16).numpy()
         self.codebooks, self._codes = config.codebooks, codes
 
-    def __call__(self, state: Tensor, sampler: Sampler, guesses: Tensor | None = None) -> Drawn:
+    def __call__(
+        self, state: Tensor, sampler: Sampler, guesses: Tensor | None = None
+    ) -> SampledFrames:
         width = self.speculation.width(len(state))
         started = time.perf_counter()
         drawn, passes = self.decode(state, sampler, width, guesses)
@@ -54,7 +56,7 @@ class Int8Depth:
 
     def decode(
         self, state: Tensor, sampler: Sampler, width: int, guesses: Tensor | None = None
-    ) -> tuple[Drawn, int]:
+    ) -> tuple[SampledFrames, int]:
         """With `width` positions of each line in a pass; and how many passes that took.
 
         (B, K) `guesses` replace its own, for a benchmark that has no real weights.
@@ -84,7 +86,7 @@ class Int8Depth:
             width,
         )
         passes = int((known.min(1) == count).argmax())
-        return Drawn(torch.from_numpy(codes), torch.from_numpy(logits)), passes
+        return SampledFrames(torch.from_numpy(codes), torch.from_numpy(logits)), passes
 
 
 @kernel

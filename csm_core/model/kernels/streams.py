@@ -8,12 +8,12 @@ import torch
 from numpy.lib.stride_tricks import as_strided
 from torch import Tensor
 
-from csm_core.model.attention import Place
+from csm_core.model.attention import AttentionMetadata
 from csm_core.model.kernels.matrix import ROW_BLOCK, multiply, padded, to_panels
 from csm_core.model.kernels.parallel import CHUNK, Array, kernel, member, run, take
 from csm_core.model.kernels.rows import F, exp, softmax
 from csm_core.model.kernels.tile import PANEL
-from csm_core.model.streams import Operations
+from csm_core.model.streams import StreamOperations
 
 ELU_CHUNK = 16_384
 
@@ -72,7 +72,7 @@ def _elu(board: Array, x: Array, out: Array) -> None:
             outputs[i] = max(inputs[i], F(0)) + (exp(min(inputs[i], F(0))) - F(1))
 
 
-def attend(query: Tensor, cache: Tensor, place: Place) -> Tensor:
+def attend(query: Tensor, cache: Tensor, place: AttentionMetadata) -> Tensor:
     """Reads only the rows that the mask shows: most of a short line's ring is empty."""
     out = np.zeros(query.shape, np.float32)
     arguments = query.contiguous().numpy(), cache.numpy(), place.mask.numpy(), out
@@ -104,4 +104,4 @@ def _attend(board: Array, query: Array, cache: Array, mask: Array, out: Array) -
                     mixed[i] += share * value[i]
 
 
-OPERATIONS = Operations(FloatMatrix, elu, attend)
+KERNEL_OPERATIONS = StreamOperations(FloatMatrix, elu, attend)

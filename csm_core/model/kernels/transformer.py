@@ -14,7 +14,7 @@ from csm_core.model.config import StackConfig
 from csm_core.model.kernels.matrix import multiply, round_row, rounded_rows
 from csm_core.model.kernels.parallel import CHUNK, Array, compiled, kernel, member, run, take
 from csm_core.model.kernels.rows import add_and_norm, attend, gate, narrow, rotate
-from csm_core.model.transformer import Cache
+from csm_core.model.transformer import KVCache
 
 MATRICES = ("qkv", "out", "gate_up", "down")
 PHASES = 10  # in a layer
@@ -41,7 +41,7 @@ class Int8Transformer:
         self.size = sum(matrix.size for matrix in panels)
         self.phases = PHASES * config.layers + 1
 
-    def new_cache(self, lines: int) -> Cache:
+    def new_cache(self, lines: int) -> KVCache:
         # The bits of bfloat16. numpy's zeros take no memory until they are written to.
         return [torch.from_numpy(np.zeros(self.config.cache_shape(lines), np.int16))]
 
@@ -53,13 +53,13 @@ class Int8Transformer:
         widest = max(config.width, config.ffn, attended[0].size)
         return *rounded_rows(rows, widest), attended, normed, products
 
-    def __call__(self, x: Tensor, cache: Cache, positions: Tensor, _span: int) -> Tensor:
+    def __call__(self, x: Tensor, cache: KVCache, positions: Tensor, _span: int) -> Tensor:
         return torch.from_numpy(self._run(x, cache, positions, whole=True).reshape(x.shape))
 
-    def prefill(self, x: Tensor, cache: Cache, positions: Tensor, _span: int) -> None:
+    def prefill(self, x: Tensor, cache: KVCache, positions: Tensor, _span: int) -> None:
         self._run(x, cache, positions, whole=False)
 
-    def _run(self, x: Tensor, cache: Cache, positions: Tensor, whole: bool) -> Array:
+    def _run(self, x: Tensor, cache: KVCache, positions: Tensor, whole: bool) -> Array:
         rows = x.numpy().reshape(-1, x.shape[2]).copy()
         lines = np.arange(len(x)).repeat(x.shape[1])
         each = np.broadcast_to(positions.numpy(), x.shape[:2]).flatten()

@@ -10,10 +10,10 @@ from csm_core.model.backend import backend_for
 from csm_core.model.checkpoint.repository import Repository
 from csm_core.model.checkpoint.tensors import TensorFiles
 from csm_core.model.mimi.config import MimiConfig
-from csm_core.model.mimi.decoder import Decoder
-from csm_core.model.mimi.encoder import Encoder
+from csm_core.model.mimi.decoder import MimiDecoder
+from csm_core.model.mimi.encoder import MimiEncoder
 from csm_core.model.mimi.layers import Builder
-from csm_core.model.streams import TORCH, Operations
+from csm_core.model.streams import TORCH_OPERATIONS, StreamOperations
 from csm_core.rates import FRAME_SAMPLES, Audio, Codes
 
 DEFAULT_CODEC = "kyutai/mimi"
@@ -38,7 +38,7 @@ class Codec:
                 f"Use {DEFAULT_CODEC}."
             )
         self.codebooks = codebooks
-        self.codes = config.codebook_size
+        self.codebook_size = config.codebook_size
         #: Whose kernels encode. It may be changed until the first recording is.
         self.backend = backend_for("float32", CPU)
 
@@ -50,11 +50,13 @@ class Codec:
         with self.backend.own_threads():
             return self._encoder(whole).numpy()
 
-    def decoder(self, device: torch.device, operations: Operations = TORCH) -> Decoder:
-        return Decoder(Builder(self._config, self._tensors, device, operations), self.codebooks)
+    def decoder(
+        self, device: torch.device, operations: StreamOperations = TORCH_OPERATIONS
+    ) -> MimiDecoder:
+        return MimiDecoder(Builder(self._config, self._tensors, device, operations), self.codebooks)
 
     @cached_property
-    def _encoder(self) -> Encoder:
+    def _encoder(self) -> MimiEncoder:
         """It takes 0.2 GB, and a voice whose codes are stored never needs it."""
         builder = Builder(self._config, self._tensors, CPU, self.backend.streams)
-        return Encoder(builder, self.codebooks)
+        return MimiEncoder(builder, self.codebooks)

@@ -6,12 +6,12 @@ from torch.nn.functional import embedding
 
 from csm_core.model.mimi.layers import STEPS, Builder, Residual, WindowedTransformer
 from csm_core.model.regions import region
-from csm_core.model.streams import State, continued
+from csm_core.model.streams import StreamState, prepend_history
 
 MOST_FRAMES = 3  # in one pass, which sets how far the attention ring exceeds its window
 
 
-class Decoder:
+class MimiDecoder:
     def __init__(self, builder: Builder, codebooks: int) -> None:
         config, weight = builder.config, builder.weight
         quantizers = config.quantizers(codebooks)
@@ -36,15 +36,15 @@ class Decoder:
         self.last = builder.convolution(f"decoder.layers.{3 * len(self.stages) + 2}")
         self.elu, self.new_state = builder.elu, builder.layout.new
 
-    def __call__(self, frames: Tensor, state: State) -> Tensor:
+    def __call__(self, frames: Tensor, state: StreamState) -> Tensor:
         """The next (B, frames, K) codes of the state's lines, to (B, samples)."""
         return torch.cat([self._decode(part, state) for part in frames.split(MOST_FRAMES, 1)], 1)
 
     @region
-    def _decode(self, frames: Tensor, state: State) -> Tensor:
+    def _decode(self, frames: Tensor, state: StreamState) -> Tensor:
         vectors = embedding(frames + self.offsets, self.table)
         sums = [vectors[:, :, : self.semantic].sum(2), vectors[:, :, self.semantic :].sum(2)]
-        x = continued(state[self.before], self.projection(torch.cat(sums, dim=2)))[:, :, None]
+        x = prepend_history(state[self.before], self.projection(torch.cat(sums, dim=2)))[:, :, None]
         x = (x[:, :-1] * self.upsample[0] + x[:, 1:] * self.upsample[1]).flatten(1, 2)
         x = self.elu(self.first(self.transformer(x, state), state))
         for ratio, widen, residual in self.stages:

@@ -5,13 +5,13 @@ from torch import Tensor
 from torch.nn.functional import elu, linear
 
 from csm_core.model.mimi.layers import STEPS, Builder, Residual, WindowedTransformer
-from csm_core.model.streams import State, windows
+from csm_core.model.streams import StreamState, windows
 from csm_core.rates import FRAME_SAMPLES
 
 PIECE = 25  # frames
 
 
-class Encoder:
+class MimiEncoder:
     def __init__(self, builder: Builder, codebooks: int) -> None:
         config, weight = builder.config, builder.weight
         self.first = builder.convolution("encoder.layers.0")
@@ -46,7 +46,7 @@ class Encoder:
                 left = left - book[codes[-1]]
         return torch.stack(codes, dim=1)
 
-    def _steps(self, audio: Tensor, state: State) -> Tensor:
+    def _steps(self, audio: Tensor, state: StreamState) -> Tensor:
         x = self.first(audio[None, :, None], state)
         for ratio, residual, narrow in self.stages:
             x = narrow(_side_by_side(residual(x, state), ratio), state)

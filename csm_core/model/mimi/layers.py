@@ -11,14 +11,14 @@ from torch import Tensor
 from torch.nn.functional import gelu, layer_norm
 
 from csm_core.model.attention import (
-    Place,
-    mask_of,
-    remember,
+    AttentionMetadata,
+    additive_mask,
     rope_frequencies,
+    rotate_and_cache,
     rotations_at,
 )
 from csm_core.model.mimi.config import MimiConfig
-from csm_core.model.streams import Convolution, Operations, Product, State, StateLayout
+from csm_core.model.streams import Convolution, Product, StateLayout, StreamOperations, StreamState
 
 STEPS = 2  # of the transformers, in a frame
 
@@ -31,7 +31,7 @@ class Builder:
         config: MimiConfig,
         stored: Mapping[str, Tensor],
         device: torch.device,
-        operations: Operations,
+        operations: StreamOperations,
     ) -> None:
         self.config, self.device = config, device
         self.prepare, self.elu, self.attend = operations
@@ -59,7 +59,7 @@ class Residual:
         self.inner, self.outer = (builder.convolution(f"{name}.block.{n}") for n in (1, 3))
         self.elu = builder.elu
 
-    def __call__(self, x: Tensor, state: State) -> Tensor:
+    def __call__(self, x: Tensor, state: StreamState) -> Tensor:
         """With the activation that follows it."""
         inner = self.inner(self.elu(x), state)
         return self.elu(self.outer(self.elu(inner), state).add_(x))
@@ -93,8 +93,8 @@ class Layer:
         self.attend = builder.attend
         self.ring = builder.layout.add(2 * config.num_attention_heads, ring, config.head_dim)
 
-    def __call__(self, x: Tensor, state: State, place: Place) -> Tensor:
-        query = remember(self.qkv(self.norms[0](x)), state[self.ring], place)
+    def __call__(self, x: Tensor, state: StreamState, place: AttentionMetadata) -> Tensor:
+        query = rotate_and_cache(self.qkv(self.norms[0](x)), state[self.ring], place)
         x = x + self.out(self.attend(query, state[self.ring], place))
         return x + self.down(gelu(self.up(self.norms[1](x))))
 
@@ -114,14 +114,14 @@ class WindowedTransformer:
             Layer(builder, f"{name}.layers.{n}.", ring) for n in range(config.num_hidden_layers)
         ]
 
-    def __call__(self, x: Tensor, state: State) -> Tensor:
+    def __call__(self, x: Tensor, state: StreamState) -> Tensor:
         positions = state[self.steps] + self.ring_rows[: x.shape[1]]  # (B, T)
         state[self.steps].add_(x.shape[1])
         newest, ring = positions[:, -1:], len(self.ring_rows)
         held = (newest - (newest - self.ring_rows) % ring)[:, None]  # the step in each row
         age = positions[..., None] - held
-        mask = mask_of((held >= 0) & (age >= 0) & (age < self.window), 1, x.dtype)
-        place = Place(positions % ring, rotations_at(positions, self.frequencies), mask)
+        mask = additive_mask((held >= 0) & (age >= 0) & (age < self.window), 1, x.dtype)
+        place = AttentionMetadata(positions % ring, rotations_at(positions, self.frequencies), mask)
         for layer in self.layers:
             x = layer(x, state, place)
         return x

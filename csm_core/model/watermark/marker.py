@@ -14,7 +14,14 @@ from torch import Tensor
 from torch.nn.functional import leaky_relu, pad
 
 from csm_core.model.regions import region
-from csm_core.model.streams import TORCH, Prepare, State, StateLayout, continued, windows
+from csm_core.model.streams import (
+    TORCH_OPERATIONS,
+    PrepareProduct,
+    StateLayout,
+    StreamState,
+    prepend_history,
+    windows,
+)
 from csm_core.model.watermark import perth
 from csm_core.model.watermark.perth import BINS, FFT, HOP, RANGE_DB
 from csm_core.rates import FRAME_SAMPLES, Audio
@@ -26,7 +33,9 @@ CHANGED = FRAME_SAMPLES // HOP + TAPS  # one hop more, over which its mark gives
 
 
 class Marker:
-    def __init__(self, device: torch.device, prepare: Prepare = TORCH.prepare) -> None:
+    def __init__(
+        self, device: torch.device, prepare: PrepareProduct = TORCH_OPERATIONS.prepare
+    ) -> None:
         self.layers = [
             (kernel.shape[2], prepare(kernel.mT.flatten(1).to(device), bias.clone().to(device)))
             for kernel, bias in perth.layers("encoder.layers")
@@ -40,10 +49,10 @@ class Marker:
         self.new_state = layout.new
 
     @region
-    def __call__(self, frames: Tensor, state: State) -> Tensor:
+    def __call__(self, frames: Tensor, state: StreamState) -> Tensor:
         """Take each line's next (B, samples) frame, and give the one before it, marked."""
         history, overlap = state
-        audio = continued(history, frames)
+        audio = prepend_history(history, frames)
         start = (FIRST - self.reach) * HOP - FFT // 2
         heard = pad(audio[:, start:], (0, FFT // 2), mode="reflect")
         spectrum = self.analyse(heard.unfold(1, FFT, HOP)).unflatten(2, (2, BINS))

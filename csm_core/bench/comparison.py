@@ -20,7 +20,7 @@ import torch
 from huggingface_hub import try_to_load_from_cache
 
 from csm_core.bench import floor, standin
-from csm_core.bench.contestants import Ours, Setup, Transformers
+from csm_core.bench.contestants import OurEngine, Setup, Transformers
 from csm_core.bundled import DEFAULT_MODEL, locate
 from csm_core.limits import SHARED_SLOTS
 from csm_core.model.checkpoint.reader import open_checkpoint
@@ -35,7 +35,7 @@ PEER_BATCH = 4
 
 
 @dataclass(frozen=True)
-class Plan:
+class BenchmarkOptions:
     model: str | None
     device: str
     precision: str
@@ -45,7 +45,7 @@ class Plan:
     rows: int
 
 
-def race(plan: Plan) -> dict[str, Any]:
+def race(plan: BenchmarkOptions) -> dict[str, Any]:
     """The median of each figure over the rounds, in seconds and bytes."""
     device = choose_devices(plan.device, plan.precision)[0]
     precision = choose_precision(plan.precision, device)
@@ -64,9 +64,9 @@ def race(plan: Plan) -> dict[str, Any]:
         config, _ = open_checkpoint(Repository(setup.model))
 
         _say("Starting the engine for the first time")
-        with _Contestant(Ours, setup, scratch) as first:
+        with _Contestant(OurEngine, setup, scratch) as first:
             first_start = first.start_seconds
-        field = {OURS: processes.enter_context(_Contestant(Ours, setup, scratch))}
+        field = {OURS: processes.enter_context(_Contestant(OurEngine, setup, scratch))}
         for peer in peers if plan.peers is None else plan.peers:
             _say(f"Starting transformers in {peer}")
             entrant = _Contestant(Transformers, replace(setup, precision=peer), scratch)
@@ -101,7 +101,7 @@ def counts() -> list[dict[str, Any]]:
 
 
 def _rounds(
-    field: dict[str, "_Contestant"], plan: Plan, bandwidth: Callable[[], float]
+    field: dict[str, "_Contestant"], plan: BenchmarkOptions, bandwidth: Callable[[], float]
 ) -> tuple[dict[str, dict[str, Any]], float]:
     slots = field[OURS].call("facts")["slots"]
     ours = sorted({slots, *(2**n for n in range(slots.bit_length()))})
