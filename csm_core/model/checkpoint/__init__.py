@@ -1,1 +1,1 @@
-"""Finding, reading and converting a model's files."""
+"""Finds, checks, reads and converts a model's files."""

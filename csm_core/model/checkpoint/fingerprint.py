@@ -1,4 +1,4 @@
-"""Knows a model by the content of its weights and its adapter, whatever its name or place."""
+"""Identifies a model by the content of its weights and its adapter, whatever its name or place."""
 
 import hashlib
 from contextlib import suppress
@@ -6,33 +6,42 @@ from pathlib import Path
 
 from huggingface_hub import constants
 
-SMALL = 50_000_000  # bytes that are hashed sooner than it is worth remembering
+SMALL_FILE_BYTES = 50_000_000  # such a file is hashed so quickly that its digest isn't kept
+SHA256_HEX_LENGTH = 64
 
 
 def cache_folder() -> Path:
+    """Return the folder for what we derive from models. It may be deleted at any time."""
     return Path(constants.HF_ASSETS_CACHE) / "csm-studio"
 
 
 def fingerprint(files: list[Path]) -> str:
-    return _short(" ".join(map(_digest, files)))
+    """Return a short hash of the contents of these files, in this order."""
+    return short_hash(" ".join(_file_digest(path) for path in files))
 
 
-def _digest(path: Path) -> str:
-    """Gigabytes take seconds, so their digest is remembered until the file is written again."""
-    found = path.stat()
-    state = path.resolve(), found.st_size, found.st_mtime_ns, found.st_ctime_ns
-    note = cache_folder() / f"digest-{_short(repr(state))}.txt"
+def short_hash(text: str) -> str:
+    """Return 24 hexadecimal digits that stand for the text, for use in a file's name."""
+    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:24]
+
+
+def _file_digest(path: Path) -> str:
+    """Return a file's SHA-256.
+
+    Gigabytes take seconds, so a large file's digest is kept on disk until the file changes.
+    """
+    stat = path.stat()
+    file_version = (path.resolve(), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
+    digest_file = cache_folder() / f"digest-{short_hash(repr(file_version))}.txt"
     with suppress(OSError):
-        if len(digest := note.read_text()) == 64:
+        digest = digest_file.read_text()
+        if len(digest) == SHA256_HEX_LENGTH:  # it was written whole
             return digest
+
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
-    if found.st_size > SMALL:
+    if stat.st_size > SMALL_FILE_BYTES:
         with suppress(OSError):
-            note.parent.mkdir(parents=True, exist_ok=True)
-            note.write_text(digest)
+            digest_file.parent.mkdir(parents=True, exist_ok=True)
+            digest_file.write_text(digest)
     return digest
-
-
-def _short(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:24]

@@ -1,4 +1,4 @@
-"""A model's files, from a folder or from the hub, fetched one by one as they are needed."""
+"""Finds a model's files in a folder or on the hub, and fetches each one when it is needed."""
 
 import errno
 import io
@@ -17,10 +17,12 @@ Progress = Callable[[str, int, int], None]  # what is being fetched, bytes done,
 
 
 class Repository:
+    """The files of one model. Its name is a folder's path, or else a name on the hub."""
+
     def __init__(self, name: str | Path, progress: Progress | None = None) -> None:
         self.name = str(name)
         self._progress = progress
-        self._revision: str | None = None
+        self._revision: str | None = None  # the hub's commit, once a file has come from it
         path = Path(name).expanduser()
         self._folder = path if name and path.is_dir() else None
         if self._folder is None:
@@ -29,9 +31,10 @@ class Repository:
             try:
                 validate_repo_id(name)
             except errors.HFValidationError as error:
-                raise LoadError(self._explain(error, "")) from error
+                raise LoadError(self._explain(error, filename="")) from error
 
     def file(self, filename: str) -> Path:
+        """Return a file's path on this disk, as `find` does, but raise if the model lacks it."""
         path = self.find(filename)
         if path is None:
             raise LoadError(
@@ -40,67 +43,81 @@ class Repository:
         return path
 
     def find(self, filename: str, optional: bool = False) -> Path | None:
-        """The file on this disk, downloaded if need be; None if the model has no such file.
+        """Return a file's path on this disk, downloaded if need be, or None if the model lacks it.
 
-        An `optional` one is also done without if the hub can't be reached.
+        An `optional` file is also done without if the hub can't be reached.
         """
         if self._folder is not None:
             path = self._folder / filename
             return path if path.is_file() else None
-        if self._revision and self._known_absent(filename):
+        if self._revision and self._is_known_absent(filename):
             return None
-        try:
-            path = Path(
-                hf_hub_download(
-                    self.name, filename, revision=self._revision, tqdm_class=self._bar(filename)
-                )
-            )
-        except errors.RemoteEntryNotFoundError:
-            return None
-        except Exception as error:  # httpx, the Xet client and the OS share no base class
-            if self._known_absent(filename):
-                return None
-            # Offline, a model that was fetched whole has no note of the files that it lacks.
-            offline = self._revision and isinstance(error, errors.LocalEntryNotFoundError)
-            if offline and optional:
-                return None
-            raise LoadError(self._explain(error, filename)) from error
-        # Later files come from the same commit, and from the cache without asking the hub again.
-        self._revision = path.parents[filename.count("/")].name
-        return path
+        return self._download(filename, optional)
 
     def json(self, filename: str) -> dict[str, Any]:
+        """Read a file that holds a JSON object."""
         path = self.file(filename)
         try:
             return dict(json.loads(path.read_bytes()))
         except (OSError, TypeError, ValueError) as error:
             raise damaged_file_error(path, error) from error
 
-    def _known_absent(self, filename: str) -> bool:
+    def _download(self, filename: str, optional: bool) -> Path | None:
+        """Fetch a file into the hub's cache, unless it is there already."""
+        try:
+            downloaded = hf_hub_download(
+                self.name,
+                filename,
+                revision=self._revision,
+                tqdm_class=self._progress_bar_class(filename),
+            )
+        except errors.RemoteEntryNotFoundError:
+            return None
+        except Exception as error:  # httpx, the Xet client and the OS share no base class
+            if self._is_known_absent(filename):
+                return None
+            # Offline, a model that was fetched whole has no note of the files that it lacks.
+            is_offline = self._revision and isinstance(error, errors.LocalEntryNotFoundError)
+            if is_offline and optional:
+                return None
+            raise LoadError(self._explain(error, filename)) from error
+
+        # Later files come from the same commit, and from the cache without asking the hub again.
+        path = Path(downloaded)  # .../snapshots/COMMIT/FILENAME
+        self._revision = path.parents[filename.count("/")].name
+        return path
+
+    def _is_known_absent(self, filename: str) -> bool:
+        """Tell whether the hub's cache has noted that the model has no such file."""
+        # It gives a path for a file that it has, None if it doesn't know, and else a marker.
         cached = try_to_load_from_cache(self.name, filename, revision=self._revision)
         return cached is not None and not isinstance(cached, str)
 
-    def _bar(self, filename: str) -> Any:
-        """A progress bar class that draws nothing and reports to the callback."""
+    def _progress_bar_class(self, filename: str) -> Any:
+        """Return a progress bar class that draws nothing, and reports to the callback instead."""
         if self._progress is None:
             return None  # the hub's own bar, on the terminal
         progress = self._progress
         label = f"{self.name} ({filename})"
-        furthest = 0  # a Xet download has two bars, for bytes received and bytes written
+        bytes_done = 0  # by the further of a Xet download's two bars: received, and written
 
-        class Bar(tqdm):
+        class ReportingBar(tqdm):
             def __init__(self, **options: Any) -> None:
-                super().__init__(**options | {"file": io.StringIO(), "disable": False})
+                options |= {"file": io.StringIO(), "disable": False}
+                super().__init__(**options)
 
             def update(self, n: float | None = 1) -> None:
-                nonlocal furthest
+                nonlocal bytes_done
                 self.n += n or 0
-                furthest = max(furthest, int(self.n))
-                progress(label, furthest, max(furthest, int(self.total or 0)))
+                bytes_done = max(bytes_done, int(self.n))
+                total_bytes = max(bytes_done, int(self.total or 0))
+                progress(label, bytes_done, total_bytes)
 
-        return Bar
+        return ReportingBar
 
     def _explain(self, error: Exception, filename: str) -> str:
+        """Return a message that names the cause of a failed download, and its remedy."""
+        # When the hub fails and the cache can't stand in, the first failure is the error's cause.
         cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else error
         if isinstance(cause, errors.GatedRepoError):
             return (
@@ -139,10 +156,12 @@ class Repository:
 
 
 def downloading(what: str, done: int, total: int) -> str:
+    """Put the arguments of a Progress callback into a line of text."""
     return f"Downloading {what}: {done / 1e6:,.0f} of {total / 1e6:,.0f} MB"
 
 
 def damaged_file_error(path: Path, error: Exception) -> LoadError:
+    """Return the error to raise for a file that can't be parsed."""
     # In the hub's cache `path` is a link, and deleting only the link brings the same bytes back.
     return LoadError(
         f"{path.name} is cut short or damaged ({error}). "

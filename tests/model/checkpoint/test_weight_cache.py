@@ -55,7 +55,7 @@ def test_a_folder_that_cannot_be_written_only_costs_time(cache, caplog):
 
 
 def test_the_least_recently_used_goes(cache, monkeypatch):
-    monkeypatch.setattr(weight_cache, "MOST_BYTES", 17_000)  # two files
+    monkeypatch.setattr(weight_cache, "MAX_CACHE_BYTES", 17_000)  # two files
     for settings in "abac":
         for path in cache.folder.glob("*"):
             os.utime(path, (0, path.stat().st_mtime - 10))
