@@ -1,6 +1,6 @@
 """Rotary positions, and attention over a static cache of keys and values.
 
-A layer's cache is (lines, 2 * kv heads, rows, head size): the key heads, then the value heads.
+A layer's cache is (B, 2 * kv heads, rows, head_dim): the key heads, then the value heads.
 """
 
 import math
@@ -12,58 +12,86 @@ from torch.nn.functional import scaled_dot_product_attention
 
 
 class AttentionMetadata(NamedTuple):
-    """Where the T new rows of each of B lines go, and what they see. Every layer shares it."""
+    """Says where the T new rows of each of B lines go, and what they see. All layers share it."""
 
-    rows: Tensor  # in the cache: (B, T), or (T,) if they are the same in every line
-    rotation: Tensor  # the `rotations_at` of their positions
-    mask: Tensor  # a `additive_mask`, over as many of the cache's first rows as any of them sees
+    cache_rows: Tensor  # (B, T), or (T,) if they are the same in every line
+    rotations: Tensor  # what `rotations_at` gives for their positions
+    mask: Tensor  # an `additive_mask` over as many of the cache's first rows as any of them sees
 
 
 def rope_frequencies(head_dim: int, rope: dict[str, Any]) -> Tensor:
-    frequencies = 1.0 / rope["rope_theta"] ** (torch.arange(0, head_dim, 2).float() / head_dim)
+    """Return the (head_dim / 2,) rotary frequencies, in radians per position."""
+    exponents = torch.arange(0, head_dim, 2).float() / head_dim
+    frequencies = 1.0 / rope["rope_theta"] ** exponents
     if rope["rope_type"] == "default":
         return frequencies
+
     # Llama 3 slows the long waves, keeps the short ones, and blends those between.
-    turns = rope["original_max_position_embeddings"] * frequencies / (2 * math.pi)
-    low, high = rope["low_freq_factor"], rope["high_freq_factor"]
-    kept = ((turns - low) / (high - low)).clamp(0, 1)
-    return (1 - kept) * frequencies / rope["factor"] + kept * frequencies
+    cycles = rope["original_max_position_embeddings"] * frequencies / (2 * math.pi)
+    low = rope["low_freq_factor"]
+    high = rope["high_freq_factor"]
+    unscaled_share = ((cycles - low) / (high - low)).clamp(0, 1)
+    return (1 - unscaled_share) * frequencies / rope["factor"] + unscaled_share * frequencies
 
 
 def rotations_at(positions: Tensor, frequencies: Tensor) -> Tensor:
-    """(..., 2, head size): the cosines and the signed sines for `rotate`."""
+    """Return the cosines and the signed sines for these positions, as (..., 2, head_dim).
+
+    A head is rotated as `head * cosines + head with its halves swapped * signed sines`.
+    """
     angles = positions[..., None].float() * frequencies
-    cos, sin = angles.cos(), angles.sin()
-    return torch.stack([torch.cat([cos, cos], -1), torch.cat([-sin, sin], -1)], -2)
+    cos = angles.cos()
+    sin = angles.sin()
+    cosines = torch.cat([cos, cos], -1)
+    signed_sines = torch.cat([-sin, sin], -1)
+    return torch.stack([cosines, signed_sines], -2)
 
 
-def additive_mask(visible: Tensor, group: int, dtype: torch.dtype) -> Tensor:
-    """(B or none, T, rows) booleans, as `attend` takes them for `group` heads to a head of keys."""
+def additive_mask(visible: Tensor, group_size: int, dtype: torch.dtype) -> Tensor:
+    """Turn (B, T, rows) or (T, rows) booleans into the mask of 0 and -inf that `attend` takes.
+
+    `group_size` query heads share each key head. `attend` makes them rows of one query, so each
+    row of the mask is repeated for them, unless there is a single row, which broadcasts.
+    """
     if visible.shape[-2] > 1:
-        visible = visible.repeat_interleave(group, dim=-2)
+        visible = visible.repeat_interleave(group_size, dim=-2)
     mask = torch.where(visible, 0.0, -math.inf).to(dtype)
     return mask.view(-1, 1, *mask.shape[-2:])
 
 
-def rotate_and_cache(qkv: Tensor, cache: Tensor, place: AttentionMetadata) -> Tensor:
-    """Write the keys and values of (B, T, all heads * head size) to the cache; give the queries."""
-    stored, size = cache.shape[1], cache.shape[3]
-    heads = qkv.unflatten(-1, (-1, size))
-    turning = heads[:, :, : -stored // 2]
-    swapped = turning.unflatten(-1, (2, -1)).flip(-2).flatten(-2)
-    turning.mul_(place.rotation[..., :1, :]).addcmul_(swapped, place.rotation[..., 1:, :])
-    if place.rows.ndim == 1:
-        cache[:, :, place.rows] = heads[:, :, -stored:].transpose(1, 2)
+def rotate_and_cache(qkv: Tensor, cache: Tensor, metadata: AttentionMetadata) -> Tensor:
+    """Rotate queries and keys in place, write keys and values to the cache, and return the queries.
+
+    `qkv` is (B, T, (H + 2 * kv heads) * head_dim), and the result is (B, T, H, head_dim).
+    """
+    cached_heads = cache.shape[1]  # 2 * kv heads
+    head_dim = cache.shape[3]
+    heads = qkv.unflatten(-1, (-1, head_dim))  # (B, T, H + 2 * kv heads, head_dim)
+
+    queries_and_keys = heads[:, :, : -cached_heads // 2]
+    swapped_halves = queries_and_keys.unflatten(-1, (2, -1)).flip(-2).flatten(-2)
+    cosines = metadata.rotations[..., :1, :]
+    signed_sines = metadata.rotations[..., 1:, :]
+    queries_and_keys.mul_(cosines).addcmul_(swapped_halves, signed_sines)
+
+    keys_and_values = heads[:, :, -cached_heads:]
+    if metadata.cache_rows.ndim == 1:
+        cache[:, :, metadata.cache_rows] = keys_and_values.transpose(1, 2)
     else:
         lines = torch.arange(len(cache), device=cache.device)
-        cache[lines[:, None], :, place.rows] = heads[:, :, -stored:]
-    return heads[:, :, :-stored]
+        cache[lines[:, None], :, metadata.cache_rows] = keys_and_values
+    return heads[:, :, :-cached_heads]
 
 
-def attend(query: Tensor, cache: Tensor, place: AttentionMetadata) -> Tensor:
-    """(B, T, H, head size) queries over the cache, which is read in place, to (B, T, H * size)."""
-    keys, values = cache[:, :, : place.mask.shape[-1]].chunk(2, dim=1)
+def attend(query: Tensor, cache: Tensor, metadata: AttentionMetadata) -> Tensor:
+    """Attend with (B, T, H, head_dim) queries over the cache, and return (B, T, H * head_dim).
+
+    The cache is read in place.
+    """
+    visible_rows = metadata.mask.shape[-1]
+    keys, values = cache[:, :, :visible_rows].chunk(2, dim=1)  # (B, kv heads, rows, head_dim)
+    kv_heads = keys.shape[1]
     # Heads that share keys become the rows of one query, which every fast kernel accepts.
-    grouped = query.unflatten(2, (keys.shape[1], -1)).transpose(1, 2)
-    mixed = scaled_dot_product_attention(grouped.flatten(2, 3), keys, values, place.mask)
-    return mixed.unflatten(2, grouped.shape[2:4]).transpose(1, 2).flatten(2)
+    grouped = query.unflatten(2, (kv_heads, -1)).transpose(1, 2)  # (B, kv heads, T, group, dim)
+    attended = scaled_dot_product_attention(grouped.flatten(2, 3), keys, values, metadata.mask)
+    return attended.unflatten(2, grouped.shape[2:4]).transpose(1, 2).flatten(2)

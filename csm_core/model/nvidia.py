@@ -4,60 +4,91 @@ import os
 import re
 import subprocess
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
 PCI_DEVICES = Path("/sys/bus/pci/devices")
-NVIDIA, DISPLAY = "0x10de", "0x03"  # a PCI vendor, and the start of a class
-DRIVERS = {12: 525, 13: 580}  # the oldest for each major version of CUDA
+NVIDIA_PCI_VENDOR = "0x10de"
+DISPLAY_PCI_CLASS = "0x03"  # how the class of a display controller starts
+OLDEST_DRIVERS = {12: 525, 13: 580}  # by the major version of CUDA
 REINSTALL = (
     "Install the build of torch that suits it, in the studio's environment: "
     "`uv pip install --reinstall-package torch --torch-backend auto torch`."
 )
 
 
+class _NvidiaCard(NamedTuple):
+    """Describes a card as nvidia-smi does."""
+
+    name: str  # such as "NVIDIA GeForce RTX 4060"
+    driver: str  # such as "550.54.14"
+    compute_capability: str  # such as "8.9"
+
+
 def advice() -> str:
-    """For when CUDA is absent or has failed. Nothing if there is no card, or it is hidden."""
+    """Explain why CUDA is absent or has failed.
+
+    The result is empty if there is no card, if it is hidden on purpose, or if no fault is found.
+    """
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return ""
-    if not (card := _first_card()):
-        if not _is_on_the_bus():
-            return ""
+    if card := _first_card():
+        return _advice_for(card)
+    if _has_card_on_pci_bus():
         return (
             "This machine has an NVIDIA card, but no driver answers for it. Install NVIDIA's "
             "driver and restart, or in a container pass `--gpus all`."
         )
-    name, driver, capability = card
-    unused = f"The {name} is not in use"
-    if torch.version.cuda is None:
-        return f"{unused}: torch {torch.__version__} is a build without CUDA. {REINSTALL}"
-    needed = DRIVERS.get(int(torch.version.cuda.partition(".")[0]), 0)
-    if int(driver.partition(".")[0]) < needed:
-        return (
-            f"{unused}: its driver is {driver}, and this torch needs {needed} or later. "
-            f"Upgrade the driver, or else: {REINSTALL}"
-        )
-    built = map(int, re.findall(r"sm_(\d+)", " ".join(torch.cuda.get_arch_list())))
-    if (level := capability.replace(".", "")).isdecimal() and int(level) < min(built, default=0):
-        return f"{unused}: this torch has no kernels for a card of its age. {REINSTALL}"
-    if not torch.cuda.is_available():
-        return f"{unused}: CUDA doesn't start. Restart the machine, or else: {REINSTALL}"
     return ""
 
 
-def _first_card() -> list[str] | None:
+def _advice_for(card: _NvidiaCard) -> str:
+    not_in_use = f"The {card.name} is not in use"
+    if torch.version.cuda is None:
+        return f"{not_in_use}: torch {torch.__version__} is a build without CUDA. {REINSTALL}"
+    needed_driver = OLDEST_DRIVERS.get(_major_version(torch.version.cuda), 0)
+    if _major_version(card.driver) < needed_driver:
+        return (
+            f"{not_in_use}: its driver is {card.driver}, and this torch needs {needed_driver} or "
+            f"later. Upgrade the driver, or else: {REINSTALL}"
+        )
+    if _is_too_old_for_torch(card):
+        return f"{not_in_use}: this torch has no kernels for a card of its age. {REINSTALL}"
+    if not torch.cuda.is_available():
+        return f"{not_in_use}: CUDA doesn't start. Restart the machine, or else: {REINSTALL}"
+    return ""
+
+
+def _major_version(version: str) -> int:
+    return int(version.partition(".")[0])
+
+
+def _is_too_old_for_torch(card: _NvidiaCard) -> bool:
+    architectures = " ".join(torch.cuda.get_arch_list())  # such as "sm_75 sm_90a"
+    supported = [int(number) for number in re.findall(r"sm_(\d+)", architectures)]
+    capability = card.compute_capability.replace(".", "")  # "8.9" is sm_89
+    return capability.isdecimal() and int(capability) < min(supported, default=0)
+
+
+def _first_card() -> _NvidiaCard | None:
+    """Ask nvidia-smi for the first card, and return None if it gives no proper answer."""
     query = ["nvidia-smi", "--query-gpu=name,driver_version,compute_cap", "--format=csv,noheader"]
     try:
-        listed = subprocess.run(query, capture_output=True, text=True, check=True, timeout=10)
+        result = subprocess.run(query, capture_output=True, text=True, check=True, timeout=10)
     except (OSError, subprocess.SubprocessError):
         return None
-    card = listed.stdout.partition("\n")[0].rsplit(", ", 2)
-    return card if len(card) == 3 and card[1][:1].isdecimal() else None
+    first_line = result.stdout.partition("\n")[0]
+    columns = first_line.rsplit(", ", 2)
+    if len(columns) != 3:
+        return None
+    card = _NvidiaCard(*columns)
+    return card if card.driver[:1].isdecimal() else None
 
 
-def _is_on_the_bus() -> bool:
+def _has_card_on_pci_bus() -> bool:
     return any(
-        vendor.read_text().strip() == NVIDIA
-        and vendor.with_name("class").read_text().startswith(DISPLAY)
-        for vendor in PCI_DEVICES.glob("*/vendor")
+        vendor_file.read_text().strip() == NVIDIA_PCI_VENDOR
+        and vendor_file.with_name("class").read_text().startswith(DISPLAY_PCI_CLASS)
+        for vendor_file in PCI_DEVICES.glob("*/vendor")
     )

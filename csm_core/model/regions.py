@@ -1,6 +1,7 @@
-"""Marks the parts of a frame that `torch.compile` may fuse. Each compiles whole, by itself.
+"""Marks the regions of a frame that `torch.compile` may fuse. Each compiles whole, by itself.
 
-A frame has 140 layers. As one graph it would take many minutes to compile, and its regions are few.
+A frame runs 140 layers, which as one graph would take many minutes to compile. It has only a few
+regions, which it runs many times.
 """
 
 from collections.abc import Callable, Iterator
@@ -11,18 +12,22 @@ from typing import Any, ParamSpec, TypeVar
 
 import torch
 
-Compiler = Callable[[Callable[..., Any]], Callable[..., Any]]
+Compiler = Callable[[Callable[..., Any]], Callable[..., Any]]  # gives a function's compiled form
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_compiler: ContextVar[Compiler | None] = ContextVar("compiler", default=None)
+_active_compiler: ContextVar[Compiler | None] = ContextVar("compiler", default=None)
 
 
 def region(function: Callable[P, R]) -> Callable[P, R]:
+    """Make a function run compiled inside `compiled_by`, and as it is everywhere else."""
+
     @wraps(function)
     def call(*arguments: P.args, **options: P.kwargs) -> R:
-        compiler = None if torch.compiler.is_dynamo_compiling() else _compiler.get()
-        return (compiler(function) if compiler else function)(*arguments, **options)
+        # A region that is called while another is being compiled becomes a part of that one.
+        compiler = None if torch.compiler.is_dynamo_compiling() else _active_compiler.get()
+        implementation = compiler(function) if compiler else function
+        return implementation(*arguments, **options)
 
     return call
 
@@ -30,8 +35,8 @@ def region(function: Callable[P, R]) -> Callable[P, R]:
 @contextmanager
 def compiled_by(compiler: Compiler | None) -> Iterator[None]:
     """On this thread, run each region as the compiler makes it. With None, run it as it is."""
-    token = _compiler.set(compiler)
+    token = _active_compiler.set(compiler)
     try:
         yield
     finally:
-        _compiler.reset(token)
+        _active_compiler.reset(token)

@@ -112,7 +112,7 @@ def _speculation(engine: Engine, context: list[Segment]) -> Iterator[Finding]:
     for width in (1, 1, 2, 3):  # the first reads the prompt
         with (
             patch.object(speculation, "width", return_value=width),
-            patch.object(speculation, "note") as note,
+            patch.object(speculation, "record") as note,
         ):
             started = time.perf_counter()
             take = engine.generate(SENTENCES[0], context=context, seed=0, max_seconds=3)

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from csm_core import Engine
-from csm_core.model.kernels.sampling import draw
+from csm_core.model.kernels.sampling import sample_code
 from csm_core.model.sampling import Sampler
 from harness import standin
 
@@ -19,7 +19,9 @@ def in_torch(keys, temperature, top_k, widest=50, logits=LOGITS):
 
 def in_the_kernel(keys, temperature, top_k, logits=LOGITS):
     settings = logits.numpy(), np.float32(temperature), top_k
-    return torch.tensor([[draw(*settings, key, book) for book in (0, 1)] for key in keys.tolist()])
+    return torch.tensor(
+        [[sample_code(*settings, key, book) for book in (0, 1)] for key in keys.tolist()]
+    )
 
 
 @pytest.mark.parametrize(("temperature", "top_k"), [(0.9, 3), (0.3, 6), (2.0, 50), (1.0, 1)])

@@ -1,6 +1,7 @@
 """Turns arranged weights into what the int8 kernels read."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 
 import torch
@@ -8,24 +9,36 @@ from torch import Tensor
 
 from csm_core.model.kernels.matrix import pack
 
-NUMBER = re.compile(r"\d+")
+NUMBER = re.compile(r"\d+")  # of a layer or a codebook, in a weight's name
 
 
 def convert(arranged: Iterable[tuple[str, Tensor]]) -> dict[str, Tensor]:
-    """Weights that differ only in their number become one tensor, with "n" in its name."""
+    """Pack the matrices as int8, and stack the weights that a kernel loops over.
+
+    Weights whose names differ only in a number become one tensor, with "n" in that place:
+    "depth.0.qkv" and "depth.1.qkv" become "depth.n.qkv". All norms of a stack become one tensor,
+    such as "depth.norms", in the order in which they come.
+    """
     weights: dict[str, Tensor] = {}
-    stacked: dict[str, list[Tensor]] = {}
+    to_stack: dict[str, list[Tensor]] = defaultdict(list)
     for name, tensor in arranged:
         if name.endswith("norm"):
-            stacked.setdefault(f"{name.partition('.')[0]}.norms", []).append(tensor.float())
+            stack_name = name.partition(".")[0]
+            to_stack[f"{stack_name}.norms"].append(tensor.float())
             continue
-        if "table" in name:  # only looked up, so their size costs no time
-            parts = {name: tensor.to(torch.bfloat16)}
-        else:
-            parts = dict(zip((name, f"{name}.scales"), pack(tensor), strict=True))
-        for key, part in parts.items():
-            if NUMBER.search(key):
-                stacked.setdefault(NUMBER.sub("n", key), []).append(part)
+        for converted_name, converted in _convert_matrix(name, tensor).items():
+            if NUMBER.search(converted_name):
+                to_stack[NUMBER.sub("n", converted_name)].append(converted)
             else:
-                weights[key] = part
-    return weights | {name: torch.stack(stacked.pop(name)) for name in list(stacked)}
+                weights[converted_name] = converted
+
+    for name in list(to_stack):
+        weights[name] = torch.stack(to_stack.pop(name))  # popped, so that only one is held twice
+    return weights
+
+
+def _convert_matrix(name: str, matrix: Tensor) -> dict[str, Tensor]:
+    if "table" in name:  # embeddings are only looked up, so their size costs no time
+        return {name: matrix.to(torch.bfloat16)}
+    panels, scales = pack(matrix)
+    return {name: panels, f"{name}.scales": scales}

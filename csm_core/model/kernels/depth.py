@@ -1,10 +1,14 @@
 """The depth decoder as one compiled kernel, which can guess ahead to save passes.
 
-A pass reads the weights once, however few its rows. So beside the code that is known, it may feed
-guesses for the positions after it, and keep what they give as far as each guess was right. What a
+As in model/depth.py, position 0 holds the backbone's state, and position k is fed the code of
+codebook k - 1 and gives that of codebook k. A code is *settled* once every code that it follows
+from is known to be right. Until then it is a guess.
+
+A pass reads the weights once, however few its rows. So beside the last settled code, it may feed
+guesses to the positions after it, and settle what they give as far as each guess was right. What a
 wrong position gives, or a later head on the last state, is the next guess. A row's sums don't
-depend on its neighbours, nor a code's noise on when it is drawn: the codes are those of plain
-decoding, exactly.
+depend on its neighbours, nor a code's noise on when it is sampled, so the codes are exactly those
+of plain decoding.
 """
 
 import time
@@ -16,199 +20,312 @@ from torch import Tensor
 
 from csm_core.model.config import ModelConfig
 from csm_core.model.depth import SampledFrames
-from csm_core.model.kernels.matrix import Int8Matrix, multiply, round_row
-from csm_core.model.kernels.parallel import CHUNK, Array, compiled, kernel, member, run, take
-from csm_core.model.kernels.rows import widen
-from csm_core.model.kernels.sampling import draw
+from csm_core.model.kernels.matrix import Int8Matrix, groups_for, multiply, quantise_row
+from csm_core.model.kernels.parallel import (
+    CHUNK,
+    Array,
+    inlined,
+    kernel,
+    new_cursor,
+    next_chunk,
+    run_kernel,
+)
+from csm_core.model.kernels.rows import from_bfloat16
+from csm_core.model.kernels.sampling import sample_code
 from csm_core.model.kernels.speculation import Speculation
-from csm_core.model.kernels.tile import GROUP, PANEL
-from csm_core.model.kernels.transformer import Int8Transformer, Scratch, Weights, run_layers
+from csm_core.model.kernels.tile import GROUP_OUTPUTS, PANEL_OUTPUTS
+from csm_core.model.kernels.transformer import Int8Transformer, Scratch, StackWeights, run_layers
 from csm_core.model.sampling import Sampler
 
-NONE = -1
-Settings = tuple[Array, Array, Array, Array]  # a Sampler's, with NONE where no code is forced
-Heads = tuple[Array, Array, Array]  # the later codebooks' panels and scales; room for a product
-Frames = tuple[Array, Array]  # the codes or their guesses, and the logits
+NO_CODE = -1
+
+# The kernels' arguments come in plain tuples, which the kernels unpack by name.
+DepthInputs = tuple[
+    Array,  # projected_states: (B, D), the input at position 0
+    Array,  # tables: (K - 1, audio_vocab, D) embeddings, as the bits of bfloat16
+    Array,  # scripted: (B, K) guesses to feed in place of the decoder's own, or NO_CODE
+    Array,  # fed: (B, K), for the kernel to note which code it last fed of each codebook
+]
+DepthStack = tuple[Array, Array, StackWeights]  # the cache, the rotations and the weights
+DepthHeads = tuple[
+    Array,  # panels: of the heads of codebooks 1 to K - 1
+    Array,  # scales: likewise
+    Array,  # products: (rows, V with its padding), scratch space for the heads' results
+]
+SamplerArrays = tuple[
+    Array,  # temperature: (B,)
+    Array,  # top_k: (B,)
+    Array,  # noise_keys: (B,)
+    Array,  # forced: (B, K) codes to take, or NO_CODE
+]
+FrameArrays = tuple[
+    Array,  # codes: (B, K), settled or guessed
+    Array,  # logits: (B, K, V)
+]
 
 
 class Int8DepthDecoder:
-    """Used as `DepthDecoder` is."""
+    """Stands in for `DepthDecoder`, on the int8 kernels and with the weights from `convert`."""
 
     def __init__(
-        self, config: ModelConfig, weights: Mapping[str, Tensor], codes: int, dtype: torch.dtype
+        self,
+        config: ModelConfig,
+        weights: Mapping[str, Tensor],
+        codebook_size: int,
+        dtype: torch.dtype,
     ) -> None:
         self.speculation = Speculation(config.codebooks)
+        self.codebooks = config.codebooks
+        self._codebook_size = codebook_size
         self._stack = Int8Transformer(config.depth, weights, "depth", dtype)
         self._projection = Int8Matrix(weights, "projection", config.depth.width)
-        self._first_head = Int8Matrix(weights, "first_head", codes)
-        self._heads = weights["head.n"].numpy(), weights["head.n.scales"].numpy()
+        self._first_head = Int8Matrix(weights, "first_head", codebook_size)
+        self._head_panels = weights["head.n"].numpy()
+        self._head_scales = weights["head.n.scales"].numpy()
         self._tables = weights["depth_table.n"].view(torch.int16).numpy()
-        self.codebooks, self._codes = config.codebooks, codes
 
     def __call__(
         self, state: Tensor, sampler: Sampler, guesses: Tensor | None = None
     ) -> SampledFrames:
-        width = self.speculation.width(len(state))
+        """Sample a frame for each line, and guess as far ahead as has paid so far."""
+        lines = len(state)
+        pass_width = self.speculation.width(lines)
         started = time.perf_counter()
-        drawn, passes = self.decode(state, sampler, width, guesses)
-        self.speculation.note(len(state), width, passes, time.perf_counter() - started)
-        return drawn
+        frames, passes = self.decode(state, sampler, pass_width, guesses)
+        self.speculation.record(lines, pass_width, passes, time.perf_counter() - started)
+        return frames
 
     def decode(
-        self, state: Tensor, sampler: Sampler, width: int, guesses: Tensor | None = None
+        self, state: Tensor, sampler: Sampler, pass_width: int, guesses: Tensor | None = None
     ) -> tuple[SampledFrames, int]:
-        """With `width` positions of each line in a pass; and how many passes that took.
+        """Sample frames from the backbone's (B, 1, D) state, and count the passes that it takes.
 
-        (B, K) `guesses` replace its own, for a benchmark that has no real weights.
+        Each pass feeds `pass_width` positions of each line. (B, K) `guesses` replace the decoder's
+        own, for a benchmark that has no real weights.
         """
-        lines, count, stack = len(state), self.codebooks, self._stack
-        rows = lines * (width + 1)
-        none = torch.full((lines, count), NONE)
-        given = *sampler[:3], *(none if x is None else x for x in (sampler.forced, guesses))
-        *settings, script = (x.numpy().copy() for x in given)
-        codes = np.zeros((lines, count), np.int64)
-        logits = np.empty((lines, count, self._codes), np.float32)
-        logits[:, 0] = self._first_head(state[:, 0]).numpy()
-        known = np.ones((count, lines), np.int64)  # each line's settled codes, before each pass
-        scores = np.empty((rows, -(-self._codes // (GROUP * PANEL)) * GROUP * PANEL), np.float32)
-        run(
-            _decode,
-            count * (stack.phases + 2 * rows + 5),
-            rows * count * stack.size,
-            (self._projection(state[:, 0]).numpy().copy(), self._tables, script, codes.copy()),
-            np.empty((rows, stack.config.width), np.float32),
-            (stack.new_cache(lines)[0].numpy(), stack.rotations, stack.weights),
-            stack.new_scratch(rows),
-            (*self._heads, scores),
-            tuple(settings),
-            (codes, logits),
-            known,
-            width,
+        stack = self._stack
+        lines = len(state)
+        codebooks = self.codebooks
+        max_rows = lines * (pass_width + 1)  # the first pass also has position 0
+
+        no_codes = torch.full((lines, codebooks), NO_CODE)
+        sampler_arrays: SamplerArrays = (
+            _to_array(sampler.temperature),
+            _to_array(sampler.top_k),
+            _to_array(sampler.noise_keys),
+            _to_array(no_codes if sampler.forced is None else sampler.forced),
         )
-        passes = int((known.min(1) == count).argmax())
+        scripted = _to_array(no_codes if guesses is None else guesses)
+
+        codes = np.zeros((lines, codebooks), np.int64)
+        logits = np.empty((lines, codebooks, self._codebook_size), np.float32)
+        logits[:, 0] = self._first_head(state[:, 0]).numpy()
+        # (passes, B): how many of each line's codes are settled before each pass.
+        settled = np.ones((codebooks, lines), np.int64)
+
+        projected_states = _to_array(self._projection(state[:, 0]))
+        fed = codes.copy()
+        x = np.empty((max_rows, stack.config.width), np.float32)
+        cache = stack.new_cache(lines)[0].numpy()
+        padded_codebook_size = groups_for(self._codebook_size) * GROUP_OUTPUTS
+        head_products = np.empty((max_rows, padded_codebook_size), np.float32)
+        run_kernel(
+            _decode_kernel,
+            (projected_states, self._tables, scripted, fed),
+            x,
+            (cache, stack.rotations, stack.weights),
+            stack.new_scratch(max_rows),
+            (self._head_panels, self._head_scales, head_products),
+            sampler_arrays,
+            (codes, logits),
+            settled,
+            pass_width,
+            # An upper bound: a pass has the stack's phases, one for each head, and a few more.
+            phases=codebooks * (stack.phases + 2 * max_rows + 5),
+            multiplications=max_rows * codebooks * stack.weight_count,
+        )
+        all_settled = settled.min(1) == codebooks
+        passes = int(all_settled.argmax())
         return SampledFrames(torch.from_numpy(codes), torch.from_numpy(logits)), passes
 
 
+def _to_array(tensor: Tensor) -> Array:
+    """Return a contiguous copy, since numba would compile the kernel anew for another layout."""
+    return tensor.numpy().copy()
+
+
 @kernel
-def _decode(
-    board: Array,
-    inputs: tuple[Array, Array, Array, Array],
+def _decode_kernel(
+    counters: Array,
+    inputs: DepthInputs,
     x: Array,
-    stack: tuple[Array, Array, Weights],
+    stack: DepthStack,
     scratch: Scratch,
-    heads: Heads,
-    settings: Settings,
-    frames: Frames,
-    known: Array,
-    width: int,
+    heads: DepthHeads,
+    sampler: SamplerArrays,
+    frames: FrameArrays,
+    settled: Array,
+    pass_width: int,
 ) -> None:
-    """Every thread plans each pass for itself from `known`, whose rows are written only once."""
-    projected, tables, script, fed = inputs
+    """Run passes until every code in `frames` is settled. The first codebook's logits are given.
+
+    Every thread plans each pass for itself from `settled`, whose rows are written only once.
+    """
+    projected_states, tables, scripted, fed = inputs
     cache, rotations, weights = stack
     codes, logits = frames
-    count, me = codes.shape[1], member()
-    start, stop, reach = np.empty((3, len(codes)), np.int64)
-    while take(board, me, len(codes)):
-        line = me[CHUNK]
-        codes[line, 0] = _draw(logits[line, 0], settings, line, np.int64(0))
-    for number in range(count - 1):
-        first = known[number]
+    codebooks = codes.shape[1]
+    cursor = new_cursor()
+    # By line: a pass feeds the positions from `start` to `stop`, and guesses on to `guess_stop`.
+    start, stop, guess_stop = np.empty((3, len(codes)), np.int64)
+
+    while next_chunk(counters, cursor, len(codes)):
+        line = cursor[CHUNK]
+        codes[line, 0] = _choose_code(logits[line, 0], sampler, line, np.int64(0))
+
+    for pass_index in range(codebooks - 1):
+        # Plan the pass. The first begins at position 0, and the others at the first unsettled code.
+        settled_before = settled[pass_index]
         for line in range(len(codes)):
-            start[line], stop[line] = first[line] * (number > 0), min(first[line] + width, count)
-        lines, positions = _rows(start, stop)
+            start[line] = settled_before[line] * (pass_index > 0)
+            stop[line] = min(settled_before[line] + pass_width, codebooks)
+        lines, positions = _list_rows(start, stop)
         if not len(lines):
             return
-        while take(board, me, len(lines)):
-            row = me[CHUNK]
-            line, before = lines[row], positions[row] - 1
-            if before == NONE:
+
+        # Write each row's input: the backbone's state, or the code before the row's position.
+        while next_chunk(counters, cursor, len(lines)):
+            row = cursor[CHUNK]
+            line = lines[row]
+            previous = positions[row] - 1  # the codebook whose code is fed
+            if previous == NO_CODE:
                 for i in range(x.shape[1]):
-                    x[row, i] = projected[line, i]
+                    x[row, i] = projected_states[line, i]
                 continue
-            scripted = before >= first[line] and script[line, before] != NONE
-            fed[line, before] = script[line, before] if scripted else codes[line, before]
-            vector = tables[before, fed[line, before]]
+            is_scripted = previous >= settled_before[line] and scripted[line, previous] != NO_CODE
+            fed[line, previous] = scripted[line, previous] if is_scripted else codes[line, previous]
+            embedding = tables[previous, fed[line, previous]]
             for i in range(x.shape[1]):
-                x[row, i] = widen(vector[i])
-        places = lines, positions, cache, rotations
-        run_layers(board, me, x[: len(lines)], places, weights, scratch, np.bool_(True))
+                x[row, i] = from_bfloat16(embedding[i])
+
+        # Run the stack, and sample each position's code from its own state.
+        attention_inputs = (lines, positions, cache, rotations)
+        run_layers(
+            counters, cursor, x[: len(lines)], attention_inputs, weights, scratch, np.bool_(True)
+        )
         own_rows = np.arange(len(lines))
-        _read_heads(board, me, own_rows, lines, positions, scratch, heads, settings, frames)
-        while take(board, me, len(codes)):
-            line = me[CHUNK]
-            settled = min(first[line] + 1, count)
-            while settled < stop[line] and fed[line, settled - 1] == codes[line, settled - 1]:
-                settled += 1
-            known[number + 1, line] = settled
-        # The next pass may feed codes that no position has reached yet.
+        _sample_heads(counters, cursor, own_rows, lines, positions, scratch, heads, sampler, frames)
+
+        # One more code is always settled, and a further one for each guess that proved right.
+        while next_chunk(counters, cursor, len(codes)):
+            line = cursor[CHUNK]
+            count = min(settled_before[line] + 1, codebooks)
+            while count < stop[line] and fed[line, count - 1] == codes[line, count - 1]:
+                count += 1
+            settled[pass_index + 1, line] = count
+
+        # The next pass may feed codes that no position has reached yet. Guess those by applying
+        # their heads to the state in the line's last row.
         for line in range(len(codes)):
-            reach[line] = min(known[number + 1, line] + width, count) - 1
-        late, books = _rows(stop, reach)
-        if len(late):
-            last_rows = np.empty_like(late)
+            guess_stop[line] = min(settled[pass_index + 1, line] + pass_width, codebooks) - 1
+        guess_lines, guess_codebooks = _list_rows(stop, guess_stop)
+        if len(guess_lines):
+            last_rows = np.empty_like(guess_lines)
             for row in range(len(lines)):
-                for index in range(len(late)):
-                    if late[index] == lines[row]:
-                        last_rows[index] = row
-            _read_heads(board, me, last_rows, late, books, scratch, heads, settings, frames)
+                for guess in range(len(guess_lines)):
+                    if guess_lines[guess] == lines[row]:
+                        last_rows[guess] = row
+            _sample_heads(
+                counters,
+                cursor,
+                last_rows,
+                guess_lines,
+                guess_codebooks,
+                scratch,
+                heads,
+                sampler,
+                frames,
+            )
 
 
-@compiled
-def _rows(starts: Array, stops: Array) -> tuple[Array, Array]:
-    """The line and position of each row, by position, so that rows with one head are together."""
+@inlined
+def _list_rows(starts: Array, stops: Array) -> tuple[Array, Array]:
+    """Return the line and the position of a row for each position from a line's start to its stop.
+
+    The rows are ordered by position, so that those which need the same head are together.
+    """
     rows = 0
     for line in range(len(starts)):
         rows += max(stops[line] - starts[line], 0)
-    lines, positions, row, position = np.empty(rows, np.int64), np.empty(rows, np.int64), 0, 0
+    lines = np.empty(rows, np.int64)
+    positions = np.empty(rows, np.int64)
+    row = 0
+    position = 0
     while row < rows:
         for line in range(len(starts)):
             if starts[line] <= position < stops[line]:
-                lines[row], positions[row] = line, position
+                lines[row] = line
+                positions[row] = position
                 row += 1
         position += 1
     return lines, positions
 
 
-@compiled
-def _read_heads(
-    board: Array,
-    me: Array,
-    sources: Array,
+@inlined
+def _sample_heads(
+    counters: Array,
+    cursor: Array,
+    state_rows: Array,
     lines: Array,
-    books: Array,
+    codebooks: Array,
     scratch: Scratch,
-    heads: Heads,
-    settings: Settings,
-    frames: Frames,
+    heads: DepthHeads,
+    sampler: SamplerArrays,
+    frames: FrameArrays,
 ) -> None:
-    """Draw each line's code in each book, from the normed state in the row `sources` names."""
-    rounded, steps, _, normed, _ = scratch
-    panels, scales, scores = heads
+    """For each i, sample `codebooks[i]` of `lines[i]` from the state in the row `state_rows[i]`.
+
+    The codes and their logits go to `frames`. Codebook 0 is skipped, since it has no head here.
+    """
+    quantised, row_scales, _, normed, _ = scratch
+    panels, scales, products = heads
     codes, logits = frames
-    while take(board, me, len(lines)):
-        row = me[CHUNK]
-        steps[row] = round_row(normed[sources[row]], rounded[row])
+    while next_chunk(counters, cursor, len(lines)):
+        row = cursor[CHUNK]
+        row_scales[row] = quantise_row(normed[state_rows[row]], quantised[row])
+
+    # Each run of rows with the same codebook is one product.
     start = 0
     for stop in range(1, len(lines) + 1):
-        if stop == len(lines) or books[stop] != books[start]:
-            if books[start]:
-                head = books[start] - 1
-                matrix = panels[head][: scores.shape[1] // PANEL], scales[head]
-                x = rounded[start:stop], steps[start:stop]
-                multiply(board, me, x[0], x[1], matrix[0], matrix[1], scores[start:stop])
+        if stop == len(lines) or codebooks[stop] != codebooks[start]:
+            if codebooks[start]:
+                head = codebooks[start] - 1
+                head_panels = panels[head][: products.shape[1] // PANEL_OUTPUTS]
+                multiply(
+                    counters,
+                    cursor,
+                    quantised[start:stop],
+                    row_scales[start:stop],
+                    head_panels,
+                    scales[head],
+                    products[start:stop],
+                )
             start = stop
-    while take(board, me, len(lines)):
-        row = me[CHUNK]
-        line, book = lines[row], books[row]
-        if book:
+
+    while next_chunk(counters, cursor, len(lines)):
+        row = cursor[CHUNK]
+        line = lines[row]
+        codebook = codebooks[row]
+        if codebook:
             for i in range(logits.shape[2]):
-                logits[line, book, i] = scores[row, i]
-            codes[line, book] = _draw(logits[line, book], settings, line, book)
+                logits[line, codebook, i] = products[row, i]
+            codes[line, codebook] = _choose_code(logits[line, codebook], sampler, line, codebook)
 
 
-@compiled
-def _draw(logits: Array, settings: Settings, line: int, book: int) -> int:
-    temperature, top_k, keys, forced = settings
-    if forced[line, book] != NONE:
-        return int(forced[line, book])
-    return int(draw(logits, temperature[line], top_k[line], keys[line], book))
+@inlined
+def _choose_code(logits: Array, sampler: SamplerArrays, line: int, codebook: int) -> int:
+    """Return the code that is forced, or else one that is sampled with the line's settings."""
+    temperature, top_k, noise_keys, forced = sampler
+    if forced[line, codebook] != NO_CODE:
+        return int(forced[line, codebook])
+    return int(sample_code(logits, temperature[line], top_k[line], noise_keys[line], codebook))

@@ -1,8 +1,17 @@
-"""Shares a compiled kernel's work among threads.
+"""Compiles kernels with numba, and shares each kernel's work among threads.
 
 Every thread runs the same kernel with the same arguments. The kernel is a series of phases, and a
-phase is a number of chunks, each done by whichever thread takes it first. So nothing waits for a
+phase is a number of chunks, each done by whichever thread claims it first. So nothing waits for a
 thread that is late or has no core: beside other programs the work slows, where OpenMP's stalls.
+
+The threads share `counters`, which count the claimed and the finished chunks of each phase. Each
+thread has a `cursor` of its own, which holds its phase and its chunk. A kernel looks like this:
+
+    @kernel
+    def _double(counters, x):
+        cursor = new_cursor()
+        while next_chunk(counters, cursor, len(x)):  # one phase, with a chunk for each element
+            x[cursor[CHUNK]] *= 2
 """
 
 import ctypes
@@ -26,37 +35,49 @@ from numba.extending import intrinsic
 Array = np.ndarray[Any, Any]
 T = TypeVar("T")
 
-MOST_THREADS = 16
-SMALL = 2_000_000  # multiplications that take less time than waking a thread
-SPINS = 2000  # looks at an unfinished phase before the core is offered to another thread
-TAKEN, DONE = 0, 8  # a phase's two counters, a cache line apart
-PHASE, CHUNK = 0, 1
+MAX_THREADS = 16
+SINGLE_THREAD_LIMIT = 2_000_000  # multiplications that take less time than waking a thread
+MAX_SPINS = 2000  # looks at an unfinished phase before the core is offered to another thread
 
-_here = threading.local()
-_changing = threading.Lock()  # held while a new thread would take one for its number
+# Indices into a phase's row of `counters`. The two counters are a cache line apart.
+CLAIMED = 0
+FINISHED = 8
+# Indices into a `cursor`.
+PHASE = 0
+CHUNK = 1
 
-OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
-# Inlined, or a kernel that has just been compiled would round otherwise than one from the disk.
-compiled: Callable[[Callable[..., Any]], Any] = njit(forceinline=True, **OPTIONS)
+#: Under `own_threads`, its `threads` is how many threads this thread's kernels may use.
+_this_thread = threading.local()
+#: Held while torch's default is changed, when a new thread would take 1 as its number of threads.
+_torch_threads_lock = threading.Lock()
+
+NUMBA_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
+#: Compiles a function that kernels call. Were it not inlined, a kernel that has just been compiled
+#: would round otherwise than the same kernel from the disk.
+inlined: Callable[[Callable[..., Any]], Any] = njit(forceinline=True, **NUMBA_OPTIONS)
 
 
 def kernel(function: Callable[..., None]) -> Any:
     """Compile a function that Python calls, and keep the machine code on disk."""
-    # numba notices a change only in the function's own file, so its name stands for all of ours.
+    # numba notices a change only in the function's own file. So the name that it is cached under
+    # gets a hash of every file that a kernel can inline code from.
     folder = Path(__file__).parent
-    sources = map(Path.read_bytes, [*sorted(folder.glob("*.py")), folder.with_name("sampling.py")])
-    function.__qualname__ += "_" + hashlib.sha256(b"".join(sources)).hexdigest()[:8]
-    return njit(cache=True, **OPTIONS)(function)
+    source_files = [*sorted(folder.glob("*.py")), folder.with_name("sampling.py")]
+    sources = b"".join(path.read_bytes() for path in source_files)
+    function.__qualname__ += "_" + hashlib.sha256(sources).hexdigest()[:8]
+    return njit(cache=True, **NUMBA_OPTIONS)(function)
 
 
 @contextmanager
 def own_threads() -> Iterator[None]:
-    """On the calling thread, give torch's other threads to our kernels.
+    """On the calling thread, limit torch to one thread, and let our kernels use the others.
 
-    After each of its small operations they would spin for milliseconds, on the cores that we need.
+    After each of torch's small operations its threads would spin for milliseconds, on the cores
+    that our kernels need.
     """
-    with _changing:
-        _here.threads = threads = torch.get_num_threads()
+    with _torch_threads_lock:
+        threads = torch.get_num_threads()
+        _this_thread.threads = threads
         torch.set_num_threads(1)
         # That also set the number for threads yet to start, which any other thread can put back.
         restorer = threading.Thread(target=torch.set_num_threads, args=[threads])
@@ -65,90 +86,114 @@ def own_threads() -> Iterator[None]:
     try:
         yield
     finally:
-        _here.threads = 0
+        _this_thread.threads = 0
         torch.set_num_threads(threads)
 
 
-def run(function: Any, phases: int, multiplications: int, *arguments: Any) -> None:
-    """Call `function(board, *arguments)` on every thread, and return when its work is done."""
-    board = np.zeros((phases, 2 * DONE), np.int64)
-    if multiplications > SMALL:
-        for _ in range(helpers := _threads() - 1):
-            _pool(os.getpid(), helpers).submit(function, board, *arguments)
-    function(board, *arguments)
+def run_kernel(function: Any, *arguments: Any, phases: int, multiplications: int) -> None:
+    """Call `function(counters, *arguments)` on every thread, and return when its work is done.
+
+    The kernel must have no more than `phases` phases. `multiplications` is a rough measure of its
+    work, which decides whether other threads are woken for it.
+    """
+    counters = np.zeros((phases, 2 * FINISHED), np.int64)
+    if multiplications > SINGLE_THREAD_LIMIT:
+        helpers = _thread_count() - 1
+        for _ in range(helpers):
+            _pool(os.getpid(), helpers).submit(function, counters, *arguments)
+    function(counters, *arguments)
 
 
 def shared_map(function: Callable[..., T], *arguments: Iterable[Any]) -> list[T]:
-    """For long operations of torch's, each on one thread. The kernels' helpers stay free."""
+    """Map a long torch operation over its arguments in parallel, with one thread for each call."""
 
     @torch.inference_mode()
-    def alone(*given: Any) -> T:
+    def call_on_one_thread(*call_arguments: Any) -> T:
         with own_threads():
-            return function(*given)
+            return function(*call_arguments)
 
-    return [*_pool(-os.getpid(), _threads()).map(alone, *arguments)]
+    # The negative key gives it a pool of its own, so that the kernels' helpers stay free.
+    pool = _pool(-os.getpid(), _thread_count())
+    return list(pool.map(call_on_one_thread, *arguments))
 
 
-def _threads() -> int:
-    return min(getattr(_here, "threads", 0) or torch.get_num_threads(), MOST_THREADS)
+def _thread_count() -> int:
+    threads = getattr(_this_thread, "threads", 0) or torch.get_num_threads()
+    return min(threads, MAX_THREADS)
 
 
 @cache
-def _pool(_process: int, helpers: int) -> ThreadPoolExecutor:
-    """A forked process has none of its parent's threads, so each has its own."""
-    return ThreadPoolExecutor(helpers, "csm-kernel")
+def _pool(_process_key: int, threads: int) -> ThreadPoolExecutor:
+    """Return a pool for this process alone, since a fork has none of its parent's threads."""
+    return ThreadPoolExecutor(threads, thread_name_prefix="csm-kernel")
 
 
 @intrinsic
-def _increment(_: Any, counters: Any, index: Any) -> Any:
+def _atomic_increment(_: Any, counters: Any, index: Any) -> Any:
+    """Add 1 to `counters[index]`, and return what it was before."""
+
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, values[0]).data
-        return builder.atomic_rmw(
-            "add", builder.gep(data, values[1:]), values[1].type(1), "acq_rel"
-        )
+        address = _element_address(context, builder, signature, values)
+        one = values[1].type(1)  # an int64, as the index is
+        return builder.atomic_rmw("add", address, one, "acq_rel")
 
     return types.int64(counters, types.int64), generate
 
 
 @intrinsic
-def _read(_: Any, counters: Any, index: Any) -> Any:
+def _atomic_load(_: Any, counters: Any, index: Any) -> Any:
+    """Read `counters[index]`, so that what other threads wrote before they raised it is seen."""
+
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, values[0]).data
-        return builder.load_atomic(builder.gep(data, values[1:]), "acquire", 8)
+        address = _element_address(context, builder, signature, values)
+        return builder.load_atomic(address, "acquire", align=8)
 
     return types.int64(counters, types.int64), generate
 
 
+def _element_address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Emit the address of `array[index]`, in an intrinsic that takes these two arguments."""
+    array, index = values
+    data = context.make_array(signature.args[0])(context, builder, array).data
+    return builder.gep(data, [index])
+
+
+# Kernels call the system's own function that offers the core to another thread.
 if sys.platform == "win32":
     _SYSTEM_YIELD = ctypes.windll.kernel32.SwitchToThread
 else:
     _SYSTEM_YIELD = ctypes.CDLL(None).sched_yield
 binding.add_symbol("csm_yield", ctypes.cast(_SYSTEM_YIELD, ctypes.c_void_p).value)
-_yield = types.ExternalFunction("csm_yield", types.int32())
+_yield_core = types.ExternalFunction("csm_yield", types.int32())
 
 
-@compiled
-def member() -> Array:
-    """A thread's own state: the phase that it has reached, and the chunk that it holds."""
+@inlined
+def new_cursor() -> Array:
+    """Return the cursor of a thread that is in the first phase, and holds no chunk (-1)."""
     return np.array([0, -1], np.int64)
 
 
-@compiled
-def take(board: Array, me: Array, chunks: int) -> bool:
-    """Finish me[CHUNK] and take the phase's next. False, once every thread's chunks are done.
+@inlined
+def next_chunk(counters: Array, cursor: Array, chunks: int) -> bool:
+    """Mark the thread's chunk as finished, and claim the phase's next one as `cursor[CHUNK]`.
 
-    It isn't a generator because numba's never release their arguments.
+    When none of the phase's `chunks` is left, wait until all threads have finished theirs, move
+    the cursor on to the next phase, and return False.
+
+    This isn't a generator because numba's generators never release their arguments.
     """
-    counters = board[me[PHASE]]
-    if me[CHUNK] >= 0:
-        _increment(counters, DONE)
-    me[CHUNK] = _increment(counters, TAKEN)
-    if me[CHUNK] < chunks:
+    phase_counters = counters[cursor[PHASE]]
+    if cursor[CHUNK] >= 0:
+        _atomic_increment(phase_counters, FINISHED)
+    cursor[CHUNK] = _atomic_increment(phase_counters, CLAIMED)
+    if cursor[CHUNK] < chunks:
         return True
-    me[PHASE], me[CHUNK] = me[PHASE] + 1, -1
-    looks = 0
-    while _read(counters, DONE) < chunks:
-        looks += 1
-        if looks > SPINS:
-            _yield()
+
+    cursor[PHASE] = cursor[PHASE] + 1
+    cursor[CHUNK] = -1
+    spins = 0
+    while _atomic_load(phase_counters, FINISHED) < chunks:
+        spins += 1
+        if spins > MAX_SPINS:
+            _yield_core()
     return False

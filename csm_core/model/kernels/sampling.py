@@ -1,44 +1,54 @@
-"""The sampler's rule as one compiled loop, which makes noise only for the codes in the running."""
+"""The rule of model/sampling.py as one compiled loop, which makes noise only for the top k."""
 
 import numpy as np
 
-from csm_core.model.kernels.parallel import Array, compiled
+from csm_core.model.kernels.parallel import Array, inlined
 from csm_core.model.sampling import random_bits
 
-_random_bits = compiled(random_bits)
+_random_bits = inlined(random_bits)
 
 
-@compiled
-def draw(logits: Array, temperature: np.float32, top_k: int, key: int, codebook: int) -> int:
-    least = _cut(logits, min(top_k, len(logits)))
-    best, chosen = -np.inf, 0
+@inlined
+def sample_code(
+    logits: Array, temperature: np.float32, top_k: int, noise_key: int, codebook: int
+) -> int:
+    """Return the code with the highest logit + temperature * Gumbel noise, among the top k."""
+    threshold = _kth_largest(logits, min(top_k, len(logits)))
+    best_score = -np.inf
+    best_code = 0
     for code in range(len(logits)):
-        if logits[code] >= least:
-            uniform = (_random_bits(key, codebook * len(logits) + code) + 0.5) / 2**23
+        if logits[code] >= threshold:
+            uniform = (_random_bits(noise_key, codebook * len(logits) + code) + 0.5) / 2**23
             score = logits[code] - np.log(-np.log(uniform)) * temperature
-            if score > best:
-                best, chosen = score, code
-    return chosen
+            if score > best_score:
+                best_score = score
+                best_code = code
+    return best_code
 
 
-@compiled
-def _cut(scores: Array, kept: int) -> np.float32:
-    """The highest value that `kept` scores reach, found a bit at a time."""
-    order = 0  # floats in rising order are numbered by the unsigned 32-bit integers
+@inlined
+def _kth_largest(scores: Array, k: int) -> np.float32:
+    """Return the highest value that `k` of the scores reach.
+
+    It is a binary search over all float32s, which settles one bit of the value's ordinal at a time.
+    """
+    ordinal = 0
     for bit in range(31, -1, -1):
-        if _count_from(scores, _numbered(order | 1 << bit)) >= kept:
-            order |= 1 << bit
-    return _numbered(order)
+        if _count_at_least(scores, _float_at(ordinal | (1 << bit))) >= k:
+            ordinal |= 1 << bit
+    return _float_at(ordinal)
 
 
-@compiled
-def _numbered(order: int) -> np.float32:
-    return np.uint32(order ^ 1 << 31 if order >> 31 else ~order).view(np.float32)
+@inlined
+def _float_at(ordinal: int) -> np.float32:
+    """Return the float32 at this place, if all are numbered in rising order from 0 to 2**32 - 1."""
+    # The upper half are the positive floats. The negative ones fall as their bits rise.
+    return np.uint32(ordinal ^ (1 << 31) if ordinal >> 31 else ~ordinal).view(np.float32)
 
 
-@compiled
-def _count_from(scores: Array, least: np.float32) -> int:
+@inlined
+def _count_at_least(scores: Array, threshold: np.float32) -> int:
     count = 0
     for i in range(len(scores)):
-        count += scores[i] >= least
+        count += scores[i] >= threshold  # with no branch, so that the loop vectorises
     return count

@@ -1,47 +1,72 @@
-"""Decides how far the depth decoder guesses ahead, by what that has saved on this machine."""
+"""Decides how far the depth decoder guesses ahead, by what that has saved on this machine.
+
+A pass's *width* is how many positions of each line it feeds: the one whose code is known, and
+guesses for the rest. So a width of 1 is plain decoding.
+"""
 
 from collections import defaultdict, deque
 from functools import partial
 from statistics import fmean
+from typing import NamedTuple
 
 from csm_core.model.kernels.tile import MOST_ROWS
 
-WIDEST = 3  # positions of a line in one pass
-KEPT = 6  # frames that are remembered of each width
-TRIAL_EVERY = 16  # frames, at which a width that isn't in use is measured again
-LEAST_GAIN = 1.03  # below which it can't be told from noise
+MAX_WIDTH = 3
+MIN_TIMINGS = 2  # frames that are timed at each width before any is chosen
+KEPT_TIMINGS = 6  # frames that are remembered of each width
+TRIAL_INTERVAL = 16  # every so many frames, a width that isn't in use is timed again
+MIN_SPEEDUP = 1.03  # below which it can't be told from noise
+
+
+class _FrameTiming(NamedTuple):
+    passes: int
+    seconds: float
 
 
 class Speculation:
+    """Times the depth decoder at each width and for each size of batch, and picks the fastest."""
+
     def __init__(self, codebooks: int) -> None:
         self.enabled = True
         self._plain_passes = codebooks - 1
-        self._frames: dict[int, int] = defaultdict(int)  # by the number of lines
-        # By lines and width: the passes and the seconds of recent frames.
-        self._seen: dict[tuple[int, int], deque[tuple[int, float]]] = defaultdict(
-            partial(deque, maxlen=KEPT)
+        self._frame_counts: dict[int, int] = defaultdict(int)  # by the number of lines
+        # The most recent frames, by the number of lines and the width.
+        self._timings: dict[tuple[int, int], deque[_FrameTiming]] = defaultdict(
+            partial(deque, maxlen=KEPT_TIMINGS)
         )
 
     def width(self, lines: int) -> int:
-        """Guesses take only the rows that the lines leave free in a tile."""
-        widths = range(1, max(min(WIDEST, MOST_ROWS // lines), 1) + 1)
-        if not self.enabled or len(widths) == 1:
+        """Choose the width for the next frame of so many lines."""
+        # Guesses take only the rows that the lines leave free in a tile.
+        max_width = min(MAX_WIDTH, MOST_ROWS // lines)
+        if not self.enabled or max_width <= 1:
             return 1
-        if untried := [width for width in widths if len(self._seen[lines, width]) < 2]:
-            return untried[0]
-        best = max(widths, key=partial(self.gain, lines))
-        best = best if self.gain(lines, best) > LEAST_GAIN else 1
-        trial, left = divmod(self._frames[lines], TRIAL_EVERY)
-        others = [width for width in widths if width != best]
-        return best if left else others[trial % len(others)]
+        widths = range(1, max_width + 1)
+        for width in widths:
+            if len(self._timings[lines, width]) < MIN_TIMINGS:
+                return width
 
-    def note(self, lines: int, width: int, passes: int, seconds: float) -> None:
-        self._frames[lines] += 1
-        self._seen[lines, width].append((passes, seconds))
+        best = max(widths, key=partial(self._speedup, lines))
+        if self._speedup(lines, best) <= MIN_SPEEDUP:
+            best = 1
+        trial_number, frames_since_trial = divmod(self._frame_counts[lines], TRIAL_INTERVAL)
+        if frames_since_trial > 0:
+            return best
+        other_widths = [width for width in widths if width != best]
+        return other_widths[trial_number % len(other_widths)]
 
-    def gain(self, lines: int, width: int) -> float:
-        """How many times as fast the depth decoder has been at this width."""
-        # The quickest pass, since whatever else the machine does only adds time.
-        plain, wide = (min(s / passes for passes, s in self._seen[lines, w]) for w in (1, width))
-        saved = self._plain_passes / fmean(passes for passes, _ in self._seen[lines, width])
-        return saved * min(plain / wide, 1)
+    def record(self, lines: int, width: int, passes: int, seconds: float) -> None:
+        """Note how many passes and seconds a frame took."""
+        self._frame_counts[lines] += 1
+        self._timings[lines, width].append(_FrameTiming(passes, seconds))
+
+    def _speedup(self, lines: int, width: int) -> float:
+        """Estimate how many times as fast as plain decoding the depth decoder is at this width."""
+        mean_passes = fmean(timing.passes for timing in self._timings[lines, width])
+        codes_per_pass = self._plain_passes / mean_passes
+        relative_pass_speed = self._pass_seconds(lines, 1) / self._pass_seconds(lines, width)
+        return codes_per_pass * min(relative_pass_speed, 1)
+
+    def _pass_seconds(self, lines: int, width: int) -> float:
+        """Return a pass's time in the quickest frame, since other programs only ever add time."""
+        return min(timing.seconds / timing.passes for timing in self._timings[lines, width])

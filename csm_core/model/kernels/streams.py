@@ -5,103 +5,154 @@ A line's result is the same to the bit whatever lines are beside it, which BLAS 
 
 import numpy as np
 import torch
+from numpy import float32
 from numpy.lib.stride_tricks import as_strided
 from torch import Tensor
 
 from csm_core.model.attention import AttentionMetadata
-from csm_core.model.kernels.matrix import ROW_BLOCK, multiply, padded, to_panels
-from csm_core.model.kernels.parallel import CHUNK, Array, kernel, member, run, take
-from csm_core.model.kernels.rows import F, exp, softmax
-from csm_core.model.kernels.tile import PANEL
+from csm_core.model.kernels.matrix import ROW_BLOCK, multiply, pad_matrix, to_panels
+from csm_core.model.kernels.parallel import CHUNK, Array, kernel, new_cursor, next_chunk, run_kernel
+from csm_core.model.kernels.rows import exp, softmax
+from csm_core.model.kernels.tile import PANEL_OUTPUTS
 from csm_core.model.streams import StreamOperations
 
-ELU_CHUNK = 16_384
+FLOAT_BYTES = 4
+ELU_CHUNK = 16_384  # elements
+ELU_MULTIPLICATIONS = 16  # what one element costs, roughly
 
 
 class FloatMatrix:
-    """An exact product by the int8 kernels' loop: for a few rows, three times as fast as BLAS."""
+    """A float32 linear layer on the int8 kernels' loop. For a few rows it beats BLAS threefold."""
 
     def __init__(self, matrix: Tensor, bias: Tensor | None = None) -> None:
-        self.outputs, inputs = matrix.shape
-        self.panels = to_panels(padded(matrix)[:, :inputs], 1).numpy()
-        self.bias = np.zeros(0, np.float32) if bias is None else bias.numpy().copy()
+        outputs, inputs = matrix.shape
+        self.outputs = outputs
+        padded = pad_matrix(matrix)[:, :inputs]  # only int8 needs its inputs in pairs
+        self.panels = to_panels(padded, inputs_per_step=1).numpy()
+        self.bias = np.zeros(0, float32) if bias is None else bias.numpy().copy()
 
     def __call__(self, x: Tensor) -> Tensor:
-        """(B, T, inputs). The windows of a long signal are read where they overlap."""
+        """Map (B, T, inputs) to (B, T, outputs)."""
         lines, steps, inputs = x.shape
+        # The kernel takes flat signals, in which a row of inputs begins every `row_stride` floats.
         if steps >= ROW_BLOCK and x.stride(2) == 1 and not x.is_contiguous():
-            step = x.stride(1)
-            signals = x.as_strided((lines, (steps - 1) * step + inputs), (x.stride(0), 1))
-            signals, rows = signals.contiguous(), steps
+            # These are the windows of long signals, which are read where they overlap.
+            row_stride = x.stride(1)
+            signal_length = (steps - 1) * row_stride + inputs
+            signals = x.as_strided((lines, signal_length), (x.stride(0), 1)).contiguous()
+            rows = steps
         else:
-            signals, rows, step = x.reshape(1, -1).contiguous(), lines * steps, inputs
-        out = np.empty((len(signals), rows, len(self.panels) * PANEL), np.float32)
-        arguments = signals.numpy(), step, np.ones(max(out.shape), F), self.panels, self.bias, out
-        run(_product, len(signals) + 1, lines * steps * self.panels.nbytes, *arguments)
+            # The rows of all lines become one signal, so that the weights are read only once.
+            row_stride = inputs
+            signals = x.reshape(1, -1).contiguous()
+            rows = lines * steps
+        out = np.empty((len(signals), rows, len(self.panels) * PANEL_OUTPUTS), float32)
+        ones = np.ones(max(out.shape), float32)  # as the scales of both the rows and the outputs
+        run_kernel(
+            _product_kernel,
+            signals.numpy(),
+            row_stride,
+            ones,
+            self.panels,
+            self.bias,
+            out,
+            phases=len(signals) + 1,
+            multiplications=lines * steps * self.panels.nbytes,
+        )
         return torch.from_numpy(out.reshape(lines, steps, -1)[..., : self.outputs])
 
 
 @kernel
-def _product(
-    board: Array, signals: Array, step: int, ones: Array, panels: Array, bias: Array, out: Array
+def _product_kernel(
+    counters: Array,
+    signals: Array,
+    row_stride: int,
+    ones: Array,
+    panels: Array,
+    bias: Array,
+    out: Array,
 ) -> None:
-    me = member()
-    for line in range(len(signals)):
-        x = as_strided(signals[line], (out.shape[1], panels.shape[1]), (4 * step, 4))
-        multiply(board, me, x, ones, panels, ones, out[line])
+    """Multiply each signal's rows in a phase of its own, and then add the bias, if there is one."""
+    cursor = new_cursor()
+    for signal in range(len(signals)):
+        shape = (out.shape[1], panels.shape[1])  # (rows, inputs)
+        x = as_strided(signals[signal], shape, (FLOAT_BYTES * row_stride, FLOAT_BYTES))
+        multiply(counters, cursor, x, ones, panels, ones, out[signal])
+
     rows = out.reshape(-1, out.shape[2])
-    while take(board, me, -(-len(rows) // ROW_BLOCK) if len(bias) else 0):
-        for row in range(me[CHUNK] * ROW_BLOCK, min((me[CHUNK] + 1) * ROW_BLOCK, len(rows))):
+    while next_chunk(counters, cursor, -(-len(rows) // ROW_BLOCK) if len(bias) else 0):
+        block = cursor[CHUNK]
+        for row in range(block * ROW_BLOCK, min((block + 1) * ROW_BLOCK, len(rows))):
             for i in range(len(bias)):
                 rows[row, i] += bias[i]
 
 
 def elu(x: Tensor) -> Tensor:
-    out = np.empty(x.numel(), np.float32)
-    run(_elu, 1, 16 * len(out), x.contiguous().numpy().ravel(), out)
+    out = np.empty(x.numel(), float32)
+    flat = x.contiguous().numpy().ravel()
+    run_kernel(_elu_kernel, flat, out, phases=1, multiplications=ELU_MULTIPLICATIONS * len(out))
     return torch.from_numpy(out.reshape(x.shape))
 
 
 @kernel
-def _elu(board: Array, x: Array, out: Array) -> None:
-    me = member()
-    while take(board, me, -(-len(x) // ELU_CHUNK)):
-        start = me[CHUNK] * ELU_CHUNK
-        inputs, outputs = x[start : start + ELU_CHUNK], out[start : start + ELU_CHUNK]
+def _elu_kernel(counters: Array, x: Array, out: Array) -> None:
+    cursor = new_cursor()
+    while next_chunk(counters, cursor, -(-len(x) // ELU_CHUNK)):
+        start = cursor[CHUNK] * ELU_CHUNK
+        inputs = x[start : start + ELU_CHUNK]
+        outputs = out[start : start + ELU_CHUNK]
         for i in range(len(inputs)):
-            outputs[i] = max(inputs[i], F(0)) + (exp(min(inputs[i], F(0))) - F(1))
+            # One of the two terms is always zero, so no branch is needed.
+            outputs[i] = max(inputs[i], float32(0)) + (exp(min(inputs[i], float32(0))) - float32(1))
 
 
-def attend(query: Tensor, cache: Tensor, place: AttentionMetadata) -> Tensor:
-    """Reads only the rows that the mask shows: most of a short line's ring is empty."""
-    out = np.zeros(query.shape, np.float32)
-    arguments = query.contiguous().numpy(), cache.numpy(), place.mask.numpy(), out
-    run(_attend, 1, 4 * cache.numel(), *arguments)
+def attend(query: Tensor, cache: Tensor, metadata: AttentionMetadata) -> Tensor:
+    """Do what `attention.attend` does, for a stack in which each head has keys of its own.
+
+    It reads only the rows that the mask shows, since most of a short line's ring buffer is empty.
+    """
+    out = np.zeros(query.shape, float32)
+    run_kernel(
+        _attend_kernel,
+        query.contiguous().numpy(),
+        cache.numpy(),
+        metadata.mask.numpy(),
+        out,
+        phases=1,
+        multiplications=4 * cache.numel(),
+    )
     return torch.from_numpy(out).flatten(2)
 
 
 @kernel
-def _attend(board: Array, query: Array, cache: Array, mask: Array, out: Array) -> None:
-    me = member()
-    lines, steps, heads, size = query.shape
-    scores, seen = np.empty(cache.shape[2], np.float32), np.empty(cache.shape[2], np.int64)
-    while take(board, me, lines * heads):
-        line, head = divmod(me[CHUNK], heads)
-        keys, values = cache[line, head], cache[line, heads + head]
+def _attend_kernel(counters: Array, queries: Array, cache: Array, mask: Array, out: Array) -> None:
+    """Add the attended values to `out`, in one phase with a chunk for each head of each line."""
+    cursor = new_cursor()
+    lines, steps, heads, head_dim = queries.shape
+    scores = np.empty(cache.shape[2], float32)
+    visible_rows = np.empty(cache.shape[2], np.int64)  # the row that each score is of
+    while next_chunk(counters, cursor, lines * heads):
+        line, head = divmod(cursor[CHUNK], heads)
+        keys = cache[line, head]
+        values = cache[line, heads + head]
         for step in range(steps):
-            asking, mixed, count = query[line, step, head], out[line, step, head], 0
+            query = queries[line, step, head]
+            attended = out[line, step, head]
+            visible_count = 0
             for row in range(len(keys)):
                 if mask[line, 0, step, row] == 0:
-                    score = F(0)
-                    for i in range(size):
-                        score += asking[i] * keys[row, i]
-                    scores[count], seen[count] = score, row
-                    count += 1
-            softmax(scores[:count], F(size**-0.5))
-            for index in range(count):
-                share, value = scores[index], values[seen[index]]
-                for i in range(size):
-                    mixed[i] += share * value[i]
+                    score = float32(0)
+                    for i in range(head_dim):
+                        score += query[i] * keys[row, i]
+                    scores[visible_count] = score
+                    visible_rows[visible_count] = row
+                    visible_count += 1
+            softmax(scores[:visible_count], float32(head_dim**-0.5))
+            for index in range(visible_count):
+                weight = scores[index]
+                value = values[visible_rows[index]]
+                for i in range(head_dim):
+                    attended[i] += weight * value[i]
 
 
-KERNEL_OPERATIONS = StreamOperations(FloatMatrix, elu, attend)
+KERNEL_OPERATIONS = StreamOperations(prepare=FloatMatrix, elu=elu, attend=attend)

@@ -1,14 +1,27 @@
 """The shape of a Mimi checkpoint, and the tensors that it must have."""
 
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 from csm_core.model.checkpoint.tensors import Shapes
+
+#: The checkpoint numbers the convolutional layers of the encoder, and of the decoder, like this:
+#: 0 is the first convolution; each stage takes the next three numbers; an ELU and the last
+#: convolution follow. An encoder's stage is a residual block, an ELU and a strided convolution. A
+#: decoder's stage is an ELU, a transposed convolution and a residual block.
+LAYERS_PER_STAGE = 3
+
+
+class Quantizer(NamedTuple):
+    """Names one of Mimi's two residual vector quantizers, the semantic and the acoustic."""
+
+    prefix: str  # of its tensors' names
+    codebooks: int  # how many of its codebooks are in use
 
 
 @dataclass(frozen=True)
 class MimiConfig:
-    """By the names and defaults of transformers' config.json."""
+    """Holds Mimi's settings, under the names and with the defaults of transformers' config.json."""
 
     hidden_size: int = 512
     intermediate_size: int = 2048
@@ -27,63 +40,97 @@ class MimiConfig:
 
     @classmethod
     def parse(cls, settings: dict[str, Any]) -> "MimiConfig":
+        """Read the contents of config.json. What is missing, null or zero keeps its default."""
         settings = settings | (settings.get("rope_parameters") or {})
-        return cls(**{f.name: settings[f.name] for f in fields(cls) if settings.get(f.name)})
+        names = [field.name for field in fields(cls)]
+        return cls(**{name: settings[name] for name in names if settings.get(name)})
 
-    def quantizers(self, codebooks: int) -> list[tuple[str, int]]:
-        """The prefix of each, and how many of its codebooks are among the first so many."""
+    @property
+    def last_convolution(self) -> int:
+        """The number of the last convolutional layer, in the encoder and in the decoder."""
+        return LAYERS_PER_STAGE * len(self.upsampling_ratios) + 2
+
+    def quantizers(self, codebooks: int) -> list[Quantizer]:
+        """Return the two quantizers, and how the first so many codebooks are split between them."""
         semantic = self.num_semantic_quantizers
-        counts = {"semantic": semantic, "acoustic": codebooks - semantic}
-        return [(f"quantizer.{k}_residual_vector_quantizer.", n) for k, n in counts.items()]
+        return [
+            Quantizer("quantizer.semantic_residual_vector_quantizer.", semantic),
+            Quantizer("quantizer.acoustic_residual_vector_quantizer.", codebooks - semantic),
+        ]
 
-    def shapes(self, codebooks: int) -> Shapes:
-        width, code = self.hidden_size, self.codebook_dim
-        shapes: Shapes = {
+    def expected_shapes(self, codebooks: int) -> Shapes:
+        """Return the name and shape of every tensor that is read when so many codebooks are."""
+        width = self.hidden_size
+        return {
             "downsample.conv.weight": (width, width, 4),
             "upsample.conv.weight": (width, 1, 4),
             **self._convolution_shapes(),
-        }
-        for prefix, count in self.quantizers(codebooks):
-            shapes[f"{prefix}input_proj.weight"] = code, width, 1
-            shapes[f"{prefix}output_proj.weight"] = width, code, 1
-            for n in range(count):
-                shapes[f"{prefix}layers.{n}.codebook.embed_sum"] = self.codebook_size, code
-                shapes[f"{prefix}layers.{n}.codebook.cluster_usage"] = (self.codebook_size,)
-        heads = self.num_attention_heads * self.head_dim
-        layer: Shapes = {
-            **{f"self_attn.{name}_proj.weight": (heads, width) for name in "qkv"},
-            "self_attn.o_proj.weight": (width, heads),
-            "mlp.fc1.weight": (self.intermediate_size, width),
-            "mlp.fc2.weight": (width, self.intermediate_size),
-            **{f"{part}_layer_scale.scale": (width,) for part in ("self_attn", "mlp")},
-            **{
-                f"{norm}_layernorm.{part}": (width,)
-                for norm in ("input", "post_attention")
-                for part in ("weight", "bias")
-            },
-        }
-        return shapes | {
-            f"{side}_transformer.layers.{n}.{name}": shape
-            for side in ("encoder", "decoder")
-            for n in range(self.num_hidden_layers)
-            for name, shape in layer.items()
+            **self._quantizer_shapes(codebooks),
+            **self._transformer_shapes(),
         }
 
-    def _convolution_shapes(self) -> Shapes:
-        """The decoder mirrors the encoder, and its transposed kernels are (in, out, taps)."""
-        last, channels = 3 * len(self.upsampling_ratios) + 2, self.num_filters
-        kernels = {"encoder.layers.0": (channels, 1, 7), f"decoder.layers.{last}": (1, channels, 3)}
+    def _quantizer_shapes(self, codebooks: int) -> Shapes:
         shapes: Shapes = {}
-        for n, ratio in enumerate(reversed(self.upsampling_ratios)):
-            for block in (f"encoder.layers.{3 * n + 1}", f"decoder.layers.{last - 3 * n - 2}"):
-                kernels[f"{block}.block.1"] = channels // 2, channels, 3
-                kernels[f"{block}.block.3"] = channels, channels // 2, 1
-            strided = kernels[f"encoder.layers.{3 * n + 3}"] = 2 * channels, channels, 2 * ratio
-            transposed = f"decoder.layers.{last - 3 * n - 3}.conv"
-            shapes |= {f"{transposed}.weight": strided, f"{transposed}.bias": (channels,)}
+        for quantizer in self.quantizers(codebooks):
+            prefix = quantizer.prefix
+            shapes[f"{prefix}input_proj.weight"] = (self.codebook_dim, self.hidden_size, 1)
+            shapes[f"{prefix}output_proj.weight"] = (self.hidden_size, self.codebook_dim, 1)
+            for index in range(quantizer.codebooks):
+                codebook = f"{prefix}layers.{index}.codebook"
+                shapes[f"{codebook}.embed_sum"] = (self.codebook_size, self.codebook_dim)
+                shapes[f"{codebook}.cluster_usage"] = (self.codebook_size,)
+        return shapes
+
+    def _transformer_shapes(self) -> Shapes:
+        width = self.hidden_size
+        attention_width = self.num_attention_heads * self.head_dim
+        layer_shapes: Shapes = {
+            "input_layernorm.weight": (width,),
+            "input_layernorm.bias": (width,),
+            "self_attn.q_proj.weight": (attention_width, width),
+            "self_attn.k_proj.weight": (attention_width, width),
+            "self_attn.v_proj.weight": (attention_width, width),
+            "self_attn.o_proj.weight": (width, attention_width),
+            "self_attn_layer_scale.scale": (width,),
+            "post_attention_layernorm.weight": (width,),
+            "post_attention_layernorm.bias": (width,),
+            "mlp.fc1.weight": (self.intermediate_size, width),
+            "mlp.fc2.weight": (width, self.intermediate_size),
+            "mlp_layer_scale.scale": (width,),
+        }
+        shapes: Shapes = {}
+        for transformer in ("encoder_transformer", "decoder_transformer"):
+            for index in range(self.num_hidden_layers):
+                for name, shape in layer_shapes.items():
+                    shapes[f"{transformer}.layers.{index}.{name}"] = shape
+        return shapes
+
+    def _convolution_shapes(self) -> Shapes:
+        """Walk up the encoder's stages, and down the decoder's, which mirror them.
+
+        Kernels are (outputs, inputs, taps), but the transposed ones are (inputs, outputs, taps).
+        """
+        shapes: Shapes = {}
+
+        def add(name: str, outputs: int, inputs: int, taps: int) -> None:
+            shapes[f"{name}.conv.weight"] = (outputs, inputs, taps)
+            shapes[f"{name}.conv.bias"] = (outputs,)
+
+        last = self.last_convolution
+        channels = self.num_filters
+        add("encoder.layers.0", outputs=channels, inputs=1, taps=7)
+        add(f"decoder.layers.{last}", outputs=1, inputs=channels, taps=3)
+        for stage, ratio in enumerate(reversed(self.upsampling_ratios)):
+            before = LAYERS_PER_STAGE * stage  # the layer before the encoder's stage
+            for block in (f"encoder.layers.{before + 1}", f"decoder.layers.{last - before - 2}"):
+                add(f"{block}.block.1", outputs=channels // 2, inputs=channels, taps=3)
+                add(f"{block}.block.3", outputs=channels, inputs=channels // 2, taps=1)
+            strided = f"encoder.layers.{before + 3}"
+            add(strided, outputs=2 * channels, inputs=channels, taps=2 * ratio)
+            transposed = f"decoder.layers.{last - before - 3}"
+            shapes[f"{transposed}.conv.weight"] = (2 * channels, channels, 2 * ratio)
+            shapes[f"{transposed}.conv.bias"] = (channels,)
             channels *= 2
-        kernels[f"encoder.layers.{last}"] = self.hidden_size, channels, 3
-        kernels["decoder.layers.0"] = channels, self.hidden_size, 7
-        for name, shape in kernels.items():
-            shapes |= {f"{name}.conv.weight": shape, f"{name}.conv.bias": shape[:1]}
+        add(f"encoder.layers.{last}", outputs=self.hidden_size, inputs=channels, taps=3)
+        add("decoder.layers.0", outputs=channels, inputs=self.hidden_size, taps=7)
         return shapes

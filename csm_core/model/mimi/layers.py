@@ -1,4 +1,4 @@
-"""The parts that Mimi's encoder and decoder share.
+"""The layers that Mimi's encoder and decoder share.
 
 Weights are read by their names on disk, which stay put in every release of transformers.
 """
@@ -17,14 +17,20 @@ from csm_core.model.attention import (
     rotate_and_cache,
     rotations_at,
 )
-from csm_core.model.mimi.config import MimiConfig
+from csm_core.model.mimi.config import MimiConfig, Quantizer
 from csm_core.model.streams import Convolution, Product, StateLayout, StreamOperations, StreamState
 
-STEPS = 2  # of the transformers, in a frame
+STEPS_PER_FRAME = 2  # the transformers run at twice the frame rate
+RING_ALIGNMENT = 16  # a GPU's attention would copy a mask whose length isn't a multiple of this
 
 
-class Builder:
-    """Makes a network's parts from the stored weights, and notes the state that they need."""
+def _plain_kernel(weight: Tensor) -> Tensor:
+    """Turn the stored (outputs, inputs, taps) into (outputs, taps, inputs)."""
+    return weight.mT
+
+
+class LayerBuilder:
+    """Makes a network's layers from the stored weights, and notes the state that they need."""
 
     def __init__(
         self,
@@ -33,95 +39,131 @@ class Builder:
         device: torch.device,
         operations: StreamOperations,
     ) -> None:
-        self.config, self.device = config, device
-        self.prepare, self.elu, self.attend = operations
+        self.config = config
+        self.device = device
+        self.prepare = operations.prepare
+        self.elu = operations.elu
+        self.attend = operations.attend
         self.layout = StateLayout(device)
         self._stored = stored
 
     def weight(self, name: str) -> Tensor:
+        """Read a stored tensor, and put it on the device in float32."""
         return self._stored[name].to(self.device, torch.float32)
 
     def convolution(
-        self, name: str, arrange: Callable[[Tensor], Tensor] = lambda weight: weight.mT
+        self, name: str, arrange: Callable[[Tensor], Tensor] = _plain_kernel
     ) -> Convolution:
-        """`arrange` may put several steps side by side, and each gets the bias."""
-        kernel, bias = arrange(self.weight(f"{name}.conv.weight")), self.weight(f"{name}.conv.bias")
-        return Convolution(kernel, bias.repeat(len(kernel) // len(bias)), self.layout, self.prepare)
+        """Build a convolution. `arrange` turns its stored weight into (outputs, taps, inputs)."""
+        kernel = arrange(self.weight(f"{name}.conv.weight"))
+        bias = self.weight(f"{name}.conv.bias")
+        # `arrange` may put several output steps side by side, and each of them gets the bias.
+        output_steps = len(kernel) // len(bias)
+        return Convolution(kernel, bias.repeat(output_steps), self.layout, self.prepare)
 
-    def codebook(self, quantizer: str, index: int) -> Tensor:
-        prefix = f"{quantizer}layers.{index}.codebook."
-        usage = self.weight(f"{prefix}cluster_usage").clamp(min=1e-5)
-        return self.weight(f"{prefix}embed_sum") / usage[:, None]
+    def codebooks(self, quantizer: Quantizer) -> list[Tensor]:
+        """Return the (V, codebook_dim) vectors of each codebook that the quantizer uses."""
+        codebooks = []
+        for index in range(quantizer.codebooks):
+            # A vector is the mean of its cluster, which is stored as a sum and a count.
+            prefix = f"{quantizer.prefix}layers.{index}.codebook."
+            usage = self.weight(f"{prefix}cluster_usage").clamp(min=1e-5)
+            codebooks.append(self.weight(f"{prefix}embed_sum") / usage[:, None])
+        return codebooks
+
+    def norm(self, name: str) -> Callable[[Tensor], Tensor]:
+        return partial(
+            layer_norm,
+            normalized_shape=(self.config.hidden_size,),
+            weight=self.weight(f"{name}.weight"),
+            bias=self.weight(f"{name}.bias"),
+            eps=self.config.norm_eps,
+        )
 
 
-class Residual:
-    def __init__(self, builder: Builder, name: str) -> None:
-        self.inner, self.outer = (builder.convolution(f"{name}.block.{n}") for n in (1, 3))
+class ResidualBlock:
+    """Adds the result of two convolutions to its input, and applies the ELU that follows it."""
+
+    def __init__(self, builder: LayerBuilder, name: str) -> None:
+        self.first = builder.convolution(f"{name}.block.1")
+        self.second = builder.convolution(f"{name}.block.3")
         self.elu = builder.elu
 
     def __call__(self, x: Tensor, state: StreamState) -> Tensor:
-        """With the activation that follows it."""
-        inner = self.inner(self.elu(x), state)
-        return self.elu(self.outer(self.elu(inner), state).add_(x))
+        hidden = self.first(self.elu(x), state)
+        change = self.second(self.elu(hidden), state)
+        return self.elu(change.add_(x))
 
 
-class Layer:
-    """A transformer layer, with a ring of keys and values."""
+class MimiTransformerLayer:
+    """A transformer layer that keeps its keys and values in a ring buffer of `ring_size` steps."""
 
-    def __init__(self, builder: Builder, prefix: str, ring: int) -> None:
+    def __init__(self, builder: LayerBuilder, prefix: str, ring_size: int) -> None:
         def weight(name: str) -> Tensor:
             return builder.weight(prefix + name)
 
-        def scaled(name: str, part: str) -> Product:
-            scale = weight(f"{part}_layer_scale.scale")
-            return prepare(weight(f"{part}.{name}.weight") * scale[:, None], None)
+        def with_layer_scale(block: str, name: str) -> Product:
+            """Fold the scale of a block's output into the block's last matrix."""
+            scale = weight(f"{block}_layer_scale.scale")
+            return builder.prepare(weight(f"{block}.{name}.weight") * scale[:, None], None)
 
-        config, prepare = builder.config, builder.prepare
-        self.norms = [
-            partial(
-                layer_norm,
-                normalized_shape=(config.hidden_size,),
-                weight=weight(f"{name}.weight"),
-                bias=weight(f"{name}.bias"),
-                eps=config.norm_eps,
-            )
-            for name in ("input_layernorm", "post_attention_layernorm")
-        ]
-        qkv = torch.cat([weight(f"self_attn.{name}_proj.weight") for name in "qkv"])
-        self.qkv, self.out = prepare(qkv, None), scaled("o_proj", "self_attn")
-        self.up, self.down = prepare(weight("mlp.fc1.weight"), None), scaled("fc2", "mlp")
+        config = builder.config
+        self.attention_norm = builder.norm(f"{prefix}input_layernorm")
+        self.mlp_norm = builder.norm(f"{prefix}post_attention_layernorm")
+        qkv = torch.cat([weight(f"self_attn.{letter}_proj.weight") for letter in "qkv"])
+        self.qkv = builder.prepare(qkv, None)
+        self.out = with_layer_scale("self_attn", "o_proj")
+        self.up = builder.prepare(weight("mlp.fc1.weight"), None)
+        self.down = with_layer_scale("mlp", "fc2")
         self.attend = builder.attend
-        self.ring = builder.layout.add(2 * config.num_attention_heads, ring, config.head_dim)
+        cached_heads = 2 * config.num_attention_heads  # keys, then values
+        self.cache_index = builder.layout.reserve(cached_heads, ring_size, config.head_dim)
 
-    def __call__(self, x: Tensor, state: StreamState, place: AttentionMetadata) -> Tensor:
-        query = rotate_and_cache(self.qkv(self.norms[0](x)), state[self.ring], place)
-        x = x + self.out(self.attend(query, state[self.ring], place))
-        return x + self.down(gelu(self.up(self.norms[1](x))))
+    def __call__(self, x: Tensor, state: StreamState, metadata: AttentionMetadata) -> Tensor:
+        cache = state[self.cache_index]
+        qkv = self.qkv(self.attention_norm(x))
+        query = rotate_and_cache(qkv, cache, metadata)  # (B, T, H, head_dim)
+        x = x + self.out(self.attend(query, cache, metadata))
+        return x + self.down(gelu(self.up(self.mlp_norm(x))))
 
 
 class WindowedTransformer:
-    def __init__(self, builder: Builder, name: str, most_frames: int) -> None:
+    """A transformer whose steps see only a sliding window, so that it runs on any length."""
+
+    def __init__(self, builder: LayerBuilder, name: str, max_frames: int) -> None:
+        """No call may bring more than `max_frames` frames."""
         config = builder.config
         self.window = config.sliding_window
-        # The oldest key that a pass's first step sees must outlive the writing of its last step.
-        ring = self.window - 1 + STEPS * most_frames
-        ring += -ring % 16  # a GPU's attention would copy a mask of another length
-        self.ring_rows = torch.arange(ring).to(builder.device)
+        # The oldest key that a call's first step sees must outlive the writing of its last step.
+        ring_size = self.window - 1 + STEPS_PER_FRAME * max_frames
+        ring_size += -ring_size % RING_ALIGNMENT
+        self.ring_rows = torch.arange(ring_size).to(builder.device)
         rope = {"rope_type": "default", "rope_theta": config.rope_theta}
         self.frequencies = rope_frequencies(config.head_dim, rope).to(builder.device)
-        self.steps = builder.layout.add(1, dtype=torch.int64)
+        self.step_count_index = builder.layout.reserve(1, dtype=torch.int64)
         self.layers = [
-            Layer(builder, f"{name}.layers.{n}.", ring) for n in range(config.num_hidden_layers)
+            MimiTransformerLayer(builder, f"{name}.layers.{index}.", ring_size)
+            for index in range(config.num_hidden_layers)
         ]
 
     def __call__(self, x: Tensor, state: StreamState) -> Tensor:
-        positions = state[self.steps] + self.ring_rows[: x.shape[1]]  # (B, T)
-        state[self.steps].add_(x.shape[1])
-        newest, ring = positions[:, -1:], len(self.ring_rows)
-        held = (newest - (newest - self.ring_rows) % ring)[:, None]  # the step in each row
-        age = positions[..., None] - held
-        mask = additive_mask((held >= 0) & (age >= 0) & (age < self.window), 1, x.dtype)
-        place = AttentionMetadata(positions % ring, rotations_at(positions, self.frequencies), mask)
+        """Map the next (B, T, D) steps of each line to as many steps."""
+        steps = x.shape[1]
+        step_count = state[self.step_count_index]  # (B, 1): the steps that each line has had
+        positions = step_count + self.ring_rows[:steps]  # (B, T)
+        step_count.add_(steps)
+        metadata = self._attention_metadata(positions, x.dtype)
         for layer in self.layers:
-            x = layer(x, state, place)
+            x = layer(x, state, metadata)
         return x
+
+    def _attention_metadata(self, positions: Tensor, dtype: torch.dtype) -> AttentionMetadata:
+        ring_size = len(self.ring_rows)
+        newest = positions[:, -1:]  # (B, 1)
+        # (B, 1, ring): the position in each row once these are written; negative in an empty row.
+        cached_positions = (newest - (newest - self.ring_rows) % ring_size)[:, None]
+        age = positions[..., None] - cached_positions  # (B, T, ring)
+        visible = (cached_positions >= 0) & (age >= 0) & (age < self.window)
+        mask = additive_mask(visible, group_size=1, dtype=dtype)
+        cache_rows = positions % ring_size
+        return AttentionMetadata(cache_rows, rotations_at(positions, self.frequencies), mask)

@@ -17,12 +17,12 @@ from csm_core.model.watermark import perth
 from csm_core.model.watermark.perth import BINS, FFT, HOP, RANGE_DB
 from csm_core.rates import Audio
 
-SLICE_COLUMNS = 4  # of the spectrum; windows move on by one slice
+SLICE_COLUMNS = 4  # columns of the spectrum in a slice, the step by which windows move on
 SLICE = SLICE_COLUMNS * HOP  # samples, or 40 ms
-BLOCK_SLICES = 750  # that are judged at once, so that hours take little memory
-MARKED_SCORE = 0.5
+BLOCK_SLICES = 750  # slices that are judged at once, so that hours take little memory
+MARKED_SCORE = 0.5  # what a window scores when it just reaches both of its minimums
 FULL_VOTE = 5.0  # the network gives about 6 for the watermark, and about 0 without it
-SILENT_LEVEL = 0.05
+SILENT_LEVEL = 0.05  # on the scale of `perth.levels`
 #: Steps between neighbouring bins are clipped, so that a voice's harmonics don't outweigh the rest.
 MAX_STEP_DB = 4.0
 MAX_MEAN_STEP_DB = 0.5
@@ -46,6 +46,8 @@ WINDOWS = (
 
 @dataclass(frozen=True)
 class Detection:
+    """Says how clearly a recording is watermarked, and how much of it is."""
+
     score: float  # of the most clearly marked window, from 0 to 1
     share: float  # of the length that isn't silent, how much is marked
 
@@ -54,6 +56,7 @@ class Detection:
         return self.score >= MARKED_SCORE
 
     def verdict(self, name: str) -> str:
+        """Put the result into a sentence about the file of this name."""
         if not self.marked:
             return f"{name} has no watermark. That doesn't prove that a person spoke it."
         share = "less than 1%" if self.share < 0.01 else f"{self.share:.0%}"
@@ -71,20 +74,26 @@ class _Evidence:
 
 @torch.inference_mode()
 def detect(audio: Samples) -> Detection:
-    """Judge overlapping windows, since a generated line can lie anywhere among recordings."""
-    score = marked_slices = sounding_slices = 0.0
+    """Look for the watermark in overlapping windows, since a generated line can lie anywhere."""
+    best_score = 0.0
+    marked_slices = 0.0
+    sounding_slices = 0.0
+    # Each block is judged with a margin at both ends, so that windows can cross its edges.
     margin = max(window.slices for window in WINDOWS)
-    for first in range(0, len(audio) // SLICE, BLOCK_SLICES):
-        before = min(first, margin)
-        excerpt = audio[(first - before) * SLICE : (first + BLOCK_SLICES + margin) * SLICE]
-        evidence = _evidence(excerpt)
-        block = slice(before, before + BLOCK_SLICES)
-        scores = torch.stack([_scores(evidence, window) for window in WINDOWS]).amax(0)[block]
-        score = max(score, float(scores.max()))
+    for block_start in range(0, len(audio) // SLICE, BLOCK_SLICES):
+        margin_before = min(block_start, margin)
+        excerpt_start = block_start - margin_before
+        excerpt_stop = block_start + BLOCK_SLICES + margin
+        evidence = _evidence(audio[excerpt_start * SLICE : excerpt_stop * SLICE])
+
+        block = slice(margin_before, margin_before + BLOCK_SLICES)
+        scores_by_window = torch.stack([_scores(evidence, window) for window in WINDOWS])
+        scores = scores_by_window.amax(0)[block]
+        best_score = max(best_score, float(scores.max()))
         # A marked window can reach past a line's ends, where the votes stop.
         marked_slices += float(evidence.votes[block][scores >= MARKED_SCORE].sum())
         sounding_slices += float(evidence.sounding[block].sum())
-    return Detection(min(score, 1), marked_slices / max(sounding_slices, 1))
+    return Detection(score=min(best_score, 1), share=marked_slices / max(sounding_slices, 1))
 
 
 def _evidence(audio: Audio) -> _Evidence:
@@ -104,6 +113,7 @@ def _evidence(audio: Audio) -> _Evidence:
 
 
 def _by_slice(columns: Tensor) -> Tensor:
+    """Average the columns on the last axis within each slice."""
     return avg_pool1d(columns[None], SLICE_COLUMNS)[0]
 
 
@@ -112,6 +122,7 @@ def _scores(evidence: _Evidence, window: Window) -> Tensor:
     size = min(window.slices, len(evidence.votes))
 
     def totals(slices: Tensor) -> Tensor:
+        """Sum the last axis over each position of the window."""
         return slices.unfold(-1, size, 1).sum(-1)
 
     sounding = totals(evidence.sounding).clamp(min=window.min_sounding_slices)
@@ -127,12 +138,15 @@ def _scores(evidence: _Evidence, window: Window) -> Tensor:
 def _pattern_steps() -> Tensor:
     """Return the steps between bins that the watermark adds to a flat spectrum, at unit length."""
     flat = torch.full((BINS, 64), 0.8)  # at the level of speech, and wider than the network's reach
-    pattern = _run_network("encoder.layers", flat)[:, 32]
+    pattern = _run_network("encoder.layers", flat)[:, 32]  # the middle column
     return normalize(pattern.diff(), dim=0)
 
 
 def _run_network(name: str, levels: Tensor) -> Tensor:
+    """Run one of Perth's networks on (BINS, columns) levels, and return (outputs, columns)."""
     x = levels
     for index, (kernel, bias) in enumerate(perth.layers(name)):
-        x = conv1d(leaky_relu(x) if index else x, kernel, bias, padding=kernel.shape[2] // 2)
+        if index > 0:
+            x = leaky_relu(x)
+        x = conv1d(x, kernel, bias, padding=kernel.shape[2] // 2)
     return x

@@ -1,7 +1,9 @@
-"""Marks streams of audio a frame at a time, on the device, by matrix products alone.
+"""Watermarks streams of audio a frame at a time, on the device, by matrix products alone.
 
-The spectrum has a column every HOP samples, counted from the start of the frames that are heard.
-Only the columns that reach the frame being marked are made, and only the change is synthesised.
+A frame is marked within an excerpt that has FRAMES_BEFORE frames before it and FRAMES_AFTER after
+it. The excerpt's spectrum has a column every HOP samples, counted from its start. Perth's network
+gives a gain for each low bin of each column. Only the columns that reach the frame are made, and
+only the change that the gains cause is synthesised, and then added to the frame.
 """
 
 import math
@@ -17,6 +19,7 @@ from csm_core.model.regions import region
 from csm_core.model.streams import (
     TORCH_OPERATIONS,
     PrepareProduct,
+    Product,
     StateLayout,
     StreamState,
     prepend_history,
@@ -26,82 +29,121 @@ from csm_core.model.watermark import perth
 from csm_core.model.watermark.perth import BINS, FFT, HOP, RANGE_DB
 from csm_core.rates import FRAME_SAMPLES, Audio
 
-BEFORE, AFTER = 3, 1  # frames that are heard around the one being marked
-TAPS = 8  # columns whose windows reach a hop: three before its start, and four after
-FIRST = BEFORE * FRAME_SAMPLES // HOP - 3  # of the columns that are changed
-CHANGED = FRAME_SAMPLES // HOP + TAPS  # one hop more, over which its mark gives way to the next's
+FRAMES_BEFORE = 3
+FRAMES_AFTER = 1
+#: The columns whose windows reach a hop: three before its start, one at it, and four after it.
+COLUMNS_PER_HOP = 8
+FIRST_CHANGED_COLUMN = FRAMES_BEFORE * FRAME_SAMPLES // HOP - 3
+#: Enough for the frame and one hop more, over which its mark fades into the next frame's.
+CHANGED_COLUMNS = FRAME_SAMPLES // HOP + COLUMNS_PER_HOP
 
 
 class Marker:
+    """Watermarks several lines at once, one frame late. `new_state` makes the state it needs."""
+
     def __init__(
         self, device: torch.device, prepare: PrepareProduct = TORCH_OPERATIONS.prepare
     ) -> None:
-        self.layers = [
-            (kernel.shape[2], prepare(kernel.mT.flatten(1).to(device), bias.clone().to(device)))
-            for kernel, bias in perth.layers("encoder.layers")
-        ]
-        self.reach = sum(taps // 2 for taps, _ in self.layers)  # of the network, in columns
-        self.analyse, self.synthesise = (prepare(matrix.to(device), None) for matrix in _bases())
-        self.rising = torch.linspace(0, 1, HOP).to(device)
+        self.layers: list[tuple[int, Product]] = []  # each convolution's taps and its product
+        for kernel, bias in perth.layers("encoder.layers"):
+            product = prepare(kernel.mT.flatten(1).to(device), bias.clone().to(device))
+            self.layers.append((kernel.shape[2], product))
+        #: How many columns to each side the network reads for one column of gains.
+        self.reach = sum(taps // 2 for taps, _ in self.layers)
+
+        analysis, synthesis = _fourier_matrices()
+        self.analyse = prepare(analysis.to(device), None)
+        self.synthesise = prepare(synthesis.to(device), None)
+        self.fade_in = torch.linspace(0, 1, HOP).to(device)
+
         layout = StateLayout(device)
-        layout.add((BEFORE + AFTER) * FRAME_SAMPLES)
-        layout.add(HOP)
-        self.new_state = layout.new
+        layout.reserve((FRAMES_BEFORE + FRAMES_AFTER) * FRAME_SAMPLES)  # the latest audio
+        layout.reserve(HOP)  # the last frame's mark, where it ran on past that frame's end
+        self.new_state = layout.new_state
 
     @region
     def __call__(self, frames: Tensor, state: StreamState) -> Tensor:
-        """Take each line's next (B, samples) frame, and give the one before it, marked."""
+        """Take each line's next (B, samples) frame, and return the frame before it, marked."""
         history, overlap = state
-        audio = prepend_history(history, frames)
-        start = (FIRST - self.reach) * HOP - FFT // 2
-        heard = pad(audio[:, start:], (0, FFT // 2), mode="reflect")
-        spectrum = self.analyse(heard.unfold(1, FFT, HOP)).unflatten(2, (2, BINS))
-        gains = self._gains(perth.levels(torch.hypot(spectrum[:, :, 0], spectrum[:, :, 1])))
-        change = spectrum[:, self.reach :][:, :CHANGED] * (gains[:, :, None] - 1)
-        added = self.synthesise(windows(change.flatten(2), TAPS)).flatten(1)
-        opening = overlap.lerp(added[:, :HOP], self.rising)
-        overlap.copy_(added[:, FRAME_SAMPLES:])
-        added = torch.cat([opening, added[:, HOP:FRAME_SAMPLES]], dim=1)
-        return audio[:, BEFORE * FRAME_SAMPLES :][:, :FRAME_SAMPLES] + added
+        excerpt = prepend_history(history, frames)
 
-    def _gains(self, x: Tensor) -> Tensor:
-        reach = self.reach
+        # A column's window is centred on it, so the last windows reach past the excerpt's end.
+        first_sample = (FIRST_CHANGED_COLUMN - self.reach) * HOP - FFT // 2
+        padded = pad(excerpt[:, first_sample:], (0, FFT // 2), mode="reflect")
+        # (B, columns, 2, BINS), with the real parts and then the imaginary ones
+        spectrum = self.analyse(padded.unfold(1, FFT, HOP)).unflatten(2, (2, BINS))
+        levels = perth.levels(torch.hypot(spectrum[:, :, 0], spectrum[:, :, 1]))
+        gains = self._gains(levels)  # (B, CHANGED_COLUMNS, BINS)
+
+        change = spectrum[:, self.reach :][:, :CHANGED_COLUMNS] * (gains[:, :, None] - 1)
+        # (B, samples + HOP)
+        mark = self.synthesise(windows(change.flatten(2), COLUMNS_PER_HOP)).flatten(1)
+        crossfade = overlap.lerp(mark[:, :HOP], self.fade_in)
+        overlap.copy_(mark[:, FRAME_SAMPLES:])
+        mark = torch.cat([crossfade, mark[:, HOP:FRAME_SAMPLES]], dim=1)
+        unmarked = excerpt[:, FRAMES_BEFORE * FRAME_SAMPLES :][:, :FRAME_SAMPLES]
+        return unmarked + mark
+
+    def _gains(self, levels: Tensor) -> Tensor:
+        """Run Perth's network on (B, columns, BINS) levels, for the changed columns' gains."""
+        x = levels
+        remaining_reach = self.reach
         for index, (taps, product) in enumerate(self.layers):
-            x, reach = leaky_relu(x) if index else x, reach - taps // 2
-            # Zeros follow the newest column, and later layers need only so many.
-            x = product(windows(pad(x, (0, 0, 0, taps // 2)), taps)[:, : CHANGED + 2 * reach])
+            if index > 0:
+                x = leaky_relu(x)
+            remaining_reach = remaining_reach - taps // 2
+            # Zeros follow the newest column, and later layers need only so many columns.
+            x = pad(x, (0, 0, 0, taps // 2))
+            x = product(windows(x, taps)[:, : CHANGED_COLUMNS + 2 * remaining_reach])
+        # The network gives a change of level, which is RANGE_DB decibels for each unit.
         return (x * (RANGE_DB / 20 * math.log(10))).exp()
 
 
-def _bases() -> tuple[Tensor, Tensor]:
-    """From a window to its low bins, real then imaginary; and from TAPS of those to a hop."""
+def _fourier_matrices() -> tuple[Tensor, Tensor]:
+    """Return the short-time Fourier transform of the low bins, and its inverse, as matrices.
+
+    The first maps a window of samples to its bins, the real parts and then the imaginary ones. The
+    second maps the bins of COLUMNS_PER_HOP columns to the hop in which their windows overlap.
+    """
     window = torch.hann_window(FFT, dtype=torch.float64)
-    angles = (
-        torch.arange(BINS)[:, None] * torch.arange(FFT, dtype=torch.float64) * 2 * math.pi / FFT
-    )
-    analysis = torch.cat([angles.cos(), -angles.sin()]) * window
+    bins = torch.arange(BINS)[:, None]
+    samples = torch.arange(FFT, dtype=torch.float64)
+    angles = bins * samples * 2 * math.pi / FFT
+    analysis = torch.cat([angles.cos(), -angles.sin()]) * window  # (2 * BINS, FFT)
+
     inverse = analysis * 2 / FFT
     inverse[0] /= 2  # the only bin without a mirror image
+    synthesis = _split_into_hops(inverse) / _split_into_hops(window**2).sum(0)
+    synthesis = synthesis.permute(2, 1, 0).flatten(1)  # (HOP, COLUMNS_PER_HOP * 2 * BINS)
+    return analysis.float(), synthesis.float()
 
-    def by_tap(x: Tensor) -> Tensor:
-        margin = (TAPS * HOP - FFT) // 2
-        return pad(x, (margin, margin)).unflatten(-1, (TAPS, HOP)).flip(-2)
 
-    synthesis = by_tap(inverse) / by_tap(window**2).sum(0)
-    return analysis.float(), synthesis.permute(2, 1, 0).flatten(1).float()
+def _split_into_hops(x: Tensor) -> Tensor:
+    """Split (..., FFT) into (..., COLUMNS_PER_HOP, HOP), with the window's last hop first.
+
+    That is the order of the columns: the earliest one reaches a hop with the end of its window.
+    """
+    margin = (COLUMNS_PER_HOP * HOP - FFT) // 2
+    return pad(x, (margin, margin)).unflatten(-1, (COLUMNS_PER_HOP, HOP)).flip(-2)
 
 
 def marked(chunks: Iterable[Audio]) -> Iterator[Audio]:
-    """Mark audio on the CPU, in chunks of any size. The engine marks its own as it makes it."""
+    """Watermark audio on the CPU, in chunks of any size, and pad it to whole frames.
+
+    The engine doesn't use this: it marks its own frames as it makes them.
+    """
     marker = Marker(torch.device("cpu"))
     state = marker.new_state(1)
-    left, skipped = np.zeros(0, np.float32), FRAME_SAMPLES
+    pending = np.zeros(0, np.float32)  # the start of a frame, which waits for the next chunk
+    samples_to_skip = FRAME_SAMPLES  # the marker is a frame late, so its first output is no audio
     for chunk in chain(chunks, [None]):
-        if chunk is None:  # fill the last frame, and add the silence after it
-            chunk = np.zeros(-len(left) % FRAME_SAMPLES + FRAME_SAMPLES, np.float32)
-        left = np.concatenate([left, chunk], dtype=np.float32)
-        whole, left = np.split(left, [len(left) // FRAME_SAMPLES * FRAME_SAMPLES])
-        frames = torch.from_numpy(whole).view(-1, 1, FRAME_SAMPLES)
-        out = np.concatenate([whole[:0], *(marker(frame, state)[0].numpy() for frame in frames)])
-        yield out[skipped:]
-        skipped = 0 if len(out) else skipped
+        if chunk is None:  # fill the last frame, and add the frame of silence that brings it out
+            chunk = np.zeros(-len(pending) % FRAME_SAMPLES + FRAME_SAMPLES, np.float32)
+        pending = np.concatenate([pending, chunk], dtype=np.float32)
+        whole_frames, pending = np.split(pending, [len(pending) // FRAME_SAMPLES * FRAME_SAMPLES])
+        frames = torch.from_numpy(whole_frames).view(-1, 1, FRAME_SAMPLES)
+        marked_frames = (marker(frame, state)[0].numpy() for frame in frames)
+        output = np.concatenate([whole_frames[:0], *marked_frames])  # there may be no frames
+        yield output[samples_to_skip:]
+        if len(output):
+            samples_to_skip = 0

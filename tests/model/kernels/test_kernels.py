@@ -87,7 +87,7 @@ def both_stacks(config):
 )
 @pytest.mark.parametrize("threads", [1, 5])
 def test_the_stack_at_awkward_shapes(shape, threads, monkeypatch):
-    monkeypatch.setattr(parallel, "SMALL", 0)
+    monkeypatch.setattr(parallel, "SINGLE_THREAD_LIMIT", 0)
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
     torch.manual_seed(0)
     config = StackConfig(*shape, norm_eps=1e-5, max_rows=111, rope=ROPE)

@@ -43,7 +43,7 @@ def test_any_guesses_give_the_plain_codes_and_logits(
         chances = torch.rand(lines, 32, generator=torch.Generator().manual_seed(seed))
         guesses = plain.codes.where(chances < right, 7)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(parallel, "SMALL", 0)
+        patch.setattr(parallel, "SINGLE_THREAD_LIMIT", 0)
         patch.setattr(torch, "get_num_threads", lambda: threads)
         guessed, fewer = depth.decode(*inputs, width, guesses)
     assert torch.equal(guessed.codes, plain.codes)
@@ -62,7 +62,7 @@ def test_its_own_guesses_are_sometimes_right_and_the_speech_is_the_same(
 ):
     speculation, passes = engine._worker.runner.model.depth.speculation, []
     monkeypatch.setattr(speculation, "width", lambda lines: 3)
-    monkeypatch.setattr(speculation, "note", lambda *facts: passes.append(facts[2]))
+    monkeypatch.setattr(speculation, "record", lambda *facts: passes.append(facts[2]))
     take = engine.generate("good morning my friend", context=context, seed=1)
     assert sum(passes) < 6.8 * len(passes)
     with Engine.load("practice", device="cpu", speculate=False) as plain:
@@ -73,7 +73,7 @@ def widths(speculation, passes, row_cost, frames=320):
     chosen = []
     for _ in range(frames):
         chosen.append(width := speculation.width(1))
-        speculation.note(1, width, passes[width - 1], passes[width - 1] * (1 + row_cost * width))
+        speculation.record(1, width, passes[width - 1], passes[width - 1] * (1 + row_cost * width))
     return chosen
 
 
