@@ -53,7 +53,7 @@ def count(config: ModelConfig, codec: str, lines: int, compiled: bool) -> Cost:
         weights = backend_for("bfloat16", CPU).convert(arrange(config, stored, CPU))
         model = Csm(config, weights, mimi.codebook_size)
     step = FrameStep(model, mimi)
-    shape = next(s for s in shapes_for(step, lines) if s.lines == lines and s.span > ROWS)
+    shape = next(s for s in shapes_for(step, lines) if s.lines == lines and s.visible_rows > ROWS)
     inputs, counter = (
         StepInputs(*map(no_data.from_tensor, step.trial_inputs(lines))),
         _Counter(total),

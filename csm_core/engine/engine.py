@@ -13,12 +13,12 @@ import torch
 
 from csm_core import limits
 from csm_core.bundled import DEFAULT_MODEL, locate
-from csm_core.engine.placement import explain, place
+from csm_core.engine.placement import LoadRunner, explain_gpu_failure, load_on_best_device
 from csm_core.engine.prompt import Prompt, PromptBuilder, Segment
-from csm_core.engine.request import TEMPERATURE, TOP_K, Job, Request, Sampling
+from csm_core.engine.request import DEFAULT_TEMPERATURE, DEFAULT_TOP_K, Job, Request, Sampling
 from csm_core.engine.runner import Runner, limits_for
 from csm_core.engine.stream import Stream, Take
-from csm_core.engine.tokenizer import FILES, Tokenizer
+from csm_core.engine.tokenizer import TOKENIZER_FILES, Tokenizer
 from csm_core.engine.worker import Worker
 from csm_core.errors import InputError, LoadError
 from csm_core.model.checkpoint.fingerprint import fingerprint
@@ -39,8 +39,15 @@ from csm_core.rates import FRAME_RATE, Codes
 
 log = logging.getLogger(__name__)
 
+# How long the slowest speaker takes for a text.
+BASE_SECONDS = 3
+SECONDS_PER_TOKEN = 1
+EXTRA_SECONDS_PER_DIGIT = 0.5  # three digits share a token, and each is a word or two
+
 
 class Engine:
+    """A loaded model, with the worker that speaks its lines. Make one with `Engine.load`."""
+
     def __init__(
         self,
         name: str,
@@ -51,7 +58,7 @@ class Engine:
         notice: str,
     ) -> None:
         self.name = name
-        #: Of its weights and its adapter. A model that is trained again has another.
+        #: A hash of the weights and the adapter. A model that is trained again has another.
         self.fingerprint = fingerprint
         self.tokenizer = tokenizer
         self.device = runner.device
@@ -66,8 +73,9 @@ class Engine:
         self.max_rows = self.config.backbone.max_rows
         self._prompts = PromptBuilder(tokenizer, codec, self.max_rows)
         self._worker = Worker(runner)
-        self._can_mark = runner.frame_step.marker is not None
-        # Also at exit, since a thread that is still inside torch then would abort the process.
+        self._can_watermark = runner.frame_step.marker is not None
+        # The worker also closes when the engine is dropped, and at exit, since a thread that is
+        # still inside torch then would abort the process.
         self._close = weakref.finalize(self, self._worker.close)
 
     @classmethod
@@ -90,33 +98,33 @@ class Engine:
     ) -> Self:
         """Load a hub name, a folder or "practice". `lora` names an adapter to merge.
 
-        `tokenizer` and `codec` name other sources for those. `slots` lines are spoken together, by
-        default 8, or if it is `shared` by many people as many as suit a GPU; `queue` more may wait.
+        `tokenizer` and `codec` name other sources for those.
+        `slots` lines are spoken together, and `queue` more may wait. By default there are 8 slots,
+        or as many as suit the GPU if the engine is `shared` by many people.
         `warm_up` compiles kernels and captures graphs, so that the first line is quick.
         `speculate` lets the CPU's depth decoder guess ahead where that pays, to the same codes.
-        `make_room` is called once every file is there and sound, before the weights take memory.
+        `progress` is told how far each download has come.
+        `make_room` is called once every file is there and checked, before the weights take memory.
         """
         if (slots is not None and slots < 1) or queue < 0:
             raise InputError(f"slots must be 1 or more, and queue 0 or more: not {slots}, {queue}.")
         devices = choose_devices(device, precision)
+
         repository = Repository(locate(model), progress)
-        config, stored = open_checkpoint(repository, Repository(lora, progress) if lora else None)
-        identity = fingerprint(stored.files)
-        if not tokenizer and not any(map(repository.find, FILES.values())):
-            tokenizer = DEFAULT_MODEL  # fine-tunes often leave it out, and it never changes
-        words = Tokenizer.from_repository(
-            Repository(locate(tokenizer), progress) if tokenizer else repository
-        )
-        if len(words) > config.text_vocab:
+        adapter = Repository(lora, progress) if lora else None
+        config, stored = open_checkpoint(repository, adapter)
+        model_fingerprint = fingerprint(stored.files)
+        text_tokenizer = _load_tokenizer(tokenizer, repository, progress)
+        if len(text_tokenizer) > config.text_vocab:
             raise LoadError(
-                f"The tokenizer has {len(words)} tokens, and {model} knows {config.text_vocab}. "
-                "Use the tokenizer that the model was trained with."
+                f"The tokenizer has {len(text_tokenizer)} tokens, and {model} knows "
+                f"{config.text_vocab}. Use the tokenizer that the model was trained with."
             )
         mimi = Codec(Repository(codec or DEFAULT_CODEC, progress), config.codebooks)
 
-        def load_on(where: torch.device) -> Runner:
-            with exclusive_access(where):
-                weights = load_weights(config, stored, where, choose_precision(precision, where))
+        def load_runner(target: torch.device) -> Runner:
+            with exclusive_access(target):
+                weights = load_weights(config, stored, target, choose_precision(precision, target))
                 network = Csm(config, weights, mimi.codebook_size)
                 if speculation := network.depth.speculation:
                     speculation.enabled = speculate
@@ -127,24 +135,24 @@ class Engine:
 
         if make_room:
             make_room()
-        try:
-            runner, notice = place(load_on, devices, (config, precision))
-        except (MemoryError, RuntimeError) as error:
-            if is_out_of_memory(error):
-                raise LoadError(
-                    f"{model} doesn't fit in the memory of {devices[-1]}. Close other programs, "
-                    "or choose fewer slots, or another device or precision."
-                ) from error
-            if devices[-1].type == "cpu":
-                raise
-            raise LoadError(f"{explain(devices[-1], error)} Or choose the device cpu.") from error
+        runner, notice = _load_or_explain(load_runner, devices, model, (config, precision))
         if runner.device.type == "cpu":
-            mimi.backend = runner.model.backend
-        if notice := notice or (unused_gpu() if device == "auto" else ""):
+            mimi.backend = runner.model.backend  # so that recordings are encoded by its kernels too
+
+        if not notice and device == "auto":
+            notice = unused_gpu()
+        if notice:
             log.warning("%s", notice)
         if runner.frame_step.marker is None:
             log.warning("Speech will not be watermarked. %s", NOT_INSTALLED)
-        return cls(model_name(model, lora), identity, runner, words, mimi, notice)
+        return cls(
+            name=model_name(model, lora),
+            fingerprint=model_fingerprint,
+            runner=runner,
+            tokenizer=text_tokenizer,
+            codec=mimi,
+            notice=notice,
+        )
 
     def stream(
         self,
@@ -152,8 +160,8 @@ class Engine:
         *,
         speaker: int = 0,
         context: Iterable[Segment] = (),
-        temperature: float = TEMPERATURE,
-        top_k: int = TOP_K,
+        temperature: float = DEFAULT_TEMPERATURE,
+        top_k: int = DEFAULT_TOP_K,
         seed: int | None = None,
         max_seconds: float | None = None,
         watermark: bool | None = None,
@@ -169,28 +177,32 @@ class Engine:
         `resumed` are the first frames of this same line and seed, as `Stream.codes` gave them.
         They are only decoded, and the line goes on as it would have.
         """
-        if watermark and not self._can_mark:
+        if watermark and not self._can_watermark:
             raise LoadError(NOT_INSTALLED)
         line = Segment(speaker, text, codes=opening)
         if not text.strip():
             raise InputError("There is no text to speak. Type a line first.")
-        sampling = Sampling(temperature, top_k, secrets.randbits(32) if seed is None else seed)
-        if max_seconds is None:
-            frames = self.frame_cap(text)
-        elif isinstance(max_seconds, Real) and max_seconds > 0:
-            frames = math.ceil(round(min(max_seconds * FRAME_RATE, self.max_rows), 6))
-        else:
-            raise InputError(f"max_seconds must be a number above 0, not {max_seconds!r}.")
+        if seed is None:
+            seed = secrets.randbits(32)
+        sampling = Sampling(temperature, top_k, seed)
+        max_frames = self._max_frames(text, max_seconds)
         rows = self.build_prompt(context, line, cache_key=cache_key).rows
-        frames = min(frames, self.max_rows + 1 - len(rows))
-        marked = self._can_mark and watermark is not False
-        job = Job(Request(rows, sampling, frames, marked, cache_key))
+        frames_that_fit = self.max_rows + 1 - len(rows)  # the last frame is never read as a row
+        request = Request(
+            rows,
+            sampling,
+            max_frames=min(max_frames, frames_that_fit),
+            watermark=self._can_watermark and watermark is not False,
+            cache_key=cache_key,
+        )
+
+        job = Job(request)
         if resumed is not None:
-            checked = self.encoded(Segment(speaker, text, codes=resumed)).codes
-            assert checked is not None
-            self._worker.resume(job, checked)
+            checked_codes = self.encoded(Segment(speaker, text, codes=resumed)).codes
+            assert checked_codes is not None
+            self._worker.resume(job, checked_codes)
         self._worker.submit(job)
-        return Stream(job, line, self._place)
+        return Stream(job, line, self._place_in_queue)
 
     def generate(
         self,
@@ -198,14 +210,14 @@ class Engine:
         *,
         speaker: int = 0,
         context: Iterable[Segment] = (),
-        temperature: float = TEMPERATURE,
-        top_k: int = TOP_K,
+        temperature: float = DEFAULT_TEMPERATURE,
+        top_k: int = DEFAULT_TOP_K,
         seed: int | None = None,
         max_seconds: float | None = None,
         watermark: bool | None = None,
         cache_key: str = "",
     ) -> Take:
-        """Speak a line, and return all of it."""
+        """Speak a line, and return all of it. The arguments mean what they do for `stream`."""
         with self.stream(
             text,
             speaker=speaker,
@@ -224,40 +236,44 @@ class Engine:
     def build_prompt(
         self, context: Iterable[Segment], current: Segment, *, cache_key: str = ""
     ) -> Prompt:
-        """The rows that the model reads. Audio on `current` is left open, to be continued."""
+        """Build the rows that the model reads. Audio on `current` is left open, to be continued."""
         turns = list(context)
         if not all(isinstance(turn, Segment) for turn in turns):
             raise InputError("The context must be a list of Segments. For a take, pass .segment.")
         return self._prompts.build(turns, current, cache_key)
 
     def encoded(self, segment: Segment, *, cache_key: str = "") -> Segment:
-        """The turn with codes in place of its audio. The codes of recent recordings are kept."""
+        """Return the turn with codes in place of its audio. Recent recordings' codes are kept."""
         return Segment(segment.speaker, segment.text, codes=self._prompts.codes(segment, cache_key))
 
     def count_rows(self, segment: Segment) -> int:
-        """The rows that a turn takes as context."""
+        """Count the rows that a turn takes as context."""
         return self._prompts.count_rows(segment)
 
     def frame_cap(self, text: str) -> int:
-        """More frames than the slowest speaker needs for the text."""
+        """Return more frames than the slowest speaker needs for the text."""
         tokens = len(self.tokenizer.encode(text, add_special_tokens=False))
-        digits = sum(map(str.isdigit, text))  # three share a token, and each is a word or two
-        return math.ceil(FRAME_RATE * (3 + tokens + 0.5 * digits))
+        digits = sum(character.isdigit() for character in text)
+        seconds = BASE_SECONDS + SECONDS_PER_TOKEN * tokens + EXTRA_SECONDS_PER_DIGIT * digits
+        return math.ceil(FRAME_RATE * seconds)
 
     @property
     def model(self) -> Csm:
-        """For the benchmark and the self-check."""
+        """The network itself, for the benchmark and the self-check."""
         return self._worker.runner.model
 
     def tune(self) -> str:
-        """On CUDA, wait until every faster form of the step has been tried. Gives those in use."""
+        """On CUDA, wait until every compiled form of the frame step has been tried.
+
+        The result names the forms that are in use, and is empty if there are no CUDA graphs.
+        """
         graphs = self._worker.runner.graphs
         if self._worker.tuner:
             self._worker.tuner.finish()
-        return ", ".join(sorted({graph.form for graph in graphs.kept.values()})) if graphs else ""
-
-    def _place(self, job: Job) -> int:
-        return self._worker.place(job)
+        if graphs is None:
+            return ""
+        forms = {graph.form for graph in graphs.fastest.values()}
+        return ", ".join(sorted(forms))
 
     def close(self) -> None:
         """End every line that is being spoken or waits, and stop the worker."""
@@ -268,3 +284,46 @@ class Engine:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _max_frames(self, text: str, max_seconds: float | None) -> int:
+        """Return how many frames a line may have: by `max_seconds`, or else by its text."""
+        if max_seconds is None:
+            return self.frame_cap(text)
+        if isinstance(max_seconds, Real) and max_seconds > 0:
+            frames = min(max_seconds * FRAME_RATE, self.max_rows)
+            return math.ceil(round(frames, 6))  # a float's error mustn't add a frame
+        raise InputError(f"max_seconds must be a number above 0, not {max_seconds!r}.")
+
+    def _place_in_queue(self, job: Job) -> int:
+        """Ask the worker. A stream holds this method, and so keeps the engine from closing."""
+        return self._worker.place_in_queue(job)
+
+
+def _load_tokenizer(
+    source: str | Path | None, model_repository: Repository, progress: Progress | None
+) -> Tokenizer:
+    """Load the tokenizer that is named, or else the model's own, or else the default model's."""
+    if not source:
+        if any(model_repository.find(filename) for filename in TOKENIZER_FILES.values()):
+            return Tokenizer.from_repository(model_repository)
+        source = DEFAULT_MODEL  # fine-tunes often leave it out, and it never changes
+    return Tokenizer.from_repository(Repository(locate(source), progress))
+
+
+def _load_or_explain(
+    load_runner: LoadRunner, devices: list[torch.device], model: str | Path, model_key: object
+) -> tuple[Runner, str]:
+    """Call `load_on_best_device`, and turn a failure of the last device into a LoadError."""
+    try:
+        return load_on_best_device(load_runner, devices, model_key)
+    except (MemoryError, RuntimeError) as error:
+        last_device = devices[-1]
+        if is_out_of_memory(error):
+            raise LoadError(
+                f"{model} doesn't fit in the memory of {last_device}. Close other programs, "
+                "or choose fewer slots, or another device or precision."
+            ) from error
+        if last_device.type == "cpu":
+            raise
+        explanation = explain_gpu_failure(last_device, error)
+        raise LoadError(f"{explanation} Or choose the device cpu.") from error

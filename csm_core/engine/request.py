@@ -10,16 +10,21 @@ from typing import Any, Literal
 from csm_core.errors import CsmError, InputError
 from csm_core.rates import Audio
 
-Row = tuple[int, ...]  # the codes of a frame, then a text token
+Row = tuple[int, ...]  # the codes of a frame, then a text token; the part it lacks is UNUSED
+#: Why a line stopped: the model ended it, it reached its `max_frames`, or it fell silent.
 Stop = Literal["end", "limit", "silence"]
 
-TEMPERATURE = 0.9
-TOP_K = 50
-QUIETEST, QUIETEST_SHARE = 0.002, 0.03  # of speech: its RMS, and its share of the loudest so far
+DEFAULT_TEMPERATURE = 0.9
+DEFAULT_TOP_K = 50
+# A frame is silent if its RMS level is below either of these.
+MIN_SPEECH_LEVEL = 0.002
+MIN_SHARE_OF_LOUDEST = 0.03  # of the line's loudest frame so far
 
 
 @dataclass(frozen=True)
 class Sampling:
+    """Holds a line's sampling settings, and refuses those that make no sense."""
+
     temperature: float
     top_k: int
     seed: int
@@ -35,32 +40,40 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Request:
-    rows: tuple[Row, ...]  # the whole context, and the line
+    """Holds all that the worker needs to speak one line."""
+
+    rows: tuple[Row, ...]  # the prompt: the whole context, and the line
     sampling: Sampling
     max_frames: int
     watermark: bool = False
-    cache_key: str = ""  # only requests with the same one find each other's rows
+    cache_key: str = ""  # only requests with the same key reuse each other's cached rows
 
 
 @dataclass(frozen=True)
 class Frame:
+    """Carries one frame of a line from the worker to the caller."""
+
     codes: list[int]
     audio: Audio
 
 
 @dataclass(eq=False)
 class Job:
-    """A request on its way. The caller only reads `events` and sets `cancelled`."""
+    """A request that waits or is being spoken. The worker changes it; the caller only cancels."""
 
     request: Request
+    #: For the caller: the frames, and then why the line stopped or failed.
     events: SimpleQueue[Frame | Stop | CsmError] = field(default_factory=SimpleQueue)
     cancelled: bool = False
-    slot: int = -1
-    reused: int = 0  # how many of the prompt's rows were found in the cache
-    silences: list[int] = field(default_factory=list)  # for each frame, how many have been silent
-    loudest: float = 0.0
-    has_begun: bool = False  # to speak, in its seat
-    clip: Any = None  # the state of the codec and the watermark after the frames that it resumes
+    slot: int = -1  # of the cache, once the scheduler has admitted the job
+    cached_rows: int = 0  # how many of the prompt's rows were found in the cache
+    #: For each frame so far, how many frames in a row have been silent up to that one.
+    silent_frame_counts: list[int] = field(default_factory=list)
+    loudest_level: float = 0.0
+    has_begun_speaking: bool = False  # and so has set up the codec and the watermark in its slot
+    #: For a resumed line, the codec's and the watermark's state after the frames that were given,
+    #: as SlotStates. The runner moves it to the job's slot.
+    resumed_state: Any = None
     rows: list[Row] = field(init=False)  # the prompt, then the frames so far
     random: Random = field(init=False)
 
@@ -68,11 +81,22 @@ class Job:
         self.rows = list(self.request.rows)
         self.random = Random(int(self.request.sampling.seed))
 
-    def note_level(self, level: float) -> None:
-        self.loudest = max(self.loudest, level)
-        is_silent = level < max(QUIETEST, QUIETEST_SHARE * self.loudest)
-        self.silences.append(1 + sum(self.silences[-1:]) if is_silent else 0)
-
     @property
     def frames(self) -> int:
+        """How many frames have been made."""
         return len(self.rows) - len(self.request.rows)
+
+    @property
+    def silent_frames(self) -> int:
+        """How many frames in a row have been silent, up to the newest."""
+        return self.silent_frame_counts[-1] if self.silent_frame_counts else 0
+
+    def next_noise_key(self) -> int:
+        """Draw the key of the next frame's sampling noise. Each frame takes exactly one."""
+        return self.random.getrandbits(32)
+
+    def record_level(self, level: float) -> None:
+        """Note the RMS level of a new frame, and whether that is silence."""
+        self.loudest_level = max(self.loudest_level, level)
+        is_silent = level < max(MIN_SPEECH_LEVEL, MIN_SHARE_OF_LOUDEST * self.loudest_level)
+        self.silent_frame_counts.append(self.silent_frames + 1 if is_silent else 0)

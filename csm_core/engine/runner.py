@@ -1,7 +1,9 @@
 """Owns what is on the device: the model, the cache of keys and values, and the codec's state.
 
-The scheduler's slots sit in seats. Those that speak are moved to the first seats, so that a frame
-works on plain slices: nothing is gathered, and a slot is copied only when a line begins or ends.
+The scheduler names a slot by a number that never changes. On the device, the slot's state lies at
+a *batch index*, which can. The slots that speak are moved to the first batch indices, so that a
+frame works on plain slices: nothing is gathered, and a slot is copied only when a line begins or
+ends.
 """
 
 import logging
@@ -14,7 +16,7 @@ import numpy as np
 import torch
 
 from csm_core.engine.graphs import Capture, Graphs, cuda_capture
-from csm_core.engine.request import Job, Request, Sampling
+from csm_core.engine.request import DEFAULT_TEMPERATURE, DEFAULT_TOP_K, Job, Request, Sampling
 from csm_core.engine.scheduler import Admission, Limits, Prefill
 from csm_core.engine.step import FrameStep, SlotStates
 from csm_core.limits import SHARED_SLOTS, SLOTS
@@ -23,29 +25,37 @@ from csm_core.model.mimi.codec import Codec
 from csm_core.rates import FRAME_SAMPLES, Audio, Codes
 
 log = logging.getLogger(__name__)
-PRIMING = 8  # frames
-WARM_UP_ROWS = (2, 300)  # of prompts. A GPU has other kernels for long ones.
+PRIMING_FRAMES = 8  # at the end of a line's opening, which the codec decodes before it goes on
+# The lengths of the warm-up's prompts. A GPU has other kernels for long ones.
+WARM_UP_ROWS = (2,)
+CUDA_WARM_UP_ROWS = (2, 300)
 
 
 class FrameResult(NamedTuple):
+    """Holds what one step has made for one line, on the host."""
+
     codes: list[int]  # all zero, if the line has ended
     audio: Audio
-    marked: Audio  # of the frame before, since the watermark looks one frame ahead
+    marked: Audio  # the frame before, watermarked, since the watermark looks one frame ahead
 
 
 def limits_for(model: Csm, slots: int | None, queue: int, shared: bool) -> Limits:
+    """Return the limits that suit the model's device. Without `slots`, choose their number too."""
     if model.device.type != "cuda":
         # 48 prompt rows take about as long as a frame.
         return Limits(slots or SLOTS, queue, prefill=192, prefill_beside_speech=48)
     if slots is None:
-        free, _ = torch.cuda.mem_get_info(model.device)
-        each = math.prod(model.config.backbone.cache_shape(1)) * model.dtype.itemsize
-        fitting = max(free // (3 * each), 1)  # the rest is for activations and the codec
-        slots = min(fitting, SHARED_SLOTS if shared else SLOTS)
+        free_bytes, _ = torch.cuda.mem_get_info(model.device)
+        slot_bytes = math.prod(model.config.backbone.cache_shape(1)) * model.dtype.itemsize
+        # The cache may take a third. The rest is for activations and the codec.
+        slots_that_fit = max(free_bytes // (3 * slot_bytes), 1)
+        slots = min(slots_that_fit, SHARED_SLOTS if shared else SLOTS)
     return Limits(slots, queue, prefill=2048, prefill_beside_speech=1024)
 
 
 class Runner:
+    """Does on the device what the scheduler has decided."""
+
     def __init__(self, model: Csm, codec: Codec, limits: Limits) -> None:
         self.limits = limits
         self.is_broken = False  # whether its warm-up gave logits that aren't numbers
@@ -54,134 +64,164 @@ class Runner:
         if self.device.type == "cuda":  # cuDNN's attention would plan anew for every length
             torch.backends.cuda.enable_cudnn_sdp(False)
         self.frame_step = FrameStep(model, codec)
-        self.seats = self.frame_step.new_slot_states(limits.slots)
+        self.seats = self.frame_step.new_slot_states(limits.slots)  # all slots, by batch index
         self.graphs: Graphs | None = None
-        self._seating = list(range(limits.slots))  # the slot in each seat
-        self._rows = [0] * limits.slots  # that each slot has in the cache
+        self._slot_order = list(range(limits.slots))  # the slot at each batch index
+        self._cached_rows = [0] * limits.slots  # how many rows each slot has in the cache
 
     @torch.inference_mode()
     def warm_up(self) -> None:
-        """Runs each kind of work once, so that a device that can't do one fails now."""
-        on_gpu, most = self.device.type == "cuda", self.model.config.backbone.max_rows - 1
-        for rows in WARM_UP_ROWS[: 1 + on_gpu]:
-            job = self._trial(min(rows, most) + 1)
-            self.prefill(Prefill(job, 0, len(job.rows) - 1))
-        self.is_broken = self.step([job])[0].codes[0] == BROKEN
+        """Run each kind of work once, so that a device that can't do one fails now."""
+        on_cuda = self.device.type == "cuda"
+        max_prefill = self.model.config.backbone.max_rows - 1
+        for rows in CUDA_WARM_UP_ROWS if on_cuda else WARM_UP_ROWS:
+            prefill_rows = min(rows, max_prefill)
+            job = self._trial_job(prompt_rows=prefill_rows + 1)
+            self.prefill(Prefill(job, start=0, stop=prefill_rows))
+        (frame,) = self.step([job])
+        self.is_broken = frame.codes[0] == BROKEN
         if self.frame_step.marker:
-            self.last_marked(job)
+            self.flush_watermark(job)
         self.wipe(job.slot)
-        if on_gpu:
+        if on_cuda:
             self.use_graphs(cuda_capture(self.device))
 
     @torch.inference_mode()
     def trial_frame(self) -> None:
-        self.step([self._trial(1)])
+        """Make one frame of no line, so that the device can be timed."""
+        self.step([self._trial_job(prompt_rows=1)])
 
     @torch.inference_mode()
     def use_graphs(self, capture: Capture) -> None:
-        """Replay the frame step from now on, if that gives the same."""
+        """Replay the frame step from now on, if replays give what the step itself does."""
         try:
             self.graphs = Graphs(self.frame_step, self.seats, self.limits.slots, capture)
         except RuntimeError as error:
             log.warning("Running without CUDA graphs, which is several times slower: %s", error)
 
-    def start(self, start: Admission) -> None:
-        slot, rows = start.job.slot, start.job.reused
-        if start.source != slot:
-            for own, source in zip(
-                self._seat(slot).cache, self._seat(start.source).cache, strict=True
-            ):
+    def start(self, admission: Admission) -> None:
+        """Set up a job's slot with the rows that it reuses, copied from another slot if need be."""
+        slot = admission.job.slot
+        rows = admission.job.cached_rows
+        if admission.source_slot != slot:
+            own_cache = self._state_of(slot).cache
+            source_cache = self._state_of(admission.source_slot).cache
+            for own, source in zip(own_cache, source_cache, strict=True):
                 own[..., :rows, :] = source[..., :rows, :]
-        self._rows[slot] = rows
+        self._cached_rows[slot] = rows
 
     def wipe(self, slot: int) -> None:
-        """After a failure: a NaN left in the cache would spread even from behind the mask."""
-        for tensor in self._seat(slot).cache:
-            tensor[..., : self._rows[slot], :] = 0
+        """Zero a slot's cache after a failure, since a NaN spreads even from behind the mask."""
+        for tensor in self._state_of(slot).cache:
+            tensor[..., : self._cached_rows[slot], :] = 0
             tensor[..., -1, :] = 0  # where a batch's padding writes
-        self._rows[slot] = 0
+        self._cached_rows[slot] = 0
 
     def prefill(self, piece: Prefill) -> None:
-        rows = torch.from_numpy(np.array([piece.job.rows[piece.start : piece.stop]]))
-        self._rows[piece.job.slot] = piece.stop
-        self.model.prefill(rows.to(self.device), self._seat(piece.job.slot).cache, piece.start)
+        """Read a piece of a job's prompt into its slot."""
+        job = piece.job
+        rows = torch.from_numpy(np.array([job.rows[piece.start : piece.stop]]))  # (1, T, K + 1)
+        self._cached_rows[job.slot] = piece.stop
+        self.model.prefill(rows.to(self.device), self._state_of(job.slot).cache, piece.start)
 
     def step(self, jobs: list[Job]) -> list[FrameResult]:
-        """The next frame of each job. Every job that has begun to speak must be among them."""
-        seated = self._move_to_the_front(jobs)
+        """Make the next frame of each job. Every job that has begun to speak must be among them."""
+        batch = self._move_to_the_front(jobs)
         for job in jobs:
-            self._rows[job.slot] = len(job.rows)
-            if not job.has_begun:
-                self._begin_clip(job)
-        inputs = self.frame_step.inputs(seated)
+            self._cached_rows[job.slot] = len(job.rows)
+            if not job.has_begun_speaking:
+                self._begin_speaking(job)
+
+        inputs = self.frame_step.inputs(batch)
         if self.graphs:
             codes, audio, _ = self.graphs(inputs)
         else:
-            shape, marking = inputs.least_shape(), any(job.request.watermark for job in jobs)
-            codes, audio, _ = self.frame_step(self.seats, inputs.to(self.device), shape, marking)
-        frames = zip(seated, codes.tolist(), audio.cpu().numpy(), strict=True)
-        made = {
-            job: FrameResult(frame, plain.copy(), marked.copy())
-            for job, frame, (plain, marked) in frames
-        }
-        return [made[job] for job in jobs]
+            shape = inputs.smallest_shape()
+            watermark = any(job.request.watermark for job in jobs)
+            codes, audio, _ = self.frame_step(self.seats, inputs.to(self.device), shape, watermark)
 
-    def last_marked(self, job: Job) -> Audio:
-        """The newest frame of a job that is cut off, watermarked as if silence followed."""
+        results: dict[Job, FrameResult] = {}
+        for job, frame_codes, (plain, marked) in zip(
+            batch, codes.tolist(), audio.cpu().numpy(), strict=True
+        ):
+            results[job] = FrameResult(frame_codes, plain.copy(), marked.copy())
+        return [results[job] for job in jobs]
+
+    def flush_watermark(self, job: Job) -> Audio:
+        """Return the newest frame of a job that is cut off, watermarked as if silence followed."""
         assert self.frame_step.marker
         silence = torch.zeros(1, FRAME_SAMPLES).to(self.device)
-        return self.frame_step.marker(silence, self._seat(job.slot).marker)[0].cpu().numpy()
+        marked = self.frame_step.marker(silence, self._state_of(job.slot).marker)
+        return marked[0].cpu().numpy()
 
-    def replay(self, job: Job, frames: Codes) -> Iterator[FrameResult]:
-        """The sound of frames made elsewhere. It uses no seat, so any thread may call it."""
+    def decode_resumed(self, job: Job, frames: Codes) -> Iterator[FrameResult]:
+        """Yield the sound of a job's first frames, which were made elsewhere.
+
+        It uses no slot, but a state that it leaves with the job. So any thread may call it.
+        """
         step = self.frame_step
-        job.clip = clip = SlotStates([], *step.new_clips(1))
-        self._prime(job, clip)
+        state = step.new_audio_states(1)
+        job.resumed_state = state
+        self._prime_decoder(job, state)
         for codes in frames.tolist():
-            job.random.getrandbits(32)  # the frame's key, so that the next have their own
-            audio = step.decoder(torch.tensor([[codes]], device=self.device), clip.decoder)
-            marked = step.marker(audio, clip.marker) if step.marker else audio
-            yield FrameResult(codes, *torch.cat([audio, marked]).cpu().numpy())
+            job.next_noise_key()  # this frame's is skipped, so that later frames get their own
+            audio = step.decoder(torch.tensor([[codes]], device=self.device), state.decoder)
+            marked = step.marker(audio, state.marker) if step.marker else audio
+            host_audio, host_marked = torch.cat([audio, marked]).cpu().numpy()
+            yield FrameResult(codes, host_audio, host_marked)
 
-    def _begin_clip(self, job: Job) -> None:
-        job.has_begun, seat = True, self._seat(job.slot)
-        if job.clip is None:
-            seat.begin_clips()
-            self._prime(job, seat)
-            return
-        for own, given in zip(
-            seat.decoder + seat.marker, job.clip.decoder + job.clip.marker, strict=True
-        ):
-            own.copy_(given)
-        job.clip = None
+    def _begin_speaking(self, job: Job) -> None:
+        """Set up the codec and the watermark in the job's slot, before its first step."""
+        job.has_begun_speaking = True
+        state = self._state_of(job.slot)
+        if job.resumed_state is None:
+            state.reset_audio_state()
+            self._prime_decoder(job, state)
+        else:
+            state.copy_audio_state(job.resumed_state)
+            job.resumed_state = None
 
-    def _prime(self, job: Job, seat: SlotStates) -> None:
-        """The codec first hears the end of a line's opening, so that it goes on without a seam."""
-        opening = [*takewhile(lambda row: row[-1] == UNUSED, reversed(job.rows[-PRIMING:]))]
+    def _prime_decoder(self, job: Job, state: SlotStates) -> None:
+        """Decode the end of the line's opening, if it has one, so that there is no seam."""
+        newest_first = reversed(job.rows[-PRIMING_FRAMES:])
+        opening = list(takewhile(lambda row: row[-1] == UNUSED, newest_first))
         for row in reversed(opening):
-            self.frame_step.decoder(torch.tensor([[row[:-1]]], device=self.device), seat.decoder)
+            self.frame_step.decoder(torch.tensor([[row[:-1]]], device=self.device), state.decoder)
 
-    def _seat(self, slot: int) -> SlotStates:
-        seat = self._seating.index(slot)
-        return self.seats[seat : seat + 1]
+    def _state_of(self, slot: int) -> SlotStates:
+        """Return views of one slot's state, with a first axis of 1."""
+        index = self._slot_order.index(slot)
+        return self.seats[index : index + 1]
 
     def _move_to_the_front(self, jobs: list[Job]) -> list[Job]:
-        """Gives the jobs in the order of their seats."""
-        by_slot, front = {job.slot: job for job in jobs}, self._seating[: len(jobs)]
-        coming = [slot for slot in by_slot if slot not in front]
-        for slot, other in zip(
-            coming, (slot for slot in front if slot not in by_slot), strict=True
-        ):
-            new, old = self._seat(other), self._seat(slot)
-            rows = max(self._rows[slot], self._rows[other])
-            for a, b in zip(new.cache, old.cache, strict=True):
-                a[..., :rows, :], b[..., :rows, :] = b[..., :rows, :], a[..., :rows, :].clone()
-            for a, b in zip(new.decoder + new.marker, old.decoder + old.marker, strict=True):
-                a.copy_(b)  # the other isn't speaking
-            i, j = self._seating.index(slot), self._seating.index(other)
-            self._seating[i], self._seating[j] = other, slot
-        return [by_slot[slot] for slot in self._seating[: len(jobs)]]
+        """Move the jobs' slots to the first batch indices, and return the jobs in that order."""
+        job_by_slot = {job.slot: job for job in jobs}
+        front = self._slot_order[: len(jobs)]
+        speaking_behind = [slot for slot in job_by_slot if slot not in front]
+        idle_in_front = [slot for slot in front if slot not in job_by_slot]
+        for speaking_slot, idle_slot in zip(speaking_behind, idle_in_front, strict=True):
+            self._swap(speaking_slot, idle_slot)
+        return [job_by_slot[slot] for slot in self._slot_order[: len(jobs)]]
 
-    def _trial(self, rows: int) -> Job:
-        row = (*[UNUSED] * self.model.config.codebooks, 1)
-        return Job(Request((row,) * rows, Sampling(0.9, 50, 0), 1, watermark=True), slot=0)
+    def _swap(self, speaking_slot: int, idle_slot: int) -> None:
+        """Exchange the batch indices of a slot that speaks and one that doesn't."""
+        front = self._state_of(idle_slot)
+        back = self._state_of(speaking_slot)
+        rows = max(self._cached_rows[speaking_slot], self._cached_rows[idle_slot])
+        for front_cache, back_cache in zip(front.cache, back.cache, strict=True):
+            saved = front_cache[..., :rows, :].clone()
+            front_cache[..., :rows, :] = back_cache[..., :rows, :]
+            back_cache[..., :rows, :] = saved
+        front.copy_audio_state(back)  # the idle slot has none that is worth keeping
+
+        front_index = self._slot_order.index(idle_slot)
+        back_index = self._slot_order.index(speaking_slot)
+        self._slot_order[front_index] = speaking_slot
+        self._slot_order[back_index] = idle_slot
+
+    def _trial_job(self, prompt_rows: int) -> Job:
+        """Return a job in slot 0, whose prompt repeats one text token."""
+        row = (UNUSED,) * self.model.config.codebooks + (1,)
+        sampling = Sampling(DEFAULT_TEMPERATURE, DEFAULT_TOP_K, seed=0)
+        request = Request((row,) * prompt_rows, sampling, max_frames=1, watermark=True)
+        return Job(request, slot=0)

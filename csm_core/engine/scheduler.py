@@ -1,4 +1,9 @@
-"""Decides what runs next and in which slot of the cache. It holds no tensors."""
+"""Decides what runs next, and in which slot of the cache. It holds no tensors.
+
+A slot holds the keys and values of one line. They stay there when the line ends, so a later prompt
+that starts with the same rows needn't read those again. A prompt's last row is never prefilled: it
+is the input of the frame step, which makes the line's first frame from it.
+"""
 
 from collections import deque
 from dataclasses import dataclass, field, replace
@@ -6,121 +11,166 @@ from dataclasses import dataclass, field, replace
 from csm_core.engine.request import Job, Row
 from csm_core.errors import BusyError
 
-WORTH_WAITING = 4  # rows that a job would rather copy from another than read beside it
+#: A job waits for another's prefill, and then copies its rows, if that saves reading so many.
+MIN_ROWS_WORTH_WAITING = 4
 
 
 @dataclass(frozen=True)
 class Limits:
+    """Says how much work the engine takes on at once."""
+
     slots: int  # lines that are spoken together, and conversations that stay cached
     queue: int  # lines that may wait for a slot
-    prefill: int  # prompt rows read in one round while nothing is being spoken
-    prefill_beside_speech: int
+    prefill: int  # prompt rows that are read in one round while nothing is being spoken
+    prefill_beside_speech: int  # and while something is, whose next frame has to wait for them
 
 
 @dataclass
 class Slot:
+    """Describes what one slot of the cache holds, and who uses it."""
+
     rows: list[Row] = field(default_factory=list)  # those whose keys and values it holds
     cache_key: str = ""
     job: Job | None = None
-    last_used: int = 0
+    last_used: int = 0  # the higher, the more recently its job ended
 
 
 @dataclass(frozen=True)
 class Admission:
-    """Give the job its slot, with the first `job.reused` rows of the slot `source`."""
+    """Tells the runner to start the job's slot with the first `job.cached_rows` of another."""
 
     job: Job
-    source: int
+    source_slot: int  # which may be the job's own
 
 
 @dataclass(frozen=True)
 class Prefill:
+    """Tells the runner to read `job.rows[start:stop]` into the job's slot."""
+
     job: Job
     start: int
     stop: int
 
 
 class Scheduler:
+    """Keeps the queue and the slots. It has no lock: the worker guards it."""
+
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
         self.slots = [Slot() for _ in range(limits.slots)]
         self.waiting: deque[Job] = deque()
-        self._clock = 0
+        self._release_count = 0
 
     @property
     def running(self) -> list[Job]:
+        """The jobs that have a slot."""
         return [slot.job for slot in self.slots if slot.job]
 
     def submit(self, job: Job) -> None:
-        self.waiting = deque(other for other in self.waiting if not other.cancelled)
+        """Queue a job, or raise if the queue is full."""
+        self._drop_cancelled_from_queue()
         ahead = len(self.waiting) + sum(not other.cancelled for other in self.running)
         if ahead >= self.limits.slots + self.limits.queue:
             raise BusyError(f"The queue is full, with {ahead} lines ahead. Try again in a moment.")
         self.waiting.append(job)
 
     def admit(self) -> Admission | None:
-        """Free the slots of cancelled jobs, and seat the next job that needn't wait for rows."""
+        """Free the slots of cancelled jobs, and give a free slot to the next job, if there is one.
+
+        A job is passed over while another job is reading rows that it can soon copy.
+        """
         for job in self.running:
             if job.cancelled:
                 self.release(job)
-        self.waiting = deque(job for job in self.waiting if not job.cancelled)
-        free = [index for index, slot in enumerate(self.slots) if slot.job is None]
-        for job in self.waiting if free else ():
-            key = job.request.cache_key
-            # The last row is always read anew, since the first frame comes of reading it.
-            wanted = job.rows[:-1]
-            shared = [_shared_rows(s.rows, wanted) if s.cache_key == key else 0 for s in self.slots]
-            if self._being_read(wanted, key) < max(shared) + WORTH_WAITING:
-                break
-        else:
+        self._drop_cancelled_from_queue()
+        free_slots = [index for index, slot in enumerate(self.slots) if slot.job is None]
+        if not free_slots:
             return None
-        self.waiting.remove(job)
-        source = max(range(len(shared)), key=lambda index: (shared[index], index in free))
-        job.reused = shared[source]
-        if source in free and 2 * job.reused >= len(self.slots[source].rows):
-            job.slot = source
-        else:  # it is in use, or mostly holds another conversation: copy to the stalest slot
-            job.slot = min(free, key=lambda index: self.slots[index].last_used)
-        self.slots[job.slot] = Slot(wanted[: job.reused], key, job)
-        return Admission(job, source)
+
+        for job in self.waiting:
+            cache_key = job.request.cache_key
+            to_prefill = job.rows[:-1]
+            cached_by_slot = self._rows_cached_by_slot(to_prefill, cache_key)
+            rows_coming = self._rows_being_prefilled(to_prefill, cache_key)
+            if rows_coming < max(cached_by_slot) + MIN_ROWS_WORTH_WAITING:
+                self.waiting.remove(job)
+                return self._assign_slot(job, cached_by_slot, free_slots)
+        return None
 
     def prefills(self) -> list[Prefill]:
-        """This round's pieces of prompts, the nearest to speaking first."""
-        limits = self.limits
-        playing = any(job.frames for job in self.running)
-        budget = limits.prefill_beside_speech if playing else limits.prefill
+        """Return the pieces of prompts to read in this round, the nearest to speaking first."""
+        is_speaking = any(job.frames for job in self.running)
+        budget = self.limits.prefill_beside_speech if is_speaking else self.limits.prefill
         pieces: list[Prefill] = []
-        for job in sorted(self.running, key=self._unread):
-            size = min(self._unread(job), budget)
-            if size and (size == self._unread(job) or playing or not pieces):
-                start = len(self.slots[job.slot].rows)
-                pieces.append(Prefill(job, start, start + size))
-                budget -= size
+        for job in sorted(self.running, key=self._unread_rows):
+            unread = self._unread_rows(job)
+            size = min(unread, budget)
+            if size == 0:
+                continue
+            # While nothing speaks, a part of this prompt would only delay an earlier first frame.
+            if size < unread and pieces and not is_speaking:
+                continue
+            start = len(self.slots[job.slot].rows)
+            pieces.append(Prefill(job, start, start + size))
+            budget -= size
         return pieces
 
     def speaking(self) -> list[Job]:
-        return [job for job in self.running if not self._unread(job) and not job.cancelled]
+        """Return the jobs whose prompts have been read, and which want their next frame."""
+        return [job for job in self.running if not self._unread_rows(job) and not job.cancelled]
 
-    def has_read(self, job: Job, stop: int) -> None:
-        held = self.slots[job.slot].rows
-        held += job.rows[len(held) : stop]
+    def mark_read(self, job: Job, stop: int) -> None:
+        """Note that the job's slot now holds `job.rows[:stop]`."""
+        cached = self.slots[job.slot].rows
+        cached.extend(job.rows[len(cached) : stop])
 
     def release(self, job: Job, *, keep_rows: bool = True) -> None:
-        self._clock += 1
-        idle = replace(self.slots[job.slot], job=None, last_used=self._clock)
+        """Free the job's slot. With `keep_rows`, later jobs can reuse what it holds."""
+        self._release_count += 1
+        idle = replace(self.slots[job.slot], job=None, last_used=self._release_count)
         self.slots[job.slot] = idle if keep_rows else Slot()
 
-    def _being_read(self, wanted: list[Row], key: str) -> int:
-        """How many of these rows another job's prompt will bring into the cache."""
-        reading = (
-            job for job in self.running if job.request.cache_key == key and self._unread(job)
-        )
-        return max((_shared_rows(job.rows[:-1], wanted) for job in reading), default=0)
+    def _drop_cancelled_from_queue(self) -> None:
+        self.waiting = deque(job for job in self.waiting if not job.cancelled)
 
-    def _unread(self, job: Job) -> int:
+    def _assign_slot(self, job: Job, cached_by_slot: list[int], free_slots: list[int]) -> Admission:
+        """Give the job a free slot, starting from the slot that holds most of its prompt."""
+        # Among equals a free slot is better, since it can be taken over without a copy.
+        source = max(
+            range(len(cached_by_slot)),
+            key=lambda index: (cached_by_slot[index], index in free_slots),
+        )
+        job.cached_rows = cached_by_slot[source]
+        keeps_half_of_source = 2 * job.cached_rows >= len(self.slots[source].rows)
+        if source in free_slots and keeps_half_of_source:
+            job.slot = source
+        else:  # it is in use, or mostly holds another conversation: copy to the stalest slot
+            job.slot = min(free_slots, key=lambda index: self.slots[index].last_used)
+        self.slots[job.slot] = Slot(job.rows[: job.cached_rows], job.request.cache_key, job)
+        return Admission(job, source)
+
+    def _rows_cached_by_slot(self, rows: list[Row], cache_key: str) -> list[int]:
+        """Count, for each slot, how many of these rows it holds already."""
+        return [
+            _common_prefix_length(slot.rows, rows) if slot.cache_key == cache_key else 0
+            for slot in self.slots
+        ]
+
+    def _rows_being_prefilled(self, rows: list[Row], cache_key: str) -> int:
+        """Count how many of these rows a running job's prompt will bring into the cache."""
+        longest = 0
+        for job in self.running:
+            if job.request.cache_key == cache_key and self._unread_rows(job):
+                longest = max(longest, _common_prefix_length(job.rows[:-1], rows))
+        return longest
+
+    def _unread_rows(self, job: Job) -> int:
+        """Count the rows that a running job must still prefill."""
         return len(job.rows) - 1 - len(self.slots[job.slot].rows)
 
 
-def _shared_rows(held: list[Row], wanted: list[Row]) -> int:
-    pairs = enumerate(zip(held, wanted, strict=False))
-    return next((index for index, (a, b) in pairs if a != b), min(len(held), len(wanted)))
+def _common_prefix_length(first: list[Row], second: list[Row]) -> int:
+    for index, (first_row, second_row) in enumerate(zip(first, second, strict=False)):
+        if first_row != second_row:
+            return index
+    return min(len(first), len(second))

@@ -1,4 +1,7 @@
-"""One frame for a batch, from rows to marked sound, with fixed shapes and no read by the host."""
+"""The frame step: one frame for each line of a batch, from its last row to watermarked sound.
+
+Its shapes are fixed and it reads nothing back to the host, so it can be replayed as a CUDA graph.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from csm_core.engine.request import Job, Request, Sampling
+from csm_core.engine.request import DEFAULT_TEMPERATURE, Job, Request, Sampling
 from csm_core.model.csm import UNUSED, Csm
 from csm_core.model.mimi.codec import Codec
 from csm_core.model.sampling import Sampler
@@ -16,106 +19,154 @@ from csm_core.model.transformer import KVCache
 from csm_core.model.watermark import perth
 from csm_core.model.watermark.marker import Marker
 
-HOTTEST = 1e6
+MAX_TEMPERATURE = 1e6  # a higher one is lowered to this
+
+# The columns of `StepInputs.integers`.
+POSITION = 0
+TOP_K = 1
+NOISE_KEY = 2
+ROW_START = 3  # the K + 1 columns from here on are the row to read
 
 
 class StepShape(NamedTuple):
+    """Holds the sizes that fix the shape of every tensor in a step."""
+
     lines: int
-    span: int  # rows of the cache that attention reads
-    widest: int  # logits that the sampler ranks
+    visible_rows: int  # of the cache, which attention reads
+    max_top_k: int  # logits that the sampler ranks
 
 
 class StepInputs(NamedTuple):
-    integers: Tensor  # of each line: its position, top-k, key for the noise, and the row to read
-    temperatures: Tensor
+    """Holds all that changes from step to step, in two tensors, so that it is quickly copied."""
 
-    def least_shape(self) -> StepShape:
-        position, top_k = self.integers[:, :2].amax(0).tolist()
-        return StepShape(len(self.integers), position + 1, top_k)
+    integers: Tensor  # (B, 3 + K + 1), with the columns above
+    temperatures: Tensor  # (B,)
+
+    def smallest_shape(self) -> StepShape:
+        """Return the smallest shape of a step that can run these inputs."""
+        last_position, max_top_k = self.integers[:, POSITION : TOP_K + 1].amax(0).tolist()
+        return StepShape(len(self.integers), last_position + 1, max_top_k)
 
     def to(self, device: torch.device) -> "StepInputs":
         return StepInputs(self.integers.to(device), self.temperatures.to(device))
 
 
 class StepOutputs(NamedTuple):
+    """Holds the frame that a step has made for each line."""
+
     codes: Tensor  # (B, K), all zero in the frame that ends a line
-    audio: Tensor  # (B, 2, samples): the frame; then the one before it, watermarked
-    logits: Tensor
+    audio: Tensor  # (B, 2, samples): the frame; then the frame before it, watermarked
+    logits: Tensor  # (B, K, V)
 
 
 @dataclass(frozen=True)
 class SlotStates:
-    """All that is kept of some lines between frames. Every tensor's first axis is the line."""
+    """Holds all that the device keeps of some slots between frames, as (slots, ...) tensors."""
 
-    cache: KVCache
-    decoder: StreamState
-    marker: StreamState
+    cache: KVCache  # the backbone's
+    decoder: StreamState  # the codec's
+    marker: StreamState  # the watermark's
 
-    def __getitem__(self, lines: slice) -> "SlotStates":
-        return SlotStates(
-            *([t[lines] for t in part] for part in (self.cache, self.decoder, self.marker))
-        )
+    def __getitem__(self, slots: slice) -> "SlotStates":
+        """Return views of some of the slots."""
+        cache = [tensor[slots] for tensor in self.cache]
+        decoder = [tensor[slots] for tensor in self.decoder]
+        marker = [tensor[slots] for tensor in self.marker]
+        return SlotStates(cache, decoder, marker)
 
-    def begin_clips(self) -> None:
-        for tensor in (*self.decoder, *self.marker):
+    def audio_state(self) -> list[Tensor]:
+        """Return the codec's and the watermark's tensors, which matter only during speech."""
+        return self.decoder + self.marker
+
+    def reset_audio_state(self) -> None:
+        """Put the codec and the watermark at the start of a new clip."""
+        for tensor in self.audio_state():
             tensor.zero_()
+
+    def copy_audio_state(self, source: "SlotStates") -> None:
+        """Make the codec and the watermark go on from where they are in `source`."""
+        for tensor, source_tensor in zip(self.audio_state(), source.audio_state(), strict=True):
+            tensor.copy_(source_tensor)
 
 
 class FrameStep:
+    """Chains the model, the codec's decoder and the watermark. It holds no state of any line."""
+
     def __init__(self, model: Csm, codec: Codec) -> None:
         self.model = model
         self.decoder = codec.decoder(model.device, model.backend.streams)
-        self.marker = (
-            Marker(model.device, model.backend.streams.prepare) if perth.installed() else None
-        )
+        self.marker: Marker | None = None
+        if perth.installed():
+            self.marker = Marker(model.device, model.backend.streams.prepare)
 
-    @torch.inference_mode(False)  # whoever asks, so that one compilation fits all seats
-    def new_slot_states(self, lines: int) -> SlotStates:
-        return SlotStates(self.model.backbone.new_cache(lines), *self.new_clips(lines))
+    # Never inference tensors, whoever calls, so that one compilation serves all slot states.
+    @torch.inference_mode(False)
+    def new_slot_states(self, slots: int) -> SlotStates:
+        cache = self.model.backbone.new_cache(slots)
+        audio = self.new_audio_states(slots)
+        return SlotStates(cache, audio.decoder, audio.marker)
 
-    def new_clips(self, lines: int) -> tuple[StreamState, StreamState]:
-        """Of the codec, and of the watermark."""
-        return self.decoder.new_state(lines), self.marker.new_state(lines) if self.marker else []
+    def new_audio_states(self, slots: int) -> SlotStates:
+        """Return states for the codec and the watermark alone, without a cache."""
+        decoder = self.decoder.new_state(slots)
+        marker = self.marker.new_state(slots) if self.marker else []
+        return SlotStates(cache=[], decoder=decoder, marker=marker)
 
     def inputs(self, jobs: Sequence[Job]) -> StepInputs:
-        """On the host. It draws each job's key for this frame."""
-        integers, temperatures = [], []
+        """Build the inputs of the jobs' next frame on the host, drawing a noise key of each."""
+        integers = []
+        temperatures = []
         for job in jobs:
             sampling = job.request.sampling
+            # A temperature of 0 and a top_k of 1 both mean greedy, and both get the same inputs.
             top_k = min(sampling.top_k, self.model.codebook_size) if sampling.temperature else 1
-            integers.append((len(job.rows) - 1, top_k, job.random.getrandbits(32), *job.rows[-1]))
-            temperatures.append(min(sampling.temperature, HOTTEST) if top_k > 1 else 0)
+            temperature = min(sampling.temperature, MAX_TEMPERATURE) if top_k > 1 else 0
+            position = len(job.rows) - 1
+            integers.append((position, top_k, job.next_noise_key(), *job.rows[-1]))
+            temperatures.append(temperature)
         return StepInputs(torch.tensor(integers), torch.tensor(temperatures, dtype=torch.float32))
 
-    def trial_inputs(self, lines: int, first: int = 0) -> StepInputs:
-        """Lines that differ in every input, and write only the last row, which is never reused."""
+    def trial_inputs(self, lines: int, first_code: int = 0) -> StepInputs:
+        """Build inputs for checks and for padding, whose lines differ in row, top_k and noise.
+
+        They write only to the cache's last row, which is never reused.
+        """
         config = self.model.config
-        rows = [(*[n] * config.codebooks, UNUSED) for n in range(first, first + lines)]
-        requests = (Request((row,), Sampling(0.9, 30 + row[0] % 20, row[0]), 1) for row in rows)
-        inputs = self.inputs([*map(Job, requests)])
-        inputs.integers[:, 0] = config.backbone.max_rows - 1
+        jobs = []
+        for code in range(first_code, first_code + lines):
+            row = (code,) * config.codebooks + (UNUSED,)
+            sampling = Sampling(DEFAULT_TEMPERATURE, top_k=30 + code % 20, seed=code)
+            jobs.append(Job(Request((row,), sampling, max_frames=1)))
+        inputs = self.inputs(jobs)
+        inputs.integers[:, POSITION] = config.backbone.max_rows - 1
         return inputs
 
     def sampler(self, inputs: StepInputs, shape: StepShape) -> Sampler:
-        top_k, keys = inputs.integers[:, 1:3].T
-        return Sampler(inputs.temperatures, top_k, keys, shape.widest)
+        top_k, noise_keys = inputs.integers[:, TOP_K : NOISE_KEY + 1].T
+        return Sampler(inputs.temperatures, top_k, noise_keys, shape.max_top_k)
 
     def __call__(
         self,
-        seats: SlotStates,
+        states: SlotStates,
         inputs: StepInputs,
         shape: StepShape,
-        marking: bool = True,
+        watermark: bool = True,
         forced: Tensor | None = None,
     ) -> StepOutputs:
-        """For the lines in the first seats."""
-        seats, integers = seats[: shape.lines], inputs.integers
+        """Make the next frame of the lines in the first `shape.lines` of the states.
+
+        `forced` are (B, K) codes to take instead of sampled ones.
+        """
+        states = states[: shape.lines]
         sampler = self.sampler(inputs, shape)._replace(forced=forced)
-        rows, positions = integers[:, None, 3:], integers[:, :1]
-        codes, logits = self.model.step(rows, seats.cache, positions, shape.span, sampler)
-        goes_on = codes[:, :-1].any(
-            1, keepdim=True
-        )  # the last code of an end frame can be anything
-        audio = self.decoder(codes.clamp(min=0)[:, None], seats.decoder) * goes_on
-        marked = self.marker(audio, seats.marker) if self.marker and marking else audio
+        rows = inputs.integers[:, None, ROW_START:]  # (B, 1, K + 1)
+        positions = inputs.integers[:, POSITION : POSITION + 1]  # (B, 1)
+        codes, logits = self.model.step(rows, states.cache, positions, shape.visible_rows, sampler)
+
+        # (B, 1). A line ends with a frame of zeros, but that frame's last code can be anything.
+        goes_on = codes[:, :-1].any(1, keepdim=True)
+        decodable = codes.clamp(min=0)[:, None]  # (B, 1, K); a BROKEN frame is decoded as zeros
+        # The mask silences an end frame with no branch, which a graph couldn't take.
+        audio = self.decoder(decodable, states.decoder) * goes_on  # (B, samples)
+        marked = self.marker(audio, states.marker) if self.marker and watermark else audio
         return StepOutputs(codes * goes_on, torch.stack([audio, marked], dim=1), logits)

@@ -1,4 +1,4 @@
-"""What a caller gets back: a stream of chunks, and at its end a take."""
+"""What a caller of the engine gets back: a stream of audio chunks, and at its end a take."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -33,10 +33,12 @@ class Take:
         return Segment(self.speaker, self.text, self.audio, codes=self.codes)
 
     def save(self, path: str | Path) -> None:
-        """As .wav, .flac, .mp3 or .opus. It replaces an earlier file once it is whole."""
-        from csm_core.audio.encoding import kind_of, write_audio  # which a bare host lacks
+        """Write the audio as .wav, .flac, .mp3 or .opus, replacing an old file only when done."""
+        # Imported here, since a bare host lacks the audio libraries.
+        from csm_core.audio.encoding import kind_of, write_audio
 
-        kind = kind_of(path := Path(path).expanduser())
+        path = Path(path).expanduser()
+        kind = kind_of(path)
         with replacing(path) as file:
             write_audio(file, [self.audio], kind)
 
@@ -44,11 +46,12 @@ class Take:
 class Stream:
     """Iterates over float32 chunks at 24 kHz. Closing it, or dropping it, cancels the line."""
 
-    def __init__(self, job: Job, line: Segment, place: Callable[[Job], int]) -> None:
-        self._place = place  # a method of the engine, which closes when nothing refers to it
+    def __init__(self, job: Job, line: Segment, place_in_queue: Callable[[Job], int]) -> None:
+        # This is a method of the engine, so the engine stays open for as long as the stream lives.
+        self._place_in_queue = place_in_queue
         self._job = job
         self._line = line
-        self._frames: list[Frame] = []
+        self._frames: list[Frame] = []  # those that have been read
         self._stop: Stop | None = None
 
     def __iter__(self) -> Self:
@@ -60,12 +63,15 @@ class Stream:
         return chunk
 
     def read(self, timeout: float | None = None) -> Audio | None:
-        """The next chunk: an empty one if none came in `timeout` seconds, and None at the end."""
+        """Return the next chunk: an empty one if none came in `timeout` seconds, None at the end.
+
+        If the line has failed, this raises its error.
+        """
         event = None
         if not self._job.cancelled:
             with suppress(Empty):
                 event = self._job.events.get(timeout=timeout)
-        if self._job.cancelled:
+        if self._job.cancelled:  # another thread may have closed the stream during the wait
             return None
         if event is None:
             return np.zeros(0, np.float32)
@@ -80,42 +86,50 @@ class Stream:
 
     @property
     def take(self) -> Take:
+        """The whole line, once the stream has been read to its end."""
         if self._stop is None:
             raise GenerationError("There is no take until the stream has been read to its end.")
+        no_audio = np.zeros(0, np.float32)  # a take may have no frames
+        chunks = [frame.audio for frame in self._frames]
         return Take(
-            self._line.speaker,
-            self._line.text,
-            np.concatenate([np.zeros(0, np.float32), *(frame.audio for frame in self._frames)]),
-            self.codes(),
-            self._job.request.sampling.seed,
-            self._stop,
+            speaker=self._line.speaker,
+            text=self._line.text,
+            audio=np.concatenate([no_audio, *chunks]),
+            codes=self.codes(),
+            seed=self._job.request.sampling.seed,
+            stop=self._stop,
         )
 
     def codes(self, start: int = 0, stop: int | None = None) -> Codes:
-        """Of the frames that have been read."""
+        """Return the codes of the frames that have been read, or of a range of those frames."""
         codes = [frame.codes for frame in self._frames[start:stop]]
-        return np.array(codes, np.int64).reshape(-1, len(self._job.request.rows[0]) - 1)
+        codebooks = len(self._job.request.rows[0]) - 1  # a row also has a text token
+        return np.array(codes, np.int64).reshape(-1, codebooks)
 
     @property
     def place(self) -> int:
-        """In the queue, from 1; or 0 once the line has begun."""
-        return self._place(self._job)
+        """The line's place in the queue, from 1, or 0 once the line has begun."""
+        return self._place_in_queue(self._job)
 
     @property
     def silent_frames(self) -> int:
         """How many frames in a row have been silent, up to the one that was read last."""
-        return self._job.silences[len(self._frames) - 1] if self._frames else 0
+        if not self._frames:
+            return 0
+        return self._job.silent_frame_counts[len(self._frames) - 1]
 
     @property
     def prompt_rows(self) -> int:
+        """How many rows the context and the line's text take."""
         return len(self._job.request.rows)
 
     @property
     def cached_rows(self) -> int:
         """How many of the prompt's rows didn't have to be read, once the line has begun."""
-        return self._job.reused
+        return self._job.cached_rows
 
     def close(self) -> None:
+        """Cancel the line, which stops within a frame. Any thread may call this."""
         self._job.cancelled = True
         self._job.events.put("end")  # wakes a reader on another thread
 

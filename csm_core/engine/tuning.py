@@ -1,4 +1,4 @@
-"""Compiles faster forms of the frame step in the background, and offers the right ones."""
+"""Compiles the frame step in the background, and offers each form that is correct as a graph."""
 
 import logging
 import threading
@@ -9,95 +9,117 @@ from typing import Any
 import torch
 
 from csm_core.engine.graphs import Graphs
-from csm_core.engine.step import FrameStep, SlotStates, StepShape
+from csm_core.engine.step import POSITION, FrameStep, SlotStates, StepShape
 from csm_core.model.regions import Compiler, compiled_by
 from csm_core.model.sampling import kl_divergence
 
 log = logging.getLogger(__name__)
 
-#: `torch.compile`'s options for each. The second makes one line's products reductions, which fuse.
+#: The options of `torch.compile` for each form of the step, in the order in which they are tried.
+#: "tuned" turns a single line's matrix products into reductions, which fuse.
 FORMS: dict[str, dict[str, Any]] = {
     "compiled": {},
     "tuned": {"options": {"coordinate_descent_tuning": True}},
 }
-PATIENCE = 20  # seconds before it begins: a program can't end in the middle of a compilation
-MOST_KL = 0.02  # rounding in another order gives a tenth of this
+#: Short programs are spared the tuning, since a program can't end in the middle of a compilation.
+START_DELAY_SECONDS = 20
+RECOMPILE_LIMIT = 64  # a region is compiled once for each kind of shape
 
-WhenIdle = Callable[[Callable[[], None]], None]  # runs it on the worker, between lines, and waits
+# How far a compiled step may be from the plain one.
+MAX_KL = 0.02  # rounding in another order gives a tenth of this
+MIN_SHARE_OF_SAME_CODES = 0.8  # rounding can change a close call
+AUDIO_TOLERANCE = 2e-3
+
+#: Runs a function on the worker's thread while no line speaks, and waits for it.
+RunWhenIdle = Callable[[Callable[[], None]], None]
 
 
 class StoppedError(Exception):
-    pass
+    """Ends the tuning early, when the engine closes."""
 
 
 class Tuner:
-    def __init__(self, step: FrameStep, graphs: Graphs, when_idle: WhenIdle) -> None:
-        self._begin, self._stopped = threading.Event(), False
-        work = partial(self._tune, step, graphs, when_idle)
-        self._thread = threading.Thread(target=work, name="csm-tuner", daemon=True)
+    """Tries each of the FORMS for each shape of graph, on a thread that it starts at once."""
+
+    def __init__(self, step: FrameStep, graphs: Graphs, run_when_idle: RunWhenIdle) -> None:
+        self._skip_delay = threading.Event()
+        self._stopped = False
+        tune = partial(self._tune, step, graphs, run_when_idle)
+        self._thread = threading.Thread(target=tune, name="csm-tuner", daemon=True)
         self._thread.start()
 
     def finish(self) -> None:
-        self._begin.set()
+        """Begin now, if it hasn't yet, and wait until every form has been tried."""
+        self._skip_delay.set()
         self._thread.join()
 
     def stop(self) -> None:
+        """Give up before the next region, and wait for the thread to end."""
         self._stopped = True
         self.finish()
 
     @torch.inference_mode()
-    def _tune(self, step: FrameStep, graphs: Graphs, when_idle: WhenIdle) -> None:
-        self._begin.wait(PATIENCE)
-        # Laid out as the worker's, so that it finds every region compiled.
-        scratch = cache(partial(step.new_slot_states, graphs.shapes[-1].lines))
+    def _tune(self, step: FrameStep, graphs: Graphs, run_when_idle: RunWhenIdle) -> None:
+        self._skip_delay.wait(START_DELAY_SECONDS)
+        # They are made on first use, and laid out as the worker's states are, so that the worker
+        # finds every region compiled.
+        scratch_states = cache(partial(step.new_slot_states, graphs.shapes[-1].lines))
         for form, options in FORMS.items():
             if self._stopped:
                 return
-            compiler = self._compiler(options)
+            compiler = self._make_compiler(options)
             try:
                 for shape in graphs.shapes:
-                    _patiently(check, step, scratch(), shape, compiler)
-                    when_idle(partial(_patiently, graphs.offer, shape, form, compiler))
+                    # The check compiles, on this thread. Only the capture holds the worker up.
+                    _allowing_recompiles(_check_compiled, step, scratch_states(), shape, compiler)
+                    offer = partial(_allowing_recompiles, graphs.offer, shape, form, compiler)
+                    run_when_idle(offer)
             except Exception as error:  # no compiler, no Triton, no memory: each of its own kind
                 cause = " ".join(str(error).strip().splitlines()[:2])
                 if not self._stopped:
                     log.info("Speaking without the %s step: %s", form, cause)
 
-    def _compiler(self, options: dict[str, Any]) -> Compiler:
-        compiled = cache(partial(torch.compile, fullgraph=True, **options))
+    def _make_compiler(self, options: dict[str, Any]) -> Compiler:
+        compile_once = cache(partial(torch.compile, fullgraph=True, **options))
 
         def compiler(function: Callable[..., Any]) -> Callable[..., Any]:
             if self._stopped:
                 raise StoppedError
-            return compiled(function)
+            return compile_once(function)
 
         return compiler
 
 
-def _patiently(work: Callable[..., None], *arguments: object) -> None:
-    """A region has a compilation for each kind of shape, and the limit on them is each thread's."""
-    with torch._dynamo.config.patch(recompile_limit=64):
-        work(*arguments)
+def _allowing_recompiles(function: Callable[..., None], *arguments: object) -> None:
+    """Call a function under RECOMPILE_LIMIT, which has to be set on the thread that it runs on."""
+    with torch._dynamo.config.patch(recompile_limit=RECOMPILE_LIMIT):
+        function(*arguments)
 
 
-def check(step: FrameStep, scratch: SlotStates, shape: StepShape, compiler: Compiler) -> None:
-    """Raises unless two frames of the compiled step are those of the plain one."""
+def _check_compiled(
+    step: FrameStep, scratch: SlotStates, shape: StepShape, compiler: Compiler
+) -> None:
+    """Raise unless two frames of the compiled step agree with those of the plain one."""
     device = step.model.device
-    frames = [step.trial_inputs(shape.lines, first).to(device) for first in (1, 200)]
-    for position, inputs in enumerate(frames):
-        inputs.integers[:, 0] = position
-    scratch.begin_clips()
+    frame_inputs = [step.trial_inputs(shape.lines, code).to(device) for code in (1, 200)]
+    for position, inputs in enumerate(frame_inputs):
+        inputs.integers[:, POSITION] = position
+
+    scratch.reset_audio_state()
     with compiled_by(compiler):
-        results = [step(scratch, inputs, shape) for inputs in frames]
-    scratch.begin_clips()
+        compiled_outputs = [step(scratch, inputs, shape) for inputs in frame_inputs]
+
+    scratch.reset_audio_state()
     for tensor in scratch.cache:
-        tensor[..., : len(frames), :] = 0
-    for inputs, found in zip(frames, results, strict=True):
-        plain = step(scratch, inputs, shape, forced=found.codes)
-        drawn = step.sampler(inputs, shape).codes_for(found.logits)
-        if not (
-            kl_divergence(plain.logits, found.logits) < MOST_KL
-            and (drawn == found.codes).float().mean() > 0.8  # rounding can change a close call
-            and found.audio.allclose(plain.audio, atol=2e-3)
-        ):
+        tensor[..., : len(frame_inputs), :] = 0
+    for inputs, compiled in zip(frame_inputs, compiled_outputs, strict=True):
+        # The plain step is made to take the same codes, so that logits and audio can be compared.
+        plain = step(scratch, inputs, shape, forced=compiled.codes)
+        resampled_codes = step.sampler(inputs, shape).codes_for(compiled.logits)
+        agrees = (
+            kl_divergence(plain.logits, compiled.logits) < MAX_KL
+            and (resampled_codes == compiled.codes).float().mean() > MIN_SHARE_OF_SAME_CODES
+            and compiled.audio.allclose(plain.audio, atol=AUDIO_TOLERANCE)
+        )
+        if not agrees:
             raise RuntimeError(f"it disagrees with the plain step for {shape.lines} lines")

@@ -134,7 +134,7 @@ def test_on_a_mac_both_devices_are_timed_once(monkeypatch, tmp_path, gpu_frames)
         clock[0] += gpu_frames if loaded[-1] == gpu else 1
 
     monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(tmp_path))
-    monkeypatch.setattr(placement, "RIVALS", ("cpu",))
+    monkeypatch.setattr(placement, "GPUS_TO_TIME", ("cpu",))
     monkeypatch.setattr(placement, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
     monkeypatch.setattr(Runner, "trial_frame", timed_frame)
     monkeypatch.setattr(engine_module, "choose_devices", lambda *_: [gpu, CPU])

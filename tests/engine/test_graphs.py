@@ -65,7 +65,7 @@ def test_padded_replays_give_what_the_eager_step_gives(engine, eager, monkeypatc
         assert abs(stream.take.audio - expected.audio).max() < 1e-4
     assert 3 in map(len, gate.batches)
 
-    # Padding ran in the seats of these lines, and left their rows as they were.
+    # Padding ran in the slots of these lines, and left their rows as they were.
     again = engine.stream(**LINES[1])
     list(again)
     assert (again.cached_rows > 20, again.take.codes.tolist()) == (True, eager[1].codes.tolist())
@@ -110,7 +110,7 @@ def tuned(folder, monkeypatch):
     monkeypatch.setattr(Runner, "warm_up", warm_up)
     monkeypatch.setattr(graphs, "shapes_for", lambda *_: [StepShape(2, 64, 64)])
     clock = count()
-    monkeypatch.setattr(graphs, "_seconds", lambda _: -next(clock))
+    monkeypatch.setattr(graphs, "_time_replay", lambda _: -next(clock))
     torch.compiler.reset()
 
     def load(**forms):
@@ -153,7 +153,7 @@ def test_an_engine_that_closes_early_compiles_nothing(tuned):
     assert "csm-tuner" not in [thread.name for thread in threading.enumerate()]
 
 
-def test_seats_are_of_one_kind_whoever_makes_them(engine):
+def test_slot_states_are_of_one_kind_whoever_makes_them(engine):
     """A compilation for inference tensors doesn't serve for others, and a capture can't compile."""
     with torch.inference_mode():
         seats = engine._worker.runner.frame_step.new_slot_states(1)
