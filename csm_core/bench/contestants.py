@@ -1,10 +1,14 @@
-"""The two sides, each with the same two measurements. Each runs in a process of its own."""
+"""The two sides of the benchmark: our engine, and transformers' `generate`.
+
+Both have the methods `facts`, `frame_seconds` and `first_audio`. Each runs in a process of its own.
+"""
 
 import time
 from copy import copy
 from dataclasses import dataclass
+from itertools import islice
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import numpy as np
@@ -13,24 +17,39 @@ from torch import Tensor
 
 from csm_core.engine.engine import Engine
 from csm_core.engine.prompt import Segment
+from csm_core.engine.request import DEFAULT_TEMPERATURE, DEFAULT_TOP_K
 from csm_core.model.sampling import Sampler
 from csm_core.rates import FRAME_RATE
 
 # Long enough that real weights don't finish it while they are timed.
 LINE = "Well, that is a longer story than you might think, so let me start at the beginning."
 LINE_ROWS = 24  # what it takes with CSM-1B's tokenizer
-RIGHT_GUESSES = 0.49  # which gives 1.7 codes for a pass of three positions
+CODEBOOK_SIZE = 2048
+ONE_FRAME_SECONDS = 1 / FRAME_RATE
+SHARE_OF_RIGHT_GUESSES = 0.49  # which gives 1.7 codes for a pass of three positions
+FRAMES_PER_GUESSING_TURN = 4
 
 
 @dataclass(frozen=True)
 class Setup:
+    """Says which model a contestant loads, and how."""
+
     model: str
     codec: str
     device: str
-    precision: str
+    precision: str  # for transformers, it may end in "+compiled"
+
+
+class FirstAudio(NamedTuple):
+    """Holds the seconds from a request to its first frame of audio."""
+
+    cold: float  # in a new conversation
+    next_turn: float  # on the next turn of that conversation
 
 
 class OurEngine:
+    """Measures our engine."""
+
     def __init__(self, setup: Setup) -> None:
         self.engine = Engine.load(
             setup.model,
@@ -38,125 +57,156 @@ class OurEngine:
             precision=setup.precision,
             codec=setup.codec,
             shared=True,
-            speculate=False,  # what it gains depends on the weights: `check` tells
+            speculate=False,  # what it gains depends on the weights, so `csm-studio check` tells
         )
         self._random = np.random.default_rng(0)
 
     def facts(self) -> dict[str, Any]:
-        engine = self.engine
+        """Describe how the engine runs. On CUDA, this waits until its step has been compiled."""
         return {
-            "precision": engine.precision,
-            "slots": engine.limits.slots,
-            "graphs": engine.tune(),
+            "precision": self.engine.precision,
+            "slots": self.engine.limits.slots,
+            "graphs": self.engine.tune(),
         }
 
-    def frame_seconds(self, streams: int, frames: int) -> float:
-        """From one frame to the next, while so many lines are being spoken together."""
-        lines = [self.engine.stream(LINE, seed=seed) for seed in range(streams)]
-        for line in lines:
-            next(line)
+    def frame_seconds(self, lines: int, frames: int) -> float:
+        """Measure the time from one frame to the next, while so many lines are spoken together."""
+        streams = [self.engine.stream(LINE, seed=seed) for seed in range(lines)]
+        for stream in streams:
+            next(stream)
         # The last to begin is timed; whatever it made while we waited for the others is skipped.
-        last = lines[-1]
-        while (chunk := last.read(0)) is not None and len(chunk):
+        timed_stream = streams[-1]
+        while (chunk := timed_stream.read(timeout=0)) is not None and len(chunk):
             pass
-        next(last)
-        started = time.perf_counter()
-        made = sum(1 for _ in zip(range(frames), last, strict=False))
-        elapsed = time.perf_counter() - started
-        for line in lines:
-            line.close()
-        self.engine.generate(LINE, max_seconds=1 / FRAME_RATE)  # lets the worker come to rest
-        return elapsed / made
+        next(timed_stream)
 
-    def guessing_gains(self, frames: int) -> dict[str, float]:
-        """The speed of one line's frames with scripted guesses, over their speed with none."""
+        started = time.perf_counter()
+        frames_made = sum(1 for _ in islice(timed_stream, frames))
+        elapsed = time.perf_counter() - started
+
+        for stream in streams:
+            stream.close()
+        self.engine.generate(LINE, max_seconds=ONE_FRAME_SECONDS)  # lets the worker come to rest
+        return elapsed / frames_made
+
+    def guessing_speedups(self, frames: int) -> dict[str, float]:
+        """Measure one line's speed with scripted guesses, over its speed without guessing.
+
+        The result has a figure for partly "right" guesses and one for all "wrong" ones. It is empty
+        if this backend doesn't guess ahead.
+        """
         model = self.engine.model
         if not model.depth.speculation:
             return {}
-        scripts = {"plain": None, "right": RIGHT_GUESSES, "wrong": 0.0}
-        depths = {kind: _ScriptedDepth(model.depth, right) for kind, right in scripts.items()}
-        seconds = dict.fromkeys(scripts, 0.0)
-        for _ in range(frames // 4):  # by turns, since the machine's speed drifts
-            for kind, depth in depths.items():
+        depths = {
+            "plain": _ScriptedDepth(model.depth, share_right=None),
+            "right": _ScriptedDepth(model.depth, share_right=SHARE_OF_RIGHT_GUESSES),
+            "wrong": _ScriptedDepth(model.depth, share_right=0.0),
+        }
+        seconds = dict.fromkeys(depths, 0.0)
+        # The scripts take turns, since the machine's speed drifts.
+        for _ in range(frames // FRAMES_PER_GUESSING_TURN):
+            for script, depth in depths.items():
                 with patch.object(model, "depth", depth):
-                    seconds[kind] += self.frame_seconds(1, 4) - fmean(depth.uncounted[-4:])
-        return {kind: seconds["plain"] / seconds[kind] for kind in ("right", "wrong")}
+                    frame_seconds = self.frame_seconds(lines=1, frames=FRAMES_PER_GUESSING_TURN)
+                    overhead = fmean(depth.scripting_seconds[-FRAMES_PER_GUESSING_TURN:])
+                    seconds[script] += frame_seconds - overhead
+        return {script: seconds["plain"] / seconds[script] for script in ("right", "wrong")}
 
-    def first_audio(self, rows: int) -> tuple[float, float]:
-        """Seconds with a new conversation of so many rows, and then on its next turn."""
-        shape = rows - self.engine.count_rows(Segment(0, LINE)) - 6, self.engine.config.codebooks
-        context = [Segment(0, "Hi", codes=self._random.integers(2048, size=shape))]
+    def first_audio(self, rows: int) -> FirstAudio:
+        """Time the first frame in a new conversation of so many rows, and then on its next turn."""
+        # Six rows are left for the context's own text and its end frame.
+        context_frames = rows - self.engine.count_rows(Segment(0, LINE)) - 6
+        shape = (context_frames, self.engine.config.codebooks)
+        context = [Segment(0, "Hi", codes=self._random.integers(CODEBOOK_SIZE, size=shape))]
         seconds = []
         for speaker in (1, 0):
             started = time.perf_counter()
             take = self.engine.generate(
-                LINE, speaker=speaker, context=context, max_seconds=1 / FRAME_RATE
+                LINE, speaker=speaker, context=context, max_seconds=ONE_FRAME_SECONDS
             )
             seconds.append(time.perf_counter() - started)
             context.append(take.segment)
-        return seconds[0], seconds[1]
+        return FirstAudio(cold=seconds[0], next_turn=seconds[1])
 
 
 class _ScriptedDepth:
-    """The depth decoder, with a share of its guesses right. It chooses its own width."""
+    """Wraps the int8 depth decoder so that a share of its guesses is right, even on random weights.
 
-    def __init__(self, depth: Any, right: float | None) -> None:
-        self._depth, self._right = copy(depth), right
-        self._depth.speculation = type(depth.speculation)(depth.codebooks)
-        self._depth.speculation.enabled = right is not None
+    It still chooses for itself how far to guess. With a share of None it doesn't guess at all.
+    """
+
+    def __init__(self, depth: Any, share_right: float | None) -> None:
+        self._depth = copy(depth)
+        self._depth.speculation = type(depth.speculation)(depth.codebooks)  # with no timings yet
+        self._depth.speculation.enabled = share_right is not None
+        self._share_right = share_right or 0.0
         self._random = np.random.default_rng(0)
-        self.uncounted: list[float] = []  # the seconds that it took to learn each frame's codes
+        #: For each frame, the time that it took to script the guesses, which isn't to be counted.
+        self.scripting_seconds: list[float] = []
 
     def __call__(self, state: Tensor, sampler: Sampler) -> Any:
         started = time.perf_counter()
-        codes = self._depth.decode(state, sampler, 1)[0].codes
-        is_right = torch.from_numpy(self._random.random(codes.shape) < (self._right or 0))
-        self.uncounted.append(time.perf_counter() - started)
-        return self._depth(state, sampler, codes.where(is_right, codes ^ 1))
+        plain_frames, _ = self._depth.decode(state, sampler, pass_width=1)
+        right_codes = plain_frames.codes
+        is_right = torch.from_numpy(self._random.random(right_codes.shape) < self._share_right)
+        self.scripting_seconds.append(time.perf_counter() - started)
+        guesses = right_codes.where(is_right, right_codes ^ 1)
+        return self._depth(state, sampler, guesses)
 
 
 class Transformers:
-    """Its prompt is text alone, which costs the backbone the same and spares it Mimi's encoder."""
+    """Measures transformers' `generate`, followed by its Mimi decoder.
+
+    Its prompt is text alone, which costs the backbone the same and spares it Mimi's encoder.
+    """
 
     def __init__(self, setup: Setup) -> None:
         from transformers import CsmForConditionalGeneration, MimiModel, logging
 
         logging.set_verbosity_error()
-        self.precision, _, compiled = setup.precision.partition("+")
+        precision, _, compiled = setup.precision.partition("+")
+        self.precision = precision
         self.device = setup.device
-        model: Any = CsmForConditionalGeneration.from_pretrained(setup.model, dtype=self.precision)
-        model.codec_model = MimiModel.from_pretrained(setup.codec, dtype=self.precision)
+        model: Any = CsmForConditionalGeneration.from_pretrained(setup.model, dtype=precision)
+        model.codec_model = MimiModel.from_pretrained(setup.codec, dtype=precision)
         self.model = model.to(setup.device)
         if compiled:  # a static cache makes `generate` compile the forward passes
-            for part in (model, model.depth_decoder):
-                part.generation_config.cache_implementation = "static"
+            for stack in (model, model.depth_decoder):
+                stack.generation_config.cache_implementation = "static"
 
     def facts(self) -> dict[str, Any]:
         return {"precision": self.precision}
 
-    def frame_seconds(self, streams: int, frames: int) -> float:
-        longer, shorter = (self._speak(streams, LINE_ROWS, count) for count in (frames + 1, 1))
-        return (longer - shorter) / frames
+    def frame_seconds(self, lines: int, frames: int) -> float:
+        """Measure a frame's time as the difference between a long call and a short one."""
+        long_call = self._time_generate(lines, LINE_ROWS, frames=frames + 1)
+        short_call = self._time_generate(lines, LINE_ROWS, frames=1)
+        return (long_call - short_call) / frames
 
-    def first_audio(self, rows: int) -> tuple[float, float]:
-        seconds = self._speak(1, rows, 1)
-        return seconds, seconds  # it reads the whole conversation on every turn
+    def first_audio(self, rows: int) -> FirstAudio:
+        """Time the first frame once, since `generate` reads all rows again on every turn."""
+        seconds = self._time_generate(lines=1, rows=rows, frames=1)
+        return FirstAudio(cold=seconds, next_turn=seconds)
 
     @torch.inference_mode()
-    def _speak(self, streams: int, rows: int, frames: int) -> float:
-        ids = torch.randint(100, (streams, rows), device=self.device)
+    def _time_generate(self, lines: int, rows: int, frames: int) -> float:
+        """Time the reading of random prompts, and the making and decoding of their frames."""
+        token_ids = torch.randint(100, (lines, rows), device=self.device)
         started = time.perf_counter()
-        codes = self.model.generate(
-            input_ids=ids,
-            attention_mask=torch.ones_like(ids),
+        codes = self.model.generate(  # (lines, frames, K)
+            input_ids=token_ids,
+            attention_mask=torch.ones_like(token_ids),
             max_new_tokens=frames,
             do_sample=True,
-            temperature=0.9,
-            top_k=50,
+            temperature=DEFAULT_TEMPERATURE,
+            top_k=DEFAULT_TOP_K,
             depth_decoder_do_sample=True,
-            depth_decoder_temperature=0.9,
-            depth_decoder_top_k=50,
+            depth_decoder_temperature=DEFAULT_TEMPERATURE,
+            depth_decoder_top_k=DEFAULT_TOP_K,
         )
-        self.model.codec_model.decode(codes.clamp(max=2047).mT).audio_values.cpu()
+        decodable = codes.clamp(max=CODEBOOK_SIZE - 1)
+        self.model.codec_model.decode(decodable.mT).audio_values.cpu()
+        elapsed = time.perf_counter() - started
         # Real weights may end a line early, and are then charged at the same rate for the rest.
-        return (time.perf_counter() - started) * frames / codes.shape[1]
+        return elapsed * frames / codes.shape[1]

@@ -5,7 +5,6 @@ compiler has left after fusing it for the CPU, which stands in for its fusing fo
 """
 
 import math
-import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, partial
@@ -30,13 +29,15 @@ from csm_core.model.csm import Csm
 from csm_core.model.mimi.codec import Codec
 from csm_core.model.regions import compiled_by
 
-ROWS = 500  # that each line has read
+CACHED_ROWS = 500  # that each line has read
 LOOKUPS = ("embedding", "index", "index_select", "gather")  # which read only what they give
 CPU = torch.device("cpu")
 
 
 @dataclass
 class Cost:
+    """Counts launched operations, and the bytes that they read and write."""
+
     operations: int = 0
     bytes: int = 0
 
@@ -46,50 +47,59 @@ class Cost:
 
 
 def count(config: ModelConfig, codec: str, lines: int, compiled: bool) -> Cost:
-    """Of one frame in bfloat16, by the graph that so many lines would replay."""
-    mimi, total = Codec(Repository(codec), config.codebooks), Cost()
-    with FakeTensorMode(allow_non_fake_inputs=True) as no_data:
+    """Count the cost of one frame in bfloat16, by the graph that so many lines would replay."""
+    mimi = Codec(Repository(codec), config.codebooks)
+    with FakeTensorMode(allow_non_fake_inputs=True) as fake_mode:
         stored = {name: torch.empty(shape) for name, shape in expected_shapes(config).items()}
         weights = backend_for("bfloat16", CPU).convert(arrange(config, stored, CPU))
         model = Csm(config, weights, mimi.codebook_size)
     step = FrameStep(model, mimi)
-    shape = next(s for s in shapes_for(step, lines) if s.lines == lines and s.visible_rows > ROWS)
-    inputs, counter = (
-        StepInputs(*map(no_data.from_tensor, step.trial_inputs(lines))),
-        _Counter(total),
+    step_shape = next(
+        shape
+        for shape in shapes_for(step, lines)
+        if shape.lines == lines and shape.visible_rows > CACHED_ROWS
     )
-    with no_data:
-        seats = step.new_slot_states(lines)
+    inputs = StepInputs._make(fake_mode.from_tensor(real) for real in step.trial_inputs(lines))
+    with fake_mode:
+        states = step.new_slot_states(lines)
+
+    total = Cost()
+    eager_counter = _EagerCounter(total)
 
     @cache
     def compiler(function: Callable[..., Any]) -> Callable[..., Any]:
-        backend = partial(_counting, total)
-        return counter.without(
-            torch.compile(function, fullgraph=True, dynamic=False, backend=backend)
-        )
+        backend = partial(_counting_backend, total)
+        compiled_function = torch.compile(function, fullgraph=True, dynamic=False, backend=backend)
+        return eager_counter.paused_during(compiled_function)
 
     torch.compiler.reset()
-    with torch.inference_mode(), compiled_by(compiler if compiled else None), counter:
-        step(seats, inputs, shape)
+    with torch.inference_mode(), compiled_by(compiler if compiled else None), eager_counter:
+        step(states, inputs, step_shape)
     return total
 
 
-class _Counter(TorchDispatchMode):
+class _EagerCounter(TorchDispatchMode):
+    """While it is entered, adds the cost of every eager torch operation to a total."""
+
     def __init__(self, total: Cost) -> None:
         super().__init__()
         self._total = total
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = op(*args, **kwargs or {})
-        given, made = _tensors((args, kwargs)), _tensors(result)
-        name, homes = op.overloadpacket.__name__, [t.untyped_storage() for t in given]
-        if op._schema.is_mutable or any(t.untyped_storage() not in homes for t in made):
-            if name == "index_put_":
-                given, made = given[1:], given[-1:]
-            self._total.add(Cost(1, _bytes([*(made if name in LOOKUPS else given), *made])))
+        result = op(*args, **(kwargs or {}))
+        inputs = _tensors_in((args, kwargs))
+        outputs = _tensors_in(result)
+        # An operation that only makes views of its inputs launches nothing.
+        input_storages = [tensor.untyped_storage() for tensor in inputs]
+        allocates = any(tensor.untyped_storage() not in input_storages for tensor in outputs)
+        if op._schema.is_mutable or allocates:
+            moved = _eager_bytes(op.overloadpacket.__name__, inputs, outputs)
+            self._total.add(Cost(operations=1, bytes=moved))
         return result
 
-    def without(self, function: Callable[..., Any]) -> Callable[..., Any]:
+    def paused_during(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """Wrap a function so that this counter doesn't see what it does."""
+
         def call(*arguments: Any) -> Any:
             self.__exit__(None, None, None)
             try:
@@ -100,50 +110,79 @@ class _Counter(TorchDispatchMode):
         return call
 
 
+def _eager_bytes(operation: str, inputs: list[Tensor], outputs: list[Tensor]) -> int:
+    """Estimate the bytes that an eager operation reads and writes."""
+    if operation == "index_put_":
+        # It doesn't read its target, and writes only as much as the values that it is given.
+        return _bytes_of(inputs[1:]) + _bytes_of(inputs[-1:])
+    read = outputs if operation in LOOKUPS else inputs
+    return _bytes_of(read) + _bytes_of(outputs)
+
+
+def _tensors_in(tree: Any) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
+
+
+def _bytes_of(tensors: Iterable[Tensor]) -> int:
+    """Add up the tensors' sizes. One that is broadcast counts only as much as its storage."""
+    return sum(
+        min(tensor.numel() * tensor.itemsize, tensor.untyped_storage().nbytes())
+        for tensor in tensors
+    )
+
+
 class _FusedError(Exception):
-    """Ends a compilation before it needs a C++ compiler."""
+    """Ends a compilation once it has fused its kernels, before it needs a C++ compiler."""
 
 
-def _counting(total: Cost, graph: Any, inputs: Any) -> Callable[..., Any]:
-    def note(kernels: list[Any]) -> list[Any]:
-        launched = [k for k in kernels if _is_launched(k)]
-        cost.add(Cost(len(launched), sum(map(_moved, launched))))
+def _counting_backend(total: Cost, graph: Any, example_inputs: Any) -> Callable[..., Any]:
+    """Act as a backend of `torch.compile`, which adds a region's fused cost on each of its calls.
+
+    The region itself then runs as it was traced, unfused.
+    """
+    region_cost = Cost()
+
+    def count_and_stop(kernels: list[Any]) -> list[Any]:
+        launched = [kernel for kernel in kernels if _is_launched(kernel)]
+        moved = sum(_kernel_bytes(kernel) for kernel in launched)
+        region_cost.add(Cost(operations=len(launched), bytes=moved))
         raise _FusedError
 
-    def run(*arguments: Any) -> Any:
-        total.add(cost)
-        return graph(*arguments)
-
-    cost = Cost()
-    patches = {"_post_fusion_custom_pass": note, "fx_graph_cache": False}
+    patches = {"_post_fusion_custom_pass": count_and_stop, "fx_graph_cache": False}
     try:
         with torch._functorch.config.patch(enable_autograd_cache=False):
-            compile_fx(graph, inputs, config_patches=patches)
-    except Exception:
-        if not cost.operations:
+            compile_fx(graph, example_inputs, config_patches=patches)
+    except Exception:  # the compiler may wrap the _FusedError in an error of its own
+        if not region_cost.operations:
             raise
+
+    def run(*arguments: Any) -> Any:
+        total.add(region_cost)
+        return graph(*arguments)
+
     return run
 
 
 def _is_launched(kernel: Any) -> bool:
-    kinds = type(kernel).__name__, type(kernel.node).__name__
-    return not {"NopKernelSchedulerNode", "MultiOutput"}.intersection(kinds)
+    """Tell whether a node of the compiler's schedule does any work on the device."""
+    class_names = (type(kernel).__name__, type(kernel.node).__name__)
+    return {"NopKernelSchedulerNode", "MultiOutput"}.isdisjoint(class_names)
 
 
-def _moved(kernel: Any) -> int:
-    """The compiler's own estimate charges for all of a buffer that is sliced or indexed."""
-    if not kernel.is_extern():
-        uses = [use for use in kernel.read_writes.reads_and_writes() if isinstance(use, MemoryDep)]
-        counts = (min(use.get_numel(), math.prod(use.size)) for use in uses)
-        sizes = (use.numbytes_hint() // use.get_numel() for use in uses)
-        return int(sum(map(operator.mul, counts, sizes)))
-    operands = [*kernel.node.inputs, *(getattr(kernel.node, "outputs", None) or [kernel.node])]
-    return sum(int(x.get_numel()) * x.get_dtype().itemsize for x in operands)
+def _kernel_bytes(kernel: Any) -> int:
+    """Estimate the bytes that a compiled kernel reads and writes.
 
+    The compiler's own estimate charges for all of a buffer that is sliced or indexed.
+    """
+    if kernel.is_extern():  # a call of a library, such as a matrix product
+        outputs = getattr(kernel.node, "outputs", None) or [kernel.node]
+        operands = [*kernel.node.inputs, *outputs]
+        return sum(int(operand.get_numel()) * operand.get_dtype().itemsize for operand in operands)
 
-def _tensors(tree: Any) -> list[Tensor]:
-    return [leaf for leaf in tree_leaves(tree) if isinstance(leaf, Tensor)]
-
-
-def _bytes(tensors: Iterable[Tensor]) -> int:
-    return sum(min(t.numel() * t.itemsize, t.untyped_storage().nbytes()) for t in tensors)
+    moved = 0
+    for access in kernel.read_writes.reads_and_writes():
+        if isinstance(access, MemoryDep):
+            elements = min(access.get_numel(), math.prod(access.size))
+            element_bytes = access.numbytes_hint() // access.get_numel()
+            moved += elements * element_bytes
+    return int(moved)

@@ -1,4 +1,4 @@
-"""The least that a frame can take: the time to read its weights from memory once."""
+"""Finds the floor under a frame's time: how long it takes to read its weights from memory."""
 
 import math
 import time
@@ -18,38 +18,50 @@ from csm_core.model.checkpoint.reader import (
 from csm_core.model.config import ModelConfig
 
 PROBE_BYTES = 2**30  # far more than any cache holds
+PROBE_READS = 15
+PROBE_INPUTS = 2048  # of the matrix that the int8 kernel reads the probe as
 
 
 def weights_per_frame(config: ModelConfig) -> int:
-    passes = {
+    """Count the weights that a frame multiplies by, each as often as it is read."""
+    reads_by_prefix = {
         BACKBONE + "layers": 1,
         DEPTH + "layers": config.codebooks - 1,
         FIRST_HEAD: 1,
         DEPTH_HEADS: 1,
     }
-    return sum(
-        count * math.prod(shape)
-        for name, shape in expected_shapes(config).items()
-        for start, count in passes.items()
-        if name.startswith(start)
-    )
+    total = 0
+    for name, shape in expected_shapes(config).items():
+        for prefix, reads in reads_by_prefix.items():
+            if name.startswith(prefix):
+                total += reads * math.prod(shape)
+    return total
 
 
 def bandwidth(device: str, precision: str) -> float:
-    """Bytes a second, by the fastest way of reading that we have: the median of several reads."""
-    block = torch.ones(PROBE_BYTES // 4, device=device)
-    readers: list[Callable[[], object]] = [lambda: block.sum().item()]
+    """Measure how many bytes a second the device reads, by the fastest way that we have."""
+    probe = torch.ones(PROBE_BYTES // 4, device=device)
+    readers: list[Callable[[], object]] = [lambda: probe.sum().item()]
     if precision == "int8" and device == "cpu":
-        from csm_core.model.kernels.matrix import Int8Matrix
-
-        panels = block.view(torch.int8).view(-1, 1024, 16, 2)
-        scales = torch.ones(16 * len(panels))
-        matrix = Int8Matrix({"m": panels, "m.scales": scales}, "m", len(scales))
-        readers.append(partial(matrix, torch.ones(1, 2048)))
-    return PROBE_BYTES / min(median(_seconds(reader) for _ in range(15)) for reader in readers)
+        readers.append(_int8_reader(probe))
+    return PROBE_BYTES / min(_median_seconds(reader) for reader in readers)
 
 
-def _seconds(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
+def _int8_reader(probe: torch.Tensor) -> Callable[[], object]:
+    """Return a function that reads the probe as an int8 matrix, and multiplies a row by that."""
+    from csm_core.model.kernels.matrix import Int8Matrix
+    from csm_core.model.kernels.tile import PANEL_OUTPUTS
+
+    panels = probe.view(torch.int8).view(-1, PROBE_INPUTS // 2, PANEL_OUTPUTS, 2)
+    scales = torch.ones(PANEL_OUTPUTS * len(panels))
+    matrix = Int8Matrix({"probe": panels, "probe.scales": scales}, "probe", outputs=len(scales))
+    return partial(matrix, torch.ones(1, PROBE_INPUTS))
+
+
+def _median_seconds(reader: Callable[[], object]) -> float:
+    seconds = []
+    for _ in range(PROBE_READS):
+        started = time.perf_counter()
+        reader()
+        seconds.append(time.perf_counter() - started)
+    return median(seconds)
