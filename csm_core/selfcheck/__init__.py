@@ -1,1 +1,1 @@
-"""`csm-studio check`: whether this machine and these weights give right speech."""
+"""`csm-studio check`, which tests whether this machine and these weights give right speech."""

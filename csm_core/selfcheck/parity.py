@@ -1,4 +1,4 @@
-"""Runs the same rows through our model and through transformers', for their logits."""
+"""Runs the same rows through our model and through transformers', to compare their logits."""
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
@@ -12,23 +12,28 @@ from csm_core.model.config import ModelConfig
 from csm_core.model.csm import UNUSED, Csm
 from csm_core.model.sampling import Sampler
 
-PIECE = 300  # rows of a prefill
+PREFILL_ROWS = 300  # in one piece
 
 
 def their_model(config: ModelConfig, stored: Mapping[str, Tensor]) -> Any:
+    """Build transformers' CSM from the stored tensors, in float32 and without its codec."""
     from transformers import CsmConfig, CsmForConditionalGeneration
 
+    settings = deepcopy(config.settings)
     # Text ids in the config play no part here, and transformers warns wrongly of them.
-    ids = {f"{name}_token_id": None for name in ("pad", "bos", "audio", "audio_eos")}
-    settings = deepcopy(config.settings | ids)
+    for role in ("pad", "bos", "audio", "audio_eos"):
+        settings[f"{role}_token_id"] = None
     # Later releases of transformers write this key, and earlier ones refuse it.
-    for part in (settings, settings.get("depth_decoder_config") or {}):
-        part.pop("tie_word_embeddings", None)
+    for stack_settings in (settings, settings.get("depth_decoder_config") or {}):
+        stack_settings.pop("tie_word_embeddings", None)
+
     with torch.device("meta"):
         model: Any = CsmForConditionalGeneration(CsmConfig.from_dict(settings))
     del model.codec_model
     model.load_state_dict({name: stored[name].float() for name in model.state_dict()}, assign=True)
-    for stack in (model.backbone_model, model.depth_decoder.model):  # buffers aren't stored
+
+    # Buffers aren't stored, so they are still without data, and are made anew.
+    for stack in (model.backbone_model, model.depth_decoder.model):
         stack.rotary_emb = type(stack.rotary_emb)(stack.config)
     offsets = torch.arange(config.codebooks) * config.audio_vocab
     model.backbone_model.embed_tokens.audio_tokens_offsets = offsets
@@ -37,29 +42,44 @@ def their_model(config: ModelConfig, stored: Mapping[str, Tensor]) -> Any:
 
 @torch.inference_mode()
 def their_logits(model: Any, rows: Tensor, positions: Sequence[int], frames: Tensor) -> Tensor:
-    """(positions, K, V): what follows each position, if the frame after it is as given."""
-    known = rows.clamp(min=0)
-    inputs = torch.where(
-        rows[..., -1:] == UNUSED,
-        model.backbone_model.embed_tokens(known[..., :-1]),
-        model.embed_text_tokens(known[..., -1]),
-    )
-    states = model.backbone_model(inputs_embeds=inputs).last_hidden_state[0, list(positions)]
-    depth = model.depth_decoder(
-        input_ids=pad(frames[:, :-1], (1, 0)), backbone_last_hidden_state=states
-    ).logits
-    return torch.cat([model.lm_head(states)[:, None], depth], dim=1)
+    """Return transformers' (positions, K, V) logits for the frame after each of the positions.
+
+    `rows` is (1, T, K + 1). The depth decoder is fed the (positions, K) `frames`, and not samples.
+    """
+    ids = rows.clamp(min=0)
+    is_frame = rows[..., -1:] == UNUSED
+    audio = model.backbone_model.embed_tokens(ids[..., :-1])
+    text = model.embed_text_tokens(ids[..., -1])
+    backbone_output = model.backbone_model(inputs_embeds=torch.where(is_frame, audio, text))
+    states = backbone_output.last_hidden_state[0, list(positions)]  # (positions, D)
+
+    depth_ids = pad(frames[:, :-1], (1, 0))  # the state takes the place of the first id
+    depth_output = model.depth_decoder(input_ids=depth_ids, backbone_last_hidden_state=states)
+    return torch.cat([model.lm_head(states)[:, None], depth_output.logits], dim=1)
 
 
 @torch.inference_mode()
 def our_logits(model: Csm, rows: Tensor, positions: Sequence[int], frames: Tensor) -> Tensor:
-    """The same, from a step at each of the positions and a prefill in pieces between them."""
-    cache, device, read = model.backbone.new_cache(1), model.device, 0
-    rows, logits = rows.to(device), []
+    """Return our model's logits for what `their_logits` takes. The positions must be rising.
+
+    Each position is read by a step, and the rows between them by prefills, as the engine does.
+    """
+    device = model.device
+    cache = model.backbone.new_cache(1)
+    rows = rows.to(device)
+    rows_read = 0
+    logits = []
     for position, frame in zip(positions, frames.to(device), strict=True):
-        for start in range(read, position, PIECE):
-            model.prefill(rows[:, start : min(start + PIECE, position)], cache, start)
-        at, read = torch.tensor([[position]], device=device), position + 1
-        drawn = model.step(rows[:, position, None], cache, at, read, Sampler.forcing(frame[None]))
-        logits.append(drawn.logits.float().cpu())
+        for start in range(rows_read, position, PREFILL_ROWS):
+            stop = min(start + PREFILL_ROWS, position)
+            model.prefill(rows[:, start:stop], cache, start)
+        rows_read = position + 1
+        sampled = model.step(
+            rows[:, position, None],
+            cache,
+            positions=torch.tensor([[position]], device=device),
+            visible_rows=rows_read,
+            sampler=Sampler.forcing(frame[None]),
+        )
+        logits.append(sampled.logits.float().cpu())
     return torch.cat(logits)

@@ -1,4 +1,4 @@
-"""Speaks, listens and compares, and says what it finds in lines fit for a bug report."""
+"""Speaks, transcribes and compares, and reports what it finds in lines fit for a bug report."""
 
 import os
 import platform
@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
+from typing import Any, NamedTuple
 from unittest.mock import patch
 
 import torch
@@ -35,121 +36,162 @@ SENTENCES = (
     "We will leave early in the morning.",
     "Thank you for the good idea.",
 )
-FRAMES = 12  # whose logits are compared
-# Rounding stays ten times below the first two; a wrong tensor or rope goes far above them.
-MOST_ERROR, MOST_KL, MOST_WRONG_WORDS = 2e-3, 0.02, 0.25
+COMPARED_FRAMES = 12  # whose logits are compared
+CODEBOOK_SIZE = 2048  # transformers also has logits for ids that the codec can't decode
+# Rounding stays ten times below these two. A wrong tensor or a wrong rope goes far above them.
+MAX_LOGIT_ERROR = 2e-3
+MAX_KL = 0.02
+MAX_SHARE_OF_WRONG_WORDS = 0.25
 
 
 @dataclass(frozen=True)
 class Finding:
-    what: str
-    found: str
+    """Holds one line of the report."""
+
+    subject: str
+    detail: str
     passed: bool | None = None  # None for a plain fact
 
     def __str__(self) -> str:
-        mark = {True: "ok", False: "FAILED", None: ""}[self.passed]
-        return f"{self.what:<24}{mark:<8}{self.found}"
+        verdict = {True: "ok", False: "FAILED", None: ""}[self.passed]
+        return f"{self.subject:<24}{verdict:<8}{self.detail}"
 
 
 def check(studio: Studio) -> Iterator[Finding]:
-    yield from _machine()
+    """Load the studio's model and test it, and yield each finding as soon as it is known."""
+    yield from _describe_machine()
     started = time.perf_counter()
     with Engine.load(**vars(studio.models.spec)) as engine:
-        yield from _check(studio, engine, time.perf_counter() - started)
+        yield from _describe_engine(engine, load_seconds=time.perf_counter() - started)
+        context = _voice_context(studio)
+        yield from _check_speech(studio, engine, context)
+        yield from _check_speculation(engine, context)
+        yield from _check_logits(studio, engine, context)
 
 
-def _check(studio: Studio, engine: Engine, seconds: float) -> Iterator[Finding]:
-    how = f"{engine.precision} on {engine.device}"
-    how += f", as graphs ({engine.tune()})" if engine.uses_graphs else ""
-    yield Finding("model", f"{engine.name}; {how}; ready in {seconds:.0f} s")
-    if engine.notice:
-        yield Finding("GPU", engine.notice)
-    clip = built_in_voices()["John"]
-    voice = studio.library.prepare(load_audio(clip), transcript_beside(clip), clip.name).result()
-    context = [Segment(0, voice.transcript, voice.audio)]
-    yield from _speech(studio, engine, context)
-    yield from _speculation(engine, context)
-    yield from _agreement(studio, engine, context)
-
-
-def _machine() -> Iterator[Finding]:
+def _describe_machine() -> Iterator[Finding]:
     versions = [f"Python {platform.python_version()}"]
     for package in PACKAGES:
         with suppress(PackageNotFoundError):
             versions.append(f"{package} {version(package)}")
     yield Finding("versions", ", ".join(versions))
-    kind = torch.backends.cpu.get_cpu_capability()
-    system = f"{platform.platform()}; {os.cpu_count()} CPUs with {kind}"
+
+    instructions = torch.backends.cpu.get_cpu_capability()
+    system = f"{platform.platform()}; {os.cpu_count()} CPUs with {instructions}"
     if hasattr(os, "sysconf"):
-        system += f"; {os.sysconf('SC_PHYS_PAGES') * os.sysconf('SC_PAGE_SIZE') / 1e9:.0f} GB"
+        memory_bytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        system += f"; {memory_bytes / 1e9:.0f} GB"
     yield Finding("machine", system)
+
     for index in range(torch.cuda.device_count()):
         card = torch.cuda.get_device_properties(index)
         yield Finding(f"cuda:{index}", f"{card.name}; {card.total_memory / 1e9:.0f} GB")
 
 
-def _speech(studio: Studio, engine: Engine, context: list[Segment]) -> Iterator[Finding]:
-    wrong = words = 0
+def _describe_engine(engine: Engine, load_seconds: float) -> Iterator[Finding]:
+    placement = f"{engine.precision} on {engine.device}"
+    if engine.uses_graphs:
+        placement += f", as graphs ({engine.tune()})"
+    yield Finding("model", f"{engine.name}; {placement}; ready in {load_seconds:.0f} s")
+    if engine.notice:
+        yield Finding("GPU", engine.notice)
+
+
+def _voice_context(studio: Studio) -> list[Segment]:
+    """Return a context that gives speaker 0 a built-in voice."""
+    clip = built_in_voices()["John"]
+    voice = studio.library.prepare(load_audio(clip), transcript_beside(clip), clip.name).result()
+    return [Segment(0, voice.transcript, voice.audio)]
+
+
+def _check_speech(studio: Studio, engine: Engine, context: list[Segment]) -> Iterator[Finding]:
+    """Speak the sentences and compare their transcripts, and look for the watermark in the last."""
+    wrong_words = 0
+    words = 0
     for seed, sentence in enumerate(SENTENCES):
         started = time.perf_counter()
         take = engine.generate(sentence, context=context, seed=seed)
-        took, seconds = time.perf_counter() - started, len(take.audio) / SAMPLE_RATE
-        heard = studio.transcriber.transcribe(take.audio).result() if seconds else ""
-        found = compare(sentence, heard)
-        wrong += len(found.missing) + len(found.extra) + len(found.misheard)
-        words += found.words
-        yield Finding("heard", f"{heard!r} ({seconds:.1f} s made in {took:.1f} s; {take.stop})")
-    yield Finding("words", f"{wrong} of {words} wrong", wrong <= MOST_WRONG_WORDS * words)
-    mark = detect(take.audio)
-    yield Finding("watermark", f"score {mark.score:.2f}", mark.marked)
+        elapsed = time.perf_counter() - started
+        duration = len(take.audio) / SAMPLE_RATE
+        transcript = studio.transcriber.transcribe(take.audio).result() if duration else ""
+        comparison = compare(sentence, transcript)
+        wrong_words += len(comparison.missing) + len(comparison.extra) + len(comparison.misheard)
+        words += comparison.words
+        timing = f"{duration:.1f} s made in {elapsed:.1f} s"
+        yield Finding("heard", f"{transcript!r} ({timing}; {take.stop})")
+
+    is_intelligible = wrong_words <= MAX_SHARE_OF_WRONG_WORDS * words
+    yield Finding("words", f"{wrong_words} of {words} wrong", passed=is_intelligible)
+    detection = detect(take.audio)
+    yield Finding("watermark", f"score {detection.score:.2f}", passed=detection.marked)
 
 
-def _speculation(engine: Engine, context: list[Segment]) -> Iterator[Finding]:
-    """The same line at each width, whatever the engine would choose."""
-    if not (speculation := engine.model.depth.speculation):
+class _SpeculationTrial(NamedTuple):
+    """Holds what a line cost and gave when the depth decoder was held to one width of pass."""
+
+    width: int
+    passes: int
+    seconds: float
+    codes: list[list[int]]
+
+
+def _check_speculation(engine: Engine, context: list[Segment]) -> Iterator[Finding]:
+    """Check that guessing ahead leaves a line's codes as they are, and report what it gains."""
+    speculation = engine.model.depth.speculation
+    if not speculation:
         return
-    runs = []
-    for width in (1, 1, 2, 3):  # the first reads the prompt
-        with (
-            patch.object(speculation, "width", return_value=width),
-            patch.object(speculation, "record") as note,
-        ):
-            started = time.perf_counter()
-            take = engine.generate(SENTENCES[0], context=context, seed=0, max_seconds=3)
-            seconds = time.perf_counter() - started
-        passes = sum(call.args[2] for call in note.call_args_list)
-        runs.append((width, passes, seconds, take.codes.tolist()))
-    _, (_, plain_passes, plain_seconds, codes), *guessed = runs
-    found = "; ".join(
-        f"{plain_passes / passes:.2f} codes a pass and {plain_seconds / seconds:.2f} times the "
-        f"speed with {width} rows"
-        for width, passes, seconds, _ in guessed
+    _speak_at_width(engine, speculation, context, width=1)  # only to get the prompt into the cache
+    plain = _speak_at_width(engine, speculation, context, width=1)
+    trials = [_speak_at_width(engine, speculation, context, width) for width in (2, 3)]
+    gains = "; ".join(
+        f"{plain.passes / trial.passes:.2f} codes a pass and "
+        f"{plain.seconds / trial.seconds:.2f} times the speed with {trial.width} rows"
+        for trial in trials
     )
-    yield Finding(
-        "guessing ahead",
-        f"{found}. It is on only while it pays.",
-        all(run[3] == codes for run in guessed),
-    )
+    same_codes = all(trial.codes == plain.codes for trial in trials)
+    yield Finding("guessing ahead", f"{gains}. It is on only while it pays.", passed=same_codes)
 
 
-def _agreement(studio: Studio, engine: Engine, context: list[Segment]) -> Iterator[Finding]:
-    """On the frames of real speech. One model is held at a time, beside the engine's."""
+def _speak_at_width(
+    engine: Engine, speculation: Any, context: list[Segment], width: int
+) -> _SpeculationTrial:
+    """Speak the first sentence at this width, whatever the engine would choose."""
+    with (
+        patch.object(speculation, "width", return_value=width),
+        patch.object(speculation, "record") as record,
+    ):
+        started = time.perf_counter()
+        take = engine.generate(SENTENCES[0], context=context, seed=0, max_seconds=3)
+        seconds = time.perf_counter() - started
+    # Each frame has called record(lines, width, passes, seconds).
+    passes = sum(call.args[2] for call in record.call_args_list)
+    return _SpeculationTrial(width, passes, seconds, take.codes.tolist())
+
+
+def _check_logits(studio: Studio, engine: Engine, context: list[Segment]) -> Iterator[Finding]:
+    """Compare our logits with transformers' on the first frames of the context's real speech."""
     prompt = engine.build_prompt(context, Segment(0, SENTENCES[0]))
-    rows = prompt.tokens.where(prompt.mask, UNUSED)
-    positions = [p - 1 for p in prompt.mask[0, :, 0].nonzero()[:, 0].tolist()[:FRAMES]]
-    frames = rows[0, [position + 1 for position in positions], :-1]
+    rows = prompt.tokens.where(prompt.mask, UNUSED)  # (1, T, K + 1)
+    is_frame = prompt.mask[0, :, 0]
+    frame_positions = is_frame.nonzero()[:, 0].tolist()[:COMPARED_FRAMES]
+    frames = rows[0, frame_positions, :-1]
+    positions = [position - 1 for position in frame_positions]  # the rows that the frames follow
+
     spec = studio.models.spec
     adapter = Repository(spec.lora) if spec.lora else None
     config, stored = open_checkpoint(Repository(locate(spec.model)), adapter)
-    expected = their_logits(their_model(config, stored), rows, positions, frames)[..., :2048]
+    # Each model is dropped once it has given its logits, so only one is held beside the engine's.
+    expected = their_logits(their_model(config, stored), rows, positions, frames)
+    expected = expected[..., :CODEBOOK_SIZE]
 
-    def ours(device: torch.device, precision: str) -> Tensor:
+    def logits_of_our_model(device: torch.device, precision: str) -> Tensor:
         model = Csm(config, load_weights(config, stored, device, precision), expected.shape[2])
         return our_logits(model, rows, positions, frames)
 
-    error = float((ours(torch.device("cpu"), "float32") - expected).abs().max())
-    yield Finding(
-        "against transformers", f"logits within {error:.1e} in float32", error < MOST_ERROR
-    )
-    kl = kl_divergence(expected, ours(engine.device, engine.precision))
-    yield Finding(f"{engine.precision} against that", f"KL {kl:.4f}", kl < MOST_KL)
+    in_float32 = logits_of_our_model(torch.device("cpu"), "float32")
+    error = float((in_float32 - expected).abs().max())
+    detail = f"logits within {error:.1e} in float32"
+    yield Finding("against transformers", detail, passed=error < MAX_LOGIT_ERROR)
+
+    kl = kl_divergence(expected, logits_of_our_model(engine.device, engine.precision))
+    yield Finding(f"{engine.precision} against that", f"KL {kl:.4f}", passed=kl < MAX_KL)
