@@ -81,10 +81,10 @@ class MimiDecoder:
         x = self.transformer(x.flatten(1, 2), state)  # (B, T, D)
 
         x = self.elu(self.first_convolution(x, state))
-        for ratio, convolution, residual in self.stages:
-            x = convolution(x, state)  # (B, T, ratio * channels)
-            x = x.unflatten(2, (ratio, -1)).flatten(1, 2)  # (B, T * ratio, channels)
-            x = residual(x, state)
+        for stage in self.stages:
+            x = stage.convolution(x, state)  # (B, T, ratio * channels)
+            x = x.unflatten(2, (stage.ratio, -1)).flatten(1, 2)  # (B, T * ratio, channels)
+            x = stage.residual(x, state)
         return self.last_convolution(x, state)[..., 0]
 
 

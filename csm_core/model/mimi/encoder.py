@@ -71,9 +71,9 @@ class MimiEncoder:
     def _encode_piece(self, audio: Tensor, state: StreamState) -> Tensor:
         """Map the next (samples,) of the clip to the transformer's (1, T, D) steps."""
         x = self.first_convolution(audio[None, :, None], state)
-        for ratio, residual, convolution in self.stages:
-            x = residual(x, state)
-            x = convolution(_side_by_side(x, ratio), state)
+        for stage in self.stages:
+            x = stage.residual(x, state)
+            x = stage.convolution(_side_by_side(x, stage.ratio), state)
         x = self.last_convolution(elu(x), state)
         return self.transformer(x, state)
 
