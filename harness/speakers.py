@@ -7,14 +7,16 @@ from pathlib import Path
 import torch
 from safetensors.torch import save_file
 
-from csm_core.recognition.voice_encoder import FILE
+from csm_core.recognition.speakers import WEIGHTS_FILE
 
 
 def write_speaker_model(folder):
     stored = distribution("resemblyzer").locate_file("resemblyzer/pretrained.pt")
     weights = torch.load(stored, "cpu", weights_only=False)["model_state"]
     folder.mkdir(exist_ok=True)
-    save_file({k.replace("linear", "proj"): v.clone() for k, v in weights.items()}, folder / FILE)
+    save_file(
+        {k.replace("linear", "proj"): v.clone() for k, v in weights.items()}, folder / WEIGHTS_FILE
+    )
     return folder
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from csm_core import limits
 from csm_core.audio.samples import LazyAudio, spooled
 from csm_core.errors import InputError
+from csm_core.jobs import report_progress
 from csm_core.rates import SAMPLE_RATE, Audio
 
 # Containers that hold their own sound. Playlists, which name other files, are not among them.
@@ -51,9 +52,13 @@ def open_audio(
     max_seconds: float = limits.RECORDING_SECONDS,
     folder: Path | None = None,
     rate: int = SAMPLE_RATE,
+    progress_until: float = 0,
 ) -> AbstractContextManager[LazyAudio]:
-    """Decode a recording as `load_audio` does, but into a temporary file in `folder`."""
-    return spooled(_decode(path, name, max_seconds, rate), folder)
+    """Decode a recording as `load_audio` does, but into a temporary file in `folder`.
+
+    Within a job, `progress_until` is the part of the job that is done once it is decoded.
+    """
+    return spooled(_decode(path, name, max_seconds, rate, progress_until), folder)
 
 
 def sample_rate_of(path: Path, name: str) -> int:
@@ -63,10 +68,14 @@ def sample_rate_of(path: Path, name: str) -> int:
 
 
 def _decode(
-    path: str | Path, name: str, max_seconds: float, rate: int = SAMPLE_RATE
+    path: str | Path,
+    name: str,
+    max_seconds: float,
+    rate: int = SAMPLE_RATE,
+    progress_until: float = 0,
 ) -> Iterator[Audio]:
     """Yield a recording as mono at `rate`, a second at a time."""
-    _check_packets_length(path, name, max_seconds)
+    expected_seconds = _length_by_packets(path, name, max_seconds)
     seconds = 0.0
     with _open_stream(path, name) as stream:
         # Joined MP3s and streams change format midway, and a resampler takes only one format.
@@ -78,13 +87,14 @@ def _decode(
                 _check_length(seconds, name, max_seconds)
                 if not np.isfinite(channels).all():
                     raise _unreadable(name)
+                report_progress(progress_until * seconds / max(expected_seconds, seconds, 1))
                 yield downmix(channels)
     if not seconds:
         raise _unreadable(name)
 
 
-def _check_packets_length(path: str | Path, name: str, max_seconds: float) -> None:
-    """Refuse a recording that is too long, without decoding it.
+def _length_by_packets(path: str | Path, name: str, max_seconds: float) -> float:
+    """Return a recording's seconds without decoding it, or refuse it if it is too long.
 
     A header's length may be missing or guessed, so this adds up the packets' durations.
     """
@@ -94,6 +104,7 @@ def _check_packets_length(path: str | Path, name: str, max_seconds: float) -> No
         for packet in stream.container.demux(stream):
             ticks += packet.duration or 0
             _check_length(ticks * seconds_per_tick, name, max_seconds)
+    return ticks * seconds_per_tick
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from tempfile import SpooledTemporaryFile
 
 import numpy as np
 
+from csm_core.jobs import claimed_disk, report_progress
 from csm_core.rates import SAMPLE_RATE, Audio
 
 BLOCK_SAMPLES = 30 * SAMPLE_RATE  # that are held in memory at a time
@@ -43,7 +44,9 @@ Samples = Audio | LazyAudio
 
 def blocks(audio: Samples) -> Iterator[Audio]:
     """Read audio from its start to its end, BLOCK_SAMPLES at a time."""
-    return (audio[start : start + BLOCK_SAMPLES] for start in range(0, len(audio), BLOCK_SAMPLES))
+    for start in range(0, len(audio), BLOCK_SAMPLES):
+        report_progress()  # so that any pass over hours of audio can be cancelled
+        yield audio[start : start + BLOCK_SAMPLES]
 
 
 def between(audio: Samples, first: int, last: int) -> LazyAudio:
@@ -74,8 +77,12 @@ def spooled(chunks: Iterable[Audio], folder: Path | None = None) -> Iterator[Laz
     Audio of up to one block stays in memory.
     """
     directory = str(folder) if folder else None
-    with SpooledTemporaryFile(max_size=BLOCK_SAMPLES * FLOAT32_BYTES, dir=directory) as file:
+    with (
+        SpooledTemporaryFile(max_size=BLOCK_SAMPLES * FLOAT32_BYTES, dir=directory) as file,
+        claimed_disk() as claim,
+    ):
         for chunk in chunks:
+            claim(chunk.nbytes)
             file.write(chunk.tobytes())
 
         def read(start: int, stop: int) -> Audio:

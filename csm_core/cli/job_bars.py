@@ -1,27 +1,34 @@
 """Shows a command's jobs as progress bars on standard error."""
 
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from tqdm import tqdm
 
-from csm_core.jobs import HEARTBEAT, JobKind, Jobs, JobStatus
+from csm_core.jobs import HEARTBEAT, Jobs, JobStatus, one_step
+from csm_core.jobs.resources import WRITING
+from csm_core.studio.export.jobs import EXPORTING
+from csm_core.studio.export.outputs import Outputs
+from csm_core.studio.export.rendered import Speech
+from csm_core.studio.speech.queued_lines import SPEAKING
+from csm_core.studio.studio import Studio
 
 BAR_FORMAT = "{l_bar}{bar}| {elapsed}{postfix}"
 
 
 @contextmanager
-def showing_jobs(jobs: Jobs, without: Collection[JobKind] = ()) -> Iterator[None]:
+def showing_jobs(jobs: Jobs) -> Iterator[None]:
     """Draw a bar for each job that takes long enough to be noticed, while the block runs."""
-    hidden = {kind.name for kind in without}
     bars: dict[str, Any] = {}  # by the jobs' ids
     ended = threading.Event()
 
     def draw() -> None:
         while not ended.wait(HEARTBEAT):
-            _update(bars, [status for status in jobs.shown_to() if status.kind not in hidden])
+            # Speech has a bar of its own, which counts lines.
+            _update(bars, [status for status in jobs.shown_to() if status.kind != SPEAKING.name])
 
     drawer = threading.Thread(target=draw, name="csm-bars", daemon=True)
     drawer.start()
@@ -31,6 +38,13 @@ def showing_jobs(jobs: Jobs, without: Collection[JobKind] = ()) -> Iterator[None
         ended.set()
         drawer.join()
         _update(bars, [])
+
+
+def write_as_a_job(studio: Studio, speech: Speech, outputs: Outputs) -> list[str]:
+    """Write a command's files, and return what the person should know of them."""
+    steps = one_step(partial(speech.write, outputs))
+    title = str(outputs.mix or outputs.each)
+    return studio.jobs.submit(EXPORTING, studio.owner().owner, WRITING, steps, title=title).result()
 
 
 def _update(bars: dict[str, Any], statuses: list[JobStatus]) -> None:

@@ -94,6 +94,7 @@ def say(
     if lines and text != "-":
         raise InputError("--lines reads standard input. Give - as the text.")
 
+    from csm_core.cli.job_bars import showing_jobs, write_as_a_job
     from csm_core.cli.render_progress import LoadingNotice, ProgressBar
     from csm_core.cli.say_lines import say_lines
     from csm_core.studio.conversation.conversation import Conversation
@@ -106,7 +107,8 @@ def say(
     name = speaker or next(iter(voices), "")
     source = {who.casefold(): clip for who, clip in voices.items()}.get(name.casefold(), name)
     how = (model, device, precision, lora, tokenizer)
-    with options.open_studio(data_dir, *how, speaker_model=speaker_model, engine=engine) as studio:
+    studio = options.open_studio(data_dir, *how, speaker_model=speaker_model, engine=engine)
+    with studio, showing_jobs(studio.jobs):
         speak = partial(
             studio.say,
             seed=seed,
@@ -124,7 +126,7 @@ def say(
         text = _standard_input() if text == "-" else text
         with ProgressBar(studio.models).shown() as progress:
             speech = speak(text, voice=source, progress=progress)
-        tell(*speech.write(outputs))
+        tell(*write_as_a_job(studio, speech, outputs))
         tell_doubts(speech)
 
 
@@ -205,6 +207,7 @@ def render(
     if not target:
         raise InputError("Name the file to write with -o, such as -o speech.wav, or give --each.")
 
+    from csm_core.cli.job_bars import showing_jobs, write_as_a_job
     from csm_core.cli.render_progress import ProgressBar
     from csm_core.studio.conversation.scripts import conversation_of
     from csm_core.studio.export.outputs import Outputs
@@ -217,7 +220,8 @@ def render(
     outputs.check_spares(inputs, conversation_of(read.cues))
     ids = [name.strip() for names in redo or () for name in names.split(",") if name.strip()]
     how = (model, device, precision, lora, tokenizer)
-    with options.open_studio(data_dir, *how, speaker_model=speaker_model, engine=engine) as studio:
+    studio = options.open_studio(data_dir, *how, speaker_model=speaker_model, engine=engine)
+    with studio, showing_jobs(studio.jobs):
         if engine and so_far and not model:  # takes are kept by their model's name
             studio.models.load()
         try:
@@ -237,9 +241,9 @@ def render(
                 )
         except IncompleteError as error:
             # A mix with a hole would pass for whole. Among single files, the missing ones show.
-            notices = error.speech.write(outputs) if each else []
+            notices = write_as_a_job(studio, error.speech, outputs) if each else []
             raise GenerationError("\n".join([str(error), *notices])) from error
-        tell(*speech.write(outputs))
+        tell(*write_as_a_job(studio, speech, outputs))
         tell_doubts(speech)
 
 

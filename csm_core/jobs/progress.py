@@ -1,9 +1,12 @@
 """How code deep inside a job's work reaches that job. Outside a job these functions do nothing."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from csm_core.jobs.job import current_job
+
+T = TypeVar("T")
 
 
 def report_progress(fraction: float | None = None) -> None:
@@ -27,6 +30,14 @@ def portion(first: float, last: float) -> Iterator[None]:
         yield
     finally:
         job.portion = start, stop
+
+
+def in_portions(items: Collection[T]) -> Iterator[T]:
+    """Yield the items, and count the work on each as an equal portion of the surrounding work."""
+    for index, item in enumerate(items):
+        with portion(index / len(items), (index + 1) / len(items)):
+            report_progress(0)
+            yield item
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from csm_core.recognition.voiceprints import Windows
 if TYPE_CHECKING:
     from csm_core.recognition.voice_encoder import VoiceEncoder
 
-WEIGHTS = "ve.safetensors"
+WEIGHTS_FILE = "ve.safetensors"
 WITHOUT_THE_MODEL = (
     "The speaker model can't be loaded, so people in a recording aren't told apart, and takes "
     "aren't checked for their voice."
@@ -26,7 +26,7 @@ SHORTEST = 20  # steps of speech whose voice can be told
 class SpeakerModel:
     def __init__(self, name: str | None, jobs: Jobs) -> None:
         self.name = name or bundled.SPEAKER_MODEL
-        self._model = ModelOnDemand(jobs, self.name, [WEIGHTS], _encoder_in, WITHOUT_THE_MODEL)
+        self._model = ModelOnDemand(jobs, self.name, [WEIGHTS_FILE], _encoder_in, WITHOUT_THE_MODEL)
 
     @property
     def status(self) -> str:
@@ -47,7 +47,7 @@ class SpeakerModel:
 def _encoder_in(folder: Path) -> "VoiceEncoder":
     from csm_core.recognition.voice_encoder import VoiceEncoder
 
-    return VoiceEncoder(folder / WEIGHTS)
+    return VoiceEncoder(folder / WEIGHTS_FILE)
 
 
 def sounds_like(take: Windows, speaker: int, voices: Mapping[int, Windows]) -> int | None:

@@ -17,7 +17,6 @@ from csm_core.recognition.mel import mel_filters, mel_power, stft
 from csm_core.recognition.silero import VoiceActivity
 from csm_core.recognition.voiceprints import STRIDE_STEPS, WINDOW_STEPS, Windows
 
-FILE = "ve.safetensors"
 MEL_BANDS = 40
 WIDTH = 256  # of the LSTM and of an embedding
 LAYERS = 3

@@ -38,6 +38,6 @@ def test_the_fastest_right_form_takes_over(context, precision):
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
 def test_whisper_hears_on_the_gpu(context):
-    transcriber = Transcriber(lambda: "cuda")
+    transcriber = Transcriber(device=lambda: "cuda")
     assert word_error([context[0].text], [transcriber.transcribe(context[0].audio).result()]) < 0.15
-    assert transcriber._loaded["openai/whisper-base"].device.type == "cuda"
+    assert list(transcriber._models["base"].loaded._by_device) == ["cuda"]

@@ -1,15 +1,15 @@
 """Our Whisper against transformers', and its batches."""
 
-import threading
-
 import numpy as np
 import pytest
 import torch
 
+from csm_core.jobs.resources import QUICK_RECOGNITION
 from csm_core.recognition import whisper as module
 from csm_core.recognition.options import Clip, WhisperOptions
-from csm_core.recognition.transcriber import Transcriber
+from csm_core.recognition.transcriber import CHECKS, Transcriber
 from harness.listen import hear, word_error
+from tests.support.held import resources_held
 
 ENGLISH = WhisperOptions()
 
@@ -17,7 +17,7 @@ ENGLISH = WhisperOptions()
 @pytest.fixture(scope="module")
 def whisper(shared_studio, context):
     shared_studio.transcriber.transcribe(context[0].audio[:24_000]).result()
-    return shared_studio.transcriber._loaded["openai/whisper-base"]
+    return shared_studio.transcriber._models["base"].loaded.on("cpu")
 
 
 @pytest.fixture
@@ -55,13 +55,9 @@ def test_doubt_is_settled_in_the_whole_window(whisper, context, windows):
 
 
 def test_checks_that_wait_share_a_batch(studio, context, windows):
-    def holding():
-        yield held.wait(60)
-
-    held, clip = threading.Event(), Clip(context[0].audio[:48_000], lambda _: True)
-    studio.transcriber.jobs.submit("", holding())
-    jobs = [studio.transcriber.hear([clip] * n, ENGLISH, str(n)) for n in (1, 2)]
-    held.set()
+    clip = Clip(context[0].audio[:48_000], lambda _: True)
+    with resources_held(studio.jobs, CHECKS, QUICK_RECOGNITION):
+        jobs = [studio.transcriber.check([clip] * n, ENGLISH) for n in (1, 2)]
     first, second = (job.result() for job in jobs)
     assert (windows, second) == ([(10, 3)], first * 2)
 
@@ -73,5 +69,5 @@ def test_a_gpu_that_fails_leaves_it_to_the_cpu(whisper, context, caplog, monkeyp
         return whisper
 
     monkeypatch.setattr("csm_core.recognition.whisper.Whisper", load)
-    assert Transcriber(lambda: "cuda").transcribe(context[0].audio[:48_000]).result()
+    assert Transcriber(device=lambda: "cuda").transcribe(context[0].audio[:48_000]).result()
     assert "goes on without cuda" in caplog.text

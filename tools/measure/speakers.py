@@ -1,6 +1,6 @@
 """Measures how well recordings are split: the speech given to the right person, and the count.
 
-    python -m tools.measure.speakers SPEAKER_MODEL READERS [--clips 0 1] [--rttm FILE RECORDING...]
+    python -m tools.measure.speakers SPEAKER_MODEL READERS [--clips 0 1] [--rttm WEIGHTS_FILE RECORDING...]
 
 READERS is a folder of clips named READER-*.flac, from which conversations are spliced.
 """
@@ -20,8 +20,8 @@ from csm_core import Engine, Segment, load_audio
 from csm_core.jobs import finish
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.recognition.diarization import diarize
-from csm_core.recognition.speakers import sounds_like
-from csm_core.recognition.voice_encoder import FILE, VoiceEncoder
+from csm_core.recognition.speakers import WEIGHTS_FILE, sounds_like
+from csm_core.recognition.voice_encoder import VoiceEncoder
 from csm_core.studio.voices.library import built_in_voices, transcript_beside
 
 Truth = np.ndarray  # (people, samples): who speaks when
@@ -105,7 +105,7 @@ def main() -> None:
     parser.add_argument("--each", type=int, default=10, help="conversations of each size")
     parser.add_argument("--rttm", type=Path, nargs="+", default=[])
     options = parser.parse_args()
-    encoder, results = VoiceEncoder(options.model / FILE), defaultdict(list)
+    encoder, results = VoiceEncoder(options.model / WEIGHTS_FILE), defaultdict(list)
     readers = readers_in(options.readers)
     for audio, truth in spliced(readers, options.clips, options.each):
         results[len(truth)].append(score(encoder, audio, truth))

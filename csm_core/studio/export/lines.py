@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from csm_core.errors import InputError
+from csm_core.jobs import in_portions
 from csm_core.rates import SAMPLE_RATE
 from csm_core.studio.conversation.conversation import Conversation
 from csm_core.studio.conversation.records import Turn
@@ -121,7 +122,7 @@ def line_files(
     check_names(lines)
     rows = [MANIFEST_COLUMNS]
     with closing(Originals(files, conversation, finish)) as originals:
-        for line in lines:
+        for line in in_portions(lines):
             timeline = Timeline(conversation, only=[turn.id for turn in line.turns])
             if timeline.placed and not timeline.unspoken:
                 name = f"{line.stem}.{kind}"

@@ -12,6 +12,7 @@ from zipfile import ZipFile
 
 from csm_core.audio.encoding import add_markers, write_audio
 from csm_core.errors import InputError, NotFoundError
+from csm_core.jobs import in_portions, report_progress
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.studio.conversation.take import StoredTake
 from csm_core.studio.conversation.timeline import PlacedTurn, Timeline
@@ -62,7 +63,11 @@ class Mix:
         """Yield the sound that `write` encodes."""
         turns = placed or self._timeline.placed
         with closing(Originals(self._files, self._conversation, self._finish)) as own_originals:
-            yield from self._sound(turns, self._originals or own_originals)
+            samples = 0
+            for chunk in self._sound(turns, self._originals or own_originals):
+                samples += len(chunk)
+                report_progress(samples / max(self._finish.scaled(self._timeline.length), 1))
+                yield chunk
 
     def write_tracks(self, file: IO[bytes], kind: str) -> None:
         """Write a zip with a track for each speaker. All are as long as the mix, and sum to it."""
@@ -73,7 +78,7 @@ class Mix:
             number = track_numbers.get(placed.take.speaker or "", OTHERS_TRACK)
             tracks[number].append(placed)
         with ZipFile(file, "w") as archive:
-            for number, turns in sorted(tracks.items()):
+            for number, turns in in_portions(sorted(tracks.items())):
                 title = self._speaker_name(turns[0]) or "Others"
                 name = f"{number} {file_name(title, kind)}"
                 add_to_zip(archive, name, partial(self.write, kind=kind, placed=turns))

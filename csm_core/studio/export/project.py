@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError
 
 from csm_core import limits
 from csm_core.errors import InputError, NotFoundError
+from csm_core.jobs import in_portions
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.conversation import Conversation, files_of
 from csm_core.studio.conversation.invariants import InvariantError
@@ -62,7 +63,7 @@ def write_project(conversation: Conversation, files: Files, file: IO[bytes]) -> 
         _check_size("The project", sum(path.stat().st_size for path in paths.values()), len(index))
         with ZipFile(file, "w") as archive:
             archive.writestr(INDEX, index, ZIP_DEFLATED)
-            for name, path in paths.items():
+            for name, path in in_portions(paths.items()):
                 archive.write(path, f"files/{name}")
             if lost:
                 archive.writestr(LEFT_OUT, "".join(f"{line}\n" for line in lost))
@@ -75,7 +76,7 @@ def import_project(workspace: Workspace, path: Path, name: str) -> str:
         with ZipFile(path) as archive:
             _check_packing(archive, name, path.stat().st_size)
             conversation = _read_index(archive, name)
-            for wanted in _files_of(conversation):
+            for wanted in in_portions(_files_of(conversation)):
                 with archive.open(f"files/{wanted}") as entry:
                     if workspace.files.put(entry, wanted.partition(".")[2]) != wanted:
                         raise ValueError("a file has been altered")

@@ -4,7 +4,7 @@ import hashlib
 import logging
 import re
 from collections.abc import Iterable
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from csm_core.errors import (
     JobCancelledError,
     StorageError,
 )
-from csm_core.jobs import JobKind, Jobs, Steps, portion, report_progress
+from csm_core.jobs import JobKind, Jobs, Steps, report_progress
 from csm_core.jobs.kinds import UPLOADS
 from csm_core.jobs.resources import recognition_for
 from csm_core.recognition.speakers import SpeakerModel
@@ -75,9 +75,10 @@ class Recordings:
         turn = Turn(speaker=speaker_id)
         files = opened.files
         suffix = re.search(r"\.([a-z0-9]{1,5})$", name.lower())
-        with files.scratch() as scratch, ExitStack() as stack:
-            with portion(0, DECODED):
-                decoded = stack.enter_context(open_audio(path, name, folder=scratch))
+        with (
+            files.scratch() as scratch,
+            open_audio(path, name, folder=scratch, progress_until=DECODED) as decoded,
+        ):
             first, last = speech_span(decoded, name)
             sound = levelled(trimmed(decoded, first, last))
             report_progress(LEVELLED)

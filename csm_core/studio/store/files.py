@@ -17,6 +17,7 @@ import soundfile
 
 from csm_core.audio.samples import LazyAudio, Samples, blocks
 from csm_core.errors import NotFoundError, StorageError
+from csm_core.jobs import report_progress
 from csm_core.rates import SAMPLE_RATE, Audio, Codes
 from csm_core.scratch import remove_abandoned, scratch_folder
 from csm_core.studio.conversation.values import FILE_NAME
@@ -49,6 +50,7 @@ class Files:
             room = self._room()
             with (path := scratch / "new").open("wb") as file:
                 while block := source.read(1 << 20):
+                    report_progress()
                     if (room := room - file.write(block)) < 0:
                         raise StorageError(WORKSPACE_FULL)
             return self._keep(path, suffix)

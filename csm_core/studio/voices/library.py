@@ -3,7 +3,6 @@
 import logging
 import re
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -183,9 +182,10 @@ class Library:
         self._check_name(workspace, name)
         if len(transcript) > limits.LINE_CHARACTERS:
             raise InputError(f"A voice's words may have {limits.LINE_CHARACTERS:,} characters.")
-        with workspace.files.scratch() as scratch, ExitStack() as stack:
-            with portion(0, DECODED):
-                audio = stack.enter_context(open_audio(path, file_name, folder=scratch))
+        with (
+            workspace.files.scratch() as scratch,
+            open_audio(path, file_name, folder=scratch, progress_until=DECODED) as audio,
+        ):
             if len(audio) < SAMPLE_RATE:
                 raise InputError(f"{file_name} is shorter than a second. Use a longer recording.")
             with portion(DECODED, 1):
@@ -258,11 +258,8 @@ def _read_clip(
     clip: Path, make_sample: Callable[[Samples, str, str, Settings], Steps[Sample]]
 ) -> Steps[Sample]:
     """Make a sample of a file. Its transcript is the .txt file beside it, or else Whisper's."""
-    with ExitStack() as stack:
-        with portion(0, DECODED):
-            audio = stack.enter_context(open_audio(clip, clip.name))
-        with portion(DECODED, 1):
-            return (yield from make_sample(audio, transcript_beside(clip), clip.name, Settings()))
+    with open_audio(clip, clip.name, progress_until=DECODED) as audio, portion(DECODED, 1):
+        return (yield from make_sample(audio, transcript_beside(clip), clip.name, Settings()))
 
 
 def keep(workspace: Workspace, voice: Sample | OwnVoice) -> Voice | OwnVoice:

@@ -1,7 +1,6 @@
 """OpenAI's transcription API."""
 
 import json
-from contextlib import ExitStack
 from dataclasses import replace
 from itertools import accumulate
 from typing import Annotated, Literal
@@ -42,9 +41,10 @@ async def transcriptions(request: Request, studio: TheStudio, workspace: TheWork
         options = workspace.settings().for_transcripts
         language = asked.language.lower().partition("-")[0] or options.language
         options = replace(options, language=language, task="transcribe")
-        with form.saved() as path, ExitStack() as stack:
-            with portion(0, DECODED):
-                audio = stack.enter_context(open_audio(path, form.file_name, folder=path.parent))
+        with (
+            form.saved() as path,
+            open_audio(path, form.file_name, folder=path.parent, progress_until=DECODED) as audio,
+        ):
             yield recognition_for(len(audio))
             with portion(DECODED, 1):
                 passages = yield from studio.transcriber.passages(audio, options)
