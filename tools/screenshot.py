@@ -32,7 +32,7 @@ def make_scene(studio: Studio) -> None:
     desk.speak("Thank you. It was a very long week.", 1, seed=11)
     desk.speak(turn=desk.now.order[-1], seed=12)
     desk.speak("I have 2 children.", 2, seed=5)
-    desk.orders(seed=5).compare(desk.now.order[-1]).emptied.wait()
+    desk.orders(seed=5).compare(desk.now.order[-1]).wait()
 
 
 def main() -> None:

@@ -106,7 +106,7 @@ def main() -> None:
         desk.cast(0, "John")
         turn = desk.speak(LINES[1]).turn
         times = [
-            [timed(lambda n=n: desk.orders().again(turn, takes=n).emptied.wait()) for n in (1, 3)]
+            [timed(lambda n=n: desk.orders().again(turn, takes=n).wait()) for n in (1, 3)]
             for _ in range(5)
         ]
         print(f"three takes: {median(three / one for one, three in times):.2f} times one")

@@ -1,6 +1,6 @@
 """Measures how well recordings are split: the speech given to the right person, and the count.
 
-    python -m tools.measure.speakers SPEAKER_MODEL READERS [--clips 0 1] [--rttm WEIGHTS_FILE RECORDING...]
+    python -m tools.measure.speakers SPEAKER_MODEL READERS [--clips 0 1] [--rttm FILE RECORDING...]
 
 READERS is a folder of clips named READER-*.flac, from which conversations are spliced.
 """

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from csm_core import CsmError, JobCancelledError
 from csm_core.audio.level import envelope
+from csm_core.errors import CsmError, JobCancelledError
 from csm_core.jobs import Jobs
 from csm_core.recognition.on_demand import LOADING
 from csm_core.recognition.options import WhisperOptions

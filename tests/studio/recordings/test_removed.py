@@ -92,7 +92,7 @@ def test_a_project_holds_nothing_of_the_deleted_half_of_a_turn_that_was_spoken_a
 
 def test_a_trim_takes_with_it_what_was_generated_from_the_whole(desk, cutter, recorded, tmp_path):
     whole = desk.chosen[0]
-    assert desk.orders(0).again(recorded, word=5).emptied.wait(100)
+    assert desk.orders(0).again(recorded, word=5).wait(100)
     desk.edit(edits.choose, whole.id)
     trimmed = cutter.trim(whole.id, 1, 99)
     assert "Hello" not in words_in(exported(desk, tmp_path, kind="project")[0])

@@ -202,7 +202,7 @@ def test_a_take_is_redone_from_a_word(desk, engine, context, tmp_path, is_record
     desk.cast(1, "Linda")
     desk.workspace.change_settings(check=True)
     desk.edit(edits.set_text, turn.id, " ".join([*words[:at], "and the coffee was really good."]))
-    assert desk.orders(0).again(turn.id, word=at).emptied.wait(100)
+    assert desk.orders(0).again(turn.id, word=at).wait(100)
     new = desk.now.chosen(turn := desk.now.turns[turn.id])
     kept = new.generation.kept
     assert 0.4 < kept / old.samples < 0.8

@@ -155,7 +155,7 @@ def test_speaking_anew_asks_what_a_small_change_meant(desk, recorded, meaning, w
     retype(desk, recorded, "walk", "hike")
     with pytest.raises(ConflictError, match="“walk, and the weather…” to “hike, and"):
         desk.orders().again(recorded)
-    assert desk.orders(0).again(recorded, meaning=meaning).emptied.wait(100)
+    assert desk.orders(0).again(recorded, meaning=meaning).wait(100)
     recording, spoken = desk.now.takes_of(recorded)
     assert (word in recording.text, "hike" in spoken.text) == (True, True)
 

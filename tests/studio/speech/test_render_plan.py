@@ -81,7 +81,7 @@ def test_every_line_hears_its_predecessor_and_the_slots_change_nothing(
 
     synthesizer = desk.studio.models.synthesizer()
     monkeypatch.setattr(synthesizer, "info", replace(synthesizer.info, slots=1))
-    assert begin(one_by_one := Desk(desk.studio, desk.workspace)).emptied.wait(120)
+    assert begin(one_by_one := Desk(desk.studio, desk.workspace)).wait(120)
     assert sounds(one_by_one) == sounds(desk)
     assert sorted(heard[: len(heard) // 2]) == sorted(heard[len(heard) // 2 :])
 
@@ -89,7 +89,7 @@ def test_every_line_hears_its_predecessor_and_the_slots_change_nothing(
     desk.edit(edits.choose, next(t.id for t in desk.now.takes.values() if t.draft))
     desk.script(SCRIPT.replace("Stop.", "Fine."), "keep")
     heard.clear()
-    assert desk.orders().render().emptied.wait(60)
+    assert desk.orders().render().wait(60)
     assert heard == [(9, [*range(9)])]
 
 
@@ -97,7 +97,7 @@ def test_a_render_that_is_stopped_goes_on_from_its_drafts(desk, engine, heard, m
     gate, request = [], Planner.request
 
     def holding(planner, lines):
-        if lines[0].request.part and lines[0].request.part.wave == 2 and not gate:
+        if lines[0].request.placement and lines[0].request.placement.wave == 2 and not gate:
             gate.append(Gate(engine, monkeypatch))
         return request(planner, lines)
 
@@ -110,7 +110,7 @@ def test_a_render_that_is_stopped_goes_on_from_its_drafts(desk, engine, heard, m
     drafts = [line for line, need in enumerate(needs(desk)) if need == "context"]
     assert set(needs(desk)) == {"", "context"}
     heard.clear()
-    assert desk.orders().render().emptied.wait(60)
+    assert desk.orders().render().wait(60)
     assert ([line for line, _ in heard], needs(desk)) == (drafts, [""] * 12)
 
 

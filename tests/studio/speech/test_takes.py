@@ -322,7 +322,7 @@ def test_a_comparison_differs_only_in_what_is_heard(desk, monkeypatch):
     synthesizer = desk.studio.models.synthesizer()
     synthesize = synthesizer.synthesize
     monkeypatch.setattr(synthesizer, "synthesize", lambda one: asked.append(one) or synthesize(one))
-    assert desk.orders().compare(turn).emptied.wait(60)
+    assert desk.orders().compare(turn).wait(60)
     assert ([len(one.turns) for one in asked], asked[0].spans) == ([2, 4], asked[1].spans)
     *_, alone, together = desk.now.takes.values()
     assert (alone.generation.alone, desk.now.turns[turn].chosen) == (True, together.id)

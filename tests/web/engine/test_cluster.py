@@ -106,7 +106,7 @@ def test_a_conversation_returns_to_its_rows_and_a_render_spreads(far):
     assert [len(set(far.processes[n::2])) for n in (0, 1)] == [1, 1]
     far.processes.clear()
     desks[0].script("John: Yes.\nCori: No.\n" * 16, "replace")
-    assert desks[0].orders().render().emptied.wait(200)
+    assert desks[0].orders().render().wait(200)
     assert len(set(far.processes)) == 2
 
 
