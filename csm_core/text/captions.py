@@ -1,24 +1,33 @@
-"""SRT and VTT captions, and labels, in which what people typed stays text."""
+"""Writes SRT and VTT captions and Audacity's labels. What people typed never becomes markup."""
 
 import html
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-CHARACTERS = 84  # in one caption, roughly
-SECONDS = 4  # after which a caption ends with its sentence, however short that is
+CAPTION_CHARACTERS = 84  # in one caption, roughly
+SLACK_CHARACTERS = 12  # by which a caption may exceed its equal share of an utterance
+LONG_CAPTION_SECONDS = 4  # after this, a caption ends with its sentence, however short it is
+
+#: Matches the places where SRT's markup would begin: after "<", "{" or "\", and inside "-->".
+INSIDE_SRT_MARKUP = re.compile(r"(?<=[<{\\])|(?<=--)(?=>)")
+WORD_JOINER = "\u2060"  # an invisible character
 
 
 @dataclass(frozen=True)
 class Utterance:
-    name: str
+    """The words that one speaker says in one turn, with their times."""
+
+    name: str  # the speaker's, or empty
     words: list[str]
-    starts: list[float]  # of the words, in seconds
-    stop: float
+    starts: list[float]  # when each word starts, in seconds
+    stop: float  # when the last word ends
 
 
 @dataclass(frozen=True)
 class Caption:
+    """The text that is on the screen from `start` to `stop`, in seconds."""
+
     start: float
     stop: float
     name: str
@@ -26,48 +35,64 @@ class Caption:
 
 
 def captions(utterances: Iterable[Utterance], kind: str) -> str:
-    if kind == "txt":  # Audacity's labels, one for each
-        whole = (one for one in utterances if one.words)
-        return "".join(
-            f"{u.starts[0]:.6f}\t{u.stop:.6f}\t{u.name}: {' '.join(u.words)}\n" for u in whole
-        )
-    parts = [part for utterance in utterances for part in _parts(utterance)]
+    """Return the text of a caption file. Its kind is "srt", "vtt", or "txt" for Audacity."""
+    if kind == "txt":
+        return "".join(_audacity_label(utterance) for utterance in utterances if utterance.words)
+    all_captions: list[Caption] = []
+    for utterance in utterances:
+        all_captions += _split_into_captions(utterance)
     if kind == "vtt":
-        return "\n".join(["WEBVTT\n", *map(_vtt, parts)])
-    return "\n".join(f"{number}\n{_srt(part)}" for number, part in enumerate(parts, start=1))
-
-
-def _parts(whole: Utterance) -> Iterator[Caption]:
-    """A long utterance has several captions, of about one length, that end with sentences."""
-    length = len(" ".join(whole.words))
-    even, first, size = length // (1 + length // CHARACTERS) + 12, 0, 0
-    times = [*whole.starts, whole.stop]
-    for end, word in enumerate(whole.words, start=1):
-        size += len(word) + 1
-        is_enough = size > even / 2 or times[end] - times[first] > SECONDS
-        ends_sentence = length > CHARACTERS and word[-1] in ".?!" and is_enough
-        if end == len(whole.words) or ends_sentence or size + len(whole.words[end]) > even:
-            yield Caption(times[first], times[end], whole.name, " ".join(whole.words[first:end]))
-            first, size = end, 0
-
-
-def _vtt(part: Caption) -> str:
-    voice = part.name and f"<v {html.escape(part.name, False)}>"
-    return f"{_times(part)}\n{voice}{html.escape(part.text, False)}\n"
-
-
-def _srt(part: Caption) -> str:
-    # SRT has no escapes, so an invisible joiner breaks up what would be markup.
-    inert = re.sub(
-        r"(?<=[<{\\])|(?<=--)(?=>)", "\u2060", f"{part.name}: {part.text}".removeprefix(": ")
+        return "\n".join(["WEBVTT\n", *map(_vtt_block, all_captions)])
+    return "\n".join(
+        _srt_block(number, caption) for number, caption in enumerate(all_captions, start=1)
     )
-    return f"{_times(part).replace('.', ',')}\n{inert}\n"
 
 
-def _times(part: Caption) -> str:
-    return f"{_clock(part.start)} --> {_clock(part.stop)}"
+def _split_into_captions(utterance: Utterance) -> Iterator[Caption]:
+    """Split a long utterance into captions of about equal length, at sentences if possible."""
+    words = utterance.words
+    times = [*utterance.starts, utterance.stop]
+    total_size = len(" ".join(words))
+    needs_several = total_size > CAPTION_CHARACTERS
+    caption_count = 1 + total_size // CAPTION_CHARACTERS
+    max_size = total_size // caption_count + SLACK_CHARACTERS
+
+    first = 0  # the caption that is being filled holds words[first:end]
+    size = 0
+    for end, word in enumerate(words, start=1):
+        size += len(word) + 1
+        is_long_enough = size > max_size / 2 or times[end] - times[first] > LONG_CAPTION_SECONDS
+        ends_with_sentence = needs_several and word[-1] in ".?!" and is_long_enough
+        is_last_word = end == len(words)
+        if is_last_word or ends_with_sentence or size + len(words[end]) > max_size:
+            yield Caption(times[first], times[end], utterance.name, " ".join(words[first:end]))
+            first = end
+            size = 0
 
 
-def _clock(seconds: float) -> str:
+def _audacity_label(utterance: Utterance) -> str:
+    text = " ".join(utterance.words)
+    return f"{utterance.starts[0]:.6f}\t{utterance.stop:.6f}\t{utterance.name}: {text}\n"
+
+
+def _vtt_block(caption: Caption) -> str:
+    voice = f"<v {html.escape(caption.name, quote=False)}>" if caption.name else ""
+    return f"{_time_range(caption)}\n{voice}{html.escape(caption.text, quote=False)}\n"
+
+
+def _srt_block(number: int, caption: Caption) -> str:
+    time_range = _time_range(caption).replace(".", ",")
+    text = f"{caption.name}: {caption.text}".removeprefix(": ")
+    # SRT has no escapes, so an invisible joiner breaks up what would be markup.
+    text = INSIDE_SRT_MARKUP.sub(WORD_JOINER, text)
+    return f"{number}\n{time_range}\n{text}\n"
+
+
+def _time_range(caption: Caption) -> str:
+    return f"{_timestamp(caption.start)} --> {_timestamp(caption.stop)}"
+
+
+def _timestamp(seconds: float) -> str:
+    """Format a time as 01:02:03.456."""
     minutes, milliseconds = divmod(round(seconds * 1000), 60_000)
     return f"{minutes // 60:02}:{minutes % 60:02}:{milliseconds / 1000:06.3f}"
