@@ -17,7 +17,7 @@ from csm_core.text.script.budget import Budget
 
 
 class Relationship(NamedTuple):
-    """Points from one part to another."""
+    """A link from one part of the file to another."""
 
     kind: str  # such as "styles" or "worksheet"
     part: str
@@ -33,6 +33,7 @@ class Archive:
         self.parts = set(self._zip.namelist())
 
     def parse(self, part: str) -> Element:
+        """Return the XML of a part, once it has been counted and checked."""
         xml = self._unpack(part)
         elements = xml.count(b"<") - xml.count(b"</")
         attributes = xml.count(b"=")
@@ -46,14 +47,14 @@ class Archive:
         listing = posixpath.join(folder, "_rels", f"{file_name}.rels")
         if listing not in self.parts:
             return {}
-        found = {}
+        related = {}
         for entry in self.parse(listing):
             kind = posixpath.basename(entry.get("Type", ""))
             path = posixpath.normpath(posixpath.join("/", folder, entry.get("Target", "")))
             target = path.lstrip("/")
             if target in self.parts:
-                found[entry.get("Id", "")] = Relationship(kind, target)
-        return found
+                related[entry.get("Id", "")] = Relationship(kind, target)
+        return related
 
     def parse_related(self, relationships: dict[str, Relationship], kind: str) -> Element:
         """Parse the part of this kind, or return an empty element if there is none."""
@@ -83,15 +84,15 @@ class _StructureCheck:
 
     def run(self, xml: bytes) -> None:
         parser = expat.ParserCreate()
-        parser.StartDoctypeDeclHandler = self._document_type
-        parser.StartElementHandler = self._start
-        parser.EndElementHandler = self._end
+        parser.StartDoctypeDeclHandler = self._on_document_type
+        parser.StartElementHandler = self._on_element_start
+        parser.EndElementHandler = self._on_element_end
         parser.Parse(xml, True)
 
-    def _document_type(self, *_: object) -> None:
+    def _on_document_type(self, *_: object) -> None:
         self._refuse("declares an XML document type or entities, which aren't read")
 
-    def _start(self, _tag: str, attributes: dict[str, str]) -> None:
+    def _on_element_start(self, _tag: str, attributes: dict[str, str]) -> None:
         self._depth += 1
         if self._depth > limits.XML_DEPTH:
             self._refuse(f"has XML that is nested more than {limits.XML_DEPTH} deep")
@@ -100,7 +101,7 @@ class _StructureCheck:
             if attribute.startswith("xmlns") and len(value) > longest:
                 self._refuse(f"has an XML namespace of more than {longest} characters")
 
-    def _end(self, _tag: str) -> None:
+    def _on_element_end(self, _tag: str) -> None:
         self._depth -= 1
 
     def _refuse(self, problem: str) -> None:

@@ -19,10 +19,11 @@ from csm_core.text.script.archive import Archive
 from csm_core.text.script.budget import Budget
 from csm_core.text.script.columns import find_columns
 
-EXCEL = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"
+EXCEL = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"  # the tags' namespace
 RELATIONSHIP_ID = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}id"
+#: Matches the range of cells that are merged within one column, such as "B4:B5".
 MERGED_DOWN = re.compile(r"(?P<column>[A-Z]{1,3})(?P<first>\d+):(?P=column)(?P<last>\d+)")
-HEADER_ROWS = 20  # within which a sheet that holds a script has its header
+HEADER_ROWS = 20  # a sheet that holds a script has its header among so many rows
 FORMAT_CHARACTERS = 255  # Excel's own limit for a number format
 
 Sheet = dict[int, list[str]]  # the filled rows by number, each up to its last filled cell
@@ -30,7 +31,7 @@ Sheet = dict[int, list[str]]  # the filled rows by number, each up to its last f
 
 def workbook_text(archive: Archive, main_part: str, budget: Budget) -> str:
     """Return the visible sheets. If any holds a script, the others follow as comments."""
-    with warnings.catch_warnings(action="ignore"):  # of dates that are out of range
+    with warnings.catch_warnings(action="ignore"):  # openpyxl warns of dates that are out of range
         sheets = list(_visible_sheets(archive, main_part, budget))
     scripts = [sheet for sheet in sheets if _has_script(sheet)]
     if not scripts:
@@ -46,18 +47,20 @@ def _visible_sheets(archive: Archive, main_part: str, budget: Budget) -> Iterato
     listed = workbook.findall(f"{EXCEL}sheets/{EXCEL}sheet")
     budget.tables.charge(len(listed))
     reader = _SheetReader(
-        _shared_strings(archive.parse_related(relationships, "sharedStrings")),
-        _number_formats(archive.parse_related(relationships, "styles")),
-        _dates_count_from_1904(workbook),
-        budget,
+        strings=_shared_strings(archive.parse_related(relationships, "sharedStrings")),
+        formats=_number_formats(archive.parse_related(relationships, "styles")),
+        counts_from_1904=_dates_count_from_1904(workbook),
+        budget=budget,
     )
     for entry in listed:
         target = relationships.get(entry.get(RELATIONSHIP_ID, ""))
-        if target and target.kind != "chartsheet" and entry.get("state", "visible") == "visible":
+        is_visible = entry.get("state", "visible") == "visible"
+        if is_visible and target and target.kind != "chartsheet":
             yield reader.read(archive.parse(target.part))
 
 
 def _shared_strings(table: Element) -> list[str]:
+    """Return the workbook's table of strings, to which its cells refer by index."""
     strings = []
     for item in table.findall(f"{EXCEL}si"):
         runs = [item, *item.findall(f"{EXCEL}r")]
@@ -96,6 +99,7 @@ class _SheetReader:
         self._percent_styles = {style for style, code in enumerate(formats) if "%" in code}
 
     def read(self, worksheet: Element) -> Sheet:
+        """Return the filled rows, with the text of each merged cell in all of its rows."""
         parser = WorkSheetParser(
             None,
             self._strings,
@@ -104,22 +108,27 @@ class _SheetReader:
             date_formats=self._date_styles,
             timedelta_formats=self._duration_styles,
         )
-        sheet = Sheet()
+        sheet: Sheet = {}
         for element in worksheet.findall(f"{EXCEL}sheetData/{EXCEL}row"):
             _check_row(element)
             self._budget.cells.charge(len(element))
             number, cells = parser.parse_row(element)
-            if number > 0 and (row := self._row(cells)):
+            if number > 0 and (row := self._row_texts(cells)):
                 sheet[number] = row
-        height = max(sheet, default=0)
-        for merge in worksheet.findall(f"{EXCEL}mergeCells/{EXCEL}mergeCell"):
-            if found := MERGED_DOWN.fullmatch(merge.get("ref", "")):
-                column = column_index_from_string(found["column"]) - 1
-                below = range(int(found["first"]) + 1, min(int(found["last"]), height) + 1)
-                self._fill_down(sheet, column, below)
+        self._fill_merged_cells(sheet, worksheet)
         return sheet
 
-    def _row(self, cells: list[dict[str, Any]]) -> list[str]:
+    def _fill_merged_cells(self, sheet: Sheet, worksheet: Element) -> None:
+        height = max(sheet, default=0)
+        for merge in worksheet.findall(f"{EXCEL}mergeCells/{EXCEL}mergeCell"):
+            if match := MERGED_DOWN.fullmatch(merge.get("ref", "")):
+                column = column_index_from_string(match["column"]) - 1
+                first = int(match["first"])
+                last = min(int(match["last"]), height)
+                self._fill_down(sheet, column, range(first + 1, last + 1))
+
+    def _row_texts(self, cells: list[dict[str, Any]]) -> list[str]:
+        """Return the text of each of a row's cells, up to the last one that is filled."""
         filled = {}
         for cell in cells:
             if text := self._cell_text(cell["value"], cell["style_id"]):
@@ -160,11 +169,16 @@ def _check_row(row: Element) -> None:
 
 
 def _has_script(sheet: Sheet) -> bool:
-    top = (row for number, row in sheet.items() if number <= HEADER_ROWS)
-    return any(find_columns(row, {})["text"] for row in top if sum(map(bool, row)) > 1)
+    """Tell whether a row near the top is a header with several titles, one of them for text."""
+    for number, row in sheet.items():
+        may_be_header = number <= HEADER_ROWS and sum(1 for cell in row if cell) > 1
+        if may_be_header and find_columns(row, chosen={})["text"]:
+            return True
+    return False
 
 
 def _as_table(sheet: Sheet, budget: Budget) -> str:
+    """Write a sheet as a rectangle of CSV, or as plain rows if it has only one column."""
     height = max(sheet, default=0)
     width = max(map(len, sheet.values()), default=0)
     padding = height * width - sum(map(len, sheet.values()))

@@ -10,8 +10,10 @@ from striprtf.striprtf import font_table_group, remove_pict_groups, rtf_to_text
 
 from csm_core.text.script.budget import Budget
 
+#: Matches an entry of the font table, such as `\f1\fnil\fcharset204`: its number and charset.
 FONT = re.compile(r"\\f(\d++)(?:(?!\\f\d)[^;])*?\\fcharset(\d+)")
-FIELD = re.compile(r"(?i)\{\\field(?=\{)")
+FIELD_START = re.compile(r"(?i)\{\\field(?=\{)")
+#: Matches `{\field{\*\fldinst{HYPERLINK "address"}}{\fldrslt text}}`.
 LINK = re.compile(
     r'(?i)\{\\field\{\s*+\\\*\\fldinst\{[^{}\n]{0,200}?HYPERLINK\s(?P<address>"[^{}\n]{0,2000}")\}\}'
     r"\s*+\{\S{0,200}+\s++(?:(?!\\field).){0,2000}?\}{2,3}"
@@ -24,13 +26,15 @@ def rtf_text(data: bytes, budget: Budget) -> str:
     budget.markup.charge(rtf.count("{"))
     rtf = _with_plain_font_table(rtf)
     rtf = LINK.sub(r"\g<0>(\g<address>)", rtf)
-    rtf = FIELD.sub("\\g<0>\n", rtf)  # RTF ignores the line break, and striprtf finds no link
+    # RTF ignores a line break after the start of a field, and striprtf then finds no link there.
+    rtf = FIELD_START.sub("\\g<0>\n", rtf)
     return str(rtf_to_text(rtf, errors="replace"))
 
 
 def _with_plain_font_table(rtf: str) -> str:
     """Keep only each font's number and character set, which say how its text is encoded."""
-    if not (table := font_table_group(rtf)):
+    table = font_table_group(rtf)
+    if not table:
         return rtf
     fonts = (rf"\f{number}\fcharset{charset} font;" for number, charset in FONT.findall(table))
     return rtf.replace(table, "{\\fonttbl" + "".join(fonts) + "}", 1)
