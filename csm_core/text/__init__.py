@@ -1,1 +1,1 @@
-"""Text as people type it: its spoken form, its sentences, and scripts."""
+"""Handles text as people type it: its spoken form, its sentences, its captions, and scripts."""

@@ -1,4 +1,4 @@
-"""What stands in a line but isn't said: directions, pauses, and a language model's thinking."""
+"""Finds the asides of a line, which aren't said: directions, pauses, and a model's thinking."""
 
 import re
 from dataclasses import dataclass, field
@@ -8,53 +8,91 @@ from csm_core import limits
 from csm_core.errors import InputError
 
 _AMOUNT = r"\d{0,6}[.,]?\d{1,6}"
+#: Matches "beat", "long pause", "a 2-second silence", "pause: 500 ms" or "wait 3".
 PAUSE = re.compile(
-    rf"(?i)(?:an? )?(?:(?P<before>{_AMOUNT})[ -]?(?:s|sec|seconds?) )?"
-    rf"(?P<size>long |short |brief )?(?:pauses?|beat|silence|break|wait(?= ?[:=]? ?\d))"
-    rf"(?: ?[:,=]? ?(?:for |of )?(?P<after>{_AMOUNT}) ?(?P<unit>[a-z\u00d7]{{0,12}}))?\.?"
+    rf"(?i)(?:an? )?(?:(?P<amount_before>{_AMOUNT})[ -]?(?:s|sec|seconds?) )?"
+    r"(?P<size>long |short |brief )?(?:pauses?|beat|silence|break|wait(?= ?[:=]? ?\d))"
+    rf"(?: ?[:,=]? ?(?:for |of )?(?P<amount_after>{_AMOUNT}) ?(?P<unit>[a-z\u00d7]{{0,12}}))?\.?"
 )
-BREAK = re.compile(
-    r"""(?i)break\b(?:.*?time ?= ?["']?([^"'/ ]+)|.*?strength ?= ?["']?([\w-]+))?.*"""
+#: Matches the content of SSML's tag: `break`, `break time="1s"` or `break strength="weak"`.
+BREAK_TAG = re.compile(
+    r"(?i)break\b"
+    r"""(?:.*?time ?= ?["']?(?P<time>[^"'/ ]+)|.*?strength ?= ?["']?(?P<strength>[\w-]+))?.*"""
 )
-SIZES = {"long": 2.0, "short": 0.5, "brief": 0.5}  # seconds; then SSML's strengths
-SIZES |= {"none": 0, "x-weak": 0.1, "weak": 0.25, "medium": 0.5, "strong": 1, "x-strong": 1.5}
-ACTS = (
+DEFAULT_PAUSE_SECONDS = 1.0
+PAUSE_SECONDS_BY_SIZE = {
+    "long": 2.0,
+    "short": 0.5,
+    "brief": 0.5,
+    # The rest are SSML's strengths.
+    "none": 0,
+    "x-weak": 0.1,
+    "weak": 0.25,
+    "medium": 0.5,
+    "strong": 1,
+    "x-strong": 1.5,
+}
+
+_SOUND_TAGS = "laugh|chuckle|giggle|sigh|cough|sniffle|groan|yawn|gasp|breath"
+#: Matches whatever may be an aside. Its one group makes `split` keep the matches.
+POSSIBLE_ASIDE = re.compile(
+    r"("
+    r"(?<!\*)\*\([^()]{1,200}+\)\*(?!\*)"  # *(laughing)*
+    r"|\[[^\[\]]{1,600}+\](?!\((?:https?:|[/#]))"  # [laughs], unless it is a Markdown link's text
+    r"|\([^()]{1,200}+\)"  # (laughs)
+    r"|(?<!\*)\*[^*]{1,60}+\*(?!\*)"  # *laughs*, but not **bold**
+    rf"|(?i:<(?:break\b[^<>]{{0,80}}+|(?:{_SOUND_TAGS})s? ?/?)>)"  # <break time="1s"/>, <sigh>
+    r")"
+)
+
+_ACTIONS = (
     "(?:laugh|sigh|whisper|cough|gasp|groan|sniff|sob|sobb|shout|yell|mutter|nod|nodd|grin|grinn|"
     "shrug|clear|cry)(?:s|ing)|(?:chuckl|giggl|smil|cri)(?:es|ing)|sigh|cough|gasp|sniff|laughter"
 )
-MANNERS = (
+_MANNERS = (
     "laugh|whisper|aside|quietly|softly|loudly|sarcastic(?:ally)?|angry|angrily|excited(?:ly)?"
 )
-SOUND_TAGS = "laugh|chuckle|giggle|sigh|cough|sniffle|groan|yawn|gasp|breath"
-ASIDE = re.compile(
-    r"((?<!\*)\*\([^()]{1,200}+\)\*(?!\*)|\[[^\[\]]{1,600}+\](?!\((?:https?:|[/#]))|\([^()]{1,200}+\)|(?<!\*)\*[^*]{1,60}+\*(?!\*)"
-    rf"|(?i:<(?:break\b[^<>]{{0,80}}+|(?:{SOUND_TAGS})s? ?/?)>))"
-)
-ACTION = re.compile(  # as a playwright writes one
+# These two match at the start of an aside, and skip its opening bracket or star.
+STARTS_WITH_ACTION = re.compile(rf"(?i).(?:{_ACTIONS})\b")
+STARTS_WITH_ACTION_OR_MANNER = re.compile(rf"(?i).(?:{_ACTIONS}|{_MANNERS})\b")
+#: Matches the start of a direction as a playwright writes it: "(to Ann", "(He sits", "(Turning".
+PLAYWRIGHTS_DIRECTION = re.compile(
     r"\((?:[Tt]o [A-Z]|(?:He|She) (?!is|was|has|does|always)[a-z]+s\b|"
     r"(?:[Tt]urn|[Ll]ook|[Pp]oint|[Ss]tand|[Ss]itt?|[Ee]nter|[Ee]xit)(?:s|ing)\b)"
 )
-THINKING = re.compile(r"(?i)<(/?)(?:think|thinking|thought|reasoning)>")
+MAX_SHORT_ASIDE_WORDS = 4
+
+#: Matches a tag around a language model's thinking. Its group is "/" if the tag closes, else "".
+THINKING_TAG = re.compile(r"(?i)<(/?)(?:think|thinking|thought|reasoning)>")
 
 
 class Silence(NamedTuple):
+    """The length of a pause, in seconds or as a multiple of the line before it."""
+
     amount: float = 0.0
-    is_relative: bool = False  # so many times the length of the line before it, and not seconds
+    is_relative: bool = False  # if so, `amount` multiplies the length of the line before the pause
 
     def __str__(self) -> str:
-        return f"{self.amount:.6f}".rstrip("0").removesuffix(".") + "sx"[self.is_relative]
+        amount = f"{self.amount:.6f}".rstrip("0").removesuffix(".")
+        unit = "x" if self.is_relative else "s"
+        return amount + unit
 
     def seconds_after(self, line_seconds: float) -> float:
-        return min(self.amount * (line_seconds if self.is_relative else 1), limits.PAUSE_SECONDS)
+        """Return how many seconds the pause lasts after a line of this length."""
+        seconds = self.amount * line_seconds if self.is_relative else self.amount
+        return min(seconds, limits.PAUSE_SECONDS)
 
     def checked(self) -> "Silence":
+        """Return this pause, or raise an InputError if it is too long."""
         if self.amount > limits.PAUSE_SECONDS:
             raise InputError(f"A pause may last {limits.PAUSE_SECONDS} seconds at most.")
         return self
 
     @classmethod
     def parse(cls, typed: str) -> "Silence":
-        silence = pause_in(f"pause {typed.strip()}") if typed.strip() else None
+        """Read a length that a person has typed, such as "0.5", "500 ms" or "1x"."""
+        length = typed.strip()
+        silence = pause_in(f"pause {length}") if length else None
         if silence is None or silence.amount > limits.PAUSE_SECONDS:
             raise InputError(
                 f"A pause is a number from 0 to {limits.PAUSE_SECONDS}, in seconds; or 1x, for as "
@@ -67,71 +105,119 @@ NO_PAUSE = Silence()
 
 
 @dataclass
-class Stretch:
-    """Of a line, up to a pause."""
+class Phrase:
+    """The part of a line up to a pause, or up to the line's end."""
 
     said: str = ""
-    notes: list[str] = field(default_factory=list)
-    pause: Silence | None = None
+    notes: list[str] = field(default_factory=list)  # the directions that stood among its words
+    pause: Silence | None = None  # the pause that ends it
 
 
-def stretches(text: str) -> list[Stretch]:
-    found = [Stretch()]
-    parts = ASIDE.split(without_thinking(text)[0])
-    for index, kept in enumerate(parts):
-        last, inner = (
-            found[-1],
-            kept.strip("*")[1:-1].strip(" /_") if kept[:2] == "*(" else kept[1:-1].strip(" /"),
-        )
-        if index % 2 and (pause := _break(inner) if kept[0] == "<" else pause_in(inner)):
-            last.pause = pause
-            found.append(Stretch())
-        elif index % 2 and _is_direction(kept, last.said, parts[index + 1]):
-            last.notes.append(inner)
-            last.said += " "
+def stretches(text: str) -> list[Phrase]:
+    """Split a line at its pauses, and take the directions and the thinking out of its words."""
+    text, _ = split_off_thinking(text)
+    first, *rest = POSSIBLE_ASIDE.split(text)  # the rest alternate: an aside, the text after it
+    phrases = [Phrase(said=first)]
+    for aside, after in zip(rest[::2], rest[1::2], strict=True):
+        phrase = phrases[-1]
+        content = _without_brackets(aside)
+        pause = _pause_in_break_tag(content) if aside[0] == "<" else pause_in(content)
+        if pause is not None:
+            phrase.pause = pause
+            phrases.append(Phrase(said=after))
+        elif _is_direction(aside, before=phrase.said, after=after):
+            phrase.notes.append(content)
+            phrase.said += " " + after
         else:
-            last.said += kept
-    return found
+            phrase.said += aside + after
+    return phrases
 
 
-def without_thinking(text: str) -> tuple[str, list[str]]:
-    """The text, with its lines where they were; and the thoughts. Either tag may be missing."""
-    first, *rest = THINKING.split(text)
-    parts = [(first, rest[:1] == ["/"]), *zip(rest[1::2], (not s for s in rest[::2]), strict=True)]
-    kept = (" " + "\n" * part.count("\n") if is_thought else part for part, is_thought in parts)
-    return "".join(kept), [part for part, is_thought in parts if is_thought and part.strip()]
+def split_off_thinking(text: str) -> tuple[str, list[str]]:
+    """Return the text without a language model's thinking, and the thoughts that were removed.
+
+    The opening or the closing tag may be missing. A thought leaves its line breaks behind, so
+    that the text keeps its line numbers.
+    """
+    first, *rest = THINKING_TAG.split(text)  # the rest alternate: a tag's slash, the text after it
+    slashes = rest[::2]
+    starts_in_thought = bool(slashes) and slashes[0] == "/"
+    parts = [(first, starts_in_thought)]
+    parts += [(part, slash != "/") for slash, part in zip(slashes, rest[1::2], strict=True)]
+
+    kept = []
+    thoughts = []
+    for part, is_thought in parts:
+        if not is_thought:
+            kept.append(part)
+            continue
+        kept.append(" " + "\n" * part.count("\n"))
+        if part.strip():
+            thoughts.append(part)
+    return "".join(kept), thoughts
 
 
 def pause_in(direction: str) -> Silence | None:
-    if not (found := PAUSE.fullmatch(direction)):
+    """Return the pause that a direction such as "pause 2s" asks for, or None if it is no pause."""
+    match = PAUSE.fullmatch(direction)
+    if not match:
         return None
-    if not (written := found["before"] or found["after"]):
-        return Silence(SIZES.get((found["size"] or "").strip().lower(), 1.0))
-    amount, unit = float(written.replace(",", ".")), (found["unit"] or "s").lower()
-    scale = 0.001 if unit.startswith(("ms", "milli")) else 60 if unit.startswith("m") else 1
-    return Silence(amount * scale, unit in ("x", "\u00d7", "times"))
+    written_amount = match["amount_before"] or match["amount_after"]
+    if not written_amount:
+        size = (match["size"] or "").strip().lower()
+        return Silence(PAUSE_SECONDS_BY_SIZE.get(size, DEFAULT_PAUSE_SECONDS))
+
+    amount = float(written_amount.replace(",", "."))
+    unit = (match["unit"] or "s").lower()
+    if unit.startswith(("ms", "milli")):
+        return Silence(amount * 0.001)
+    if unit.startswith("m"):  # minutes
+        return Silence(amount * 60)
+    return Silence(amount, is_relative=unit in ("x", "\u00d7", "times"))
 
 
-def _break(tag: str) -> Silence | None:
-    if not (found := BREAK.fullmatch(" ".join(tag.split()))):
+def _pause_in_break_tag(content: str) -> Silence | None:
+    """Return the pause of SSML's <break>, or None if this is the content of another tag."""
+    match = BREAK_TAG.fullmatch(" ".join(content.split()))
+    if not match:
         return None
-    return pause_in(f"pause {found[1]}") or Silence(SIZES.get(found[2], SIZES["medium"]))
+    if match["time"] and (pause := pause_in(f"pause {match['time']}")):
+        return pause
+    return Silence(PAUSE_SECONDS_BY_SIZE.get(match["strength"], PAUSE_SECONDS_BY_SIZE["medium"]))
+
+
+def _without_brackets(aside: str) -> str:
+    if aside.startswith("*("):
+        return aside.strip("*")[1:-1].strip(" /_")
+    return aside[1:-1].strip(" /")
 
 
 def _is_direction(aside: str, before: str, after: str) -> bool:
-    """Within a sentence, round brackets and stars are mostly part of what is said."""
-    short = len(aside.split()) <= 4
-    between_clauses = before[-80:].rstrip()[-1:] in ".?!,\u2026"
-    if aside.startswith(("*(", "(_")) or (between_clauses and ACTION.match(aside)):
+    """Tell whether text in brackets or stars is a direction, and not words that are said.
+
+    Square brackets mostly hold a direction. Within a sentence, round brackets and stars are
+    mostly part of what is said.
+    """
+    if aside.startswith(("*(", "(_")):
         return True
+    last_character = before[-80:].rstrip()[-1:]
+    is_between_clauses = not last_character or last_character in ".?!,\u2026"
+    if is_between_clauses and PLAYWRIGHTS_DIRECTION.match(aside):
+        return True
+
+    is_short = len(aside.split()) <= MAX_SHORT_ASIDE_WORDS
     if aside[0] == "*":
-        return short and between_clauses and bool(re.match(rf"(?i).(?:{ACTS})\b", aside))
+        return is_short and is_between_clauses and bool(STARTS_WITH_ACTION.match(aside))
     if aside[0] == "(":
-        tells_how = before[-2:].strip().isalpha() and after[:1] == "."  # "He left (quietly)."
-        acts = short and re.match(
-            rf"(?i).(?:{ACTS if tells_how else f'{ACTS}|{MANNERS}'})\b", aside
-        )
-        opens = not before[-200:].strip() and re.search(r"[^\W\d_]{2}", aside)
-        return bool(acts or opens)
+        # A manner that ends its sentence is said, as in "He left (quietly)."
+        ends_sentence = before[-2:].strip().isalpha() and after[:1] == "."
+        direction_start = STARTS_WITH_ACTION if ends_sentence else STARTS_WITH_ACTION_OR_MANNER
+        if is_short and direction_start.match(aside):
+            return True
+        # Words in brackets at the start of a line are a direction, but "(555)" is not.
+        opens_line = not before[-200:].strip()
+        return opens_line and bool(re.search(r"[^\W\d_]{2}", aside))
+
     is_index = before[-1:].isalnum() and len(aside) <= 3  # as in x[i]
-    return not (is_index or aside.endswith("\\]"))  # the latter closes a formula
+    is_formula = aside.endswith("\\]")  # LaTeX's \[ ... \]
+    return not (is_index or is_formula)

@@ -2,47 +2,89 @@
 
 import re
 
-from csm_core.text.asides import THINKING, without_thinking
-from csm_core.text.sentences import sentences
+from csm_core.text.asides import THINKING_TAG, split_off_thinking
+from csm_core.text.sentences import split_sentences
 
-LONGEST = 300  # characters, after which a piece ends at any space
-FIRST_WORDS = 3  # from which the first piece may end at a comma
+MAX_PIECE_CHARACTERS = 300  # beyond this, a piece ends at any space
+MIN_FIRST_CLAUSE_WORDS = 3  # with this many words, the first piece may end at a comma
+BRACKETS = (("(", ")"), ("[", "]"), ("<", ">"))
+
+#: Matches the space before a word, and captures as much of that word as has been written.
+GAP = re.compile(r"\s+(?=(?P<next_word>\S+))")
+#: Matches the stars that open or close Markdown's emphasis.
+EMPHASIS_MARK = re.compile(r"\*+\w|\S\*+")
+#: Matches text that has a letter and ends with a stop, perhaps inside quotes or brackets.
+ENDS_WITH_STOP = re.compile(r"[^\W\d].*[.?!\u2026]\W*$")
 
 
 class Clauses:
+    """Collects a language model's text as it arrives, and hands out each complete piece.
+
+    A piece is a sentence or a line. The first may be a clause, so that speech starts sooner.
+    The model's thinking is left out.
+    """
+
     def __init__(self) -> None:
-        self._text, self._is_first = "", True
+        self._pending = ""  # the text that hasn't been handed out
+        self._is_first_piece = True
 
     def push(self, text: str) -> list[str]:
-        """The pieces that this completes. A language model's thinking is left out."""
-        self._text += text
-        if THINKING.findall(self._text)[-1:] == [""]:
+        """Add more text, and return the pieces that it completes."""
+        self._pending += text
+        if _is_still_thinking(self._pending):
             return []
-        self._text, found = without_thinking(self._text)[0].lstrip(), []
-        while end := self._end():
-            found.append(" ".join(self._text[:end].split()))
-            self._text, self._is_first = self._text[end:].lstrip(), False
-        return found
+        said, _ = split_off_thinking(self._pending)
+        self._pending = said.lstrip()
+        pieces = []
+        while length := self._next_piece_length():
+            pieces.append(" ".join(self._pending[:length].split()))
+            self._pending = self._pending[length:].lstrip()
+            self._is_first_piece = False
+        return pieces
 
     def finish(self) -> list[str]:
-        rest = " ".join(without_thinking(self._text)[0].split())
-        return [rest] if rest else []
+        """Return the last piece, if there is one, once no more text will come."""
+        said, _ = split_off_thinking(self._pending)
+        piece = " ".join(said.split())
+        return [piece] if piece else []
 
-    def _end(self) -> int:
-        for gap in re.finditer(r"\s+(?=(\S+))", self._text):
-            if gap.start() > LONGEST or self._ends(self._text[: gap.start()], gap[0], gap[1]):
-                return gap.start()
-        return LONGEST if len(self._text) > 2 * LONGEST else 0  # it has no spaces
+    def _next_piece_length(self) -> int:
+        """Return the length of the next piece, or 0 if it isn't complete yet."""
+        for gap in GAP.finditer(self._pending):
+            length = gap.start()
+            if length > MAX_PIECE_CHARACTERS:
+                return length
+            if self._is_complete(self._pending[:length], gap[0], gap["next_word"]):
+                return length
+        if len(self._pending) > 2 * MAX_PIECE_CHARACTERS:  # it has no space at which to cut
+            return MAX_PIECE_CHARACTERS
+        return 0
 
-    def _ends(self, before: str, gap: str, after: str) -> bool:
-        opened = any(before.count(a) > before.count(b) for a, b in ("()", "[]", "<>"))
-        if opened or before.count("```") % 2 or len(re.findall(r"\*+\w|\S\*+", before)) % 2:
+    def _is_complete(self, piece: str, gap: str, next_word: str) -> bool:
+        """Tell whether a piece may end here, given the space and the word that follow it."""
+        if _has_unclosed_markup(piece):
             return False
         if "\n" in gap:
             return True
-        if before[-1] in ",;:":
-            is_number = before[-2:-1].isdigit() and after[0].isdigit()  # as in a date
-            return self._is_first and len(before.split()) >= FIRST_WORDS and not is_number
-        if not re.search(r"[^\W\d].*[.?!\u2026]\W*$", before):
+        if piece[-1] in ",;:":
+            is_between_digits = piece[-2:-1].isdigit() and next_word[0].isdigit()  # "May 5, 1999"
+            is_long_enough = len(piece.split()) >= MIN_FIRST_CLAUSE_WORDS
+            return self._is_first_piece and is_long_enough and not is_between_digits
+        if not ENDS_WITH_STOP.search(piece):
             return False
-        return sentences(" ".join(f"{before} {after}".split()))[-1] == after
+        # The stop may be an abbreviation's, so see whether the next word begins a sentence.
+        continued = " ".join(f"{piece} {next_word}".split())
+        return split_sentences(continued)[-1] == next_word
+
+
+def _is_still_thinking(text: str) -> bool:
+    """Tell whether the last of the text's thinking tags is an opening one."""
+    slashes = THINKING_TAG.findall(text)
+    return bool(slashes) and slashes[-1] != "/"
+
+
+def _has_unclosed_markup(text: str) -> bool:
+    """Tell whether the text ends inside brackets, a block of code, or emphasis."""
+    if any(text.count(opening) > text.count(closing) for opening, closing in BRACKETS):
+        return True
+    return text.count("```") % 2 == 1 or len(EMPHASIS_MARK.findall(text)) % 2 == 1

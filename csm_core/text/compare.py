@@ -1,109 +1,156 @@
-"""Compares what a take should say with what was heard, by sound rather than by spelling."""
+"""Compares what a take should say with its transcript, by sound rather than by spelling."""
 
 import re
 import unicodedata
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from itertools import pairwise
 
 from jellyfish import metaphone
 
-from csm_core.text.spoken.numbers import small_numbers
+from csm_core.text.spoken.numbers import one_word_numbers
 from csm_core.text.spoken.spoken_form import spoken_form
 
-SOUNDS_ALIKE = {
-    **dict.fromkeys(["two", "too"], "to"),
+#: Each of these words is compared as if it were the other, since Whisper may write either.
+EQUIVALENT_WORDS = {
+    "two": "to",
+    "too": "to",
     "one": "won",
     "eight": "ate",
     "hour": "our",
     "oh": "zero",
     "okay": "ok",
 }
-CONTRACTED = {"re": "are", "ve": "have", "ll": "will", "m": "am"}
-LARGE = ("hundred", "thousand", "dollar", "dollars", "pound", "pounds")
-FILLERS = re.compile(r"u+[hm]+|h?m{2,}|hm+|erm?|ah+")  # which Whisper leaves out
-NEGATIONS = re.compile(
+CONTRACTIONS = {"re": "are", "ve": "have", "ll": "will", "m": "am"}
+#: "A hundred and five" is how many people say it, and Whisper may write it with or without "and".
+BEFORE_OPTIONAL_AND = ("hundred", "thousand", "dollar", "dollars", "pound", "pounds")
+APOSTROPHE_OR_ACCENT = re.compile("['\u0300-\u036f]")
+FILLER = re.compile(r"u+[hm]+|h?m{2,}|hm+|erm?|ah+")  # "um" or "hmm", which Whisper leaves out
+NEGATION = re.compile(  # "not", or "can't" and the like without their apostrophe
     r"no|not|never|cannot|(?:ca|wo|do|does|did|is|are|was|were|ha[sd]|have|\w+ould)nt"
 )
-MOST_MISHEARD = 0.5  # of a line's words; Whisper gets a few wrong in good speech too
+# Whisper gets a few words wrong in good speech too, so the larger of these is allowed.
+MAX_MISHEARD_WORDS = 2
+MAX_MISHEARD_SHARE = 0.5
 
 
 @dataclass(frozen=True)
 class Comparison:
-    missing: list[int]  # indices into spoken.split()
-    extra: list[str]  # heard, but not in the line
-    misheard: list[int]  # something else of about their length was heard
-    changed: list[int]  # those of the misheard that change the meaning
-    words: int
+    """The differences between a line and its transcript. Indices are into the line's `split()`."""
+
+    missing: list[int]  # the words that the transcript lacks
+    extra: list[str]  # the transcript's words that aren't in the line
+    misheard: list[int]  # the words for which it has something else of about their length
+    changed: list[int]  # those of the misheard words that change the meaning
+    words: int  # how many of the line's words were compared
 
     @property
     def other_words(self) -> bool:
-        wrong = len(self.misheard)
-        return wrong > max(2, MOST_MISHEARD * self.words) or wrong == self.words > 1
+        """Tell whether so much was misheard that the take must be saying something else."""
+        misheard = len(self.misheard)
+        is_all_misheard = self.words > 1 and misheard == self.words
+        allowed = max(MAX_MISHEARD_WORDS, MAX_MISHEARD_SHARE * self.words)
+        return is_all_misheard or misheard > allowed
 
 
-def compare(spoken: str, heard: str) -> Comparison:
-    places, wanted = _words(spoken)
-    _, got = _words(spoken_form(heard))
-    missing: list[int] = []
+def compare(spoken: str, transcript: str) -> Comparison:
+    """Align a line's spoken form with a transcript, and sort the differences by their kind."""
+    token_indices, line_words = _bare_words(spoken)
+    _, transcript_words = _bare_words(spoken_form(transcript))
+    line_sounds = [_phonetic_key(word) for word in line_words]
+    transcript_sounds = [_phonetic_key(word) for word in transcript_words]
+    matcher = SequenceMatcher(None, line_sounds, transcript_sounds, autojunk=False)
+
+    missing: set[int] = set()
     extra: list[str] = []
-    misheard: list[int] = []
-    changed: list[int] = []
-    matcher = SequenceMatcher(None, [*map(_sound, wanted)], [*map(_sound, got)], autojunk=False)
-    for kind, start, stop, heard_start, heard_stop in matcher.get_opcodes():
-        if kind == "insert" and start and heard_start and wanted[start - 1] != got[heard_start - 1]:
-            start, heard_start = start - 1, heard_start - 1  # "crack out" for "Krakow"
-        ours, theirs = wanted[start:stop], got[heard_start:heard_stop]
-        # Whisper writes "seven thirty" as 730.
-        if kind == "equal" or _same_run(ours, [word for word in theirs if word != "hundred"]):
+    misheard: set[int] = set()
+    changed: set[int] = set()
+    for operation, start, stop, transcript_start, transcript_stop in matcher.get_opcodes():
+        if operation == "equal":
             continue
+        # An inserted word may be the second half of the word before it, if that one is spelt
+        # differently: "crack out" for "Krakow".
+        is_later_insertion = operation == "insert" and start > 0 and transcript_start > 0
+        if is_later_insertion and line_words[start - 1] != transcript_words[transcript_start - 1]:
+            start -= 1
+            transcript_start -= 1
+        expected = line_words[start:stop]
+        actual = transcript_words[transcript_start:transcript_stop]
+        if _sound_the_same(expected, actual):
+            continue
+
+        indices = token_indices[start:stop]
         # "ice cream" for "I scream" has as many syllables; a lost or added word has not.
-        fewer = syllables(ours) - syllables(theirs)
-        if not theirs or (len(theirs) < len(ours) and fewer > 1):
-            missing += places[start:stop]
-        elif not ours or (len(theirs) > len(ours) and fewer < -1):
-            extra += theirs
+        lost_syllables = syllables(expected) - syllables(actual)
+        if not actual or (len(actual) < len(expected) and lost_syllables > 1):
+            missing.update(indices)
+        elif not expected or (len(actual) > len(expected) and lost_syllables < -1):
+            extra += actual
         else:
-            misheard += places[start:stop]
-            if _negates(ours) != _negates(theirs) or small_numbers().issuperset(ours + theirs):
-                changed += places[start:stop]
-    missing, misheard, changed = (sorted(set(some)) for some in (missing, misheard, changed))
-    return Comparison(missing, extra, misheard, changed, len(wanted))
-
-
-def _negates(words: list[str]) -> bool:
-    return any(map(NEGATIONS.fullmatch, words))
-
-
-def _words(text: str) -> tuple[list[int], list[str]]:
-    """Bare words, and which of the text's space-separated tokens each came from."""
-    found = [
-        (place, word)
-        for place, token in enumerate(unicodedata.normalize("NFKD", text.lower()).split())
-        for word in re.findall(r"[^\W_]+", re.sub("['\u0300-\u036f]", "", _in_full(token)))
-        if not FILLERS.fullmatch(word)
-    ]
-    # "A hundred and five" is how many people say it, and Whisper may write either.
-    pairs = pairwise([(0, ""), *found])
-    found = [now for before, now in pairs if not (now[1] == "and" and before[1] in LARGE)]
-    return [place for place, _ in found], [word for _, word in found]
-
-
-def _in_full(token: str) -> str:
-    return re.sub(r"'(re|ve|ll|m)\b", lambda match: f" {CONTRACTED[match[1]]}", token)
-
-
-def _sound(word: str) -> str:
-    word = re.sub("teen$", "ty", word)  # Whisper can't be trusted to tell 15 from 50
-    return metaphone(SOUNDS_ALIKE.get(word, word)) or word
-
-
-def _same_run(ours: list[str], theirs: list[str]) -> bool:
-    """Whether they differ only in their spaces."""
-    return _sound("".join(ours)) == _sound("".join(theirs))
+            misheard.update(indices)
+            if _changes_meaning(expected, actual):
+                changed.update(indices)
+    return Comparison(
+        missing=sorted(missing),
+        extra=extra,
+        misheard=sorted(misheard),
+        changed=sorted(changed),
+        words=len(line_words),
+    )
 
 
 def syllables(words: list[str]) -> int:
-    return sum(
-        max(1, len(re.findall("[aeiouy]+", word.lower().removesuffix("e")))) for word in words
-    )
+    """Estimate how many syllables these words have, from their groups of vowels."""
+    total = 0
+    for word in words:
+        vowel_groups = re.findall("[aeiouy]+", word.lower().removesuffix("e"))
+        total += max(1, len(vowel_groups))
+    return total
+
+
+def _bare_words(text: str) -> tuple[list[int], list[str]]:
+    """Return two lists: the index of each word's token in `text.split()`, and the words.
+
+    The words are in small letters, without accents or punctuation. Fillers are left out.
+    """
+    token_indices = []
+    words = []
+    previous_word = ""
+    for index, token in enumerate(unicodedata.normalize("NFKD", text.lower()).split()):
+        plain_token = APOSTROPHE_OR_ACCENT.sub("", _expand_contraction(token))
+        for word in re.findall(r"[^\W_]+", plain_token):
+            if FILLER.fullmatch(word):
+                continue
+            is_optional = word == "and" and previous_word in BEFORE_OPTIONAL_AND
+            if not is_optional:
+                token_indices.append(index)
+                words.append(word)
+            previous_word = word
+    return token_indices, words
+
+
+def _expand_contraction(token: str) -> str:
+    return re.sub(r"'(re|ve|ll|m)\b", lambda match: f" {CONTRACTIONS[match[1]]}", token)
+
+
+def _phonetic_key(word: str) -> str:
+    """Return a key that is the same for words that sound alike."""
+    word = re.sub("teen$", "ty", word)  # Whisper can't be trusted to tell 15 from 50
+    return metaphone(EQUIVALENT_WORDS.get(word, word)) or word
+
+
+def _sound_the_same(expected: list[str], actual: list[str]) -> bool:
+    """Tell whether two lists of words sound alike once their spaces are ignored."""
+    # Whisper writes "seven thirty" as 730, whose spoken form has a "hundred" more.
+    without_hundreds = [word for word in actual if word != "hundred"]
+    return _phonetic_key("".join(expected)) == _phonetic_key("".join(without_hundreds))
+
+
+def _changes_meaning(expected: list[str], actual: list[str]) -> bool:
+    """Tell whether a negation was lost or added, or one number has become another."""
+    if _has_negation(expected) != _has_negation(actual):
+        return True
+    return one_word_numbers().issuperset(expected + actual)
+
+
+def _has_negation(words: list[str]) -> bool:
+    return any(NEGATION.fullmatch(word) for word in words)

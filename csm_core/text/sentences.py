@@ -4,35 +4,46 @@ import re
 import warnings
 from collections.abc import Callable
 
+AFTER_COMMA = re.compile(r"(?<=,) ")
+
+SplitFunction = Callable[[str], list[str]]
+
 
 def split_line(spoken: str, fits: Callable[[str], bool]) -> list[str]:
-    """As few pieces as fit: whole sentences where possible, else clauses, else words."""
-    return _split(spoken, fits, [sentences, re.compile(r"(?<=,) ").split, str.split])
+    """Split a line into as few pieces as fit: whole sentences, or else clauses, or else words."""
+    return _split(spoken, fits, splitters=[split_sentences, AFTER_COMMA.split, str.split])
 
 
-def _split(
-    text: str, fits: Callable[[str], bool], splitters: list[Callable[[str], list[str]]]
-) -> list[str]:
+def _split(text: str, fits: Callable[[str], bool], splitters: list[SplitFunction]) -> list[str]:
+    """Split with the first splitter, and use the finer ones on each part that is still too long."""
     if fits(text) or len(text) == 1:
         return [text]
-    if not splitters:  # one endless word
+    if not splitters:  # a single word is too long, so it is halved
         middle = len(text) // 2
         return _split(text[:middle], fits, []) + _split(text[middle:], fits, [])
+
+    splitter, *finer_splitters = splitters
     pieces: list[str] = []
-    joinable = False  # what was split further doesn't share a piece with its neighbours
-    for part in splitters[0](text):
-        if joinable and fits(joined := f"{pieces[-1]} {part}"):
+    can_extend_last = False
+    for part in splitter(text):
+        if can_extend_last and fits(joined := f"{pieces[-1]} {part}"):
             pieces[-1] = joined
         else:
-            pieces += (made := _split(part, fits, splitters[1:]))
-            joinable = len(made) == 1
+            new_pieces = _split(part, fits, finer_splitters)
+            pieces += new_pieces
+            # A part that had to be split further doesn't share a piece with its neighbours.
+            can_extend_last = len(new_pieces) == 1
     return pieces
 
 
-def sentences(text: str) -> list[str]:
-    with warnings.catch_warnings(action="ignore", category=SyntaxWarning):  # as it is compiled
+def split_sentences(text: str) -> list[str]:
+    """Split a text into sentences that, joined by spaces, are the same text again."""
+    # Python warns of pysbd's source as it compiles it.
+    with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
         from pysbd import Segmenter
 
-    found = [sentence.strip() for sentence in Segmenter(clean=False).segment(text)]
+    sentences = [sentence.strip() for sentence in Segmenter(clean=False).segment(text)]
+    if " ".join(sentences) == text:
+        return sentences
     # pysbd can drop or break odd punctuation, and nothing may be lost.
-    return found if " ".join(found) == text else re.split(r"(?<=[.?!]) ", text)
+    return re.split(r"(?<=[.?!]) ", text)

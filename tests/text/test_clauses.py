@@ -2,7 +2,7 @@
 
 import pytest
 
-from csm_core.text.clauses import LONGEST, Clauses
+from csm_core.text.clauses import MAX_PIECE_CHARACTERS, Clauses
 
 
 def cut(text, size):
@@ -39,4 +39,4 @@ def test_thinking_is_never_a_piece(size):
 def test_words_without_an_end_are_cut_anyway():
     pieces = cut("(and on " * 200, 7)
     assert " ".join(pieces) == ("(and on " * 200).strip()
-    assert max(map(len, pieces)) < LONGEST + 10
+    assert max(map(len, pieces)) < MAX_PIECE_CHARACTERS + 10

@@ -1,1 +1,6 @@
-"""Reading and writing scripts. `reader.py` lists the formats, each of which has a file."""
+"""Reads and writes scripts.
+
+`files.py` turns a file into text. `reader.py` offers that text to each format, which has a module
+of its own. The format that accepts it turns its *rows*, the lines of the file, into *lines*: what
+one speaker says, or one stage direction. `cues.py` splits those into the cues that the studio uses.
+"""

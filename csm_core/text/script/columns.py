@@ -1,174 +1,125 @@
-"""Finds the columns of a table, and reads its records. CSV, a workbook and JSON all end here."""
+"""Finds out from a table's header which column holds the speaker, which the text, and so on.
+
+What a column holds is its *role*. The roles are the keys of TITLES.
+"""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 from csm_core import limits
 from csm_core.errors import InputError
-from csm_core.text.script.names import line_of
-from csm_core.text.script.reading import NARRATOR, Line, Reading
 
-#: The titles that each column may have, the likeliest first.
+#: The titles that the column of each role may have, the likeliest first.
 TITLES = {
     "speaker": "speaker, character, name, role, who, voice, actor, person, from, sender, npc",
-    "text": "text, dialogue, dialog, utterance, speech, says, transcript, content, message, "
-    "sentence, quote, line, lines, script, value",
+    "text": (
+        "text, dialogue, dialog, utterance, speech, says, transcript, content, message, "
+        "sentence, quote, line, lines, script, value"
+    ),
     "id": "id, line id, string id, key, file name, filename, file, asset, cue id, dialogue id",
-    "note": "note, notes, direction, directions, delivery, emotion, mood, tone, context, comment, "
-    "comments, parenthetical",
+    "note": (
+        "note, notes, direction, directions, delivery, emotion, mood, tone, context, comment, "
+        "comments, parenthetical"
+    ),
     "speed": "speed",
     "gain": "gain, gain db",
 }
-PLAIN = re.compile(  # titles of columns that hold no speakers
-    r"|(?:\w+ ){0,2}(?:no|number|index|time|timestamp|start|end|duration|scene|spoken|seek|ratio|"
-    r"temperature|(?:log)?prob|confidence|tokens|words)"
-)
+NOTE_TITLES = TITLES["note"].split(", ")
+#: Matches "text english" or "final dialogue", but not "text id".
+QUALIFIED_TEXT_TITLE = r"(?:\w+ )?(?:text|dialogue)(?: (?!id|no|type|key)\w+)?"
+#: The lowest and the highest value of each role that holds a number.
 RANGES = {"speed": limits.SPEEDS, "gain": limits.DECIBELS}
-CHOOSE = "Name the columns, as in speaker=2, text=Line."
+TYPED_NUMBER = re.compile(r"(?i)([+-]?\d{0,4}[.,]?\d{1,17}) ?(?:x|\u00d7|db)?")
+NAME_THE_COLUMNS = "Name the columns, as in speaker=2, text=Line."
 
-Columns = dict[str, list[int]]  # by what they hold
+Columns = dict[str, list[int]]  # for each role, the indices of the columns that may have it
 
 
 def parse_columns(typed: str) -> dict[str, str]:
-    """From "speaker=Character, text=3". With nothing after the sign, there is no such column."""
-    pairs = [part.partition("=") for part in re.split("[,;]", typed) if part.strip()]
-    if not all(sign and role.strip().lower() in TITLES for role, sign, _ in pairs):
-        raise InputError(f"{CHOOSE} They may be {', '.join(TITLES)}.")
-    return {role.strip().lower(): title.strip() for role, _, title in pairs}
+    """Parse a choice such as "speaker=Character, text=3" into each role's title or number.
+
+    With nothing after its sign, as in "id=", no column has that role.
+    """
+    chosen = {}
+    for choice in re.split("[,;]", typed):
+        if not choice.strip():
+            continue
+        role, sign, title = choice.partition("=")
+        role = role.strip().lower()
+        if not sign or role not in TITLES:
+            raise InputError(f"{NAME_THE_COLUMNS} They may be {', '.join(TITLES)}.")
+        chosen[role] = title.strip()
+    return chosen
 
 
-def plain_title(cell: str) -> str:
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", cell[:80].replace("#", " no "))
-    return " ".join(re.sub(r"[\W_]+", " ", spaced).lower().split())
+def typed_number(cell: str) -> float | None:
+    """Parse a speed or a gain such as "1,5x" or "-3 dB". Return None if it is no number."""
+    match = TYPED_NUMBER.fullmatch(cell.replace("\u2212", "-"))
+    return float(match[1].replace(",", ".")) if match else None
+
+
+def normalize_title(cell: str) -> str:
+    """Return a title as words in small letters: "lineId" is "line id", "Line #" is "line no"."""
+    title = cell[:80].replace("#", " no ")
+    title = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title)
+    title = re.sub(r"[\W_]+", " ", title)
+    return " ".join(title.lower().split())
 
 
 def find_columns(header: Sequence[str], chosen: Mapping[str, str]) -> Columns:
-    titles, found = [*map(plain_title, header)], Columns()
-    for role, title in chosen.items():
-        if title.isdecimal() and 0 < int(title) <= len(titles):
-            found[role] = [int(title) - 1]
-        else:
-            found[role] = [n for n, one in enumerate(titles) if title and one == plain_title(title)]
-    for role in (role for role in TITLES if role not in found):
-        taken = {index for indices in found.values() for index in indices}
-        free = {n: title for n, title in enumerate(titles) if n not in taken}
-        if role == "note":
-            words = TITLES[role].split(", ")
-            found[role] = [n for n, title in free.items() if title.rpartition(" ")[2] in words]
+    """Return the columns of every role: those that the person has chosen, or else the likeliest."""
+    titles = [normalize_title(cell) for cell in header]
+    columns = {role: _find_chosen(titles, choice) for role, choice in chosen.items()}
+    for role in TITLES:
+        if role in columns:
             continue
-        pattern = _title_pattern(role)
-        ranks = {}
-        for index, title in free.items():
-            if match := pattern.fullmatch(title):
-                ranks[index] = match.lastindex or 0
-        best = min(ranks.values(), default=0)
-        found[role] = [index for index, rank in ranks.items() if rank == best]
-    return found
+        taken = used_indices(columns)
+        free_titles = {index: title for index, title in enumerate(titles) if index not in taken}
+        columns[role] = (
+            _find_notes(free_titles) if role == "note" else _find_best(free_titles, role)
+        )
+    return columns
+
+
+def used_indices(columns: Columns) -> set[int]:
+    """Return the indices of all columns that have a role."""
+    return {index for indices in columns.values() for index in indices}
+
+
+def _find_chosen(titles: list[str], choice: str) -> list[int]:
+    """Return the columns that a person means by a number, which counts from 1, or by a title."""
+    if not choice:
+        return []
+    if choice.isdecimal() and 0 < int(choice) <= len(titles):
+        return [int(choice) - 1]
+    wanted = normalize_title(choice)
+    return [index for index, title in enumerate(titles) if title == wanted]
+
+
+def _find_notes(titles: dict[int, str]) -> list[int]:
+    """Return every column whose title ends with a word for a note, as "acting notes" does."""
+    return [index for index, title in titles.items() if title.rpartition(" ")[2] in NOTE_TITLES]
+
+
+def _find_best(titles: dict[int, str], role: str) -> list[int]:
+    """Return the column with the likeliest title for this role, or several if they are equal."""
+    pattern = _title_pattern(role)
+    ranks = {}
+    for index, title in titles.items():
+        if match := pattern.fullmatch(title):
+            ranks[index] = match.lastindex or 0
+    best_rank = min(ranks.values(), default=0)
+    return [index for index, rank in ranks.items() if rank == best_rank]
 
 
 @cache
 def _title_pattern(role: str) -> re.Pattern[str]:
-    """Return a pattern with a group for each title of this column, the likeliest first."""
+    """Return a pattern with a group for each title of this role, the likeliest first."""
     titles = TITLES[role].split(", ")
     if role == "speaker":
-        titles = [f"{title}{more}" for title in titles for more in ("", " name", " label", " id")]
-    elif role == "text":  # such as "Text (English)", which beats a bare "Line"
-        titles.insert(-4, r"(?:\w+ )?(?:text|dialogue)(?: (?!id|no|type|key)\w+)?")
+        suffixes = ("", " name", " label", " id")
+        titles = [title + suffix for title in titles for suffix in suffixes]
+    elif role == "text":  # "Text (English)" beats a bare "Line"
+        titles.insert(titles.index("line"), QUALIFIED_TEXT_TITLE)
     return re.compile("|".join(f"({title})" for title in titles))
-
-
-def read_records(
-    reading: Reading,
-    header: Sequence[str],
-    records: Iterable[tuple[int, Sequence[str]]],
-    number: int,
-) -> None:
-    """`number` is the header's, and each record comes with its own."""
-    reading.budget.tables.charge(1)
-    columns, records = find_columns(header, reading.columns), [*records]
-    if problem := _problem(header, columns, reading.columns, [cells for _, cells in records]):
-        reading.doubt(
-            number, f"{problem} Its columns are {', '.join(filter(None, header))[:300]}. {CHOOSE}"
-        )
-        return
-    for role in RANGES:  # a column of words is something else
-        values = [typed_number(cells[n]) for _, cells in records for n in columns[role] if cells[n]]
-        if role not in reading.columns and not all(v is not None for v in values):
-            columns[role] = []
-    unused: dict[int, list[str]] = defaultdict(list)
-    used = {index for indices in columns.values() for index in indices}
-    for place, cells in records:
-        fields = {
-            role: "; ".join(filter(None, (cells[n] for n in columns[role]))) for role in TITLES
-        }
-        _read_record(reading, place, fields, bool(columns["speaker"]))
-        for index, cell in enumerate(cells):
-            if cell and index not in used:
-                unused[index].append(cell)
-    for index, title in enumerate(header):
-        if index not in used and (unused[index] or title):
-            reading.leave_out(
-                f"the column {title or index + 1} ({', '.join(unused[index])})".removesuffix(" ()")
-            )
-    detail = ", ".join(
-        f"{role}={' and '.join(header[n] for n in indices)}"
-        for role in TITLES
-        if (indices := columns[role])
-    )
-    if detail not in reading.detail:  # another sheet's may differ
-        reading.detail = "; ".join(filter(None, (reading.detail, detail)))
-
-
-def _problem(
-    header: Sequence[str], columns: Columns, chosen: Mapping[str, str], records: list[Sequence[str]]
-) -> str:
-    if missing := [title for role, title in chosen.items() if title and not columns[role]]:
-        return f"the table has no column {missing[0]!r}."
-    texts = [cells[n] for cells in records for n in columns["text"]]
-    if not columns["text"] or (texts and "text" not in chosen and all(map(str.isdigit, texts))):
-        return "the table has no column of text."
-    if twice := [role for role in ("speaker", "text", "id") if len(columns[role]) > 1]:
-        return f"more than one column could hold the {twice[0]}."
-    used = {index for indices in columns.values() for index in indices}
-    unknown = [
-        t for n, t in enumerate(header) if n not in used and not PLAIN.fullmatch(plain_title(t))
-    ]
-    if unknown and not columns["speaker"] and "speaker" not in chosen:
-        return f"does {unknown[0]!r} hold the speakers? If there are none, give speaker= alone."
-    return ""
-
-
-def _read_record(reading: Reading, number: int, fields: dict[str, str], has_names: bool) -> None:
-    name, said = fields["speaker"].strip("*_: ") if has_names else NARRATOR, fields["text"]
-    if name.startswith("#") or not re.search(r"\w", said + name * has_names):
-        reading.leave_out(" ".join(fields.values()))
-    elif (not name or not has_names) and re.fullmatch(r"\([^()]*\)|\[[^\[\]]*\]", said):
-        reading.lines.append(Line(number, "", said[1:-1].strip()))
-        reading.leave_out(f"{fields['id']} {fields['note']}")
-    elif not name:
-        reading.doubt(
-            number, f"who says {said[:40]!r}? Fill in the speaker, or put it in [brackets]."
-        )
-    elif not said:
-        reading.doubt(number, f"{name[:40]} says nothing. Add the words, or remove the row.")
-    else:
-        speed, gain = (_setting(reading, number, role, fields[role]) for role in RANGES)
-        line = line_of(number, name, said, fields["note"])
-        reading.lines.append(replace(line, id=fields["id"], speed=speed, gain=gain))
-
-
-def _setting(reading: Reading, number: int, role: str, cell: str) -> float | None:
-    value, (low, high) = typed_number(cell), RANGES[role]
-    if cell and (value is None or not low <= value <= high):
-        reading.doubt(number, f"its {role} is {cell[:20]}, and must be from {low:g} to {high:g}.")
-    return value
-
-
-def typed_number(cell: str) -> float | None:
-    found = re.fullmatch(
-        r"(?i)([+-]?\d{0,4}[.,]?\d{1,17}) ?(?:x|\u00d7|db)?", cell.replace("\u2212", "-")
-    )
-    return float(found[1].replace(",", ".")) if found else None

@@ -1,4 +1,4 @@
-"""The rows of plain text or Markdown, less what only lays them out: marks, times and comments."""
+"""Splits plain text or Markdown into rows, and takes off their layout: bullets, times, headings."""
 
 import re
 from collections.abc import Iterator
@@ -10,38 +10,56 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_core import StateCore
 from markdown_it.token import Token
 
+from csm_core.text.script.boilerplate import without_boilerplate
 from csm_core.text.script.budget import Budget
-from csm_core.text.script.furniture import without_furniture
-from csm_core.text.script.names import TIMES
-from csm_core.text.script.reading import Line, Reading, has_ended
+from csm_core.text.script.names import TIMESTAMP
+from csm_core.text.script.state import ParseState, ScriptLine, ends_sentence
 
+#: Matches "- ", "> " or "1. ", or several of them.
 BULLET = re.compile(r"(?:[-*+>\u2022]\s+|\d{1,4}[.)]\s+){1,4}")
-STAMP = re.compile(rf"[*_]{{0,2}}{TIMES}[*_]{{0,2}}(?: ?[-\u2013\u2014|](?= ))?\s*")
+#: Matches "[0:03] ", "**0:03** " or "00:01:09.5 - ".
+LEADING_TIMESTAMP = re.compile(rf"[*_]{{0,2}}{TIMESTAMP}[*_]{{0,2}}(?: ?[-\u2013\u2014|](?= ))?\s*")
+FULL_TIME = re.compile(r"\d\d:\d\d:\d\d")
+#: Matches "## Title", "#note", a horizontal rule, or "// note".
+HEADING_OR_COMMENT = re.compile(r"#{1,6} .*|# ?\D[^:]*|([-*_=~])(?: ?\1){2,}+|// .*")
+FRONT_MATTER_FIELD = re.compile("(?i)(title|author|date|lang|description):")
+
+#: Matches a row that is a stage direction. The one group that takes part holds its words.
 DIRECTION = re.compile(
-    r"[*_]{0,2}(?:\(([^()]++)\)|\[([^\[\]]++)\])[*_.]{0,3}|"
+    r"[*_]{0,2}(?:\(([^()]++)\)|\[([^\[\]]++)\])[*_.]{0,3}|"  # "(She sits.)", "*[A door opens]*"
+    # "*She sits.*", perhaps with an emoji on either side.
     r"(?:[\U0001f300-\U0001faff] ?)?[*_]([^*_]++)[*_](?: ?[\U0001f300-\U0001faff])?|"
+    # The usual directions that have no brackets.
     r"((?:INT|EXT)\. .*"
     r"|(?:BLACKOUT|CURTAIN|END OF (?:PLAY|ACT|SCENE)\b.*|"
     r"Lights (?:fade|dim|up|down)\b[^?!]*|Exeunt\b.*)\.?)"
 )
-CLOCK = re.compile(r"\d\d:\d\d:\d\d")
-COMMENT = re.compile(r"#{1,6} .*|# ?\D[^:]*|([-*_=~])(?: ?\1){2,}+|// .*")
-LONGEST_DIRECTION = 30  # rows
+#: Matches a row that opens a bracket and doesn't close it: "(She sits", "ANN [rising".
+UNCLOSED_DIRECTION = re.compile(
+    r"[*_]{0,2}(?:(?:[A-Z][A-Z ]{2,40})?(?P<square_bracket>\[)[^\]]*+|\([^)]*+)"
+)
+MAX_WRAPPED_DIRECTION_ROWS = 30  # within so many further rows, its bracket must close
 
 
 @dataclass(frozen=True)
 class Row:
-    number: int
-    text: str
-    opens: bool  # a paragraph
-    is_heading: bool = False  # or a comment; if it has no text, a rule
-    is_item: bool = False  # of a list
-    is_timed: bool = False
+    """A row of the file that has words or is a rule, with what its layout says about it."""
+
+    number: int  # from 1
+    text: str  # without its bullet, its timestamp or the marks of a heading
+    opens_paragraph: bool
+    is_heading: bool = False  # a comment counts as one, and a horizontal rule as one with no text
+    is_list_item: bool = False
+    has_timestamp: bool = False  # at its start, or on a row of its own above it
 
     @property
-    def direction(self) -> Line | None:
-        found = DIRECTION.fullmatch(self.text)
-        return Line(self.number, "", found[found.lastindex or 0].strip()) if found else None
+    def direction(self) -> ScriptLine | None:
+        """Return the stage direction that this whole row is, if it is one."""
+        match = DIRECTION.fullmatch(self.text)
+        if not match:
+            return None
+        words = match[match.lastindex or 0]
+        return ScriptLine(self.number, speaker="", text=words.strip())
 
 
 class _ChargedTokens(list[Token]):
@@ -57,75 +75,127 @@ class _ChargedTokens(list[Token]):
         super().append(token)
 
 
-def blocks_of(rows: list[str], budget: Budget) -> list[Any]:
+def markdown_tokens(rows: list[str], budget: Budget) -> list[Any]:
     """Return Markdown's tokens, with the text of each block left as it is."""
     markdown = MarkdownIt("commonmark").enable("table").disable("inline")
-    state = StateCore("\n".join(rows), markdown, {})
-    state.tokens = _ChargedTokens(budget)
-    markdown.core.process(state)
-    return state.tokens
+    parser_state = StateCore("\n".join(rows), markdown, {})
+    parser_state.tokens = _ChargedTokens(budget)
+    markdown.core.process(parser_state)
+    return parser_state.tokens
 
 
-def rows_of(reading: Reading) -> list[Row]:
-    """Front matter is left out, and a direction that was wrapped is one row."""
-    texts = without_furniture(reading)
-    start = next((n for n, text in enumerate(texts) if text), 0)
-    if texts[start] == "---" and "---" in texts[start + 1 :]:
-        end = texts.index("---", start + 1)
-        if any(re.match("(?i)(title|author|date|lang|description):", t) for t in texts[start:end]):
-            reading.leave_out(" ".join(texts[:end]))
-            texts[:end] = [""] * end
-    headings = dict(_headings(texts, reading.budget))
-    has_times = sum(bool(STAMP.match(text)) for text in texts) > 1
+def read_layout(state: ParseState) -> list[Row]:
+    """Return the rows of a script, without empty ones, boilerplate or front matter.
+
+    A direction that was wrapped over several rows becomes one row.
+    """
+    texts = without_boilerplate(state)
+    _blank_front_matter(state, texts)
+    headings = dict(_markdown_headings(texts, state.budget))
+    has_many_timestamps = sum(1 for text in texts if LEADING_TIMESTAMP.match(text)) > 1
+
     rows: list[Row] = []
-    opens, is_timed = True, False
+    opens_paragraph = True
+    has_timestamp = False
     for number, text in enumerate(texts, start=1):
-        if number in reading.settled:
-            rows.append(Row(number, text, opens))
-        elif number in headings or COMMENT.fullmatch(text):
-            words = headings.get(number, text).strip("#/ ") if re.search(r"\w", text) else ""
-            rows.append(Row(number, words, True, is_heading=True))
-            text = ""
-        elif text:
+        if number in state.unambiguous_lines:
+            rows.append(Row(number, text, opens_paragraph))
+            opens_paragraph = not text
+        elif number in headings or HEADING_OR_COMMENT.fullmatch(text):
+            title = headings.get(number, text).strip("#/ ") if re.search(r"\w", text) else ""
+            rows.append(Row(number, title, opens_paragraph=True, is_heading=True))
+            opens_paragraph = True
+        elif not text:
+            opens_paragraph = True
+        else:
             bullet = BULLET.match(text)
-            rest = text[bullet.end() :] if bullet else text
-            # A time that opens a sentence is said, unless other rows have one too.
-            if (stamp := STAMP.match(rest)) and (
-                rest[0] in "[(" or has_times or CLOCK.fullmatch(rest)
-            ):
-                rest, is_timed = rest[stamp.end() :], True
-            if rest:
-                rows.append(Row(number, rest, opens, is_item=bool(bullet), is_timed=is_timed))
-                is_timed = False
-            elif opens:
+            words = text[bullet.end() :] if bullet else text
+            if length := _timestamp_length(words, has_many_timestamps):
+                words = words[length:]
+                has_timestamp = True
+            if not words:  # what is known of this row goes to the next one that has words
                 continue
-        opens = not text
-    return [*_with_directions_whole(rows)]
+            is_list_item = bullet is not None
+            row = Row(
+                number,
+                words,
+                opens_paragraph,
+                is_list_item=is_list_item,
+                has_timestamp=has_timestamp,
+            )
+            rows.append(row)
+            opens_paragraph = False
+            has_timestamp = False
+    return list(_join_wrapped_directions(rows))
 
 
-def _headings(texts: list[str], budget: Budget) -> Iterator[tuple[int, str]]:
+def body_rows(rows: list[Row]) -> list[Row]:
+    """Return the rows that may hold speech: those that are neither headings nor directions."""
+    return [row for row in rows if not row.is_heading and not row.direction]
+
+
+def _timestamp_length(text: str, has_many_timestamps: bool) -> int:
+    """Return the length of the timestamp that begins a row, or 0 if it has none.
+
+    A bare time that opens a sentence is part of what is said, unless other rows have one too.
+    """
+    timestamp = LEADING_TIMESTAMP.match(text)
+    if not timestamp:
+        return 0
+    is_bracketed = text[0] in "[("
+    if is_bracketed or has_many_timestamps or FULL_TIME.fullmatch(text):
+        return timestamp.end()
+    return 0
+
+
+def _blank_front_matter(state: ParseState, texts: list[str]) -> None:
+    """Empty the rows of the metadata that a Markdown file has at its top, between two "---"."""
+    start = next((index for index, text in enumerate(texts) if text), 0)
+    if texts[start] != "---" or "---" not in texts[start + 1 :]:
+        return
+    stop = texts.index("---", start + 1)
+    if any(FRONT_MATTER_FIELD.match(text) for text in texts[start:stop]):
+        state.leave_out(" ".join(texts[:stop]))
+        texts[:stop] = [""] * stop
+
+
+def _markdown_headings(texts: list[str], budget: Budget) -> Iterator[tuple[int, str]]:
+    """Yield the row number and the title of each of Markdown's headings that is one row long."""
     if not any(text.startswith(("#", "===", "---")) for text in texts):
         return
-    for opening, content in pairwise(blocks_of(texts, budget)):
-        if opening.type != "heading_open" or content.map[1] > content.map[0] + 1:
+    for opening, inline in pairwise(markdown_tokens(texts, budget)):
+        if opening.type != "heading_open":
             continue
-        # Under a line of dialogue, dashes are a rule.
-        if opening.markup != "-" or not (has_ended(content.content) or ":" in content.content):
-            yield content.map[1], content.content
+        start, stop = inline.map  # the indices of its rows
+        title = inline.content
+        # Under a line of dialogue, dashes are a horizontal rule, and don't make it a heading.
+        is_dialogue = opening.markup == "-" and (ends_sentence(title) or ":" in title)
+        if stop <= start + 1 and not is_dialogue:
+            yield stop, title
 
 
-def _with_directions_whole(rows: list[Row]) -> Iterator[Row]:
-    index = 0
-    while index < len(rows):
-        row, index = rows[index], index + 1
-        if found := re.fullmatch(
-            r"[*_]{0,2}(?:(?:[A-Z][A-Z ]{2,40})?(\[)[^\]]*+|\([^)]*+)", row.text
-        ):
-            for size, later in enumerate(rows[index : index + LONGEST_DIRECTION], start=1):
-                if later.opens:
-                    break
-                if ("]" if found[1] else ")") in later.text:
-                    text = " ".join(one.text for one in (row, *rows[index : index + size]))
-                    row, index = replace(row, text=text), index + size
-                    break
-        yield row
+def _join_wrapped_directions(rows: list[Row]) -> Iterator[Row]:
+    start = 0
+    while start < len(rows):
+        stop = _end_of_direction(rows, start)
+        if stop == start + 1:
+            yield rows[start]
+        else:
+            yield replace(rows[start], text=" ".join(row.text for row in rows[start:stop]))
+        start = stop
+
+
+def _end_of_direction(rows: list[Row], start: int) -> int:
+    """Return the index after the row that closes the bracket which `rows[start]` leaves open.
+
+    If it leaves none open, or its paragraph doesn't close it, return `start + 1`.
+    """
+    if unclosed := UNCLOSED_DIRECTION.fullmatch(rows[start].text):
+        closing_bracket = "]" if unclosed["square_bracket"] else ")"
+        limit = min(start + 1 + MAX_WRAPPED_DIRECTION_ROWS, len(rows))
+        for index in range(start + 1, limit):
+            if rows[index].opens_paragraph:
+                break
+            if closing_bracket in rows[index].text:
+                return index + 1
+    return start + 1

@@ -1,113 +1,209 @@
-"""SRT, VTT, SBV and SubStation. Captions are joined into sentences; times play no part."""
+"""Reads the format "subtitles": SRT, VTT, SBV and SubStation.
+
+The captions are joined into sentences. Their times play no part.
+"""
 
 import html
 import re
 import warnings
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import pysubs2
 
 from csm_core.errors import InputError
 from csm_core.text.script.layout import Row
-from csm_core.text.script.named import COLON
-from csm_core.text.script.names import LEAD_IN, STAGING, is_surely_a_name, line_of
-from csm_core.text.script.reading import Line, Reading, has_ended
+from csm_core.text.script.name_styles import COLON
+from csm_core.text.script.names import DIRECTION_LABEL, LEAD_IN, is_surely_a_name, line_from_fields
+from csm_core.text.script.state import ParseState, ScriptLine, ends_sentence
 
 _TIME = r"(?:\d{1,3}:)?\d\d?:\d\d[.,]\d{1,3}"
-TIMING = re.compile(rf"{_TIME}(?: *--?> *{_TIME}(?: +[\w-]+:\S+)*|,{_TIME})")
-VOICE = re.compile(r"<v(?:\.[^\s<>]{0,60})? ([^<>]{1,200})>")
-STYLE = re.compile(
-    r"</?(?:[vcibu]|font|lang|ruby|rt|\d[\d:.]*)\b[^<>]{0,200}>|\{\\[^{}]{0,60}\}|\u2060"
+#: Matches a caption's times: "00:01.000 --> 00:02.000 align:start", or "0:00:01.0,0:00:02.0".
+TIMING_ROW = re.compile(rf"{_TIME}(?: *--?> *{_TIME}(?: +[\w-]+:\S+)*|,{_TIME})")
+VOICE_TAG = re.compile(r"<v(?:\.[^\s<>]{0,60})? (?P<name>[^<>]{1,200})>")  # "<v.loud Ann>"
+STYLING = re.compile(
+    r"</?(?:[vcibu]|font|lang|ruby|rt|\d[\d:.]*)\b[^<>]{0,200}>"  # "<i>", "<00:00:01.500>"
+    r"|\{\\[^{}]{0,60}\}"  # "{\an8}"
+    r"|\u2060"  # the invisible joiner that our own SRT files have
 )
-CHANGE = re.compile(r"(?:[-\u2013\u2014]|>>+) ?(?=[^\d\s-])|(?:[-\u2013\u2014]|>>+) ")  # of speaker
-ANY_NAME = re.compile(r"(\w[^:?!]{0,59}): ")
-BRACKETED = re.compile(r"^\[([^\[\]]{1,60})\]:")
+#: Matches the dash or ">>" that marks a change of speaker, but not the minus of "-5".
+SPEAKER_CHANGE = re.compile(r"(?:[-\u2013\u2014]|>>+) ?(?=[^\d\s-])|(?:[-\u2013\u2014]|>>+) ")
+#: Matches the name that a meeting's participant has chosen, such as "bob's phone: ".
+DISPLAY_NAME = re.compile(r"(?P<name>\w[^:?!]{0,59}): ")
+BRACKETED_NAME = re.compile(r"^\[([^\[\]]{1,60})\]:")
 WORD = re.compile(r"[^\W\d]{2,}")
-LONGEST = 600  # characters, for captions that have no punctuation
+MAX_JOINED_CHARACTERS = 600  # after which a line ends, for captions that have no punctuation
 
 
-def read_subtitles(reading: Reading, _insists: bool) -> bool:
-    rows = [row.strip() for row in reading.rows]
-    is_substation = "[Script Info]" in rows[:10]
-    if not (is_substation or any(map(TIMING.fullmatch, rows))):
+class _CaptionRow(NamedTuple):
+    """One row of a caption."""
+
+    number: int  # of the caption's first row in the file, or 0 if that is unknown
+    markup: str  # the row as it was written, with its tags
+    text: str
+
+
+def read_subtitles(state: ParseState, _is_forced: bool) -> bool:
+    """Read the script if it is subtitles, and return whether it is."""
+    rows = [row.strip() for row in state.rows]
+    if "[Script Info]" in rows[:10]:
+        marked_rows = _substation_rows(state)
+    elif any(TIMING_ROW.fullmatch(row) for row in rows):
+        marked_rows = _srt_like_rows(state, rows)
+    else:
         return False
-    lines, speaker, last_text = reading.lines, "", ""
-    is_rolling = "<c>" in reading.text  # automatic captions show each row twice
-    captions = [
-        (number, raw, BRACKETED.sub(r"\1:", " ".join(html.unescape(STYLE.sub("", raw)).split())))
-        for number, raw in (_substation(reading) if is_substation else _captions(reading, rows))
-    ]
-    # A meeting's captions each begin with a name, which is whatever its owner chose.
-    firsts = {number: text for number, _, text in reversed(captions)}.values()
-    are_named = 5 * sum(bool(ANY_NAME.match(text)) for text in firsts) >= 4 * len(firsts) > 4
-    opened = None
-    for number, raw, text in captions:
-        any_name, opened = are_named and number != opened and ANY_NAME.match(text), number
-        if not text or (is_rolling and text == last_text):
-            continue
-        last_text, change = text, CHANGE.match(text)
-        row = Row(number, text[change.end() :] if change else text, True)
-        named, last = COLON.read(row), lines[-1] if lines else None
-        if voice := VOICE.search(raw):
-            line = line_of(number, html.unescape(voice[1]), row.text)
-        elif named and _is_a_name(named.speaker):
-            line = line_of(number, named.speaker, named.text, named.note)
-        elif any_name and not change:
-            line = line_of(number, any_name[1], text[any_name.end() :])
-        elif row.direction and not (last and last.speaker and not last.text):
-            line = row.direction
-        else:
-            other = "Speaker 2" if speaker == "Speaker 1" else "Speaker 1"
-            line = Line(number, speaker if speaker and not change else other, row.text)
-        speaker = line.speaker or speaker
-        goes_on = last and last.speaker and last.speaker == line.speaker and not line.note
-        is_open = last and (not has_ended(last.text) or 0 < number == last.number)
-        if last and goes_on and is_open and len(last.text) < LONGEST:
-            lines[-1] = last.joined(line.text)
-        else:
-            lines.append(line)
+    captions = [_CaptionRow(number, markup, _plain_text(markup)) for number, markup in marked_rows]
+    _join_into_lines(state, captions)
     return True
 
 
-def _is_a_name(name: str) -> bool:
-    return bool(STAGING.fullmatch(name)) or (is_surely_a_name(name) and not LEAD_IN.fullmatch(name))
+def _plain_text(markup: str) -> str:
+    """Return a row without its styling, and with "[Ann]:" rewritten as "Ann:"."""
+    text = html.unescape(STYLING.sub("", markup))
+    return BRACKETED_NAME.sub(r"\1:", " ".join(text.split()))
 
 
-def _captions(reading: Reading, rows: list[str]) -> Iterator[tuple[int, str]]:
-    """Each row of each caption, with the number of the caption's first. All three go as SRT."""
-    timings = [index for index, row in enumerate(rows) if TIMING.fullmatch(row)]
-    is_vtt, kept, in_a_note = "WEBVTT" in reading.text[:200], [], False
-    for index, (before, row, after) in enumerate(
-        zip(["", *rows], rows, [*rows[1:], ""], strict=False)
-    ):
-        in_a_note = bool(row) and (
-            in_a_note or (is_vtt and not before and row.split()[0] == "NOTE")
+# From captions to lines
+
+
+def _join_into_lines(state: ParseState, captions: list[_CaptionRow]) -> None:
+    is_rolling = "<c>" in state.text  # automatic captions show each row twice
+    has_display_names = _has_display_names(captions)
+    lines = state.lines
+    speaker = ""
+    previous_number: int | None = None
+    previous_text = ""
+    for caption in captions:
+        is_first_row = caption.number != previous_number
+        previous_number = caption.number
+        if not caption.text or (is_rolling and caption.text == previous_text):
+            continue
+        previous_text = caption.text
+
+        awaits_text = bool(lines and lines[-1].speaker and not lines[-1].text)
+        line = _read_caption_row(
+            caption,
+            speaker,
+            may_have_display_name=has_display_names and is_first_row,
+            awaits_text=awaits_text,
         )
-        is_id = TIMING.fullmatch(after) and (row.isdigit() or (is_vtt and not before))
-        if TIMING.fullmatch(row):
-            kept.append("00:00:00,000 --> 00:00:01,000")
-        elif "-->" in row:
-            reading.doubt(index + 1, "its times can't be read. Write them as 00:01:02,500.")
-        elif index < timings[0] or in_a_note or is_id:
-            reading.leave_out(re.sub(r"^WEBVTT|^\S*\d\S*$", "", row))
-        elif row:  # or the library would take a number or a time in it for the next caption's
-            kept.append(row.replace(":", "&#58;") + "<i>")
-    events = pysubs2.SSAFile.from_string("\n".join(kept), "srt", keep_html_tags=True)
-    for timing, event in zip(timings, events, strict=True):
+        speaker = line.speaker or speaker
+        if lines and _continues(line, lines[-1]):
+            lines[-1] = lines[-1].continued_by(line.text)
+        else:
+            lines.append(line)
+
+
+def _has_display_names(captions: list[_CaptionRow]) -> bool:
+    """Tell whether four in five captions begin with a name, as those of a meeting do."""
+    first_rows: dict[int, str] = {}
+    for caption in captions:
+        first_rows.setdefault(caption.number, caption.text)
+    named = sum(1 for text in first_rows.values() if DISPLAY_NAME.match(text))
+    return len(first_rows) > 1 and 5 * named >= 4 * len(first_rows)
+
+
+def _read_caption_row(
+    caption: _CaptionRow, last_speaker: str, may_have_display_name: bool, awaits_text: bool
+) -> ScriptLine:
+    """Make a line of one row. `awaits_text` says that the row before it had only a name."""
+    number = caption.number
+    speaker_change = SPEAKER_CHANGE.match(caption.text)
+    text = caption.text[speaker_change.end() :] if speaker_change else caption.text
+    if voice := VOICE_TAG.search(caption.markup):
+        return line_from_fields(number, html.unescape(voice["name"]), text)
+
+    row = Row(number, text, opens_paragraph=True)
+    named = COLON.read(row)
+    if named and _is_name_or_direction_label(named.speaker):
+        return line_from_fields(number, named.speaker, named.text, named.note)
+    if may_have_display_name and not speaker_change and (match := DISPLAY_NAME.match(text)):
+        return line_from_fields(number, match["name"], text[match.end() :])
+    if not awaits_text and (direction := row.direction):
+        return direction
+    if last_speaker and not speaker_change:
+        return ScriptLine(number, last_speaker, text)
+    other_speaker = "Speaker 2" if last_speaker == "Speaker 1" else "Speaker 1"
+    return ScriptLine(number, other_speaker, text)
+
+
+def _is_name_or_direction_label(name: str) -> bool:
+    if DIRECTION_LABEL.fullmatch(name):
+        return True
+    return is_surely_a_name(name) and not LEAD_IN.fullmatch(name)
+
+
+def _continues(line: ScriptLine, previous: ScriptLine) -> bool:
+    """Tell whether the same speaker goes on, within a sentence or within one caption."""
+    if not line.speaker or line.speaker != previous.speaker or line.note:
+        return False
+    if len(previous.text) >= MAX_JOINED_CHARACTERS:
+        return False
+    is_same_caption = line.number > 0 and line.number == previous.number
+    return is_same_caption or not ends_sentence(previous.text)
+
+
+# From files to captions
+
+
+def _srt_like_rows(state: ParseState, rows: list[str]) -> Iterator[tuple[int, str]]:
+    """Yield each row of each caption of SRT, VTT or SBV, with the number of the caption's first."""
+    timing_indices = [index for index, row in enumerate(rows) if TIMING_ROW.fullmatch(row)]
+    srt = _as_plain_srt(state, rows, first_timing=timing_indices[0])
+    events = pysubs2.SSAFile.from_string(srt, "srt", keep_html_tags=True)
+    for timing_index, event in zip(timing_indices, events, strict=True):
+        number = timing_index + 2  # the row below the times, counted from 1
         for row in event.text.replace("&#58;", ":").split(r"\N"):
-            yield from ((timing + 2, part) for part in re.split(r"(?=<v[. ])", row))
+            for part in re.split(r"(?=<v[. ])", row):  # each voice gets a row of its own
+                yield number, part
 
 
-def _substation(reading: Reading) -> Iterator[tuple[int, str]]:
+def _as_plain_srt(state: ParseState, rows: list[str], first_timing: int) -> str:
+    """Rewrite any of the three kinds as SRT that has only times and words, for pysubs2 to read."""
+    is_vtt = "WEBVTT" in state.text[:200]
+    srt_rows = []
+    in_vtt_note = False
+    for index, row in enumerate(rows):
+        opens_vtt_block = is_vtt and (index == 0 or not rows[index - 1])
+        if not row:
+            in_vtt_note = False
+            continue
+        if opens_vtt_block and row.split()[0] == "NOTE":
+            in_vtt_note = True
+        is_above_timing = index + 1 < len(rows) and TIMING_ROW.fullmatch(rows[index + 1])
+        is_caption_id = is_above_timing and (row.isdigit() or opens_vtt_block)
+
+        if TIMING_ROW.fullmatch(row):
+            srt_rows.append("00:00:00,000 --> 00:00:01,000")
+        elif "-->" in row:
+            state.report(index + 1, "its times can't be read. Write them as 00:01:02,500.")
+        elif index < first_timing or in_vtt_note or is_caption_id:
+            state.leave_out(re.sub(r"^WEBVTT|^\S*\d\S*$", "", row))  # a bare id isn't listed
+        else:
+            # Otherwise pysubs2 would take a time or a number in the words for the next caption's.
+            srt_rows.append(row.replace(":", "&#58;") + "<i>")
+    return "\n".join(srt_rows)
+
+
+def _substation_rows(state: ParseState) -> Iterator[tuple[int, str]]:
+    """Yield the words of each SubStation event, with its speaker in VTT's tag and no number."""
     try:
-        with warnings.catch_warnings(action="ignore"):  # of margins and the like
-            events = pysubs2.SSAFile.from_string(reading.text, "ass")
-    except Exception as error:  # of whatever kind its parser met
+        with warnings.catch_warnings(action="ignore"):  # it warns of margins and the like
+            events = pysubs2.SSAFile.from_string(state.text, "ass")
+    except Exception as error:  # its parser raises whatever kind of error it meets
         raise InputError(f"The script's SubStation subtitles can't be read ({error}).") from error
-    said = [
-        one for one in events if one.plaintext.strip() and not (one.is_comment or one.is_drawing)
+    dialogue = [
+        event
+        for event in events
+        if event.plaintext.strip() and not event.is_comment and not event.is_drawing
     ]
-    used = set(WORD.findall(" ".join(f"Dialogue {one.name} {one.plaintext}" for one in said)))
-    words = dict.fromkeys(WORD.findall(reading.text.replace(r"\N", " ")))
-    reading.leave_out(" ".join(word for word in words if word not in used))  # styles and comments
-    return ((0, f"<v {one.name}>" * bool(one.name) + one.plaintext) for one in said)
+
+    # Every other word of the file, such as those of its styles and comments, is listed as left out.
+    used_text = " ".join(f"Dialogue {event.name} {event.plaintext}" for event in dialogue)
+    used_words = set(WORD.findall(used_text))
+    all_words = dict.fromkeys(WORD.findall(state.text.replace(r"\N", " ")))
+    state.leave_out(" ".join(word for word in all_words if word not in used_words))
+
+    for event in dialogue:
+        voice_tag = f"<v {event.name}>" if event.name else ""
+        yield 0, voice_tag + event.plaintext

@@ -1,197 +1,282 @@
-"""Scripts that are tables: CSV, tab-separated, or Markdown's."""
+"""Reads the format "table": CSV, tab-separated values, or Markdown's tables.
+
+This module finds the headers and splits the rows into cells. `table_records.py` reads those.
+"""
 
 import csv
 import re
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
-from csm_core.text.script.columns import CHOOSE, find_columns, plain_title, read_records
-from csm_core.text.script.layout import blocks_of
+from csm_core.text.script.columns import NAME_THE_COLUMNS, find_columns, normalize_title
+from csm_core.text.script.layout import markdown_tokens
 from csm_core.text.script.names import TIME
-from csm_core.text.script.reading import Reading, has_ended
+from csm_core.text.script.state import ParseState, ends_sentence
+from csm_core.text.script.table_records import TableRecord, read_records
 
-TOP = 40  # rows in which the first header may stand, below titles and notes
 DELIMITERS = ",;\t|"
-RULE = re.compile(r"\|? ?:?-{2,}+:? ?(?:\| ?:?-++:? ?)++\|?")
-Record = tuple[int, list[str]]
+TOP_ROWS = 40  # the first header must be among so many rows, below any titles and notes
+MAX_TITLE_CHARACTERS = 50
+UNMISTAKABLE_TITLES = {"speaker", "character", "text", "dialogue"}
+#: Matches the "|---|---|" below the header of Markdown's table.
+MARKDOWN_HEADER_RULE = re.compile(r"\|? ?:?-{2,}+:? ?(?:\| ?:?-++:? ?)++\|?")
+UNESCAPED_BAR = re.compile(r"(?<!\\)\|")
+UNCLOSED_QUOTE = "a quotation mark isn't closed, or should be doubled."
 
 
-def read_table(reading: Reading, insists: bool) -> bool:
-    rows = reading.rows
-    if any(RULE.fullmatch(row.strip()) for row in rows) and _read_markdown(reading, insists):
+def read_table(state: ParseState, is_forced: bool) -> bool:
+    """Read the script if it is a table, and return whether it is."""
+    rows = state.rows
+    has_header_rule = any(MARKDOWN_HEADER_RULE.fullmatch(row.strip()) for row in rows)
+    if has_header_rule and _read_markdown(state, is_forced):
         return True
-    first = next(_headers(reading, rows[:TOP], DELIMITERS), None)
-    if not first or first[0] + 1 in reading.settled:
-        return _read_headless(reading, insists)
-    start, delimiter = first
-    for row in rows[:start]:
-        reading.leave_out(re.sub(r"^sep=.$", "", row).replace(delimiter, " "))
-    starts = [index for index, _ in _headers(reading, rows, delimiter)]
-    for start, stop in pairwise([*starts, len(rows)]):  # a workbook's sheets each have one
-        header = _cells(rows[start], delimiter)
-        read_records(
-            reading, header, _records(reading, start + 1, stop, delimiter, header), start + 1
-        )
+    first_header = next(_find_headers(rows[:TOP_ROWS], DELIMITERS, state.chosen_columns), None)
+    if first_header is None:
+        return _read_without_header(state, is_forced)
+
+    first_index, delimiter = first_header
+    for row in rows[:first_index]:
+        if not re.fullmatch("sep=.", row):  # with such a row, Excel names the delimiter
+            state.leave_out(row.replace(delimiter, " "))
+    # Each sheet of a workbook has a header of its own.
+    header_indices = [index for index, _ in _find_headers(rows, delimiter, state.chosen_columns)]
+    for start, stop in pairwise([*header_indices, len(rows)]):
+        header = _split_row(rows[start], delimiter)
+        records = _csv_records(state, start + 1, stop, delimiter, header)
+        read_records(state, header, records, header_number=start + 1)
     return True
 
 
-def _headers(reading: Reading, rows: list[str], delimiters: str) -> Iterator[tuple[int, str]]:
+# Headers
+
+
+def _find_headers(
+    rows: list[str], delimiters: str, chosen: Mapping[str, str]
+) -> Iterator[tuple[int, str]]:
     """Yield the index and the delimiter of each row that is a table's header."""
     for index, row in enumerate(rows):
         for delimiter in delimiters:
             if delimiter not in row[:200]:
                 continue
-            if _is_header(_cells(row, delimiter), reading.columns, index < TOP):
+            if _is_header(_split_row(row, delimiter), chosen, is_near_top=index < TOP_ROWS):
                 yield index, delimiter
 
 
-def _cells(row: str, delimiter: str) -> list[str]:
-    plain = row[:2000].replace("\0", "")
-    return [
-        cell.strip(" *_'")
-        for cell in next(csv.reader([plain], delimiter=delimiter, skipinitialspace=True), [])
-    ]
+def _split_row(row: str, delimiter: str) -> list[str]:
+    """Split the start of a single row into cells, without their emphasis, to see what it is."""
+    start_of_row = row[:2000].replace("\0", "")
+    reader = csv.reader([start_of_row], delimiter=delimiter, skipinitialspace=True)
+    return [cell.strip(" *_'") for cell in next(reader, [])]
 
 
-def _is_header(cells: list[str], chosen: Mapping[str, str], may_be_first: bool = True) -> bool:
-    if any(len(cell) > 50 or (cell.endswith(("!", "?")) and " " in cell) for cell in cells):
+def _is_header(cells: list[str], chosen: Mapping[str, str], is_near_top: bool) -> bool:
+    """Tell whether these cells are the titles of columns. Near the top, less evidence is enough."""
+    if not all(_can_be_title(cell) for cell in cells):
         return False
-    if not may_be_first and any(map(has_ended, cells)):
+    has_sentence = any(ends_sentence(cell) for cell in cells)
+    if has_sentence and not is_near_top:
         return False
-    named = {role: title for role, title in chosen.items() if title and not title.isdecimal()}
-    columns = find_columns(cells, named)
-    kinds = sum(bool(columns[role]) for role in ("speaker", "text", "id", "note"))
-    titles = {*map(plain_title, cells)}
-    is_plain = bool(titles & {"speaker", "character", "text", "dialogue"}) and not any(
-        map(has_ended, cells)
-    )
-    is_named = any(columns[role] for role in named)
-    return (
-        bool(columns["speaker"] and columns["text"])
-        or (kinds > 1 and bool(columns["text"]))
-        or (may_be_first and (is_plain or is_named))
-    )
+
+    # A column that was chosen by its number would be found in any row.
+    chosen_titles = {
+        role: title for role, title in chosen.items() if title and not title.isdecimal()
+    }
+    columns = find_columns(cells, chosen_titles)
+    if columns["text"] and any(columns[role] for role in ("speaker", "id", "note")):
+        return True
+    if not is_near_top:
+        return False
+    if any(columns[role] for role in chosen_titles):
+        return True
+    return not has_sentence and any(normalize_title(cell) in UNMISTAKABLE_TITLES for cell in cells)
 
 
-def _read_markdown(reading: Reading, insists: bool) -> bool:
-    tables: list[list[Record]] = []
-    tokens = blocks_of([row.strip() for row in reading.rows], reading.budget)
-    for before, token in pairwise(tokens[:1] + tokens):
-        if token.type == "table_open":
-            tables.append([])
-        elif token.type == "tr_open":
-            tables[-1].append((token.map[0] + 1, []))
-        elif token.type == "inline" and before.type in ("th_open", "td_open"):
-            tables[-1][-1][1].append(" ".join(token.content.replace("<br>", " ").split()))
-    ours = [t for t in tables if insists or find_columns(t[0][1], reading.columns)["text"]]
-    if not ours:
+def _can_be_title(cell: str) -> bool:
+    is_question_or_exclamation = cell.endswith(("!", "?")) and " " in cell
+    return len(cell) <= MAX_TITLE_CHARACTERS and not is_question_or_exclamation
+
+
+# Markdown
+
+
+def _read_markdown(state: ParseState, is_forced: bool) -> bool:
+    """Read the Markdown tables that have a column of text, and return whether there are any."""
+    tables = _markdown_tables(state)
+    if not is_forced:
+        tables = [table for table in tables if _has_text_column(table, state.chosen_columns)]
+    if not tables:
         return False
-    inside = {number for table in ours for number, _ in table}
-    for number, row in enumerate(reading.rows, start=1):
-        if number not in inside:
-            reading.leave_out(row.strip("# "))
-    for (number, header), *records in ours:
-        for place, cells in records:  # Markdown drops the cells that the header lacks
-            if len(re.split(r"(?<!\\)\|", reading.rows[place - 1].strip().strip("|"))) > len(cells):
-                reading.doubt(place, "it has more columns than the header. Write a bar as \\|.")
-        read_records(reading, header, records, number)
+    numbers_in_tables = {number for table in tables for number, _ in table}
+    for number, row in enumerate(state.rows, start=1):
+        if number not in numbers_in_tables:
+            state.leave_out(row.strip("# "))
+
+    for (header_number, header), *records in tables:
+        for number, cells in records:  # Markdown drops the cells that the header lacks
+            written_cells = UNESCAPED_BAR.split(state.rows[number - 1].strip().strip("|"))
+            if len(written_cells) > len(cells):
+                state.report(number, "it has more columns than the header. Write a bar as \\|.")
+        read_records(state, header, records, header_number)
     return True
 
 
-def _records(
-    reading: Reading, start: int, stop: int, delimiter: str, header: list[str]
-) -> Iterator[Record]:
-    rows = reading.rows
+def _markdown_tables(state: ParseState) -> list[list[TableRecord]]:
+    """Return the records of each Markdown table. The first record is its header."""
+    tables: list[list[TableRecord]] = []
+    cells: list[str] = []  # of the record that is being filled
+    previous_type = ""
+    for token in markdown_tokens([row.strip() for row in state.rows], state.budget):
+        if token.type == "table_open":
+            tables.append([])
+        elif token.type == "tr_open":
+            cells = []
+            tables[-1].append((token.map[0] + 1, cells))
+        elif token.type == "inline" and previous_type in ("th_open", "td_open"):
+            cells.append(" ".join(token.content.replace("<br>", " ").split()))
+        previous_type = token.type
+    return tables
+
+
+def _has_text_column(table: list[TableRecord], chosen: Mapping[str, str]) -> bool:
+    _, header = table[0]
+    return bool(find_columns(header, chosen)["text"])
+
+
+# CSV
+
+
+def _csv_records(
+    state: ParseState, start: int, stop: int, delimiter: str, header: list[str]
+) -> Iterator[TableRecord]:
+    """Yield the records of `state.rows[start:stop]`, each with as many cells as the header."""
     reader = csv.reader(
-        (row.rstrip(" ") + "\n" for row in rows[start:stop]),
+        (row.rstrip(" ") + "\n" for row in state.rows[start:stop]),
         delimiter=delimiter,
         quoting=csv.QUOTE_NONE if delimiter == "|" else csv.QUOTE_MINIMAL,
         skipinitialspace=True,
         # Cells that are copied from a sheet have quotes around them only if they have line breaks.
         strict=delimiter != "\t",
     )
-    is_last = find_columns(header, reading.columns)["text"] == [len(header) - 1]
-    while (number := start + reader.line_num + 1) <= stop:
+    width = len(header)
+    last_column = width - 1
+    is_text_last = find_columns(header, state.chosen_columns)["text"] == [last_column]
+    while start + reader.line_num < stop:
+        number = start + reader.line_num + 1
         try:
-            raw = next(reader)
+            raw_cells = next(reader)
         except csv.Error:
-            reading.doubt(number, "a quotation mark isn't closed, or should be doubled.")
+            state.report(number, UNCLOSED_QUOTE)
             continue
-        if any("\n" in cell and "\t" in cell and delimiter == "\t" for cell in raw):
-            reading.doubt(number, "a quotation mark isn't closed, or should be doubled.")
-        if not raw:
+        # With tabs the reader isn't strict, so an unclosed quote swallows the rows below.
+        if delimiter == "\t" and any("\n" in cell and "\t" in cell for cell in raw_cells):
+            state.report(number, UNCLOSED_QUOTE)
+        if not raw_cells:
             continue
-        reading.budget.cells.charge(max(len(raw), len(header)))
-        if is_last:  # typed by hand, the last column's commas go unquoted
-            raw[len(header) - 1 :] = [
-                _rejoined(raw[len(header) - 1 :], delimiter, rows[number - 1])
-            ]
-        cells = [" ".join(cell.split()) for cell in raw] + [""] * (len(header) - len(raw))
-        if cells[0].startswith("# ") and not any(cells[1:]):
-            reading.leave_out(cells[0][2:])
-        elif any(cells[len(header) :]):
-            reading.doubt(number, "it has more columns than the header. Put the text in quotes.")
+        state.budget.cells.charge(max(len(raw_cells), width))
+        if is_text_last:  # typed by hand, the last column's commas go unquoted
+            text = _rejoin(raw_cells[last_column:], delimiter, row=state.rows[number - 1])
+            raw_cells[last_column:] = [text]
+        cells = [" ".join(cell.split()) for cell in raw_cells]
+        cells += [""] * (width - len(cells))
+
+        is_comment = cells[0].startswith("# ") and not any(cells[1:])
+        if is_comment:
+            state.leave_out(cells[0].removeprefix("# "))
+        elif any(cells[width:]):
+            state.report(number, "it has more columns than the header. Put the text in quotes.")
         elif any(cells):
-            yield number, cells[: len(header)]
+            yield number, cells[:width]
 
 
-def _rejoined(cells: list[str], delimiter: str, row: str) -> str:
-    """With a space after each delimiter, except in a number that the row has without one."""
-    parts = [cell for cell in cells if cell.strip()] or [""]
-    joints = (
-        delimiter
-        + " "
-        * (not (a[-1].isdigit() and b[0].isdigit() and f"{a[-3:]}{delimiter}{b[0]}" in row[:6000]))
-        for a, b in pairwise(parts)
-    )
-    return parts[0] + "".join(joint + part for joint, part in zip(joints, parts[1:], strict=True))
+def _rejoin(cells: list[str], delimiter: str, row: str) -> str:
+    """Put a text back together that was split at its delimiters.
+
+    A space follows each delimiter, except inside a number such as "1,200" that `row` has so.
+    """
+    parts = [cell for cell in cells if cell.strip()]
+    pieces = parts[:1]
+    for left, right in pairwise(parts):
+        is_between_digits = left[-1].isdigit() and right[0].isdigit()
+        is_in_number = is_between_digits and f"{left[-3:]}{delimiter}{right[0]}" in row[:6000]
+        pieces.append(delimiter if is_in_number else f"{delimiter} ")
+        pieces.append(right)
+    return "".join(pieces)
 
 
-def _read_headless(reading: Reading, insists: bool) -> bool:
-    """Rows such as `Ann,Hello`, where no space follows the comma as it would in a sentence."""
-    filled = [(n, row) for n, row in enumerate(reading.rows, start=1) if row.strip(" ,;\t")]
-    if len(filled) > 1 and plain_title(filled[0][1]) in ("speaker", "character"):
-        reading.doubt(filled[0][0], "the table has no column of text. Add one called text.")
+# Tables without a known header
+
+
+def _read_without_header(state: ParseState, is_forced: bool) -> bool:
+    """Read rows such as `Ann,Hello`, and return whether the script is such a table."""
+    filled = {number: row for number, row in enumerate(state.rows, start=1) if row.strip(" ,;\t")}
+    if not filled:
+        return False
+    first_number = next(iter(filled))
+    rows = list(filled.values())
+    if len(rows) > 1 and normalize_title(rows[0]) in ("speaker", "character"):
+        state.report(first_number, "the table has no column of text. Add one called text.")
         return True
-    for delimiter in DELIMITERS if filled else "":
-        first = rf'(?:[\w:#][\w .:()\'#-]{{0,40}}|"[^"]{{1,60}}"|){re.escape(delimiter)}'
-        fitting = [bool(re.match(rf"{first}(?!\s|(?<=\d,)\d{{3}}\b)", row)) for _, row in filled]
-        widths = {len(_cells(row, delimiter)) for _, row in filled[:TOP]}
-        if not (all(fitting) and len(filled) > 1) and not (insists and delimiter in filled[0][1]):
+
+    for delimiter in DELIMITERS:
+        is_forced_delimiter = is_forced and delimiter in rows[0]
+        if not is_forced_delimiter and not _all_begin_with_short_cell(rows, delimiter):
             continue
-        leads = [_cells(row, delimiter)[0] for _, row in filled]
-        if ":" in "".join(re.sub(TIME, "", lead) for lead in leads) and not insists:
-            continue
-        if any(title.isdecimal() for title in reading.columns.values()):
-            header = [f"column {n + 1}" for n in range(max(widths))]
-        elif all(re.fullmatch(rf"\d+|{TIME}", lead) for lead in leads) and min(widths) > 2:
-            header = ["time" if ":" in leads[0] else "id", "speaker", "text"]
-        elif (
-            len(widths) == 1 < min(widths) - 1
-            and not re.search(rf"{re.escape(delimiter)} ", filled[0][1])
-        ) or _has_a_header(filled, delimiter):
-            problem = f"the table's columns have no titles that tell what they hold. {CHOOSE}"
-            reading.doubt(filled[0][0], problem)
-            return True
-        elif delimiter in "\t|" and not insists:  # names before a tab have more forms
-            return False
-        else:
-            header = ["speaker", "text"]
-        start = filled[0][0] if reading.columns and _has_a_header(filled, delimiter) else 0
-        reading.leave_out(" ".join(reading.rows[:start]))
-        read_records(
-            reading, header, _records(reading, start, len(reading.rows), delimiter, header), 1
-        )
-        return True
+        first_cells = [_split_row(row, delimiter)[0] for row in rows]
+        # A colon that belongs to no time shows a named line, such as "Ann: Well,then".
+        if is_forced or not any(":" in re.sub(TIME, "", cell) for cell in first_cells):
+            return _read_by_position(state, rows, first_number, first_cells, delimiter, is_forced)
     return False
 
 
-def _has_a_header(filled: list[tuple[int, str]], delimiter: str) -> bool:
-    """Its first row is single words, above rows of sentences."""
-    top, *rest = (_cells(row, delimiter) for _, row in filled[:TOP])
-    is_terse = all(re.fullmatch(r"[^\W\d]+", cell) for cell in top)
-    return (
-        is_terse
-        and len(rest) > 1
-        and all(any(map(has_ended, cells)) and cells[0] != top[0] for cells in rest)
-    )
+def _all_begin_with_short_cell(rows: list[str], delimiter: str) -> bool:
+    """Tell whether there are several rows, and each begins with a short cell and the delimiter.
+
+    No space may follow the delimiter, as it would in a sentence, nor the thousands of a number.
+    """
+    short_cell = r"""(?:[\w:#][\w .:()\'#-]{0,40}|"[^"]{1,60}"|)"""
+    pattern = re.compile(rf"{short_cell}{re.escape(delimiter)}(?!\s|(?<=\d,)\d{{3}}\b)")
+    return len(rows) > 1 and all(pattern.match(row) for row in rows)
+
+
+def _read_by_position(
+    state: ParseState,
+    rows: list[str],
+    first_number: int,
+    first_cells: list[str],
+    delimiter: str,
+    is_forced: bool,
+) -> bool:
+    """Make up a header from the shape of the filled `rows`, and read the table with it."""
+    widths = {len(_split_row(row, delimiter)) for row in rows[:TOP_ROWS]}
+    has_many_columns = min(widths) > 2
+    # A space after a delimiter shows a sentence's comma, which only seems to add a column.
+    is_wide_table = has_many_columns and len(widths) == 1 and f"{delimiter} " not in rows[0]
+
+    if any(title.isdecimal() for title in state.chosen_columns.values()):
+        header = [f"column {index + 1}" for index in range(max(widths))]
+    elif has_many_columns and all(re.fullmatch(rf"\d+|{TIME}", cell) for cell in first_cells):
+        first_title = "time" if ":" in first_cells[0] else "id"
+        header = [first_title, "speaker", "text"]
+    elif is_wide_table or _has_unknown_header(rows, delimiter):
+        problem = f"the table's columns have no titles that tell what they hold. {NAME_THE_COLUMNS}"
+        state.report(first_number, problem)
+        return True
+    elif delimiter in "\t|" and not is_forced:  # the format "named" reads such names better
+        return False
+    else:
+        header = ["speaker", "text"]
+
+    skips_header = state.chosen_columns and _has_unknown_header(rows, delimiter)
+    start = first_number if skips_header else 0
+    state.leave_out(" ".join(state.rows[:start]))
+    records = _csv_records(state, start, len(state.rows), delimiter, header)
+    read_records(state, header, records, header_number=1)
+    return True
+
+
+def _has_unknown_header(rows: list[str], delimiter: str) -> bool:
+    """Tell whether the first row has single words, as in "Wer,Was", above rows of sentences."""
+    header, *records = [_split_row(row, delimiter) for row in rows[:TOP_ROWS]]
+    if len(records) <= 1 or not all(re.fullmatch(r"[^\W\d]+", cell) for cell in header):
+        return False
+    return all(any(map(ends_sentence, cells)) and cells[0] != header[0] for cells in records)

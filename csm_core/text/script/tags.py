@@ -1,34 +1,73 @@
-"""Speakers as tags within the text: `[S1] Hello. [S2] Hi.`, or `<Person1>Hello.</Person1>`."""
+"""Reads the format "tags": `[S1] Hello. [S2] Hi.`, or `<Person1>Hello.</Person1>`."""
 
 import re
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from csm_core.text.script.reading import Line, Reading
+from csm_core.text.script.state import ParseState, ScriptLine
 
-NUMBERED = r"(?:S|SPK|[Ss]peaker|SPEAKER|[Pp]erson)[ _]?\d{1,2}"
-BRACKETS = re.compile(rf"\[({NUMBERED})\]:?")
-CLOSING = re.compile(r"</([A-Z][a-z][\w ]{0,30}|host|guest|[Ss]peaker\d\d?|[Pp]erson\d\d?)>")
+_NUMBERED_SPEAKER = r"(?:S|SPK|[Ss]peaker|SPEAKER|[Pp]erson)[ _]?\d{1,2}"
+SQUARE_TAG = re.compile(rf"\[(?P<name>{_NUMBERED_SPEAKER})\]:?")
+ANGLE_TAG = re.compile(r"<(?P<slash>/?)(?P<name>[\w ]{1,32})>")
+# A name in angle brackets is a speaker's only if one of these two finds it somewhere.
+NUMBERED_OPENING_TAG = re.compile(rf"<({_NUMBERED_SPEAKER})>")
+SPEAKER_CLOSING_TAG = re.compile(
+    r"</([A-Z][a-z][\w ]{0,30}|host|guest|[Ss]peaker\d\d?|[Pp]erson\d\d?)>"
+)
 
 
-def read_tags(reading: Reading, _insists: bool) -> bool:
-    text = reading.text
-    if names := {*CLOSING.findall(text), *re.findall(rf"<({NUMBERED})>", text)}:
-        tags = re.compile(r"<(?P<closes>/?)(?P<name>[\w ]{1,32})>")
-    elif BRACKETS.match(text.lstrip()) or any(
-        len(BRACKETS.findall(row)) > 1 for row in reading.rows
-    ):
-        tags = re.compile(rf"(?P<closes>)\[(?P<name>{NUMBERED})\]:?")
+class _Tag(NamedTuple):
+    """A tag that opens or closes a speaker's line, and its place in the text."""
+
+    name: str
+    is_closing: bool
+    start: int
+    stop: int
+
+
+def read_tags(state: ParseState, _is_forced: bool) -> bool:
+    """Read the script if tags within its text name the speakers, and return whether they do."""
+    text = state.text
+    names = {*SPEAKER_CLOSING_TAG.findall(text), *NUMBERED_OPENING_TAG.findall(text)}
+    if names:
+        tags = (
+            _Tag(match["name"], bool(match["slash"]), *match.span())
+            for match in ANGLE_TAG.finditer(text)
+            if match["name"] in names
+        )
+    elif _has_square_tags(text, state.rows):
+        tags = (_Tag(match["name"], False, *match.span()) for match in SQUARE_TAG.finditer(text))
     else:
         return False
-    speaker, start, number = "", 0, 1
-    for tag in [*(t for t in tags.finditer(text) if not names or t["name"] in names), None]:
-        said = text[start : tag.start() if tag else None]
-        if not speaker:
-            reading.leave_out(said)
-        elif said.strip():
-            reading.lines.append(Line(number, speaker, " ".join(said.split())))
-        if tag and tag["closes"] and tag["name"] != speaker:
-            reading.leave_out(tag["name"])
-        if tag:
-            speaker, start = "" if tag["closes"] else tag["name"], tag.end()
-            number += said.count("\n")
+    _read_between_tags(state, text, tags)
     return True
+
+
+def _has_square_tags(text: str, rows: list[str]) -> bool:
+    """Tell whether the text begins with a tag such as "[S1]", or one of its rows has several."""
+    if SQUARE_TAG.match(text.lstrip()):
+        return True
+    return any(len(SQUARE_TAG.findall(row)) > 1 for row in rows)
+
+
+def _read_between_tags(state: ParseState, text: str, tags: Iterable[_Tag]) -> None:
+    speaker = ""  # empty before the first tag, and after a closing one
+    start = 0
+    number = 1
+    for tag in tags:
+        said = text[start : tag.start]
+        _add_text(state, number, speaker, said)
+        if tag.is_closing and tag.name != speaker:
+            state.leave_out(tag.name)
+        speaker = "" if tag.is_closing else tag.name
+        start = tag.stop
+        number += said.count("\n")
+    _add_text(state, number, speaker, text[start:])
+
+
+def _add_text(state: ParseState, number: int, speaker: str, text: str) -> None:
+    """Add the text between two tags as a line, or leave it out if it is nobody's."""
+    if not speaker:
+        state.leave_out(text)
+    elif text.strip():
+        state.lines.append(ScriptLine(number, speaker, " ".join(text.split())))

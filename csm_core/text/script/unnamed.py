@@ -1,122 +1,216 @@
-"""Text without names: prose for one narrator, or short lines on which two speakers take turns."""
+"""Reads text without names: "prose" for one narrator, or "bare" lines for two speakers by turns."""
 
 import re
 from itertools import pairwise
 
 from csm_core import limits
-from csm_core.text.script.layout import Row, rows_of
-from csm_core.text.script.names import LABEL
-from csm_core.text.script.reading import NARRATOR, Line, Reading, has_ended, join
+from csm_core.text.script.layout import Row, body_rows, read_layout
+from csm_core.text.script.names import TITLE_PAGE_LABEL
+from csm_core.text.script.state import (
+    NARRATOR,
+    ParseState,
+    ScriptLine,
+    ends_sentence,
+    join_wrapped,
+)
 
-WRAPPED = 40  # characters at least, in a row that was broken for its length
-PARAGRAPH, LONG_LINE = 130, 280  # characters on average, above which neither is dialogue
-GREETING = re.compile(r"Dear [^.:!?]{1,60},")  # of a letter
+MIN_WRAPPED_ROW_CHARACTERS = 40  # a shorter row wasn't broken for its length
+# Rows that are longer on average aren't dialogue. The lower limit is for a text with paragraphs.
+LONG_PARAGRAPH_CHARACTERS = 130
+LONG_ROW_CHARACTERS = 280
+SALUTATION = re.compile(r"Dear [^.:!?]{1,60},")
+#: Matches the `," she said` that follows a novel's direct speech.
 SPEECH_TAG = re.compile(
     r"""[,?!]["\u201d\u2019'] (?:\w+ ){0,2}(?:said|asked|replied|cried|\w+ed)\b"""
 )
+CHAPTER_HEADING = re.compile(r"(?i)chapter (\d+|[ivx]+|one)\b")
+
+
+# Telling prose from dialogue
 
 
 def is_prose(rows: list[Row]) -> bool:
-    said = [row for row in rows if not (row.is_heading or row.direction)]
-    breaks = [
-        after.text[0].islower()
-        for row, after in pairwise(said)
-        if not (after.opens or has_ended(row.text)) and len(row.text) >= WRAPPED
-    ]
-    average = sum(len(row.text) for row in said) / max(len(said), 1)
-    is_set_out = any(row.is_heading or row.opens for row in rows[1:])
+    """Tell whether the rows show any sign of being one narrator's text, and not a dialogue."""
+    body = body_rows(rows)
+    has_paragraphs = any(row.is_heading or row.opens_paragraph for row in rows[1:])
     return (
-        (4 * len(breaks) >= len(said) and 3 * sum(breaks) >= max(len(breaks), 1))
-        or (is_set_out and 2 * sum(len(row.text) > PARAGRAPH for row in said) >= len(said) > 0)
-        or sum(bool(re.match(r"Step \d", row.text)) for row in said) > 1
-        or _is_verse(said)
-        or any(GREETING.fullmatch(row.text) for row in rows[:1])
-        or average > (PARAGRAPH if is_set_out else LONG_LINE)
-        or 5 * sum(bool(SPEECH_TAG.search(row.text)) for row in said) > len(said)
-        or 2 * sum(row.is_timed for row in said) > len(said)
-        or any(re.match(r"(?i)chapter (\d+|[ivx]+|one)\b", row.text) for row in rows[:5])
+        _is_wrapped(body)
+        or _has_long_rows(body, has_paragraphs)
+        or _is_instructions(body)
+        or _is_verse(body)
+        or is_letter(rows)
+        or _has_speech_tags(body)
+        or _is_timed_transcript(body)
+        or _begins_with_chapter(rows)
     )
 
 
-def _is_verse(said: list[Row]) -> bool:
-    """Its sentences run on over rows that each begin with a capital."""
-    commas = sum(row.text.endswith((",", ";")) for row in said)
-    return commas > 1 and 5 * commas >= len(said) and all(not row.text[0].islower() for row in said)
+def is_letter(rows: list[Row]) -> bool:
+    return bool(rows and SALUTATION.fullmatch(rows[0].text))
 
 
-def read_prose(reading: Reading, insists: bool) -> bool:
-    rows = rows_of(reading)
-    if not (insists or is_prose(rows)):
+def _is_wrapped(body: list[Row]) -> bool:
+    """Tell whether a quarter of the rows break off, and a third of those go on in small letters."""
+    breaks = 0
+    lowercase_continuations = 0
+    for row, next_row in pairwise(body):
+        is_unfinished = not next_row.opens_paragraph and not ends_sentence(row.text)
+        if is_unfinished and len(row.text) >= MIN_WRAPPED_ROW_CHARACTERS:
+            breaks += 1
+            if next_row.text[0].islower():
+                lowercase_continuations += 1
+    return 4 * breaks >= len(body) and 3 * lowercase_continuations >= max(breaks, 1)
+
+
+def _has_long_rows(body: list[Row], has_paragraphs: bool) -> bool:
+    """Tell whether the rows are long on average, or half of them are long paragraphs."""
+    if not body:
         return False
-    pieces: list[list[Row]] = []
-    size = 0
-    for before, row in pairwise([Row(0, "", True, is_heading=True), *rows]):
-        is_whole = has_ended(before.text) and (
-            size > limits.LINE_CHARACTERS / 4 or len(before.text) > LONG_LINE
-        )
-        is_cut = row.opens and not (row.is_timed and not has_ended(before.text))
-        is_apart = before.is_heading or before.direction or row.direction or row.is_item
-        if is_cut or is_whole or is_apart or size > limits.LINE_CHARACTERS / 2:
-            pieces.append([])
-            size = 0
-        pieces[-1].append(row)
-        size += len(row.text)
-    for first, *more in pieces:
-        text = first.text
-        for row in more:
-            text = join(text, row.text)
-        if first.is_heading or (not reading.lines and _is_a_label(text)):
-            reading.leave_out(text)
-        elif direction := first.direction:
-            reading.lines.append(direction)
+    average = sum(len(row.text) for row in body) / len(body)
+    if not has_paragraphs:
+        return average > LONG_ROW_CHARACTERS
+    long_rows = sum(len(row.text) > LONG_PARAGRAPH_CHARACTERS for row in body)
+    return average > LONG_PARAGRAPH_CHARACTERS or 2 * long_rows >= len(body)
+
+
+def _is_instructions(body: list[Row]) -> bool:
+    steps = sum(1 for row in body if re.match(r"Step \d", row.text))
+    return steps > 1
+
+
+def _is_verse(body: list[Row]) -> bool:
+    """Tell whether sentences run on over rows that each begin with a capital."""
+    run_on_rows = sum(row.text.endswith((",", ";")) for row in body)
+    if run_on_rows <= 1 or 5 * run_on_rows < len(body):
+        return False
+    return not any(row.text[0].islower() for row in body)
+
+
+def _has_speech_tags(body: list[Row]) -> bool:
+    tagged_rows = sum(1 for row in body if SPEECH_TAG.search(row.text))
+    return 5 * tagged_rows > len(body)
+
+
+def _is_timed_transcript(body: list[Row]) -> bool:
+    timed_rows = sum(row.has_timestamp for row in body)
+    return 2 * timed_rows > len(body)
+
+
+def _begins_with_chapter(rows: list[Row]) -> bool:
+    return any(CHAPTER_HEADING.match(row.text) for row in rows[:5])
+
+
+# The format "prose"
+
+
+def read_prose(state: ParseState, is_forced: bool) -> bool:
+    """Give each paragraph to the narrator if the text is prose, and return whether it is."""
+    rows = read_layout(state)
+    if not is_forced and not is_prose(rows):
+        return False
+    for first_row, *later_rows in _paragraphs(rows):
+        text = first_row.text
+        for row in later_rows:
+            text = join_wrapped(text, row.text)
+        if first_row.is_heading or (not state.lines and _is_title_page_field(text)):
+            state.leave_out(text)
+        elif direction := first_row.direction:
+            state.lines.append(direction)
         else:
-            reading.lines += [Line(first.number, NARRATOR, part) for part in _short_enough(text)]
+            for part in _split_to_line_limit(text):
+                state.lines.append(ScriptLine(first_row.number, NARRATOR, part))
     return True
 
 
-def read_bare(reading: Reading, _insists: bool) -> bool:
-    """Sesame's form: a line each."""
-    rows, lines, turns = list[Row](), reading.lines, 0
-    for row in rows_of(reading):
-        if row.is_heading or (not rows and _is_a_label(row.text)):
-            reading.leave_out(row.text)
+def _paragraphs(rows: list[Row]) -> list[list[Row]]:
+    """Group the rows into paragraphs. A very long one is cut, so that it fits in a line."""
+    paragraphs: list[list[Row]] = []
+    size = 0  # of the last paragraph, in characters
+    for index, row in enumerate(rows):
+        if index == 0 or _begins_paragraph(row, rows[index - 1], size):
+            paragraphs.append([])
+            size = 0
+        paragraphs[-1].append(row)
+        size += len(row.text)
+    return paragraphs
+
+
+def _begins_paragraph(row: Row, previous: Row, size: int) -> bool:
+    """Tell whether a row begins a new paragraph, after one of `size` characters."""
+    if previous.is_heading or previous.direction or row.direction or row.is_list_item:
+        return True
+    is_between_sentences = ends_sentence(previous.text)
+    # A timed transcript has empty rows in the middle of its sentences too.
+    if row.opens_paragraph and (is_between_sentences or not row.has_timestamp):
+        return True
+    if size > limits.LINE_CHARACTERS / 2:
+        return True
+    is_long = size > limits.LINE_CHARACTERS / 4 or len(previous.text) > LONG_ROW_CHARACTERS
+    return is_long and is_between_sentences
+
+
+def _split_to_line_limit(text: str) -> list[str]:
+    """Split a text into parts that fit in a line: after a sentence, or else after a word."""
+    parts = []
+    start = 0
+    while len(text) - start > limits.LINE_CHARACTERS:
+        earliest = start + limits.LINE_CHARACTERS // 2
+        latest = start + limits.LINE_CHARACTERS
+        last_kept = text.rfind(". ", earliest, latest)
+        if last_kept < 0:
+            last_kept = text.rfind(" ", earliest, latest)
+        stop = latest if last_kept < 0 else last_kept + 1
+        parts.append(text[start:stop].strip())
+        start = stop
+    parts.append(text[start:].strip())
+    return parts
+
+
+def _is_title_page_field(text: str) -> bool:
+    """Tell whether the text is a label and a short value, such as "Author: Jane Doe"."""
+    label, colon, value = text.replace("*", "").partition(":")
+    if not colon or len(text) >= LONG_ROW_CHARACTERS or ends_sentence(value):
+        return False
+    return bool(TITLE_PAGE_LABEL.fullmatch(label))
+
+
+# The format "bare"
+
+
+def read_bare(state: ParseState, _is_forced: bool) -> bool:
+    """Give the rows to two speakers by turns, as Sesame's demo does. Any text can be read so."""
+    rows: list[Row] = []
+    for row in read_layout(state):
+        if row.is_heading or (not rows and _is_title_page_field(row.text)):
+            state.leave_out(row.text)
         else:
             rows.append(row)
-    # A title is set apart, and is no sentence among lines that are.
-    if (
-        len(rows) > 2
-        and rows[1].opens
-        and [has_ended(rows[n].text) for n in (0, 1, -1)] == [0, 1, 1]
-    ):
-        reading.leave_out(rows.pop(0).text)
+    if _begins_with_title(rows):
+        state.leave_out(rows.pop(0).text)
+
+    lines = state.lines
+    turns = 0
     for row in rows:
-        last = lines[-1] if lines and lines[-1].speaker and not row.opens else None
         if direction := row.direction:
             lines.append(direction)
-        elif (
-            last
-            and not has_ended(last.text)
-            and row.text[0].islower()
-            and not last.text[0].islower()
-        ):
-            lines[-1] = last.joined(row.text)
+        elif lines and _continues(row, lines[-1]):
+            lines[-1] = lines[-1].continued_by(row.text)
         else:
-            lines.append(Line(row.number, f"Speaker {turns % 2 + 1}", row.text))
+            lines.append(ScriptLine(row.number, f"Speaker {turns % 2 + 1}", row.text))
             turns += 1
     return True
 
 
-def _is_a_label(text: str) -> bool:
-    name, colon, value = text.replace("*", "").partition(":")
-    return bool(colon and len(text) < LONG_LINE and LABEL.fullmatch(name) and not has_ended(value))
+def _begins_with_title(rows: list[Row]) -> bool:
+    """Tell whether the first row is set apart, and is no sentence among rows that are."""
+    if len(rows) <= 2 or not rows[1].opens_paragraph or ends_sentence(rows[0].text):
+        return False
+    return ends_sentence(rows[1].text) and ends_sentence(rows[-1].text)
 
 
-def _short_enough(text: str) -> list[str]:
-    """Cut after sentences, or else after words."""
-    most, parts, start = limits.LINE_CHARACTERS, [], 0
-    while len(text) - start > most:
-        cuts = (text.rfind(end, start + most // 2, start + most) + 1 for end in (". ", " "))
-        stop = next(filter(None, cuts), start + most)
-        parts.append(text[start:stop].strip())
-        start = stop
-    return [*parts, text[start:].strip()]
+def _continues(row: Row, line: ScriptLine) -> bool:
+    """Tell whether a row is the wrapped rest of a line's sentence."""
+    if not line.speaker or row.opens_paragraph or ends_sentence(line.text):
+        return False
+    # A small letter is no sign of that if the line began with one too.
+    return row.text[0].islower() and not line.text[0].islower()

@@ -2,35 +2,36 @@
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise, zip_longest
+from itertools import pairwise
 from xml.etree.ElementTree import Element
 
 from csm_core.text.script.archive import Archive
 from csm_core.text.script.budget import Budget
 from csm_core.text.script.columns import find_columns
-from csm_core.text.script.fountain import CUE, SHOT
+from csm_core.text.script.fountain import CHARACTER_ROW, SCENE_OR_SHOT
 
-WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
+WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"  # the tags' namespace
 PARAGRAPH = f"{WORD}p"
 TABLE = f"{WORD}tbl"
-#: Tracked deletions, and the second copy of a text box that Word keeps for older programs.
-UNSHOWN = (f"{WORD}moveFrom", f"{WORD}del", "}Fallback")
-MARKS = {f"{WORD}tab": "\t", f"{WORD}br": "\n", f"{WORD}noBreakHyphen": "-"}
+TEXT = f"{WORD}t"
+#: These hold tracked deletions, and the copy of a text box that Word keeps for older programs.
+HIDDEN_TAGS = (f"{WORD}moveFrom", f"{WORD}del", "}Fallback")
+SPECIAL_CHARACTERS = {f"{WORD}tab": "\t", f"{WORD}br": "\n", f"{WORD}noBreakHyphen": "-"}
 HEADING_STYLE = re.compile(r"Heading|heading [1-9]$|Title|Subtitle|toc")
+PARENTHETICAL = re.compile(r"\([^()]*\)")
 
 
 def word_text(archive: Archive, budget: Budget) -> str:
     """Return the document's paragraphs and tables, with its tracked changes accepted."""
-    parts = {found.kind: found.part for found in archive.relationships("").values()}
+    parts = {related.kind: related.part for related in archive.relationships("").values()}
     main_part = parts["officeDocument"]
     [body] = archive.parse(main_part).findall(f"{WORD}body")
     styles = archive.parse_related(archive.relationships(main_part), "styles")
     for element in body.iter():
-        if element.tag.endswith(UNSHOWN):
+        if element.tag.endswith(HIDDEN_TAGS):
             element.clear()
-    blocks = list(_blocks(body, _heading_styles(styles), budget))
-    joints = ("\n" if _is_one_speech(*pair) else "\n\n" for pair in pairwise(blocks))
-    return "".join(block + joint for block, joint in zip_longest(blocks, joints, fillvalue="\n"))
+    blocks = list(_markdown_blocks(body, _heading_styles(styles), budget))
+    return _join_blocks(blocks)
 
 
 def _heading_styles(styles: Element) -> set[str]:
@@ -42,15 +43,33 @@ def _heading_styles(styles: Element) -> set[str]:
     }
 
 
-def _is_one_speech(block: str, following: str) -> bool:
-    """A screenplay's name, its parentheticals and its words are one paragraph in Fountain."""
-    is_aside = [re.fullmatch(r"\([^()]*\)", text) for text in (block, following)]
-    is_name = CUE.fullmatch(block) and not SHOT.fullmatch(block)
-    leads_in = (is_name or is_aside[0]) and not (following[:1] == "#" or CUE.fullmatch(following))
-    return bool(leads_in or is_aside[1])
+def _join_blocks(blocks: list[str]) -> str:
+    """Join the blocks with an empty row between them, except within a screenplay's speech."""
+    if not blocks:
+        return ""
+    pieces = []
+    for block, next_block in pairwise(blocks):
+        pieces.append(block)
+        pieces.append("\n" if _is_one_speech(block, next_block) else "\n\n")
+    pieces.append(f"{blocks[-1]}\n")
+    return "".join(pieces)
 
 
-def _blocks(body: Element, heading_styles: set[str], budget: Budget) -> Iterator[str]:
+def _is_one_speech(block: str, next_block: str) -> bool:
+    """Tell whether two blocks belong to one speech, which Fountain wants as one paragraph.
+
+    In Word, a screenplay's name, its parentheticals and its words are each a paragraph.
+    """
+    if PARENTHETICAL.fullmatch(next_block):
+        return True
+    if next_block.startswith("#") or CHARACTER_ROW.fullmatch(next_block):
+        return False
+    is_name = CHARACTER_ROW.fullmatch(block) and not SCENE_OR_SHOT.fullmatch(block)
+    return bool(is_name or PARENTHETICAL.fullmatch(block))
+
+
+def _markdown_blocks(body: Element, heading_styles: set[str], budget: Budget) -> Iterator[str]:
+    """Yield the text of each paragraph, heading and table."""
     for block in _outermost(body, (PARAGRAPH, TABLE)):
         if block.tag == TABLE:
             yield from _table_blocks(block, budget)
@@ -61,27 +80,26 @@ def _blocks(body: Element, heading_styles: set[str], budget: Budget) -> Iterator
 
 def _outermost(parent: Element, tags: tuple[str, ...]) -> Iterator[Element]:
     """Yield the elements with these tags in order, but none that lies within another of them."""
-    waiting = [parent]
-    while waiting:
-        element = waiting.pop()
+    stack = [parent]
+    while stack:
+        element = stack.pop()
         if element.tag in tags:
             yield element
         else:
-            waiting.extend(reversed(element))
+            stack.extend(reversed(element))
 
 
 def _table_blocks(table: Element, budget: Budget) -> Iterator[str]:
-    rows = [
-        [_cell_text(cell, budget) for cell in row.findall(f"{WORD}tc")]
-        for row in table.findall(f"{WORD}tr")
-    ]
+    """Yield a table that has a header as Markdown's table, and any other as a block per row."""
+    rows = [_row_cells(row, budget) for row in table.findall(f"{WORD}tr")]
     width = max(map(len, rows), default=0)
     budget.cells.charge(len(rows) * width)
-    if width > 1 and find_columns(rows[0], {})["text"]:
+    if width > 1 and find_columns(rows[0], chosen={})["text"]:
         rows.insert(1, ["---"] * width)
         yield "\n".join(_markdown_row(cells, width) for cells in rows)
-    else:  # names beside their lines, or a frame around some text
-        yield from ("\t".join(filter(None, cells)) for cells in rows)
+    else:  # it has names beside their lines, or is a frame around some text
+        for cells in rows:
+            yield "\t".join(filter(None, cells))
 
 
 def _markdown_row(cells: list[str], width: int) -> str:
@@ -90,24 +108,32 @@ def _markdown_row(cells: list[str], width: int) -> str:
     return f"| {' | '.join(escaped + padding)} |"
 
 
+def _row_cells(row: Element, budget: Budget) -> list[str]:
+    return [_cell_text(cell, budget) for cell in row.findall(f"{WORD}tc")]
+
+
 def _cell_text(cell: Element, budget: Budget) -> str:
-    paragraphs = (_paragraph_text(one, budget) for one in _outermost(cell, (PARAGRAPH,)))
-    return " ".join(" ".join(paragraphs).split())
+    paragraphs = _outermost(cell, (PARAGRAPH,))
+    text = " ".join(_paragraph_text(paragraph, budget) for paragraph in paragraphs)
+    return " ".join(text.split())
 
 
 def _paragraph_text(paragraph: Element, budget: Budget) -> str:
     """Return the words of a paragraph and of its text boxes, less those that are struck out."""
-    pieces = [
-        (part.text or "") if part.tag == f"{WORD}t" else MARKS.get(part.tag, "")
-        for run in paragraph.iter(f"{WORD}r")
-        if not _is_struck(run)
-        for part in run
-    ]
+    pieces = []
+    for run in paragraph.iter(f"{WORD}r"):  # a run is text with one formatting
+        if _is_struck_out(run):
+            continue
+        for element in run:
+            if element.tag == TEXT:
+                pieces.append(element.text or "")
+            else:
+                pieces.append(SPECIAL_CHARACTERS.get(element.tag, ""))
     budget.characters.charge(sum(map(len, pieces)))
     return "".join(pieces)
 
 
-def _is_struck(run: Element) -> bool:
+def _is_struck_out(run: Element) -> bool:
     return _property(run, f"{WORD}rPr/{WORD}strike") not in (None, "0", "false")
 
 

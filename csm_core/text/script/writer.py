@@ -11,33 +11,52 @@ from csm_core.text.script.reader import cues_of_row
 
 
 def write_script(cues: Iterable[Cue]) -> str:
-    return "".join(
-        f"{{{cue.line_id}}} " * bool(cue.line_id) + _row(replace(cue, line_id="")) + "\n"
-        for cue in cues
-    )
+    """Return the text of a script with one row for each cue, after its id if it has one."""
+    rows = []
+    for cue in cues:
+        prefix = f"{{{cue.line_id}}} " if cue.line_id else ""
+        row = _write_row(replace(cue, line_id=""))
+        rows.append(f"{prefix}{row}\n")
+    return "".join(rows)
 
 
-def _row(cue: Cue) -> str:
+def _write_row(cue: Cue) -> str:
     if cue.kind == "pause":
         return f"[pause {Silence(cue.seconds, cue.is_relative)}]"
     if cue.kind == "direction":
-        return row if _reads_as(row := f"[{cue.text}]", cue) else f"[{_quoted(cue.text)}]"
-    rest = f"{cue.note and f' ({cue.note})'}: {cue.text}"
-    if _reads_as(row := cue.speaker + rest, cue) or _reads_as(
-        row := _quoted(cue.speaker) + rest, cue
-    ):
-        return row
-    return f"{_quoted(cue.speaker)}{cue.note and f' ({_quoted(cue.note)})'}: {_quoted(cue.text)}"
+        plain = f"[{cue.text}]"
+        return plain if _reads_back(plain, cue) else f"[{_quote(cue.text)}]"
+    return _write_speech(cue)
 
 
-def _reads_as(row: str, cue: Cue) -> bool:
+def _write_speech(cue: Cue) -> str:
+    """Write a speaker's line with as few quotes as it needs: none, the name's, or all."""
+    plain = _speech_row(cue.speaker, cue.note, cue.text)
+    if _reads_back(plain, cue):
+        return plain
+    quoted_name = _quote(cue.speaker)
+    with_quoted_name = _speech_row(quoted_name, cue.note, cue.text)
+    if _reads_back(with_quoted_name, cue):
+        return with_quoted_name
+    quoted_note = _quote(cue.note) if cue.note else ""
+    return _speech_row(quoted_name, quoted_note, _quote(cue.text))
+
+
+def _speech_row(name: str, note: str, text: str) -> str:
+    return f"{name} ({note}): {text}" if note else f"{name}: {text}"
+
+
+def _reads_back(row: str, cue: Cue) -> bool:
+    """Tell whether reading this row gives exactly this cue."""
     try:
         return cues_of_row(row) == [cue]
     except InputError:
         return False
 
 
-def _quoted(text: str) -> str:
-    """Characters that can't be seen are escaped, since the reader would drop them."""
-    parts = (json.dumps(c, ensure_ascii=not c.isprintable())[1:-1] for c in text)
-    return f'"{"".join(parts)}"'
+def _quote(text: str) -> str:
+    """Return a JSON string. Invisible characters are escaped, since the reader would drop them."""
+    escaped = "".join(
+        json.dumps(character, ensure_ascii=not character.isprintable())[1:-1] for character in text
+    )
+    return f'"{escaped}"'

@@ -1,1 +1,1 @@
-"""The spoken form of a text."""
+"""Turns typed text into the words that a speaker would say. `spoken_form.py` runs the rules."""

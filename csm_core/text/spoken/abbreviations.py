@@ -1,49 +1,73 @@
-"""Abbreviations, symbols and punctuation: what is left once the numbers are words."""
+"""Rewrites abbreviations, symbols and punctuation.
+
+There are two lists of rules, each applied in the order of this file. `before_numbers` holds those
+that need to see the digits beside them. `after_numbers` takes whatever is left at the very end.
+"""
 
 import re
 import unicodedata
 
 from csm_core.text.spoken.numbers import cardinal, ordinal
-from csm_core.text.spoken.rules import Match, Rules, any_of, following, full_stop, preceding, table
+from csm_core.text.spoken.rules import (
+    Match,
+    Rules,
+    any_of,
+    full_stop,
+    text_after,
+    text_before,
+    word_table,
+)
 
-TITLES = table(
+TITLES = word_table(
     "Mr Mister, Mrs Missus, Ms Miz, Dr Doctor, Prof Professor, Rev Reverend, Gen General, "
     "Capt Captain, Lt Lieutenant, Sgt Sergeant, Col Colonel, Sen Senator, Gov Governor, "
     "Pres President, St Saint, Mt Mount, Ft Fort"
 )
-STREETS = table("St Street, Dr Drive, Ave Avenue, Rd Road, Blvd Boulevard, Ln Lane, Hwy Highway")
-# These lead into what follows, so their dot never ends a sentence.
-LEADING = table(
+STANDALONE_TITLES = ("Mr", "Mrs", "Dr", "Prof")  # these are titles even if no name follows
+STREETS = word_table(
+    "St Street, Dr Drive, Ave Avenue, Rd Road, Blvd Boulevard, Ln Lane, Hwy Highway"
+)
+#: These lead into what follows, so their dot never ends a sentence.
+LEADING_ABBREVIATIONS = word_table(
     "e.g.|e.g for example, i.e.|i.e that is, vs.|vs versus, cf. compare, approx.|approx "
     "approximately, a.k.a.|aka also known as, w/o without, w/ with, c/o care of, fig. figure, "
     "vol. volume, ch. chapter, pp. pages, apt. apartment, ext. extension, tel. telephone"
 )
-TRAILING = table(
+#: These are abbreviated only before a number: "I ate a fig." has no figure in it.
+ONLY_BEFORE_A_NUMBER = ("figure", "volume", "chapter", "pages", "apartment", "extension")
+#: The dot of one of these may also end its sentence.
+TRAILING_ABBREVIATIONS = word_table(
     "etc.|etc et cetera, Jr.|Jr Junior, Sr.|Sr Senior, Inc.|Inc Incorporated, Ltd.|Ltd Limited, "
     "Corp. Corporation, Co. Company, Dept.|dept. department, Ph.D.|PhD P H D, and/or and or, "
     "N/A|n/a not applicable, C++ C plus plus, C# C sharp"
 )
-SYMBOLS = table(
+SYMBOLS = word_table(
     "& and, + plus, = equals, == equals, != is not equal to, < less than, > greater than, "
     "<=|≤ less than or equal to, >=|≥ greater than or equal to, ≠ is not equal to, "
     "≈ approximately, ± plus or minus, \u00d7 times, ÷ divided by, ->|→ to, @ at, % percent, "
     "° degrees, § section, © copyright, √ the square root of, ∞ infinity, π pi, / slash, "
     "\\ backslash, # hash, ^ caret, $ dollars, £ pounds, € euros"
 )
-ROMAN = [
-    tens + ones
-    for tens in ("", "X", "XX")
-    for ones in ("", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX")
-][1:]
-OPENERS = (
+
+_ROMAN_ONES = ("", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX")
+ROMAN_NUMERALS = {"X" * (value // 10) + _ROMAN_ONES[value % 10]: value for value in range(1, 30)}
+NUMBERED_THINGS = "War|Chapter|Part|Act|Scene|Book|Volume|Episode|Phase"
+RULERS = "Henry|Elizabeth|Charles|George|Louis|Edward|Richard|William|James|Paul|Napoleon"
+
+#: Matches a word with a capital that is no name: it opens a sentence, or continues an address.
+CAPITALIZED_NON_NAME = re.compile(
     r" ?(?:[AI]|An|The|Then|It|We|You|He|She|They|There|This|That|And|But|So|If|When|My|Our|Turn|"
     r"Go|Come|Take|Please|In|On|At|Apt|Suite|[NS][EW]?)\b"
 )
-NUMBERED = "War|Chapter|Part|Act|Scene|Book|Volume|Episode|Phase"
-RULERS = "Henry|Elizabeth|Charles|George|Louis|Edward|Richard|William|James|Paul|Napoleon"
+#: Matches the start of an address at the end of a text: "12 Main ", "on Old Oak " or "5th ".
+ADDRESS_START = re.compile(
+    r"(?:\d\w{0,2}|\b(?:on|at|down|along|to)) (?:[A-Z]\w+ ){1,2}$|\d(?:st|nd|rd|th) $"
+)
+
+
+# Before the numbers are words
 
 before_numbers = Rules()
-rules = Rules()
 
 before_numbers.replace(r"~ ?(?=[$£€]?\d)", "about ")
 before_numbers.replace(r"\bp\. ?(?=\d)", "page ")
@@ -51,74 +75,105 @@ before_numbers.replace(r"\bp\. ?(?=\d)", "page ")
 
 @before_numbers.say(rf"\b({any_of(TITLES | STREETS)})\b\.?")
 def _title_or_street(match: Match) -> str:
-    before_a_name = re.match(r" ?[A-Z]", following(match))
-    before = preceding(match, 40)
-    addressed = re.search(r"(?:\d\w{0,2}|\b(?:on|at|down|along|to)) (?:[A-Z]\w+ ){1,2}$", before)
-    numbered = re.search(r"\d(?:st|nd|rd|th) $", before)
-    named = re.search(r"[A-Z]\w+ $", before) or numbered
+    """Expand a title or a kind of street. "Dr." and "St." can be either."""
+    abbreviation = match[1]
+    precedes_capital = bool(re.match(r" ?[A-Z]", text_after(match)))
+    if abbreviation in STREETS and _is_street(match, precedes_capital):
+        precedes_quadrant = re.match(r" [NS][EW]\b", text_after(match))  # "Main St. NW"
+        return STREETS[abbreviation] + ("" if precedes_quadrant else full_stop(match))
+    if abbreviation in TITLES and precedes_capital:
+        return TITLES[abbreviation]
+    if abbreviation in STANDALONE_TITLES:
+        return TITLES[abbreviation] + full_stop(match)
+    return match[0]
+
+
+def _is_street(match: Match, precedes_capital: bool) -> bool:
+    """Tell whether the matched abbreviation ends the name of a street."""
     # In "on Oak Dr. Then" a sentence begins, and in "on Monday Dr. Lee" a name.
-    ends = not before_a_name or match[1] not in TITLES or re.match(OPENERS, following(match))
-    if match[1] in STREETS and ends and (addressed or numbered or (named and not before_a_name)):
-        has_a_quarter = re.match(r" [NS][EW]\b", following(match))
-        return STREETS[match[1]] + ("" if has_a_quarter else full_stop(match))
-    if match[1] in ("Mr", "Mrs", "Dr", "Prof") and not before_a_name:
-        return TITLES[match[1]] + full_stop(match)
-    return TITLES[match[1]] if match[1] in TITLES and before_a_name else match[0]
+    may_be_title = precedes_capital and match[1] in TITLES
+    if may_be_title and not CAPITALIZED_NON_NAME.match(text_after(match)):
+        return False
+    before = text_before(match, 40)
+    if ADDRESS_START.search(before):
+        return True
+    follows_name = bool(re.search(r"[A-Z]\w+ $", before))
+    return follows_name and not precedes_capital
 
 
-@before_numbers.say(rf"(?<![\w.])(?i:{any_of(LEADING)})(?![A-Za-z]|\.\w)")
-def _leading(match: Match) -> str:
-    words = LEADING.get(match[0].lower(), match[0])
-    needs_a_number = words in ("figure", "volume", "chapter", "pages", "apartment", "extension")
-    if (needs_a_number and not re.match(r" ?\d", following(match))) or match[0] == "VS":
-        return match[0]
-    return words.capitalize() if match[0][0].isupper() else words
+@before_numbers.say(rf"(?<![\w.])(?i:{any_of(LEADING_ABBREVIATIONS)})(?![A-Za-z]|\.\w)")
+def _leading_abbreviation(match: Match) -> str:
+    written = match[0]
+    words = LEADING_ABBREVIATIONS.get(written.lower(), written)
+    lacks_number = words in ONLY_BEFORE_A_NUMBER and not re.match(r" ?\d", text_after(match))
+    if lacks_number or written == "VS":
+        return written
+    return words.capitalize() if written[0].isupper() else words
 
 
-@before_numbers.say(rf"(?<![\w.])(?:{any_of(TRAILING)})(?![\w+#])")
-def _trailing(match: Match) -> str:
-    return TRAILING[match[0]] + full_stop(match)
+@before_numbers.say(rf"(?<![\w.])(?:{any_of(TRAILING_ABBREVIATIONS)})(?![\w+#])")
+def _trailing_abbreviation(match: Match) -> str:
+    return TRAILING_ABBREVIATIONS[match[0]] + full_stop(match)
 
 
-@rules.say(r"(?<![\w.])(?:[A-Za-z]\.){2,8}(?!\w)")
+# After the numbers are words
+
+after_numbers = Rules()
+
+
+@after_numbers.say(r"(?<![\w.])(?:[A-Za-z]\.){2,8}(?!\w)")
 def _initialism(match: Match) -> str:
-    ends = not following(match).strip("\"') ")  # "the U.S. Army" goes on
-    return " ".join(match[0].upper().split(".")).strip() + "." * ends
+    """Rewrite "U.S." as "U S"."""
+    letters = match[0].upper().replace(".", " ").strip()
+    # A capital after it is no sign of a new sentence: "the U.S. Army" goes on.
+    ends_text = not text_after(match).strip("\"') ")
+    return f"{letters}." if ends_text else letters
 
 
-@rules.say(rf"\b(?:({NUMBERED})|({RULERS})) ({any_of(ROMAN)})\b(?!')")
-def _roman(match: Match) -> str:
-    value = ROMAN.index(match[3]) + 1
-    if value == 1 and match[1] != "War" and re.match(" [a-z]", following(match)):  # the pronoun
+@after_numbers.say(rf"\b(?:({NUMBERED_THINGS})|({RULERS})) ({any_of(ROMAN_NUMERALS)})\b(?!')")
+def _roman_numeral(match: Match) -> str:
+    """Rewrite "Act II" as "Act two", and "Henry VIII" as "Henry the eighth"."""
+    thing, ruler, numeral = match.groups()
+    is_pronoun = numeral == "I" and thing != "War" and re.match(" [a-z]", text_after(match))
+    if is_pronoun:  # "Charles I think so"
         return match[0]
-    return f"{match[1]} {cardinal(value)}" if match[1] else f"{match[2]} the {ordinal(value)}"
+    value = ROMAN_NUMERALS[numeral]
+    return f"{thing} {cardinal(value)}" if thing else f"{ruler} the {ordinal(value)}"
 
 
-rules.replace(r"(?<!\w)#(?=[A-Za-z])", "hashtag ")
-rules.replace(r"(?i)\b(he|his|him|yes|on|true)/(?=(?:she|her|no|off|false)\b)", r"\1 or ")
-rules.replace(any_of(SYMBOLS), lambda match: f" {SYMBOLS[match[0]]} ")
-rules.replace(r"[;:()\[\]{}|]|--+| -(?= |$)|^- ", ",")
+after_numbers.replace(r"(?<!\w)#(?=[A-Za-z])", "hashtag ")
+after_numbers.replace(  # "he/she", "on/off"
+    r"(?i)\b(he|his|him|yes|on|true)/(?=(?:she|her|no|off|false)\b)", r"\1 or "
+)
+after_numbers.replace(any_of(SYMBOLS), lambda match: f" {SYMBOLS[match[0]]} ")
+# Colons, brackets and dashes are heard as short pauses, so they become commas.
+after_numbers.replace(r"[;:()\[\]{}|]|--+| -(?= |$)|^- ", ",")
 
 
-def _remaining(match: Match) -> str:
+def _other_character(match: Match) -> str:
+    """Keep, name or drop a character that is neither an English letter nor plain punctuation."""
     character = match[0]
-    kind = unicodedata.category(character)
-    if character.isalpha() or kind in ("Mn", "Mc"):
+    category = unicodedata.category(character)
+    if character.isalpha() or category in ("Mn", "Mc"):  # another alphabet's letter, or an accent
         return character
-    if kind in ("No", "Nl") and unicodedata.numeric(character).is_integer():
+    if category in ("No", "Nl") and unicodedata.numeric(character).is_integer():  # a numeral
         return f" {cardinal(int(unicodedata.numeric(character)))} "
-    if kind in ("Sm", "Sc") and character != "~":
+    if category in ("Sm", "Sc") and character != "~":  # a sign of mathematics or of a currency
         return f" {unicodedata.name(character).lower().removesuffix(' sign')} "
-    return "" if character == '"' else " "  # emoji and ornaments
+    if character == '"':
+        return ""
+    return " "  # emoji and ornaments
 
 
-rules.replace(r'(?<=\w)"(?=\w)', " ")
-rules.replace(r"[^A-Za-z .,?!'-]", _remaining)
-rules.replace(r" +", " ")
-rules.replace(r" (?=[.,?!])", "")
-rules.replace(r"\.{4,}", "...")
-rules.replace(r"([,?!])\1+", r"\1")
-rules.replace(r"(?<=[.?!]),(?=[A-Za-z])", " ")
-rules.replace(r",(?=[.?!]|$)|(?<=[.?!]),", "")
-rules.replace(r",(?=[^ '])", ", ")
-rules.replace(r"^[ ,.?!]+|(?<![ ,])[ ,]+$", "")
+after_numbers.replace(r'(?<=\w)"(?=\w)', " ")  # dropping this quotation mark would join two words
+after_numbers.replace(r"[^A-Za-z .,?!'-]", _other_character)
+
+# The rest tidy the spaces and the punctuation that all other rules have left.
+after_numbers.replace(r" +", " ")
+after_numbers.replace(r" (?=[.,?!])", "")  # a space before a mark
+after_numbers.replace(r"\.{4,}", "...")
+after_numbers.replace(r"([,?!])\1+", r"\1")  # a repeated mark
+after_numbers.replace(r"(?<=[.?!]),(?=[A-Za-z])", " ")  # a comma between a stop and a word
+after_numbers.replace(r",(?=[.?!]|$)|(?<=[.?!]),", "")  # a comma beside a stop, or at the end
+after_numbers.replace(r",(?=[^ '])", ", ")  # a comma with no space after it
+after_numbers.replace(r"^[ ,.?!]+|(?<![ ,])[ ,]+$", "")  # marks at the start, commas at the end

@@ -1,96 +1,150 @@
-"""What is written for the eye: typography, Markdown, and addresses of mail and the web."""
+"""Rewrites what is written for the eye: typography, LaTeX, Markdown, and mail and web addresses.
+
+The rules apply in the order of this file.
+"""
 
 import html
 import re
 import unicodedata
 
-from csm_core.text.spoken.numbers import digits
-from csm_core.text.spoken.rules import Match, Rules, spaced, table
+from csm_core.text.spoken.numbers import say_digits
+from csm_core.text.spoken.rules import Match, Rules, pad_with_spaces, word_table
 
 TYPOGRAPHY = str.maketrans(
-    dict.fromkeys("\u2018\u2019\u201a\u201b\u02bc\u00b4", "'")
-    | dict.fromkeys("\u201c\u201d\u201e\u00ab\u00bb\u2039\u203a", '"')
-    | dict.fromkeys("\u2010\u2011\u2012\u2013\u2212", "-")
-    | dict.fromkeys("\u2014\u2015", " -- ")
+    dict.fromkeys("\u2018\u2019\u201a\u201b\u02bc\u00b4", "'")  # apostrophes and single quotes
+    | dict.fromkeys("\u201c\u201d\u201e\u00ab\u00bb\u2039\u203a", '"')  # other quotation marks
+    | dict.fromkeys("\u2010\u2011\u2012\u2013\u2212", "-")  # hyphens, short dashes and minus
+    | dict.fromkeys("\u2014\u2015", " -- ")  # long dashes
+    # Invisible characters, the modifiers of emoji, and the signs of trademarks.
     | dict.fromkeys("\u00ad\u200b\u200c\u200d\u2060\ufeff\ufe0f\u20e3\u2122\u00ae", "")
-    | {"\u00b2": " squared", "\u00b3": " cubed", "\u00ba": "\u00b0", "\u3002": "."}
+    | {"\u00b2": " squared", "\u00b3": " cubed"}
+    | {"\u00ba": "\u00b0"}  # the ordinal indicator, which people type for a degree sign
+    | {"\u3002": "."}  # the ideographic full stop
+    # Without the space, normalization would turn "2½" into "21/2".
     | {fraction: f" {fraction}" for fraction in "¼½¾⅐⅑⅒⅓⅔⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞"}
 )
-IN_ADDRESSES = table(
+FRACTION_SLASH = "\u2044"
+
+ADDRESS_WORDS = word_table(
     ". dot, @ at, / slash, - dash, _ underscore, + plus, : colon, ? question mark, = equals, "
-    "& and, # hash, % percent, ~ tilde"
+    "& and, # hash, % percent, ~ tilde, www W W W"
 )
-DOMAINS = "com|org|net|edu|gov|io|ai|co|dev|app|info|uk|de|fr|ca|eu|tv"
-FILES = "txt|pdf|csv|json|py|js|html|md|wav|mp3|mp4|png|jpg|docx?|xlsx?|zip"
-#: HTML's and SSML's that only say how their words look or sound.
-TAGS = (
+TOP_LEVEL_DOMAINS = "com|org|net|edu|gov|io|ai|co|dev|app|info|uk|de|fr|ca|eu|tv"
+FILE_EXTENSIONS = "txt|pdf|csv|json|py|js|html|md|wav|mp3|mp4|png|jpg|docx?|xlsx?|zip"
+
+#: Matches the tags of HTML and SSML that only say how their words look or sound.
+FORMATTING_TAG = (
     r"(?i:</?(?:b|i|u|em|strong|p|br|span|code|mark|sup|small|speak|s|prosody|emphasis|say-as|sub|"
     r"phoneme|lang)(?: [\w:-]+=[^<>]{1,200})? ?/?>)"
 )
-LATEX = table(
+
+SILENT_LATEX_COMMANDS = dict.fromkeys(
+    ["left", "right", "text", "mathrm", "mathbf", "quad", "displaystyle", "boxed"], ""
+)
+LATEX_COMMANDS = SILENT_LATEX_COMMANDS | word_table(
     "times|cdot times, div divided by, pm plus or minus, le|leq <=, ge|geq >=, ne|neq !=, "
     "approx approximately, infty infinity, sqrt the square root of, sum the sum of, sin sine, "
     "cos cosine, tan tangent, to|rightarrow to, circ degrees, ldots|dots|cdots ..."
-) | dict.fromkeys(
-    ["left", "right", "text", "mathrm", "mathbf", "quad", "displaystyle", "boxed"], ""
 )
 
 rules = Rules()
 
 
-def plain(text: str) -> str:
+def to_plain_text(text: str) -> str:
+    """Return the text as one line with plain characters, in which no markup is left."""
     text = re.sub(r"&#?\w{2,8};", lambda entity: html.unescape(entity[0]), text)
-    text = unicodedata.normalize("NFKC", text.translate(TYPOGRAPHY)).replace("\u2044", "/")
-    text = re.sub(r"\d", lambda match: str(int(match[0])), text)  # any script's digits
+    text = unicodedata.normalize("NFKC", text.translate(TYPOGRAPHY))
+    text = text.replace(FRACTION_SLASH, "/")
+    text = re.sub(r"\d", lambda digit: str(int(digit[0])), text)  # any alphabet's digits, as 0 to 9
     lines = [" ".join(line.split()) for line in text.splitlines()]
-    return rules("\n".join(lines))
+    return rules.apply("\n".join(lines))
+
+
+rules.replace(r"(?<=[a-z]{2})-\n(?=[a-z])", "")  # a word that a line break has cut
+
+
+# LaTeX
 
 
 def _formula(match: Match) -> str:
-    text = next(filter(None, match.groups()))
-    if match[3] and not re.search(r"[\\^=_]|^[a-z]$", text):  # two prices
+    """Rewrite a LaTeX formula as words and plain signs, which later rules go on with."""
+    displayed, bracketed, inline = match.groups()
+    looks_like_latex = not inline or re.search(r"[\\^=_]|^[a-z]$", inline)
+    if not looks_like_latex:  # the dollar signs are those of two prices
         return match[0]
+    text = displayed or bracketed or inline
     text = re.sub(r"\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}", r" \1 over \2 ", text)
-    text = re.sub(r"\\([A-Za-z]+)", lambda m: f" {LATEX.get(m[1], m[1])} ", text)
-    text = re.sub(r"\^\{([^{}]*)\}", r"^\1 ", text).replace("-", " minus ").replace("_", " sub ")
-    return re.sub(r"[{}]|\\\W", " ", re.sub(r"(?<=\d)(?=[A-Za-z])", " ", text))
+    text = re.sub(r"\\([A-Za-z]+)", _latex_command, text)
+    text = re.sub(r"\^\{([^{}]*)\}", r"^\1 ", text)  # "x^{10}"
+    text = text.replace("-", " minus ").replace("_", " sub ")
+    text = re.sub(r"(?<=\d)(?=[A-Za-z])", " ", text)  # so that the m of "2m" is no unit
+    return re.sub(r"[{}]|\\\W", " ", text)
 
 
-rules.replace(r"(?<=[a-z]{2})-\n(?=[a-z])", "")
+def _latex_command(match: Match) -> str:
+    """Return the words for a command. An unknown one, such as "pi", is said by its name."""
+    name = match[1]
+    return f" {LATEX_COMMANDS.get(name, name)} "
+
+
 rules.replace(
-    r"\$\$([^$]{1,300})\$\$|\\[(\[]((?:(?!\\[()\[\]]).){1,300})\\[)\]]|"
-    r"\$(?! )([^$\n]{1,200})(?<! )\$(?!\d)",
+    r"\$\$([^$]{1,300})\$\$"  # $$...$$
+    r"|\\[(\[]((?:(?!\\[()\[\]]).){1,300})\\[)\]]"  # \(...\) or \[...\]
+    r"|\$(?! )([^$\n]{1,200})(?<! )\$(?!\d)",  # $...$
     _formula,
 )
 rules.replace(r"\\boxed(?=\{)", "")
-rules.replace(r"(?<=[a-z]{2})\[\^?\d{1,3}\]|(?<=[.,?!\"\]])\[\^?\d{1,3}\]", "")  # a footnote's mark
-# A heading or an item of a list ends with a pause.
-rules.replace(r"(?m)^(?:#{1,6}|[-*+\u2022]) (.*)$", lambda m: m[1] + "." * m[1][-1:].isalnum())
-rules.replace(r"(?m)^(?:> )+|^[-*_=]{3,}$", "")
-rules.replace(r"(?<=\w)\n\n", ". ")
+
+
+# Markdown, HTML and emoticons
+
+
+def _heading_or_list_item(match: Match) -> str:
+    """Drop the mark of a heading or a list's item, and end it with a stop so that it pauses."""
+    text = match[1]
+    return f"{text}." if text[-1:].isalnum() else text
+
+
+# A footnote's mark: "rose[3]", "rose.[^3]".
+rules.replace(r"(?<=[a-z]{2})\[\^?\d{1,3}\]|(?<=[.,?!\"\]])\[\^?\d{1,3}\]", "")
+rules.replace(r"(?m)^(?:#{1,6}|[-*+\u2022]) (.*)$", _heading_or_list_item)
+rules.replace(r"(?m)^(?:> )+|^[-*_=]{3,}$", "")  # a quotation's marks, or a horizontal rule
+rules.replace(r"(?<=\w)\n\n", ". ")  # a paragraph that ends without a stop
 rules.replace(r"\s+", " ")
+# Of a link or a picture, only the text is said. Of SSML's <sub>, only the alias is.
 rules.replace(r"!?\[([^\[\]]{1,200})\]\((?:https?:|/|#)[^()\s]{0,500}\)", r"\1")
 rules.replace(r"""<sub alias=["']([^<>"']{1,200})["']>[^<>]{0,200}</sub>""", r"\1")
-rules.replace(TAGS, " ")
+rules.replace(FORMATTING_TAG, " ")
 rules.replace(
-    r"(?<=\d) ?\* ?(?=\(?\d)|(?<=\d\))\*(?=\(?\d)|"
-    r"(?<=[\w)]) \* (?=[$£€(]?\d)|(?<=[\d)]) \* (?=[\w($£€])",
+    r"(?<=\d) ?\* ?(?=\(?\d)"  # "3*4"
+    r"|(?<=\d\))\*(?=\(?\d)"  # "(2+3)*4"
+    r"|(?<=[\w)]) \* (?=[$£€(]?\d)"  # "boxes * $2"
+    r"|(?<=[\d)]) \* (?=[\w($£€])",  # "2 * price"
     " times ",
 )
-rules.replace(r"[*`]+|~~", "")
-rules.replace(r"(?<!\S)(?:[:;]-?[()DP]|<3)(?!\S)", "")
-rules.replace(r"\b(I|[Ww]e) ?[\u2764\u2665] ?", r"\1 love ")
+rules.replace(r"[*`]+|~~", "")  # the marks of emphasis, code and struck-out text
+rules.replace(r"(?<!\S)(?:[:;]-?[()DP]|<3)(?!\S)", "")  # ":)", ";-P", "<3"
+rules.replace(r"\b(I|[Ww]e) ?[\u2764\u2665] ?", r"\1 love ")  # "I" and a heart
+
+
+# Addresses
 
 
 def _address(match: Match) -> str:
-    bare = re.sub(r"^https?://|/$", "", match[0])
-    words = IN_ADDRESSES | {"www": "W W W"}
-    pieces = re.findall(r"\d+|[^\W\d_]+|.", bare)
-    return spaced(match, " ".join(digits(p) if p.isdigit() else words.get(p, p) for p in pieces))
+    """Spell out an address or a file's name, as in "jo at example dot com"."""
+    address = re.sub(r"^https?://|/$", "", match[0])
+    pieces = re.findall(r"\d+|[^\W\d_]+|.", address)  # digits, letters, or one other character
+    words = [
+        say_digits(piece) if piece.isdigit() else ADDRESS_WORDS.get(piece, piece)
+        for piece in pieces
+    ]
+    return pad_with_spaces(match, " ".join(words))
 
 
 _HOST = r"[\w-]{1,63}+(?:\.[\w-]{1,63}+){0,5}"
 _PATH = r"(?:[/:?][\w/:?=&#%~+.-]{0,300}[\w/])?/?"
-rules.replace(rf"(?<![\w.+-])[\w.+-]{{1,64}}+@{_HOST}", _address)
-rules.replace(rf"\b(?:https?://|www\.){_HOST}{_PATH}", _address)
-rules.replace(rf"(?<![\w.-]){_HOST}\.(?:{DOMAINS}|{FILES})\b{_PATH}", _address)
+rules.replace(rf"(?<![\w.+-])[\w.+-]{{1,64}}+@{_HOST}", _address)  # "jo@example.com"
+rules.replace(rf"\b(?:https?://|www\.){_HOST}{_PATH}", _address)  # "https://example.com/a"
+rules.replace(  # "example.com", "notes.txt"
+    rf"(?<![\w.-]){_HOST}\.(?:{TOP_LEVEL_DOMAINS}|{FILE_EXTENSIONS})\b{_PATH}", _address
+)

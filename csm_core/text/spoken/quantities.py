@@ -1,178 +1,216 @@
-"""Money, measures, phone numbers, versions, fractions, ranges, and all numbers that remain."""
+"""Rewrites phone numbers, versions, ranges, money, fractions, measures, and all other numbers.
+
+The rules apply in the order of this file, from the most particular to the most general.
+"""
 
 import re
 
-from csm_core.text.spoken.numbers import NUMBER, cardinal, digits, fraction, number, ordinal, year
-from csm_core.text.spoken.rules import Match, Rules, any_of, following, preceding, table
-
-# One and many; then the same of the hundredth part.
-CURRENCIES = table(
-    "$|US$|USD dollar/dollars/cent/cents, £|GBP pound/pounds/penny/pence, "
-    "€|EUR euro/euros/cent/cents, ¥|JPY yen/yen, ₹|INR rupee/rupees, ₩ won/won, ¢ cent/cents, "
-    "C$|CA$ Canadian dollar/Canadian dollars/cent/cents, "
-    "A$|AU$ Australian dollar/Australian dollars/cent/cents, "
-    "NZ$ New Zealand dollar/New Zealand dollars/cent/cents, "
-    "HK$ Hong Kong dollar/Hong Kong dollars/cent/cents"
+from csm_core.text.spoken.numbers import (
+    NUMBER,
+    cardinal,
+    ordinal,
+    say_digits,
+    say_fraction,
+    say_number,
+    say_year,
 )
-SCALES = table(
-    "k|K|thousand thousand, m|M|million million, b|B|bn|billion billion, T|trillion trillion"
-)
-UNITS = table(
-    "km kilometer, m meter, cm centimeter, mm millimeter, nm nanometer, μm micrometer, mi mile, "
-    "ft foot/feet, yd yard, kg kilogram, g gram, mg milligram, lb|lbs pound, oz ounce, "
-    "l|L liter, ml|mL milliliter, gal gallon, tsp teaspoon, tbsp tablespoon, "
-    "h|hr|hrs hour, min|mins minute, s|sec|secs second, ms millisecond, yr|yrs year, "
-    "mph mile per hour/miles per hour, km/h|kph kilometer per hour/kilometers per hour, "
-    "m/s meter per second/meters per second, rpm R P M/R P M, "
-    "Hz hertz/hertz, kHz kilohertz/kilohertz, MHz megahertz/megahertz, GHz gigahertz/gigahertz, "
-    "kB|KB kilobyte, MB megabyte, GB gigabyte, TB terabyte, dB decibel, kcal calorie, "
-    "Mbps megabit per second/megabits per second, W watt, kW kilowatt, kWh kilowatt hour, V volt, "
-    "°C degree Celsius/degrees Celsius, °F degree Fahrenheit/degrees Fahrenheit, ° degree, "
-    "% percent/percent, ‰ per mille/per mille"
-)
-COUNTED = "people|times|words|dollars|years|days|items|users|steps|pages|miles|points"
-BEFORE_YEARS = r"(?i)\b(?:in|since|from|until|till|by|year|before|after|of|during|circa) $"
+from csm_core.text.spoken.rules import Match, Rules, any_of, text_after, text_before
+from csm_core.text.spoken.units import CURRENCIES, RATE_UNITS, SCALES, UNITS
 
 rules = Rules()
 
 
-def _names(entry: str, amount: str) -> str:
-    one, *rest = entry.split("/")
-    return one if amount == "1" else rest[0] if rest else one + "s"
+# Numbers that are said digit by digit
 
-
-_PHONES = (
+PHONE_NUMBERS = (
+    # "(212) 555-0142", "1-800-555-0199"
     r"(?<![\w.-])(?:\+\d{1,3}[ .-]?|1-)?(?:\(\d{3}\)[ .-]?|\d{3}[ .-])\d{3}[ .-]\d{4}(?![\w-])",
-    r"(?<![\w.$-])(?!\d\d0-\d\d00)\d{3}-\d{4}(?![\w-])",  # not a range such as 500-1000
-    r"(?<![\w+.,:])(?:\+\d{1,3}|0\d{2,4})(?:[ -]\d{2,8}){2,4}(?!\w)",
-    r"\+\d{9,14}\b",
-    r"(?<![\w.,$-])1[38]00(?:[ -]\d{3}){2}(?![\w-])",
+    r"(?<![\w.$-])(?!\d\d0-\d\d00)\d{3}-\d{4}(?![\w-])",  # "555-0142", but not the range "500-1000"
+    r"(?<![\w+.,:])(?:\+\d{1,3}|0\d{2,4})(?:[ -]\d{2,8}){2,4}(?!\w)",  # "+44 20 7946 0958"
+    r"\+\d{9,14}\b",  # "+442079460958"
+    r"(?<![\w.,$-])1[38]00(?:[ -]\d{3}){2}(?![\w-])",  # "1300 555 240"
 )
-
-
-@rules.say("|".join(_PHONES))
-def _phone(match: Match) -> str:
-    return "plus " * match[0].startswith("+") + ", ".join(map(digits, re.findall(r"\d+", match[0])))
-
-
-def _in_digits(match: Match) -> str:
-    return match[1] + ", ".join(map(digits, re.findall(r"\d+", match[2])))
-
-
-STATES = (
+US_STATES = (
     "A[KLRZ]|C[AOT]|D[CE]|FL|GA|HI|I[ADLN]|K[SY]|LA|M[ADEINOST]|N[CDEHJMVY]|O[HKR]|PA|RI|S[CD]|"
     "T[NX]|UT|V[AT]|W[AIVY]"
 )
-rules.replace(
-    rf"((?:[a-z],? (?:{STATES})|(?i:\bzip(?: code)?(?: is|:)?)) )(\d{{5}}(?:-\d{{4}})?)\b",
-    _in_digits,
+
+
+def _say_digit_groups(written: str) -> str:
+    """Spell each digit, with a comma between the groups in which they are written."""
+    return ", ".join(map(say_digits, re.findall(r"\d+", written)))
+
+
+@rules.say("|".join(PHONE_NUMBERS))
+def _phone_number(match: Match) -> str:
+    words = _say_digit_groups(match[0])
+    return f"plus {words}" if match[0].startswith("+") else words
+
+
+def _announced_digits(match: Match) -> str:
+    """Keep the words that announce a code, and spell the code digit by digit."""
+    announcement, code = match.groups()
+    return announcement + _say_digit_groups(code)
+
+
+rules.replace(  # "Austin, TX 78701", "zip code 78701-1234"
+    rf"((?:[a-z],? (?:{US_STATES})|(?i:\bzip(?: code)?(?: is|:)?)) )(\d{{5}}(?:-\d{{4}})?)\b",
+    _announced_digits,
 )
-rules.replace(
+rules.replace(  # "Call us at 55 12 34"
     r"(?i)\b((?:call|dial|ring|phone|telephone|fax|text)\w{0,3}:?"
     r"(?: (?:us|me|number|is|on|at)){0,3} )"
     r"(\d{2,5}(?:[ -]\d{2,5}){1,4}|\d{6,12})\b(?![,.]\d| (?:times|people))",
-    _in_digits,
+    _announced_digits,
 )
-rules.replace(
-    r"\b((?:PIN|(?i:pin|passcode|code))(?: number)?(?: is|:)? )(\d{4,8})\b(?![,.]\d)", _in_digits
+rules.replace(  # "Your code is 482913"
+    r"\b((?:PIN|(?i:pin|passcode|code))(?: number)?(?: is|:)? )(\d{4,8})\b(?![,.]\d)",
+    _announced_digits,
 )
-rules.replace(r"\b([Ff]light [A-Z]{2}) ?(\d{3,4})\b", lambda m: f"{m[1]} {digits(m[2])}")
-rules.replace(r"(?<=\d ft )(\d\d?) in\b(?! [a-z])", r"\1 inches")
-rules.replace(r"(?<=\d) ?sq\.? ?(ft|k?m|mi|yd)\b", r" \1 squared")
-rules.replace(r"(?<=\d)/(5|10)(?= stars)", r" out of \1")
-rules.replace(r"(?<=\d(?:st|nd|rd|th)) ?- ?(?=\d{1,3}(?:st|nd|rd|th)\b)", " to ")
-rules.replace(r"\b1-(8\d\d)-(?=[A-Z]{2})", lambda m: f"one {cardinal(int(m[1]))} ")
-rules.replace(r"(?i)\b((?:call|dial)\w{0,3} )(911|999|112)\b", lambda m: m[1] + digits(m[2]))
+rules.replace(  # "flight BA249"
+    r"\b([Ff]light [A-Z]{2}) ?(\d{3,4})\b", lambda match: f"{match[1]} {say_digits(match[2])}"
+)
+
+
+# Set phrases
+
+rules.replace(r"(?<=\d ft )(\d\d?) in\b(?! [a-z])", r"\1 inches")  # "5 ft 11 in"
+rules.replace(r"(?<=\d) ?sq\.? ?(ft|k?m|mi|yd)\b", r" \1 squared")  # "1,500 sq ft"
+rules.replace(r"(?<=\d)/(5|10)(?= stars)", r" out of \1")  # "3.5/5 stars"
+rules.replace(r"(?<=\d(?:st|nd|rd|th)) ?- ?(?=\d{1,3}(?:st|nd|rd|th)\b)", " to ")  # "1st-3rd"
+rules.replace(  # "1-800-FLOWERS"
+    r"\b1-(8\d\d)-(?=[A-Z]{2})", lambda match: f"one {cardinal(int(match[1]))} "
+)
+rules.replace(r"(?i)\b((?:call|dial)\w{0,3} )(911|999|112)\b", _announced_digits)  # "Call 911"
 rules.replace(r"\b9/11\b(?!/)", "nine eleven")
 rules.replace(r"(?<![$£€])\b401 ?(?:[kK]\b|\([kK]\))", "four oh one K")
-rules.replace(r"\b(100|1,?000)'?s(?= of\b)", lambda m: "hundreds" if m[1] == "100" else "thousands")
+rules.replace(  # "100s of them"
+    r"\b(100|1,?000)'?s(?= of\b)", lambda match: "hundreds" if match[1] == "100" else "thousands"
+)
 
 
 @rules.say(r"(?<![\w.])(?:[vV](\d++(?:\.\d++){0,5})|(\d++(?:\.\d++){2,5}))(?!\w)")
 def _version(match: Match) -> str:
-    if match[1] and match[0][0] == "V" and "." not in match[1]:  # a V8 engine
+    """Rewrite "v2.1", or a number with several dots such as "3.12.1"."""
+    after_v, without_v = match.groups()
+    if match[0].startswith("V") and "." not in after_v:  # a V8 engine
         return match[0]
-    parts = (match[1] or match[2]).split(".")
-    named = match[1] and not preceding(match).lower().endswith("version ")
-    return "version " * bool(named) + " point ".join(map(number, parts))
+    words = " point ".join(map(say_number, (after_v or without_v).split(".")))
+    if after_v and not text_before(match).lower().endswith("version "):
+        return f"version {words}"
+    return words
+
+
+# Ranges, negative numbers and rates
 
 
 @rules.say(r"(?<![\d.,-])([12]\d{3}) ?- ?([12]\d{3}|\d\d)(?![\d-])")
-def _years(match: Match) -> str:
-    if int(match[1]) % 500 == 0 == int(match[2]) % 500:
+def _range_of_years(match: Match) -> str:
+    """Rewrite "1939-1945" or "2019-20", but not round amounts such as "1000-1500"."""
+    first, last = map(int, match.groups())
+    if first % 500 == 0 and last % 500 == 0:
         return match[0]
-    return f"{year(int(match[1]))} to {year(int(match[2]))}"
+    return f"{say_year(first)} to {say_year(last)}"
 
 
-_MONEY = any_of(CURRENCIES)
-_SIGN = any_of(key for key in CURRENCIES if not key.isalpha())
-_SCALE = rf"(?: ?({any_of(SCALES)})\b)?"
-_PERIODS = table(
-    "h|hr|hour hour, day day, wk|week week, mo|month month, yr|year year, kg kilogram, lb pound"
-)
-rules.replace(rf"({_SIGN})(\d[\d,]{{0,12}})\.00(?= ?- ?\1?\d)", r"\1\2")
-rules.replace(rf"({_SIGN})(\d[\d,]{{0,12}}\.\d\d) ?- ?\1?(?=\d)", r"\1\2 to \1")
-rules.replace(rf"({_SIGN})({NUMBER}[kKmM]?) ?- ?\1?(?=\d)", r"\2 to \1")
-rules.replace(r"(?<=\d) ?- ?(?=[\d.]{1,12} ?=)", " minus ")
+_CURRENCY_SIGN = any_of(written for written in CURRENCIES if not written.isalpha())
+# "$20.00-$35" becomes "$20-$35".
+rules.replace(rf"({_CURRENCY_SIGN})(\d[\d,]{{0,12}})\.00(?= ?- ?\1?\d)", r"\1\2")
+# "$1.50-2.25" becomes "$1.50 to $2.25".
+rules.replace(rf"({_CURRENCY_SIGN})(\d[\d,]{{0,12}}\.\d\d) ?- ?\1?(?=\d)", r"\1\2 to \1")
+# "$5-$10" becomes "5 to $10", so that the currency is said once.
+rules.replace(rf"({_CURRENCY_SIGN})({NUMBER}[kKmM]?) ?- ?\1?(?=\d)", r"\2 to \1")
+rules.replace(r"(?<=\d) ?- ?(?=[\d.]{1,12} ?=)", " minus ")  # "5-3 = 2"
+# "10-12", "10% - 20%", but not the start of a longer chain such as "1-2-3".
 rules.replace(rf"(?<![\d-])({NUMBER}[%°]?)( ?)-\2(?=\d[\d.,]{{0,20}}+(?!-\d))", r"\1 to ")
-rules.replace(rf"(?<![\w%)-])-(?=(?:{_SIGN})?\.?\d)", "minus ")
-rules.replace(
-    rf"(?:(?<=[\dk])|(?<=\d mg)|(?<=\dmg))/({any_of(_PERIODS)})\b",
-    lambda m: f" per {_PERIODS[m[1]]}",
+rules.replace(rf"(?<![\w%)-])-(?=(?:{_CURRENCY_SIGN})?\.?\d)", "minus ")  # "-12", "-$20"
+rules.replace(  # "$15/hr", "$50k/year", "5 mg/kg"
+    rf"(?:(?<=[\dk])|(?<=\d mg)|(?<=\dmg))/({any_of(RATE_UNITS)})\b",
+    lambda match: f" per {RATE_UNITS[match[1]]}",
 )
 
 
-def _money(currency: str, amount: str, scale: str | None, after: str) -> str:
-    names = CURRENCIES[currency]
+# Money
+
+_CURRENCY = any_of(CURRENCIES)
+_SCALE = rf"(?: ?({any_of(SCALES)})\b)?"
+#: Before these words the currency is singular, as in "a twenty dollar bill".
+PRICED_THING = re.compile(r" (?:bills?|notes?|coins?|fee|fine|tip|ticket)\b")
+
+
+@rules.say(rf"(?<![A-Za-z])({_CURRENCY}) ?({NUMBER}){_SCALE}(?: (?:dollars|pounds|euros)\b)?")
+def _currency_then_amount(match: Match) -> str:
+    currency, amount, scale = match.groups()
+    return _say_money(currency, amount, scale, after=text_after(match))
+
+
+@rules.say(rf"({NUMBER}){_SCALE} ?({_CURRENCY})(?![A-Za-z])")
+def _amount_then_currency(match: Match) -> str:
+    amount, scale, currency = match.groups()
+    return _say_money(currency, amount, scale, after=text_after(match))
+
+
+def _say_money(currency: str, amount: str, scale: str | None, after: str) -> str:
+    """Spell a sum as in "three dollars and fifty cents" or "one point five million dollars"."""
+    unit, hundredth = CURRENCIES[currency]
     if scale:
-        return f"{number(amount)} {SCALES[scale]} {_names(names, '')}"
-    if re.match(r" (?:bills?|notes?|coins?|fee|fine|tip|ticket)\b", after):
-        return f"{number(amount)} {_names(names, '1')}"
-    whole, _, cents = amount.partition(".")
-    if not (1 <= len(cents) <= 2 and names.count("/") == 3):
-        return f"{number(amount)} {_names(names, amount)}"
-    small = int(cents.ljust(2, "0"))
-    parts = [f"{number(whole or '0')} {_names(names, whole)}"] * bool(whole.strip("0") or not small)
-    parts += [f"{cardinal(small)} {_names(names.split('/', 2)[2], str(small))}"] * bool(small)
+        return f"{say_number(amount)} {SCALES[scale]} {unit.plural}"
+    if PRICED_THING.match(after):
+        return f"{say_number(amount)} {unit.singular}"
+    whole, _, decimals = amount.partition(".")
+    if hundredth is None or len(decimals) not in (1, 2):
+        return f"{say_number(amount)} {unit.after(amount)}"
+
+    cents = int(decimals.ljust(2, "0"))
+    is_whole_zero = not whole.strip("0")
+    parts = []
+    if not is_whole_zero or cents == 0:
+        parts.append(f"{say_number(whole or '0')} {unit.after(whole)}")
+    if cents:
+        parts.append(f"{cardinal(cents)} {hundredth.after(str(cents))}")
     return " and ".join(parts)
 
 
-@rules.say(rf"(?<![A-Za-z])({_MONEY}) ?({NUMBER}){_SCALE}(?: (?:dollars|pounds|euros)\b)?")
-def _sign_first(match: Match) -> str:
-    return _money(match[1], match[2], match[3], following(match))
-
-
-@rules.say(rf"({NUMBER}){_SCALE} ?({_MONEY})(?![A-Za-z])")
-def _sign_last(match: Match) -> str:
-    return _money(match[3], match[1], match[2], following(match))
+# Fractions, ordinals and measures
 
 
 @rules.say(r"""(?<![\w.'])(\d)' ?(1[01]|\d)(?:"|''|(?!\w))""")
 def _height(match: Match) -> str:
-    return f"{number(match[1])} foot {number(match[2])}"
+    """Rewrite 5'11" as "five foot eleven"."""
+    feet, inches = match.groups()
+    return f"{say_number(feet)} foot {say_number(inches)}"
 
 
-rules.replace(r'(?<![^ ])([aA]n? [\d.]{1,5})" (?=[a-z])', r"\1 inch ")
+rules.replace(r'(?<![^ ])([aA]n? [\d.]{1,5})" (?=[a-z])', r"\1 inch ")  # a 27" screen
 rules.replace(r"\b24/7\b", "twenty-four seven")
 rules.replace(r"\b50/50\b", "fifty-fifty")
+
+#: Matches " km" or " m squared". Its groups are the unit and the power.
 _UNIT = rf"(?: ?({any_of(UNITS)})(?![A-Za-z']|\.[a-z])(?: (squared|cubed))?)"
+POWER_PREFIXES = {"squared": "square ", "cubed": "cubic "}
+RATING_SCALES = (5, 10, 100)
+RATING_WORD = re.compile(r"(?i)rat|scor|gave")  # as in "I rate it 9/10"
 
 
 @rules.say(
     rf"(?<![\d/.])(?:(\d{{1,4}}) +)?(\d{{1,3}})/(\d{{1,4}})(?![\d/])(?:(?:th|rd|nd)s?\b)?{_UNIT}?"
 )
 def _fraction(match: Match) -> str:
-    top, bottom = int(match[2]), int(match[3])
-    words = fraction(top, bottom) if top < bottom else f"{cardinal(top)} over {cardinal(bottom)}"
-    if (
-        bottom in (5, 10, 100)
-        and not match[1]
-        and re.search(r"(?i)rat|scor|gave", preceding(match))
-    ):
-        words = f"{cardinal(top)} out of {cardinal(bottom)}"
-    if match[1]:
-        words = f"{number(match[1])} and {re.sub('^one (?=half|quarter)', 'a ', words)}"
-    return words + (f" {_names(UNITS[match[4]], '' if match[1] else '1')}" if match[4] else "")
+    """Rewrite "3/4", "1/4th", "1 1/2 tsp", or a rating such as "9/10"."""
+    whole, written_numerator, written_denominator, unit, _power = match.groups()
+    numerator = int(written_numerator)
+    denominator = int(written_denominator)
+    if whole:
+        fraction = re.sub("^one (?=half|quarter)", "a ", say_fraction(numerator, denominator))
+        words = f"{say_number(whole)} and {fraction}"
+    elif denominator in RATING_SCALES and RATING_WORD.search(text_before(match)):
+        words = f"{cardinal(numerator)} out of {cardinal(denominator)}"
+    else:
+        words = say_fraction(numerator, denominator)
+    if not unit:
+        return words
+    unit_name = UNITS[unit].plural if whole else UNITS[unit].singular
+    return f"{words} {unit_name}"
 
 
 @rules.say(r"(?<![\d.])(\d{1,3}(?:,\d{3}){1,3}|\d{1,9})(?:st|nd|rd|th)\b")
@@ -180,27 +218,45 @@ def _ordinal(match: Match) -> str:
     return ordinal(int(match[1].replace(",", "")))
 
 
-rules.replace(r"° (?=[CF]\b)", "°")
+rules.replace(r"° (?=[CF]\b)", "°")  # "5° C"
 
 
 @rules.say(rf"(?<![A-Za-z])({NUMBER})(-)?{_UNIT}")
 def _measure(match: Match) -> str:
-    shape = {"squared": "square ", "cubed": "cubic ", None: ""}[match[4]]
-    return f"{number(match[1])} {shape}{_names(UNITS[match[3]], '1' if match[2] else match[1])}"
+    """Rewrite "2.5 km" or "20 m squared". After a hyphen the unit is singular: "a 5-km run"."""
+    amount, hyphen, unit, power = match.groups()
+    prefix = POWER_PREFIXES[power] if power else ""
+    unit_name = UNITS[unit].singular if hyphen else UNITS[unit].after(amount)
+    return f"{say_number(amount)} {prefix}{unit_name}"
 
 
-rules.replace(r"(?<=\d) ?[x\u00d7] ?(?=\d)", lambda m: " by " if m[0] == "x" else " times ")
-rules.replace(r"(?<=\d)x\b", " times")
-rules.replace(r"(?<=\d)(k|M|bn)\b", lambda m: f" {SCALES[m[1]]}")
-rules.replace(r"(?<=\d):(?=\d)", " to ")
-rules.replace(r"(?:#|(?<!\? )\bNo\. ?)(?=\d)", "number ")
+# All numbers that remain
+
+rules.replace(  # "4x4", "3 x 4"
+    r"(?<=\d) ?[x\u00d7] ?(?=\d)", lambda match: " by " if match[0] == "x" else " times "
+)
+rules.replace(r"(?<=\d)x\b", " times")  # "10x faster"
+rules.replace(r"(?<=\d)(k|M|bn)\b", lambda match: f" {SCALES[match[1]]}")  # "10k people"
+rules.replace(r"(?<=\d):(?=\d)", " to ")  # "16:9"
+rules.replace(r"(?:#|(?<!\? )\bNo\. ?)(?=\d)", "number ")  # "No. 5", unless it answers a question
+
+FIRST_BARE_YEAR = 1700  # an earlier number is a year only after a word such as "in"
+BEFORE_A_YEAR = re.compile(
+    r"(?i)\b(?:in|since|from|until|till|by|year|before|after|of|during|circa) $"
+)
+COUNTED_THING = re.compile(
+    r" (?:people|times|words|dollars|years|days|items|users|steps|pages|miles|points)\b"
+)
 
 
-@rules.say(rf"{NUMBER}|\d+")  # the latter follows a full stop with no space, or an ellipsis
+# NUMBER doesn't match the digits that directly follow a full stop or an ellipsis, but \d+ does.
+@rules.say(rf"{NUMBER}|\d+")
 def _number(match: Match) -> str:
-    if re.fullmatch(r"1\d{3}|20\d\d", match[0]):
-        is_count = re.match(rf" (?:{COUNTED})\b", following(match))
-        recent = int(match[0]) >= 1700 or re.search(BEFORE_YEARS, preceding(match))
-        if recent and not is_count:
-            return year(int(match[0]))
-    return number(match[0])
+    return say_year(int(match[0])) if _is_year(match) else say_number(match[0])
+
+
+def _is_year(match: Match) -> bool:
+    """Tell whether a matched number is a year, and not a count as in "1984 people"."""
+    if not re.fullmatch(r"1\d{3}|20\d\d", match[0]) or COUNTED_THING.match(text_after(match)):
+        return False
+    return int(match[0]) >= FIRST_BARE_YEAR or bool(BEFORE_A_YEAR.search(text_before(match)))

@@ -1,4 +1,4 @@
-"""Rewriting rules, applied in the order in which they are written."""
+"""Holds lists of rewriting rules, and the helpers with which the rules are written."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -6,57 +6,84 @@ from collections.abc import Callable, Iterable
 Match = re.Match[str]
 Rewrite = Callable[[Match], str]
 
+CONTEXT_CHARACTERS = 24  # how far a rule looks to either side of its match, by default
+#: Matches any closing quotes or brackets, and then the end of the text or a capital letter.
+SENTENCE_BOUNDARY = re.compile(r"""["')]*(\s*$|\s+["'(]?[A-Z])""")
+
 
 class Rules:
-    """Each pattern is bounded, or begins only where a run does, so time is linear in the text."""
+    """A list of substitutions, which are applied in the order in which they were added.
+
+    Each pattern must be bounded, or begin only where a run of like characters begins, so that the
+    time is linear in the length of the text.
+    """
 
     def __init__(self) -> None:
         self._rules: list[tuple[re.Pattern[str], str | Rewrite]] = []
 
     def replace(self, pattern: str, replacement: str | Rewrite) -> None:
+        """Add a rule that replaces each match of the pattern, as `re.sub` does."""
         self._rules.append((re.compile(pattern), replacement))
 
     def say(self, pattern: str) -> Callable[[Rewrite], Rewrite]:
-        """Add a rule that gives words, which are kept apart from any letters beside them."""
+        """Return a decorator that adds its function as the rule for this pattern.
+
+        The function returns the words for a match, or `match[0]` to leave it as it is. Spaces keep
+        those words apart from any letters beside them.
+        """
 
         def add(rewrite: Rewrite) -> Rewrite:
-            self.replace(pattern, lambda match: spaced(match, rewrite(match)))
+            self.replace(pattern, lambda match: pad_with_spaces(match, rewrite(match)))
             return rewrite
 
         return add
 
-    def __call__(self, text: str) -> str:
+    def apply(self, text: str) -> str:
         for pattern, replacement in self._rules:
             text = pattern.sub(replacement, text)
         return text
 
 
-def spaced(match: Match, words: str) -> str:
+def pad_with_spaces(match: Match, words: str) -> str:
+    """Return the words that replace a match, with a space where a letter or digit touches it."""
     if words == match[0]:
         return words
-    before, after = match.string[match.start() - 1 : match.start()], following(match, 1)
-    return " " * before.isalnum() + words + " " * after.isalnum()
+    if text_before(match, 1).isalnum():
+        words = f" {words}"
+    if text_after(match, 1).isalnum():
+        words = f"{words} "
+    return words
 
 
-def preceding(match: Match, size: int = 24) -> str:
+def text_before(match: Match, size: int = CONTEXT_CHARACTERS) -> str:
     return match.string[max(match.start() - size, 0) : match.start()]
 
 
-def following(match: Match, size: int = 24) -> str:
+def text_after(match: Match, size: int = CONTEXT_CHARACTERS) -> str:
     return match.string[match.end() : match.end() + size]
 
 
 def full_stop(match: Match) -> str:
-    """The dot that ends an abbreviation, where it also ends the sentence."""
-    ends = re.match(r"""["')]*(\s*$|\s+["'(]?[A-Z])""", following(match))
-    return "." if match[0].endswith(".") and ends else ""
+    """Return "." if the dot that ends a matched abbreviation also ends its sentence, else ""."""
+    if match[0].endswith(".") and SENTENCE_BOUNDARY.match(text_after(match)):
+        return "."
+    return ""
 
 
 def any_of(words: Iterable[str]) -> str:
+    """Return a pattern that matches any of these words, and tries the longest first."""
     return "|".join(map(re.escape, sorted(words, key=len, reverse=True)))
 
 
-def table(text: str) -> dict[str, str]:
-    """From "key value, key value", with keys that share a value joined by `|`."""
-    pairs = (entry.strip().split(" ", 1) for entry in text.split(","))
-    return {key: value for keys, value in pairs for key in keys.split("|")}
+def word_table(text: str) -> dict[str, str]:
+    """Parse a list of written forms, each followed by a space and the words that are said for it.
+
+    Commas separate the entries, and `|` joins forms that are said alike. For example,
+    "Tue|Tues Tuesday, c/o care of" gives {"Tue": "Tuesday", "Tues": "Tuesday", "c/o": "care of"}.
+    """
+    table = {}
+    for entry in text.split(","):
+        written_forms, said = entry.strip().split(" ", 1)
+        for written in written_forms.split("|"):
+            table[written] = said
+    return table
