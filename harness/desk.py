@@ -50,10 +50,10 @@ class Desk:
         return turn.id
 
     def undo(self):
-        return self.studio.orders(self.opened).undo("undo", None)
+        return self.studio.speech_requests(self.opened).undo("undo", None)
 
     def redo(self):
-        return self.studio.orders(self.opened).undo("redo", None)
+        return self.studio.speech_requests(self.opened).undo("redo", None)
 
     def edit(self, function, *arguments, **options):
         with self.workspace.conversations.edit(self.id, function.__name__) as conversation:
@@ -81,7 +81,7 @@ class Desk:
         return self.studio.queue.status(self.opened)
 
     def orders(self, seed=None):
-        return self.studio.orders(OpenConversation(self.workspace, self.id, "desk"), seed)
+        return self.studio.speech_requests(OpenConversation(self.workspace, self.id, "desk"), seed)
 
     def speak(self, text="", speaker=0, *, turn=None, seed=None, like=None):
         """A new line, or another take of `turn`. Returns the take that ends up chosen."""

@@ -15,9 +15,9 @@ from csm_core.errors import InputError
 from csm_core.rates import SAMPLE_RATE, Audio
 
 WINDOWS_PER_SECOND = 50
-WINDOW = SAMPLE_RATE // WINDOWS_PER_SECOND  # samples
+WINDOW_SAMPLES = SAMPLE_RATE // WINDOWS_PER_SECOND  # samples
 # Samples kept around speech. The model copies the pauses at the ends of the turns in its context.
-MARGIN = SAMPLE_RATE * 15 // 100
+MARGIN_SAMPLES = SAMPLE_RATE * 15 // 100
 CLICK_WINDOWS = 3  # a sound that is no longer than this, such as a click of the mouse, is ignored
 PAUSE_WINDOWS = 13  # longer than the gaps within a word
 
@@ -48,10 +48,10 @@ def _peaks(audio: Samples) -> Audio:
 
 
 def _windows(audio: Samples) -> Iterator[Audio]:
-    """Yield the audio a block at a time, as (windows, WINDOW). The last window is padded."""
+    """Yield the audio a block at a time, as (windows, window). The last window is padded."""
     for block in blocks(audio):
-        padding = -len(block) % WINDOW
-        yield np.pad(block, (0, padding), "edge").reshape(-1, WINDOW)
+        padding = -len(block) % WINDOW_SAMPLES
+        yield np.pad(block, (0, padding), "edge").reshape(-1, WINDOW_SAMPLES)
 
 
 def _without_clicks(values: Audio) -> Audio:
@@ -80,9 +80,9 @@ def speech_span(audio: Samples, name: str) -> tuple[int, int]:
         noise_floor + ABOVE_NOISE_DB, loudest - MAX_SPEECH_RANGE_DB, loudest - MIN_SPEECH_RANGE_DB
     )
     voiced = np.flatnonzero(levels > threshold)
-    start = int(voiced[0]) * WINDOW
-    stop = min((int(voiced[-1]) + 1) * WINDOW, len(audio))
-    return start - MARGIN, stop + MARGIN
+    start = int(voiced[0]) * WINDOW_SAMPLES
+    stop = min((int(voiced[-1]) + 1) * WINDOW_SAMPLES, len(audio))
+    return start - MARGIN_SAMPLES, stop + MARGIN_SAMPLES
 
 
 def trimmed(audio: Samples, first: int, last: int) -> Samples:
@@ -172,7 +172,7 @@ def split_at_pauses(audio: Samples, longest: float) -> Iterator[Audio]:
 
     Each piece ends at the deepest pause in the second half of the time that it may take.
     """
-    max_windows = int(longest * SAMPLE_RATE) // WINDOW
+    max_windows = int(longest * SAMPLE_RATE) // WINDOW_SAMPLES
     min_last_windows = max_windows // 8  # so that no scrap is left over at the end
     levels = envelope(audio)
     smoothed = np.convolve(levels, np.ones(PAUSE_WINDOWS), "same")
@@ -182,7 +182,7 @@ def split_at_pauses(audio: Samples, longest: float) -> Iterator[Audio]:
         latest = cuts[-1] + min(max_windows, remaining - min_last_windows)
         cuts.append(earliest + int(smoothed[earliest:latest].argmin()))
     cuts.append(len(levels))
-    return (audio[start * WINDOW : stop * WINDOW] for start, stop in pairwise(cuts))
+    return (audio[start * WINDOW_SAMPLES : stop * WINDOW_SAMPLES] for start, stop in pairwise(cuts))
 
 
 def outline(audio: Samples, bars: int = 64) -> str:

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from csm_core.jobs import HEARTBEAT, Jobs, JobStatus, one_step
 from csm_core.jobs.resources import WRITING
 from csm_core.studio.export.jobs import EXPORTING
-from csm_core.studio.export.outputs import Outputs
+from csm_core.studio.export.outputs import OutputFiles
 from csm_core.studio.export.rendered import Speech
 from csm_core.studio.speech.queued_lines import SPEAKING
 from csm_core.studio.studio import Studio
@@ -40,7 +40,7 @@ def showing_jobs(jobs: Jobs) -> Iterator[None]:
         _update(bars, [])
 
 
-def write_as_a_job(studio: Studio, speech: Speech, outputs: Outputs) -> list[str]:
+def write_as_a_job(studio: Studio, speech: Speech, outputs: OutputFiles) -> list[str]:
     """Write a command's files, and return what the person should know of them."""
     steps = one_step(partial(speech.write, outputs))
     title = str(outputs.mix or outputs.each)

@@ -14,10 +14,10 @@ from csm_core.scratch import replacing
 from csm_core.studio.conversation.timeline import PAUSE
 from csm_core.studio.export.outputs import STANDARD_OUTPUT
 from csm_core.studio.export.rendered import Speech
-from csm_core.studio.export.sound import Finish, silence
+from csm_core.studio.export.sound import SoundOptions, silence
 
 
-def say_lines(say: Callable[[str], Speech], output: Path, finish: Finish) -> None:
+def say_lines(say: Callable[[str], Speech], output: Path, finish: SoundOptions) -> None:
     """Speak every line. One that fails is named at once, and makes the command fail at its end."""
     spoken: list[int] = []
     failed: list[int] = []

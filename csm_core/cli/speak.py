@@ -98,12 +98,12 @@ def say(
     from csm_core.cli.render_progress import LoadingNotice, ProgressBar
     from csm_core.cli.say_lines import say_lines
     from csm_core.studio.conversation.conversation import Conversation
-    from csm_core.studio.export.outputs import Outputs
-    from csm_core.studio.export.sound import Finish
+    from csm_core.studio.export.outputs import OutputFiles
+    from csm_core.studio.export.sound import SoundOptions
 
-    outputs = Outputs(output, finish=Finish.checked(rate, level))
+    outputs = OutputFiles(output, finish=SoundOptions.checked(rate, level))
     outputs.check()
-    outputs.check_spares(_clips(voices), Conversation())
+    outputs.check_overwrites(_clips(voices), Conversation())
     name = speaker or next(iter(voices), "")
     source = {who.casefold(): clip for who, clip in voices.items()}.get(name.casefold(), name)
     how = (model, device, precision, lora, tokenizer)
@@ -192,14 +192,14 @@ def render(
     from csm_core.text.asides import Silence
     from csm_core.text.script.columns import parse_columns
     from csm_core.text.script.files import read_text
-    from csm_core.text.script.reader import SHOWN, read_script
+    from csm_core.text.script.reader import SUMMARY_ITEMS, read_script
 
     voices, gap = _pairs(voice), Silence.parse(pause)
     speeds, gains = _by_speaker("speed", speed), _by_speaker("gain", gain)
     is_piped = str(script) == "-"
     text = _standard_input() if is_piped else read_text(script, script.name)
     read = read_script(text, (), format.lower(), parse_columns(columns))
-    tell(*read.summary(None if dry_run else SHOWN))
+    tell(*read.summary(None if dry_run else SUMMARY_ITEMS))
     if dry_run:
         _print_lines(read.cues, data_dir)
         return
@@ -210,14 +210,14 @@ def render(
     from csm_core.cli.job_bars import showing_jobs, write_as_a_job
     from csm_core.cli.render_progress import ProgressBar
     from csm_core.studio.conversation.scripts import conversation_of
-    from csm_core.studio.export.outputs import Outputs
+    from csm_core.studio.export.outputs import OutputFiles
     from csm_core.studio.export.rendered import IncompleteError
-    from csm_core.studio.export.sound import Finish
+    from csm_core.studio.export.sound import SoundOptions
 
-    outputs = Outputs(output, each, captions, gap, Finish.checked(rate, level, markers))
+    outputs = OutputFiles(output, each, captions, gap, SoundOptions.checked(rate, level, markers))
     outputs.check()
     inputs = _clips(voices) if is_piped else [script, *_clips(voices)]
-    outputs.check_spares(inputs, conversation_of(read.cues))
+    outputs.check_overwrites(inputs, conversation_of(read.cues))
     ids = [name.strip() for names in redo or () for name in names.split(",") if name.strip()]
     how = (model, device, precision, lora, tokenizer)
     studio = options.open_studio(data_dir, *how, speaker_model=speaker_model, engine=engine)
@@ -248,9 +248,9 @@ def render(
 
 
 def _standard_input() -> str:
-    from csm_core.text.script.files import text_of
+    from csm_core.text.script.files import text_from_bytes
 
-    return text_of(sys.stdin.buffer.read(limits.DOCUMENT_BYTES + 1), "Standard input")
+    return text_from_bytes(sys.stdin.buffer.read(limits.DOCUMENT_BYTES + 1), "Standard input")
 
 
 def _pairs(voices: list[str] | None) -> dict[str, str]:
@@ -266,12 +266,12 @@ def _clips(voices: dict[str, str]) -> list[Path]:
 
 def _by_speaker(role: str, typed: list[str] | None) -> dict[str, float]:
     """Read the values of --speed or --gain. One with no speaker's name is everyone else's."""
-    from csm_core.text.script.columns import RANGES, typed_number
+    from csm_core.text.script.columns import NUMBER_RANGES, parse_number
 
-    low, high = RANGES[role]
+    low, high = NUMBER_RANGES[role]
     values = {}
     for name, _, written in (one.rpartition("=") for one in typed or ()):
-        value = typed_number(written.strip())
+        value = parse_number(written.strip())
         if value is None or not low <= value <= high:
             raise InputError(f"--{role} takes a number from {low:g} to {high:g}, not {written!r}.")
         values[name.strip()] = value
@@ -288,11 +288,11 @@ def _for_speaker(role: str, values: dict[str, float], speaker: str, usual: float
 
 
 def _print_lines(cues: list["Cue"], data_dir: Path | None) -> None:
-    from csm_core.studio.conversation.staleness import spoken
+    from csm_core.studio.conversation.staleness import spoken_text
     from csm_core.studio.store.workspace import Workspace, owners_folder
 
     own = Workspace(owners_folder(data_dir)).settings().pronunciations
     for cue in cues:
         if cue.kind == "speech":
-            line = {"speaker": cue.speaker, "text": cue.text, "spoken": spoken(cue.text, own)}
+            line = {"speaker": cue.speaker, "text": cue.text, "spoken": spoken_text(cue.text, own)}
             print(json.dumps({"id": cue.line_id} | line if cue.line_id else line))

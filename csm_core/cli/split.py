@@ -47,13 +47,13 @@ def split(
     from csm_core.rates import SAMPLE_RATE
     from csm_core.scratch import replacing, scratch_folder
     from csm_core.studio.conversation import edits
-    from csm_core.studio.export.outputs import Outputs
+    from csm_core.studio.export.outputs import OutputFiles
     from csm_core.studio.export.project import write_project
     from csm_core.studio.recordings.listening import ADDING_A_RECORDING, LISTENING
     from csm_core.studio.store.opened import OpenConversation
     from csm_core.studio.store.workspace import Workspace
 
-    outputs = Outputs(each=each)
+    outputs = OutputFiles(each=each)
     outputs.check()
     studio = options.open_studio(data_dir, DEFAULT_MODEL, speaker_model=speaker_model)
     with scratch_folder() as scratch, studio, showing_jobs(studio.jobs):
@@ -75,7 +75,7 @@ def split(
             studio.transcriber.status or any(map(conversation.text_of, conversation.in_order()))
         ):
             raise InputError(f"No words can be made out in {recording.name}.")
-        outputs.check_spares([recording], conversation)
+        outputs.check_overwrites([recording], conversation)
         title = recording.stem.encode(errors="replace").decode()  # a name may be any bytes
         edits.rename(conversation, title[: limits.NAME_CHARACTERS])
         if output:

@@ -23,7 +23,7 @@ from csm_core.engine.worker import Worker
 from csm_core.errors import InputError, LoadError
 from csm_core.model.checkpoint.fingerprint import fingerprint
 from csm_core.model.checkpoint.reader import model_name, open_checkpoint
-from csm_core.model.checkpoint.repository import Progress, Repository
+from csm_core.model.checkpoint.repository import DownloadProgress, Repository
 from csm_core.model.checkpoint.weights import load_weights
 from csm_core.model.csm import Csm
 from csm_core.model.device import (
@@ -93,7 +93,7 @@ class Engine:
         queue: int = limits.QUEUE,
         warm_up: bool = True,
         speculate: bool = True,
-        progress: Progress | None = None,
+        progress: DownloadProgress | None = None,
         make_room: Callable[[], None] | None = None,
     ) -> Self:
         """Load a hub name, a folder or "practice". `lora` names an adapter to merge.
@@ -300,7 +300,7 @@ class Engine:
 
 
 def _load_tokenizer(
-    source: str | Path | None, model_repository: Repository, progress: Progress | None
+    source: str | Path | None, model_repository: Repository, progress: DownloadProgress | None
 ) -> Tokenizer:
     """Load the tokenizer that is named, or else the model's own, or else the default model's."""
     if not source:

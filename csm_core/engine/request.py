@@ -50,7 +50,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Frame:
+class SpokenFrame:
     """Carries one frame of a line from the worker to the caller."""
 
     codes: list[int]
@@ -63,7 +63,7 @@ class Job:
 
     request: Request
     #: For the caller: the frames, and then why the line stopped or failed.
-    events: SimpleQueue[Frame | Stop | CsmError] = field(default_factory=SimpleQueue)
+    events: SimpleQueue[SpokenFrame | Stop | CsmError] = field(default_factory=SimpleQueue)
     cancelled: bool = False
     slot: int = -1  # of the cache, once the scheduler has admitted the job
     cached_rows: int = 0  # how many of the prompt's rows were found in the cache

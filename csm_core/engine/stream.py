@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from csm_core.engine.prompt import Segment
-from csm_core.engine.request import Frame, Job, Stop
+from csm_core.engine.request import Job, SpokenFrame, Stop
 from csm_core.errors import CsmError, GenerationError
 from csm_core.rates import Audio, Codes
 from csm_core.scratch import replacing
@@ -51,7 +51,7 @@ class Stream:
         self._place_in_queue = place_in_queue
         self._job = job
         self._line = line
-        self._frames: list[Frame] = []  # those that have been read
+        self._frames: list[SpokenFrame] = []  # those that have been read
         self._stop: Stop | None = None
 
     def __iter__(self) -> Self:
@@ -75,7 +75,7 @@ class Stream:
             return None
         if event is None:
             return np.zeros(0, np.float32)
-        if isinstance(event, Frame):
+        if isinstance(event, SpokenFrame):
             self._frames.append(event)
             return event.audio.copy()
         self.close()

@@ -8,7 +8,7 @@ import tokenizers
 from tokenizers.decoders import DecodeStream
 
 from csm_core.errors import InputError, LoadError
-from csm_core.model.checkpoint.repository import Progress, Repository, damaged_file_error
+from csm_core.model.checkpoint.repository import DownloadProgress, Repository, damaged_file_error
 
 TokenizerKind = Literal["tokenizer.json", "sentencepiece"]
 #: The file that holds each kind of tokenizer, in the order in which they are looked for.
@@ -42,7 +42,7 @@ class Tokenizer:
         ]
 
     @classmethod
-    def load(cls, source: str | Path, *, progress: Progress | None = None) -> "Tokenizer":
+    def load(cls, source: str | Path, *, progress: DownloadProgress | None = None) -> "Tokenizer":
         """Load the tokenizer of a hub name or a folder, without fetching any weights."""
         return cls.from_repository(Repository(source, progress))
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 import torch
 
-from csm_core.engine.request import Frame, Job, Stop
+from csm_core.engine.request import Job, SpokenFrame, Stop
 from csm_core.engine.runner import FrameResult, Runner
 from csm_core.engine.scheduler import Scheduler
 from csm_core.engine.tuning import Tuner
@@ -233,4 +233,4 @@ class Worker:
 def _send_newest_frame(job: Job, audio: Audio) -> None:
     """Send the caller the codes of the job's last row, with this audio."""
     codes = list(job.rows[-1][:-1])
-    job.events.put(Frame(codes, audio))
+    job.events.put(SpokenFrame(codes, audio))

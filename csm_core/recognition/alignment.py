@@ -7,7 +7,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from csm_core.audio.level import MAX_SPEECH_RANGE_DB, NOISE_PERCENTILE, WINDOW, envelope
+from csm_core.audio.level import MAX_SPEECH_RANGE_DB, NOISE_PERCENTILE, WINDOW_SAMPLES, envelope
 from csm_core.rates import Audio
 
 # How far a start may move to reach a dip in the level. Whisper's starts are mostly early.
@@ -29,7 +29,7 @@ def align_words(cross_attention: np.ndarray, token_counts: list[int], clip: Audi
     first_tokens = list(accumulate(token_counts, initial=0))[:-1]
     word_frames = [_move_to_dip(levels, frame) for frame in token_frames[first_tokens].tolist()]
     in_order = np.maximum.accumulate(word_frames)
-    return (in_order * WINDOW).tolist()
+    return (in_order * WINDOW_SAMPLES).tolist()
 
 
 def _best_path(scores: np.ndarray) -> np.ndarray:

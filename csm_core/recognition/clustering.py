@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from csm_core import limits
-from csm_core.recognition.voiceprints import STRIDE_STEPS, WINDOW_STEPS, Windows
+from csm_core.recognition.embeddings import STRIDE_STEPS, WINDOW_STEPS, SpeechWindows
 
 MIN_SEPARATION = 1.3  # up to which two clusters are one person
 CLEAR_SEPARATION = 1.4  # above which they are two people, however much others differ
@@ -39,7 +39,7 @@ class _Summary(NamedTuple):
     pairs: int  # of such windows
 
 
-def people_in(windows: Windows, count: int | None = None) -> np.ndarray:
+def people_in(windows: SpeechWindows, count: int | None = None) -> np.ndarray:
     """Return the centre of each person's embeddings, as (people, 256) unit vectors.
 
     With a `count`, that many people are found, if there are enough windows.
@@ -56,7 +56,7 @@ def people_in(windows: Windows, count: int | None = None) -> np.ndarray:
     return clustering.centres
 
 
-def are_apart(first: Windows, second: Windows) -> bool:
+def are_different_people(first: SpeechWindows, second: SpeechWindows) -> bool:
     """Return whether two sets of windows are of two different people."""
     first_summary = _summarise(_without_repeats(first))
     second_summary = _summarise(_without_repeats(second))
@@ -66,7 +66,7 @@ def are_apart(first: Windows, second: Windows) -> bool:
 class _Clustering:
     """Starts with too many clusters, which are then removed one at a time."""
 
-    def __init__(self, windows: Windows, count: int | None) -> None:
+    def __init__(self, windows: SpeechWindows, count: int | None) -> None:
         self._count = count
         self._all = windows  # with the repeats, for measuring time
         self._unique = _without_repeats(windows)
@@ -125,7 +125,7 @@ class _Clustering:
         self.centres = np.delete(self.centres, cluster, axis=0)
 
 
-def _separations(clusters: list[Windows]) -> dict[tuple[int, int], float]:
+def _separations(clusters: list[SpeechWindows]) -> dict[tuple[int, int], float]:
     """Return the separation of every two clusters, by their indices."""
     summaries = [_summarise(cluster) for cluster in clusters]
     return {
@@ -144,7 +144,7 @@ def _separation(first: _Summary, second: _Summary) -> float:
     return float(between / within)
 
 
-def _summarise(windows: Windows) -> _Summary:
+def _summarise(windows: SpeechWindows) -> _Summary:
     spans, embeddings = windows
     count = len(embeddings)
     # The square of the embeddings' sum holds each pair's similarity twice, and 1 for each window.
@@ -165,7 +165,7 @@ def _neighbour_similarities(embeddings: np.ndarray, lag: int) -> np.ndarray:
     return np.einsum("nd,nd->n", embeddings[lag:], embeddings[:-lag])
 
 
-def _without_repeats(windows: Windows) -> Windows:
+def _without_repeats(windows: SpeechWindows) -> SpeechWindows:
     """Drop the windows whose sound has come before.
 
     Sound that comes twice would make a person seem less varied than they are, and so like several.
@@ -189,7 +189,7 @@ def _without_repeats(windows: Windows) -> Windows:
     return windows.where(np.concatenate(is_new))
 
 
-def _mixed_cluster(windows: Windows, centres: np.ndarray) -> int | None:
+def _mixed_cluster(windows: SpeechWindows, centres: np.ndarray) -> int | None:
     """Return the cluster, if any, that has only windows in which one person follows another.
 
     Such a cluster has little time of its own, since those people's windows cover most of it.
@@ -206,7 +206,7 @@ def _mixed_cluster(windows: Windows, centres: np.ndarray) -> int | None:
     return int(np.argmin(own_shares))
 
 
-def _covered_steps(windows: Windows) -> int:
+def _covered_steps(windows: SpeechWindows) -> int:
     """Count the steps that lie in at least one of the windows."""
     starts, stops = windows.spans.T
     if not len(starts):

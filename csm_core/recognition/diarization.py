@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from csm_core.audio.files import resampled
-from csm_core.audio.level import MARGIN, envelope, split_at_pauses
-from csm_core.audio.level import WINDOW as LEVEL_SAMPLES
+from csm_core.audio.level import MARGIN_SAMPLES, envelope, split_at_pauses
+from csm_core.audio.level import WINDOW_SAMPLES as LEVEL_SAMPLES
 from csm_core.audio.samples import Samples, between
 from csm_core.jobs import Steps
 from csm_core.rates import Audio
 from csm_core.recognition.activity import RATE, STEP_SAMPLES, speech_regions
 from csm_core.recognition.clustering import people_in
-from csm_core.recognition.options import LONGEST
+from csm_core.recognition.embeddings import SpeechWindows
+from csm_core.recognition.options import MAX_CLIP_SECONDS
 from csm_core.recognition.reference import merit
-from csm_core.recognition.voiceprints import Windows
 
 if TYPE_CHECKING:
     from csm_core.recognition.voice_encoder import VoiceEncoder
@@ -56,7 +56,7 @@ class Diarization(NamedTuple):
     """The stretches of a recording in order, and the embeddings of each person in it."""
 
     stretches: list[Stretch]
-    people: list[Windows]  # empty, if there was no encoder or no speech
+    people: list[SpeechWindows]  # empty, if there was no encoder or no speech
 
     def best(self) -> list[Stretch]:
         """Rank the stretches as references for a voice.
@@ -79,7 +79,7 @@ class _Analysis(NamedTuple):
 
     speech_probabilities: Audio  # of each step
     levels: Audio  # of each step, in dB
-    windows: Windows | None  # None without an encoder
+    windows: SpeechWindows | None  # None without an encoder
 
 
 class _SpeakerTurn(NamedTuple):
@@ -126,22 +126,22 @@ def _analyse(audio: Samples, encoder: "VoiceEncoder | None") -> Steps[_Analysis]
 
     probabilities: list[Audio] = []
     levels: list[Audio] = []
-    windows: list[Windows] = []
+    windows: list[SpeechWindows] = []
     for start in range(0, len(audio), BLOCK_SAMPLES):
         if start:
             yield start / len(audio)
         block = audio[start : start + BLOCK_SAMPLES]
         sound = resampled(block, RATE)
-        block_probabilities = VoiceActivity().chances(sound)
+        block_probabilities = VoiceActivity().probabilities(sound)
         probabilities.append(block_probabilities)
         levels.append(_step_levels(block, len(block_probabilities)))
         if encoder:
             spans, embeddings = encoder.embed_speech(sound, block_probabilities)
-            windows.append(Windows(spans + start // STEP_SAMPLES, embeddings))
+            windows.append(SpeechWindows(spans + start // STEP_SAMPLES, embeddings))
     return _Analysis(
         speech_probabilities=np.concatenate(probabilities),
         levels=np.concatenate(levels),
-        windows=Windows.joined(windows) if windows else None,
+        windows=SpeechWindows.joined(windows) if windows else None,
     )
 
 
@@ -152,7 +152,7 @@ def _step_levels(block: Audio, steps: int) -> Audio:
 
 
 def _label_steps(
-    windows: Windows, similarities: np.ndarray, regions: list[tuple[int, int]], levels: Audio
+    windows: SpeechWindows, similarities: np.ndarray, regions: list[tuple[int, int]], levels: Audio
 ) -> np.ndarray:
     """Return the likeliest person at each step. Steps outside the regions of speech get 0."""
     labels = np.zeros(len(levels), np.int8)
@@ -165,7 +165,7 @@ def _label_steps(
     return labels
 
 
-def _step_scores(windows: Windows, similarities: np.ndarray, steps: int) -> np.ndarray:
+def _step_scores(windows: SpeechWindows, similarities: np.ndarray, steps: int) -> np.ndarray:
     """Return (steps, people) scores: 0 for the likeliest person, and about -1 for the next.
 
     A step's score is the mean over the windows that hold it, which count most at their middles.
@@ -237,11 +237,11 @@ def _cut_into_stretches(audio: Samples, turns: list[_SpeakerTurn]) -> Iterator[S
     ]
     borders = [0, *midpoints, len(audio)]
     for index, turn in enumerate(turns):
-        start = max(turn.start * STEP_SAMPLES - MARGIN, borders[index])
-        stop = min(turn.stop * STEP_SAMPLES + MARGIN, borders[index + 1])
+        start = max(turn.start * STEP_SAMPLES - MARGIN_SAMPLES, borders[index])
+        stop = min(turn.stop * STEP_SAMPLES + MARGIN_SAMPLES, borders[index + 1])
         if start >= stop:
             continue
-        for piece in split_at_pauses(between(audio, start, stop), LONGEST):
+        for piece in split_at_pauses(between(audio, start, stop), MAX_CLIP_SECONDS):
             yield Stretch(turn.person, start, start + len(piece), clarity=0)
             start += len(piece)
 

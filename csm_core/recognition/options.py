@@ -6,19 +6,19 @@ from typing import NamedTuple
 
 from csm_core.rates import Audio
 
-LONGEST = 28.0  # seconds in a clip
+MAX_CLIP_SECONDS = 28.0  # seconds in a clip
 # The lengths in seconds to which a clip may be padded. Its own length picks one of them, so its
 # transcript doesn't depend on the other clips in its batch.
-WINDOWS = (10, 15, 20, 30)
+WINDOW_SECONDS = (10, 15, 20, 30)
 
 
 class Clip(NamedTuple):
-    """Audio of at most LONGEST seconds, to be transcribed in one piece."""
+    """Audio of at most MAX_CLIP_SECONDS seconds, to be transcribed in one piece."""
 
     audio: Audio
     #: Says whether a transcript is acceptable though Whisper isn't sure of it. That saves a
     #: second pass in the longest window.
-    will_do: Callable[[str], bool] = lambda _: False
+    accepts: Callable[[str], bool] = lambda _: False
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ class VoiceActivity:
         self._lstm_state: tuple[Tensor, Tensor] | None = None
 
     @torch.inference_mode()
-    def chances(self, sound: Audio) -> Audio:
+    def probabilities(self, sound: Audio) -> Audio:
         """Return the probability of speech in each step of the stream's next piece."""
         if not len(sound):
             return sound

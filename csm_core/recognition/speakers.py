@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from csm_core import bundled
 from csm_core.errors import LoadError
 from csm_core.jobs import Jobs, Steps
-from csm_core.recognition.clustering import are_apart
+from csm_core.recognition.clustering import are_different_people
+from csm_core.recognition.embeddings import SpeechWindows
 from csm_core.recognition.on_demand import ModelOnDemand
-from csm_core.recognition.voiceprints import Windows
 
 if TYPE_CHECKING:
     from csm_core.recognition.voice_encoder import VoiceEncoder
@@ -50,7 +50,9 @@ def _encoder_in(folder: Path) -> "VoiceEncoder":
     return VoiceEncoder(folder / WEIGHTS_FILE)
 
 
-def sounds_like(take: Windows, speaker: int, voices: Mapping[int, Windows]) -> int | None:
+def sounds_like(
+    take: SpeechWindows, speaker: int, voices: Mapping[int, SpeechWindows]
+) -> int | None:
     """Another speaker, if the take is more like them. Those who sound alike are never mistaken."""
     voices = {who: voice for who, voice in voices.items() if len(voice.spans)}
     if speaker not in voices or take.steps.max(initial=0) < SHORTEST:
@@ -58,4 +60,4 @@ def sounds_like(take: Windows, speaker: int, voices: Mapping[int, Windows]) -> i
     distances = {who: 1 - take.mean @ voice.mean for who, voice in voices.items()}
     nearest = min(distances, key=distances.__getitem__)
     is_other = distances[speaker] > FURTHER * distances[nearest]
-    return nearest if is_other and are_apart(voices[speaker], voices[nearest]) else None
+    return nearest if is_other and are_different_people(voices[speaker], voices[nearest]) else None

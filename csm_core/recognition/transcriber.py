@@ -15,7 +15,7 @@ from csm_core.jobs import PART, STUDIO, Job, Jobs, Owner, Steps
 from csm_core.jobs.resources import QUICK_RECOGNITION, recognition_for
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.recognition.on_demand import RETRY_SECONDS, ModelOnDemand
-from csm_core.recognition.options import LONGEST, Clip, WhisperOptions
+from csm_core.recognition.options import MAX_CLIP_SECONDS, Clip, WhisperOptions
 
 if TYPE_CHECKING:
     from csm_core.recognition.whisper import Whisper
@@ -104,10 +104,10 @@ class Transcriber:
         if not len(audio):
             return []
         yield from self._load(options.size)
-        pieces = split_at_pauses(audio, LONGEST)
+        pieces = split_at_pauses(audio, MAX_CLIP_SECONDS)
         passages = []
         start = 0
-        while batch := list(islice(pieces, self._batch_size(LONGEST * SAMPLE_RATE))):
+        while batch := list(islice(pieces, self._batch_size(MAX_CLIP_SECONDS * SAMPLE_RATE))):
             texts = self._hear([Clip(piece) for piece in batch], options)
             for piece, text in zip(batch, texts, strict=True):
                 if text:
@@ -118,7 +118,7 @@ class Transcriber:
         return passages
 
     def transcripts(self, clips: list[Samples], options: WhisperOptions) -> Steps[list[str]]:
-        """Transcribe clips of at most LONGEST seconds. Those of like length share a batch."""
+        """Transcribe clips of up to MAX_CLIP_SECONDS. Those of like length share a batch."""
         yield from self._load(options.size)
         waiting = sorted(range(len(clips)), key=lambda index: len(clips[index]))
         texts: dict[int, str] = {}
@@ -165,7 +165,7 @@ class Transcriber:
     def _batch_size(self, longest_samples: float) -> int:
         if self._device() != "cpu":
             return BATCH
-        fitting = int(CPU_PIECES * LONGEST * SAMPLE_RATE // longest_samples)
+        fitting = int(CPU_PIECES * MAX_CLIP_SECONDS * SAMPLE_RATE // longest_samples)
         return min(max(fitting, 1), BATCH)
 
     def _load(self, size: str) -> Steps[None]:

@@ -13,9 +13,9 @@ from torch.nn.utils.rnn import pad_sequence
 from csm_core.audio.files import resampled
 from csm_core.rates import Audio
 from csm_core.recognition.activity import RATE, STEP, speech_regions
+from csm_core.recognition.embeddings import STRIDE_STEPS, WINDOW_STEPS, SpeechWindows
 from csm_core.recognition.mel import mel_filters, mel_power, stft
 from csm_core.recognition.silero import VoiceActivity
-from csm_core.recognition.voiceprints import STRIDE_STEPS, WINDOW_STEPS, Windows
 
 MEL_BANDS = 40
 WIDTH = 256  # of the LSTM and of an embedding
@@ -40,13 +40,13 @@ class VoiceEncoder:
         self._network.load_state_dict({name: weights[name] for name in self._network.state_dict()})
         self._mel_filters = mel_filters(MEL_BANDS)
 
-    def of_clip(self, audio: Audio) -> Windows:
+    def of_clip(self, audio: Audio) -> SpeechWindows:
         """Embed the speech in a clip at the studio's own sample rate."""
         sound = resampled(audio, RATE)
-        return self.embed_speech(sound, VoiceActivity().chances(sound))
+        return self.embed_speech(sound, VoiceActivity().probabilities(sound))
 
     @torch.inference_mode()
-    def embed_speech(self, sound: Audio, speech_probabilities: Audio) -> Windows:
+    def embed_speech(self, sound: Audio, speech_probabilities: Audio) -> SpeechWindows:
         """Embed the speech in audio at RATE, given the probability of speech in each step."""
         spans: list[tuple[int, int]] = []
         for start, stop in speech_regions(speech_probabilities, BRIDGED_PAUSE_STEPS):
@@ -57,7 +57,7 @@ class VoiceEncoder:
             batch = spans[first : first + BATCH_WINDOWS]
             mels = [self._mel(sound[start * STEP : stop * STEP]) for start, stop in batch]
             embeddings.append(self._embed(mels))
-        return Windows(
+        return SpeechWindows(
             spans=np.array(spans, np.int64).reshape(-1, 2),
             embeddings=torch.cat(embeddings).numpy(),
         )

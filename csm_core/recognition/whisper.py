@@ -28,7 +28,7 @@ from csm_core.recognition.activity import RATE
 from csm_core.recognition.alignment import align_words
 from csm_core.recognition.mel import mel_filters, mel_power, stft
 from csm_core.recognition.network import DecodeStep, WhisperDecoder, WhisperEncoder, WhisperWeights
-from csm_core.recognition.options import WINDOWS, Clip, WhisperOptions
+from csm_core.recognition.options import WINDOW_SECONDS, Clip, WhisperOptions
 
 MARGIN_SECONDS = 3  # of silence after a clip, without which Whisper may not notice its end
 MIN_SPEECH_VARIATION_DB = 6  # between a clip's quiet and loud moments; steady noise has less
@@ -104,15 +104,15 @@ class Whisper:
             if len(clip.audio) and _varies_like_speech(clip.audio)
         }
         with self._backend.own_threads():
-            for window in WINDOWS:
+            for window in WINDOW_SECONDS:
                 batch = [index for index in window_by_clip if window_by_clip[index] == window]
                 if not batch:
                     continue
                 hypotheses = self._decode([clips[index].audio for index in batch], window, options)
                 for index, hypothesis in zip(batch, hypotheses, strict=True):
                     texts[index] = self._tokenizer.decode(hypothesis.tokens).strip()
-                    if not (hypothesis.is_sure or clips[index].will_do(texts[index])):
-                        window_by_clip[index] = WINDOWS[-1]  # so it joins the last batch
+                    if not (hypothesis.is_sure or clips[index].accepts(texts[index])):
+                        window_by_clip[index] = WINDOW_SECONDS[-1]  # so it joins the last batch
         return texts
 
     @torch.inference_mode()
@@ -122,7 +122,7 @@ class Whisper:
             self._tokenizer.encode(f" {word}", add_special_tokens=False).ids for word in words
         ]
         token_counts = [len(tokens) for tokens in word_tokens]
-        if sum(token_counts) > MAX_TOKENS or len(clip) > WINDOWS[-1] * SAMPLE_RATE:
+        if sum(token_counts) > MAX_TOKENS or len(clip) > WINDOW_SECONDS[-1] * SAMPLE_RATE:
             return []
 
         generation = self._generation
@@ -212,7 +212,9 @@ class Whisper:
 def _shortest_window(clip: Audio) -> int:
     """Return the shortest window that holds the clip and its margin, or else the longest."""
     needed_seconds = len(clip) / SAMPLE_RATE + MARGIN_SECONDS
-    return next((window for window in WINDOWS if needed_seconds <= window), WINDOWS[-1])
+    return next(
+        (window for window in WINDOW_SECONDS if needed_seconds <= window), WINDOW_SECONDS[-1]
+    )
 
 
 def _max_tokens(clip: Audio, language: str | None) -> int:

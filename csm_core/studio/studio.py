@@ -30,10 +30,10 @@ from csm_core.studio.notifier import Notifier
 from csm_core.studio.recordings.listening import LISTENING, Recordings
 from csm_core.studio.recordings.words import WordTimer
 from csm_core.studio.speech.assembly import checked_line
-from csm_core.studio.speech.orders import Orders
 from csm_core.studio.speech.queue import SpeechQueue
 from csm_core.studio.speech.queued_lines import SPEAKING
 from csm_core.studio.speech.render import EVERYONE, Render, Renderer, RenderProgress, VoiceSource
+from csm_core.studio.speech.speech_requests import SpeechRequests
 from csm_core.studio.speech.streaming import Streams
 from csm_core.studio.speech.takes import TakeMaker
 from csm_core.studio.speech.voice_check import VoiceCheck
@@ -235,7 +235,7 @@ class Studio:
         return self._renderer().run(workspace, render, progress or RenderProgress(), inputs)
 
     def _renderer(self) -> Renderer:
-        return Renderer(self.models, self.library, self.owner(), self.orders)
+        return Renderer(self.models, self.library, self.owner(), self.speech_requests)
 
     def _reach_the_engine(self) -> None:
         """Which voices there are, and which takes fit, depends on a remote engine's model."""
@@ -261,9 +261,9 @@ class Studio:
         """Where the takes of a rendered file are kept for the next run."""
         return self._workspace(self.folder / "renders" / _digest(str(output.resolve())))
 
-    def orders(self, opened: OpenConversation, seed: int | None = None) -> Orders:
+    def speech_requests(self, opened: OpenConversation, seed: int | None = None) -> SpeechRequests:
         """Return the ways to ask for speech in a conversation."""
-        return Orders(
+        return SpeechRequests(
             opened, seed, self.models, self.queue, self.recordings, self.words, self.library
         )
 

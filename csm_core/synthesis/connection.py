@@ -97,7 +97,7 @@ class Connection:
                 f"http://USER:PASSWORD@HOST:PORT, {ESCAPING_ADVICE}."
             )
         with suppress(ValidationError):
-            return wire.Failure.model_validate_json(response.content).raised
+            return wire.PackedError.model_validate_json(response.content).raised
 
         # The response isn't the engine's own, so it is a proxy's or another server's.
         if status == HTTPStatus.REQUEST_ENTITY_TOO_LARGE:

@@ -137,7 +137,7 @@ def _estimated_rows(turn: TurnLike) -> int:
     return turn.frames + len(turn.text) // CHARACTERS_PER_TOKEN + EXTRA_ROWS_PER_TURN
 
 
-def deal_ids(speakers: Iterable[int], fixed: Mapping[int, int]) -> dict[int, int]:
+def assign_ids(speakers: Iterable[int], fixed: Mapping[int, int]) -> dict[int, int]:
     """Assign each speaker an id for the prompt: their `fixed` one, or else the lowest that is free.
 
     Ids are assigned in the order of the prompt, so a prefix that stays keeps its ids.

@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 from csm_core.bundled import PRACTICE
 from csm_core.errors import CsmError, InputError, LoadError, NotReadyError
-from csm_core.model.checkpoint.repository import downloading
+from csm_core.model.checkpoint.repository import describe_download
 from csm_core.synthesis.model_spec import ModelSpec
 from csm_core.synthesis.synthesizer import Capabilities, ModelId, ModelInfo, Synthesizer
 
@@ -157,7 +157,7 @@ class ModelLoader:
         if attempt.failure:
             status = replace(status, state="failed", detail=attempt.failure)
         elif done < total:
-            detail = downloading(what, done, total)
+            detail = describe_download(what, done, total)
             status = replace(status, state="loading", detail=detail, fraction=done / total)
         elif self._attempt or not self.ready:
             status = replace(status, state="loading", detail="Preparing the weights")

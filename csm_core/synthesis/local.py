@@ -12,7 +12,7 @@ from csm_core.engine.stream import Stream
 from csm_core.errors import GenerationError
 from csm_core.jobs import HEARTBEAT
 from csm_core.rates import FRAME_SAMPLES, SAMPLE_RATE, Audio, Codes
-from csm_core.synthesis.context_window import choose_context, deal_ids
+from csm_core.synthesis.context_window import assign_ids, choose_context
 from csm_core.synthesis.request import (
     Chunk,
     ContextTurn,
@@ -103,7 +103,7 @@ class LocalSynthesizer:
 
         The engine caches rows only on its way to a frame, so one frame is made and dropped.
         """
-        ids = deal_ids([turn.speaker for turn in context], request.fixed_ids)
+        ids = assign_ids([turn.speaker for turn in context], request.fixed_ids)
         with self.engine.stream(
             ".",
             context=_segments(context, ids),
@@ -120,7 +120,7 @@ class LocalSynthesizer:
     ) -> Generator[Chunk, None, SpanResult]:
         """Yield a span's chunks and return its result. If it is silent, try another seed."""
         speakers = [turn.speaker for turn in context]
-        ids = deal_ids([*speakers, span.speaker], request.fixed_ids)
+        ids = assign_ids([*speakers, span.speaker], request.fixed_ids)
         first_attempt = span.resumed.attempt if span.resumed else 0
         resumed_codes = span.resumed.codes if span.resumed else None
         for attempt in range(first_attempt, MAX_FALSE_STARTS + 1):

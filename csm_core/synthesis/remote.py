@@ -97,7 +97,7 @@ class RemoteSynthesizer:
             lines = _whole_lines(response.iter_bytes())
             for line in lines:
                 event = wire.EVENT_ADAPTER.validate_json(line)
-                if isinstance(event, wire.Failure):
+                if isinstance(event, wire.PackedError):
                     raise event.raised
                 if isinstance(event, wire.End):
                     next(lines, None)  # a connection is reused only if it was read to its end

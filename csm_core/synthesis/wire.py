@@ -182,7 +182,7 @@ class PackedResult(WireModel):
     process: int  # the engine's process id, which tells replicas apart
 
 
-class Failure(WireModel):
+class PackedError(WireModel):
     """An error in the engine, which the client raises again."""
 
     kind: Literal["failure"] = "failure"
@@ -207,11 +207,11 @@ class End(WireModel):
     kind: Literal["end"] = "end"
 
 
-Event = PackedChunk | PackedResult | Failure | End
+Event = PackedChunk | PackedResult | PackedError | End
 EVENT_ADAPTER = TypeAdapter[Event](Annotated[Event, Field(discriminator="kind")])
 
 
-def line(event: Event) -> bytes:
+def json_line(event: Event) -> bytes:
     """Return an event as one line of JSON."""
     return EVENT_ADAPTER.dump_json(event) + b"\n"
 

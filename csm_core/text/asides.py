@@ -113,7 +113,7 @@ class Phrase:
     pause: Silence | None = None  # the pause that ends it
 
 
-def stretches(text: str) -> list[Phrase]:
+def split_into_phrases(text: str) -> list[Phrase]:
     """Split a line at its pauses, and take the directions and the thinking out of its words."""
     text, _ = split_off_thinking(text)
     first, *rest = POSSIBLE_ASIDE.split(text)  # the rest alternate: an aside, the text after it

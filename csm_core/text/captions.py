@@ -15,7 +15,7 @@ WORD_JOINER = "\u2060"  # an invisible character
 
 
 @dataclass(frozen=True)
-class Utterance:
+class TimedWords:
     """The words that one speaker says in one turn, with their times."""
 
     name: str  # the speaker's, or empty
@@ -34,7 +34,7 @@ class Caption:
     text: str
 
 
-def captions(utterances: Iterable[Utterance], kind: str) -> str:
+def write_captions(utterances: Iterable[TimedWords], kind: str) -> str:
     """Return the text of a caption file. Its kind is "srt", "vtt", or "txt" for Audacity."""
     if kind == "txt":
         return "".join(_audacity_label(utterance) for utterance in utterances if utterance.words)
@@ -48,7 +48,7 @@ def captions(utterances: Iterable[Utterance], kind: str) -> str:
     )
 
 
-def _split_into_captions(utterance: Utterance) -> Iterator[Caption]:
+def _split_into_captions(utterance: TimedWords) -> Iterator[Caption]:
     """Split a long utterance into captions of about equal length, at sentences if possible."""
     words = utterance.words
     times = [*utterance.starts, utterance.stop]
@@ -70,7 +70,7 @@ def _split_into_captions(utterance: Utterance) -> Iterator[Caption]:
             size = 0
 
 
-def _audacity_label(utterance: Utterance) -> str:
+def _audacity_label(utterance: TimedWords) -> str:
     text = " ".join(utterance.words)
     return f"{utterance.starts[0]:.6f}\t{utterance.stop:.6f}\t{utterance.name}: {text}\n"
 

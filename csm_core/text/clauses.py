@@ -17,7 +17,7 @@ EMPHASIS_MARK = re.compile(r"\*+\w|\S\*+")
 ENDS_WITH_STOP = re.compile(r"[^\W\d].*[.?!\u2026]\W*$")
 
 
-class Clauses:
+class ClauseSplitter:
     """Collects a language model's text as it arrives, and hands out each complete piece.
 
     A piece is a sentence or a line. The first may be a clause, so that speech starts sooner.

@@ -44,7 +44,7 @@ class Comparison:
     words: int  # how many of the line's words were compared
 
     @property
-    def other_words(self) -> bool:
+    def is_mostly_misheard(self) -> bool:
         """Tell whether so much was misheard that the take must be saying something else."""
         misheard = len(self.misheard)
         is_all_misheard = self.words > 1 and misheard == self.words
@@ -80,7 +80,7 @@ def compare(spoken: str, transcript: str) -> Comparison:
 
         indices = token_indices[start:stop]
         # "ice cream" for "I scream" has as many syllables; a lost or added word has not.
-        lost_syllables = syllables(expected) - syllables(actual)
+        lost_syllables = count_syllables(expected) - count_syllables(actual)
         if not actual or (len(actual) < len(expected) and lost_syllables > 1):
             missing.update(indices)
         elif not expected or (len(actual) > len(expected) and lost_syllables < -1):
@@ -98,7 +98,7 @@ def compare(spoken: str, transcript: str) -> Comparison:
     )
 
 
-def syllables(words: list[str]) -> int:
+def count_syllables(words: list[str]) -> int:
     """Estimate how many syllables these words have, from their groups of vowels."""
     total = 0
     for word in words:

@@ -15,7 +15,7 @@ from csm_core.recognition.diarization import Diarization, Stretch
 from csm_core.recognition.transcriber import Transcriber
 from csm_core.synthesis.request import Chunk, SpanResult
 from csm_core.synthesis.synthesizer import ModelId, ModelInfo
-from csm_core.text.compare import syllables
+from csm_core.text.compare import count_syllables
 
 TONES = 200
 PEOPLE = 3
@@ -84,7 +84,7 @@ class HummingSynthesizer:
 
     def synthesize(self, request):
         for span in request.spans:
-            samples = syllables(span.text.split()) * SAMPLE_RATE // 10
+            samples = count_syllables(span.text.split()) * SAMPLE_RATE // 10
             while self.texts.setdefault(samples, span.text) != span.text:
                 samples += 1
             hum = sine(HUM_HERTZ, samples)

@@ -17,7 +17,7 @@ from csm_core.studio.conversation.requests import Compare, Continue, Reproduce, 
 from csm_core.studio.conversation.timeline import Timeline
 from csm_core.studio.export.mix import Mix
 from csm_core.studio.export.project import import_project
-from csm_core.studio.export.sound import Finish
+from csm_core.studio.export.sound import SoundOptions
 from csm_core.studio.store.migration import convert_project
 from csm_core.studio.store.migration.requests import convert_request
 from csm_core.studio.store.workspace import Workspace
@@ -105,7 +105,7 @@ def test_a_data_folder_of_format_2(studio, tmp_path):
     assert len(old.workspace.files.audio(voice.audio)) == voice.samples
 
     first = Timeline(scene, only=scene.order[:1])
-    Mix(first, old.workspace.files, Finish(levelled=False)).write(file := io.BytesIO(), "wav")
+    Mix(first, old.workspace.files, SoundOptions(levelled=False)).write(file := io.BytesIO(), "wav")
     from_original = soundfile.read(io.BytesIO(file.getvalue()), dtype="float32")[0]
     assert likeness(from_original, old.audio(old.chosen[0])) > 0.99
     assert abs(from_original - old.audio(old.chosen[0])).max() > 0.01

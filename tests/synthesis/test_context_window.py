@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from csm_core import CsmError
-from csm_core.synthesis.context_window import choose_context, deal_ids
+from csm_core.synthesis.context_window import assign_ids, choose_context
 
 
 class Heard(NamedTuple):
@@ -58,10 +58,10 @@ def test_a_voice_that_cannot_fit_is_not_dropped_in_silence():
 
 @given(st.lists(st.integers(0, 63), max_size=20), st.integers(0, 20))
 def test_ids_are_the_lowest_and_a_prefix_keeps_its_own(speakers, cut):
-    ids = deal_ids(speakers, {})
+    ids = assign_ids(speakers, {})
     assert sorted(ids.values()) == [*range(len(set(speakers)))]
-    assert deal_ids(speakers[:cut], {}).items() <= ids.items()
+    assert assign_ids(speakers[:cut], {}).items() <= ids.items()
 
 
 def test_no_other_speaker_is_dealt_an_own_voices_id():
-    assert deal_ids([5, 6, 7], {7: 0, 9: 2}) == {5: 1, 6: 3, 7: 0}
+    assert assign_ids([5, 6, 7], {7: 0, 9: 2}) == {5: 1, 6: 3, 7: 0}

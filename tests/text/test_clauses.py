@@ -2,11 +2,11 @@
 
 import pytest
 
-from csm_core.text.clauses import MAX_PIECE_CHARACTERS, Clauses
+from csm_core.text.clauses import MAX_PIECE_CHARACTERS, ClauseSplitter
 
 
 def cut(text, size):
-    clauses = Clauses()
+    clauses = ClauseSplitter()
     found = [c for at in range(0, len(text), size) for c in clauses.push(text[at : at + size])]
     return found + clauses.finish()
 

@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 from playwright.sync_api import Page, expect, sync_playwright
 
 from csm_core import Engine, Segment, load_audio
-from csm_core.audio.level import MARGIN, speech_span
+from csm_core.audio.level import MARGIN_SAMPLES, speech_span
 from csm_core.bench.standin import write_model
 from csm_core.model.config import published_settings
 from csm_core.rates import SAMPLE_RATE, Audio
@@ -55,7 +55,7 @@ def utterances() -> list[Audio]:
 def exchange(page: Page, audio: Audio, hushes: bool) -> dict[str, float]:
     _, last = speech_span(audio, "")
     page.evaluate("events.length = played.length = 0")
-    ended = say_aloud(page, audio) + (last - MARGIN) / SAMPLE_RATE
+    ended = say_aloud(page, audio) + (last - MARGIN_SAMPLES) / SAMPLE_RATE
     page.wait_for_timeout(2000)  # looking at the page would slow it
     if hushes:  # the practice model would spell a language model's words for a minute
         page.wait_for_function("played.length > 20", polling=300)
@@ -85,7 +85,7 @@ def interruption(page: Page, audio: Audio) -> float:
         "events.findLast((e) => e.phase)?.phase === 'speaking'", polling=100, timeout=200_000
     )
     page.evaluate("stops.length = 0")
-    began = say_aloud(page, audio) + (speech_span(audio, "")[0] + MARGIN) / SAMPLE_RATE
+    began = say_aloud(page, audio) + (speech_span(audio, "")[0] + MARGIN_SAMPLES) / SAMPLE_RATE
     stopped = page.evaluate("stops[0]")
     page.wait_for_function(
         "events.findLast((e) => e.phase)?.phase === 'listening'", polling=300, timeout=200_000

@@ -14,14 +14,14 @@ from statistics import fmean
 from csm_core import load_audio
 from csm_core.audio.level import split_at_pauses
 from csm_core.rates import SAMPLE_RATE, Audio
-from csm_core.recognition.options import LONGEST, Clip, WhisperOptions
+from csm_core.recognition.options import MAX_CLIP_SECONDS, Clip, WhisperOptions
 from csm_core.recognition.transcriber import Transcriber
 from harness.listen import hear, word_error
 
 
 def main() -> None:
     recordings, transcriber = [*map(load_audio, sys.argv[1:])], Transcriber()
-    clips = [clip for audio in recordings for clip in split_at_pauses(audio, LONGEST)]
+    clips = [clip for audio in recordings for clip in split_at_pauses(audio, MAX_CLIP_SECONDS)]
     longer = [audio for audio in recordings if len(audio) > 7 * SAMPLE_RATE]
     clips += [clip for audio in longer for clip in split_at_pauses(audio, 5)]
     truth = [transcriber.transcribe(clip, WhisperOptions("small")).result() for clip in clips]

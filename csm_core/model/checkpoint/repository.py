@@ -13,13 +13,15 @@ from tqdm import tqdm
 
 from csm_core.errors import LoadError, is_disk_full
 
-Progress = Callable[[str, int, int], None]  # what is being fetched, bytes done, bytes in all
+DownloadProgress = Callable[
+    [str, int, int], None
+]  # what is being fetched, bytes done, bytes in all
 
 
 class Repository:
     """The files of one model. Its name is a folder's path, or else a name on the hub."""
 
-    def __init__(self, name: str | Path, progress: Progress | None = None) -> None:
+    def __init__(self, name: str | Path, progress: DownloadProgress | None = None) -> None:
         self.name = str(name)
         self._progress = progress
         self._revision: str | None = None  # the hub's commit, once a file has come from it
@@ -155,7 +157,7 @@ class Repository:
         )
 
 
-def downloading(what: str, done: int, total: int) -> str:
+def describe_download(what: str, done: int, total: int) -> str:
     """Put the arguments of a Progress callback into a line of text."""
     return f"Downloading {what}: {done / 1e6:,.0f} of {total / 1e6:,.0f} MB"
 

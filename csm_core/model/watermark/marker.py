@@ -127,7 +127,7 @@ def _split_into_hops(x: Tensor) -> Tensor:
     return pad(x, (margin, margin)).unflatten(-1, (COLUMNS_PER_HOP, HOP)).flip(-2)
 
 
-def marked(chunks: Iterable[Audio]) -> Iterator[Audio]:
+def watermark_chunks(chunks: Iterable[Audio]) -> Iterator[Audio]:
     """Watermark audio on the CPU, in chunks of any size, and pad it to whole frames.
 
     The engine doesn't use this: it marks its own frames as it makes them.

@@ -165,7 +165,7 @@ def set_spoken(conversation: Conversation, turn_id: str, spoken: str) -> None:
     change_turn(conversation, turn_id, spoken=clean_lines(spoken))
 
 
-def give(conversation: Conversation, speaker_id: str, *turn_ids: str) -> None:
+def reassign(conversation: Conversation, speaker_id: str, *turn_ids: str) -> None:
     """Reassign lines to a speaker. For a recorded line, this also says who speaks in its takes."""
     conversation.speaker(speaker_id)  # raises if the speaker has been removed
     for turn_id in turn_ids:
@@ -185,7 +185,7 @@ def set_pause(
     change_turn(conversation, turn_id, seconds=seconds, is_relative=is_relative)
 
 
-def set_sound(conversation: Conversation, target: str, **changes: float) -> None:
+def set_speed_or_gain(conversation: Conversation, target: str, **changes: float) -> None:
     """Set the `speed` or the `gain` of the speaker or the turn whose id is `target`."""
     owner = conversation.find_speaker(target) or conversation.turn(target)
     conversation.put(owner.replace(**changes))

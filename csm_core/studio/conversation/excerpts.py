@@ -7,7 +7,7 @@ from rapidfuzz import fuzz
 from csm_core import limits
 from csm_core.studio.conversation.records import Turn
 from csm_core.studio.conversation.take import StoredTake
-from csm_core.studio.conversation.word_times import plain
+from csm_core.studio.conversation.word_times import normalized_word
 
 #: From this similarity, of 100, a transcript is taken to begin with the excerpt's words.
 MIN_OPENING_SIMILARITY = 60
@@ -49,8 +49,8 @@ def matching_opening(transcript: str, recognized: str) -> str:
     """
     words = transcript.split()[: 2 * len(recognized.split())]
     openings = [" ".join(words[:count]) for count in range(1, len(words) + 1)]
-    target = plain(recognized)
-    scores = {opening: fuzz.ratio(plain(opening), target) for opening in openings}
+    target = normalized_word(recognized)
+    scores = {opening: fuzz.ratio(normalized_word(opening), target) for opening in openings}
     best = max(openings, key=lambda opening: scores[opening], default="")
     if best and scores[best] >= MIN_OPENING_SIMILARITY:
         return best

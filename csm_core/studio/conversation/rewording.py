@@ -10,7 +10,7 @@ from rapidfuzz.distance import Levenshtein
 
 from csm_core.errors import ConflictError
 from csm_core.studio.conversation.alignment import MIN_CORRECTION_SIMILARITY, similarity
-from csm_core.studio.conversation.word_times import plain
+from csm_core.studio.conversation.word_times import normalized_word
 
 #: What changed words mean: that the recording says them, or that they are to be said instead.
 Meaning = Literal["corrections", "new words"]
@@ -35,8 +35,8 @@ def true_transcript(earlier: str, typed: str, word: int, meaning: Meaning | None
     surely_new_until = word + NEARBY_WORDS if word else -1
 
     transcript = []
-    old_plain = [plain(text) for text in old_words]
-    new_plain = [plain(text) for text in new_words]
+    old_plain = [normalized_word(text) for text in old_words]
+    new_plain = [normalized_word(text) for text in new_words]
     for edit in Levenshtein.opcodes(old_plain, new_plain):
         unedited = old_words[edit.src_start : edit.src_end]
         edited = new_words[edit.dest_start : edit.dest_end]

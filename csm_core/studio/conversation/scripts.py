@@ -35,7 +35,9 @@ def as_script(conversation: Conversation) -> str:
     return write_script(_cues_of(conversation))
 
 
-def read_over(conversation: Conversation, text: str, format: str = "", columns: str = "") -> Script:
+def read_edited_script(
+    conversation: Conversation, text: str, format: str = "", columns: str = ""
+) -> Script:
     """Read a text as a new version of the conversation's script.
 
     The conversation's own speaker names and long lines are accepted, even where a new script's
@@ -112,7 +114,7 @@ class ScriptEdit:
             if turn_id:
                 self._apply_text(conversation, turn_id, cue.text)
                 if speaker_id and speaker_id != conversation.turns[turn_id].speaker:
-                    edits.give(conversation, speaker_id, turn_id)
+                    edits.reassign(conversation, speaker_id, turn_id)
                 turn = conversation.turns[turn_id]
             else:
                 turn = Turn(kind=cue.kind, speaker=speaker_id, text=cue.text)

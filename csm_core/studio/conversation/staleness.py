@@ -27,12 +27,12 @@ Need = Literal[
 STALE: frozenset[Need] = frozenset(["speaker", "voice", "text", "model"])
 
 
-def spoken(text: str, pronunciations: Mapping[str, str]) -> str:
+def spoken_text(text: str, pronunciations: Mapping[str, str]) -> str:
     """Return the spoken form of a text, without its pauses."""
-    return " ".join(words for words, _ in parts_of(text, pronunciations) if words)
+    return " ".join(words for words, _ in cached_spoken_parts(text, pronunciations) if words)
 
 
-def parts_of(text: str, pronunciations: Mapping[str, str]) -> list[tuple[str, Silence]]:
+def cached_spoken_parts(text: str, pronunciations: Mapping[str, str]) -> list[tuple[str, Silence]]:
     """Return the spoken form up to each pause, with that pause. Don't change the cached list."""
     return _cached_parts(text, tuple(pronunciations.items()))
 
@@ -83,7 +83,7 @@ class Staleness:
     def to_say(self, turn: Turn) -> str:
         """Return the spoken form of a turn's words, with its pauses written out."""
         text = turn.spoken or self.conversation.text_of(turn)
-        return with_pauses(parts_of(text, self._pronunciations))
+        return with_pauses(cached_spoken_parts(text, self._pronunciations))
 
     def need(self, turn: Turn) -> Need:
         """Return why the turn needs a take or a check, or an empty string if it needs neither."""

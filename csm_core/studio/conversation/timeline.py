@@ -34,7 +34,7 @@ class PlacedTurn:
         return self.start + self.samples
 
 
-def sound_of(conversation: Conversation, turn: Turn) -> tuple[float, float]:
+def speed_and_gain(conversation: Conversation, turn: Turn) -> tuple[float, float]:
     """Return a turn's speed and gain, combined with its speaker's and kept within the limits."""
     speed = turn.speed
     gain = turn.gain
@@ -80,7 +80,7 @@ class Timeline:
                 self.length += round(own_pause.seconds_after(last_line_seconds) * SAMPLE_RATE)
                 gap = 0  # this pause replaces the usual one
             elif take := conversation.chosen(turn):
-                speed, gain = sound_of(conversation, turn)
+                speed, gain = speed_and_gain(conversation, turn)
                 start = self.length + gap
                 placed = PlacedTurn(number, turn, take, start, speed, gain)
                 self.placed.append(placed)

@@ -12,15 +12,15 @@ from rapidfuzz.distance import LCSseq
 
 from csm_core.rates import SAMPLE_RATE
 from csm_core.studio.conversation.take import Piece, StoredTake, Word
-from csm_core.text.compare import syllables
+from csm_core.text.compare import count_syllables
 from csm_core.text.spoken.spoken_form import spoken_form
 
 
 def word_starts(words: Sequence[str], take: StoredTake) -> list[float]:
     """Estimate the second at which each written word begins, without looking at the audio."""
     pieces = pieces_of(take, spoken_form(" ".join(words)))
-    said = [word for piece in pieces for word in paced(piece)]
-    places = places_among(words, said)
+    said = [word for piece in pieces for word in estimate_word_times(piece)]
+    places = said_word_indices(words, said)
     return [sample / SAMPLE_RATE for sample in samples_at(places, said, take)]
 
 
@@ -38,15 +38,15 @@ def pieces_of(take: StoredTake, said: str) -> Sequence[Piece]:
     return [Piece(text=said, start=0, stop=take.samples)]
 
 
-def paced(piece: Piece) -> list[Word]:
+def estimate_word_times(piece: Piece) -> list[Word]:
     """Estimate the times of a piece's words, by giving each syllable the same length."""
-    counts = [syllables([word]) for word in piece.text.split()]
+    counts = [count_syllables([word]) for word in piece.text.split()]
     *syllables_before, total = accumulate(counts, initial=0)
     samples = piece.stop - piece.start
-    return timed(piece, [samples * before // total for before in syllables_before])
+    return words_at_offsets(piece, [samples * before // total for before in syllables_before])
 
 
-def timed(piece: Piece, offsets: Sequence[int]) -> list[Word]:
+def words_at_offsets(piece: Piece, offsets: Sequence[int]) -> list[Word]:
     """Return a piece's words, given the sample of the piece at which each begins."""
     edges = [piece.start + offset for offset in offsets]
     edges.append(piece.stop)
@@ -61,7 +61,7 @@ def untimed(words: Sequence[str]) -> list[Word]:
     return [Word(text=word, start=0, stop=0) for word in words]
 
 
-def places_among(words: Sequence[str], said: Sequence[Word]) -> list[float]:
+def said_word_indices(words: Sequence[str], said: Sequence[Word]) -> list[float]:
     """Return, for each written word, the index of the first said word that stands for it.
 
     Where the said words aren't the expected ones, the index is interpolated and can be fractional.
@@ -71,8 +71,8 @@ def places_among(words: Sequence[str], said: Sequence[Word]) -> list[float]:
     for word in words:
         first_indices.append(len(expected))
         form = word if word.isalpha() else spoken_form(word)
-        expected.extend(map(plain, form.split()))
-    actual = [plain(word.text) for word in said]
+        expected.extend(map(normalized_word, form.split()))
+    actual = [normalized_word(word.text) for word in said]
 
     # An anchor maps an index of `expected` to one of `actual`, at either end of a matching run.
     anchors = {0: 0, len(expected): len(actual)}
@@ -84,6 +84,6 @@ def places_among(words: Sequence[str], said: Sequence[Word]) -> list[float]:
     return np.interp(first_indices, expected_indices, actual_indices).tolist()
 
 
-def plain(word: str) -> str:
+def normalized_word(word: str) -> str:
     """Reduce a word to its letters and digits in lower case, for comparison."""
     return "".join(filter(str.isalnum, word)).lower()

@@ -16,7 +16,7 @@ from csm_core.studio.export import project
 from csm_core.studio.export.lines import line_files
 from csm_core.studio.export.mix import Mix, add_to_zip, file_name
 from csm_core.studio.export.notices import export_notice
-from csm_core.studio.export.sound import Finish
+from csm_core.studio.export.sound import SoundOptions
 from csm_core.studio.store.database import storage_errors
 from csm_core.studio.store.files import Files
 from csm_core.text.asides import Silence
@@ -24,7 +24,7 @@ from csm_core.text.asides import Silence
 SAMPLE_BYTES = 2
 
 
-class Export(Finish):
+class Export(SoundOptions):
     kind: Literal["wav", "flac", "mp3", "opus", "srt", "vtt", "txt", "project"]
     pause: Silence = PAUSE
     files: Literal["mix", "speakers", "lines"] = "mix"

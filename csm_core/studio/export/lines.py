@@ -19,7 +19,7 @@ from csm_core.studio.conversation.records import Turn
 from csm_core.studio.conversation.staleness import STALE, Staleness
 from csm_core.studio.conversation.timeline import Timeline, exported_turns
 from csm_core.studio.export.mix import Mix
-from csm_core.studio.export.sound import Finish, Originals
+from csm_core.studio.export.sound import Originals, SoundOptions
 from csm_core.studio.store.files import Files
 
 MANIFEST = "manifest.csv"
@@ -110,7 +110,7 @@ def line_files(
     staleness: Staleness,
     files: Files,
     kind: str,
-    finish: Finish,
+    finish: SoundOptions,
     only: Collection[str] | None = None,
 ) -> Iterator[tuple[str, Writer]]:
     """Yield the name of each file and a function that writes it, with the manifest last.

@@ -17,10 +17,10 @@ from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.studio.conversation.take import StoredTake
 from csm_core.studio.conversation.timeline import PlacedTurn, Timeline
 from csm_core.studio.conversation.word_times import word_starts
-from csm_core.studio.export.sound import Finish, Originals, silence, turn_sound
+from csm_core.studio.export.sound import Originals, SoundOptions, silence, turn_sound
 from csm_core.studio.store.files import Files
-from csm_core.text.asides import stretches
-from csm_core.text.captions import Utterance, captions
+from csm_core.text.asides import split_into_phrases
+from csm_core.text.captions import TimedWords, write_captions
 
 CAPTION_KINDS = ("srt", "vtt", "txt")  # the last is Audacity's labels
 MARKER_CHARACTERS = 60
@@ -39,7 +39,7 @@ class Mix:
         self,
         timeline: Timeline,
         files: Files,
-        finish: Finish | None = None,
+        finish: SoundOptions | None = None,
         originals: Originals | None = None,
     ) -> None:
         """Raise if the timeline is empty. Mixes can share `originals`, which the caller closes."""
@@ -48,7 +48,7 @@ class Mix:
         self._timeline = timeline
         self._conversation = timeline.conversation
         self._files = files
-        self._finish = finish or Finish()
+        self._finish = finish or SoundOptions()
         self._originals = originals
 
     def write(self, file: IO[bytes], kind: str, placed: list[PlacedTurn] | None = None) -> None:
@@ -86,7 +86,7 @@ class Mix:
     def _write_captions(self, file: IO[bytes], kind: str, turns: list[PlacedTurn]) -> None:
         speech = [placed for placed in turns if placed.turn.kind == "speech"]
         utterances = map(self._utterance, speech)
-        file.write(captions(utterances, kind).encode())
+        file.write(write_captions(utterances, kind).encode())
 
     def _write_sound(self, file: IO[bytes], kind: str, turns: list[PlacedTurn]) -> None:
         finish = self._finish
@@ -122,7 +122,7 @@ class Mix:
         opening = " ".join(first_words)[:MARKER_CHARACTERS]
         return f"{placed.turn.line_id} {self._speaker_name(placed)}: {opening}".strip()
 
-    def _utterance(self, placed: PlacedTurn) -> Utterance:
+    def _utterance(self, placed: PlacedTurn) -> TimedWords:
         """Return a turn's words for the captions, with their times in the mix, in seconds."""
         take = placed.take
         words = _words_of(take)
@@ -131,14 +131,14 @@ class Mix:
         # A generated take may end with a pause, which gets no caption.
         speech_samples = take.pieces[-1].stop if take.generation and take.pieces else take.samples
         stop = start + speech_samples / placed.speed / SAMPLE_RATE
-        return Utterance(self._speaker_name(placed), words, starts, stop)
+        return TimedWords(self._speaker_name(placed), words, starts, stop)
 
 
 def _words_of(take: StoredTake) -> list[str]:
     """List the words that a take says. A generated take's notes in brackets weren't said."""
     if not take.generation:
         return take.text.split()
-    return " ".join(stretch.said for stretch in stretches(take.text)).split()
+    return " ".join(stretch.said for stretch in split_into_phrases(take.text)).split()
 
 
 def add_to_zip(archive: ZipFile, name: str, write: Callable[[IO[bytes]], object]) -> None:

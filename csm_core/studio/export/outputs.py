@@ -26,7 +26,7 @@ from csm_core.studio.export.lines import (
 )
 from csm_core.studio.export.mix import CAPTION_KINDS, Mix
 from csm_core.studio.export.notices import export_notice
-from csm_core.studio.export.sound import Finish
+from csm_core.studio.export.sound import SoundOptions
 from csm_core.studio.store.database import storage_errors
 from csm_core.studio.store.files import Files
 from csm_core.text.asides import Silence
@@ -36,14 +36,14 @@ REMOVED_FOLDER = "removed"  # within `each`, for the files of lines that are no 
 
 
 @dataclass(frozen=True)
-class Outputs:
+class OutputFiles:
     """The paths to which a conversation is to be written, and the options for its sound."""
 
     mix: Path | None = None
     each: Path | None = None  # a folder, which gets a file for each line
     captions: Path | None = None
     pause: Silence = PAUSE
-    finish: Finish = field(default_factory=Finish)
+    finish: SoundOptions = field(default_factory=SoundOptions)
 
     def check(self) -> None:
         """Refuse what can't be written, before anything is spoken."""
@@ -57,7 +57,7 @@ class Outputs:
         if self.each:
             _check_folder(self.each)
 
-    def check_spares(self, inputs: Iterable[Path], conversation: Conversation) -> None:
+    def check_overwrites(self, inputs: Iterable[Path], conversation: Conversation) -> None:
         """Refuse to write two lines to one file, or to replace or move one of the `inputs`."""
         touched = [path for path in (self.mix, self.captions) if path and path != STANDARD_OUTPUT]
         if self.each:

@@ -12,8 +12,8 @@ from csm_core.studio.conversation.phrases import quoted_turn
 from csm_core.studio.conversation.staleness import Staleness
 from csm_core.studio.conversation.timeline import PAUSE, Timeline
 from csm_core.studio.export.mix import CAPTION_KINDS, Mix
-from csm_core.studio.export.outputs import Outputs
-from csm_core.studio.export.sound import Finish
+from csm_core.studio.export.outputs import OutputFiles
+from csm_core.studio.export.sound import SoundOptions
 from csm_core.studio.store.files import Files
 from csm_core.text.asides import Silence
 
@@ -34,7 +34,7 @@ class Speech:
     @property
     def audio(self) -> Audio:
         """The whole mix, as float32 at 24 kHz."""
-        return np.concatenate(list(self.chunks(Finish())))
+        return np.concatenate(list(self.chunks(SoundOptions())))
 
     @property
     def doubts(self) -> list[str]:
@@ -48,7 +48,7 @@ class Speech:
                 doubts.append(f"{quoted_turn(self.conversation, turn)}: {problem}")
         return doubts
 
-    def chunks(self, finish: Finish) -> Iterator[Audio]:
+    def chunks(self, finish: SoundOptions) -> Iterator[Audio]:
         """Yield the mix a part at a time, so that a long one takes little memory."""
         mix = Mix(Timeline(self.conversation), self._files, finish)
         return mix.chunks()
@@ -65,23 +65,23 @@ class Speech:
         """Write the mix as .wav, .flac, .mp3 or .opus, or its captions as .srt, .vtt or .txt."""
         path = Path(path).expanduser()
         is_captions = path.suffix[1:].lower() in CAPTION_KINDS
-        outputs = Outputs(
+        outputs = OutputFiles(
             mix=None if is_captions else path,
             captions=path if is_captions else None,
             pause=Silence.parse(str(pause)),
-            finish=Finish.checked(rate, level, markers),
+            finish=SoundOptions.checked(rate, level, markers),
         )
         return self.write(outputs)
 
     def save_each(self, folder: str | Path, *, rate: int = 24_000, level: bool = True) -> list[str]:
         """Write a .wav file for each line into a folder, and a manifest of them."""
-        finish = Finish.checked(rate, level)
-        return self.write(Outputs(each=Path(folder).expanduser(), finish=finish))
+        finish = SoundOptions.checked(rate, level)
+        return self.write(OutputFiles(each=Path(folder).expanduser(), finish=finish))
 
-    def write(self, outputs: Outputs) -> list[str]:
+    def write(self, outputs: OutputFiles) -> list[str]:
         """Write files, and return notices of any turns that are missing from them or stale."""
         outputs.check()
-        outputs.check_spares(self._inputs, self.conversation)
+        outputs.check_overwrites(self._inputs, self.conversation)
         return outputs.write(self._staleness, self._files)
 
 

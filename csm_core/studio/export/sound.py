@@ -25,7 +25,7 @@ MAX_DECODED_ORIGINALS = 3  # that are kept at once
 SILENCE_CHUNK_SAMPLES = 10 * SAMPLE_RATE
 
 
-class Finish(Record):
+class SoundOptions(Record):
     """The options for exported sound, which someone who edits it further may want to change."""
 
     rate: Rate = 24_000
@@ -33,11 +33,11 @@ class Finish(Record):
     markers: bool = False  # a cue point for each turn, in a WAV file
 
     @classmethod
-    def checked(cls, rate: int, levelled: bool, markers: bool = False) -> "Finish":
+    def checked(cls, rate: int, levelled: bool, markers: bool = False) -> "SoundOptions":
         """Make the options from a caller's values, or raise an error that lists the valid rates."""
         if rate not in RATES:
             raise InputError(f"The sample rate may be {', '.join(map(str, RATES))}.")
-        return Finish.model_validate({"rate": rate, "levelled": levelled, "markers": markers})
+        return SoundOptions.model_validate({"rate": rate, "levelled": levelled, "markers": markers})
 
     def scaled(self, samples: int) -> int:
         """Convert a number of the studio's samples to the export's rate."""
@@ -58,7 +58,7 @@ class Originals:
     The latest originals stay decoded until `close`, since one may hold hundreds of turns.
     """
 
-    def __init__(self, files: Files, conversation: Conversation, finish: Finish) -> None:
+    def __init__(self, files: Files, conversation: Conversation, finish: SoundOptions) -> None:
         self._files = files
         self._recordings = conversation.recordings
         self._finish = finish
@@ -112,7 +112,7 @@ class Originals:
 
 
 def turn_sound(
-    placed: PlacedTurn, files: Files, finish: Finish, originals: Originals
+    placed: PlacedTurn, files: Files, finish: SoundOptions, originals: Originals
 ) -> Iterator[Audio]:
     """Yield a turn's sound, cut or padded to exactly the length of its place on the timeline."""
     chunks: Iterable[Audio]
@@ -131,16 +131,18 @@ def turn_sound(
     yield from silence(remaining)
 
 
-def _stored_sound(take: StoredTake, speed: float, files: Files, finish: Finish) -> Iterable[Audio]:
+def _stored_sound(
+    take: StoredTake, speed: float, files: Files, finish: SoundOptions
+) -> Iterable[Audio]:
     """Read a take's own file, at this speed and at the export's rate."""
     stored = files.audio(take.audio)
     chunks: Iterable[Audio] = blocks(levelled(stored) if finish.levelled else stored)
     if speed != 1:
-        from csm_core.model.watermark.marker import marked
+        from csm_core.model.watermark.marker import watermark_chunks
 
         chunks = at_speed(chunks, speed)
         if take.generation:  # a change of speed can wipe its watermark out
-            chunks = marked(chunks)
+            chunks = watermark_chunks(chunks)
     if finish.rate != SAMPLE_RATE:
         chunks = at_rate(chunks, finish.rate)
     return chunks

@@ -14,7 +14,7 @@ from csm_core.studio.conversation.conversation import Conversation
 from csm_core.studio.conversation.records import Turn
 from csm_core.studio.conversation.take import StoredTake
 from csm_core.studio.conversation.values import new_id
-from csm_core.studio.conversation.word_times import places_among, untimed
+from csm_core.studio.conversation.word_times import said_word_indices, untimed
 from csm_core.studio.recordings.recorded import cut_take
 from csm_core.studio.recordings.sections import cut
 from csm_core.studio.recordings.words import WordTimer
@@ -132,7 +132,7 @@ class Cutter:
             if not says_both_halves:
                 uncut = whole.replace(id=new_id())
                 return (uncut, None) if cut_sample > MIN_TAKE_SAMPLES else (None, uncut)
-            places = places_among(words.written, untimed(transcript))
+            places = said_word_indices(words.written, untimed(transcript))
             cut_word = round(places[word])
         first = self._cut(before, whole, 0, cut_sample)
         second = self._cut(before, whole, cut_sample, whole.samples)

@@ -3,19 +3,21 @@
 from collections import Counter
 from collections.abc import Collection, Iterable
 
-from csm_core.recognition.clustering import are_apart
-from csm_core.recognition.voiceprints import Windows
+from csm_core.recognition.clustering import are_different_people
+from csm_core.recognition.embeddings import SpeechWindows
 from csm_core.studio.conversation.conversation import Conversation
 from csm_core.studio.conversation.speakers import add_speaker
 
-Pair = tuple[int, str]  # a person, numbered as the diarization has them, and a speaker's id
+PersonAndSpeaker = tuple[
+    int, str
+]  # a person, numbered as the diarization has them, and a speaker's id
 
 
 def assign_speakers(
     conversation: Conversation,
-    people: list[Windows],
-    known_voices: dict[str, Windows],
-    shared_samples: Counter[Pair],
+    people: list[SpeechWindows],
+    known_voices: dict[str, SpeechWindows],
+    shared_samples: Counter[PersonAndSpeaker],
     replaced: Collection[str],
     first_choice: str,
 ) -> dict[int, str]:
@@ -46,12 +48,14 @@ def assign_speakers(
     return assigned
 
 
-def _similar_pairs(people: list[Windows], known_voices: dict[str, Windows]) -> list[Pair]:
+def _similar_pairs(
+    people: list[SpeechWindows], known_voices: dict[str, SpeechWindows]
+) -> list[PersonAndSpeaker]:
     """List each person and speaker who could have the same voice, the most similar first."""
-    similarities: dict[Pair, float] = {}
+    similarities: dict[PersonAndSpeaker, float] = {}
     for person, voice in enumerate(people):
         for speaker_id, known in known_voices.items():
-            if len(known.spans) > 0 and not are_apart(voice, known):
+            if len(known.spans) > 0 and not are_different_people(voice, known):
                 similarities[person, speaker_id] = float(voice.mean @ known.mean)
     return sorted(similarities, key=lambda pair: similarities[pair], reverse=True)
 
@@ -64,7 +68,7 @@ def _speakers_with_sound(conversation: Conversation, replaced: Collection[str]) 
     return speaker_ids
 
 
-def _one_to_one(pairs: Iterable[Pair]) -> dict[int, str]:
+def _one_to_one(pairs: Iterable[PersonAndSpeaker]) -> dict[int, str]:
     """Take the pairs in order, and skip each whose person or speaker is already paired."""
     assigned: dict[int, str] = {}
     for person, speaker_id in pairs:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Mapping
 from functools import cache
 
-from csm_core.audio.level import MARGIN, WINDOW, levelled, outline, split_at_pauses
+from csm_core.audio.level import MARGIN_SAMPLES, WINDOW_SAMPLES, levelled, outline, split_at_pauses
 from csm_core.audio.samples import Samples, between, concatenated
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.studio.conversation.take import Excerpt, Extent, Recording, Section, StoredTake
@@ -13,7 +13,9 @@ from csm_core.studio.store.files import Files
 
 #: A recording up to this length goes into a line's context whole, and a longer one as an excerpt.
 WHOLE_SECONDS = 35
-WHOLE_SAMPLES = WHOLE_SECONDS * SAMPLE_RATE + 2 * (MARGIN + 2 * WINDOW)  # once it has margins
+WHOLE_SAMPLES = WHOLE_SECONDS * SAMPLE_RATE + 2 * (
+    MARGIN_SAMPLES + 2 * WINDOW_SAMPLES
+)  # once it has margins
 EXCERPT_SECONDS = 20
 
 

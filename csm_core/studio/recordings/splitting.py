@@ -9,9 +9,9 @@ from csm_core.audio.samples import Samples, between, concatenated
 from csm_core.errors import InputError, LoadError
 from csm_core.jobs import Steps, guarded, portion
 from csm_core.recognition.diarization import Diarization, Stretch, diarize
+from csm_core.recognition.embeddings import SpeechWindows
 from csm_core.recognition.speakers import SpeakerModel
 from csm_core.recognition.transcriber import Transcriber
-from csm_core.recognition.voiceprints import Windows
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.conversation import Conversation
 from csm_core.studio.conversation.index import best_recording
@@ -20,7 +20,7 @@ from csm_core.studio.conversation.records import Turn
 from csm_core.studio.conversation.take import StoredTake
 from csm_core.studio.conversation.values import new_id
 from csm_core.studio.recordings.material import Material
-from csm_core.studio.recordings.people import Pair, assign_speakers
+from csm_core.studio.recordings.people import PersonAndSpeaker, assign_speakers
 from csm_core.studio.recordings.recorded import WHOLE_SAMPLES, cut_take, sounds_of
 from csm_core.studio.store.opened import OpenConversation
 
@@ -86,7 +86,10 @@ class Splitter:
             return [""] * len(stretches)
 
     def _land(
-        self, found: Diarization, takes: dict[Stretch, StoredTake], known_voices: dict[str, Windows]
+        self,
+        found: Diarization,
+        takes: dict[Stretch, StoredTake],
+        known_voices: dict[str, SpeechWindows],
     ) -> None:
         first = self.material.turns[0]
         words = " ".join(take.text for take in takes.values() if take.text)
@@ -128,9 +131,9 @@ class Splitter:
 
     def _shared_samples(
         self, conversation: Conversation, stretches: list[Stretch]
-    ) -> Counter[Pair]:
+    ) -> Counter[PersonAndSpeaker]:
         """Count how much of each person's sound each speaker has had until now."""
-        shared: Counter[Pair] = Counter()
+        shared: Counter[PersonAndSpeaker] = Counter()
         if len(self.material.turns) == 1:  # nobody has been told apart in it yet
             return shared
         for stretch in stretches:
@@ -140,7 +143,7 @@ class Splitter:
                 shared[stretch.person, speaker_id] += overlap
         return shared
 
-    def _known_voices(self, encoder: "VoiceEncoder | None") -> dict[str, Windows]:
+    def _known_voices(self, encoder: "VoiceEncoder | None") -> dict[str, SpeechWindows]:
         """Return the voices of the speakers who have one apart from this material."""
         if not encoder:
             return {}

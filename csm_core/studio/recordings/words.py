@@ -8,18 +8,18 @@ from csm_core.errors import InputError, LoadError
 from csm_core.jobs import PART, Jobs
 from csm_core.jobs.resources import QUICK_RECOGNITION
 from csm_core.rates import SAMPLE_RATE, Audio
-from csm_core.recognition.options import WINDOWS, WhisperOptions
+from csm_core.recognition.options import WINDOW_SECONDS, WhisperOptions
 from csm_core.recognition.transcriber import Transcriber
 from csm_core.studio.conversation.conversation import Conversation
 from csm_core.studio.conversation.excerpts import transcript_of
-from csm_core.studio.conversation.staleness import spoken
+from csm_core.studio.conversation.staleness import spoken_text
 from csm_core.studio.conversation.take import Piece, StoredTake, Word
 from csm_core.studio.conversation.word_times import (
-    paced,
+    estimate_word_times,
     pieces_of,
-    places_among,
+    said_word_indices,
     samples_at,
-    timed,
+    words_at_offsets,
 )
 from csm_core.studio.store.workspace import Workspace
 
@@ -56,20 +56,20 @@ class WordTimer:
         """Find where the words that a turn shows are said in one of its takes."""
         turn = conversation.turn(take.turn)
         written = conversation.text_of(turn).split()
-        text = spoken(transcript_of(turn, take), workspace.settings().pronunciations)
+        text = spoken_text(transcript_of(turn, take), workspace.settings().pronunciations)
         said = [
             word for piece in pieces_of(take, text) for word in self._words(workspace, take, piece)
         ]
-        return TurnWords(take, written, said, places_among(written, said))
+        return TurnWords(take, written, said, said_word_indices(written, said))
 
     def _words(self, workspace: Workspace, take: StoredTake, piece: Piece) -> list[Word]:
         settings, words = workspace.settings(), piece.text.split()
         options = WhisperOptions(settings.whisper) if take.generation else settings.for_transcripts
         starts = self._found(workspace.key, take.audio, piece.start, piece.text, options)
-        if words and not starts and piece.stop - piece.start <= WINDOWS[-1] * SAMPLE_RATE:
+        if words and not starts and piece.stop - piece.start <= WINDOW_SECONDS[-1] * SAMPLE_RATE:
             clip = workspace.files.audio(take.audio)[piece.start : piece.stop]
             starts[:] = self._listen(workspace, clip, words, options)
-        return timed(piece, starts) if starts else paced(piece)
+        return words_at_offsets(piece, starts) if starts else estimate_word_times(piece)
 
     def of_span(self, workspace: Workspace, audio: Audio, said: str) -> list[Word]:
         """Of generated speech that isn't stored."""
@@ -78,7 +78,7 @@ class WordTimer:
             WhisperOptions(workspace.settings().whisper),
         )
         starts = self._listen(workspace, audio, said.split(), options)
-        return timed(piece, starts) if starts else paced(piece)
+        return words_at_offsets(piece, starts) if starts else estimate_word_times(piece)
 
     def _listen(
         self, workspace: Workspace, clip: Audio, words: list[str], options: WhisperOptions

@@ -7,13 +7,13 @@ from dataclasses import replace
 from csm_core import limits
 from csm_core.bundled import PRACTICE
 from csm_core.errors import InputError
-from csm_core.studio.conversation.staleness import parts_of, spoken
+from csm_core.studio.conversation.staleness import cached_spoken_parts, spoken_text
 from csm_core.studio.speech.context import ContextItem
 from csm_core.studio.store.workspace import Workspace
 from csm_core.synthesis.context_window import choose_context
 from csm_core.synthesis.request import ContextTurn, SpanRequest, SynthesisRequest, reseed
 from csm_core.synthesis.synthesizer import ModelInfo, Synthesizer
-from csm_core.text.compare import syllables
+from csm_core.text.compare import count_syllables
 from csm_core.text.sentences import split_line
 
 
@@ -26,7 +26,7 @@ def checked_line(text: str) -> str:
         )
     if text != text.encode(errors="replace").decode():
         raise InputError("The text isn't valid Unicode. Check the terminal's encoding.")
-    parts = parts_of(text, {})
+    parts = cached_spoken_parts(text, {})
     for _, pause in parts:
         pause.checked()
     if not any(said for said, _ in parts):
@@ -51,7 +51,7 @@ class Assembler:
         self.workspace = workspace
 
     def spans(self, speaker: int, text: str, seed: int | None) -> list[SpanRequest]:
-        parts, tokens = parts_of(text, self.settings.pronunciations), self.info.tokens
+        parts, tokens = cached_spoken_parts(text, self.settings.pronunciations), self.info.tokens
         if sum(len(said) for said, _ in parts) > limits.SPOKEN_CHARACTERS:
             raise InputError("Spoken out, this line is too long. Split it into several turns.")
         if sum(pause.checked().amount for _, pause in parts) > limits.LINE_PAUSE_SECONDS:
@@ -73,7 +73,7 @@ class Assembler:
     def seconds(self, spans: Iterable[SpanRequest]) -> float:
         """That they will last, roughly."""
         pace = 0.55 if self.info.id.name == PRACTICE else 0.24  # seconds a syllable
-        return sum(0.4 + pace * syllables(span.text.split()) for span in spans)
+        return sum(0.4 + pace * count_syllables(span.text.split()) for span in spans)
 
     def window(self, items: Sequence[ContextItem], speaker: int) -> list[ContextItem]:
         """Those that the speaker's line hears."""
@@ -81,7 +81,7 @@ class Assembler:
         return [items[index] for index in kept]
 
     def said(self, item: ContextItem) -> str:
-        return item.text if item.made else spoken(item.text, self.settings.pronunciations)
+        return item.text if item.made else spoken_text(item.text, self.settings.pronunciations)
 
     def rows(self, item: ContextItem) -> int:
         return self.info.rows(self.said(item), item.frames)

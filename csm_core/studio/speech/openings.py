@@ -8,7 +8,7 @@ from csm_core.errors import InputError
 from csm_core.rates import FRAME_SAMPLES, SAMPLE_RATE, Audio
 from csm_core.studio.conversation.requests import Continue
 from csm_core.studio.conversation.take import Piece
-from csm_core.studio.conversation.word_times import plain
+from csm_core.studio.conversation.word_times import normalized_word
 from csm_core.studio.recordings.words import TurnWords
 from csm_core.studio.speech.context import frames_in
 from csm_core.synthesis.request import SpanRequest
@@ -37,7 +37,10 @@ def opening_before(words: TurnWords, word: int, to_say: str) -> Continue | None:
     check_word(words.written, word)
     new = to_say.split()
     pairs = enumerate(zip(words.said, new, strict=False))
-    same = next((n for n, (old, now) in pairs if plain(old.text) != plain(now)), len(words.said))
+    same = next(
+        (n for n, (old, now) in pairs if normalized_word(old.text) != normalized_word(now)),
+        len(words.said),
+    )
     count = min(int(words.places[word]), same, len(new) - 1)
     if count < 1:
         return None

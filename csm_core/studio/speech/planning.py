@@ -55,8 +55,8 @@ class Planner:
             return False
         take = self.conversation.chosen(turn)
         is_older = not take or take.made < request.made
-        will_do = ("", "check", "context") if request.final_placement else ("", "check")
-        return (request.again and is_older) or self._staleness.need(turn) not in will_do
+        accepts = ("", "check", "context") if request.final_placement else ("", "check")
+        return (request.again and is_older) or self._staleness.need(turn) not in accepts
 
     def unfinished(self, request: TakeRequest) -> StoredTake | None:
         turn = self.conversation.turns.get(request.turn)

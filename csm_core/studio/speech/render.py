@@ -19,8 +19,8 @@ from csm_core.studio.conversation.staleness import Staleness
 from csm_core.studio.conversation.voice import OwnVoice
 from csm_core.studio.export.lines import lines_of
 from csm_core.studio.export.rendered import IncompleteError, Speech
-from csm_core.studio.speech.orders import Orders
 from csm_core.studio.speech.reuse import reuse_takes
+from csm_core.studio.speech.speech_requests import SpeechRequests
 from csm_core.studio.store.opened import OpenConversation
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.voices.casting import voices_by_name
@@ -86,7 +86,7 @@ class Renderer:
     models: ModelLoader
     library: Library
     owner: Workspace  # whose voices and settings are used
-    orders_for: Callable[[OpenConversation, int | None], Orders]
+    orders_for: Callable[[OpenConversation, int | None], SpeechRequests]
 
     def run(
         self,
@@ -120,7 +120,7 @@ class Renderer:
         for speaker in list(conversation.speakers):
             speed = _value_for(speaker.name, render.speeds, speaker.speed)
             gain = _value_for(speaker.name, render.gains, speaker.gain)
-            edits.set_sound(conversation, speaker.id, speed=speed, gain=gain)
+            edits.set_speed_or_gain(conversation, speaker.id, speed=speed, gain=gain)
         given = {
             name.casefold(): keep(workspace, self.find_voice(source))
             for name, source in render.voices.items()
@@ -146,7 +146,9 @@ class Renderer:
             options += " alone"
         return hashlib.sha256(options.encode()).hexdigest()
 
-    def _speak(self, orders: Orders, anew: set[str], progress: RenderProgress) -> dict[str, str]:
+    def _speak(
+        self, orders: SpeechRequests, anew: set[str], progress: RenderProgress
+    ) -> dict[str, str]:
         """Return why turns have failed. The model is loaded only if it has something to say."""
         if not anew and self._is_all_spoken(orders.opened):
             progress.report(0, 0)

@@ -7,16 +7,16 @@ from dataclasses import replace
 from csm_core.audio.samples import Samples
 from csm_core.errors import BusyError, GenerationError, InputError, LoadError, NotFoundError
 from csm_core.rates import SAMPLE_RATE
-from csm_core.recognition.options import LONGEST, Clip, WhisperOptions
+from csm_core.recognition.options import MAX_CLIP_SECONDS, Clip, WhisperOptions
 from csm_core.recognition.transcriber import Transcriber
 from csm_core.studio.conversation.requests import Compare, Continue, Reproduce, TakeRequest
 from csm_core.studio.conversation.take import Piece, StoredTake
 from csm_core.studio.speech.assembly import Assembler, spelt_words
 from csm_core.studio.speech.checks import judge
+from csm_core.studio.speech.parallel_takes import synthesize_in_parallel
 from csm_core.studio.speech.planning import Planner
 from csm_core.studio.speech.progress import Progress
 from csm_core.studio.speech.take_store import TakeStore
-from csm_core.studio.speech.together import together
 from csm_core.studio.speech.voice_check import VoiceCheck
 from csm_core.studio.store.workspace import Workspace
 from csm_core.synthesis.request import SpanResult, SynthesisRequest
@@ -138,7 +138,7 @@ class Finisher:
     def _together(
         self, request: TakeRequest, asked: list[SynthesisRequest]
     ) -> Generator[Progress, None, dict[int, list[SpanResult]]]:
-        return together(
+        return synthesize_in_parallel(
             self._assembler.synthesizer,
             asked,
             lambda chunk, _: Progress(request, "retaking", place=chunk.place),
@@ -151,7 +151,7 @@ def _is_bad(piece: Piece) -> bool:
 
 def _clip(piece: Piece, audio: Samples) -> Clip:
     """A quick hearing may clear a piece, and only a careful one finds fault with it."""
-    stop = min(piece.stop, piece.start + int(LONGEST * SAMPLE_RATE))
+    stop = min(piece.stop, piece.start + int(MAX_CLIP_SECONDS * SAMPLE_RATE))
     return Clip(audio[piece.start : stop], lambda heard: not _is_bad(_judged(piece, heard)))
 
 

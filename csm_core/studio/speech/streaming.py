@@ -102,9 +102,9 @@ class Streams:
             if asked.speed == 1:
                 yield from chunks
             else:
-                from csm_core.model.watermark.marker import marked
+                from csm_core.model.watermark.marker import watermark_chunks
 
-                yield from marked(at_speed(chunks, asked.speed))
+                yield from watermark_chunks(at_speed(chunks, asked.speed))
 
     def _sample(self, workspace: Workspace, turn: GivenTurn) -> Generator[Audio, None, Sample]:
         """Decode a turn and find its words. It yields empty chunks meanwhile."""

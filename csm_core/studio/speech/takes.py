@@ -11,11 +11,11 @@ from csm_core.studio.conversation.requests import Compare, TakeRequest
 from csm_core.studio.conversation.take import StoredTake
 from csm_core.studio.recordings.listening import Recordings
 from csm_core.studio.speech.assembly import Assembler
+from csm_core.studio.speech.parallel_takes import synthesize_in_parallel
 from csm_core.studio.speech.planning import PlannedLine, Planner
 from csm_core.studio.speech.progress import Events, Finished, Progress, Stage
 from csm_core.studio.speech.retakes import Finisher
 from csm_core.studio.speech.take_store import TakeStore
-from csm_core.studio.speech.together import together
 from csm_core.studio.speech.voice_check import VoiceCheck
 from csm_core.studio.store.opened import OpenConversation
 from csm_core.synthesis.loader import ModelLoader
@@ -145,7 +145,7 @@ class TakeMaker:
         expected = self._assembler.seconds(line.spans)
         lines = [line.reseeded(n and f"take {n}") for n in range(line.request.takes)]
         asked = [planner.request([one]) for one in lines]
-        spoken = yield from together(self._assembler.synthesizer, asked, tell)
+        spoken = yield from synthesize_in_parallel(self._assembler.synthesizer, asked, tell)
         first, *others = (
             self._store.take_of(planner, line, asked[n], results) for n, results in spoken.items()
         )

@@ -4,9 +4,9 @@ from functools import lru_cache
 
 from csm_core.jobs import PART, Job, Jobs, Steps
 from csm_core.jobs.resources import QUICK_RECOGNITION
+from csm_core.recognition.embeddings import SpeechWindows
 from csm_core.recognition.speakers import SpeakerModel, sounds_like
 from csm_core.recognition.transcriber import CHECKS
-from csm_core.recognition.voiceprints import Windows
 from csm_core.studio.conversation.records import Speaker
 from csm_core.studio.conversation.take import Check, Piece, StoredTake
 from csm_core.studio.speech.context import ContextItem
@@ -17,7 +17,7 @@ class VoiceCheck:
     def __init__(self, jobs: Jobs, speakers: SpeakerModel) -> None:
         self._jobs = jobs
         self._speakers = speakers
-        self._remembered = lru_cache(maxsize=128)(lambda *_: list[Windows]())  # of references
+        self._remembered = lru_cache(maxsize=128)(lambda *_: list[SpeechWindows]())  # of references
 
     def start(
         self,

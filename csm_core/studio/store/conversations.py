@@ -25,7 +25,7 @@ from csm_core.studio.store.commit import commit, commit_new, settled_changes
 from csm_core.studio.store.database import FILES_FOLDER, Database
 from csm_core.studio.store.history import Corrections, History, Stack, Step
 from csm_core.studio.store.listing import Summary, summaries
-from csm_core.studio.store.snapshots import gone, keep_snapshot, read_snapshot
+from csm_core.studio.store.snapshots import cache_snapshot, conversation_gone, read_snapshot
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Conversations:
         with self._database.write() as db:
             change = "UPDATE conversations SET deleted = ? WHERE id = ?"
             if not db.execute(change, [time.time() if deleted else None, conversation_id]).rowcount:
-                raise gone()
+                raise conversation_gone()
 
     def remove(self, conversation_ids: list[str]) -> None:
         """Delete conversations for good, with no undo."""
@@ -195,7 +195,7 @@ class Conversations:
 
     def _commit(self, db: Connection, before: Snapshot, after: Conversation) -> list[Change]:
         committed = commit(db, before, after)
-        keep_snapshot(self._database.path, committed.snapshot, committed.version)
+        cache_snapshot(self._database.path, committed.snapshot, committed.version)
         return committed.changes
 
     def _read(self, db: Connection, conversation_id: str) -> Snapshot:

@@ -22,7 +22,7 @@ _kept: OrderedDict[tuple[Path, str], SnapshotsByVersion] = OrderedDict()
 _lock = threading.Lock()
 
 
-def gone() -> NotFoundError:
+def conversation_gone() -> NotFoundError:
     """Make the error for a conversation that no longer exists."""
     return NotFoundError("That conversation has been deleted, perhaps in another tab.")
 
@@ -32,7 +32,7 @@ def read_snapshot(db: Connection, path: Path, conversation_id: str) -> Snapshot:
     query = "SELECT revision, version FROM conversations WHERE id = ? AND deleted IS NULL"
     row = db.execute(query, [conversation_id]).fetchone()
     if not row:
-        raise gone()
+        raise conversation_gone()
     revision, version = row
     with _lock:
         cached = _kept.get((path, conversation_id), {}).get(version)
@@ -40,7 +40,7 @@ def read_snapshot(db: Connection, path: Path, conversation_id: str) -> Snapshot:
         # The revision also rises when steps of undo expire, which leaves the version as it is.
         return replace(cached, revision=revision)
     snapshot = Snapshot.of(_read_conversation(db, conversation_id), revision)
-    keep_snapshot(path, snapshot, version)
+    cache_snapshot(path, snapshot, version)
     return snapshot
 
 
@@ -51,7 +51,7 @@ def _read_conversation(db: Connection, conversation_id: str) -> Conversation:
     return Conversation(conversation_id, items).copy()
 
 
-def keep_snapshot(path: Path, snapshot: Snapshot, version: str) -> None:
+def cache_snapshot(path: Path, snapshot: Snapshot, version: str) -> None:
     """Cache a snapshot, and drop the oldest conversations while the cache is too large."""
     key = path, snapshot.conversation.id
     with _lock:

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, Protocol, TypedDict
 from csm_core.errors import GenerationError
 from csm_core.studio.conversation.conversation import Conversation
 from csm_core.studio.talk.roles import is_person
-from csm_core.text.clauses import Clauses
+from csm_core.text.clauses import ClauseSplitter
 
 HISTORY_BYTES = 6000  # about 1,500 tokens, which the smallest usual context holds
 MAX_TURN_BYTES = HISTORY_BYTES // 2  # of a longer turn, only the end is sent
@@ -190,7 +190,7 @@ def clauses_of(
 
 def _split_into_clauses(pieces: Iterator[str]) -> Iterator[str]:
     """Yield the clauses that each piece completes, or an empty string if it completes none."""
-    clauses = Clauses()
+    clauses = ClauseSplitter()
     for piece in pieces:
         yield from clauses.push(piece) or [""]
     yield from clauses.finish()

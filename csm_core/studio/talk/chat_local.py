@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from csm_core.bundled import CHAT_MODEL, PRACTICE_CHAT_MODEL
 from csm_core.errors import CsmError, GenerationError, LoadError
 from csm_core.jobs import HEARTBEAT
-from csm_core.model.checkpoint.repository import Repository, downloading
+from csm_core.model.checkpoint.repository import Repository, describe_download
 from csm_core.studio.talk.chat import ChatMessage, ChatStatus
 from csm_core.synthesis.loader import ModelLoader
 
@@ -79,4 +79,6 @@ class LocalChat:
             return self._loaded
 
     def _report_download(self, name: str, what: str, done: int, total: int) -> None:
-        self._loading_detail = downloading(what, done, total) if done < total else f"Loading {name}"
+        self._loading_detail = (
+            describe_download(what, done, total) if done < total else f"Loading {name}"
+        )

@@ -130,7 +130,7 @@ class Microphone:
             if not self._is_open:
                 del self._recorded[:-LEAD_IN_STEPS]
 
-            probability = self._activity.chances(self._for_activity.steps.popleft())[0]
+            probability = self._activity.probabilities(self._for_activity.steps.popleft())[0]
             threshold = END_PROBABILITY if self._was_speech else START_PROBABILITY
             self._was_speech = bool(probability > threshold)
             is_echo = self.echo.is_echo(step)  # also when unguarded, so that it goes on learning

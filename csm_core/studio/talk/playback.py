@@ -6,7 +6,7 @@ import numpy as np
 
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.studio.conversation.values import new_id
-from csm_core.studio.conversation.word_times import plain
+from csm_core.studio.conversation.word_times import normalized_word
 from csm_core.studio.notifier import LiveAudio
 from csm_core.studio.talk.answer import Answer, Clause
 
@@ -21,7 +21,7 @@ class Playback:
         self.run = new_id()  # the id of its audio stream, by which the page reports
         self.played = 0  # samples
         #: On ZeroGPU, whether it has been handed to the visitor's own request, which speaks it.
-        self.is_lent = False
+        self.is_handed_over = False
         self._sent = np.zeros(0, np.float32)
         self._sent_chunks = 0
         self._end_is_sent = False
@@ -90,5 +90,5 @@ def _text_of(clauses: list[Clause]) -> str:
 
 def _comparable(text: str) -> str:
     """Drop case and punctuation, and put a space at each end so that only whole words match."""
-    words = " ".join(map(plain, text.split()))
+    words = " ".join(map(normalized_word, text.split()))
     return f" {words} "

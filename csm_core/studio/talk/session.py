@@ -19,7 +19,7 @@ from csm_core.studio.speech.queue import TALK
 from csm_core.studio.talk.answer import Answer, explained
 from csm_core.studio.talk.microphone import Microphone
 from csm_core.studio.talk.playback import Playback
-from csm_core.studio.talk.turn_taking import Do, TurnTaking
+from csm_core.studio.talk.turn_taking import Action, TurnTaking
 from csm_core.studio.talk.turns import TalkTurns
 from csm_core.synthesis.synthesizer import Capabilities
 from csm_core.text.spoken.spoken_form import spoken_form
@@ -108,29 +108,29 @@ class Session:
     def _in_background(self, resource: Resource, work: Callable[[], None]) -> Job[None]:
         return self._services.jobs.submit(PART, self._owner, resource, one_step(work))
 
-    def _do(self, actions: Iterable[Do]) -> None:
+    def _do(self, actions: Iterable[Action]) -> None:
         for action in actions:
             match action:
-                case Do.OPEN:
+                case Action.OPEN:
                     self._microphone.open()
                     if not self._reading_ahead or self._reading_ahead.is_done:
                         self._reading_ahead = self._in_background(SPEECH, self._read_ahead)
-                case Do.TRANSCRIBE:
+                case Action.TRANSCRIBE:
                     self._transcribe()
-                case Do.KEEP | Do.DROP:
-                    self._end_utterance(is_kept=action is Do.KEEP)
-                case Do.WRITE:
+                case Action.KEEP | Action.DROP:
+                    self._end_utterance(is_kept=action is Action.KEEP)
+                case Action.WRITE:
                     self._save(self._turns.keep_typed, *self._typed)
-                case Do.PREPARE if self._said and self._capabilities.may_work_ahead:
+                case Action.PREPARE if self._said and self._capabilities.may_work_ahead:
                     self._draft = self._begin(*self._said[1:])
-                case Do.DISCARD if self._draft:
+                case Action.DISCARD if self._draft:
                     self._draft.stop()
                     self._draft = None
-                case Do.ANSWER:
+                case Action.ANSWER:
                     self._playing, self._draft = Playback(self._draft or self._begin()), None
-                case Do.HOLD | Do.RESUME:
-                    self._send(Signal("hold" if action is Do.HOLD else "resume"))
-                case Do.CUT:
+                case Action.HOLD | Action.RESUME:
+                    self._send(Signal("hold" if action is Action.HOLD else "resume"))
+                case Action.CUT:
                     self._send(Signal("cut"))
                     self._end_answer()
         self._follow()
@@ -180,7 +180,7 @@ class Session:
         with self._lock:
             if playing := self._playing:
                 needs_request = self._capabilities.needs_visitors_request
-                if needs_request and playing.answer.written.is_set() and not playing.is_lent:
+                if needs_request and playing.answer.written.is_set() and not playing.is_handed_over:
                     self._lend(playing)
                 for sound in playing.unsent():
                     self._send(sound)
@@ -190,7 +190,7 @@ class Session:
             self._show()
 
     def _lend(self, playing: Playback) -> None:
-        playing.is_lent, speaking = True, playing.answer.speak()
+        playing.is_handed_over, speaking = True, playing.answer.speak()
         if playing.answer.clauses:
             if self._lent:
                 self._lent.cancel()

@@ -7,7 +7,7 @@ import numpy as np
 
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.studio.conversation.take import Word
-from csm_core.studio.conversation.word_times import places_among, untimed
+from csm_core.studio.conversation.word_times import said_word_indices, untimed
 from csm_core.studio.speech.context import frames_in
 from csm_core.studio.talk.answer import Clause
 from csm_core.synthesis.request import SpanRequest, SpanResult
@@ -20,7 +20,7 @@ RECOGNISABLE_SAMPLES = SAMPLE_RATE // 4
 TimeWords = Callable[[Audio, str], list[Word]]  # finds when each word of a text is said
 
 
-def heard_of(
+def played_part_of(
     clauses: Sequence[Clause], played: int, time_words: TimeWords
 ) -> tuple[str, list[SpanResult]]:
     """Return the written text and the spans, up to the last word within `played` samples."""
@@ -49,7 +49,7 @@ def _written_words(clause: Clause, played_spans: list[SpanResult]) -> list[str]:
     played_count = len(_spoken_words(result.span for result in played_spans))
     if played_count >= len(spoken):
         return written
-    spoken_indices = places_among(written, untimed(spoken))
+    spoken_indices = said_word_indices(written, untimed(spoken))
     return written[: sum(index < played_count for index in spoken_indices)]
 
 

@@ -55,7 +55,7 @@ ENDING_CHARACTERS = 40  # of a transcript, in which those two are looked for
 AnswerState = Literal["none", "speculative", "live", "held"]
 
 
-class Do(Enum):
+class Action(Enum):
     """The actions that the state machine asks of the session."""
 
     OPEN = auto()  # begin to record an utterance
@@ -98,7 +98,7 @@ class TurnTaking:
         self.is_key_down = False
         self._onset_steps = 0  # of speech in a row, while no utterance is open
 
-    def step(self, is_speech: bool) -> list[Do]:
+    def step(self, is_speech: bool) -> list[Action]:
         """Handle the microphone's next step."""
         if is_speech:
             self.mark += 1
@@ -115,7 +115,7 @@ class TurnTaking:
         utterance.silent_steps = 0 if is_speech else utterance.silent_steps + 1
         return actions + self._advance(utterance)
 
-    def words(self, mark: int, text: str | None, answer_is_ending: bool = False) -> list[Do]:
+    def words(self, mark: int, text: str | None, answer_is_ending: bool = False) -> list[Action]:
         """Handle the transcript that was asked for at `mark`. Its `text` is None if that failed."""
         utterance = self.utterance
         if not utterance:
@@ -132,7 +132,7 @@ class TurnTaking:
         actions = self._end_answer(only="held") if text else []
         return actions + self._advance(utterance)
 
-    def key(self, is_down: bool) -> list[Do]:
+    def key(self, is_down: bool) -> list[Action]:
         """Handle the talk key. The person's turn lasts while it is down, and ends on release."""
         is_released = self.is_key_down and not is_down
         self.is_key_down = is_down
@@ -143,13 +143,13 @@ class TurnTaking:
             utterance.silent_steps = UNFINISHED_STEPS  # which is enough to end any turn
         return self._advance(utterance)
 
-    def typed(self) -> list[Do]:
+    def typed(self) -> list[Action]:
         """Handle a typed line, which ends whatever is going on and is answered at once."""
         actions = self.close()
         self.answer = "live"
-        return [*actions, Do.WRITE, Do.ANSWER]
+        return [*actions, Action.WRITE, Action.ANSWER]
 
-    def hush(self) -> list[Do]:
+    def hush(self) -> list[Action]:
         """Handle the Hush button, which cuts an answer that is playing or paused."""
         return self._end_answer(only="live") + self._end_answer(only="held")
 
@@ -158,38 +158,38 @@ class TurnTaking:
         if self.answer != "speculative":
             self.answer = "none"
 
-    def close(self) -> list[Do]:
+    def close(self) -> list[Action]:
         """End the answer and the utterance, if there are any."""
         utterance = self.utterance
         self.utterance = None
         self._onset_steps = 0
         actions = self._end_answer()
         if utterance:
-            actions.append(Do.KEEP if self._may_have_words(utterance) else Do.DROP)
+            actions.append(Action.KEEP if self._may_have_words(utterance) else Action.DROP)
         return actions
 
-    def _watch_for_onset(self, is_speech: bool) -> list[Do]:
+    def _watch_for_onset(self, is_speech: bool) -> list[Action]:
         self._onset_steps = self._onset_steps + 1 if is_speech else 0
         if self._onset_steps < ONSET_STEPS:
             return []
         return self._open(self.mark - ONSET_STEPS)
 
-    def _open(self, start_mark: int) -> list[Do]:
+    def _open(self, start_mark: int) -> list[Action]:
         """Begin an utterance, and pause the answer if one is playing."""
         self.utterance = Utterance(start_mark, is_keyed=self.is_key_down)
         self._onset_steps = 0
         if self.answer != "live":
-            return [Do.OPEN]
+            return [Action.OPEN]
         self.answer = "held"
-        return [Do.HOLD, Do.OPEN]
+        return [Action.HOLD, Action.OPEN]
 
-    def _split(self, utterance: Utterance) -> list[Do]:
+    def _split(self, utterance: Utterance) -> list[Action]:
         """Store an utterance that has grown too long, and go on with a new one."""
         is_owed_answer = utterance.is_continuation or bool(utterance.words)
         self.utterance = Utterance(self.mark, is_continuation=is_owed_answer)
-        return [*self._end_answer(), Do.KEEP, Do.OPEN]
+        return [*self._end_answer(), Action.KEEP, Action.OPEN]
 
-    def _advance(self, utterance: Utterance) -> list[Do]:
+    def _advance(self, utterance: Utterance) -> list[Action]:
         """Take the next step that is due: transcribe, end the turn, or begin an answer early."""
         has_new_speech = utterance.transcribed_mark < self.mark
         if has_new_speech and self._may_have_words(utterance):
@@ -207,13 +207,13 @@ class TurnTaking:
         may_be_finished = utterance.silent_steps >= steps_to_speculate
         if utterance.words and may_be_finished and self.answer == "none":
             self.answer = "speculative"
-            return [Do.PREPARE]
+            return [Action.PREPARE]
         return []
 
     def _may_have_words(self, utterance: Utterance) -> bool:
         return self.mark - utterance.start_mark >= MIN_WORD_STEPS
 
-    def _request_transcript(self, utterance: Utterance) -> list[Do]:
+    def _request_transcript(self, utterance: Utterance) -> list[Action]:
         """Ask for a transcript in a pause, and now and then during speech for the caption."""
         if utterance.requested_mark == self.mark:
             return []
@@ -225,27 +225,27 @@ class TurnTaking:
             return []
         utterance.requested_mark = self.mark
         utterance.requested_step = utterance.steps
-        return [Do.TRANSCRIBE]
+        return [Action.TRANSCRIBE]
 
-    def _finish(self, utterance: Utterance) -> list[Do]:
+    def _finish(self, utterance: Utterance) -> list[Action]:
         """End the person's turn. Answer it, or if it said nothing, resume a paused answer."""
         self.utterance = None
-        keep_or_drop = Do.DROP if utterance.words == "" else Do.KEEP
+        keep_or_drop = Action.DROP if utterance.words == "" else Action.KEEP
         if utterance.words or utterance.is_continuation:
             self.answer = "live"
-            return [keep_or_drop, Do.ANSWER]
+            return [keep_or_drop, Action.ANSWER]
         if self.answer == "held":
             self.answer = "live"
-            return [keep_or_drop, Do.RESUME]
+            return [keep_or_drop, Action.RESUME]
         return [keep_or_drop]
 
-    def _end_answer(self, only: AnswerState | None = None) -> list[Do]:
+    def _end_answer(self, only: AnswerState | None = None) -> list[Action]:
         """End the answer if there is one, and if it is in the state `only` when that is given."""
         state = self.answer
         if state == "none" or (only is not None and state != only):
             return []
         self.answer = "none"
-        return [Do.DISCARD if state == "speculative" else Do.CUT]
+        return [Action.DISCARD if state == "speculative" else Action.CUT]
 
 
 def _says_nothing(text: str, is_keyed: bool, interrupts: bool) -> bool:

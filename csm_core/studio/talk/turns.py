@@ -13,7 +13,7 @@ from csm_core.rates import Audio
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.records import Turn
 from csm_core.studio.conversation.requests import TakeRequest
-from csm_core.studio.conversation.staleness import parts_of
+from csm_core.studio.conversation.staleness import cached_spoken_parts
 from csm_core.studio.conversation.take import Recording, StoredTake
 from csm_core.studio.recordings.recorded import store_recording
 from csm_core.studio.speech.assembly import Assembler
@@ -25,7 +25,7 @@ from csm_core.studio.talk.answer import Answer, Plan
 from csm_core.studio.talk.chat import messages_for
 from csm_core.studio.talk.roles import answerer_in, person_in
 from csm_core.studio.talk.services import TalkServices
-from csm_core.studio.talk.truncation import heard_of
+from csm_core.studio.talk.truncation import played_part_of
 from csm_core.synthesis.request import RECORDED
 from csm_core.text.spoken.spoken_form import with_pauses
 
@@ -80,7 +80,7 @@ class TalkTurns:
             return
         answer.done.wait()
         time_words = partial(self.services.words.of_span, self.opened.workspace)
-        text, results = heard_of(answer.clauses, played, time_words)
+        text, results = played_part_of(answer.clauses, played, time_words)
         if not results:
             return
         plan = answer.plan.result()
@@ -92,7 +92,9 @@ class TalkTurns:
         is_whole = text == " ".join(clause.text for clause in answer.clauses)
         # A clause alone can read otherwise than within its line, and the take must not be stale.
         said = with_pauses(take.parts)
-        if said != with_pauses(parts_of(text, plan.planner.assembler.settings.pronunciations)):
+        if said != with_pauses(
+            cached_spoken_parts(text, plan.planner.assembler.settings.pronunciations)
+        ):
             turn = turn.replace(spoken=said)
         self._insert(turn, take.replace(unfinished=False, interrupted=not is_whole))
 

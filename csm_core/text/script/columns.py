@@ -29,7 +29,7 @@ NOTE_TITLES = TITLES["note"].split(", ")
 #: Matches "text english" or "final dialogue", but not "text id".
 QUALIFIED_TEXT_TITLE = r"(?:\w+ )?(?:text|dialogue)(?: (?!id|no|type|key)\w+)?"
 #: The lowest and the highest value of each role that holds a number.
-RANGES = {"speed": limits.SPEEDS, "gain": limits.DECIBELS}
+NUMBER_RANGES = {"speed": limits.SPEEDS, "gain": limits.DECIBELS}
 TYPED_NUMBER = re.compile(r"(?i)([+-]?\d{0,4}[.,]?\d{1,17}) ?(?:x|\u00d7|db)?")
 NAME_THE_COLUMNS = "Name the columns, as in speaker=2, text=Line."
 
@@ -53,7 +53,7 @@ def parse_columns(typed: str) -> dict[str, str]:
     return chosen
 
 
-def typed_number(cell: str) -> float | None:
+def parse_number(cell: str) -> float | None:
     """Parse a speed or a gain such as "1,5x" or "-3 dB". Return None if it is no number."""
     match = TYPED_NUMBER.fullmatch(cell.replace("\u2212", "-"))
     return float(match[1].replace(",", ".")) if match else None

@@ -7,7 +7,7 @@ from typing import Literal
 
 from csm_core import limits
 from csm_core.errors import InputError
-from csm_core.text.asides import Silence, pause_in, stretches
+from csm_core.text.asides import Silence, pause_in, split_into_phrases
 from csm_core.text.script.state import ScriptLine, join_notes
 from csm_core.text.script.unsupported import refuse_unsupported_markup
 
@@ -51,7 +51,7 @@ def cues_of(line: ScriptLine) -> Iterator[Cue]:
 
 def _cues_of_speech(line: ScriptLine, line_id: str) -> Iterator[Cue]:
     """Split a speaker's line at its pauses. A part that has no words becomes a direction."""
-    for index, phrase in enumerate(stretches(line.text)):
+    for index, phrase in enumerate(split_into_phrases(line.text)):
         text = SPACE_BEFORE_PUNCTUATION.sub("", " ".join(phrase.said.split()))
         note = join_notes([line.note, *phrase.notes] if index == 0 else phrase.notes)
         if len(note) > limits.LINE_CHARACTERS:

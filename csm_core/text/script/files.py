@@ -34,12 +34,12 @@ def read_text(path: Path, name: str) -> str:
     try:
         with path.open("rb") as file:
             data = file.read(limits.DOCUMENT_BYTES + 1)  # one more shows that it is too large
-            return text_of(data, name)
+            return text_from_bytes(data, name)
     except OSError as error:
         raise InputError(f"{path} can't be read ({error.strerror}). Check the path.") from error
 
 
-def text_of(data: bytes, name: str) -> str:
+def text_from_bytes(data: bytes, name: str) -> str:
     """Return the text that a file's bytes hold. Error messages call the file `name`."""
     for signature, kind in UNSUPPORTED_SIGNATURES.items():
         if data.startswith(signature):

@@ -42,7 +42,7 @@ MAX_WRAPPED_DIRECTION_ROWS = 30  # within so many further rows, its bracket must
 
 
 @dataclass(frozen=True)
-class Row:
+class TextRow:
     """A row of the file that has words or is a rule, with what its layout says about it."""
 
     number: int  # from 1
@@ -84,7 +84,7 @@ def markdown_tokens(rows: list[str], budget: Budget) -> list[Any]:
     return parser_state.tokens
 
 
-def read_layout(state: ParseState) -> list[Row]:
+def read_layout(state: ParseState) -> list[TextRow]:
     """Return the rows of a script, without empty ones, boilerplate or front matter.
 
     A direction that was wrapped over several rows becomes one row.
@@ -94,16 +94,16 @@ def read_layout(state: ParseState) -> list[Row]:
     headings = dict(_markdown_headings(texts, state.budget))
     has_many_timestamps = sum(1 for text in texts if LEADING_TIMESTAMP.match(text)) > 1
 
-    rows: list[Row] = []
+    rows: list[TextRow] = []
     opens_paragraph = True
     has_timestamp = False
     for number, text in enumerate(texts, start=1):
         if number in state.unambiguous_lines:
-            rows.append(Row(number, text, opens_paragraph))
+            rows.append(TextRow(number, text, opens_paragraph))
             opens_paragraph = not text
         elif number in headings or HEADING_OR_COMMENT.fullmatch(text):
             title = headings.get(number, text).strip("#/ ") if re.search(r"\w", text) else ""
-            rows.append(Row(number, title, opens_paragraph=True, is_heading=True))
+            rows.append(TextRow(number, title, opens_paragraph=True, is_heading=True))
             opens_paragraph = True
         elif not text:
             opens_paragraph = True
@@ -116,7 +116,7 @@ def read_layout(state: ParseState) -> list[Row]:
             if not words:  # what is known of this row goes to the next one that has words
                 continue
             is_list_item = bullet is not None
-            row = Row(
+            row = TextRow(
                 number,
                 words,
                 opens_paragraph,
@@ -129,7 +129,7 @@ def read_layout(state: ParseState) -> list[Row]:
     return list(_join_wrapped_directions(rows))
 
 
-def body_rows(rows: list[Row]) -> list[Row]:
+def body_rows(rows: list[TextRow]) -> list[TextRow]:
     """Return the rows that may hold speech: those that are neither headings nor directions."""
     return [row for row in rows if not row.is_heading and not row.direction]
 
@@ -174,7 +174,7 @@ def _markdown_headings(texts: list[str], budget: Budget) -> Iterator[tuple[int, 
             yield stop, title
 
 
-def _join_wrapped_directions(rows: list[Row]) -> Iterator[Row]:
+def _join_wrapped_directions(rows: list[TextRow]) -> Iterator[TextRow]:
     start = 0
     while start < len(rows):
         stop = _end_of_direction(rows, start)
@@ -185,7 +185,7 @@ def _join_wrapped_directions(rows: list[Row]) -> Iterator[Row]:
         start = stop
 
 
-def _end_of_direction(rows: list[Row], start: int) -> int:
+def _end_of_direction(rows: list[TextRow], start: int) -> int:
     """Return the index after the row that closes the bracket which `rows[start]` leaves open.
 
     If it leaves none open, or its paragraph doesn't close it, return `start + 1`.

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from dataclasses import dataclass
 
-from csm_core.text.script.layout import BULLET, HEADING_OR_COMMENT, LEADING_TIMESTAMP, Row
+from csm_core.text.script.layout import BULLET, HEADING_OR_COMMENT, LEADING_TIMESTAMP, TextRow
 from csm_core.text.script.names import (
     NAME,
     TIMESTAMP,
@@ -28,7 +28,7 @@ class NameStyle:
     is_weak: bool  # no separator marks the name, so only the look of its words makes it one
     in_headings: bool = False  # it reads headings, and no other rows
 
-    def read(self, row: Row) -> ScriptLine | None:
+    def read(self, row: TextRow) -> ScriptLine | None:
         """Return the line that this row begins, or None if it has no name in this style."""
         if row.is_heading != self.in_headings:
             return None
@@ -133,7 +133,7 @@ def read_plain_row(text: str) -> ScriptLine | None:
     """
     if BULLET.match(text) or LEADING_TIMESTAMP.match(text) or HEADING_OR_COMMENT.fullmatch(text):
         return None
-    row = Row(0, text, opens_paragraph=True)
+    row = TextRow(0, text, opens_paragraph=True)
     if direction := row.direction:
         is_substation_header = text == "[Script Info]"
         return direction if text[0] == "[" and not is_substation_header else None

@@ -7,7 +7,7 @@ is one of them, and in which of the `name_styles.py`. Then `named_reader.py` rea
 from collections import Counter
 
 from csm_core.errors import InputError
-from csm_core.text.script.layout import Row, body_rows, read_layout
+from csm_core.text.script.layout import TextRow, body_rows, read_layout
 from csm_core.text.script.name_styles import (
     ALONE,
     CAPITALS,
@@ -55,7 +55,7 @@ def read_named(state: ParseState, is_forced: bool) -> bool:
     return True
 
 
-def _find_named_lines(style: NameStyle, rows: list[Row]) -> list[ScriptLine]:
+def _find_named_lines(style: NameStyle, rows: list[TextRow]) -> list[ScriptLine]:
     """Return a line for each row that seems to have a name in this style."""
     lines = []
     for index, row in enumerate(rows):
@@ -68,7 +68,7 @@ def _find_named_lines(style: NameStyle, rows: list[Row]) -> list[ScriptLine]:
     return lines
 
 
-def _can_begin_turn(rows: list[Row], index: int) -> bool:
+def _can_begin_turn(rows: list[TextRow], index: int) -> bool:
     """Tell whether a turn can begin at this row, which it can't in the middle of a sentence."""
     row = rows[index]
     if index == 0 or row.opens_paragraph or row.has_timestamp:
@@ -77,7 +77,7 @@ def _can_begin_turn(rows: list[Row], index: int) -> bool:
     return is_above_timestamp or ends_sentence(rows[index - 1].text)
 
 
-def _score(style: NameStyle, lines: list[ScriptLine], body: list[Row], is_forced: bool) -> int:
+def _score(style: NameStyle, lines: list[ScriptLine], body: list[TextRow], is_forced: bool) -> int:
     """Count the lines that have a speaker in this style. Return 0 if they look like chance."""
     lines = [line for line in lines if not DIRECTION_LABEL.fullmatch(line.speaker)]
     name_counts = Counter(line.speaker.casefold() for line in lines)
@@ -102,7 +102,7 @@ def _score(style: NameStyle, lines: list[ScriptLine], body: list[Row], is_forced
 
 
 def _most_turns_are_named(
-    style: NameStyle, lines: list[ScriptLine], body: list[Row], has_repeated_name: bool
+    style: NameStyle, lines: list[ScriptLine], body: list[TextRow], has_repeated_name: bool
 ) -> bool:
     """Tell whether most turns, from the first name on, have a name in this weak style.
 
@@ -126,7 +126,9 @@ def _most_turns_are_named(
     return each_has_text and (len(lines) > 1 or is_one_turn) and 2 * len(lines) >= turns
 
 
-def _has_enough_proper_names(style: NameStyle, lines: list[ScriptLine], body: list[Row]) -> bool:
+def _has_enough_proper_names(
+    style: NameStyle, lines: list[ScriptLine], body: list[TextRow]
+) -> bool:
     """Tell whether names that each stand only once are enough to make the text a script."""
     proper = [line for line in lines if looks_like_a_name(line.speaker)]
     if len(proper) > 1 or 2 * len(proper) >= len(body):
@@ -138,7 +140,7 @@ def _has_enough_proper_names(style: NameStyle, lines: list[ScriptLine], body: li
     return len(name) == 1 or is_surely_a_name(name)
 
 
-def _is_prose_with_colons(lines: list[ScriptLine], rows: list[Row]) -> bool:
+def _is_prose_with_colons(lines: list[ScriptLine], rows: list[TextRow]) -> bool:
     """Tell whether the text is a letter, or prose in which few paragraphs begin with a name."""
     if is_letter(rows):
         return True
@@ -158,7 +160,7 @@ def _is_prose_with_colons(lines: list[ScriptLine], rows: list[Row]) -> bool:
     return False
 
 
-def _refuse_ambiguous_headings(headings: list[ScriptLine], body: list[Row]) -> None:
+def _refuse_ambiguous_headings(headings: list[ScriptLine], body: list[TextRow]) -> None:
     """Raise an InputError if each heading has one short row, so that it may be a speaker."""
     has_row_for_each = len(headings) > 1 and len(headings) == len(body)
     if has_row_for_each and all(len(row.text) < SHORT_ROW_CHARACTERS for row in body):

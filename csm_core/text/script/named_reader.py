@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from dataclasses import replace
 
-from csm_core.text.script.layout import LEADING_TIMESTAMP, Row
+from csm_core.text.script.layout import LEADING_TIMESTAMP, TextRow
 from csm_core.text.script.name_styles import (
     ALONE,
     CAPITALS,
@@ -68,11 +68,11 @@ class NamedReader:
         self._in_title_page = False
         self._in_spoken_list = False  # a line has ended with a colon, and only items have followed
 
-    def read(self, rows: list[Row]) -> None:
+    def read(self, rows: list[TextRow]) -> None:
         named_rows = sum(1 for row in rows if self._style.read(row))
         self._most_rows_are_named = 2 * named_rows >= len(rows)
 
-        cast_list: list[Row] | None = None  # its rows so far, while we are below its heading
+        cast_list: list[TextRow] | None = None  # its rows so far, while we are below its heading
         for row in rows:
             if cast_list is not None and _continues_cast_list(row, cast_list):
                 self._state.leave_out(row.text)
@@ -92,7 +92,7 @@ class NamedReader:
                     self._in_spoken_list = has_text and row.text.endswith(":")
         self._report_empty_lines()
 
-    def _read_row(self, row: Row) -> None:
+    def _read_row(self, row: TextRow) -> None:
         open_line = self._open_line(row)
         named = self._read_name(row, open_line)
         awaits_text = open_line is not None and not open_line.text  # only its name has come
@@ -120,7 +120,7 @@ class NamedReader:
         else:
             self._add_unnamed_row(row, open_line)
 
-    def _open_line(self, row: Row) -> ScriptLine | None:
+    def _open_line(self, row: TextRow) -> ScriptLine | None:
         """Return the last line if it is speech that has no words yet, or is in this paragraph."""
         if not self._lines or not self._last_named_line:
             return None
@@ -137,7 +137,7 @@ class NamedReader:
 
     # Finding a row's name
 
-    def _read_name(self, row: Row, open_line: ScriptLine | None) -> ScriptLine | None:
+    def _read_name(self, row: TextRow, open_line: ScriptLine | None) -> ScriptLine | None:
         """Return the line that this row begins, if it has a name in some style."""
         if row.direction and self._style is not ALONE:
             return None
@@ -154,14 +154,14 @@ class NamedReader:
         return None
 
     def _is_name_in_main_style(
-        self, row: Row, line: ScriptLine, open_line: ScriptLine | None
+        self, row: TextRow, line: ScriptLine, open_line: ScriptLine | None
     ) -> bool:
         times_named = self._times_named(line)
         if not self._style.is_weak or times_named > 1:
             return True
         return times_named == 1 and self._may_be_new_speaker(row, open_line)
 
-    def _may_be_new_speaker(self, row: Row, open_line: ScriptLine | None) -> bool:
+    def _may_be_new_speaker(self, row: TextRow, open_line: ScriptLine | None) -> bool:
         """Tell whether this row's name, which is in a weak style and stands only once, is one."""
         if row.is_heading:  # on the first row it is a title, if other headings come again
             no_name_repeats = max(self._name_counts.values()) == 1
@@ -177,7 +177,7 @@ class NamedReader:
         # Right below a scene's number, its place stands as a name would: "A hall."
         return self._has_dialogue_begun or row.opens_paragraph
 
-    def _is_name_in_other_style(self, row: Row, line: ScriptLine, style: NameStyle) -> bool:
+    def _is_name_in_other_style(self, row: TextRow, line: ScriptLine, style: NameStyle) -> bool:
         """Tell whether a row has a name, although it isn't in the script's main style."""
         is_known = self._times_named(line) > 0  # from other rows, with another separator
         if is_known and not style.is_weak and not row.direction:
@@ -194,7 +194,7 @@ class NamedReader:
     # Rows that are no speaker's line, although they may look like one
 
     def _is_unbracketed_direction(
-        self, row: Row, named: ScriptLine | None, open_line: ScriptLine | None
+        self, row: TextRow, named: ScriptLine | None, open_line: ScriptLine | None
     ) -> bool:
         """Tell whether a play has set a direction on this row with no brackets around it."""
         if named and self._times_named(named) > 1:
@@ -205,7 +205,7 @@ class NamedReader:
             return subject in ("He", "She") or subject.casefold() in self._name_counts
         return self._style in (PRINTED, ALONE) and bool(ENTRANCE_OR_EXIT.fullmatch(row.text))
 
-    def _is_lead_in(self, row: Row, named: ScriptLine) -> bool:
+    def _is_lead_in(self, row: TextRow, named: ScriptLine) -> bool:
         """Tell whether the seeming name is said, as "Remember:" or the start of a list item is."""
         if not self._last_named_line or not named.text:
             return False
@@ -236,7 +236,7 @@ class NamedReader:
             )
         return True
 
-    def _is_preamble(self, row: Row) -> bool:
+    def _is_preamble(self, row: TextRow) -> bool:
         """Tell whether a row with no name comes before the dialogue, as a title does."""
         if self._has_dialogue_begun:
             return False
@@ -251,7 +251,7 @@ class NamedReader:
             self._last_named_line = line
             self._has_dialogue_begun = True
 
-    def _add_named_row(self, row: Row, line: ScriptLine) -> None:
+    def _add_named_row(self, row: TextRow, line: ScriptLine) -> None:
         """Add a speaker's line, unless its name is the label of a title, a credit or a sound."""
         name = line.speaker
         stands_once = self._times_named(line) <= 1
@@ -269,13 +269,13 @@ class NamedReader:
         else:
             self._add_line(line)
 
-    def _is_title_page_field(self, row: Row, line: ScriptLine) -> bool:
+    def _is_title_page_field(self, row: TextRow, line: ScriptLine) -> bool:
         """Tell whether the name is a known label, or stands right below one with no sentence."""
         if TITLE_PAGE_LABEL.fullmatch(line.speaker):
             return True
         return self._in_title_page and not row.opens_paragraph and not ends_sentence(line.text)
 
-    def _add_unnamed_row(self, row: Row, open_line: ScriptLine | None) -> None:
+    def _add_unnamed_row(self, row: TextRow, open_line: ScriptLine | None) -> None:
         """Give a row to the last speaker. A title, or a row that has none, becomes a direction."""
         if open_line:
             self._lines[-1] = open_line.continued_by(row.text)
@@ -303,7 +303,7 @@ class NamedReader:
                 self._state.report(line.number, problem)
 
 
-def _continues_cast_list(row: Row, cast_list: list[Row]) -> bool:
+def _continues_cast_list(row: TextRow, cast_list: list[TextRow]) -> bool:
     """Tell whether a row belongs to the list, which is a run of items or else one paragraph."""
     if row.is_heading:
         return False

@@ -58,7 +58,7 @@ COMMENT_OR_FENCE = re.compile(
     re.DOTALL | re.MULTILINE,
 )
 LOOKS_LIKE_JSON = re.compile(r"\s*[\[{]\s*[{\"]")
-SHOWN = 12  # so many items are shown in each of a summary's lists
+SUMMARY_ITEMS = 12  # so many items are shown in each of a summary's lists
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Script:
     left_out: list[str]  # the text that is in no cue, such as titles and comments
     columns: str = ""  # which of a table's columns were read, such as "speaker=who, text=line"
 
-    def summary(self, max_items: int | None = SHOWN) -> list[str]:
+    def summary(self, max_items: int | None = SUMMARY_ITEMS) -> list[str]:
         """Return sentences for the person to look over before anything is spoken.
 
         With `max_items=None`, every item is listed, and none is shortened.

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import pysubs2
 
 from csm_core.errors import InputError
-from csm_core.text.script.layout import Row
+from csm_core.text.script.layout import TextRow
 from csm_core.text.script.name_styles import COLON
 from csm_core.text.script.names import DIRECTION_LABEL, LEAD_IN, is_surely_a_name, line_from_fields
 from csm_core.text.script.state import ParseState, ScriptLine, ends_sentence
@@ -113,7 +113,7 @@ def _read_caption_row(
     if voice := VOICE_TAG.search(caption.markup):
         return line_from_fields(number, html.unescape(voice["name"]), text)
 
-    row = Row(number, text, opens_paragraph=True)
+    row = TextRow(number, text, opens_paragraph=True)
     named = COLON.read(row)
     if named and _is_name_or_direction_label(named.speaker):
         return line_from_fields(number, named.speaker, named.text, named.note)

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from csm_core.text.script.columns import (
     NAME_THE_COLUMNS,
-    RANGES,
+    NUMBER_RANGES,
     TITLES,
     Columns,
     find_columns,
     normalize_title,
-    typed_number,
+    parse_number,
     used_indices,
 )
 from csm_core.text.script.names import line_from_fields
@@ -39,7 +39,7 @@ def read_records(
         titles = ", ".join(filter(None, header))[:300]
         state.report(header_number, f"{problem} Its columns are {titles}. {NAME_THE_COLUMNS}")
         return
-    for role in RANGES:  # a column of words that is called "speed" is something else
+    for role in NUMBER_RANGES:  # a column of words that is called "speed" is something else
         if role not in state.chosen_columns and not _holds_only_numbers(records, columns[role]):
             columns[role] = []
 
@@ -82,7 +82,7 @@ def _holds_only_numbers(records: list[TableRecord], indices: list[int]) -> bool:
     """Tell whether every filled cell of these columns is a number."""
     for _, cells in records:
         for index in indices:
-            if cells[index] and typed_number(cells[index]) is None:
+            if cells[index] and parse_number(cells[index]) is None:
                 return False
     return True
 
@@ -115,8 +115,8 @@ def _read_number(state: ParseState, number: int, role: str, cell: str) -> float 
     """Return a line's speed or gain, and report it if it is no number within its range."""
     if not cell:
         return None
-    value = typed_number(cell)
-    low, high = RANGES[role]
+    value = parse_number(cell)
+    low, high = NUMBER_RANGES[role]
     if value is None or not low <= value <= high:
         state.report(number, f"its {role} is {cell[:20]}, and must be from {low:g} to {high:g}.")
     return value

@@ -4,7 +4,7 @@ import re
 from itertools import pairwise
 
 from csm_core import limits
-from csm_core.text.script.layout import Row, body_rows, read_layout
+from csm_core.text.script.layout import TextRow, body_rows, read_layout
 from csm_core.text.script.names import TITLE_PAGE_LABEL
 from csm_core.text.script.state import (
     NARRATOR,
@@ -29,7 +29,7 @@ CHAPTER_HEADING = re.compile(r"(?i)chapter (\d+|[ivx]+|one)\b")
 # Telling prose from dialogue
 
 
-def is_prose(rows: list[Row]) -> bool:
+def is_prose(rows: list[TextRow]) -> bool:
     """Tell whether the rows show any sign of being one narrator's text, and not a dialogue."""
     body = body_rows(rows)
     has_paragraphs = any(row.is_heading or row.opens_paragraph for row in rows[1:])
@@ -45,11 +45,11 @@ def is_prose(rows: list[Row]) -> bool:
     )
 
 
-def is_letter(rows: list[Row]) -> bool:
+def is_letter(rows: list[TextRow]) -> bool:
     return bool(rows and SALUTATION.fullmatch(rows[0].text))
 
 
-def _is_wrapped(body: list[Row]) -> bool:
+def _is_wrapped(body: list[TextRow]) -> bool:
     """Tell whether a quarter of the rows break off, and a third of those go on in small letters."""
     breaks = 0
     lowercase_continuations = 0
@@ -62,7 +62,7 @@ def _is_wrapped(body: list[Row]) -> bool:
     return 4 * breaks >= len(body) and 3 * lowercase_continuations >= max(breaks, 1)
 
 
-def _has_long_rows(body: list[Row], has_paragraphs: bool) -> bool:
+def _has_long_rows(body: list[TextRow], has_paragraphs: bool) -> bool:
     """Tell whether the rows are long on average, or half of them are long paragraphs."""
     if not body:
         return False
@@ -73,12 +73,12 @@ def _has_long_rows(body: list[Row], has_paragraphs: bool) -> bool:
     return average > LONG_PARAGRAPH_CHARACTERS or 2 * long_rows >= len(body)
 
 
-def _is_instructions(body: list[Row]) -> bool:
+def _is_instructions(body: list[TextRow]) -> bool:
     steps = sum(1 for row in body if re.match(r"Step \d", row.text))
     return steps > 1
 
 
-def _is_verse(body: list[Row]) -> bool:
+def _is_verse(body: list[TextRow]) -> bool:
     """Tell whether sentences run on over rows that each begin with a capital."""
     run_on_rows = sum(row.text.endswith((",", ";")) for row in body)
     if run_on_rows <= 1 or 5 * run_on_rows < len(body):
@@ -86,17 +86,17 @@ def _is_verse(body: list[Row]) -> bool:
     return not any(row.text[0].islower() for row in body)
 
 
-def _has_speech_tags(body: list[Row]) -> bool:
+def _has_speech_tags(body: list[TextRow]) -> bool:
     tagged_rows = sum(1 for row in body if SPEECH_TAG.search(row.text))
     return 5 * tagged_rows > len(body)
 
 
-def _is_timed_transcript(body: list[Row]) -> bool:
+def _is_timed_transcript(body: list[TextRow]) -> bool:
     timed_rows = sum(row.has_timestamp for row in body)
     return 2 * timed_rows > len(body)
 
 
-def _begins_with_chapter(rows: list[Row]) -> bool:
+def _begins_with_chapter(rows: list[TextRow]) -> bool:
     return any(CHAPTER_HEADING.match(row.text) for row in rows[:5])
 
 
@@ -122,9 +122,9 @@ def read_prose(state: ParseState, is_forced: bool) -> bool:
     return True
 
 
-def _paragraphs(rows: list[Row]) -> list[list[Row]]:
+def _paragraphs(rows: list[TextRow]) -> list[list[TextRow]]:
     """Group the rows into paragraphs. A very long one is cut, so that it fits in a line."""
-    paragraphs: list[list[Row]] = []
+    paragraphs: list[list[TextRow]] = []
     size = 0  # of the last paragraph, in characters
     for index, row in enumerate(rows):
         if index == 0 or _begins_paragraph(row, rows[index - 1], size):
@@ -135,7 +135,7 @@ def _paragraphs(rows: list[Row]) -> list[list[Row]]:
     return paragraphs
 
 
-def _begins_paragraph(row: Row, previous: Row, size: int) -> bool:
+def _begins_paragraph(row: TextRow, previous: TextRow, size: int) -> bool:
     """Tell whether a row begins a new paragraph, after one of `size` characters."""
     if previous.is_heading or previous.direction or row.direction or row.is_list_item:
         return True
@@ -179,7 +179,7 @@ def _is_title_page_field(text: str) -> bool:
 
 def read_bare(state: ParseState, _is_forced: bool) -> bool:
     """Give the rows to two speakers by turns, as Sesame's demo does. Any text can be read so."""
-    rows: list[Row] = []
+    rows: list[TextRow] = []
     for row in read_layout(state):
         if row.is_heading or (not rows and _is_title_page_field(row.text)):
             state.leave_out(row.text)
@@ -201,14 +201,14 @@ def read_bare(state: ParseState, _is_forced: bool) -> bool:
     return True
 
 
-def _begins_with_title(rows: list[Row]) -> bool:
+def _begins_with_title(rows: list[TextRow]) -> bool:
     """Tell whether the first row is set apart, and is no sentence among rows that are."""
     if len(rows) <= 2 or not rows[1].opens_paragraph or ends_sentence(rows[0].text):
         return False
     return ends_sentence(rows[1].text) and ends_sentence(rows[-1].text)
 
 
-def _continues(row: Row, line: ScriptLine) -> bool:
+def _continues(row: TextRow, line: ScriptLine) -> bool:
     """Tell whether a row is the wrapped rest of a line's sentence."""
     if not line.speaker or row.opens_paragraph or ends_sentence(line.text):
         return False

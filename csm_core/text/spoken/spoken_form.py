@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping
 
 from csm_core.errors import InputError
-from csm_core.text.asides import NO_PAUSE, Silence, stretches
+from csm_core.text.asides import NO_PAUSE, Silence, split_into_phrases
 from csm_core.text.spoken import abbreviations, arithmetic, markup, quantities, times
 from csm_core.text.spoken.rules import Match, any_of
 
@@ -27,7 +27,7 @@ def spoken_form(text: str, pronunciations: Mapping[str, str] | None = None) -> s
     """
     if not isinstance(text, str):
         raise InputError(f"The text must be a string, not {type(text).__name__}.")
-    said = " ".join(phrase.said for phrase in stretches(text))
+    said = " ".join(phrase.said for phrase in split_into_phrases(text))
     if not said.strip() and text.strip().startswith("("):
         said = text  # with nothing beside them, round brackets hold no direction
     return _rewrite(said, pronunciations)
@@ -39,7 +39,7 @@ def spoken_parts(text: str, pronunciations: Mapping[str, str]) -> list[tuple[str
     Pauses with no words between them become one, so only the first part can be without words.
     """
     parts: list[tuple[str, Silence]] = []
-    for phrase in stretches(text):
+    for phrase in split_into_phrases(text):
         said = _rewrite(phrase.said, pronunciations)
         pause = phrase.pause or NO_PAUSE
         if parts and not said:

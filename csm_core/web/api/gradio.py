@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from csm_core.audio.encoding import write_audio
 from csm_core.errors import CsmError
-from csm_core.studio.conversation.staleness import spoken
+from csm_core.studio.conversation.staleness import spoken_text
 from csm_core.studio.conversation.values import Seed, Text
 from csm_core.studio.speech.streaming import StreamRequest
 from csm_core.web.middleware.access import studio_of, user_of
@@ -58,7 +58,7 @@ def add_endpoints() -> None:
         """The text as it would be said, with numbers and symbols in words."""
         with _as_gradio_errors():
             own = user_of(request.request).workspace.settings().pronunciations
-            return spoken(TypeAdapter(Text).validate_python(text), own)
+            return spoken_text(TypeAdapter(Text).validate_python(text), own)
 
     inputs = [
         gr.Textbox(label="text", visible=False),

@@ -47,7 +47,7 @@ class Fields(BaseModel):
         )
 
 
-class Recording(Fields):
+class ContextRecording(Fields):
     speaker: SpeakerNumber
     text: Text = ""  # if empty, Whisper's transcript
     audio: Base64Bytes  # any ordinary recording
@@ -62,7 +62,7 @@ class SpeechRequest(Fields):
     speed: Speed = 1.0
     stream_format: Literal["audio", "sse"] = "audio"
     speaker: SpeakerNumber = 0
-    context: Annotated[list[Recording], Field(max_length=limits.CONTEXT_TURNS)] = []
+    context: Annotated[list[ContextRecording], Field(max_length=limits.CONTEXT_TURNS)] = []
     seed: Seed | None = None
     temperature: Temperature | None = None
     top_k: TopK | None = None
@@ -109,7 +109,7 @@ async def speech(request: Request, studio: TheStudio, workspace: TheWorkspace) -
     return _speech(blocks, chunks, threads, FORMATS[asked.response_format].media_type)
 
 
-def _given(turn: Recording, name: str) -> GivenTurn:
+def _given(turn: ContextRecording, name: str) -> GivenTurn:
     @contextmanager
     def decoded() -> Iterator[Samples]:
         with scratch_folder() as scratch:

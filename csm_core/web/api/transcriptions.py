@@ -16,8 +16,8 @@ from csm_core.jobs.kinds import TRANSCRIPTIONS
 from csm_core.jobs.resources import READING, recognition_for
 from csm_core.rates import SAMPLE_RATE
 from csm_core.recognition.transcriber import Passage
-from csm_core.text.captions import Utterance, captions
-from csm_core.text.compare import syllables
+from csm_core.text.captions import TimedWords, write_captions
+from csm_core.text.compare import count_syllables
 from csm_core.web.api.routing import TheStudio, TheWorkspace, new_router
 from csm_core.web.api.uploads import RecordingForm, recording_form
 from csm_core.web.api.waiting import result_of
@@ -73,7 +73,7 @@ def _response(
             "".join(f"data: {json.dumps(e)}\n\n" for e in events), media_type="text/event-stream"
         )
     if kind in ("srt", "vtt"):
-        return PlainTextResponse(captions(map(_utterance, passages), kind))
+        return PlainTextResponse(write_captions(map(_utterance, passages), kind))
     if kind == "text":
         return PlainTextResponse(f"{text}\n")
     segments = [
@@ -89,9 +89,9 @@ def _response(
     return JSONResponse({"text": text} | (more if kind == "verbose_json" else {}))
 
 
-def _utterance(passage: Passage) -> Utterance:
+def _utterance(passage: Passage) -> TimedWords:
     """Time is shared out by syllables."""
     words, (start, stop, _) = passage.text.split(), passage
-    *counts, total = [0, *accumulate(max(syllables([word]), 1) for word in words)]
+    *counts, total = [0, *accumulate(max(count_syllables([word]), 1) for word in words)]
     starts = [(start + (stop - start) * count / total) / SAMPLE_RATE for count in counts]
-    return Utterance("", words, starts, stop / SAMPLE_RATE)
+    return TimedWords("", words, starts, stop / SAMPLE_RATE)

@@ -61,7 +61,7 @@ class Cluster:
     async def tokenizer(self) -> bytes:
         return await _result(self._handle.tokenizer.remote())
 
-    async def encode(self, asked: EngineCall) -> wire.PackedCodes | wire.Failure:
+    async def encode(self, asked: EngineCall) -> wire.PackedCodes | wire.PackedError:
         return await _result(self._handle.encode.remote(asked))
 
     async def synthesize(self, asked: EngineCall) -> AsyncGenerator[EventBytes, None]:
@@ -72,14 +72,14 @@ class Cluster:
             while True:
                 if not (await asyncio.wait([coming], timeout=HEARTBEAT))[0]:
                     if not has_begun:  # a replica has a heartbeat, and Ray's queue has none
-                        yield wire.line(wire.PackedChunk(place=1))
+                        yield wire.json_line(wire.PackedChunk(place=1))
                 elif event := coming.result():
                     coming, has_begun = asyncio.ensure_future(anext(events, None)), True
                     yield event
                 else:
                     return
         except (RayError, RayServeException) as error:
-            yield wire.Failure.of(_ours(error))
+            yield wire.PackedError.of(_ours(error))
         finally:
             _cancel(events)
             coming.cancel()

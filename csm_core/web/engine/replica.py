@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 FACTS = ("codebooks", "max_rows", "span_tokens", "context_rows", "device", "precision", "slots")
 # A message costs more than a GPU's frame. Once the listener has a lead, chunks go several at once.
 LEAD_SECONDS, GATHER_SECONDS = 0.6, 0.2
-EventBytes = bytes | wire.Failure  # of JSON; or the one that ends a stream
+EventBytes = bytes | wire.PackedError  # of JSON; or the one that ends a stream
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Replica:
     async def tokenizer(self) -> bytes:
         return self._tokenizer
 
-    async def encode(self, asked: EngineCall) -> wire.PackedCodes | wire.Failure:
+    async def encode(self, asked: EngineCall) -> wire.PackedCodes | wire.PackedError:
         try:
             self._check(asked)
             if len(asked.body) % 4:
@@ -126,24 +126,24 @@ class Replica:
         except Exception as error:
             yield self._failure(error)
 
-    def _failure(self, error: Exception) -> wire.Failure:
+    def _failure(self, error: Exception) -> wire.PackedError:
         if isinstance(error, ValidationError):
             error = InputError(explain(error)[0])
         if not isinstance(error, CsmError):
             log.error("A request failed", exc_info=error)
             error = GenerationError("Something went wrong in the engine. Its log has more.")
         self._is_in_doubt |= isinstance(error, GenerationError)
-        return wire.Failure.of(error)
+        return wire.PackedError.of(error)
 
 
 def _gathered(events: Generator[wire.Event, None, None]) -> Generator[EventBytes, None, None]:
     held, sent_at, plays_until = b"", 0.0, 0.0
     with closing(events):
         for event in events:
-            if isinstance(event, wire.Failure):
+            if isinstance(event, wire.PackedError):
                 yield from filter(None, (held, event))
                 return
-            held, now = held + wire.line(event), time.monotonic()
+            held, now = held + wire.json_line(event), time.monotonic()
             is_due = plays_until < now + LEAD_SECONDS or now > sent_at + GATHER_SECONDS
             if isinstance(event, wire.PackedChunk):
                 plays_until = max(plays_until, now) + len(event.pcm) / 2 / SAMPLE_RATE

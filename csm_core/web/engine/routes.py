@@ -21,7 +21,7 @@ JSON = "application/json"
 class Replicas(Protocol):
     async def describe(self) -> wire.Description: ...
     async def tokenizer(self) -> bytes: ...
-    async def encode(self, asked: EngineCall) -> wire.PackedCodes | wire.Failure: ...
+    async def encode(self, asked: EngineCall) -> wire.PackedCodes | wire.PackedError: ...
     def synthesize(self, asked: EngineCall) -> AsyncGenerator[EventBytes, None]: ...
 
 
@@ -101,21 +101,21 @@ class Routes:
         asked = EngineCall(await body_of(request), *named)
         if route == "POST /synthesize":
             return await self._stream(self._replicas.synthesize(asked))
-        if isinstance(codes := await self._replicas.encode(asked), wire.Failure):
+        if isinstance(codes := await self._replicas.encode(asked), wire.PackedError):
             raise codes.raised
         return Response(codes.model_dump_json(), media_type=JSON)
 
     async def _stream(self, events: AsyncGenerator[EventBytes, None]) -> Response:
         async def lines(event: EventBytes | None) -> AsyncIterator[bytes]:
             while event:
-                yield event if isinstance(event, bytes) else wire.line(event)
+                yield event if isinstance(event, bytes) else wire.json_line(event)
                 event = await anext(events, None)
 
-        if isinstance(first := await anext(events), wire.Failure):  # it can still have a status
+        if isinstance(first := await anext(events), wire.PackedError):  # it can still have a status
             await events.aclose()
             raise first.raised
         return ClosingStream(lines(first), events.aclose, "application/x-ndjson")
 
 
 def _failure(error: CsmError, status: int) -> Response:
-    return Response(wire.Failure.of(error).model_dump_json(), status, media_type=JSON)
+    return Response(wire.PackedError.of(error).model_dump_json(), status, media_type=JSON)

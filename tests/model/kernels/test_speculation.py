@@ -40,8 +40,8 @@ def test_any_guesses_give_the_plain_codes_and_logits(
     plain, passes = depth.decode(*inputs, 1)
     guesses = None
     if right is not None:
-        chances = torch.rand(lines, 32, generator=torch.Generator().manual_seed(seed))
-        guesses = plain.codes.where(chances < right, 7)
+        probabilities = torch.rand(lines, 32, generator=torch.Generator().manual_seed(seed))
+        guesses = plain.codes.where(probabilities < right, 7)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(parallel, "SINGLE_THREAD_LIMIT", 0)
         patch.setattr(torch, "get_num_threads", lambda: threads)

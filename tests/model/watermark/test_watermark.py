@@ -4,7 +4,7 @@ import pytest
 from csm_core import load_audio
 from csm_core.audio.encoding import write_audio
 from csm_core.model.watermark.detector import BLOCK_SLICES, SLICE, Detection, detect
-from csm_core.model.watermark.marker import marked
+from csm_core.model.watermark.marker import watermark_chunks
 from csm_core.rates import SAMPLE_RATE
 from tests.support.media import likeness
 
@@ -99,4 +99,4 @@ def test_a_tiny_share_is_not_given_as_none():
 
 def test_chunks_of_any_size_are_marked_as_the_engine_marks(takes):
     chunks = np.split(takes[1].audio, [0, 100, 5000, 5001, 30_000])
-    assert np.abs(np.concatenate([*marked(chunks)]) - takes[0].audio).max() < 1e-3
+    assert np.abs(np.concatenate([*watermark_chunks(chunks)]) - takes[0].audio).max() < 1e-3

@@ -142,7 +142,7 @@ def test_speed_and_level_keep_the_pitch_the_mark_and_the_captions(copy, tmp_path
 
 def test_a_pause_as_long_as_the_line_before(copy):
     copy.edit(save_field, "pause", copy.now.order[2], "1.5x", "2")
-    copy.edit(edits.set_sound, copy.speaker(0), speed=0.5)
+    copy.edit(edits.set_speed_or_gain, copy.speaker(0), speed=0.5)
     first, second, third, _ = Timeline(copy.now, Silence(1, True)).placed
     assert (first.samples, second.start) == (2 * first.take.samples, 2.5 * first.samples)
     assert third.start == second.start + 2 * second.samples
@@ -349,7 +349,7 @@ def test_captions_and_the_manifest_say_what_the_sound_says_and_stale_turns_are_n
 
     captions, tracks_before = written(copy, "srt"), tracks()
     copy.edit(edits.set_text, copy.now.order[0], "Good night.")
-    copy.edit(edits.give, copy.speaker(0), copy.now.order[3])
+    copy.edit(edits.reassign, copy.speaker(0), copy.now.order[3])
     path, notice = exported(copy, tmp_path, kind="srt")
     assert (path.read_bytes(), tracks()) == (captions, tracks_before)
     assert notice.startswith("It has stale takes of turns 1, 4:")

@@ -166,7 +166,7 @@ def test_what_is_set_on_a_recording_during_its_split_holds_for_its_turns(desk, t
         turn = desk.record(0, talk).id
         desk.edit(edits.include, "export", False, turn)
         desk.edit(edits.include, "context", False, turn)
-        desk.edit(edits.set_sound, turn, speed=0.8)
+        desk.edit(edits.set_speed_or_gain, turn, speed=0.8)
     assert [(t.in_export, t.in_context, t.speed) for t in desk.now.in_order()] == [
         (False, False, 0.8)
     ] * 4

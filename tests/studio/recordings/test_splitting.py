@@ -20,7 +20,7 @@ from csm_core.studio.conversation import edits, speakers
 from csm_core.studio.conversation.timeline import Timeline
 from csm_core.studio.export.mix import Mix
 from csm_core.studio.export.project import import_project, write_project
-from csm_core.studio.export.sound import Finish
+from csm_core.studio.export.sound import SoundOptions
 from csm_core.studio.speech.assembly import Assembler
 from csm_core.studio.speech.planning import Planner
 from csm_core.studio.store.opened import OpenConversation
@@ -46,8 +46,8 @@ def heard(desk, take):
 def test_voice_activity_finds_speech_and_no_noise_and_leaves_torch_its_threads(context):
     noise = np.random.default_rng(0).normal(0, 0.03, 64 * activity.STEP).astype(np.float32)
     sound = np.concatenate([noise, resampled(context[0].audio, activity.RATE), noise])
-    regions = activity.speech_regions(chances := VoiceActivity().chances(sound))
-    assert (regions[0][0], regions[-1][1]) == pytest.approx((64, len(chances) - 64), abs=12)
+    regions = activity.speech_regions(probabilities := VoiceActivity().probabilities(sound))
+    assert (regions[0][0], regions[-1][1]) == pytest.approx((64, len(probabilities) - 64), abs=12)
     assert "silero_vad" not in sys.modules
 
 
@@ -243,7 +243,7 @@ def test_the_turns_survive_a_project_and_export_from_the_original(desk, talk, tm
     copy = other.conversations.get(import_project(other, project, "It"))
     assert (copy.order, copy.takes) == (desk.now.order, desk.now.takes)
     last = Timeline(copy, only=copy.order[-1:])
-    Mix(last, other.files, Finish(rate=48_000)).write(file := io.BytesIO(), "wav")
+    Mix(last, other.files, SoundOptions(rate=48_000)).write(file := io.BytesIO(), "wav")
     audio = soundfile.read(io.BytesIO(file.getvalue()))[0]
     spectrum = abs(np.fft.rfft(audio[:48_000]))
     assert spectrum[16_000] > 50 * spectrum[15_900]

@@ -194,7 +194,7 @@ def test_lines_stay_fresh_when_the_recording_that_set_their_voice_is_cut(
     cutter.join(recorded)
     assert desk.need(line) == ""
     desk.record(0, voices["Linda"], "Good morning.")
-    desk.edit(edits.give, desk.speaker(1), recorded)
+    desk.edit(edits.reassign, desk.speaker(1), recorded)
     assert desk.need(line) == "voice"
 
 
@@ -234,7 +234,7 @@ def test_undoing_a_later_change_leaves_a_take_that_is_under_way(
     gate = Gate(engine, monkeypatch)
     lines = desk.orders(0).again(recorded)
     assert gate.reached.wait(60)
-    desk.edit(edits.give, desk.speaker(1), recorded)
+    desk.edit(edits.reassign, desk.speaker(1), recorded)
     desk.orders().undo("undo", None)
     gate.allow()
     assert lines.wait(100)

@@ -175,7 +175,7 @@ def test_another_server_resumes_a_redo_but_not_with_a_stand_in(desk, gate, spoke
         ended.queue.close()
         big = replace(models.info, id=replace(models.info.id, name="big"))
         patch.setattr(models.synthesizer(), "info", big)
-        ended.orders(desk.opened).redo_from(desk.now.order[0])
+        ended.speech_requests(desk.opened).redo_from(desk.now.order[0])
     with another_server(desk, "new") as new:
         new.resume(desk.workspace, is_alive=lambda _: True)
         assert new.jobs.find() == []

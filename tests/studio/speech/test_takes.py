@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from csm_core import CsmError, Engine
-from csm_core.engine.request import Frame
+from csm_core.engine.request import SpokenFrame
 from csm_core.model.watermark.detector import detect
 from csm_core.studio.conversation import edits, speakers
 from csm_core.studio.conversation.records import Turn
@@ -64,7 +64,7 @@ def test_takes_are_kept_reproduced_and_marked_stale(desk):
     assert desk.need(first.turn) == ""
     desk.cast(0, "John")
     assert (desk.need(first.turn), heard(desk)) == ("voice", [None])
-    desk.edit(edits.give, desk.speaker(1), first.turn)
+    desk.edit(edits.reassign, desk.speaker(1), first.turn)
     assert desk.need(first.turn) == "speaker"
 
 
@@ -113,7 +113,7 @@ def test_an_end_on_the_first_frame_is_tried_again(desk, engine, monkeypatch):
 
     def spoil(job, frame):
         ends = job.request.sampling.seed in unlucky or not unlucky
-        return Frame([0] * 8, frame.audio) if ends else frame
+        return SpokenFrame([0] * 8, frame.audio) if ends else frame
 
     spoil_frames(engine, monkeypatch, spoil)
     assert desk.speak("Hello.", seed=7).samples > 5000

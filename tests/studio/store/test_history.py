@@ -45,7 +45,9 @@ def test_undo_never_leaves_a_turn_without_its_speaker(desk):
     edit(desk, "b", edits.insert, Turn(speaker=desk.speaker(2), text="One."))
     with pytest.raises(ConflictError):
         desk.workspace.conversations.step(desk.id, "undo", "a")
-    edit(desk, "b", edits.give, desk.speaker(0), desk.now.order[0])  # and undoing that needs them
+    edit(
+        desk, "b", edits.reassign, desk.speaker(0), desk.now.order[0]
+    )  # and undoing that needs them
     with pytest.raises(ConflictError, match=r"later change \(give\)"):
         desk.workspace.conversations.step(desk.id, "undo", "a")
 

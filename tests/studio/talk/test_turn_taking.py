@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from csm_core.studio.talk import turn_taking as rules
-from csm_core.studio.talk.turn_taking import Do, TurnTaking
+from csm_core.studio.talk.turn_taking import Action, TurnTaking
 
 
 def steps(taking, is_speech, count):
@@ -39,31 +39,31 @@ def say(taking, words, length=20):
 def test_the_words_say_how_long_a_pause_ends_the_turn(words, patience):
     taking = TurnTaking()
     before = say(taking, words) + steps(taking, False, patience - rules.PAUSE_STEPS - 1)
-    assert before == [Do.OPEN, Do.TRANSCRIBE, Do.PREPARE]
-    assert taking.step(False) == [Do.KEEP, Do.ANSWER]
+    assert before == [Action.OPEN, Action.TRANSCRIBE, Action.PREPARE]
+    assert taking.step(False) == [Action.KEEP, Action.ANSWER]
 
 
 def test_going_on_discards_the_speculative_answer_and_a_late_transcript_ends_nothing():
     taking = TurnTaking()
     say(taking, "I went home.")
     old = taking.mark
-    assert steps(taking, True, 9) + steps(taking, False, 99) == [Do.DISCARD, Do.TRANSCRIBE]
+    assert steps(taking, True, 9) + steps(taking, False, 99) == [Action.DISCARD, Action.TRANSCRIBE]
     assert taking.words(old, "I went home.") == []
-    assert taking.words(taking.mark, "I went home and slept.") == [Do.KEEP, Do.ANSWER]
+    assert taking.words(taking.mark, "I went home and slept.") == [Action.KEEP, Action.ANSWER]
 
 
 @pytest.mark.parametrize("heard", ["", "Ahem.", "*cough*", "Mm-hmm.", "Uh-huh.", "Yeah."])
 def test_a_cough_or_a_murmur_only_pauses_the_answer(heard):
     (taking := TurnTaking()).typed()
     done = say(taking, heard) + steps(taking, False, rules.FINISHED_STEPS)
-    assert done == [Do.HOLD, Do.OPEN, Do.TRANSCRIBE, Do.DROP, Do.RESUME]
+    assert done == [Action.HOLD, Action.OPEN, Action.TRANSCRIBE, Action.DROP, Action.RESUME]
 
 
 def test_the_same_murmur_is_an_answer_to_a_question_and_words_interrupt():
     taking = TurnTaking()
-    assert (say(taking, "Yeah.") + steps(taking, False, 30))[-2:] == [Do.KEEP, Do.ANSWER]
-    assert steps(taking, True, rules.ONSET_STEPS) == [Do.HOLD, Do.OPEN]
-    assert say(taking, "No, wait.") == [Do.TRANSCRIBE, Do.CUT, Do.PREPARE]
+    assert (say(taking, "Yeah.") + steps(taking, False, 30))[-2:] == [Action.KEEP, Action.ANSWER]
+    assert steps(taking, True, rules.ONSET_STEPS) == [Action.HOLD, Action.OPEN]
+    assert say(taking, "No, wait.") == [Action.TRANSCRIBE, Action.CUT, Action.PREPARE]
 
 
 @pytest.mark.parametrize("is_keyed", [True, False])
@@ -71,14 +71,14 @@ def test_a_murmur_is_a_reply_by_the_key_or_at_the_answers_end(is_keyed):
     (taking := TurnTaking()).typed()
     taking.key(is_keyed)
     steps(taking, True, 20), steps(taking, False, rules.PAUSE_STEPS)
-    assert taking.words(taking.mark, "Yeah.", not is_keyed) == [Do.CUT, Do.PREPARE]
+    assert taking.words(taking.mark, "Yeah.", not is_keyed) == [Action.CUT, Action.PREPARE]
 
 
 def test_a_held_key_keeps_the_floor_and_its_release_gives_it_up():
     taking = TurnTaking()
     done = taking.key(True) + say(taking, "I went to the") + steps(taking, False, 200)
-    assert Do.KEEP not in done
-    assert taking.key(False) == [Do.KEEP, Do.ANSWER]
+    assert Action.KEEP not in done
+    assert taking.key(False) == [Action.KEEP, Action.ANSWER]
 
 
 def test_a_monologue_is_several_turns_and_one_answer():
@@ -86,7 +86,7 @@ def test_a_monologue_is_several_turns_and_one_answer():
     for _ in range(30):
         done += say(taking, "And so it went on.", 60)
     done += steps(taking, False, rules.UNFINISHED_STEPS)
-    assert (done.count(Do.KEEP), done.count(Do.ANSWER), done[-1]) == (4, 1, Do.ANSWER)
+    assert (done.count(Action.KEEP), done.count(Action.ANSWER), done[-1]) == (4, 1, Action.ANSWER)
 
 
 EVENTS = st.one_of(
@@ -108,23 +108,23 @@ class World:
 
     def do(self, actions):
         answers = {
-            Do.PREPARE: (["none"], "speculative"),
-            Do.DISCARD: (["speculative"], "none"),
-            Do.ANSWER: (["none", "speculative"], "live"),
-            Do.HOLD: (["live"], "held"),
-            Do.RESUME: (["held"], "live"),
-            Do.CUT: (["live", "held"], "none"),
+            Action.PREPARE: (["none"], "speculative"),
+            Action.DISCARD: (["speculative"], "none"),
+            Action.ANSWER: (["none", "speculative"], "live"),
+            Action.HOLD: (["live"], "held"),
+            Action.RESUME: (["held"], "live"),
+            Action.CUT: (["live", "held"], "none"),
         }
         for action in actions:
             if action in answers:
                 assert self.answer in answers[action][0]
                 self.answer = answers[action][1]
-            if action in (Do.OPEN, Do.KEEP, Do.DROP):
-                assert self.is_open == (action is not Do.OPEN)
+            if action in (Action.OPEN, Action.KEEP, Action.DROP):
+                assert self.is_open == (action is not Action.OPEN)
                 self.is_open, self.length = not self.is_open, 0
-            if action in (Do.TRANSCRIBE, Do.PREPARE):
+            if action in (Action.TRANSCRIBE, Action.PREPARE):
                 assert self.is_open
-            self.asked += [self.taking.mark] * (action is Do.TRANSCRIBE)
+            self.asked += [self.taking.mark] * (action is Action.TRANSCRIBE)
         assert (self.answer, self.is_open) == (self.taking.answer, bool(self.taking.utterance))
         # It never talks over the person, and nothing waits on a person who isn't talking.
         assert self.answer in (

@@ -13,7 +13,7 @@ from openpyxl.xml.constants import SHARED_STRINGS
 
 from csm_core import CsmError
 from csm_core.text.script.excel import EXCEL, RELATIONSHIP_ID
-from csm_core.text.script.files import text_of
+from csm_core.text.script.files import text_from_bytes
 from csm_core.text.script.reader import read_script
 from csm_core.text.script.word import WORD
 
@@ -275,7 +275,7 @@ def test_a_file_that_stands_for_too_much_is_refused_in_little_memory(case, peak_
     data = as_bytes(build())
     peak_megabytes()
     with pytest.raises(CsmError, match=message):
-        read_script(text_of(data, "play"))
+        read_script(text_from_bytes(data, "play"))
     assert peak_megabytes() < most_megabytes
 
 
@@ -283,7 +283,7 @@ def test_a_file_that_stands_for_too_much_is_refused_in_little_memory(case, peak_
 def test_a_file_that_is_really_small_is_read(case, peak_megabytes):
     data = as_bytes(READ[case]())
     peak_megabytes()
-    script = read_script(text_of(data, "play"))
+    script = read_script(text_from_bytes(data, "play"))
     assert [(cue.speaker, cue.text) for cue in script.cues] == [("Ann", "Hello.")]
     assert peak_megabytes() < 20
 
@@ -299,4 +299,4 @@ def test_a_table_of_as_many_turns_as_a_script_may_have_is_within_the_budget(kind
         for row in rows:
             book.active.append(row)
         data = zipped(parts_of(book))
-    assert len(read_script(text_of(data, "play")).cues) == 5000
+    assert len(read_script(text_from_bytes(data, "play")).cues) == 5000

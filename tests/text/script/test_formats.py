@@ -16,7 +16,7 @@ from openpyxl.utils.datetime import MAC_EPOCH, WINDOWS_EPOCH
 
 from csm_core import CsmError
 from csm_core.text.script.columns import parse_columns
-from csm_core.text.script.files import text_of
+from csm_core.text.script.files import text_from_bytes
 from csm_core.text.script.reader import FORMATS, read_script
 from csm_core.text.script.word import WORD
 from csm_core.text.script.writer import write_script
@@ -197,7 +197,7 @@ def test_the_summary():
 
 def saved(document):
     document.save(file := io.BytesIO())
-    return text_of(file.getvalue(), "script")
+    return text_from_bytes(file.getvalue(), "script")
 
 
 def test_word_with_a_title_and_tracked_changes():
@@ -268,13 +268,13 @@ def test_rtf_with_a_link_and_a_font_of_another_character_set():
     fonts = rb"{\fonttbl{\f0\fswiss\fcharset0 Arial;}{\f1\fnil\fcharset204 Arial Cyr;}}"
     link = rb'{\field{\*\fldinst{HYPERLINK "http://tea.example"}}{\fldrslt tea}}'
     rtf = rb"{\rtf1\ansi" + fonts + rb"\f1 \'c4\'e0 \f0 " + link + b"\n}"
-    assert text_of(rtf, "a.rtf") == '\u0414\u0430 tea("http://tea.example")'
+    assert text_from_bytes(rtf, "a.rtf") == '\u0414\u0430 tea("http://tea.example")'
 
 
 def test_rtf_as_textedit_saves_it():
     rtf = rb"{\rtf1\ansi\ansicpg1252{\fonttbl\f0\fswiss Helvetica;}"
     rtf += b"\n\\f0\\fs24 Ann: Caf\\'e9.\\\nBob: Yes.}"
-    assert written(text_of(rtf, "a.rtf")) == ["Ann: Café.", "Bob: Yes."]
+    assert written(text_from_bytes(rtf, "a.rtf")) == ["Ann: Café.", "Bob: Yes."]
 
 
 def zipped(name, data):
@@ -296,7 +296,7 @@ def zipped(name, data):
 )
 def test_a_file_that_is_not_read_is_named(data, message):
     with pytest.raises(CsmError, match=message):
-        text_of(data, "play")
+        text_from_bytes(data, "play")
 
 
 MARKS = [

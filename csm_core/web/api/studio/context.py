@@ -6,12 +6,12 @@ from fastapi import Body
 
 from csm_core.errors import InputError, NotReadyError
 from csm_core.rates import FRAME_SAMPLES, SAMPLE_RATE
-from csm_core.studio.conversation.staleness import spoken
+from csm_core.studio.conversation.staleness import spoken_text
 from csm_core.studio.conversation.take import Generation
 from csm_core.studio.conversation.values import Id, Text
 from csm_core.studio.speech.assembly import Assembler, spelt_words
 from csm_core.studio.speech.planning import Planner
-from csm_core.synthesis.context_window import deal_ids, references_of
+from csm_core.synthesis.context_window import assign_ids, references_of
 from csm_core.web.api.routing import Message, TheStudio, TheWorkspace, new_router
 from csm_core.web.api.studio.opened import PREFIX, Opened
 
@@ -51,7 +51,7 @@ class NextContext(Message):
 def preview(
     studio: TheStudio, workspace: TheWorkspace, text: Annotated[Text, Body(embed=True)]
 ) -> Preview:
-    said, info = spoken(text, workspace.settings().pronunciations), studio.models.info
+    said, info = spoken_text(text, workspace.settings().pronunciations), studio.models.info
     return Preview(spoken=said, spelt=spelt_words(info, said) if info else [])
 
 
@@ -66,7 +66,7 @@ def context(opened: Opened, speaker: Id) -> NextContext | None:
         heard = planner.heard_at(len(conversation.order), conversation.speaker_number(speaker))
     except (InputError, NotReadyError):
         return None
-    ids = deal_ids((item.speaker for item in heard), planner.fixed_ids)
+    ids = assign_ids((item.speaker for item in heard), planner.fixed_ids)
     tokenizer, references = assembler.info.tokenizer, references_of(heard).values()
 
     def tokens(text: str) -> list[str]:

@@ -3,7 +3,7 @@
 from csm_core import limits
 from csm_core.rates import SAMPLE_RATE
 from csm_core.studio.conversation.speakers import next_speaker
-from csm_core.studio.conversation.timeline import Timeline, sound_of
+from csm_core.studio.conversation.timeline import Timeline, speed_and_gain
 from csm_core.studio.conversation.values import Id
 from csm_core.studio.scripts.examples import examples
 from csm_core.web.api.routing import Message, TheUser, TheWorkspace, new_router
@@ -76,7 +76,7 @@ def timeline(opened: Opened) -> Times:
         turn.id: Playing(speed=speed, volume=10 ** (gain / 20))
         for turn in whole.conversation.in_order()
         if turn.chosen
-        for speed, gain in [sound_of(whole.conversation, turn)]
+        for speed, gain in [speed_and_gain(whole.conversation, turn)]
         if (speed, gain) != (1, 0)
     }
     return Times(seconds=whole.length / SAMPLE_RATE, turns=turns, playing=sounds)

@@ -2,7 +2,7 @@
 
 from csm_core.studio.conversation.rewording import Meaning
 from csm_core.studio.conversation.values import Count, Id, Name, Seed, TakesAtOnce, Text
-from csm_core.studio.speech.orders import Orders
+from csm_core.studio.speech.speech_requests import SpeechRequests
 from csm_core.web.api.routing import Message, new_router
 from csm_core.web.api.studio.opened import PREFIX, Opened, OpenOnPage, SomeTurns
 from csm_core.web.api.studio.views import ConversationChanges
@@ -17,9 +17,9 @@ class TypedLine(Message):
     seed: Seed | None = None
 
 
-def _orders(opened: OpenOnPage, seed: int | None = None) -> Orders:
+def _orders(opened: OpenOnPage, seed: int | None = None) -> SpeechRequests:
     seed = opened.workspace.settings().seed if seed is None else seed
-    return opened.studio.orders(opened, seed)
+    return opened.studio.speech_requests(opened, seed)
 
 
 @router.post("/lines")

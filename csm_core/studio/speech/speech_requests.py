@@ -14,7 +14,7 @@ from csm_core.studio.conversation.records import Turn
 from csm_core.studio.conversation.requests import Compare, Manner, Reproduce, Speak, TakeRequest
 from csm_core.studio.conversation.rewording import Meaning, true_transcript
 from csm_core.studio.conversation.speakers import next_speaker
-from csm_core.studio.conversation.staleness import Staleness, spoken
+from csm_core.studio.conversation.staleness import Staleness, spoken_text
 from csm_core.studio.conversation.take import StoredTake
 from csm_core.studio.conversation.values import new_id
 from csm_core.studio.recordings.listening import Recordings
@@ -34,14 +34,14 @@ from csm_core.studio.voices.library import Library
 from csm_core.synthesis.loader import ModelLoader
 from csm_core.synthesis.request import reseed
 from csm_core.text.script.cues import cues_of
-from csm_core.text.script.layout import Row
+from csm_core.text.script.layout import TextRow
 
 PLAYED = 8  # lines at most; a longer render would be heard long after it is done
 LINE_OVERHEAD = 15  # characters that take as long as starting and checking a line
 
 
 @dataclass(frozen=True)
-class Orders:
+class SpeechRequests:
     """What is asked for in one conversation. The page that has opened it hears the lines."""
 
     opened: OpenConversation
@@ -99,7 +99,7 @@ class Orders:
         workspace = self.opened.workspace
         words = self.words.of_turn(workspace, conversation, turn.id)
         text = turn.spoken or conversation.text_of(turn)
-        to_say = spoken(text, workspace.settings().pronunciations)
+        to_say = spoken_text(text, workspace.settings().pronunciations)
         return opening_before(words, word, to_say) or Speak()
 
     def _set_new_words_apart(self, turn_id: str, word: int, meaning: Meaning | None) -> None:
@@ -249,7 +249,7 @@ class Orders:
 
 def _unless_an_aside(turn: Turn) -> Turn:
     """A direction or a pause that is typed alone is one, as in a script."""
-    if not (line := Row(0, turn.text, True).direction) or turn.text[0] not in "[(":
+    if not (line := TextRow(0, turn.text, True).direction) or turn.text[0] not in "[(":
         return turn
     (cue,) = cues_of(line)
     return turn.replace(

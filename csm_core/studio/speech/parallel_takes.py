@@ -9,7 +9,7 @@ from csm_core.synthesis.request import Chunk, SpanResult, SynthesisRequest
 from csm_core.synthesis.synthesizer import Synthesizer
 
 
-def together(
+def synthesize_in_parallel(
     synthesizer: Synthesizer,
     requests: Sequence[SynthesisRequest],
     tell: Callable[[Chunk, bool], Progress],

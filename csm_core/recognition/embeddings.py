@@ -14,22 +14,22 @@ WINDOW_STEPS = 50
 STRIDE_STEPS = 8
 
 
-class Windows(NamedTuple):
+class SpeechWindows(NamedTuple):
     """Overlapping windows of speech in the order of time, each with its embedding."""
 
     spans: np.ndarray  # (windows, 2): the start and the stop, in steps of voice activity
     embeddings: np.ndarray  # (windows, 256)
 
     @classmethod
-    def joined(cls, parts: Sequence["Windows"]) -> "Windows":
+    def joined(cls, parts: Sequence["SpeechWindows"]) -> "SpeechWindows":
         return cls(
             spans=np.concatenate([part.spans for part in parts]),
             embeddings=np.concatenate([part.embeddings for part in parts]),
         )
 
-    def where(self, mask: np.ndarray) -> "Windows":
+    def where(self, mask: np.ndarray) -> "SpeechWindows":
         """Return the windows for which the mask is true."""
-        return Windows(self.spans[mask], self.embeddings[mask])
+        return SpeechWindows(self.spans[mask], self.embeddings[mask])
 
     @property
     def mean(self) -> np.ndarray:
