@@ -50,10 +50,15 @@ class Desk:
         return turn.id
 
     def undo(self):
-        return self.studio.speech_requests(self.opened).undo("undo", None)
+        return self._take_a_step("undo")
 
     def redo(self):
-        return self.studio.speech_requests(self.opened).undo("redo", None)
+        return self._take_a_step("redo")
+
+    def _take_a_step(self, stack):
+        if not self.studio:  # A desk with only a store has no queued takes to stop.
+            return self.workspace.conversations.step(self.id, stack).label
+        return self.studio.speech_requests(self.opened).undo(stack, None)
 
     def edit(self, function, *arguments, **options):
         with self.workspace.conversations.edit(self.id, function.__name__) as conversation:

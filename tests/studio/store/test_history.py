@@ -48,7 +48,7 @@ def test_undo_never_leaves_a_turn_without_its_speaker(desk):
     edit(
         desk, "b", edits.reassign, desk.speaker(0), desk.now.order[0]
     )  # and undoing that needs them
-    with pytest.raises(ConflictError, match=r"later change \(give\)"):
+    with pytest.raises(ConflictError, match=r"later change \(reassign\)"):
         desk.workspace.conversations.step(desk.id, "undo", "a")
 
 

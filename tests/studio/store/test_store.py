@@ -114,10 +114,24 @@ def test_search(desk):
     assert (found("o'neil"), found("_")) == ([other.id], [])
 
 
+def test_a_visitors_first_conversation_is_stored_only_once_it_is_changed(studio):
+    visitor = studio.visitor("a token")
+    (first,) = visitor.conversations.search()
+    speaker = visitor.conversations.get(first.id).speakers[1]
+    with visitor.files.scratch():
+        assert not visitor.folder.exists()
+    with visitor.conversations.edit(first.id, "new line") as conversation:
+        edits.insert(conversation, Turn(speaker=speaker.id, text="Hello."))
+    assert [(one.id, one.turns) for one in visitor.conversations.search()] == [(first.id, 1)]
+    assert studio.visitor("another token").conversations.search()[0].id != first.id
+    visitor.conversations.remove([first.id])
+    assert visitor.conversations.search() == []
+
+
 def test_a_visitors_workspace_has_a_quota_and_expires(studio, monkeypatch):
     monkeypatch.setattr(limits, "VISITOR_BYTES", 1_000_000)
     visitor, owner = studio.visitor("a token"), studio.owner()
-    assert (visitor.conversations.search(), visitor.folder.exists()) == ([], False)
+    assert not visitor.folder.exists()
     for workspace in (visitor, owner):
         workspace.conversations.add()
     with pytest.raises(CsmError, match="workspace is full"):
@@ -134,7 +148,7 @@ def test_a_visitors_workspace_has_a_quota_and_expires(studio, monkeypatch):
 
 def test_only_time_in_which_a_visitor_could_have_come_counts_against_them(studio):
     visitor, now, day = studio.visitor("a token"), time.time(), 24 * 3600
-    visitor.conversations.add()
+    added = visitor.conversations.add()
     studio.sweep(now)
     studio.sweep(now + 8 * day)  # the first sweep after a week's downtime
     studio.sweep(now + 16 * day, running_seconds=300)  # the clock has jumped
@@ -143,7 +157,7 @@ def test_only_time_in_which_a_visitor_could_have_come_counts_against_them(studio
     studio.visitor("a token")
     for days in (22, 28):
         studio.sweep(now + days * day, running_seconds=6 * day)
-    assert len(visitor.conversations.search()) == 1
+    assert visitor.conversations.search()[0].id == added
 
 
 def test_a_visitor_cannot_fill_the_disk_with_text(tmp_path):
