@@ -41,6 +41,13 @@ class Client(httpx.Client):
         path = f"/studio/conversations/{conversation}/recordings"
         return self.post(path, content=content, params={"name": name, **fields})
 
+    def transcribe(self, content):
+        return self.post("/v1/audio/transcriptions", files={"file": ("clip.flac", content)})
+
+    def export(self, conversation, kind="wav"):
+        """Presses Download on the Export tab, and returns the note that it shows."""
+        return self.event("export", conversation, kind, "", "0.3", "mix", 24_000, True, False)[-1]
+
     def events(self, conversation):
         path = f"/studio/conversations/{conversation}/events"
         with self.stream("GET", path) as response:

@@ -11,6 +11,7 @@ import pytest
 from csm_core import CsmError, limits
 from csm_core.studio.conversation import edits, speakers
 from csm_core.studio.conversation.fields import save_field
+from csm_core.studio.conversation.records import Turn
 from csm_core.studio.conversation.take import Generation, StoredTake
 from csm_core.studio.conversation.voice import Voice, VoiceClip
 from csm_core.studio.store.workspace import Workspace

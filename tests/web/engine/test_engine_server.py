@@ -1,5 +1,6 @@
 """A real `csm-studio engine`, and the studio and commands that speak through it."""
 
+import asyncio
 import json
 import pickle
 import shutil
@@ -7,6 +8,7 @@ import subprocess
 import sys
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 import httpx
 import numpy as np
@@ -146,6 +148,29 @@ def test_an_engines_own_fault_fails_the_line_and_is_not_waited_out(monkeypatch):
     )
     with closing(replica), pytest.raises(GenerationError, match="went wrong in the engine"):
         next(RemoteSynthesizer(connection, connection.describe()).synthesize(REQUEST))
+
+
+def test_an_engine_refuses_recordings_that_would_not_fit_its_memory():
+    class Encoding:
+        async def encode(self, _call):
+            await may_answer.wait()
+            return wire.PackedCodes.of(np.zeros((1, 8), np.int64))
+
+    async def send_many():
+        transport = httpx.ASGITransport(request_response(Routes(Encoding(), None).answer))
+        headers = {wire.VERSION: __version__}
+        async with httpx.AsyncClient(transport=transport, headers=headers) as client:
+            send = partial(client.post, "http://127.0.0.1/encode", content=bytes(29_000_000))
+            calls = [asyncio.create_task(send()) for _ in range(45)]
+            while sum(call.done() for call in calls) < 41:
+                await asyncio.wait(
+                    [one for one in calls if not one.done()], return_when=asyncio.FIRST_COMPLETED
+                )
+            may_answer.set()
+            return [answer.status_code for answer in [*await asyncio.gather(*calls), await send()]]
+
+    may_answer = asyncio.Event()
+    assert asyncio.run(asyncio.wait_for(send_many(), 60)) == [200] * 4 + [429] * 41 + [200]
 
 
 def test_only_health_needs_no_login_and_no_page_may_call(engine_url):
