@@ -15,7 +15,7 @@ from csm_core import limits
 from csm_core.bundled import DEFAULT_MODEL, locate
 from csm_core.engine.placement import LoadRunner, explain_gpu_failure, load_on_best_device
 from csm_core.engine.prompt import Prompt, PromptBuilder, Segment
-from csm_core.engine.request import DEFAULT_TEMPERATURE, DEFAULT_TOP_K, Job, Request, Sampling
+from csm_core.engine.request import DEFAULT_TEMPERATURE, DEFAULT_TOP_K, LineState, Request, Sampling
 from csm_core.engine.runner import Runner, limits_for
 from csm_core.engine.stream import Stream, Take
 from csm_core.engine.tokenizer import TOKENIZER_FILES, Tokenizer
@@ -179,14 +179,14 @@ class Engine:
         """
         if watermark and not self._can_watermark:
             raise LoadError(NOT_INSTALLED)
-        line = Segment(speaker, text, codes=opening)
+        segment = Segment(speaker, text, codes=opening)
         if not text.strip():
             raise InputError("There is no text to speak. Type a line first.")
         if seed is None:
             seed = secrets.randbits(32)
         sampling = Sampling(temperature, top_k, seed)
         max_frames = self._max_frames(text, max_seconds)
-        rows = self.build_prompt(context, line, cache_key=cache_key).rows
+        rows = self.build_prompt(context, segment, cache_key=cache_key).rows
         frames_that_fit = self.max_rows + 1 - len(rows)  # the last frame is never read as a row
         request = Request(
             rows,
@@ -196,13 +196,13 @@ class Engine:
             cache_key=cache_key,
         )
 
-        job = Job(request)
+        line = LineState(request)
         if resumed is not None:
             checked_codes = self.encoded(Segment(speaker, text, codes=resumed)).codes
             assert checked_codes is not None
-            self._worker.resume(job, checked_codes)
-        self._worker.submit(job)
-        return Stream(job, line, self._place_in_queue)
+            self._worker.resume(line, checked_codes)
+        self._worker.submit(line)
+        return Stream(line, segment, self._place_in_queue)
 
     def generate(
         self,
@@ -294,9 +294,9 @@ class Engine:
             return math.ceil(round(frames, 6))  # a float's error mustn't add a frame
         raise InputError(f"max_seconds must be a number above 0, not {max_seconds!r}.")
 
-    def _place_in_queue(self, job: Job) -> int:
+    def _place_in_queue(self, line: LineState) -> int:
         """Ask the worker. A stream holds this method, and so keeps the engine from closing."""
-        return self._worker.place_in_queue(job)
+        return self._worker.place_in_queue(line)
 
 
 def _load_tokenizer(

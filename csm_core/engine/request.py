@@ -58,21 +58,21 @@ class SpokenFrame:
 
 
 @dataclass(eq=False)
-class Job:
-    """A request that waits or is being spoken. The worker changes it; the caller only cancels."""
+class LineState:
+    """Tracks a line that waits or is being spoken. The worker changes it; the caller cancels it."""
 
     request: Request
     #: For the caller: the frames, and then why the line stopped or failed.
     events: SimpleQueue[SpokenFrame | Stop | CsmError] = field(default_factory=SimpleQueue)
     cancelled: bool = False
-    slot: int = -1  # of the cache, once the scheduler has admitted the job
+    slot: int = -1  # of the cache, once the scheduler has admitted the line
     cached_rows: int = 0  # how many of the prompt's rows were found in the cache
     #: For each frame so far, how many frames in a row have been silent up to that one.
     silent_frame_counts: list[int] = field(default_factory=list)
     loudest_level: float = 0.0
     has_begun_speaking: bool = False  # and so has set up the codec and the watermark in its slot
     #: For a resumed line, the codec's and the watermark's state after the frames that were given,
-    #: as SlotStates. The runner moves it to the job's slot.
+    #: as SlotStates. The runner moves it to the line's slot.
     resumed_state: Any = None
     rows: list[Row] = field(init=False)  # the prompt, then the frames so far
     random: Random = field(init=False)

@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from csm_core.engine.graphs import Capture, Graphs, cuda_capture
-from csm_core.engine.request import DEFAULT_TEMPERATURE, DEFAULT_TOP_K, Job, Request, Sampling
+from csm_core.engine.request import DEFAULT_TEMPERATURE, DEFAULT_TOP_K, LineState, Request, Sampling
 from csm_core.engine.scheduler import Admission, Limits, Prefill
 from csm_core.engine.step import FrameStep, SlotStates
 from csm_core.limits import SHARED_SLOTS, SLOTS
@@ -76,20 +76,20 @@ class Runner:
         max_prefill = self.model.config.backbone.max_rows - 1
         for rows in CUDA_WARM_UP_ROWS if on_cuda else WARM_UP_ROWS:
             prefill_rows = min(rows, max_prefill)
-            job = self._trial_job(prompt_rows=prefill_rows + 1)
-            self.prefill(Prefill(job, start=0, stop=prefill_rows))
-        (frame,) = self.step([job])
+            line = self._trial_line(prompt_rows=prefill_rows + 1)
+            self.prefill(Prefill(line, start=0, stop=prefill_rows))
+        (frame,) = self.step([line])
         self.is_broken = frame.codes[0] == BROKEN
         if self.frame_step.marker:
-            self.flush_watermark(job)
-        self.wipe(job.slot)
+            self.flush_watermark(line)
+        self.wipe(line.slot)
         if on_cuda:
             self.use_graphs(cuda_capture(self.device))
 
     @torch.inference_mode()
     def trial_frame(self) -> None:
         """Make one frame of no line, so that the device can be timed."""
-        self.step([self._trial_job(prompt_rows=1)])
+        self.step([self._trial_line(prompt_rows=1)])
 
     @torch.inference_mode()
     def use_graphs(self, capture: Capture) -> None:
@@ -100,9 +100,9 @@ class Runner:
             log.warning("Running without CUDA graphs, which is several times slower: %s", error)
 
     def start(self, admission: Admission) -> None:
-        """Set up a job's slot with the rows that it reuses, copied from another slot if need be."""
-        slot = admission.job.slot
-        rows = admission.job.cached_rows
+        """Set up a line's slot with the rows that it reuses, which may be in another slot."""
+        slot = admission.line.slot
+        rows = admission.line.cached_rows
         if admission.source_slot != slot:
             own_cache = self._state_of(slot).cache
             source_cache = self._state_of(admission.source_slot).cache
@@ -118,72 +118,72 @@ class Runner:
         self._cached_rows[slot] = 0
 
     def prefill(self, piece: Prefill) -> None:
-        """Read a piece of a job's prompt into its slot."""
-        job = piece.job
-        rows = torch.from_numpy(np.array([job.rows[piece.start : piece.stop]]))  # (1, T, K + 1)
-        self._cached_rows[job.slot] = piece.stop
-        self.model.prefill(rows.to(self.device), self._state_of(job.slot).cache, piece.start)
+        """Read a piece of a line's prompt into its slot."""
+        line = piece.line
+        rows = torch.from_numpy(np.array([line.rows[piece.start : piece.stop]]))  # (1, T, K + 1)
+        self._cached_rows[line.slot] = piece.stop
+        self.model.prefill(rows.to(self.device), self._state_of(line.slot).cache, piece.start)
 
-    def step(self, jobs: list[Job]) -> list[FrameResult]:
-        """Make the next frame of each job. Every job that has begun to speak must be among them."""
-        batch = self._move_to_the_front(jobs)
-        for job in jobs:
-            self._cached_rows[job.slot] = len(job.rows)
-            if not job.has_begun_speaking:
-                self._begin_speaking(job)
+    def step(self, lines: list[LineState]) -> list[FrameResult]:
+        """Make the next frame of each line. All that have begun to speak must be among them."""
+        batch = self._move_to_the_front(lines)
+        for line in lines:
+            self._cached_rows[line.slot] = len(line.rows)
+            if not line.has_begun_speaking:
+                self._begin_speaking(line)
 
         inputs = self.frame_step.inputs(batch)
         if self.graphs:
             codes, audio, _ = self.graphs(inputs)
         else:
             shape = inputs.smallest_shape()
-            watermark = any(job.request.watermark for job in jobs)
+            watermark = any(line.request.watermark for line in lines)
             codes, audio, _ = self.frame_step(self.seats, inputs.to(self.device), shape, watermark)
 
-        results: dict[Job, FrameResult] = {}
-        for job, frame_codes, (plain, marked) in zip(
+        results: dict[LineState, FrameResult] = {}
+        for line, frame_codes, (plain, marked) in zip(
             batch, codes.tolist(), audio.cpu().numpy(), strict=True
         ):
-            results[job] = FrameResult(frame_codes, plain.copy(), marked.copy())
-        return [results[job] for job in jobs]
+            results[line] = FrameResult(frame_codes, plain.copy(), marked.copy())
+        return [results[line] for line in lines]
 
-    def flush_watermark(self, job: Job) -> Audio:
-        """Return the newest frame of a job that is cut off, watermarked as if silence followed."""
+    def flush_watermark(self, line: LineState) -> Audio:
+        """Return the newest frame of a line that is cut off, watermarked as if silence followed."""
         assert self.frame_step.marker
         silence = torch.zeros(1, FRAME_SAMPLES).to(self.device)
-        marked = self.frame_step.marker(silence, self._state_of(job.slot).marker)
+        marked = self.frame_step.marker(silence, self._state_of(line.slot).marker)
         return marked[0].cpu().numpy()
 
-    def decode_resumed(self, job: Job, frames: Codes) -> Iterator[FrameResult]:
-        """Yield the sound of a job's first frames, which were made elsewhere.
+    def decode_resumed(self, line: LineState, frames: Codes) -> Iterator[FrameResult]:
+        """Yield the sound of a line's first frames, which were made elsewhere.
 
-        It uses no slot, but a state that it leaves with the job. So any thread may call it.
+        It uses no slot, but a state that it leaves with the line. So any thread may call it.
         """
         step = self.frame_step
         state = step.new_audio_states(1)
-        job.resumed_state = state
-        self._prime_decoder(job, state)
+        line.resumed_state = state
+        self._prime_decoder(line, state)
         for codes in frames.tolist():
-            job.next_noise_key()  # this frame's is skipped, so that later frames get their own
+            line.next_noise_key()  # this frame's is skipped, so that later frames get their own
             audio = step.decoder(torch.tensor([[codes]], device=self.device), state.decoder)
             marked = step.marker(audio, state.marker) if step.marker else audio
             host_audio, host_marked = torch.cat([audio, marked]).cpu().numpy()
             yield FrameResult(codes, host_audio, host_marked)
 
-    def _begin_speaking(self, job: Job) -> None:
-        """Set up the codec and the watermark in the job's slot, before its first step."""
-        job.has_begun_speaking = True
-        state = self._state_of(job.slot)
-        if job.resumed_state is None:
+    def _begin_speaking(self, line: LineState) -> None:
+        """Set up the codec and the watermark in the line's slot, before its first step."""
+        line.has_begun_speaking = True
+        state = self._state_of(line.slot)
+        if line.resumed_state is None:
             state.reset_audio_state()
-            self._prime_decoder(job, state)
+            self._prime_decoder(line, state)
         else:
-            state.copy_audio_state(job.resumed_state)
-            job.resumed_state = None
+            state.copy_audio_state(line.resumed_state)
+            line.resumed_state = None
 
-    def _prime_decoder(self, job: Job, state: SlotStates) -> None:
+    def _prime_decoder(self, line: LineState, state: SlotStates) -> None:
         """Decode the end of the line's opening, if it has one, so that there is no seam."""
-        newest_first = reversed(job.rows[-PRIMING_FRAMES:])
+        newest_first = reversed(line.rows[-PRIMING_FRAMES:])
         opening = list(takewhile(lambda row: row[-1] == UNUSED, newest_first))
         for row in reversed(opening):
             self.frame_step.decoder(torch.tensor([[row[:-1]]], device=self.device), state.decoder)
@@ -193,15 +193,15 @@ class Runner:
         index = self._slot_order.index(slot)
         return self.seats[index : index + 1]
 
-    def _move_to_the_front(self, jobs: list[Job]) -> list[Job]:
-        """Move the jobs' slots to the first batch indices, and return the jobs in that order."""
-        job_by_slot = {job.slot: job for job in jobs}
-        front = self._slot_order[: len(jobs)]
-        speaking_behind = [slot for slot in job_by_slot if slot not in front]
-        idle_in_front = [slot for slot in front if slot not in job_by_slot]
+    def _move_to_the_front(self, lines: list[LineState]) -> list[LineState]:
+        """Move the lines' slots to the first batch indices, and return the lines in that order."""
+        line_by_slot = {line.slot: line for line in lines}
+        front = self._slot_order[: len(lines)]
+        speaking_behind = [slot for slot in line_by_slot if slot not in front]
+        idle_in_front = [slot for slot in front if slot not in line_by_slot]
         for speaking_slot, idle_slot in zip(speaking_behind, idle_in_front, strict=True):
             self._swap(speaking_slot, idle_slot)
-        return [job_by_slot[slot] for slot in self._slot_order[: len(jobs)]]
+        return [line_by_slot[slot] for slot in self._slot_order[: len(lines)]]
 
     def _swap(self, speaking_slot: int, idle_slot: int) -> None:
         """Exchange the batch indices of a slot that speaks and one that doesn't."""
@@ -219,9 +219,9 @@ class Runner:
         self._slot_order[front_index] = speaking_slot
         self._slot_order[back_index] = idle_slot
 
-    def _trial_job(self, prompt_rows: int) -> Job:
-        """Return a job in slot 0, whose prompt repeats one text token."""
+    def _trial_line(self, prompt_rows: int) -> LineState:
+        """Return a line in slot 0, whose prompt repeats one text token."""
         row = (UNUSED,) * self.model.config.codebooks + (1,)
         sampling = Sampling(DEFAULT_TEMPERATURE, DEFAULT_TOP_K, seed=0)
         request = Request((row,) * prompt_rows, sampling, max_frames=1, watermark=True)
-        return Job(request, slot=0)
+        return LineState(request, slot=0)

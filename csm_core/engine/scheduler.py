@@ -8,10 +8,10 @@ is the input of the frame step, which makes the line's first frame from it.
 from collections import deque
 from dataclasses import dataclass, field, replace
 
-from csm_core.engine.request import Job, Row
+from csm_core.engine.request import LineState, Row
 from csm_core.errors import BusyError
 
-#: A job waits for another's prefill, and then copies its rows, if that saves reading so many.
+#: A line waits for another's prefill, and then copies its rows, if that saves reading so many.
 MIN_ROWS_WORTH_WAITING = 4
 
 
@@ -31,23 +31,23 @@ class Slot:
 
     rows: list[Row] = field(default_factory=list)  # those whose keys and values it holds
     cache_key: str = ""
-    job: Job | None = None
-    last_used: int = 0  # the higher, the more recently its job ended
+    line: LineState | None = None
+    last_used: int = 0  # the higher, the more recently its line ended
 
 
 @dataclass(frozen=True)
 class Admission:
-    """Tells the runner to start the job's slot with the first `job.cached_rows` of another."""
+    """Tells the runner to start the line's slot with the first `line.cached_rows` of another."""
 
-    job: Job
-    source_slot: int  # which may be the job's own
+    line: LineState
+    source_slot: int  # which may be the line's own
 
 
 @dataclass(frozen=True)
 class Prefill:
-    """Tells the runner to read `job.rows[start:stop]` into the job's slot."""
+    """Tells the runner to read `line.rows[start:stop]` into the line's slot."""
 
-    job: Job
+    line: LineState
     start: int
     stop: int
 
@@ -58,96 +58,98 @@ class Scheduler:
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
         self.slots = [Slot() for _ in range(limits.slots)]
-        self.waiting: deque[Job] = deque()
+        self.waiting: deque[LineState] = deque()
         self._release_count = 0
 
     @property
-    def running(self) -> list[Job]:
-        """The jobs that have a slot."""
-        return [slot.job for slot in self.slots if slot.job]
+    def running(self) -> list[LineState]:
+        """The lines that have a slot."""
+        return [slot.line for slot in self.slots if slot.line]
 
-    def submit(self, job: Job) -> None:
-        """Queue a job, or raise if the queue is full."""
+    def submit(self, line: LineState) -> None:
+        """Queue a line, or raise if the queue is full."""
         self._drop_cancelled_from_queue()
         ahead = len(self.waiting) + sum(not other.cancelled for other in self.running)
         if ahead >= self.limits.slots + self.limits.queue:
             raise BusyError(f"The queue is full, with {ahead} lines ahead. Try again in a moment.")
-        self.waiting.append(job)
+        self.waiting.append(line)
 
     def admit(self) -> Admission | None:
-        """Free the slots of cancelled jobs, and give a free slot to the next job, if there is one.
+        """Free the slots of cancelled lines, and give the next line a free slot, if there is one.
 
-        A job is passed over while another job is reading rows that it can soon copy.
+        A line is passed over while another line is reading rows that it can soon copy.
         """
-        for job in self.running:
-            if job.cancelled:
-                self.release(job)
+        for line in self.running:
+            if line.cancelled:
+                self.release(line)
         self._drop_cancelled_from_queue()
-        free_slots = [index for index, slot in enumerate(self.slots) if slot.job is None]
+        free_slots = [index for index, slot in enumerate(self.slots) if slot.line is None]
         if not free_slots:
             return None
 
-        for job in self.waiting:
-            cache_key = job.request.cache_key
-            to_prefill = job.rows[:-1]
+        for line in self.waiting:
+            cache_key = line.request.cache_key
+            to_prefill = line.rows[:-1]
             cached_by_slot = self._rows_cached_by_slot(to_prefill, cache_key)
             rows_coming = self._rows_being_prefilled(to_prefill, cache_key)
             if rows_coming < max(cached_by_slot) + MIN_ROWS_WORTH_WAITING:
-                self.waiting.remove(job)
-                return self._assign_slot(job, cached_by_slot, free_slots)
+                self.waiting.remove(line)
+                return self._assign_slot(line, cached_by_slot, free_slots)
         return None
 
     def prefills(self) -> list[Prefill]:
         """Return the pieces of prompts to read in this round, the nearest to speaking first."""
-        is_speaking = any(job.frames for job in self.running)
+        is_speaking = any(line.frames for line in self.running)
         budget = self.limits.prefill_beside_speech if is_speaking else self.limits.prefill
         pieces: list[Prefill] = []
-        for job in sorted(self.running, key=self._unread_rows):
-            unread = self._unread_rows(job)
+        for line in sorted(self.running, key=self._unread_rows):
+            unread = self._unread_rows(line)
             size = min(unread, budget)
             if size == 0:
                 continue
             # While nothing speaks, a part of this prompt would only delay an earlier first frame.
             if size < unread and pieces and not is_speaking:
                 continue
-            start = len(self.slots[job.slot].rows)
-            pieces.append(Prefill(job, start, start + size))
+            start = len(self.slots[line.slot].rows)
+            pieces.append(Prefill(line, start, start + size))
             budget -= size
         return pieces
 
-    def speaking(self) -> list[Job]:
-        """Return the jobs whose prompts have been read, and which want their next frame."""
-        return [job for job in self.running if not self._unread_rows(job) and not job.cancelled]
+    def speaking(self) -> list[LineState]:
+        """Return the lines whose prompts have been read, and which want their next frame."""
+        return [line for line in self.running if not self._unread_rows(line) and not line.cancelled]
 
-    def mark_read(self, job: Job, stop: int) -> None:
-        """Note that the job's slot now holds `job.rows[:stop]`."""
-        cached = self.slots[job.slot].rows
-        cached.extend(job.rows[len(cached) : stop])
+    def mark_read(self, line: LineState, stop: int) -> None:
+        """Note that the line's slot now holds `line.rows[:stop]`."""
+        cached = self.slots[line.slot].rows
+        cached.extend(line.rows[len(cached) : stop])
 
-    def release(self, job: Job, *, keep_rows: bool = True) -> None:
-        """Free the job's slot. With `keep_rows`, later jobs can reuse what it holds."""
+    def release(self, line: LineState, *, keep_rows: bool = True) -> None:
+        """Free the line's slot. With `keep_rows`, later lines can reuse what it holds."""
         self._release_count += 1
-        idle = replace(self.slots[job.slot], job=None, last_used=self._release_count)
-        self.slots[job.slot] = idle if keep_rows else Slot()
+        idle = replace(self.slots[line.slot], line=None, last_used=self._release_count)
+        self.slots[line.slot] = idle if keep_rows else Slot()
 
     def _drop_cancelled_from_queue(self) -> None:
-        self.waiting = deque(job for job in self.waiting if not job.cancelled)
+        self.waiting = deque(line for line in self.waiting if not line.cancelled)
 
-    def _assign_slot(self, job: Job, cached_by_slot: list[int], free_slots: list[int]) -> Admission:
-        """Give the job a free slot, starting from the slot that holds most of its prompt."""
+    def _assign_slot(
+        self, line: LineState, cached_by_slot: list[int], free_slots: list[int]
+    ) -> Admission:
+        """Give the line a free slot, starting from the slot that holds most of its prompt."""
         # Among equals a free slot is better, since it can be taken over without a copy.
         source = max(
             range(len(cached_by_slot)),
             key=lambda index: (cached_by_slot[index], index in free_slots),
         )
-        job.cached_rows = cached_by_slot[source]
-        keeps_half_of_source = 2 * job.cached_rows >= len(self.slots[source].rows)
+        line.cached_rows = cached_by_slot[source]
+        keeps_half_of_source = 2 * line.cached_rows >= len(self.slots[source].rows)
         if source in free_slots and keeps_half_of_source:
-            job.slot = source
+            line.slot = source
         else:  # it is in use, or mostly holds another conversation: copy to the stalest slot
-            job.slot = min(free_slots, key=lambda index: self.slots[index].last_used)
-        self.slots[job.slot] = Slot(job.rows[: job.cached_rows], job.request.cache_key, job)
-        return Admission(job, source)
+            line.slot = min(free_slots, key=lambda index: self.slots[index].last_used)
+        self.slots[line.slot] = Slot(line.rows[: line.cached_rows], line.request.cache_key, line)
+        return Admission(line, source)
 
     def _rows_cached_by_slot(self, rows: list[Row], cache_key: str) -> list[int]:
         """Count, for each slot, how many of these rows it holds already."""
@@ -157,16 +159,16 @@ class Scheduler:
         ]
 
     def _rows_being_prefilled(self, rows: list[Row], cache_key: str) -> int:
-        """Count how many of these rows a running job's prompt will bring into the cache."""
+        """Count how many of these rows a running line's prompt will bring into the cache."""
         longest = 0
-        for job in self.running:
-            if job.request.cache_key == cache_key and self._unread_rows(job):
-                longest = max(longest, _common_prefix_length(job.rows[:-1], rows))
+        for line in self.running:
+            if line.request.cache_key == cache_key and self._unread_rows(line):
+                longest = max(longest, _common_prefix_length(line.rows[:-1], rows))
         return longest
 
-    def _unread_rows(self, job: Job) -> int:
-        """Count the rows that a running job must still prefill."""
-        return len(job.rows) - 1 - len(self.slots[job.slot].rows)
+    def _unread_rows(self, line: LineState) -> int:
+        """Count the rows that a running line must still prefill."""
+        return len(line.rows) - 1 - len(self.slots[line.slot].rows)
 
 
 def _common_prefix_length(first: list[Row], second: list[Row]) -> int:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from csm_core.engine.request import DEFAULT_TEMPERATURE, Job, Request, Sampling
+from csm_core.engine.request import DEFAULT_TEMPERATURE, LineState, Request, Sampling
 from csm_core.model.csm import UNUSED, Csm
 from csm_core.model.mimi.codec import Codec
 from csm_core.model.sampling import Sampler
@@ -112,32 +112,32 @@ class FrameStep:
         marker = self.marker.new_state(slots) if self.marker else []
         return SlotStates(cache=[], decoder=decoder, marker=marker)
 
-    def inputs(self, jobs: Sequence[Job]) -> StepInputs:
-        """Build the inputs of the jobs' next frame on the host, drawing a noise key of each."""
+    def inputs(self, lines: Sequence[LineState]) -> StepInputs:
+        """Build the inputs of the lines' next frame on the host, drawing a noise key of each."""
         integers = []
         temperatures = []
-        for job in jobs:
-            sampling = job.request.sampling
+        for line in lines:
+            sampling = line.request.sampling
             # A temperature of 0 and a top_k of 1 both mean greedy, and both get the same inputs.
             top_k = min(sampling.top_k, self.model.codebook_size) if sampling.temperature else 1
             temperature = min(sampling.temperature, MAX_TEMPERATURE) if top_k > 1 else 0
-            position = len(job.rows) - 1
-            integers.append((position, top_k, job.next_noise_key(), *job.rows[-1]))
+            position = len(line.rows) - 1
+            integers.append((position, top_k, line.next_noise_key(), *line.rows[-1]))
             temperatures.append(temperature)
         return StepInputs(torch.tensor(integers), torch.tensor(temperatures, dtype=torch.float32))
 
-    def trial_inputs(self, lines: int, first_code: int = 0) -> StepInputs:
+    def trial_inputs(self, line_count: int, first_code: int = 0) -> StepInputs:
         """Build inputs for checks and for padding, whose lines differ in row, top_k and noise.
 
         They write only to the cache's last row, which is never reused.
         """
         config = self.model.config
-        jobs = []
-        for code in range(first_code, first_code + lines):
+        lines = []
+        for code in range(first_code, first_code + line_count):
             row = (code,) * config.codebooks + (UNUSED,)
             sampling = Sampling(DEFAULT_TEMPERATURE, top_k=30 + code % 20, seed=code)
-            jobs.append(Job(Request((row,), sampling, max_frames=1)))
-        inputs = self.inputs(jobs)
+            lines.append(LineState(Request((row,), sampling, max_frames=1)))
+        inputs = self.inputs(lines)
         inputs.integers[:, POSITION] = config.backbone.max_rows - 1
         return inputs
 

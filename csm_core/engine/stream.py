@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from csm_core.engine.prompt import Segment
-from csm_core.engine.request import Job, SpokenFrame, Stop
+from csm_core.engine.request import LineState, SpokenFrame, Stop
 from csm_core.errors import CsmError, GenerationError
 from csm_core.rates import Audio, Codes
 from csm_core.scratch import replacing
@@ -46,11 +46,13 @@ class Take:
 class Stream:
     """Iterates over float32 chunks at 24 kHz. Closing it, or dropping it, cancels the line."""
 
-    def __init__(self, job: Job, line: Segment, place_in_queue: Callable[[Job], int]) -> None:
+    def __init__(
+        self, line: LineState, segment: Segment, place_in_queue: Callable[[LineState], int]
+    ) -> None:
         # This is a method of the engine, so the engine stays open for as long as the stream lives.
         self._place_in_queue = place_in_queue
-        self._job = job
         self._line = line
+        self._segment = segment
         self._frames: list[SpokenFrame] = []  # those that have been read
         self._stop: Stop | None = None
 
@@ -68,10 +70,10 @@ class Stream:
         If the line has failed, this raises its error.
         """
         event = None
-        if not self._job.cancelled:
+        if not self._line.cancelled:
             with suppress(Empty):
-                event = self._job.events.get(timeout=timeout)
-        if self._job.cancelled:  # another thread may have closed the stream during the wait
+                event = self._line.events.get(timeout=timeout)
+        if self._line.cancelled:  # another thread may have closed the stream during the wait
             return None
         if event is None:
             return np.zeros(0, np.float32)
@@ -92,46 +94,46 @@ class Stream:
         no_audio = np.zeros(0, np.float32)  # a take may have no frames
         chunks = [frame.audio for frame in self._frames]
         return Take(
-            speaker=self._line.speaker,
-            text=self._line.text,
+            speaker=self._segment.speaker,
+            text=self._segment.text,
             audio=np.concatenate([no_audio, *chunks]),
             codes=self.codes(),
-            seed=self._job.request.sampling.seed,
+            seed=self._line.request.sampling.seed,
             stop=self._stop,
         )
 
     def codes(self, start: int = 0, stop: int | None = None) -> Codes:
         """Return the codes of the frames that have been read, or of a range of those frames."""
         codes = [frame.codes for frame in self._frames[start:stop]]
-        codebooks = len(self._job.request.rows[0]) - 1  # a row also has a text token
+        codebooks = len(self._line.request.rows[0]) - 1  # a row also has a text token
         return np.array(codes, np.int64).reshape(-1, codebooks)
 
     @property
     def place(self) -> int:
         """The line's place in the queue, from 1, or 0 once the line has begun."""
-        return self._place_in_queue(self._job)
+        return self._place_in_queue(self._line)
 
     @property
     def silent_frames(self) -> int:
         """How many frames in a row have been silent, up to the one that was read last."""
         if not self._frames:
             return 0
-        return self._job.silent_frame_counts[len(self._frames) - 1]
+        return self._line.silent_frame_counts[len(self._frames) - 1]
 
     @property
     def prompt_rows(self) -> int:
         """How many rows the context and the line's text take."""
-        return len(self._job.request.rows)
+        return len(self._line.request.rows)
 
     @property
     def cached_rows(self) -> int:
         """How many of the prompt's rows didn't have to be read, once the line has begun."""
-        return self._job.cached_rows
+        return self._line.cached_rows
 
     def close(self) -> None:
         """Cancel the line, which stops within a frame. Any thread may call this."""
-        self._job.cancelled = True
-        self._job.events.put("end")  # wakes a reader on another thread
+        self._line.cancelled = True
+        self._line.events.put("end")  # wakes a reader on another thread
 
     def __enter__(self) -> Self:
         return self

@@ -61,7 +61,7 @@ def test_speech_that_turns_to_silence_stops_after_two_seconds(babbler, monkeypat
     runner, levels = babbler._worker.runner, iter([1] * 5 + [0.01] * 24 + [1] + [0.01] * 99)
     step, tone = runner.step, np.sin(np.arange(1920, dtype=np.float32)) / 4
     monkeypatch.setattr(
-        runner, "step", lambda jobs: [step(jobs)[0]._replace(audio=tone * next(levels))]
+        runner, "step", lambda lines: [step(lines)[0]._replace(audio=tone * next(levels))]
     )
     take = babbler.generate(LINE)
     assert (take.stop, len(take.codes), len(take.audio)) == ("silence", 55, 55 * 1920)

@@ -12,11 +12,11 @@ class Gate:
         self.batches = []
         monkeypatch.setattr(runner, "step", self._held_step)
 
-    def _held_step(self, jobs):
+    def _held_step(self, lines):
         self.reached.set()
         assert self._permits.acquire(timeout=60)
-        self.batches.append(list(jobs))
-        return self._step(jobs)
+        self.batches.append(list(lines))
+        return self._step(lines)
 
     def allow(self, frames=100_000):
         self._permits.release(frames)

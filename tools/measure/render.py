@@ -18,7 +18,7 @@ import torch
 from csm_core import Engine, Segment, load_audio
 from csm_core.bench.contestants import Setup, Transformers
 from csm_core.bench.standin import write_model
-from csm_core.engine.request import Job
+from csm_core.engine.request import LineState
 from csm_core.model.config import published_settings
 from csm_core.rates import FRAME_RATE, SAMPLE_RATE, Codes
 from csm_core.studio.studio import Studio
@@ -48,10 +48,10 @@ def force(engine: Engine, codes: dict[str, Codes]) -> None:
     numbers = {" ".join(text.split()[:6]): number for number, text in enumerate(codes)}
     inputs, forced = step.inputs, []
 
-    def noting(jobs: list[Job]) -> Any:
-        lines = [(scripts[max(job.request.max_frames - 1000, 0)], job.frames) for job in jobs]
-        forced[:] = [line[n] if n < len(line) else 0 * line[0] for line, n in lines]
-        return inputs(jobs)
+    def noting(lines: list[LineState]) -> Any:
+        spoken = [(scripts[max(line.request.max_frames - 1000, 0)], line.frames) for line in lines]
+        forced[:] = [script[n] if n < len(script) else 0 * script[0] for script, n in spoken]
+        return inputs(lines)
 
     engine.frame_cap = lambda text: 1000 + numbers.get(" ".join(text.split()[:6]), 0)
     step.inputs = noting
