@@ -2,11 +2,12 @@
 
 import errno
 
+#: What a person is told of any other error, whose details go only to the log.
 UNEXPECTED = "Something went wrong. The server's log has more."
 
 
 class CsmError(Exception):
-    """Base of every error that a user can cause."""
+    """Every error that a user can cause derives from this. Its message is fit to show them."""
 
 
 class InputError(CsmError):
@@ -24,15 +25,19 @@ class BusyError(CsmError):
 class QuotaError(BusyError):
     """A shared GPU refuses: the visitor's quota is spent, or none is free."""
 
-    lines = 1  # in the request that was refused
+    lines = 1  # how many the refused request held
 
     @property
     def may_allow_less(self) -> bool:
+        """Whether the quota was too small, so that a request with fewer lines may be accepted."""
         return "quota" in str(self).lower()
 
 
 class ConflictError(InputError):
-    """The person must choose how an edit is meant. `choices` has an answer for each label."""
+    """The person must choose how an edit is meant.
+
+    `choices` maps the label of each choice to the answer with which to send the edit again.
+    """
 
     def __init__(self, message: str, choices: dict[str, str]) -> None:
         super().__init__(message)
@@ -60,6 +65,9 @@ class JobCancelledError(CsmError):
 
 
 def is_disk_full(error: Exception) -> bool:
+    """Tell whether an error says that the disk, or the user's quota on it, is full."""
+    if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+        return True
     # Libraries written in Rust pass the system's message on without its number.
-    full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
-    return full or any(s in str(error) for s in ("No space left", "not enough space on the disk"))
+    message = str(error)
+    return "No space left" in message or "not enough space on the disk" in message

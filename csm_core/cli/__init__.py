@@ -13,11 +13,17 @@ import typer
 from csm_core import __version__
 from csm_core.cli.diagnose import bench, check, detect
 from csm_core.cli.engine import engine
+from csm_core.cli.render import render
+from csm_core.cli.say import say
 from csm_core.cli.serve import serve
-from csm_core.cli.speak import render, say
 from csm_core.cli.split import split
 from csm_core.cli.voices import voices
 from csm_core.errors import CsmError
+
+# Imports make a million objects that live to the end. At Python's own threshold, the garbage
+# collector would take half a second to look them over.
+GC_THRESHOLD = 100_000
+ERROR_STATUS = 2  # with which the program exits after an error that a user can cause
 
 app = typer.Typer(
     help="Conversations spoken by Sesame's CSM-1B.",
@@ -29,6 +35,7 @@ app = typer.Typer(
 for command in (serve, say, render, split, engine, detect, check):
     app.command()(command)
 app.add_typer(voices, name="voices")
+# The benchmark parses its own arguments, and so prints its own --help.
 app.command(
     add_help_option=False,
     context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
@@ -41,6 +48,7 @@ def _print_version(is_asked: bool) -> None:
         raise typer.Exit
 
 
+# Typer takes the options that stand before a command from this function's parameters.
 @app.callback()
 def _options(
     _: Annotated[
@@ -54,23 +62,27 @@ def _options(
 
 
 def _skip_the_last_collection() -> None:
-    if "triton" not in sys.modules:  # which would report what is left as leaks
+    """Spare the garbage collection at exit, unless Triton would report what is left as leaks."""
+    if "triton" not in sys.modules:
         gc.freeze()
 
 
 def main(arguments: list[str] | None = None) -> None:
-    with suppress(ValueError):  # only the main thread may
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it tidies up, as Ctrl-C
-    # Imports make a million objects that live to the end. Looking them over takes half a second.
-    gc.set_threshold(100_000)
+    """Run the command that these arguments name, or else that of the command line."""
+    # SIGTERM then tidies up as Ctrl-C does. On any thread but the main one, this raises.
+    with suppress(ValueError):
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    gc.set_threshold(GC_THRESHOLD)
     atexit.register(_skip_the_last_collection)
+
     log = logging.getLogger("csm_core")
     log.setLevel(logging.INFO)
-    log.addHandler(to_stderr := logging.StreamHandler())
+    to_stderr = logging.StreamHandler()
+    log.addHandler(to_stderr)
     try:
         app(arguments, prog_name="csm-studio")
     except CsmError as error:
         print(f"Error: {error}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(ERROR_STATUS)
     finally:
         log.removeHandler(to_stderr)

@@ -1,4 +1,4 @@
-"""`csm-studio detect`, `check` and `bench`."""
+"""`csm-studio detect`, `check` and `bench`, which examine a recording or this machine."""
 
 from pathlib import Path
 from typing import Annotated
@@ -16,9 +16,9 @@ def detect(file: Annotated[Path, typer.Argument(help="Any recording.")]) -> None
     from csm_core.model.watermark import detector
 
     with open_audio(file, file.name) as audio:
-        found = detector.detect(audio)
-    print(found.verdict(file.name))
-    raise typer.Exit(0 if found.marked else 1)
+        detection = detector.detect(audio)
+    print(detection.verdict(file.name))
+    raise typer.Exit(0 if detection.marked else 1)
 
 
 def check(
@@ -29,14 +29,15 @@ def check(
     tokenizer: TokenizerSource = None,
 ) -> None:
     """Test this machine and these weights, and print a report. Exits 1 if anything fails."""
-    from csm_core.selfcheck.report import check
+    from csm_core.selfcheck.report import check as run_checks
 
-    failed = False
+    has_failed = False
     with options.open_studio(None, model, device, precision, lora, tokenizer) as studio:
-        for finding in check(studio):
+        for finding in run_checks(studio):
             print(finding, flush=True)
-            failed |= finding.passed is False
-    raise typer.Exit(int(failed))
+            if finding.passed is False:  # None is a plain fact, and no failure
+                has_failed = True
+    raise typer.Exit(1 if has_failed else 0)
 
 
 def bench(context: typer.Context) -> None:

@@ -1,4 +1,4 @@
-"""`csm-studio engine`."""
+"""`csm-studio engine`, which serves the model alone over HTTP."""
 
 import os
 import secrets
@@ -16,18 +16,19 @@ from csm_core.cli.options import (
     Precision,
     TokenizerSource,
     option,
-    quieten,
+    quieten_transformers,
 )
 from csm_core.cli.progress import loading
 from csm_core.errors import InputError
 from csm_core.web.address import Address, login_of
 
-# Ray reads these as it is imported, and its processes inherit them.
-PRIVATE_RAY = {
-    "RAY_USAGE_STATS_ENABLED": "0",  # they would also ask the clouds' metadata addresses
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on every system, this keeps it on loopback
-    "RAY_AUTH_MODE": "token",  # or any user of the machine could have it run code
-    "PYTHONWARNINGS": "ignore::DeprecationWarning",  # Ray's own, at each start
+# These keep Ray to this machine and this user. Ray reads them as it is imported, and its
+# processes inherit them.
+PRIVATE_RAY_VARIABLES = {
+    "RAY_USAGE_STATS_ENABLED": "0",  # the statistics would also ask the clouds' metadata addresses
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on every system, this keeps Ray on loopback
+    "RAY_AUTH_MODE": "token",  # or any user of the machine could have Ray run code
+    "PYTHONWARNINGS": "ignore::DeprecationWarning",  # which Ray would print at each start
 }
 
 
@@ -56,26 +57,29 @@ def engine(
         )
     if replicas and device.startswith("cuda:"):
         raise InputError("Ray gives each replica its GPU. Limit them with CUDA_VISIBLE_DEVICES.")
+
     from csm_core.synthesis.model_spec import ModelSpec
     from csm_core.web.engine.replica import Replica
     from csm_core.web.engine.routes import Replicas
     from csm_core.web.engine.server import serve
 
-    (spec := ModelSpec(model, device, precision, lora, tokenizer)).check()
-    quieten()
+    spec = ModelSpec(model, device, precision, lora, tokenizer)
+    spec.check()
+    quieten_transformers()
     if replicas:
-        os.environ.update(PRIVATE_RAY, RAY_AUTH_TOKEN=secrets.token_hex(32))
-        from csm_core.web.engine.cluster import one_machine
+        os.environ.update(PRIVATE_RAY_VARIABLES, RAY_AUTH_TOKEN=secrets.token_hex(32))
+        from csm_core.web.engine.cluster import local_cluster
 
     @contextmanager
-    def started() -> Iterator[Replicas]:
-        with ExitStack() as running:
-            made: Replicas
+    def start_replicas() -> Iterator[Replicas]:
+        """Load the model, here or on Ray, and keep it until the end of the block."""
+        with ExitStack() as stack:
+            running: Replicas
             with loading(model):
                 if replicas:
-                    made = running.enter_context(one_machine(spec, replicas, slots))
+                    running = stack.enter_context(local_cluster(spec, replicas, slots))
                 else:
-                    made = running.enter_context(closing(Replica(spec, slots=slots)))
-            yield made
+                    running = stack.enter_context(closing(Replica(spec, slots=slots)))
+            yield running
 
-    serve(address, started)
+    serve(address, start_replicas)

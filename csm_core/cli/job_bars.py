@@ -28,7 +28,8 @@ def showing_jobs(jobs: Jobs) -> Iterator[None]:
     def draw() -> None:
         while not ended.wait(HEARTBEAT):
             # Speech has a bar of its own, which counts lines.
-            _update(bars, [status for status in jobs.shown_to() if status.kind != SPEAKING.name])
+            statuses = [status for status in jobs.shown_to() if status.kind != SPEAKING.name]
+            _update(bars, statuses)
 
     drawer = threading.Thread(target=draw, name="csm-bars", daemon=True)
     drawer.start()
@@ -44,12 +45,15 @@ def write_as_a_job(studio: Studio, speech: Speech, outputs: OutputFiles) -> list
     """Write a command's files, and return what the person should know of them."""
     steps = one_step(partial(speech.write, outputs))
     title = str(outputs.mix or outputs.each)
-    return studio.jobs.submit(EXPORTING, studio.owner().owner, WRITING, steps, title=title).result()
+    workspace = studio.owner()
+    job = studio.jobs.submit(EXPORTING, workspace.owner, WRITING, steps, title=title)
+    return job.result()
 
 
 def _update(bars: dict[str, Any], statuses: list[JobStatus]) -> None:
     """Remove the bars of jobs that have ended, and draw the others."""
-    for job_id in bars.keys() - {status.id for status in statuses}:
+    ended_ids = bars.keys() - {status.id for status in statuses}
+    for job_id in ended_ids:
         bars.pop(job_id).close()
     for status in statuses:
         if status.id not in bars:

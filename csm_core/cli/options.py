@@ -14,35 +14,53 @@ if TYPE_CHECKING:
     from csm_core.synthesis.loader import Load
 
 
-def option(name: str, description: str, *short: str, **more: Any) -> Any:
+def option(name: str, description: str, *short: str, negative: str = "", **settings: Any) -> Any:
+    """Declare the option --NAME, which can also be given as the variable CSM_STUDIO_NAME.
+
+    `short` is a form such as "-o", and `negative` the opposite of a flag, such as "/--no-check".
+    The `settings` are those of `typer.Option`.
+    """
     variable = f"CSM_STUDIO_{name.upper().replace('-', '_')}"
-    flag = f"--{name}" + more.pop("negative", "")
-    return typer.Option(flag, *short, envvar=variable, help=description, show_envvar=False, **more)
+    return typer.Option(
+        f"--{name}{negative}",
+        *short,
+        envvar=variable,
+        help=description,
+        show_envvar=False,
+        **settings,
+    )
 
 
+#: Declares an option that takes no value.
 flag = partial(option, metavar=" ", show_default=False)
-_model = partial(option, rich_help_panel="The model")
-Model = Annotated[str, _model("model", 'A name on the hub, a folder, or "practice".')]
-Device = Annotated[str, _model("device", "auto, cuda, cuda:N, mps or cpu.")]
-Precision = Annotated[str, _model("precision", "auto, float32, bfloat16, float16 or int8.")]
-Lora = Annotated[str | None, _model("lora", "A LoRA adapter to merge: a hub name or a folder.")]
+_model_option = partial(option, rich_help_panel="The model")
+
+Model = Annotated[str, _model_option("model", 'A name on the hub, a folder, or "practice".')]
+Device = Annotated[str, _model_option("device", "auto, cuda, cuda:N, mps or cpu.")]
+Precision = Annotated[str, _model_option("precision", "auto, float32, bfloat16, float16 or int8.")]
+Lora = Annotated[
+    str | None, _model_option("lora", "A LoRA adapter to merge: a hub name or a folder.")
+]
 TokenizerSource = Annotated[
-    str | None, _model("tokenizer", "Where to find one, if the model has none.")
+    str | None, _model_option("tokenizer", "Where to find one, if the model has none.")
 ]
 SpeakerModel = Annotated[
     str | None,
-    _model("speaker-model", "A hub name or a folder with ve.safetensors, to tell voices apart."),
+    _model_option(
+        "speaker-model", "A hub name or a folder with ve.safetensors, to tell voices apart."
+    ),
 ]
 DataDir = Annotated[Path | None, option("data-dir", "Where conversations and voices are kept.")]
 Auth = Annotated[str | None, option("auth", "Ask for a login.", metavar="USER:PASSWORD")]
-AnyModel = Annotated[
+#: --model for the commands that take --engine, where no value means the engine's model.
+OptionalModel = Annotated[
     str | None,
-    _model(
+    _model_option(
         "model", f'A hub name, a folder or "practice". Default: {DEFAULT_MODEL}, or the engine\'s.'
     ),
 ]
 EngineUrl = Annotated[
-    str | None, _model("engine", "Speak through a `csm-studio engine` there.", metavar="URL")
+    str | None, _model_option("engine", "Speak through a `csm-studio engine` there.", metavar="URL")
 ]
 
 
@@ -58,10 +76,11 @@ def open_studio(
     speaker_model: str | None = None,
     engine: str | None = None,
 ) -> "Studio":
+    """Open the studio that a command's options describe. Its model isn't loaded yet."""
     from csm_core.studio.studio import Studio
     from csm_core.synthesis.loader import load_here
 
-    quieten()
+    quieten_transformers()
     return Studio.open(
         model,
         data_dir,
@@ -75,6 +94,6 @@ def open_studio(
     )
 
 
-def quieten() -> None:
-    """transformers' advice is for programmers. It reads this when it is first imported, if ever."""
+def quieten_transformers() -> None:
+    """Hide transformers' advice, which is for programmers. Call this before it is imported."""
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")

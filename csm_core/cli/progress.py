@@ -1,4 +1,4 @@
-"""Shows on standard error that a command is getting on."""
+"""Prints a command's messages on standard error, so that standard output holds only results."""
 
 import sys
 import threading
@@ -10,24 +10,28 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from csm_core.studio.export.rendered import Speech
 
-SIGN_OF_LIFE = 10  # seconds
+SIGN_OF_LIFE = 10  # seconds between the messages that a model is still loading
 
 
 def tell(*lines: str) -> None:
+    """Print these lines on standard error."""
     for line in lines:
         print(line, file=sys.stderr, flush=True)
 
 
 @contextmanager
 def loading(model: str) -> Iterator[None]:
-    def go_on_telling() -> None:
+    """Say that the model is loading, and say so again from time to time until the block ends."""
+    loaded = threading.Event()
+    started = time.monotonic()
+
+    def remind() -> None:
         while not loaded.wait(SIGN_OF_LIFE):
             seconds = time.monotonic() - started
             tell(f"Still loading, after {seconds:.0f} s. The first start takes longest.")
 
-    loaded, started = threading.Event(), time.monotonic()
     tell(f"Loading {model}...")
-    threading.Thread(target=go_on_telling, daemon=True).start()
+    threading.Thread(target=remind, daemon=True).start()
     try:
         yield
     finally:
@@ -35,4 +39,6 @@ def loading(model: str) -> Iterator[None]:
 
 
 def tell_doubts(speech: "Speech") -> None:
-    tell(*(f"Listen to this: {doubt}" for doubt in speech.doubts))
+    """Name the lines whose takes may be bad, so that the person can listen to them."""
+    for doubt in speech.doubts:
+        tell(f"Listen to this: {doubt}")

@@ -1,4 +1,4 @@
-"""Shows on standard error how the lines of `say` and `render` are getting on."""
+"""Shows on standard error the progress of the lines of `say` and `render`."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -12,7 +12,7 @@ from csm_core.synthesis.loader import ModelLoader
 
 
 class LoadingNotice(RenderProgress):
-    """Says only that the model is loading, and only if it is."""
+    """Says that the model is loading, unless it is ready or remote, and shows nothing else."""
 
     def __init__(self, models: ModelLoader) -> None:
         self._models = models
@@ -24,12 +24,13 @@ class LoadingNotice(RenderProgress):
 
 
 class ProgressBar(LoadingNotice):
-    """Also counts the lines, within a `shown` block."""
+    """Says that the model is loading, and then counts the spoken lines in a bar."""
 
-    _bar: Any = None
+    _bar: Any = None  # made at the first report
 
     @contextmanager
     def shown(self) -> Iterator["ProgressBar"]:
+        """Close the bar at the end of the block, and after Ctrl-C say how to go on."""
         try:
             try:
                 yield self

@@ -1,4 +1,4 @@
-"""`csm-studio serve`."""
+"""`csm-studio serve`, which starts the studio's page and its APIs."""
 
 import os
 from functools import partial
@@ -11,7 +11,7 @@ from csm_core.cli.progress import tell
 from csm_core.errors import InputError
 from csm_core.web.address import Address, login_of
 
-_chat = partial(option, rich_help_panel="Talk")
+_talk_option = partial(option, rich_help_panel="Talk")
 
 
 def serve(
@@ -45,61 +45,78 @@ def serve(
     tokenizer: TokenizerSource = None,
     speaker_model: options.SpeakerModel = None,
     chat_url: Annotated[
-        str | None, _chat("chat-url", "An OpenAI-compatible server, for the words.", metavar="URL")
+        str | None,
+        _talk_option("chat-url", "An OpenAI-compatible server, for the words.", metavar="URL"),
     ] = None,
     chat_model: Annotated[
         str | None,
-        _chat(
+        _talk_option(
             "chat-model",
             "That server's model; without one, a hub name or a folder.",
             metavar="NAME",
         ),
     ] = None,
     chat_key: Annotated[
-        str | None, _chat("chat-key", "Better given as CSM_STUDIO_CHAT_KEY.", metavar="KEY")
+        str | None, _talk_option("chat-key", "Better given as CSM_STUDIO_CHAT_KEY.", metavar="KEY")
     ] = None,
 ) -> None:
     """Start the studio: its page and its APIs."""
     address = Address(
-        host or os.environ.get("GRADIO_SERVER_NAME", "127.0.0.1"),
-        port,
-        share,
-        login_of(auth),
-        root_path or os.environ.get("GRADIO_ROOT_PATH", ""),
-        tuple(allow_host or ()),
-        as_owner,
+        host=host or os.environ.get("GRADIO_SERVER_NAME", "127.0.0.1"),
+        port=port,
+        share=share,
+        login=login_of(auth),
+        root_path=root_path or os.environ.get("GRADIO_ROOT_PATH", ""),
+        allowed_hosts=tuple(allow_host or ()),
+        as_owner=as_owner,
     )
     if engine and slots:
         tell("--slots is the engine's, and does nothing here.")
     if chat_key and not chat_url:
         raise InputError("A chat key is for a server. Name that with --chat-url.")
-    on_zerogpu = os.environ.get("SPACES_ZERO_GPU", "").lower() in ("1", "t", "true") and not engine
-    if on_zerogpu:
+
+    speaks_on_zerogpu = _is_zerogpu_space() and not engine
+    if speaks_on_zerogpu:
         from csm_core.synthesis.zerogpu import ZeroGpuSynthesizer  # before anything touches CUDA
     from csm_core.studio.store.workspace import Workspace, owners_folder
     from csm_core.studio.talk.chat_local import LocalChat
     from csm_core.studio.talk.chat_server import ChatServer
-    from csm_core.synthesis.loader import load_here
-    from csm_core.web.server import serve
+    from csm_core.synthesis.loader import Load, load_here
+    from csm_core.web.server import serve as serve_studio
 
-    if not (model or lora or tokenizer or engine) and (
-        chosen := Workspace(owners_folder(data_dir)).chosen_model()
-    ):
-        model, lora, tokenizer = chosen.model, chosen.lora, chosen.tokenizer
-    local = partial(load_here, slots=slots, shared=address.has_visitors)
-    spec = model, device, precision, lora, tokenizer
+    names_a_model = model or lora or tokenizer or engine
+    if not names_a_model:
+        last_used = Workspace(owners_folder(data_dir)).chosen_model()
+        if last_used:
+            model = last_used.model
+            lora = last_used.lora
+            tokenizer = last_used.tokenizer
+
+    load: Load
+    if speaks_on_zerogpu:
+        load = ZeroGpuSynthesizer.load
+    else:
+        load = partial(load_here, slots=slots, shared=address.has_visitors)
     studio = options.open_studio(
         data_dir,
-        *spec,
-        load=ZeroGpuSynthesizer.load if on_zerogpu else local,
+        model,
+        device,
+        precision,
+        lora,
+        tokenizer,
+        load=load,
         speaker_model=speaker_model,
         engine=engine,
     )
-    studio.chat = (
-        ChatServer(chat_url, chat_model, chat_key)
-        if chat_url
-        else LocalChat(studio.models, chat_model)
-    )
-    if on_zerogpu:
+    if chat_url:
+        studio.chat = ChatServer(chat_url, chat_model, chat_key)
+    else:
+        studio.chat = LocalChat(studio.models, chat_model)
+    if speaks_on_zerogpu:
         studio.models.load_for_good()
-    serve(studio, address)
+    serve_studio(studio, address)
+
+
+def _is_zerogpu_space() -> bool:
+    """Tell whether this is a Hugging Face Space whose hardware is ZeroGPU."""
+    return os.environ.get("SPACES_ZERO_GPU", "").lower() in ("1", "t", "true")

@@ -1,7 +1,5 @@
-"""`csm-studio split`."""
+"""`csm-studio split`, which cuts a recording into its speakers' turns."""
 
-import json
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -42,57 +40,38 @@ def split(
         raise InputError(f"There is no folder {output.parent}. Check the path.")
 
     from csm_core.cli.job_bars import showing_jobs
-    from csm_core.jobs import one_step
-    from csm_core.jobs.resources import READING
-    from csm_core.rates import SAMPLE_RATE
+    from csm_core.cli.split_turns import print_turns, split_into_turns
     from csm_core.scratch import replacing, scratch_folder
     from csm_core.studio.conversation import edits
     from csm_core.studio.export.outputs import OutputFiles
     from csm_core.studio.export.project import write_project
-    from csm_core.studio.recordings.listening import ADDING_A_RECORDING, LISTENING
-    from csm_core.studio.store.opened import OpenConversation
     from csm_core.studio.store.workspace import Workspace
 
     outputs = OutputFiles(each=each)
     outputs.check()
     studio = options.open_studio(data_dir, DEFAULT_MODEL, speaker_model=speaker_model)
     with scratch_folder() as scratch, studio, showing_jobs(studio.jobs):
+        # A temporary workspace with the owner's settings, so that the studio keeps nothing.
         workspace = Workspace(scratch)
         workspace.change_settings(**dict(studio.owner().settings()))
-        opened = OpenConversation(workspace, workspace.conversations.add())
-        speaker = opened.read().speakers[0]
-        name = recording.name
-        add = partial(studio.recordings.add, opened, speaker.id, recording, name, people=people)
-        jobs = studio.jobs
-        jobs.submit(
-            ADDING_A_RECORDING, workspace.owner, READING, one_step(add), title=name
-        ).result()
-        for listening in jobs.find(workspace.owner, LISTENING):
-            listening.title = name
-            listening.result()
+        opened = split_into_turns(studio, workspace, recording, people)
+
         conversation = opened.read().copy()
-        if not (
-            studio.transcriber.status or any(map(conversation.text_of, conversation.in_order()))
-        ):
+        has_words = any(conversation.text_of(turn) for turn in conversation.in_order())
+        whisper_failure = studio.transcriber.status  # without Whisper, turns have no words
+        if not has_words and not whisper_failure:
             raise InputError(f"No words can be made out in {recording.name}.")
         outputs.check_overwrites([recording], conversation)
+
         title = recording.stem.encode(errors="replace").decode()  # a name may be any bytes
         edits.rename(conversation, title[: limits.NAME_CHARACTERS])
         if output:
             with replacing(output) as file:
                 write_project(conversation, workspace.files, file)
         staleness = studio.staleness(workspace, opened.snapshot())
-        tell(*outputs.write(staleness, workspace.files))
-    for turn in conversation.in_order():
-        take = conversation.takes[turn.chosen or ""]
-        (section,) = take.sections
-        start = (conversation.recordings[section.recording].lead or 0) + section.start
-        line = {
-            "speaker": conversation.speaker_name(turn.speaker),
-            "start": round(max(start, 0) / SAMPLE_RATE, 2),
-            "end": round((start + take.samples) / SAMPLE_RATE, 2),
-            "text": conversation.text_of(turn),
-        }
-        print(json.dumps(line))
-    count = len({turn.speaker for turn in conversation.in_order()})
-    tell(f"Turns: {len(conversation.order)}. People: {count}.")
+        notices = outputs.write(staleness, workspace.files)
+        tell(*notices)
+
+    print_turns(conversation)
+    speaker_ids = {turn.speaker for turn in conversation.in_order()}
+    tell(f"Turns: {len(conversation.order)}. People: {len(speaker_ids)}.")

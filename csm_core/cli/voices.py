@@ -14,11 +14,13 @@ voices = typer.Typer(help="List the library's voices, or add or remove one of yo
 VoiceName = Annotated[str, typer.Argument(help="What the voice is called.")]
 
 
+# This runs for `voices` alone, and also before `add` and `remove`.
 @voices.callback(invoke_without_command=True)
 def list_voices(
     context: typer.Context, data_dir: DataDir = None, model: Model = DEFAULT_MODEL
 ) -> None:
-    if context.invoked_subcommand:  # these options may stand before `add` or `remove` too
+    if context.invoked_subcommand:
+        # Options that stand before the subcommand become its defaults.
         given = {"data_dir": data_dir, "model": model}
         context.default_map = {context.invoked_subcommand: given}
         return
@@ -47,7 +49,9 @@ def add(
     studio = options.open_studio(data_dir, model, speaker_model=speaker_model)
     with studio, showing_jobs(studio.jobs):
         added = studio.add_voice(name, recording, text=text)
-    tell(*filter(None, [added.notice]), f"{added.name} is added. It says: {added.transcript}")
+    if added.notice:
+        tell(added.notice)
+    tell(f"{added.name} is added. It says: {added.transcript}")
 
 
 @voices.command()

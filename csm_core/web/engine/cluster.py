@@ -1,6 +1,6 @@
 """Replicas on Ray Serve, which routes to them, checks their health, queues and scales.
 
-`build` is the application for a cluster's Serve config. `one_machine` starts a Ray of its own.
+`build` is the application for a cluster's Serve config. `local_cluster` starts a Ray of its own.
 """
 
 import asyncio
@@ -162,7 +162,7 @@ def build(arguments: dict[str, Any]) -> Any:
 
 
 @contextmanager
-def one_machine(spec: ModelSpec, count: int, slots: int | None) -> Iterator[Cluster]:
+def local_cluster(spec: ModelSpec, count: int, slots: int | None) -> Iterator[Cluster]:
     """They share the machine's GPUs, or else its cores."""
     spec.identify()  # so that the weights are fetched once, and a bad name is a plain error
     has_gpus = choose_devices(spec.device, spec.precision)[0].type == "cuda"
