@@ -1,4 +1,4 @@
-"""Whose each file in Gradio's cache is. Gradio would serve any of them to anyone."""
+"""Tracks who owns each file in Gradio's cache, since Gradio would serve any to anyone."""
 
 import secrets
 import shutil
@@ -6,7 +6,6 @@ import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import accumulate
 from math import inf
 from pathlib import Path
 
@@ -15,67 +14,98 @@ from csm_core.errors import NotFoundError
 from csm_core.web.middleware.access import User
 from csm_core.web.responses import TooLargeError
 
-OFFERED = 6  # files for each workspace. Older ones go, as do those past a tenth of its quota.
+# A workspace's older downloads are removed beyond this number, or beyond a tenth of its quota.
+MAX_DOWNLOADS = 6
+DOWNLOADS_QUOTA_DIVISOR = 10
 
 
 class CachedFiles:
+    """Knows who has uploaded each file, and for whom each download was made."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._owners: dict[Path, set[str]] = {}  # of uploads; the same content has the same path
-        self._offered: dict[Path, User] = {}  # by folder
-        self._arriving: Counter[str] = Counter()  # bytes, by workspace
+        # The keys of the workspaces that have uploaded each file. The same content has one path.
+        self._uploaders: dict[Path, set[str]] = {}
+        self._downloads: dict[Path, User] = {}  # by folder, the oldest first
+        self._arriving_bytes: Counter[str] = Counter()  # by workspace
         self._lock = threading.Lock()
 
     def may_read(self, user: User, path: Path) -> bool:
-        made_for = self._offered.get(path.parent)
+        """Tell whether this file was made for the user's workspace, or uploaded from it."""
+        made_for = self._downloads.get(path.parent)
         if made_for and made_for.workspace.key == user.workspace.key:
             return True
-        return user.workspace.key in self._owners.get(path, ())
+        return user.workspace.key in self._uploaders.get(path, ())
 
     @contextmanager
     def receiving(self, user: User, size: int) -> Iterator[list[Path]]:
-        """An upload, within the user's room. The block adds its files to the list."""
-        key, most = user.workspace.key, user.workspace.quota or limits.PROJECT_BYTES
+        """Reserve room for an upload of this size, or raise if the user has too little.
+
+        The block adds the upload's files to the list, and they are the user's from its end.
+        """
+        key = user.workspace.key
+        quota = user.workspace.quota
+        max_bytes = quota or limits.PROJECT_BYTES
         with self._lock:
-            self._owners = {path: own for path, own in self._owners.items() if path.exists()}
-            held = (path.stat().st_size for path, own in self._owners.items() if key in own)
-            if size + (self._arriving[key] + sum(held) if user.workspace.quota else 0) > most:
-                raise TooLargeError(f"Uploads may have {most / 1e6:,.0f} MB. Send a smaller file.")
-            self._arriving[key] += size
+            self._uploaders = {
+                path: keys for path, keys in self._uploaders.items() if path.exists()
+            }
+            # A quota is for all uploads together. Without one, each is limited by itself.
+            used_bytes = self._arriving_bytes[key] + self._uploaded_bytes(key) if quota else 0
+            if size + used_bytes > max_bytes:
+                raise TooLargeError(
+                    f"Uploads may have {max_bytes / 1e6:,.0f} MB. Send a smaller file."
+                )
+            self._arriving_bytes[key] += size
         paths: list[Path] = []
         try:
             yield paths
         finally:
             with self._lock:
-                self._arriving -= Counter({key: size})
+                self._arriving_bytes -= Counter({key: size})  # which drops a count of zero
                 for path in paths:
-                    self._owners.setdefault(path, set()).add(key)
+                    self._uploaders.setdefault(path, set()).add(key)
 
     @contextmanager
     def using(self, user: User, path: Path) -> Iterator[Path]:
-        """An upload of the user's, which is removed afterwards."""
-        if user.workspace.key not in self._owners.get(path, ()):
+        """Let the block use the user's upload, and then remove it, unless others have it too."""
+        if user.workspace.key not in self._uploaders.get(path, ()):
             raise NotFoundError("That upload is no longer here. Choose the file again.")
         try:
             yield path
         finally:
             with self._lock, suppress(OSError):
-                (owners := self._owners.get(path, set())).discard(user.workspace.key)
-                if not owners:
+                uploaders = self._uploaders.get(path, set())
+                uploaders.discard(user.workspace.key)
+                if not uploaders:
                     path.unlink()
 
     def new_folder(self, user: User) -> Path:
-        """For a file that the user is to fetch."""
+        """Make a folder for a file that only this user may fetch."""
         with self._lock:
-            self._offered = {path: to for path, to in self._offered.items() if path.exists()}
-            own = [p for p, to in self._offered.items() if to.workspace.key == user.workspace.key]
-            sizes = accumulate(sum(f.stat().st_size for f in old.glob("*")) for old in own[::-1])
-            for count, (old, size) in enumerate(zip(own[::-1], [*sizes], strict=True), start=1):
-                if count >= OFFERED or size > (user.workspace.quota or inf) / 10:
-                    shutil.rmtree(old, ignore_errors=True)
-            for folder in (self._folder, new := self._folder / secrets.token_hex(16)):
-                folder.mkdir(
-                    0o700, exist_ok=True
-                )  # the system may have tidied its temporary folder
-            self._offered[new] = user
-        return new
+            self._remove_old_downloads(user)
+            folder = self._folder / secrets.token_hex(16)
+            # The system may have tidied its temporary folder, and the cache with it.
+            self._folder.mkdir(0o700, exist_ok=True)
+            folder.mkdir(0o700, exist_ok=True)
+            self._downloads[folder] = user
+        return folder
+
+    def _uploaded_bytes(self, key: str) -> int:
+        return sum(path.stat().st_size for path, keys in self._uploaders.items() if key in keys)
+
+    def _remove_old_downloads(self, user: User) -> None:
+        """Remove as many of the user's downloads as are needed to make room for one more."""
+        self._downloads = {
+            folder: owner for folder, owner in self._downloads.items() if folder.exists()
+        }
+        key = user.workspace.key
+        folders = [
+            folder for folder, owner in self._downloads.items() if owner.workspace.key == key
+        ]
+        max_bytes = (user.workspace.quota or inf) / DOWNLOADS_QUOTA_DIVISOR
+        total_bytes = 0
+        for count, folder in enumerate(reversed(folders), start=1):
+            total_bytes += sum(file.stat().st_size for file in folder.glob("*"))
+            if count >= MAX_DOWNLOADS or total_bytes > max_bytes:
+                shutil.rmtree(folder, ignore_errors=True)

@@ -1,4 +1,4 @@
-"""Bodies and streams within their limits, and errors in OpenAI's shape, which all routes use."""
+"""Reads bodies and sends streams within their limits, and gives errors OpenAI's shape."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
@@ -12,13 +12,14 @@ from starlette.types import Message, Receive, Scope, Send
 
 from csm_core import errors, limits
 
-Invalid = ValidationError | RequestValidationError
+InvalidRequest = ValidationError | RequestValidationError
 
 
 class TooLargeError(errors.InputError):
-    pass
+    """A request's body or an upload is larger than its limit."""
 
 
+#: The HTTP status of each error. The first that matches counts, so subclasses come first.
 STATUSES = {
     TooLargeError: 413,
     errors.ConflictError: 409,
@@ -30,39 +31,61 @@ STATUSES = {
     errors.LoadError: 503,
     errors.StorageError: 507,
 }
-TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+#: What OpenAI calls the errors with these statuses.
+ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+RETRY_AFTER_SECONDS = 5
 
 
-def refusal(status: int, message: str, param: str | None = None, **more: object) -> Response:
-    kind = TYPES.get(status, "invalid_request_error" if status < 500 else "server_error")
-    error = {"message": message.encode(errors="replace").decode(), "type": kind, "param": param}
-    headers = {"retry-after": "5"} if status in (429, 503) else {}
-    return JSONResponse({"error": error | {"code": None} | more}, status, headers)
+def refusal(
+    status: int, message: str, param: str | None = None, choices: dict[str, str] | None = None
+) -> Response:
+    """Build an error response in OpenAI's shape. `param` is the field that is at fault."""
+    default_type = "invalid_request_error" if status < 500 else "server_error"
+    error: dict[str, object] = {
+        "message": message.encode(errors="replace").decode(),  # it may quote lone surrogates
+        "type": ERROR_TYPES.get(status, default_type),
+        "param": param,
+        "code": None,
+    }
+    if choices is not None:
+        error["choices"] = choices
+    headers = {"retry-after": str(RETRY_AFTER_SECONDS)} if status in (429, 503) else {}
+    return JSONResponse({"error": error}, status, headers)
 
 
-def explain(error: errors.CsmError | Invalid) -> tuple[str, str | None]:
-    """The message, and the field that it is about."""
+def explain(error: errors.CsmError | InvalidRequest) -> tuple[str, str | None]:
+    """Return an error's message for the user, and the field that it is about, if any."""
     if isinstance(error, errors.CsmError):
         return str(error), None
-    first = error.errors()[0]
-    field = ".".join(map(str, first["loc"][isinstance(error, RequestValidationError) :]))
-    return f"{field or 'The request'}: {first['msg']}.", field or None
+    problem = error.errors()[0]
+    location = problem["loc"]
+    if isinstance(error, RequestValidationError):
+        location = location[1:]  # FastAPI's begins with "body", "query" or the like
+    field = ".".join(map(str, location))
+    return f"{field or 'The request'}: {problem['msg']}.", field or None
 
 
-def status_of(error: errors.CsmError | Invalid) -> int:
-    statuses = (status for kind, status in STATUSES.items() if isinstance(error, kind))
-    return next(statuses, 500 if isinstance(error, errors.CsmError) else 400)
+def status_of(error: errors.CsmError | InvalidRequest) -> int:
+    """Return the HTTP status with which to answer an error."""
+    for error_class, status in STATUSES.items():
+        if isinstance(error, error_class):
+            return status
+    return 500 if isinstance(error, errors.CsmError) else 400
 
 
-def failure(error: errors.CsmError | Invalid) -> Response:
-    more = {"choices": error.choices} if isinstance(error, errors.ConflictError) else {}
+def failure(error: errors.CsmError | InvalidRequest) -> Response:
+    """Turn an error into its response."""
+    choices = error.choices if isinstance(error, errors.ConflictError) else None
     message, field = explain(error)
-    return refusal(status_of(error), message, field, **more)
+    return refusal(status_of(error), message, field, choices)
 
 
-async def blocks_of(request: Request, most: int, what: str) -> AsyncIterator[bytes]:
-    too_large = TooLargeError(f"{what} is larger than {most / 1e6:,.0f} MB. Send a smaller one.")
-    if int(request.headers.get("content-length", 0)) > most:
+async def blocks_of(request: Request, max_bytes: int, name: str) -> AsyncIterator[bytes]:
+    """Yield a request's body, and raise if it is too large or stalls. Messages call it `name`."""
+    too_large = TooLargeError(
+        f"{name} is larger than {max_bytes / 1e6:,.0f} MB. Send a smaller one."
+    )
+    if int(request.headers.get("content-length", 0)) > max_bytes:
         raise too_large
     blocks = request.stream()
     size = 0
@@ -73,29 +96,36 @@ async def blocks_of(request: Request, most: int, what: str) -> AsyncIterator[byt
             if block is None:
                 return
             size += len(block)
-            if size > most:
+            if size > max_bytes:
                 raise too_large
             yield block
     except (ClientDisconnect, TimeoutError) as error:
-        raise errors.InputError(f"{what} broke off. Send it again.") from error
+        raise errors.InputError(f"{name} broke off. Send it again.") from error
 
 
 async def body_of(request: Request) -> bytes:
-    return b"".join([b async for b in blocks_of(request, limits.REQUEST_BYTES, "The request")])
+    """Read the whole body of a request that is no upload, within the limit on those."""
+    blocks = [block async for block in blocks_of(request, limits.REQUEST_BYTES, "The request")]
+    return b"".join(blocks)
 
 
 def replaying(body: bytes, receive: Receive) -> Receive:
-    """For whoever reads a request after its body has been."""
-    bodies = [body]
+    """Wrap an ASGI `receive` so that it first gives a body that has already been read."""
+    unread = [body]
 
     async def replay() -> Message:
-        return {"type": "http.request", "body": bodies.pop()} if bodies else await receive()
+        if unread:
+            return {"type": "http.request", "body": unread.pop()}
+        return await receive()
 
     return replay
 
 
 class ClosingStream(StreamingResponse):
-    """However the response ends, its line is cancelled, which frees its slot."""
+    """Streams a body, and calls `close` however the response ends, even if the caller stalls.
+
+    The routes' `close` cancels the line, which frees its slot.
+    """
 
     def __init__(
         self,
@@ -103,6 +133,7 @@ class ClosingStream(StreamingResponse):
         close: Callable[[], Awaitable[None]],
         media_type: str,
     ) -> None:
+        # The header keeps a proxy from holding the stream back.
         super().__init__(body, headers={"x-accel-buffering": "no"}, media_type=media_type)
         self._close = close
 

@@ -1,6 +1,6 @@
 """One model behind the engine's routes: in this process, or as a replica on Ray Serve.
 
-It gives its errors and raises none, since one that is raised through Ray loses its message.
+A replica returns its errors as values, since an error that is raised through Ray loses its message.
 """
 
 import hashlib
@@ -25,26 +25,49 @@ from csm_core.rates import SAMPLE_RATE
 from csm_core.synthesis import wire
 from csm_core.synthesis.loader import load_here
 from csm_core.synthesis.model_spec import ModelSpec
-from csm_core.synthesis.request import Chunk, ContextTurn, SynthesisRequest
+from csm_core.synthesis.request import Chunk, ContextTurn, Event, SynthesisRequest
 from csm_core.web.responses import explain
 
 log = logging.getLogger(__name__)
-FACTS = ("codebooks", "max_rows", "span_tokens", "context_rows", "device", "precision", "slots")
-# A message costs more than a GPU's frame. Once the listener has a lead, chunks go several at once.
-LEAD_SECONDS, GATHER_SECONDS = 0.6, 0.2
-EventBytes = bytes | wire.PackedError  # of JSON; or the one that ends a stream
+#: The fields of ModelInfo that a client is told as they are.
+FACTS = (
+    "codebooks",
+    "max_rows",
+    "span_tokens",
+    "context_rows",
+    "device",
+    "precision",
+    "slots",
+    "notice",
+)
+# A message costs more than a GPU's frame. So once the listener has LEAD_SECONDS of audio in hand,
+# events are held back for up to BATCH_SECONDS, and are sent together.
+LEAD_SECONDS = 0.6
+BATCH_SECONDS = 0.2
+WAITING_THREADS = 4 * limits.QUEUE  # for the lines that have no slot yet
+FLOAT_BYTES = 4  # of a sample that is sent to be encoded
+PCM_BYTES = 2  # of a sample in a chunk
+ECHOED_NAME_CHARACTERS = 200  # of the model's name that a client sends, in a message
+
+#: One or more events as lines of JSON, or the error that ends a stream.
+EventBytes = bytes | wire.PackedError
 
 
 @dataclass(frozen=True)
 class EngineCall:
+    """A request to encode or to synthesize, as plain data that Ray can pass to a replica."""
+
     body: bytes
-    model: str  # the fingerprint and the name that the client expects
+    model: str  # what the client expects: "FINGERPRINT NAME", percent-encoded
     cache_key: str
-    affinity: str
+    affinity: str  # Calls with the same affinity go to the same replica.
 
 
 class Replica:
+    """Loads a model, and runs the engine's calls on it without blocking the event loop."""
+
     def __init__(self, spec: ModelSpec, **options: Any) -> None:
+        """Load the model. The `options` are further arguments of `Engine.load`."""
         self._synthesizer = load_here(**vars(spec), shared=True, **options)
         info = self._synthesizer.info
         self._tokenizer = info.tokenizer.to_json().encode()
@@ -55,10 +78,10 @@ class Replica:
             name=info.id.name,
             fingerprint=info.id.fingerprint,
             tokenizer=hashlib.sha256(self._tokenizer).hexdigest(),
-            facts={name: getattr(info, name) for name in (*FACTS, "notice")},
+            facts={name: getattr(info, name) for name in FACTS},
         )
-        self._threads = CapacityLimiter(info.slots + 4 * limits.QUEUE)  # each line holds one
-        self._is_in_doubt = False
+        self._threads = CapacityLimiter(info.slots + WAITING_THREADS)  # each line holds one
+        self._may_be_broken = False  # since a line has failed
 
     async def describe(self) -> wire.Description:
         return self._description
@@ -66,87 +89,109 @@ class Replica:
     async def tokenizer(self) -> bytes:
         return self._tokenizer
 
-    async def encode(self, asked: EngineCall) -> wire.PackedCodes | wire.PackedError:
+    async def encode(self, call: EngineCall) -> wire.PackedCodes | wire.PackedError:
         try:
-            self._check(asked)
-            if len(asked.body) % 4:
+            self._check_model(call)
+            if len(call.body) % FLOAT_BYTES:
                 raise InputError("Send the audio as 32-bit floats, in one channel at 24 kHz.")
-            given = np.frombuffer(asked.body, "<f4").copy(), asked.cache_key
-            return wire.PackedCodes.of(await to_thread.run_sync(self._synthesizer.encode, *given))
+            audio = np.frombuffer(call.body, "<f4").copy()
+            codes = await to_thread.run_sync(self._synthesizer.encode, audio, call.cache_key)
+            return wire.PackedCodes.of(codes)
         except Exception as error:
-            return self._failure(error)
+            return self._note_failure(error)
 
-    async def synthesize(self, asked: EngineCall) -> AsyncGenerator[EventBytes, None]:
-        events = _gathered(self._events(asked))
+    async def synthesize(self, call: EngineCall) -> AsyncGenerator[EventBytes, None]:
+        batches = _in_batches(self._events(call))
         try:
-            while event := await to_thread.run_sync(next, events, None, limiter=self._threads):
-                yield event
+            while batch := await to_thread.run_sync(next, batches, None, limiter=self._threads):
+                yield batch
         finally:
-            with CancelScope(shield=True):  # which frees the line's slot
-                await to_thread.run_sync(events.close, limiter=self._threads)
+            # Closing frees the line's slot, so it must happen even if this task is cancelled.
+            with CancelScope(shield=True):
+                await to_thread.run_sync(batches.close, limiter=self._threads)
 
     async def check_health(self) -> None:
-        """Ray's. After a line has failed, a frame shows whether the device still works."""
-        if self._is_in_doubt:
-            codes = np.ones((1, self._synthesizer.info.codebooks), np.int64)
-            probe = SynthesisRequest((ContextTurn(0, "a", codes),), 0, 1, "")
-            await to_thread.run_sync(finish, self._synthesizer.synthesize(probe))
-            self._is_in_doubt = False
+        """Answer Ray's health check. After a failed line, a frame shows if the device works."""
+        if not self._may_be_broken:
+            return
+        codes = np.ones((1, self._synthesizer.info.codebooks), np.int64)
+        turn = ContextTurn(speaker=0, text="a", codes=codes)
+        probe = SynthesisRequest(turns=(turn,), temperature=0, top_k=1, cache_key="")
+        await to_thread.run_sync(finish, self._synthesizer.synthesize(probe))
+        self._may_be_broken = False
 
     def close(self) -> None:
         self._synthesizer.close()
 
-    def _check(self, asked: EngineCall) -> None:
-        fingerprint, _, name = unquote(asked.model).partition(" ")
+    def _check_model(self, call: EngineCall) -> None:
+        """Refuse a call that expects other weights than those which are loaded."""
+        fingerprint, _, name = unquote(call.model).partition(" ")
         if fingerprint != self._description.fingerprint:
             raise NotReadyError(
                 f"The engine speaks with {self._description.name}, and not with the weights of "
-                f"{name[:200] or 'the model'} that were asked for."
+                f"{name[:ECHOED_NAME_CHARACTERS] or 'the model'} that were asked for."
             )
 
-    def _events(self, asked: EngineCall) -> Generator[wire.Event, None, None]:
+    def _events(self, call: EngineCall) -> Generator[wire.Event, None, None]:
+        """Speak a request, and yield its events in packed form. The last is an end or an error."""
         try:
-            self._check(asked)
-            request = wire.PackedRequest.model_validate_json(asked.body).plain(asked.cache_key)
+            self._check_model(call)
+            request = wire.PackedRequest.model_validate_json(call.body).plain(call.cache_key)
             with closing(self._synthesizer.synthesize(request)) as events:
                 for event in events:
-                    if isinstance(event, Chunk):
-                        pcm, made = to_pcm16(event.audio), wire.PackedFrames.of(event.frames)
-                        yield wire.PackedChunk(pcm=pcm, place=event.place, frames=made)
-                        continue
-                    yield wire.PackedResult(
-                        samples=len(event.audio),
-                        codes=wire.PackedCodes.of(event.codes),
-                        ending=event.ending,
-                        prompt_rows=event.prompt_rows,
-                        cached_rows=event.cached_rows,
-                        process=os.getpid(),
-                    )
+                    yield _packed(event)
             yield wire.End()
         except Exception as error:
-            yield self._failure(error)
+            yield self._note_failure(error)
 
-    def _failure(self, error: Exception) -> wire.PackedError:
+    def _note_failure(self, error: Exception) -> wire.PackedError:
+        """Pack an error for the client, and note whether the device may be its cause."""
         if isinstance(error, ValidationError):
-            error = InputError(explain(error)[0])
+            message, _ = explain(error)
+            error = InputError(message)
         if not isinstance(error, CsmError):
             log.error("A request failed", exc_info=error)
             error = GenerationError("Something went wrong in the engine. Its log has more.")
-        self._is_in_doubt |= isinstance(error, GenerationError)
+        if isinstance(error, GenerationError):
+            self._may_be_broken = True
         return wire.PackedError.of(error)
 
 
-def _gathered(events: Generator[wire.Event, None, None]) -> Generator[EventBytes, None, None]:
-    held, sent_at, plays_until = b"", 0.0, 0.0
+def _packed(event: Event) -> wire.PackedChunk | wire.PackedResult:
+    if isinstance(event, Chunk):
+        return wire.PackedChunk(
+            pcm=to_pcm16(event.audio), place=event.place, frames=wire.PackedFrames.of(event.frames)
+        )
+    return wire.PackedResult(
+        samples=len(event.audio),
+        codes=wire.PackedCodes.of(event.codes),
+        ending=event.ending,
+        prompt_rows=event.prompt_rows,
+        cached_rows=event.cached_rows,
+        process=os.getpid(),
+    )
+
+
+def _in_batches(events: Generator[wire.Event, None, None]) -> Generator[EventBytes, None, None]:
+    """Yield events as lines of JSON: at once while the listener is short of audio, else batched."""
+    batch = b""
+    sent_at = 0.0
+    plays_until = 0.0  # when the listener will have played all the audio so far
     with closing(events):
         for event in events:
             if isinstance(event, wire.PackedError):
-                yield from filter(None, (held, event))
+                if batch:
+                    yield batch
+                yield event
                 return
-            held, now = held + wire.json_line(event), time.monotonic()
-            is_due = plays_until < now + LEAD_SECONDS or now > sent_at + GATHER_SECONDS
+            batch += wire.json_line(event)
+            now = time.monotonic()
+            is_short_of_audio = plays_until < now + LEAD_SECONDS
+            has_waited_enough = now > sent_at + BATCH_SECONDS
             if isinstance(event, wire.PackedChunk):
-                plays_until = max(plays_until, now) + len(event.pcm) / 2 / SAMPLE_RATE
-            if is_due or isinstance(event, wire.End):
-                yield held
-                held, sent_at = b"", now
+                seconds = len(event.pcm) / PCM_BYTES / SAMPLE_RATE
+                plays_until = max(plays_until, now) + seconds
+            if is_short_of_audio or has_waited_enough or isinstance(event, wire.End):
+                yield batch
+                batch = b""
+                sent_at = now

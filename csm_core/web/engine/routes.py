@@ -16,67 +16,92 @@ from csm_core.web.engine.replica import EngineCall, EventBytes
 from csm_core.web.responses import ClosingStream, body_of, refusal, status_of
 
 JSON = "application/json"
+HEADER_CHARACTERS = 1000  # that are read of each of the engine's own headers
+ECHOED_VERSION_CHARACTERS = 40  # of the version that a client sends, in a message
 
 
 class Replicas(Protocol):
+    """What answers the routes' calls: one `Replica`, or a `Cluster` of them."""
+
     async def describe(self) -> wire.Description: ...
     async def tokenizer(self) -> bytes: ...
-    async def encode(self, asked: EngineCall) -> wire.PackedCodes | wire.PackedError: ...
-    def synthesize(self, asked: EngineCall) -> AsyncGenerator[EventBytes, None]: ...
+    async def encode(self, call: EngineCall) -> wire.PackedCodes | wire.PackedError: ...
+    def synthesize(self, call: EngineCall) -> AsyncGenerator[EventBytes, None]: ...
 
 
 class Routes:
+    """Checks who calls, and passes each request to the replicas."""
+
     def __init__(self, replicas: Replicas, login: tuple[str, str] | None) -> None:
-        self._replicas, self._keys = replicas, list[bytes]()
+        self._replicas = replicas
         self._body_bytes = 0  # of the requests that are being read or encoded
+        self._authorizations: list[bytes] = []  # the values of that header which are admitted
         if login:
-            self._keys = [
-                b"Basic " + b64encode(":".join(login).encode()),
-                f"Bearer {login[1]}".encode(),
+            user, password = login
+            self._authorizations = [
+                b"Basic " + b64encode(f"{user}:{password}".encode()),
+                f"Bearer {password}".encode(),
             ]
 
     async def answer(self, request: Request) -> Response:
+        """Answer any request to the engine."""
         route = f"{request.method} {request.url.path}"
         try:
             if route == "GET /health":
                 return await self._health()
-            return self._refusal(request) or await self._answer(route, request)
+            if refused := self._refuse_caller(request):
+                return refused
+            return await self._dispatch(route, request)
         except CsmError as error:
-            return _failure(error, status_of(error))
+            return _error_response(error, status_of(error))
 
     async def _health(self) -> Response:
-        """It needs no login, so it doesn't name the model, which may be a path."""
+        """Say whether the engine is ready. This needs no login, so it names no model or path."""
         try:
-            slots = (await self._replicas.describe()).facts["slots"]
+            description = await self._replicas.describe()
+            slots = description.facts["slots"]
         except CsmError:
             slots = 0
         status = {"ready": bool(slots), "version": __version__, "slots": slots}
         return JSONResponse(status, 200 if slots else 503)
 
-    def _refusal(self, request: Request) -> Response | None:
+    def _refuse_caller(self, request: Request) -> Response | None:
+        """Return the refusal of a browser, a wrong login or another version, or else None."""
         headers = request.headers
-        if "origin" in headers or "sec-fetch-site" in headers:
+        is_from_a_browser = "origin" in headers or "sec-fetch-site" in headers
+        if is_from_a_browser:
             return refusal(403, "This is an engine, with no page. Give its address to --engine.")
-        given = headers.get("authorization", "").encode("latin-1")
-        if self._keys and not any(secrets.compare_digest(given, key) for key in self._keys):
+        if not self._is_authorized(headers.get("authorization", "")):
             return refusal(401, "This engine wants its login.")
-        if (version := headers.get(wire.VERSION)) != __version__:
+        version = headers.get(wire.VERSION)
+        if version != __version__:
+            client_version = (version or "names no version")[:ECHOED_VERSION_CHARACTERS]
             error = LoadError(
                 f"The engine is csm-studio {__version__}, and its client "
-                f"{(version or 'names no version')[:40]}. Install the same version on both."
+                f"{client_version}. Install the same version on both."
             )
-            return _failure(error, 409)
+            return _error_response(error, 409)
         return None
 
-    async def _answer(self, route: str, request: Request) -> Response:
+    def _is_authorized(self, header: str) -> bool:
+        if not self._authorizations:
+            return True
+        given = header.encode("latin-1")
+        return any(secrets.compare_digest(given, admitted) for admitted in self._authorizations)
+
+    async def _dispatch(self, route: str, request: Request) -> Response:
         if route == "GET /info":
-            return Response((await self._replicas.describe()).model_dump_json(), media_type=JSON)
+            description = await self._replicas.describe()
+            return Response(description.model_dump_json(), media_type=JSON)
         if route == "GET /tokenizer":
             return Response(await self._replicas.tokenizer(), media_type=JSON)
-        if route not in ("POST /encode", "POST /synthesize"):
-            return refusal(404, "The engine has no such route.")
-        with self._room_for_body(request):
-            return await self._call(route, request)
+        if route == "POST /encode":
+            with self._room_for_body(request):
+                return await self._encode(await _read_call(request))
+        if route == "POST /synthesize":
+            with self._room_for_body(request):
+                return await self._synthesize(await _read_call(request))
+        return refusal(404, "The engine has no such route.")
 
     @contextmanager
     def _room_for_body(self, request: Request) -> Iterator[None]:
@@ -93,29 +118,41 @@ class Routes:
         finally:
             self._body_bytes -= size
 
-    async def _call(self, route: str, request: Request) -> Response:
-        named = (
-            request.headers.get(name, "")[:1000]
-            for name in (wire.MODEL, wire.CACHE_KEY, wire.AFFINITY)
-        )
-        asked = EngineCall(await body_of(request), *named)
-        if route == "POST /synthesize":
-            return await self._stream(self._replicas.synthesize(asked))
-        if isinstance(codes := await self._replicas.encode(asked), wire.PackedError):
+    async def _encode(self, call: EngineCall) -> Response:
+        codes = await self._replicas.encode(call)
+        if isinstance(codes, wire.PackedError):
             raise codes.raised
         return Response(codes.model_dump_json(), media_type=JSON)
 
-    async def _stream(self, events: AsyncGenerator[EventBytes, None]) -> Response:
-        async def lines(event: EventBytes | None) -> AsyncIterator[bytes]:
+    async def _synthesize(self, call: EngineCall) -> Response:
+        """Stream a request's events as lines of JSON."""
+        events = self._replicas.synthesize(call)
+        first = await anext(events)
+        if isinstance(first, wire.PackedError):  # Nothing is sent yet, so it can have a status.
+            await events.aclose()
+            raise first.raised
+
+        async def json_lines(event: EventBytes | None) -> AsyncIterator[bytes]:
+            """Yield this event, and then the rest."""
             while event:
                 yield event if isinstance(event, bytes) else wire.json_line(event)
                 event = await anext(events, None)
 
-        if isinstance(first := await anext(events), wire.PackedError):  # it can still have a status
-            await events.aclose()
-            raise first.raised
-        return ClosingStream(lines(first), events.aclose, "application/x-ndjson")
+        return ClosingStream(json_lines(first), events.aclose, "application/x-ndjson")
 
 
-def _failure(error: CsmError, status: int) -> Response:
+async def _read_call(request: Request) -> EngineCall:
+    def header(name: str) -> str:
+        return request.headers.get(name, "")[:HEADER_CHARACTERS]
+
+    return EngineCall(
+        body=await body_of(request),
+        model=header(wire.MODEL),
+        cache_key=header(wire.CACHE_KEY),
+        affinity=header(wire.AFFINITY),
+    )
+
+
+def _error_response(error: CsmError, status: int) -> Response:
+    """Answer with the error in packed form, from which the client raises it again."""
     return Response(wire.PackedError.of(error).model_dump_json(), status, media_type=JSON)

@@ -13,39 +13,55 @@ from csm_core.web.address import Address
 from csm_core.web.engine.routes import Replicas, Routes
 
 log = logging.getLogger(__name__)
+SHUTDOWN_SECONDS = 2  # for which the lines under way may go on after Ctrl-C
+KEEP_ALIVE_SECONDS = 60
 
 
 def serve(address: Address, start: Callable[[], AbstractContextManager[Replicas]]) -> None:
-    """A port in use is refused before the model loads. It answers once that is ready."""
-    with _bound(address) as listener, start() as replicas:
+    """Serve the replicas that `start` loads.
+
+    A port that is in use is refused before the model loads. The port answers once that is ready.
+    """
+    with _bind(address) as listener, start() as replicas:
         if address.has_visitors:
             log.warning("Whoever reaches this address can use the engine. --auth asks for a login.")
         try:
             listener.listen()
-        except OSError as error:  # another has loaded sooner
+        except OSError as error:  # Another engine on this port has loaded sooner.
             raise address.unusable() from error
-        log.info("The engine is ready at http://%s:%d.", address.host, listener.getsockname()[1])
-        app = request_response(Routes(replicas, address.login).answer)
-        options = {"log_level": "warning", "lifespan": "off", "ws": "none", "interface": "asgi3"}
-        config = uvicorn.Config(app, timeout_graceful_shutdown=2, timeout_keep_alive=60, **options)  # type: ignore[arg-type]
-        logging.getLogger("uvicorn.error").addFilter(_is_news)
+        port = listener.getsockname()[1]
+        log.info("The engine is ready at http://%s:%d.", address.host, port)
+
+        config = uvicorn.Config(
+            request_response(Routes(replicas, address.login).answer),
+            timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+            log_level="warning",
+            lifespan="off",
+            ws="none",
+            interface="asgi3",
+        )
+        logging.getLogger("uvicorn.error").addFilter(_is_worth_logging)
         uvicorn.Server(config).run([listener])
 
 
-def _is_news(record: logging.LogRecord) -> bool:
-    """Ctrl-C cancels the lines under way, which their clients resume."""
-    return not (record.exc_info and isinstance(record.exc_info[1], CancelledError))
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """Filter out the tracebacks of lines that Ctrl-C cancels, since their clients resume them."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not isinstance(error, CancelledError)
 
 
-def _bound(address: Address) -> socket.socket:
+def _bind(address: Address) -> socket.socket:
+    """Return a socket that is bound to the address, but doesn't listen yet."""
     try:
-        family, kind, protocol, _, where = socket.getaddrinfo(
-            address.host.strip("[]"), address.port, type=socket.SOCK_STREAM
-        )[0]
+        host = address.host.strip("[]")  # as an IPv6 address may be written
+        candidates = socket.getaddrinfo(host, address.port, type=socket.SOCK_STREAM)
+        family, kind, protocol, _, socket_address = candidates[0]
         listener = socket.socket(family, kind, protocol)
-        if not hasattr(socket, "SO_EXCLUSIVEADDRUSE"):  # on Windows it would share a port in use
+        is_windows = hasattr(socket, "SO_EXCLUSIVEADDRUSE")
+        if not is_windows:  # where this option would share a port that is in use
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        listener.bind(where)
+        listener.bind(socket_address)
     except OSError as error:
         raise address.unusable() from error
     return listener
