@@ -13,52 +13,52 @@ from pydantic import TypeAdapter, ValidationError
 
 from csm_core.audio.encoding import write_audio
 from csm_core.errors import CsmError
+from csm_core.rates import Audio
 from csm_core.studio.conversation.staleness import spoken_text
 from csm_core.studio.conversation.values import Seed, Text
 from csm_core.studio.speech.streaming import StreamRequest
 from csm_core.web.middleware.access import studio_of, user_of
 from csm_core.web.responses import explain
 
-LOOK_SECONDS = 1
+#: How often /speak yields while it works. Only then can Gradio end it, if the caller has left.
+YIELD_SECONDS = 1
 
 
 def add_endpoints() -> None:
-    """To the Blocks that are being built."""
-
+    """Add /speak, /voices and /spoken_form to the Blocks that are being built."""
     cache = Path(get_upload_folder())
 
+    # Gradio shows these functions' docstrings and parameters on its API page.
     def speak(
         request: gr.Request, text: str, voice: str = "", seed: int | None = None
     ) -> Iterator[Any]:
         """Say the text in one of /voices, or in the default one, and return a WAV file."""
-        workspace, chunks, looked = user_of(request.request).workspace, [], time.monotonic()
+        workspace = user_of(request.request).workspace
+        streams = studio_of(request.request).streams
+        chunks = []
+        yielded_at = time.monotonic()
         with _as_gradio_errors():
-            line, number = TypeAdapter(tuple[Text, Seed | None]).validate_python((text, seed))
-            asked = StreamRequest(line, voice or "", seed=number)
-            with closing(studio_of(request.request).streams.speak(workspace, asked)) as stream:
+            text, seed = TypeAdapter(tuple[Text, Seed | None]).validate_python((text, seed))
+            asked = StreamRequest(text, voice or "", seed=seed)
+            with closing(streams.speak(workspace, asked)) as stream:
                 for chunk in stream:
                     chunks.append(chunk)
-                    if time.monotonic() - looked > LOOK_SECONDS:
-                        yield gr.skip()  # only here can Gradio end it, if the caller has left
-                        looked = time.monotonic()
-        # Whoever has the address can fetch the file, so it can't be guessed; Gradio deletes it.
-        path = cache / secrets.token_hex(16) / "speech.wav"
-        for folder in (cache, path.parent):  # the system may have tidied its temporary folder
-            folder.mkdir(0o700, exist_ok=True)
-        with path.open("wb") as file:
-            write_audio(file, chunks, "wav")
-        yield str(path)
+                    if time.monotonic() - yielded_at > YIELD_SECONDS:
+                        yield gr.skip()
+                        yielded_at = time.monotonic()
+        yield str(_write_wav(cache, chunks))
 
     def voices(request: gr.Request) -> list[str]:
         """The names of the voices that /speak takes."""
         with _as_gradio_errors():
-            return studio_of(request.request).library.offered(user_of(request.request).workspace)
+            workspace = user_of(request.request).workspace
+            return studio_of(request.request).library.offered(workspace)
 
     def spoken_form(request: gr.Request, text: str) -> str:
         """The text as it would be said, with numbers and symbols in words."""
         with _as_gradio_errors():
-            own = user_of(request.request).workspace.settings().pronunciations
-            return spoken_text(TypeAdapter(Text).validate_python(text), own)
+            pronunciations = user_of(request.request).workspace.settings().pronunciations
+            return spoken_text(TypeAdapter(Text).validate_python(text), pronunciations)
 
     inputs = [
         gr.Textbox(label="text", visible=False),
@@ -72,9 +72,23 @@ def add_endpoints() -> None:
     gr.api(spoken_form, api_name="spoken_form")
 
 
+def _write_wav(cache: Path, chunks: list[Audio]) -> Path:
+    """Write speech into Gradio's cache, from which Gradio deletes it later."""
+    # Whoever has the address can fetch the file, so the address must not be guessable.
+    folder = cache / secrets.token_hex(16)
+    cache.mkdir(0o700, exist_ok=True)  # the system may have tidied its temporary folder
+    folder.mkdir(0o700, exist_ok=True)
+    path = folder / "speech.wav"
+    with path.open("wb") as file:
+        write_audio(file, chunks, "wav")
+    return path
+
+
 @contextmanager
 def _as_gradio_errors() -> Iterator[None]:
+    """Raise a user's error as Gradio's own kind, whose message reaches the caller."""
     try:
         yield
     except (CsmError, ValidationError) as error:
-        raise gr.Error(explain(error)[0], print_exception=False) from None
+        message, _ = explain(error)
+        raise gr.Error(message, print_exception=False) from None

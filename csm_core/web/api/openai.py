@@ -23,38 +23,49 @@ from csm_core.rates import Audio
 from csm_core.scratch import scratch_folder
 from csm_core.studio.conversation.values import Seed, SpeakerNumber, Speed, Temperature, Text, TopK
 from csm_core.studio.speech.streaming import GivenTurn, StreamRequest
+from csm_core.studio.store.workspace import Workspace
+from csm_core.studio.studio import Studio
 from csm_core.web.api.routing import TheStudio, TheWorkspace, new_router, stream_threads
 from csm_core.web.responses import ClosingStream, body_of, refusal
 
 router = new_router("/v1")
+#: The built-in voice that stands in for each of OpenAI's.
 OPENAI_VOICES = {
     **dict.fromkeys(["alloy", "coral", "marin", "nova", "sage"], "Linda"),
     **dict.fromkeys(["ash", "cedar", "echo", "onyx", "verse"], "John"),
     **dict.fromkeys(["ballad", "fable", "shimmer"], "Cori"),
 }
+CALLER_HAS_LEFT = 499  # nginx's status for that, which nobody receives
+Chunks = Generator[Audio, None, None]
 
 
 class VoiceId(BaseModel):
+    """A voice in the form in which OpenAI's clients name a custom one."""
+
     id: str
 
 
-class Fields(BaseModel):
+class NullIsDefault(BaseModel):
+    """A body in which a field that is null counts as left out."""
+
     @model_validator(mode="before")
     @classmethod
-    def _null_is_the_default(cls, given: Any) -> Any:
-        return (
-            {k: v for k, v in given.items() if v is not None} if isinstance(given, dict) else given
-        )
+    def _drop_nulls(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        return {name: value for name, value in given.items() if value is not None}
 
 
-class ContextRecording(Fields):
+class ContextRecording(NullIsDefault):
+    """An earlier turn of the conversation, which the model gets as context."""
+
     speaker: SpeakerNumber
     text: Text = ""  # if empty, Whisper's transcript
     audio: Base64Bytes  # any ordinary recording
 
 
-class SpeechRequest(Fields):
-    """`model` and `instructions` are accepted and ignored, like any other field."""
+class SpeechRequest(NullIsDefault):
+    """A line to speak. `model`, `instructions` and any unknown field are accepted and ignored."""
 
     input: Annotated[str, Field(max_length=limits.LINE_CHARACTERS)]
     voice: str | VoiceId = ""
@@ -70,6 +81,7 @@ class SpeechRequest(Fields):
 
 @router.get("/models")
 async def models(studio: TheStudio) -> dict[str, Any]:
+    """List the one model that the studio speaks with."""
     name = studio.models.spec.model
     model = {"id": name, "object": "model", "created": 0, "owned_by": "csm-studio"}
     return {"object": "list", "data": [model]}
@@ -77,69 +89,102 @@ async def models(studio: TheStudio) -> dict[str, Any]:
 
 @router.post("/audio/speech")
 async def speech(request: Request, studio: TheStudio, workspace: TheWorkspace) -> Response:
-    # Read here, since FastAPI would refuse JSON that comes without its content type.
+    """Speak a line, and stream its audio as it is made."""
+    # The body is read here, since FastAPI would refuse JSON that comes without its content type.
     asked = SpeechRequest.model_validate_json(await body_of(request))
 
-    def speak() -> Generator[Audio, None, None]:
-        voice = asked.voice if isinstance(asked.voice, str) else asked.voice.id
-        if not studio.library.has(workspace, voice):
-            voice = OPENAI_VOICES.get(voice.lower(), voice)
-        context = [_given(turn, f"context.{n}.audio") for n, turn in enumerate(asked.context)]
-        options = asked.model_dump(include={"speaker", "seed", "speed", "temperature", "top_k"})
-        yield from studio.streams.speak(
-            workspace, StreamRequest(asked.input, voice, context=context, **options)
-        )
-
-    # Where ZeroGPU finds whose quota to spend, and which sockets its fork must close.
+    # ZeroGPU looks here for whose quota to spend, and for the sockets that its fork must close.
     LocalContext.request.set(gr.Request(request))
     LocalContext.blocks.set(request.app.get_blocks())
-    # Each line holds a thread while it waits, and the page must not be left without.
-    chunks, threads = speak(), stream_threads(request)
+
+    chunks = _speak(studio, workspace, asked)
+    # Each line holds a thread while it waits, so lines don't use the threads of the page's routes.
+    threads = stream_threads(request)
     try:
-        # Until there is sound, a failure can still have its own status.
-        while not len(first := await to_thread.run_sync(next, chunks, limiter=threads)):
-            if await request.is_disconnected():
-                await to_thread.run_sync(chunks.close, limiter=threads)
-                return Response(status_code=499)
+        # The response waits for the first sound, so that a failure can still have its own status.
+        first_chunk = await _first_sound(chunks, request, threads)
     except NotFoundError as error:
-        return refusal(400, str(error), "voice")
-    blocks = stream_audio(chain([first], chunks), asked.response_format)
+        return refusal(400, str(error), param="voice")
+    if first_chunk is None:
+        return Response(status_code=CALLER_HAS_LEFT)
+
+    blocks = stream_audio(chain([first_chunk], chunks), asked.response_format)
     if asked.stream_format == "sse":
-        return _speech(_events(blocks), chunks, threads, "text/event-stream")
-    return _speech(blocks, chunks, threads, FORMATS[asked.response_format].media_type)
+        return _streamed_response(_as_events(blocks), chunks, threads, "text/event-stream")
+    return _streamed_response(blocks, chunks, threads, FORMATS[asked.response_format].media_type)
 
 
-def _given(turn: ContextRecording, name: str) -> GivenTurn:
+def _speak(studio: Studio, workspace: Workspace, asked: SpeechRequest) -> Chunks:
+    """Yield the line's audio, and empty chunks while it waits."""
+    voice = asked.voice if isinstance(asked.voice, str) else asked.voice.id
+    if not studio.library.has(workspace, voice):
+        voice = OPENAI_VOICES.get(voice.lower(), voice)
+    context = [
+        _given_turn(turn, f"context.{index}.audio") for index, turn in enumerate(asked.context)
+    ]
+    line = StreamRequest(
+        text=asked.input,
+        voice=voice,
+        speaker=asked.speaker,
+        context=context,
+        seed=asked.seed,
+        speed=asked.speed,
+        temperature=asked.temperature,
+        top_k=asked.top_k,
+    )
+    yield from studio.streams.speak(workspace, line)
+
+
+def _given_turn(turn: ContextRecording, name: str) -> GivenTurn:
+    """Wrap a turn of the context, so that it is decoded when needed. Errors call it `name`."""
+
     @contextmanager
     def decoded() -> Iterator[Samples]:
         with scratch_folder() as scratch:
-            (path := scratch / "turn").write_bytes(turn.audio)
+            path = scratch / "turn"
+            path.write_bytes(turn.audio)
             with open_audio(path, name, max_seconds=limits.CONTEXT_TURN_SECONDS) as audio:
                 yield audio
 
     return GivenTurn(turn.speaker, turn.text, name, decoded)
 
 
-def _speech(
-    blocks: Iterator[bytes],
-    chunks: Generator[Audio, None, None],
-    threads: CapacityLimiter,
-    media_type: str,
+async def _first_sound(chunks: Chunks, request: Request, threads: CapacityLimiter) -> Audio | None:
+    """Wait for a chunk with sound. If the caller leaves, cancel the line and return None."""
+    while True:
+        chunk = await to_thread.run_sync(next, chunks, limiter=threads)
+        if len(chunk):
+            return chunk
+        if await request.is_disconnected():
+            await to_thread.run_sync(chunks.close, limiter=threads)
+            return None
+
+
+def _streamed_response(
+    blocks: Iterator[bytes], chunks: Chunks, threads: CapacityLimiter, media_type: str
 ) -> Response:
+    """Stream the blocks, and at the end close the `chunks` from which they are made."""
+
     async def body() -> AsyncIterator[bytes]:
         while (block := await to_thread.run_sync(next, blocks, None, limiter=threads)) is not None:
             yield block
 
-    return ClosingStream(
-        body(), lambda: to_thread.run_sync(chunks.close, limiter=threads), media_type
-    )
+    async def close() -> None:
+        await to_thread.run_sync(chunks.close, limiter=threads)
+
+    return ClosingStream(body(), close, media_type)
 
 
-def _events(blocks: Iterator[bytes]) -> Iterator[bytes]:
+def _as_events(blocks: Iterator[bytes]) -> Iterator[bytes]:
+    """Wrap blocks of audio in OpenAI's server-sent events."""
+
     def event(**fields: object) -> bytes:
         return f"data: {json.dumps(fields)}\n\n".encode()
 
     for block in blocks:
-        yield block and event(type="speech.audio.delta", audio=base64.b64encode(block).decode())
-    usage = dict.fromkeys(["input_tokens", "output_tokens", "total_tokens"], 0)
+        if block:
+            yield event(type="speech.audio.delta", audio=base64.b64encode(block).decode())
+        else:
+            yield b""  # It frees the thread, so that a caller who has left is noticed.
+    usage = {"input_tokens": 0, "output_tokens": 0, "total_tokens": 0}
     yield event(type="speech.audio.done", usage=usage)

@@ -22,7 +22,7 @@ STREAM_THREADS = 5 * limits.QUEUE  # Each line that waits for the engine holds o
 
 
 class Message(BaseModel):
-    """A request's or an answer's body."""
+    """The base of the page's JSON bodies, in both directions. It refuses unknown fields."""
 
     model_config = ConfigDict(
         extra="forbid", allow_inf_nan=False, json_schema_serialization_defaults_required=True
@@ -30,15 +30,16 @@ class Message(BaseModel):
 
 
 class _Route(APIRoute):
+    """A route that limits the size of its body, and answers errors in OpenAI's shape."""
+
     def get_route_handler(self) -> Callable[[Request], Any]:
         handle: Callable[[Request], Awaitable[Response]] = super().get_route_handler()
 
         async def answer(request: Request) -> Response:
             try:
-                if self.body_field:  # uploads read their own, as a stream
-                    request = Request(
-                        request.scope, replaying(await body_of(request), request.receive)
-                    )
+                if self.body_field:  # Uploads have none, and read their body as a stream.
+                    body = await body_of(request)
+                    request = Request(request.scope, replaying(body, request.receive))
                 return await handle(request)
             except (CsmError, ValidationError, RequestValidationError) as error:
                 return failure(error)
@@ -49,6 +50,7 @@ class _Route(APIRoute):
 
 
 def new_router(prefix: str = "") -> APIRouter:
+    """Make a router whose routes have the limit on the body and the one shape of error."""
     return APIRouter(prefix=prefix, route_class=_Route)
 
 
@@ -60,7 +62,7 @@ def stream_threads(request: HTTPConnection) -> CapacityLimiter:
     return state.stream_threads
 
 
-# They are async only because FastAPI would spend a thread on each otherwise.
+# These dependencies are async only because FastAPI would otherwise spend a thread on each.
 async def _studio(request: Request) -> Studio:
     return studio_of(request)
 
@@ -73,6 +75,7 @@ async def _workspace(request: Request) -> Workspace:
     return user_of(request).workspace
 
 
+# A route gets the studio, the caller or their workspace by a parameter of one of these types.
 TheStudio = Annotated[Studio, Depends(_studio)]
 TheUser = Annotated[User, Depends(_user)]
 TheWorkspace = Annotated[Workspace, Depends(_workspace)]

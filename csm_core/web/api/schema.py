@@ -9,7 +9,7 @@ from csm_core.web.api.studio.talk import FromPage, ToPage
 
 
 def _socket(message: FromPage) -> None:
-    """OpenAPI has no sockets, so Talk's messages get a route's place."""
+    """Stand in for Talk's socket, which OpenAPI can't describe, so that its messages get types."""
 
 
 if __name__ == "__main__":

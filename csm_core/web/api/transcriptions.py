@@ -24,11 +24,11 @@ from csm_core.web.api.waiting import result_of
 
 router = new_router("/v1")
 TRANSCRIBING = JobKind("transcription", "Transcribing", share=TRANSCRIPTIONS)
-DECODED = 0.02  # the part of that job which is done once the recording is decoded
+PROGRESS_WHEN_DECODED = 0.02  # the fraction of that job which decoding the recording takes
 
 
 class TranscriptionRequest(BaseModel):
-    """`model`, `prompt` and `temperature` are accepted and ignored, like any other field."""
+    """The form's fields. `model`, `prompt`, `temperature` and any unknown one are ignored."""
 
     response_format: Literal["json", "text", "verbose_json", "srt", "vtt"] = "json"
     language: Annotated[str, Field(max_length=20)] = ""
@@ -37,16 +37,21 @@ class TranscriptionRequest(BaseModel):
 
 @router.post("/audio/transcriptions")
 async def transcriptions(request: Request, studio: TheStudio, workspace: TheWorkspace) -> Response:
-    def listen(form: RecordingForm, asked: TranscriptionRequest) -> Steps[Response]:
+    """Transcribe the recording in a multipart form."""
+
+    def transcribe(form: RecordingForm, asked: TranscriptionRequest) -> Steps[Response]:
         options = workspace.settings().for_transcripts
-        language = asked.language.lower().partition("-")[0] or options.language
+        asked_language, _, _ = asked.language.lower().partition("-")  # "en-US" is "en"
+        language = asked_language or options.language
         options = replace(options, language=language, task="transcribe")
         with (
             form.saved() as path,
-            open_audio(path, form.file_name, folder=path.parent, progress_until=DECODED) as audio,
+            open_audio(
+                path, form.file_name, folder=path.parent, progress_until=PROGRESS_WHEN_DECODED
+            ) as audio,
         ):
             yield recognition_for(len(audio))
-            with portion(DECODED, 1):
+            with portion(PROGRESS_WHEN_DECODED, 1):
                 passages = yield from studio.transcriber.passages(audio, options)
         return _response(asked, language or "", passages, len(audio))
 
@@ -56,42 +61,53 @@ async def transcriptions(request: Request, studio: TheStudio, workspace: TheWork
                 raise InputError(
                     "Times are given by segment only. Leave timestamp_granularities out."
                 )
-            steps = listen(form, TranscriptionRequest.model_validate(dict(form.fields)))
+            asked = TranscriptionRequest.model_validate(dict(form.fields))
+            steps = transcribe(form, asked)
             return await result_of(studio.jobs.run(job, READING, steps), cancel_with=request)
 
 
 def _response(
     asked: TranscriptionRequest, language: str, passages: list[Passage], samples: int
 ) -> Response:
-    text, kind = " ".join(passage.text for passage in passages), asked.response_format
+    """Give the transcript of a recording of so many samples the format that is asked for."""
+    text = " ".join(passage.text for passage in passages)
     if asked.stream:
         events = (
             {"type": "transcript.text.delta", "delta": text},
             {"type": "transcript.text.done", "text": text},
         )
-        return Response(
-            "".join(f"data: {json.dumps(e)}\n\n" for e in events), media_type="text/event-stream"
-        )
+        body = "".join(f"data: {json.dumps(event)}\n\n" for event in events)
+        return Response(body, media_type="text/event-stream")
+
+    kind = asked.response_format
     if kind in ("srt", "vtt"):
-        return PlainTextResponse(write_captions(map(_utterance, passages), kind))
+        return PlainTextResponse(write_captions(map(_timed_words, passages), kind))
     if kind == "text":
         return PlainTextResponse(f"{text}\n")
+    if kind == "json":
+        return JSONResponse({"text": text})
+
     segments = [
-        {"id": n, "start": start / SAMPLE_RATE, "end": stop / SAMPLE_RATE, "text": words}
-        for n, (start, stop, words) in enumerate(passages)
+        {"id": index, "start": start / SAMPLE_RATE, "end": stop / SAMPLE_RATE, "text": words}
+        for index, (start, stop, words) in enumerate(passages)
     ]
-    more = {
+    verbose = {
+        "text": text,
         "task": "transcribe",
         "language": language,
         "duration": samples / SAMPLE_RATE,
         "segments": segments,
     }
-    return JSONResponse({"text": text} | (more if kind == "verbose_json" else {}))
+    return JSONResponse(verbose)
 
 
-def _utterance(passage: Passage) -> TimedWords:
-    """Time is shared out by syllables."""
-    words, (start, stop, _) = passage.text.split(), passage
-    *counts, total = [0, *accumulate(max(count_syllables([word]), 1) for word in words)]
-    starts = [(start + (stop - start) * count / total) / SAMPLE_RATE for count in counts]
-    return TimedWords("", words, starts, stop / SAMPLE_RATE)
+def _timed_words(passage: Passage) -> TimedWords:
+    """Estimate when each word starts, by sharing the passage's time out among its syllables."""
+    words = passage.text.split()
+    syllables = [max(count_syllables([word]), 1) for word in words]
+    *syllables_before, total = accumulate(syllables, initial=0)
+    length = passage.stop - passage.start
+    starts = [
+        (passage.start + length * before / total) / SAMPLE_RATE for before in syllables_before
+    ]
+    return TimedWords(name="", words=words, starts=starts, stop=passage.stop / SAMPLE_RATE)

@@ -18,16 +18,16 @@ from csm_core.scratch import scratch_folder
 from csm_core.studio.store.workspace import Workspace
 from csm_core.web.responses import blocks_of
 
-MOST_FIELDS = 50
-NAME_CHARACTERS = 200  # of a file's name, in messages
+MAX_FIELDS = 50
+FILE_NAME_CHARACTERS = 200  # that messages show, from the name's end
 
 
 async def uploaded_blocks(
     request: Request, workspace: Workspace, job: Job[Any], name: str
 ) -> AsyncIterator[bytes]:
     """Yield a request's body. Its bytes count to the owner's share until the job ends."""
-    most = min(limits.UPLOAD_BYTES, workspace.quota or limits.UPLOAD_BYTES)
-    async for block in blocks_of(request, most, name):
+    max_bytes = min(limits.UPLOAD_BYTES, workspace.quota or limits.UPLOAD_BYTES)
+    async for block in blocks_of(request, max_bytes, name):
         job.check_not_cancelled()
         job.registry.claim_disk(job, len(block))
         yield block
@@ -42,12 +42,12 @@ class RecordingForm:
 
     @property
     def file_name(self) -> str:
-        """The recording's name as the caller knows it, for messages."""
-        return Path(self.upload.filename or "The file").name[-NAME_CHARACTERS:]
+        """The recording's name as the caller knows it, which messages use."""
+        return Path(self.upload.filename or "The file").name[-FILE_NAME_CHARACTERS:]
 
     @contextmanager
     def saved(self) -> Iterator[Path]:
-        """Copy the recording into a folder of its own, which goes at the end of the block."""
+        """Copy the recording into a folder of its own, which is removed after the block."""
         with scratch_folder() as scratch, claimed_disk() as claim:
             claim(self.upload.size or 0)
             path = scratch / "upload"
@@ -65,7 +65,7 @@ async def recording_form(
     if not request.headers.get("content-type", "").startswith("multipart/form-data"):
         raise not_as_expected
     blocks: Any = uploaded_blocks(request, workspace, job, "The recording")
-    parser = MultiPartParser(request.headers, blocks, max_files=1, max_fields=MOST_FIELDS)
+    parser = MultiPartParser(request.headers, blocks, max_files=1, max_fields=MAX_FIELDS)
     try:
         fields = await parser.parse()
     except (MultiPartException, ValueError) as error:

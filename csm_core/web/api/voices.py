@@ -19,20 +19,25 @@ router = new_router("/v1")
 
 
 class VoiceRequest(BaseModel):
+    """The fields of the form that adds a voice, beside its recording."""
+
     name: Name
     #: OpenAI takes the id of a recorded consent. Here any text affirms that the speaker has agreed.
     consent: Annotated[str, Field(pattern=r"\S")]
     type: Literal["audio_sample"] = "audio_sample"
-    text: Text = ""  # ours: what is said; if empty, Whisper's transcript
+    text: Text = ""  # what is said, or else Whisper's transcript. OpenAI has no such field.
 
 
 @router.get("/audio/voices")
 def voices(studio: TheStudio, workspace: TheWorkspace) -> dict[str, list[dict[str, str]]]:
-    return {"voices": [{"id": name, "name": name} for name in studio.library.offered(workspace)]}
+    """List the voices that the speech API takes."""
+    names = studio.library.offered(workspace)
+    return {"voices": [{"id": name, "name": name} for name in names]}
 
 
 @router.post("/audio/voices")
 async def add_voice(request: Request, studio: TheStudio, user: TheUser) -> dict[str, Any]:
+    """Add a voice to the library, from the recording in a multipart form."""
     user.check_can_keep()
     workspace = user.workspace
 
@@ -45,7 +50,8 @@ async def add_voice(request: Request, studio: TheStudio, user: TheUser) -> dict[
     with studio.jobs.open(ADDING_A_VOICE, workspace.owner, title="a recording") as job:
         async with recording_form(request, workspace, job, "audio_sample") as form:
             asked = VoiceRequest.model_validate(dict(form.fields))
-            added = await result_of(studio.jobs.run(job, READING, add(form, asked)))
+            studio.jobs.run(job, READING, add(form, asked))
+            added: Sample = await result_of(job)
     return {
         "id": added.name,
         "object": "audio.voice",

@@ -1,4 +1,4 @@
-"""What the next line would say and hear, before it is spoken."""
+"""Shows the next line's spoken form and its context, before the line is spoken."""
 
 from typing import Annotated
 
@@ -12,6 +12,7 @@ from csm_core.studio.conversation.values import Id, Text
 from csm_core.studio.speech.assembly import Assembler, spelt_words
 from csm_core.studio.speech.planning import Planner
 from csm_core.synthesis.context_window import assign_ids, references_of
+from csm_core.synthesis.synthesizer import ModelInfo
 from csm_core.web.api.routing import Message, TheStudio, TheWorkspace, new_router
 from csm_core.web.api.studio.opened import PREFIX, Opened
 
@@ -19,83 +20,99 @@ router = new_router()
 
 
 class Preview(Message):
-    spoken: str
-    spelt: list[str]
+    """How a typed text would be said."""
+
+    spoken: str  # with numbers and symbols in words
+    spelt: list[str]  # the words that the practice model would say letter by letter
 
 
 class HeardTurn(Message):
-    turn: str | None
+    """One item of the context: a voice, a recording, or a piece of a take."""
+
+    turn: str | None  # None for a chosen voice
     speaker: str
-    is_reference: bool
-    tokens: list[str]
-    frames: int
+    is_reference: bool  # it defines its speaker's voice
+    tokens: list[str]  # of its text in the prompt
+    frames: int  # of its audio
 
 
 class Reference(Message):
+    """The audio that defines a speaker's voice."""
+
     speaker: str
-    turn: str | None  # unless it is a chosen voice
-    audio: str
+    turn: str | None  # None for a chosen voice
+    audio: str  # the name of a stored file
 
 
 class NextContext(Message):
-    seconds: float
-    rows: int
-    room: int
+    """The context that the model would get with a speaker's next line."""
+
+    seconds: float  # of audio in it
+    rows: int  # of the prompt, which it takes
+    room: int  # the rows that it may take
     codebooks: int
     heard: list[HeardTurn]
-    references: list[Reference]  # of all speakers who have one, heard or not
-    latest: Generation | None  # of the last take that is heard
+    references: list[Reference]  # of all speakers who have one, in the context or not
+    latest: Generation | None  # how the last generated take in the context was made
 
 
 @router.post("/studio/preview")
 def preview(
     studio: TheStudio, workspace: TheWorkspace, text: Annotated[Text, Body(embed=True)]
 ) -> Preview:
-    said, info = spoken_text(text, workspace.settings().pronunciations), studio.models.info
-    return Preview(spoken=said, spelt=spelt_words(info, said) if info else [])
+    """Show how a text would be said."""
+    spoken = spoken_text(text, workspace.settings().pronunciations)
+    info = studio.models.info
+    return Preview(spoken=spoken, spelt=spelt_words(info, spoken) if info else [])
 
 
 @router.get(f"{PREFIX}/context")
 def context(opened: Opened, speaker: Id) -> NextContext | None:
-    """None if no line can be spoken now. Speaking would say why."""
+    """Describe the context of this speaker's next line.
+
+    The answer is null if no line can be spoken now. A request to speak one would say why.
+    """
     snapshot = opened.snapshot()
     conversation = snapshot.conversation
     try:
         assembler = Assembler(opened.studio.models.synthesizer(), opened.workspace)
         planner = Planner(assembler, snapshot, None)
-        heard = planner.heard_at(len(conversation.order), conversation.speaker_number(speaker))
+        items = planner.heard_at(len(conversation.order), conversation.speaker_number(speaker))
     except (InputError, NotReadyError):
         return None
-    ids = assign_ids((item.speaker for item in heard), planner.fixed_ids)
-    tokenizer, references = assembler.info.tokenizer, references_of(heard).values()
 
-    def tokens(text: str) -> list[str]:
-        return [
-            tokenizer.decode([one], skip_special_tokens=False) for one in tokenizer.encode(text)
-        ]
-
+    # An item knows its speaker by their number in the cast, and the prompt by an assigned id.
+    prompt_ids = assign_ids((item.speaker for item in items), planner.fixed_ids)
+    reference_indices = references_of(items).values()
+    turns = [
+        HeardTurn(
+            turn=item.turn,
+            speaker=conversation.speakers[item.speaker].id,
+            is_reference=index in reference_indices,
+            tokens=_tokens(assembler.info, f"[{prompt_ids[item.speaker]}]{assembler.said(item)}"),
+            frames=item.frames,
+        )
+        for index, item in enumerate(items)
+    ]
+    references = [
+        Reference(
+            speaker=conversation.speakers[item.speaker].id, turn=item.turn, audio=str(item.audio)
+        )
+        for item in planner.references().values()
+    ]
+    generations = [item.made for item in items if item.made]
     return NextContext(
-        seconds=sum(item.frames for item in heard) * FRAME_SAMPLES / SAMPLE_RATE,
-        rows=sum(map(assembler.rows, heard)),
+        seconds=sum(item.frames for item in items) * FRAME_SAMPLES / SAMPLE_RATE,
+        rows=sum(assembler.rows(item) for item in items),
         room=assembler.info.context_rows,
         codebooks=assembler.info.codebooks,
-        heard=[
-            HeardTurn(
-                turn=item.turn,
-                speaker=conversation.speakers[item.speaker].id,
-                is_reference=index in references,
-                tokens=tokens(f"[{ids[item.speaker]}]{assembler.said(item)}"),
-                frames=item.frames,
-            )
-            for index, item in enumerate(heard)
-        ],
-        references=[
-            Reference(
-                speaker=conversation.speakers[item.speaker].id,
-                turn=item.turn,
-                audio=str(item.audio),
-            )
-            for item in planner.references().values()
-        ],
-        latest=next((item.made for item in reversed(heard) if item.made), None),
+        heard=turns,
+        references=references,
+        latest=generations[-1] if generations else None,
     )
+
+
+def _tokens(info: ModelInfo, text: str) -> list[str]:
+    """Split a text into the model's tokens, with the special ones, each as text."""
+    token_ids = info.tokenizer.encode(text)
+    return [info.tokenizer.decode([token_id], skip_special_tokens=False) for token_id in token_ids]

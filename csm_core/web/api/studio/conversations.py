@@ -1,4 +1,4 @@
-"""What a page needs to start, and what can be read of a conversation."""
+"""The routes by which a page starts, and creates, reads and restores conversations."""
 
 from csm_core import limits
 from csm_core.rates import SAMPLE_RATE
@@ -14,37 +14,47 @@ router = new_router()
 
 
 class Start(Message):
-    latest: str  # conversation
-    examples: list[str]
+    """What a page needs to know when it has loaded."""
+
+    latest: str  # the id of the conversation to open
+    examples: list[str]  # their titles
     is_owner: bool
-    notice: str
+    notice: str  # for the owner, if the database seems to have been lost or replaced
     upload_bytes: int = limits.UPLOAD_BYTES
     line_characters: int = limits.LINE_CHARACTERS
 
 
-class Sounding(Message):
+class TurnTime(Message):
+    """When a turn is played within the whole conversation, and for how long."""
+
     turn: str
-    start: float
+    start: float  # in seconds
     seconds: float
 
 
-class Playing(Message):
+class TurnPlayback(Message):
+    """The factors by which a turn's stored audio is changed when it is played."""
+
     speed: float
     volume: float
 
 
 class Times(Message):
-    playing: dict[str, Playing]  # of the turns that don't play as they are stored
+    """How to play a conversation, so that it sounds as its export does."""
+
+    playing: dict[str, TurnPlayback]  # by turn, for those that don't play as they are stored
     seconds: float
-    turns: list[Sounding]
+    turns: list[TurnTime]
 
 
 @router.post("/studio/start")
 def start(user: TheUser) -> Start:
-    saved = user.workspace.conversations.search(most=1)
+    """Tell a new page what it needs. A workspace with no conversation gets one."""
+    conversations = user.workspace.conversations
+    saved = conversations.search(most=1)
     return Start(
-        latest=saved[0].id if saved else user.workspace.conversations.add(),
-        examples=[*examples()],
+        latest=saved[0].id if saved else conversations.add(),
+        examples=list(examples()),
         is_owner=user.is_owner,
         notice=user.workspace.notice() if user.is_owner else "",
     )
@@ -52,36 +62,46 @@ def start(user: TheUser) -> Start:
 
 @router.post("/studio/conversations")
 def create(workspace: TheWorkspace) -> str:
+    """Add an empty conversation, and return its id."""
     return workspace.conversations.add()
 
 
 @router.get(PREFIX)
 def changes(opened: Opened) -> ConversationChanges:
+    """Return what has changed since the cursor, or with no cursor the whole conversation."""
     return opened.changes()
 
 
 @router.post(f"{PREFIX}/restore")
 def restore(opened: Opened) -> None:
+    """Bring back a deleted conversation."""
     opened.workspace.conversations.set_deleted(opened.id, False)
 
 
 @router.get(f"{PREFIX}/timeline")
 def timeline(opened: Opened) -> Times:
-    whole = Timeline(opened.read())
+    """Return when each turn is played, and at what speed and volume."""
+    conversation = opened.read()
+    whole = Timeline(conversation)
     turns = [
-        Sounding(turn=p.turn.id, start=p.start / SAMPLE_RATE, seconds=p.samples / SAMPLE_RATE)
-        for p in whole.placed
+        TurnTime(
+            turn=placed.turn.id,
+            start=placed.start / SAMPLE_RATE,
+            seconds=placed.samples / SAMPLE_RATE,
+        )
+        for placed in whole.placed
     ]
-    sounds = {
-        turn.id: Playing(speed=speed, volume=10 ** (gain / 20))
-        for turn in whole.conversation.in_order()
-        if turn.chosen
-        for speed, gain in [speed_and_gain(whole.conversation, turn)]
-        if (speed, gain) != (1, 0)
-    }
-    return Times(seconds=whole.length / SAMPLE_RATE, turns=turns, playing=sounds)
+    playing = {}
+    for turn in conversation.in_order():
+        if not turn.chosen:
+            continue
+        speed, gain = speed_and_gain(conversation, turn)
+        if speed != 1 or gain != 0:
+            playing[turn.id] = TurnPlayback(speed=speed, volume=10 ** (gain / 20))  # from decibels
+    return Times(seconds=whole.length / SAMPLE_RATE, turns=turns, playing=playing)
 
 
 @router.get(f"{PREFIX}/next-speaker")
-def follower(opened: Opened, after: Id) -> str:
+def speaker_after(opened: Opened, after: Id) -> str:
+    """Return the id of the speaker who is likely to speak after this one."""
     return next_speaker(opened.snapshot(), after)

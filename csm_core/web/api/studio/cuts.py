@@ -1,4 +1,4 @@
-"""A turn's words and their times, and the edits that cut turns or join them."""
+"""The routes that time a turn's words, and that split, join and trim turns."""
 
 from typing import Annotated, Literal
 
@@ -18,7 +18,9 @@ Seconds = Annotated[float, Query(ge=0, le=2 * limits.RECORDING_SECONDS)]
 
 
 class WordTimes(Message):
-    starts: list[float]  # of the text's words, in the take's seconds
+    """When each word of a turn's text is said."""
+
+    starts: list[float]  # in seconds from the take's start
 
 
 def _cutter(opened: OpenOnPage) -> Cutter:
@@ -27,25 +29,29 @@ def _cutter(opened: OpenOnPage) -> Cutter:
 
 @router.get("/turns/{turn}/words")
 def words(opened: Opened, turn: Id) -> WordTimes:
-    found = opened.studio.words.of_turn(opened.workspace, opened.read(), turn)
-    starts = [start / SAMPLE_RATE for start in found.starts]
+    """Return when each word starts in the turn's chosen take."""
+    times = opened.studio.words.of_turn(opened.workspace, opened.read(), turn)
+    starts = [start / SAMPLE_RATE for start in times.starts]
     return WordTimes(starts=starts)
 
 
 @router.post("/turns/{turn}/split")
 def split(opened: Opened, turn: Id, word: Count) -> Changes:
+    """Split a turn before the word with this index."""
     _cutter(opened).split(turn, word)
     return opened.changes()
 
 
 @router.post("/turns/{turn}/join")
 def join(opened: Opened, turn: Id) -> Changes:
+    """Join a turn with the one after it."""
     _cutter(opened).join(turn)
     return opened.changes()
 
 
 @router.post("/takes/{take}/trim")
 def trim(opened: Opened, take: Id, start: Seconds, stop: Seconds) -> Changes:
+    """Trim a recorded take to these seconds. If no words are left, it is transcribed."""
     trimmed = _cutter(opened).trim(take, start, stop)
     if not trimmed.text:
         opened.studio.recordings.transcribe(opened, trimmed.id)
@@ -59,10 +65,12 @@ def find_people(
     people: Annotated[int | None, Query(ge=1, le=limits.PEOPLE)] = None,
     corrections: Literal["replace"] | None = None,
 ) -> None:
-    """Split the recording anew. `corrections` answers the question about typed words."""
+    """Split the take's recording anew, among so many people or as many as are found.
+
+    With `corrections=replace`, the person agrees that words which they typed may be replaced.
+    """
     may_replace_words = corrections == "replace"
-    recordings = opened.studio.recordings
-    recordings.split(opened, take, people, may_replace_words)
+    opened.studio.recordings.split(opened, take, people, may_replace_words)
 
 
 @router.get("/leftovers")
@@ -73,5 +81,6 @@ def leftovers(opened: Opened) -> float:
 
 @router.delete("/leftovers")
 def discard(opened: Opened) -> Changes:
+    """Remove the recorded sound that no turn uses."""
     discard_leftovers(opened)
     return opened.changes()

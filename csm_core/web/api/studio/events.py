@@ -25,13 +25,16 @@ from csm_core.web.api.studio.views import ConversationChanges
 from csm_core.web.middleware.access import has_logged_out
 
 router = new_router(PREFIX)
-LOOK_SECONDS = 0.5  # for what announces nothing: downloads, progress and other servers' writes
-SILENT_SECONDS = 15  # after which a proxy might give the stream up
+# The state is polled, for what announces nothing: downloads, progress and other servers' writes.
+POLL_SECONDS = 0.5
+KEEP_ALIVE_SECONDS = 15  # after which the state is sent again, or a proxy might end the stream
 IDLE_SECONDS = 3600  # after which a page must ask again, which counts as a visit
-BACKLOG = 2000  # events, beyond which a page that doesn't read misses audio
+MAX_BACKLOG = 2000  # events, beyond which a page that doesn't read misses audio
 
 
 class State(Message):
+    """All that a page shows of the studio, and what has changed in its conversation."""
+
     kind: Literal["state"] = "state"
     changes: ConversationChanges | None
     stamp: str  # changes when anything in the workspace does
@@ -39,55 +42,63 @@ class State(Message):
     jobs: list[JobStatus]
     transcribing: dict[str, float]  # by take, the fraction that is done
     model: ModelStatus
-    transcriber: str
-    speakers: str  # why people can't be told apart
+    transcriber: str  # why Whisper can't be had, if it can't
+    speakers: str  # why people can't be told apart, if they can't
     chat: ChatStatus
     is_metered: bool  # whether lines are spoken only while the page's Gradio event runs
 
 
 class Sound(Message):
+    """A chunk of a take that is being spoken."""
+
     kind: Literal["sound"] = "sound"
-    run: str
-    offset: int
+    run: str  # the same for all chunks of one take
+    offset: int  # in samples from the take's start
     pcm: str  # 16-bit samples in base64; empty at the take's end
-    expected: float
+    expected: float  # roughly how many seconds the whole take will last
 
 
 class Trouble(Message):
+    """An error for the page to show. "deleted" says that its conversation is gone."""
+
     kind: Literal["trouble", "deleted"]
     message: str
 
 
 Event = State | Sound | Trouble
+Outbox = asyncio.Queue[Event | None]  # None ends the stream
 
 
 @router.get("/events", response_model=Event)
 async def events(request: Request, opened: Opened) -> StreamingResponse:
+    """Stream the studio's state and the live audio to a page, as server-sent events."""
     headers = {"cache-control": "no-store", "x-accel-buffering": "no"}
     stream = _stream(opened, request)
     return StreamingResponse(stream, headers=headers, media_type="text/event-stream")
 
 
 async def _stream(opened: OpenOnPage, request: Request) -> AsyncIterator[str]:
-    loop, changed = asyncio.get_running_loop(), asyncio.Event()
-    outbox: asyncio.Queue[Event | None] = asyncio.Queue(BACKLOG)
+    """Yield the events from both sources: states from `_follow_state`, and the notifier's."""
+    loop = asyncio.get_running_loop()
+    changed = asyncio.Event()
+    outbox: Outbox = asyncio.Queue(MAX_BACKLOG)
 
-    def offer(event: Event) -> None:
+    def put_unless_full(event: Event) -> None:
         with suppress(asyncio.QueueFull):
             outbox.put_nowait(event)
 
-    def soon(function: Callable[..., None], *arguments: object) -> None:
+    def call_on_the_loop(function: Callable[..., None], *arguments: object) -> None:
         with suppress(RuntimeError):  # the server has just stopped
             loop.call_soon_threadsafe(function, *arguments)
 
     watcher = Watcher(
-        opened.page,
-        opened.id,
-        lambda: soon(changed.set),
-        lambda message: soon(offer, event_of(message)),
+        page=opened.page,
+        conversation_id=opened.id,
+        on_change=lambda: call_on_the_loop(changed.set),
+        on_message=lambda message: call_on_the_loop(put_unless_full, event_of(message)),
     )
     with opened.studio.notifier.watching(opened.workspace.key, watcher):
-        following = asyncio.create_task(_follow(opened, changed, outbox, request))
+        following = asyncio.create_task(_follow_state(opened, changed, outbox, request))
         try:
             while event := await outbox.get():
                 yield f"data: {event.model_dump_json()}\n\n"
@@ -95,41 +106,47 @@ async def _stream(opened: OpenOnPage, request: Request) -> AsyncIterator[str]:
             following.cancel()
 
 
-async def _follow(
-    opened: OpenOnPage,
-    changed: asyncio.Event,
-    outbox: asyncio.Queue[Event | None],
-    request: Request,
+async def _follow_state(
+    opened: OpenOnPage, changed: asyncio.Event, outbox: Outbox, request: Request
 ) -> None:
-    """Apart from the audio, which so never waits for the database."""
-    last, sent, busy = None, 0.0, time.monotonic()
+    """Put each new state in the outbox, and at last end the stream.
+
+    This is a task of its own, so that audio never waits for the database.
+    """
+    sent_state = None  # without its changes
+    sent_at = 0.0
+    edited_at = time.monotonic()
     try:
-        while not request.app.stop_event.is_set() and time.monotonic() - busy < IDLE_SECONDS:
+        while not request.app.stop_event.is_set() and time.monotonic() - edited_at < IDLE_SECONDS:
             changed.clear()
-            state = await to_thread.run_sync(_state, opened)
+            state = await to_thread.run_sync(_read_state, opened)
             if await has_logged_out(request):  # the page asks again, and is told to log in
                 break
-            if state.changes or state != last or time.monotonic() - sent > SILENT_SECONDS:
+            is_news = state.changes or state != sent_state
+            if is_news or time.monotonic() - sent_at > KEEP_ALIVE_SECONDS:
                 await outbox.put(state)
-                last, sent = state.model_copy(update={"changes": None}), time.monotonic()
+                sent_state = state.model_copy(update={"changes": None})
+                sent_at = time.monotonic()
             if state.changes:
-                opened, busy = replace(opened, cursor=state.changes.cursor), sent
+                opened = replace(opened, cursor=state.changes.cursor)
+                edited_at = sent_at
             with suppress(TimeoutError):
-                await asyncio.wait_for(changed.wait(), LOOK_SECONDS)
+                await asyncio.wait_for(changed.wait(), POLL_SECONDS)
+    except NotFoundError as error:
+        await outbox.put(Trouble(kind="deleted", message=str(error)))
     except CsmError as error:
-        kind: Literal["trouble", "deleted"] = (
-            "deleted" if isinstance(error, NotFoundError) else "trouble"
-        )
-        await outbox.put(Trouble(kind=kind, message=str(error)))
+        await outbox.put(Trouble(kind="trouble", message=str(error)))
     finally:
-        while outbox.full():
+        while outbox.full():  # The end must fit in, even if the page has stopped reading.
             outbox.get_nowait()
         outbox.put_nowait(None)
 
 
-def _state(opened: OpenOnPage) -> State:
-    studio, workspace = opened.studio, opened.workspace
-    # These first: work leaves them only after its result is stored, so the page sees no gap.
+def _read_state(opened: OpenOnPage) -> State:
+    studio = opened.studio
+    workspace = opened.workspace
+    # The work is read before the changes. It leaves these lists only after its result is stored,
+    # so the page always sees the one or the other.
     queue = studio.queue.status(opened)
     transcribing = studio.recordings.pending(opened)
     jobs = studio.jobs.shown_to(workspace.owner)
@@ -149,6 +166,7 @@ def _state(opened: OpenOnPage) -> State:
 
 
 def event_of(message: LiveAudio | str) -> Sound | Trouble:
+    """Turn live audio, or an error's message, into the event that a page gets."""
     if isinstance(message, str):
         return Trouble(kind="trouble", message=message)
     pcm = base64.b64encode(to_pcm16(message.audio)).decode()

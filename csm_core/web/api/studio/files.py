@@ -11,27 +11,25 @@ from csm_core.jobs.resources import READING
 from csm_core.studio.conversation.speakers import next_speaker
 from csm_core.studio.conversation.values import Id, Text
 from csm_core.studio.recordings.listening import ADDING_A_RECORDING
-from csm_core.web.api.routing import (
-    Message,
-    TheStudio,
-    TheWorkspace,
-    new_router,
-)
+from csm_core.web.api.routing import Message, TheStudio, TheWorkspace, new_router
 from csm_core.web.api.studio.opened import Opened
 from csm_core.web.api.studio.views import ConversationChanges
-from csm_core.web.api.uploads import NAME_CHARACTERS, uploaded_blocks
+from csm_core.web.api.uploads import FILE_NAME_CHARACTERS, uploaded_blocks
 from csm_core.web.api.waiting import result_of
 
 router = new_router("/studio")
 
 
 class LibraryVoice(Message):
+    """A voice that a speaker can be given."""
+
     name: str
-    audio: str | None = None  # of a person's own
+    audio: str | None = None  # the stored file of a person's own voice; a shipped one has none
 
 
 @router.get("/files/{name}")
 def stored(workspace: TheWorkspace, name: str) -> FileResponse:
+    """Send one of the workspace's stored files."""
     path = workspace.files.path(name)
     headers = {"cache-control": "private, no-cache", "x-content-type-options": "nosniff"}
     media_type = "audio/flac" if path.suffix == ".flac" else "application/octet-stream"
@@ -40,14 +38,17 @@ def stored(workspace: TheWorkspace, name: str) -> FileResponse:
 
 @router.get("/voices")
 def voices(studio: TheStudio, workspace: TheWorkspace) -> list[LibraryVoice]:
-    own = (
+    """List the person's own voices, and then the shipped ones."""
+    own_voices = [
         LibraryVoice(name=voice.name, audio=voice.audio) for voice in workspace.voices().values()
-    )
-    return [*own, *(LibraryVoice(name=name) for name in studio.library.shipped_for(workspace))]
+    ]
+    shipped_voices = [LibraryVoice(name=name) for name in studio.library.shipped_for(workspace)]
+    return own_voices + shipped_voices
 
 
 @router.get("/voices/shipped/{name}")
 def shipped(studio: TheStudio, name: str) -> FileResponse:
+    """Send the clip of a voice that comes with the studio or the model."""
     return FileResponse(studio.library.clip_of(name))
 
 
@@ -59,14 +60,17 @@ async def record(
     speaker: Id | None = None,
     transcript: Text = "",
 ) -> ConversationChanges:
-    """The request's whole body is the file, and `name` is what the person calls it."""
+    """Add a recording as the last turn, by default of the speaker who is next.
+
+    The request's whole body is the file, and `name` is what the person calls it.
+    """
     workspace = opened.workspace
     jobs = opened.studio.jobs
-    name = name[-NAME_CHARACTERS:]
+    name = name[-FILE_NAME_CHARACTERS:]
 
     def add(path: Path) -> ConversationChanges:
-        who = next_speaker(opened.snapshot()) if speaker is None else speaker
-        opened.studio.recordings.add(opened, who, path, name, transcript)
+        speaker_id = next_speaker(opened.snapshot()) if speaker is None else speaker
+        opened.studio.recordings.add(opened, speaker_id, path, name, transcript)
         return opened.changes()
 
     with (
@@ -78,4 +82,5 @@ async def record(
             async for block in uploaded_blocks(request, workspace, job, name):
                 file.write(block)
         # A recording that has arrived whole is kept, even if its tab is closed now.
-        return await result_of(jobs.run(job, READING, one_step(partial(add, path))))
+        steps = one_step(partial(add, path))
+        return await result_of(jobs.run(job, READING, steps))

@@ -1,4 +1,4 @@
-"""What the page offers when a model can't be loaded, or takes too long."""
+"""The routes that the page offers when a model can't be loaded, or takes too long."""
 
 from csm_core.web.api.routing import TheStudio, TheUser, new_router
 
@@ -7,6 +7,7 @@ router = new_router("/studio/model")
 
 @router.post("/retry")
 def retry(studio: TheStudio) -> None:
+    """Try again to load each model that has failed."""
     studio.transcriber.retry()
     studio.speakers.retry()
     studio.models.start()

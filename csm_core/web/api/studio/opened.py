@@ -1,4 +1,4 @@
-"""The conversation that a route's path names."""
+"""Gives a route the conversation that its path names, as a parameter of type `Opened`."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,6 +21,8 @@ P = ParamSpec("P")
 
 
 class SomeTurns(Message):
+    """The turns that a request is about."""
+
     turns: Annotated[list[Id], Field(max_length=limits.TURNS)]
 
 
@@ -29,9 +31,10 @@ class OpenOnPage(OpenConversation):
     """A conversation that a page has open, with how much of it the page has seen."""
 
     studio: Studio
-    cursor: str
+    cursor: str  # see `Cursor`
 
     def changes(self) -> ConversationChanges:
+        """Return what has changed since the page's cursor."""
         return changes_since(self.studio, self, self.cursor)
 
     def apply(
@@ -40,11 +43,11 @@ class OpenOnPage(OpenConversation):
         edit: Callable[Concatenate[Conversation, P], object],
         /,
         *args: P.args,
-        **more: P.kwargs,
+        **kwargs: P.kwargs,
     ) -> ConversationChanges:
         """Make an edit, which the Undo button calls `label`, and return what has changed."""
         with self.edit(label) as conversation:
-            edit(conversation, *args, **more)
+            edit(conversation, *args, **kwargs)
         return self.changes()
 
 

@@ -1,4 +1,4 @@
-"""Asking for takes and transcripts, and stopping them."""
+"""The routes that ask for takes and transcripts, and the one that stops the speech queue."""
 
 from csm_core.studio.conversation.rewording import Meaning
 from csm_core.studio.conversation.values import Count, Id, Name, Seed, TakesAtOnce, Text
@@ -11,20 +11,25 @@ router = new_router(PREFIX)
 
 
 class TypedLine(Message):
+    """A line to add as the last turn, and to speak."""
+
     text: Text
     speaker: Id | None = None  # by default, whoever is next
     turn: Id | None = None  # the id to give it, so that it can be sent again safely
     seed: Seed | None = None
 
 
-def _orders(opened: OpenOnPage, seed: int | None = None) -> SpeechRequests:
-    seed = opened.workspace.settings().seed if seed is None else seed
+def _speech_requests(opened: OpenOnPage, seed: int | None = None) -> SpeechRequests:
+    """Return the ways to ask for speech, with this seed or else that of the settings."""
+    if seed is None:
+        seed = opened.workspace.settings().seed
     return opened.studio.speech_requests(opened, seed)
 
 
 @router.post("/lines")
 def say(opened: Opened, line: TypedLine) -> ConversationChanges:
-    _orders(opened, line.seed).say(line.text, line.speaker, line.turn)
+    """Add a typed line as a turn, and queue it."""
+    _speech_requests(opened, line.seed).say(line.text, line.speaker, line.turn)
     return opened.changes()
 
 
@@ -37,40 +42,52 @@ def again(
     word: Count = 0,
     meaning: Meaning | None = None,
 ) -> None:
-    _orders(opened).again(turn, like, takes, word, meaning)
+    """Ask for new takes of a turn.
+
+    `like` is a take to reproduce. The sound before the `word` with that index stays. `meaning`
+    answers the question of what the edits of a recording's words were.
+    """
+    _speech_requests(opened).again(turn, like, takes, word, meaning)
 
 
 @router.post("/turns/{turn}/compare")
 def compare(opened: Opened, turn: Id) -> None:
-    _orders(opened).compare(turn)
+    """Ask for two takes: with the speaker's voice alone, and with the conversation."""
+    _speech_requests(opened).compare(turn)
 
 
 @router.post("/turns/{turn}/redo")
 def redo_from(opened: Opened, turn: Id) -> None:
-    _orders(opened).redo_from(turn)
+    """Ask for new takes of this turn and of those after it."""
+    _speech_requests(opened).redo_from(turn)
 
 
 @router.post("/turns/redo")
 def redo(opened: Opened, asked: SomeTurns) -> None:
-    _orders(opened).redo(set(asked.turns))
+    """Ask for new takes of these turns, except for recordings."""
+    _speech_requests(opened).redo(set(asked.turns))
 
 
 @router.post("/render")
 def render(opened: Opened) -> None:
-    _orders(opened).render()
+    """Speak every turn that has no take, or a stale or unchecked one."""
+    _speech_requests(opened).render()
 
 
 @router.post("/example")
 def example(opened: Opened, title: Name) -> None:
-    _orders(opened).example(title)
+    """Load the example with this title, and speak it."""
+    _speech_requests(opened).example(title)
 
 
 @router.delete("/queue")
 def stop(opened: Opened) -> None:
+    """Stop the conversation's lines that are being spoken or are waiting."""
     opened.studio.queue.stop(opened)
 
 
 @router.post("/takes/{take}/transcribe")
 def transcribe(opened: Opened, take: Id) -> None:
+    """Transcribe a take that has no words. If Whisper has failed to load, it is tried again."""
     opened.studio.transcriber.retry()
     opened.studio.recordings.transcribe(opened, take)

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Annotated, Literal
@@ -30,24 +29,33 @@ from csm_core.web.responses import explain
 
 router = new_router(PREFIX)
 PROTOCOL = "csm-talk"
-BLOCK_BYTES = 65_536  # of the microphone's 16-bit samples, in one message
-IDLE = f"Nothing was said for {limits.TALK_IDLE_SECONDS // 60} minutes, so the talk has ended."
+MAX_BLOCK_BYTES = 65_536  # of the microphone's 16-bit samples, in one message
+POLL_SECONDS = 1  # how often a quiet talk checks whether it should end
+IDLE_TOO_LONG = (
+    f"Nothing was said for {limits.TALK_IDLE_SECONDS // 60} minutes, so the talk has ended."
+)
 LOGGED_OUT = "You have logged out, so the talk has ended."
 
 
 class Played(Message):
+    """The page reports how much of an answer it has played."""
+
     kind: Literal["played"]
-    run: Name
+    run: Name  # as in the answer's `Sound` events
     samples: Count
 
 
 class Written(Message):
+    """The person has typed a line, in the place of saying it."""
+
     kind: Literal["typed"]
     text: Text
     turn: Id = Field(default_factory=new_id)  # by which the page sees that it is saved
 
 
 class Pressed(Message):
+    """The person has pressed or released the key to talk, or has stopped the answer."""
+
     kind: Literal["down", "up", "hush"]
 
 
@@ -58,11 +66,14 @@ _to_page = TypeAdapter[ToPage](ToPage)
 
 
 class Suggestion(Message):
+    """A line that the language model has written."""
+
     text: str
 
 
 @router.post("/suggestion")
 async def suggestion(request: Request, opened: Opened, speaker: Id) -> Suggestion:
+    """Suggest what this speaker could say next."""
     job = suggest(opened.studio.talk_services(), opened, speaker)
     return Suggestion(text=await result_of(job, cancel_with=request))
 
@@ -74,71 +85,92 @@ async def talk(
     rate: Annotated[int, Query(ge=8000, le=192_000)] = 24_000,
     page: Name = "",
 ) -> None:
-    loop, outbox = asyncio.get_running_loop(), asyncio.Queue[ToPage | None]()
+    """Hold a spoken conversation. The microphone's samples arrive at `rate`."""
     opened = OpenConversation(user_of(socket).workspace, conversation, page)
     turns = TalkTurns(studio_of(socket).talk_services(), opened)
-    last_event = time.monotonic()
-
-    def send(message: TalkStatus | Signal | LiveAudio | str | None) -> None:
-        nonlocal last_event
-        if isinstance(message, TalkStatus):
-            last_event = time.monotonic()
-        event = event_of(message) if isinstance(message, LiveAudio | str) else message
-        with suppress(RuntimeError):  # the server has just stopped
-            loop.call_soon_threadsafe(outbox.put_nowait, event)
-
-    async def deliver() -> None:
-        with suppress(WebSocketDisconnect, RuntimeError):  # the page has gone
-            while event := await outbox.get():
-                await socket.send_text(_to_page.dump_json(event).decode())
-            await socket.close()
+    outbox = _Outbox(socket)
 
     await socket.accept(PROTOCOL if PROTOCOL in socket.scope["subprotocols"] else None)
-    delivering = asyncio.create_task(deliver())
+    delivering = asyncio.create_task(outbox.deliver())
     try:
-        await _converse(socket, partial(_start, turns, rate, send), lambda: last_event)
+        await _converse(socket, turns, rate, outbox)
     except (CsmError, ValidationError) as error:
-        send(explain(error)[0])
+        message, _ = explain(error)
+        outbox.send(message)
     except Exception as error:  # or the page would take it for an ordinary end
-        send(explained(error))
+        outbox.send(explained(error))
     finally:
-        send(None)
+        outbox.close()
         await delivering
 
 
-def _start(turns: TalkTurns, rate: int, send: Callable[..., None]) -> Session:
-    turns.opened.read()  # which raises if it isn't theirs
-    return Session(turns, rate, send)
+class _Outbox:
+    """Takes a talk's messages on any thread, and sends them to the page in order."""
+
+    def __init__(self, socket: WebSocket) -> None:
+        self._socket = socket
+        self._loop = asyncio.get_running_loop()
+        self._events: asyncio.Queue[ToPage | None] = asyncio.Queue()  # None ends the talk
+        self.last_status_at = time.monotonic()  # which shows for how long the talk has been idle
+
+    def send(self, message: TalkStatus | Signal | LiveAudio | str) -> None:
+        """Queue a message. A string is an error to show."""
+        if isinstance(message, TalkStatus):
+            self.last_status_at = time.monotonic()
+        self._put(event_of(message) if isinstance(message, LiveAudio | str) else message)
+
+    def close(self) -> None:
+        """Have the socket closed once the queued messages are sent."""
+        self._put(None)
+
+    async def deliver(self) -> None:
+        """Send the messages as they come, until the outbox is closed."""
+        with suppress(WebSocketDisconnect, RuntimeError):  # the page has gone
+            while event := await self._events.get():
+                await self._socket.send_text(_to_page.dump_json(event).decode())
+            await self._socket.close()
+
+    def _put(self, event: ToPage | None) -> None:
+        with suppress(RuntimeError):  # the server has just stopped
+            self._loop.call_soon_threadsafe(self._events.put_nowait, event)
 
 
-async def _converse(
-    socket: WebSocket, start: Callable[[], Session], last_event: Callable[[], float]
-) -> None:
-    """A message is read only when the one before is done with, so a flood just waits."""
+async def _converse(socket: WebSocket, turns: TalkTurns, rate: int, outbox: _Outbox) -> None:
+    """Start a session, and pass the page's messages to it until the talk ends.
+
+    A message is read only when the one before it is done with, so a flood of them just waits.
+    """
     on_thread = partial(to_thread.run_sync, limiter=stream_threads(socket))
-    session = await on_thread(start)
+    session = await on_thread(_start_session, turns, rate, outbox)
     try:
         while not socket.app.stop_event.is_set():
-            if time.monotonic() - last_event() > limits.TALK_IDLE_SECONDS:
-                raise InputError(IDLE)
+            if time.monotonic() - outbox.last_status_at > limits.TALK_IDLE_SECONDS:
+                raise InputError(IDLE_TOO_LONG)
             if await has_logged_out(socket):
                 raise InputError(LOGGED_OUT)
             with suppress(TimeoutError):
-                message = await asyncio.wait_for(socket.receive(), 1)
+                message = await asyncio.wait_for(socket.receive(), POLL_SECONDS)
                 if message["type"] == "websocket.disconnect":
                     return
-                if not await has_logged_out(socket):
+                if not await has_logged_out(socket):  # as they may have during the wait
                     await on_thread(_pass_on, session, message.get("bytes") or message.get("text"))
     finally:
         with CancelScope(shield=True):
             await on_thread(session.close)
 
 
+def _start_session(turns: TalkTurns, rate: int, outbox: _Outbox) -> Session:
+    turns.opened.read()  # which raises if the caller has no such conversation
+    return Session(turns, rate, outbox.send)
+
+
 def _pass_on(session: Session, message: bytes | str | None) -> None:
+    """Give the session one message of the page's: the microphone's samples, or JSON."""
     if isinstance(message, bytes):
-        if len(message) > BLOCK_BYTES or len(message) % 2:
-            raise InputError(f"Send 16-bit samples, at most {BLOCK_BYTES} bytes at a time.")
-        return session.hear(from_pcm16(message))
+        if len(message) > MAX_BLOCK_BYTES or len(message) % 2:
+            raise InputError(f"Send 16-bit samples, at most {MAX_BLOCK_BYTES} bytes at a time.")
+        session.hear(from_pcm16(message))
+        return
     match _from_page.validate_json(message or ""):
         case Played(run=run, samples=samples):
             session.played(run, samples)
@@ -148,4 +180,3 @@ def _pass_on(session: Session, message: bytes | str | None) -> None:
             session.hush()
         case Pressed(kind=kind):
             session.key(kind == "down")
-    return None

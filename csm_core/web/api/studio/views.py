@@ -1,5 +1,6 @@
-"""A conversation as the page sees it. It is told only of what has changed since it last asked."""
+"""Describes a conversation to a page, which is told only what has changed since it last asked."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 from fastapi import Query
@@ -16,89 +17,118 @@ from csm_core.studio.store.opened import OpenConversation
 from csm_core.studio.studio import Studio
 from csm_core.web.api.routing import Message
 
-#: Stands for what a page has seen: a revision, and the premises of its turns' needs.
+#: Says what a page has seen, as "REVISION:PREMISES", or is empty if it has seen nothing.
+#: The premises are a hash of all that can make turns stale without changing them.
 Cursor = Annotated[str, Query(pattern=r"^(\d{1,15}:-?\d{1,20})?$")]
 
 
 class TakeView(Message):
+    """A take, with what the page can't work out from it."""
+
     take: StoredTake
     seconds: float
     failed: bool
 
 
 class Original(Message):
+    """The uploaded file from which a recorded take comes."""
+
     file: str
     is_whole_turn: bool  # it holds no more than this turn
 
 
 class TurnView(Message):
+    """A turn with its takes, and with what the page can't work out from them."""
+
     turn: Turn
     text: str  # the turn's own, or else its recording's
-    to_say: str
-    need: Need
-    failure: str
+    to_say: str  # in spoken form
+    need: Need  # why it needs a new take, if it does
+    failure: str  # why it couldn't be spoken, if it couldn't
     takes: list[TakeView]
     original: Original | None  # from which the chosen take comes
     is_compared: bool  # its last two takes are with the voice alone, and with the conversation
 
 
 class ConversationChanges(Message):
+    """What has changed in a conversation since a page's cursor, or all of the conversation."""
+
     id: str
     revision: int
-    cursor: str
+    cursor: str  # for the page's next request
     since: str  # the cursor that these changes follow; empty if they are all of it
     title: str
     name: str  # the title, or until it is given one, its first words
     speakers: list[Speaker] | None  # None if they are as they were
-    order: SkipValidation[list[str] | None]
-    turns: list[TurnView]
+    order: SkipValidation[list[str] | None]  # the turns' ids; None if they are as they were
+    turns: list[TurnView]  # those that have changed
     next_speaker: str
     undo: Step | None
     redo: Step | None
 
 
 def changes_since(studio: Studio, opened: OpenConversation, cursor: str) -> ConversationChanges:
-    known, _, premises = cursor.partition(":")
+    """Describe what a page with this cursor hasn't seen."""
+    revision_text, _, seen_premises = cursor.partition(":")
+    seen_revision = int(revision_text) if cursor else None
     workspace = opened.workspace
-    news = workspace.conversations.since(opened.id, int(known) if cursor else None, opened.page)
+    news = workspace.conversations.since(opened.id, seen_revision, opened.page)
     snapshot = news.snapshot
     conversation = snapshot.conversation
     staleness = studio.staleness(workspace, snapshot)
-    is_whole = premises != str(staleness.premises()) or int(known) > snapshot.revision
-    turns = conversation.in_order() if is_whole else map(conversation.turn, news.turn_ids)
+    premises = str(staleness.premises())
+
+    # A page can be ahead of the database, if an older copy of that has been put back.
+    is_ahead = seen_revision is not None and seen_revision > snapshot.revision
+    sends_all = seen_premises != premises or is_ahead
+    turns = conversation.in_order() if sends_all else map(conversation.turn, news.turn_ids)
     return ConversationChanges(
         id=conversation.id,
         revision=snapshot.revision,
-        cursor=f"{snapshot.revision}:{staleness.premises()}",
-        since="" if is_whole else cursor,
+        cursor=f"{snapshot.revision}:{premises}",
+        since="" if sends_all else cursor,
         title=conversation.details.title,
         name=conversation.name,
-        speakers=conversation.speakers if is_whole or news.is_recast else None,
-        order=conversation.order if is_whole or news.is_reordered else None,
-        turns=[_turn(staleness, turn) for turn in turns],
+        speakers=conversation.speakers if sends_all or news.is_recast else None,
+        order=conversation.order if sends_all or news.is_reordered else None,
+        turns=[_turn_view(staleness, turn) for turn in turns],
         next_speaker=next_speaker(snapshot),
         undo=news.undo,
         redo=news.redo,
     )
 
 
-def _turn(staleness: Staleness, turn: Turn) -> TurnView:
+def _turn_view(staleness: Staleness, turn: Turn) -> TurnView:
     conversation = staleness.conversation
     takes = conversation.takes_of(turn.id)
-    alone = [take.generation and take.generation.alone for take in takes[-2:]]
     return TurnView(
         turn=turn,
         text=conversation.text_of(turn),
         to_say=staleness.to_say(turn),
         need=staleness.need(turn),
         failure=turn.failure_cause,
-        takes=[TakeView(take=t, seconds=t.samples / SAMPLE_RATE, failed=t.failed) for t in takes],
+        takes=[_take_view(take) for take in takes],
         original=_original(conversation, turn),
-        is_compared=alone == [True, False] and takes[-2].text == takes[-1].text,
+        is_compared=_ends_with_a_comparison(takes),
     )
 
 
+def _take_view(take: StoredTake) -> TakeView:
+    return TakeView(take=take, seconds=take.samples / SAMPLE_RATE, failed=take.failed)
+
+
+def _ends_with_a_comparison(takes: Sequence[StoredTake]) -> bool:
+    """Tell whether the last two takes say one text: with the voice alone, and then in context."""
+    if len(takes) < 2:
+        return False
+    first, second = takes[-2:]
+    if not (first.generation and second.generation):
+        return False
+    return first.generation.alone and not second.generation.alone and first.text == second.text
+
+
 def _original(conversation: Conversation, turn: Turn) -> Original | None:
+    """Describe the file from which the turn's chosen take comes, if that file is kept."""
     take = conversation.chosen_if_recorded(turn)
     if not take:
         return None
