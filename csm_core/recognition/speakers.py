@@ -1,4 +1,4 @@
-"""The speaker model, loaded when it is first needed, and what it can tell of a take's voice."""
+"""Loads the speaker model on first use, and tells whether a take has the wrong voice."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,18 +15,24 @@ if TYPE_CHECKING:
     from csm_core.recognition.voice_encoder import VoiceEncoder
 
 WEIGHTS_FILE = "ve.safetensors"
+#: What a person is told if the model fails to load.
 WITHOUT_THE_MODEL = (
     "The speaker model can't be loaded, so people in a recording aren't told apart, and takes "
     "aren't checked for their voice."
 )
-FURTHER = 1.1  # from its own voice than from another, for a take to be doubted
-SHORTEST = 20  # steps of speech whose voice can be told
+#: A take is doubted if it is this many times as far from its own voice as from another.
+MIN_DISTANCE_RATIO = 1.1
+MIN_SPEECH_STEPS = 20  # of voice activity, in the shortest speech whose voice can be told
 
 
 class SpeakerModel:
+    """Provides the voice encoder, by which people are told apart."""
+
     def __init__(self, name: str | None, jobs: Jobs) -> None:
         self.name = name or bundled.SPEAKER_MODEL
-        self._model = ModelOnDemand(jobs, self.name, [WEIGHTS_FILE], _encoder_in, WITHOUT_THE_MODEL)
+        self._model = ModelOnDemand(
+            jobs, self.name, [WEIGHTS_FILE], _load_encoder, WITHOUT_THE_MODEL
+        )
 
     @property
     def status(self) -> str:
@@ -41,10 +47,11 @@ class SpeakerModel:
             return None
 
     def retry(self) -> None:
+        """Let the next job try to load the model at once, if that has failed."""
         self._model.retry()
 
 
-def _encoder_in(folder: Path) -> "VoiceEncoder":
+def _load_encoder(folder: Path) -> "VoiceEncoder":
     from csm_core.recognition.voice_encoder import VoiceEncoder
 
     return VoiceEncoder(folder / WEIGHTS_FILE)
@@ -53,11 +60,16 @@ def _encoder_in(folder: Path) -> "VoiceEncoder":
 def sounds_like(
     take: SpeechWindows, speaker: int, voices: Mapping[int, SpeechWindows]
 ) -> int | None:
-    """Another speaker, if the take is more like them. Those who sound alike are never mistaken."""
-    voices = {who: voice for who, voice in voices.items() if len(voice.spans)}
-    if speaker not in voices or take.steps.max(initial=0) < SHORTEST:
+    """Return the other speaker whose voice a take has, or None if it passes for its own speaker's.
+
+    Two speakers whose voices sound alike are never mistaken for each other.
+    """
+    voices = {number: voice for number, voice in voices.items() if len(voice.spans)}
+    if speaker not in voices or take.steps.max(initial=0) < MIN_SPEECH_STEPS:
         return None
-    distances = {who: 1 - take.mean @ voice.mean for who, voice in voices.items()}
-    nearest = min(distances, key=distances.__getitem__)
-    is_other = distances[speaker] > FURTHER * distances[nearest]
-    return nearest if is_other and are_different_people(voices[speaker], voices[nearest]) else None
+    distances = {number: 1 - take.mean @ voice.mean for number, voice in voices.items()}
+    nearest = min(distances, key=lambda number: distances[number])
+    is_nearer_to_another = distances[speaker] > MIN_DISTANCE_RATIO * distances[nearest]
+    if is_nearer_to_another and are_different_people(voices[speaker], voices[nearest]):
+        return nearest
+    return None

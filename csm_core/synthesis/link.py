@@ -1,4 +1,4 @@
-"""Stands in the loader's place when the model is an engine's elsewhere, and watches over that."""
+"""Takes the loader's place when the model is a remote engine's, and watches that engine."""
 
 import logging
 import threading
@@ -10,15 +10,16 @@ from csm_core.synthesis.connection import Connection
 from csm_core.synthesis.loader import ModelLoader, ModelStatus
 from csm_core.synthesis.model_spec import ModelSpec
 from csm_core.synthesis.remote import RemoteSynthesizer
-from csm_core.synthesis.synthesizer import Synthesizer
+from csm_core.synthesis.synthesizer import ModelInfo, Synthesizer
+from csm_core.synthesis.wire import Description
 
 log = logging.getLogger(__name__)
-WATCH_SECONDS = 1.5
+WATCH_SECONDS = 1.5  # between two looks at the engine
 
 
 @dataclass(frozen=True)
-class EnginesSpec(ModelSpec):
-    """None of its files is here."""
+class RemoteSpec(ModelSpec):
+    """Names a remote engine's model, of which no file or device is on this machine."""
 
     def check(self) -> None:
         pass
@@ -28,19 +29,26 @@ class EnginesSpec(ModelSpec):
 
 
 class EngineLink(ModelLoader):
+    """A ModelLoader that loads nothing, and is ready while the engine answers with its model."""
+
     def __init__(self, address: str, model: str | None = None, lora: str | None = None) -> None:
-        """With no `model`, the first that the engine is found to have. It is never another."""
-        super().__init__(EnginesSpec(model or "the engine's model", lora=lora))
-        self._connection, self._wanted = Connection(address), (model, lora)
+        """With no `model`, take the first that the engine is found to have, and never another."""
+        super().__init__(RemoteSpec(model or "the engine's model", lora=lora))
+        self._connection = Connection(address)
+        self._wanted_model = model
+        self._wanted_lora = lora
+        # Why the engine can't be used now, or None if it can.
         self._absence: str | None = "Connecting to the engine."
         self._closed = threading.Event()
         self._watcher = threading.Thread(target=self._watch, name="csm-link", daemon=True)
 
     def start(self) -> None:
+        """Begin to watch the engine, unless that has begun."""
         if not self._watcher.ident:
             self._watcher.start()
 
     def load(self) -> None:
+        """Reach the engine on this thread, or raise, and then watch it."""
         if not self.ready:
             self._connect()
         self.start()
@@ -73,10 +81,12 @@ class EngineLink(ModelLoader):
         return NotReadyError(self._absence or "The engine has only just come back. Try again.")
 
     def _watch(self) -> None:
-        while not self._closed.wait(WATCH_SECONDS * self.ready):
+        """Look at the engine from time to time, and note whether it is there, until closed."""
+        # While the engine is away, the wait comes after each failure, so the first look is at once.
+        while not self._closed.wait(WATCH_SECONDS if self.ready else 0):
             try:
                 self._connect()
-            except BusyError:  # so it is there
+            except BusyError:  # An engine that is busy isn't away.
                 self._closed.wait(WATCH_SECONDS)
             except (CsmError, RuntimeError) as error:  # the latter, once the client is closed
                 if str(error) != self._absence and not self._closed.is_set():
@@ -85,27 +95,40 @@ class EngineLink(ModelLoader):
                 self._closed.wait(WATCH_SECONDS)
 
     def _connect(self) -> None:
-        found, (model, lora), known = self._connection.describe(), self._wanted, self.info
-        at = f"The engine at {self._connection.host} speaks with {found.name}"
-        if any(
-            ours and Path(ours) != Path(its or "")
-            for ours, its in ((model, found.model), (lora, found.lora))
-        ):
-            asked = " + ".join(filter(None, (model, lora)))
-            raise LoadError(f"{at}, and not with {asked}. Name no model, or start it with that.")
-        if known and known.id.fingerprint != found.fingerprint:
-            raise LoadError(
-                f"{at} now, and not with the weights of {known.id.name} that this studio began "
-                "with. Start it with those again, or restart the studio."
-            )
+        """Ask the engine what it speaks with, and become ready if that is right, or raise."""
+        description = self._connection.describe()
+        known = self.info
+        self._check_model(description, known)
         if not known:
-            self.spec = EnginesSpec(found.model, lora=found.lora)
-            self._adopt(self.spec, RemoteSynthesizer(self._connection, found))
-        if (
-            self._synthesizer
-            and (slots := int(found.facts["slots"])) != self._synthesizer.info.slots
-        ):
-            self._synthesizer.info = replace(self._synthesizer.info, slots=slots)  # it has scaled
+            self.spec = RemoteSpec(description.model, lora=description.lora)
+            self._adopt(self.spec, RemoteSynthesizer(self._connection, description))
+
+        slots = int(description.facts["slots"])  # which change when the engine scales
+        if self._synthesizer and self._synthesizer.info.slots != slots:
+            self._synthesizer.info = replace(self._synthesizer.info, slots=slots)
         if self._absence:
             self._absence = None
             self.on_loaded()
+
+    def _check_model(self, description: Description, known: ModelInfo | None) -> None:
+        """Refuse a model that wasn't asked for, or weights other than those `known` so far."""
+        opening = f"The engine at {self._connection.host} speaks with {description.name}"
+        has_other_model = _differs(self._wanted_model, description.model)
+        has_other_lora = _differs(self._wanted_lora, description.lora)
+        if has_other_model or has_other_lora:
+            wanted = " + ".join(name for name in (self._wanted_model, self._wanted_lora) if name)
+            raise LoadError(
+                f"{opening}, and not with {wanted}. Name no model, or start it with that."
+            )
+        if known and known.id.fingerprint != description.fingerprint:
+            raise LoadError(
+                f"{opening} now, and not with the weights of {known.id.name} that this studio "
+                "began with. Start it with those again, or restart the studio."
+            )
+
+
+def _differs(wanted: str | None, found: str | None) -> bool:
+    """Tell whether a name is asked for, and isn't the one found. "a/b/" is the same as "a/b"."""
+    if not wanted:
+        return False
+    return Path(wanted) != Path(found or "")

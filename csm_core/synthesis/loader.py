@@ -6,10 +6,10 @@ import time
 import weakref
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from csm_core.bundled import PRACTICE
 from csm_core.errors import CsmError, InputError, LoadError, NotReadyError
@@ -19,11 +19,14 @@ from csm_core.synthesis.synthesizer import Capabilities, ModelId, ModelInfo, Syn
 
 log = logging.getLogger(__name__)
 DRAIN_SECONDS = 120  # for which a model that must make room may go on with its lines
+DRAIN_POLL_SECONDS = 0.25
 
-Load = Callable[..., Synthesizer]  # with the arguments of `Engine.load`
+#: A function that loads a model. It takes the arguments of `Engine.load`.
+Load = Callable[..., Synthesizer]
 
 
 def load_here(**options: Any) -> Synthesizer:
+    """Load a model into this process. Only now is torch imported."""
     from csm_core.synthesis.local import LocalSynthesizer
 
     return LocalSynthesizer.load(**options)
@@ -31,53 +34,74 @@ def load_here(**options: Any) -> Synthesizer:
 
 @dataclass(frozen=True)
 class ModelStatus:
-    model: str  # that is being loaded, or has failed to be; else the chosen one
-    state: Literal["loading", "ready", "failed", "away"]  # the last, of an engine elsewhere
+    """What the page and /health say of the model."""
+
+    model: str  # the one that is being loaded, or has failed to be; else the chosen one
+    state: Literal["loading", "ready", "failed", "away"]  # "away" is a remote engine's absence
     detail: str  # what is being done, or the cause and the remedy of a failure
     fraction: float | None = None  # of the download that is under way
-    speaking_with: str | None = None
+    speaking_with: str | None = None  # the name of the model that speaks now, which may be another
     device: str | None = None
     precision: str | None = None
     slots: int | None = None
     notice: str = ""  # why the GPU isn't in use, and how to mend that
-    engine: str = ""  # its host, if it is elsewhere
+    engine: str = ""  # the host of a remote engine
+
+
+class _Download(NamedTuple):
+    """The latest report of a download's progress."""
+
+    what: str = ""
+    done_bytes: int = 0
+    total_bytes: int = 0
 
 
 @dataclass
 class _Attempt:
+    """One try at loading a model in the background."""
+
     spec: ModelSpec
-    is_switch: bool = False
-    download: tuple[str, int, int] = ("", 0, 0)
+    is_switch: bool = False  # If so, the model becomes the chosen one when it has loaded.
+    download: _Download = field(default_factory=_Download)
     failure: str | None = None
 
 
 class ModelLoader:
+    """Holds the model that speaks, and loads the chosen one in its place.
+
+    The two differ while the chosen model is loading, or after it has failed to. The practice
+    model then stands in for it.
+    """
+
     def __init__(self, spec: ModelSpec, load: Load = load_here) -> None:
         spec.check()
         #: The chosen model. A switch changes it only once the other has loaded.
         self.spec = spec
         #: The voice clips in the chosen model's repository, by name.
         self.prompts: dict[str, Path] = {}
-        #: Called when a model has loaded, and when the owner has chosen another.
+        #: Is called when a model has loaded.
         self.on_loaded: Callable[[], None] = lambda: None
+        #: Is called when the owner has chosen another model.
         self.on_chosen: Callable[[ModelSpec], None] = lambda _: None
         self._load = load
         self._synthesizer: Synthesizer | None = None
-        self._loaded: ModelSpec | None = None  # it stays while its synthesizer makes room
-        self._attempt: _Attempt | None = None  # any other has been given up, and ends by itself
-        self._for_good = False
-        self._placing = threading.Lock()  # held from making room until the weights are in it
+        # The spec of that synthesizer. It stays while the synthesizer is unloaded to make room.
+        self._loaded: ModelSpec | None = None
+        # The attempt that is under way or has failed. Any other is given up, and ends by itself.
+        self._attempt: _Attempt | None = None
+        self._is_final = False  # whether no model may be loaded any more
+        self._placing = threading.Lock()  # held from making room until the new weights are in it
 
     def start(self) -> None:
-        """Begin to load, or try again after a failure."""
+        """Begin to load in the background, or try again after a failure."""
         attempt = self._attempt
-        if attempt and attempt.failure and not self._for_good:
+        if attempt and attempt.failure and not self._is_final:
             self._begin(_Attempt(attempt.spec, attempt.is_switch))
         elif not (attempt or self.ready):
             self._begin(_Attempt(self.spec))
 
     def switch(self, model: str, lora: str | None) -> None:
-        """The model that speaks now goes on doing so until the other is downloaded."""
+        """Begin to load another model. The present one speaks until the other is downloaded."""
         self._check_switchable()
         tokenizer = self.spec.tokenizer if model == self.spec.model else None
         spec = replace(self.spec, model=model, lora=lora, tokenizer=tokenizer)
@@ -89,7 +113,7 @@ class ModelLoader:
         if self._loaded is None:
             raise self._not_ready()
         self._attempt = None
-        if self._synthesizer is None:
+        if self._synthesizer is None:  # It has already been unloaded to make room.
             self._begin(_Attempt(self._loaded, is_switch=True))
         elif self.spec != self._loaded:
             self._choose(self._loaded)
@@ -100,23 +124,26 @@ class ModelLoader:
             self._adopt(self.spec, self._load(**vars(self.spec)))
 
     def load_for_good(self) -> None:
-        """Load the chosen model on this thread, or else the practice model; and then no other."""
-        self._for_good = True
+        """Load the chosen model on this thread, or else the practice model, and never another."""
+        self._is_final = True
         try:
             self.load()
         except CsmError as error:
             self._attempt = _Attempt(self.spec, failure=f"{error} Then restart the studio.")
             log.warning("%s", error)
-            self._adopt(practice := self.spec.practice(), self._load(**vars(practice)))
+            practice = self.spec.practice()
+            self._adopt(practice, self._load(**vars(practice)))
 
     @property
     def ready(self) -> bool:
+        """Whether the chosen model is the one that speaks."""
         return self._synthesizer is not None and self._loaded == self.spec
 
     @property
     def info(self) -> ModelInfo | None:
-        """Of the model that speaks now."""
-        return synthesizer.info if (synthesizer := self._synthesizer) else None
+        """The description of the model that speaks now, if one does."""
+        synthesizer = self._synthesizer  # read once, since another thread may unload it
+        return synthesizer.info if synthesizer else None
 
     @property
     def capabilities(self) -> Capabilities:
@@ -126,53 +153,76 @@ class ModelLoader:
 
     @property
     def chosen_id(self) -> ModelId | None:
-        """None until it is ready, so that a stand-in makes no take stale."""
-        return info.id if (info := self.info) and self.ready else None
+        """The chosen model's id, or None until it is ready, so a stand-in makes no take stale."""
+        info = self.info
+        return info.id if info and self.ready else None
 
     @property
     def is_practising(self) -> bool:
-        """Whether it is the practice model that speaks."""
-        return (info.id.name if (info := self.info) else self.spec.model) == PRACTICE
+        """Whether it is the practice model that speaks, or that is about to."""
+        info = self.info
+        name = info.id.name if info else self.spec.model
+        return name == PRACTICE
 
     def helpers_device(self) -> str:
-        """The device for smaller models: its GPU, if that is ours. Apple's serves one thread."""
+        """Return the device for smaller models, such as Whisper: the model's GPU, or the CPU.
+
+        Only a CUDA device is shared, since Apple's GPU serves one thread.
+        """
         info = self.info
-        is_ours = info and info.device.startswith("cuda") and self.capabilities.shares_its_device
-        return info.device if info and is_ours else "cpu"
+        if info and info.device.startswith("cuda") and self.capabilities.shares_its_device:
+            return info.device
+        return "cpu"
 
     def synthesizer(self) -> Synthesizer:
-        """For the page, which says what it speaks with: the chosen model, or else a stand-in."""
-        if (synthesizer := self._synthesizer) is None:
+        """Return the chosen model, or else a stand-in. That suits the page, which says which."""
+        synthesizer = self._synthesizer
+        if synthesizer is None:
             raise self._not_ready()
         return synthesizer
 
     def chosen_synthesizer(self) -> Synthesizer:
+        """Return the chosen model and never a stand-in, or raise if it isn't ready."""
         if not self.ready:
             raise self._not_ready()
         return self.synthesizer()
 
     def status(self) -> ModelStatus:
-        attempt = self._attempt or _Attempt(self.spec)
-        status, (what, done, total) = ModelStatus(attempt.spec.model, "ready", ""), attempt.download
-        if attempt.failure:
-            status = replace(status, state="failed", detail=attempt.failure)
-        elif done < total:
-            detail = describe_download(what, done, total)
-            status = replace(status, state="loading", detail=detail, fraction=done / total)
-        elif self._attempt or not self.ready:
-            status = replace(status, state="loading", detail="Preparing the weights")
-        if not (info := self.info):
+        """Describe how far loading has come, and the model that speaks now."""
+        status = self._loading_status()
+        info = self.info
+        if not info:
             return status
-        facts = {name: getattr(info, name) for name in ("device", "precision", "slots", "notice")}
-        return replace(status, speaking_with=info.id.name, **facts)
+        return replace(
+            status,
+            speaking_with=info.id.name,
+            device=info.device,
+            precision=info.precision,
+            slots=info.slots,
+            notice=info.notice,
+        )
 
     def close(self) -> None:
+        """Give up any loading, and close the model that speaks."""
         self._attempt = None
         if self._synthesizer:
             self._synthesizer.close()
 
+    def _loading_status(self) -> ModelStatus:
+        attempt = self._attempt or _Attempt(self.spec)
+        model = attempt.spec.model
+        what, done_bytes, total_bytes = attempt.download
+        if attempt.failure:
+            return ModelStatus(model, "failed", attempt.failure)
+        if done_bytes < total_bytes:
+            detail = describe_download(what, done_bytes, total_bytes)
+            return ModelStatus(model, "loading", detail, fraction=done_bytes / total_bytes)
+        if self._attempt or not self.ready:
+            return ModelStatus(model, "loading", "Preparing the weights")
+        return ModelStatus(model, "ready", "")
+
     def _check_switchable(self) -> None:
-        if self._for_good:
+        if self._is_final:
             raise InputError("Here the model is loaded only at the start. Restart with another.")
 
     def _not_ready(self) -> NotReadyError:
@@ -180,46 +230,54 @@ class ModelLoader:
         return NotReadyError(failure or "The model is still loading. Try again in a moment.")
 
     def _begin(self, attempt: _Attempt) -> None:
+        """Start an attempt on a thread of its own, and thereby give up any earlier one."""
         self._attempt = attempt
-        threading.Thread(target=self._try, args=[attempt], name="csm-loader", daemon=True).start()
+        threading.Thread(target=self._run, args=[attempt], name="csm-loader", daemon=True).start()
 
-    def _try(self, attempt: _Attempt) -> None:
+    def _run(self, attempt: _Attempt) -> None:
+        """Load the attempt's model, after the practice model if nothing has been loaded yet."""
         if self._loaded is None and attempt.spec.model != PRACTICE:
-            self._place(attempt, attempt.spec.practice())  # what stops it stops the chosen one too
-        failure = self._place(attempt, attempt.spec)
+            # A failure is ignored here, since its cause will stop the chosen model too.
+            self._try_to_load(attempt, attempt.spec.practice())
+        failure = self._try_to_load(attempt, attempt.spec)
         if self._attempt is not attempt:
             return
         if failure is None:
             self._attempt = None
             return
+
         log.warning("%s", failure)
-        with self._placing:  # if the old model has made room in vain, it comes back
-            old = None if self._synthesizer else self._loaded
-        if old:
-            self._place(attempt, old)
+        # If the old model has been unloaded in vain, it comes back.
+        with self._placing:
+            unloaded = None if self._synthesizer else self._loaded
+        if unloaded:
+            self._try_to_load(attempt, unloaded)
         attempt.failure = failure
 
-    def _place(self, attempt: _Attempt, spec: ModelSpec) -> str | None:
-        """Returns why it failed."""
+    def _try_to_load(self, attempt: _Attempt, spec: ModelSpec) -> str | None:
+        """Load a model as part of an attempt. Return why that failed, or None if it didn't."""
 
-        def go_on() -> None:
+        def check_still_wanted() -> None:
             if self._attempt is not attempt:
                 raise LoadError("Another model has been chosen.")
 
-        def report(what: str, done: int, total: int) -> None:
-            go_on()
-            attempt.download = what, done, total
+        def report(what: str, done_bytes: int, total_bytes: int) -> None:
+            check_still_wanted()
+            attempt.download = _Download(what, done_bytes, total_bytes)
 
-        def make_room(held: ExitStack) -> None:
-            held.enter_context(self._placing)
-            go_on()
+        def make_room(locks: ExitStack) -> None:
+            """Unload the old model. The lock is held until the new one is adopted or has failed."""
+            locks.enter_context(self._placing)
+            check_still_wanted()
             self._unload()
 
         try:
-            with ExitStack() as held:
-                made = self._load(**vars(spec), progress=report, make_room=partial(make_room, held))
-                go_on()
-                self._adopt(spec, made, chosen=attempt.is_switch and spec is attempt.spec)
+            with ExitStack() as locks:
+                synthesizer = self._load(
+                    **vars(spec), progress=report, make_room=partial(make_room, locks)
+                )
+                check_still_wanted()
+                self._adopt(spec, synthesizer, is_chosen=attempt.is_switch and spec is attempt.spec)
         except CsmError as error:
             return str(error)
         except Exception as error:  # the page must not say "loading" for ever
@@ -227,32 +285,40 @@ class ModelLoader:
             return f"Loading failed ({type(error).__name__}: {error}). The log has more."
         return None
 
-    def _adopt(self, spec: ModelSpec, synthesizer: Synthesizer, chosen: bool = False) -> None:
+    def _adopt(self, spec: ModelSpec, synthesizer: Synthesizer, is_chosen: bool = False) -> None:
+        """Make a loaded model the one that speaks."""
         info = synthesizer.info
         log.info("%s speaks on %s in %s.", info.id.name, info.device, info.precision)
         self.prompts = spec.prompts()
-        # The one that this replaces closes itself when its last line has been spoken.
-        self._synthesizer, self._loaded = synthesizer, spec
-        if chosen:
+        # The synthesizer that this replaces closes itself when its last line has been spoken.
+        self._synthesizer = synthesizer
+        self._loaded = spec
+        if is_chosen:
             self._choose(spec)
         self.on_loaded()
 
     def _choose(self, spec: ModelSpec) -> None:
+        """Make the model that speaks the chosen one."""
         self.spec = spec
         with suppress(CsmError):  # it speaks even where the choice can't be saved
             self.on_chosen(spec)
         self.on_loaded()
 
     def _unload(self) -> None:
-        """Two models may not fit, and a machine that runs out of memory gives no error."""
+        """Free the memory of the model that speaks, unless that is the small practice model.
+
+        Two models may not fit, and a machine that runs out of memory gives no error.
+        """
         from csm_core.model.device import free_memory
 
         if self._synthesizer and self._synthesizer.info.id.name != PRACTICE:
-            leaving, deadline = weakref.ref(self._synthesizer), time.monotonic() + DRAIN_SECONDS
+            # Only the lines under way hold it from here on, so it is gone when they have ended.
+            leaving = weakref.ref(self._synthesizer)
+            deadline = time.monotonic() + DRAIN_SECONDS
             self._synthesizer = None
             while leaving() and time.monotonic() < deadline:
                 free_memory()
-                time.sleep(0.25)
+                time.sleep(DRAIN_POLL_SECONDS)
             if synthesizer := leaving():
                 synthesizer.close()
         free_memory()

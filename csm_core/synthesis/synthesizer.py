@@ -1,4 +1,4 @@
-"""All that the studio knows of a model, wherever that runs."""
+"""The Synthesizer protocol, which is all that the studio knows of a model, wherever it runs."""
 
 from collections.abc import Generator
 from dataclasses import dataclass, field
@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ModelId:
+    """Identifies the model that has made a take."""
+
     name: str
     fingerprint: str  # of its weights and its adapter
 
@@ -33,35 +35,43 @@ class Capabilities:
 
 @dataclass(frozen=True)
 class ModelInfo:
+    """The facts about a loaded model that are needed to plan its requests."""
+
     id: ModelId
     tokenizer: "Tokenizer" = field(repr=False)
     codebooks: int
-    max_rows: int
+    max_rows: int  # of a prompt and its speech together; a row is a text token or a frame
     span_tokens: int  # in the longest span
-    # The rows left beside that span and its speech. It doesn't depend on the line, so that neither
-    # does the cached prefix.
+    # The rows left for context beside that span and its speech. The number is the same for every
+    # line, so that the cached prefix is too.
     context_rows: int
     device: str
     precision: str
-    slots: int
+    slots: int  # lines that are spoken together
     notice: str = ""  # why the GPU isn't in use, and how to mend that
     capabilities: Capabilities = Capabilities()
 
     def tokens(self, text: str) -> int:
+        """Count a text's tokens, without the special ones."""
         return len(self.tokenizer.encode(text, add_special_tokens=False))
 
     def rows(self, text: str, frames: int) -> int:
-        """That a turn takes as context."""
-        return len(self.tokenizer.encode(f"[0]{text}")) + frames + 1
+        """Count the rows that a turn with this text and so many frames takes as context."""
+        text_rows = len(self.tokenizer.encode(f"[0]{text}"))  # with a speaker id before it
+        return text_rows + frames + 1  # and the frame that ends the turn
 
 
 class Synthesizer(Protocol):
+    """A loaded model: in this process, on ZeroGPU, or behind a remote engine."""
+
     info: ModelInfo
 
-    def encode(self, audio: Audio, cache_key: str) -> Codes: ...
+    def encode(self, audio: Audio, cache_key: str) -> Codes:
+        """Turn audio into codes. Only calls with the same `cache_key` share cached codes."""
+        ...
 
     def synthesize(self, request: SynthesisRequest) -> Generator[Event, None, None]:
-        """Chunks, and a result after each span's. Closing the generator cancels the request."""
+        """Yield each span's chunks and then its result. Closing the generator cancels the rest."""
         ...
 
     def close(self) -> None: ...

@@ -16,27 +16,31 @@ from csm_core.synthesis.local import LocalSynthesizer
 from csm_core.synthesis.request import Event, SynthesisRequest
 from csm_core.synthesis.synthesizer import Capabilities, Synthesizer
 
-START_SECONDS = 8
-SECONDS_A_CHARACTER = 0.08  # without graphs a GPU speaks about as fast as a person does
-MOST_SECONDS = 75  # half as much again must fit an anonymous visitor's two minutes a day
+START_SECONDS = 8  # that a call is allowed before it speaks
+SECONDS_PER_CHARACTER = 0.08  # without graphs a GPU speaks about as fast as a person does
+# One and a half times this must fit into an anonymous visitor's two minutes a day.
+MAX_CALL_SECONDS = 75
 CAPABILITIES = Capabilities(
     may_retake=False,
     may_work_ahead=False,
     speaks_side_by_side=False,
     shares_its_device=False,
     needs_visitors_request=True,
-    characters_per_call=int((MOST_SECONDS - START_SECONDS) / SECONDS_A_CHARACTER),
+    characters_per_call=int((MAX_CALL_SECONDS - START_SECONDS) / SECONDS_PER_CHARACTER),
 )
 
 
 class ZeroGpuSynthesizer:
-    """`synthesize` must run in the visitor's own request, which carries their quota."""
+    """Runs a local Synthesizer's requests in ZeroGPU's forks.
+
+    `synthesize` must be called within the visitor's own request, which carries their quota.
+    """
 
     def __init__(self, local: Synthesizer) -> None:
         self._local = local
         self.info = replace(local.info, capabilities=CAPABILITIES)
 
-        @spaces.GPU(duration=_duration)
+        @spaces.GPU(duration=_gpu_seconds)
         def in_the_fork(request: SynthesisRequest) -> Generator[Event | CsmError, None, None]:
             try:
                 yield from local.synthesize(request)
@@ -47,14 +51,18 @@ class ZeroGpuSynthesizer:
 
     @classmethod
     def load(cls, **options: Any) -> Self:
-        """On the main thread, at the start, where ZeroGPU can follow the tensors."""
-        return cls(LocalSynthesizer.load(**options | {"slots": 1, "warm_up": False}))
+        """Load a model, with the arguments of `Engine.load`.
+
+        Call this on the main thread at the start, where ZeroGPU can follow the tensors.
+        """
+        options.update(slots=1, warm_up=False)
+        return cls(LocalSynthesizer.load(**options))
 
     def encode(self, audio: Audio, cache_key: str) -> Codes:
         return self._local.encode(audio, cache_key)  # on the CPU
 
     def synthesize(self, request: SynthesisRequest) -> Generator[Event, None, None]:
-        if _duration(request) > MOST_SECONDS:  # it would be cut off, with the quota spent
+        if _gpu_seconds(request) > MAX_CALL_SECONDS:  # it would be cut off, with the quota spent
             raise InputError("This line is too long for a shared GPU. Split it into several turns.")
         try:
             with closing(self._in_the_fork(request)) as events:
@@ -63,12 +71,14 @@ class ZeroGpuSynthesizer:
                         raise event
                     yield event
         except gr.Error as error:  # no quota is left, or no GPU is free
-            raise QuotaError(re.sub("<[^>]*>", "", str(error.message))) from error
+            without_html = re.sub("<[^>]*>", "", str(error.message))
+            raise QuotaError(without_html) from error
 
     def close(self) -> None:
         self._local.close()
 
 
-def _duration(request: SynthesisRequest) -> int:
+def _gpu_seconds(request: SynthesisRequest) -> int:
+    """Estimate for how long to ask for a GPU, in order to speak this request."""
     characters = sum(len(span.text) for span in request.spans)
-    return math.ceil(START_SECONDS + SECONDS_A_CHARACTER * characters)
+    return math.ceil(START_SECONDS + SECONDS_PER_CHARACTER * characters)
