@@ -1,4 +1,4 @@
-"""A conversation, or some of its turns, as the file that a person asks for."""
+"""Writes a conversation, or some of its turns, as the file that a person asks for."""
 
 import re
 from pathlib import Path
@@ -21,46 +21,55 @@ from csm_core.studio.store.database import storage_errors
 from csm_core.studio.store.files import Files
 from csm_core.text.asides import Silence
 
-SAMPLE_BYTES = 2
+SAMPLE_BYTES = 2  # of plain 16-bit audio, by whose size an export is limited
+#: Matches what stands between the ends of a range, as in "1 - 3" or "1 to 3", or an en dash.
+RANGE_SIGN = re.compile(r"\s*(?:-|\u2013|to)\s*")
+#: Matches "7" or "1-3".
+NUMBER_OR_RANGE = re.compile(r"(?P<first>[0-9]{1,9})(?:-(?P<last>[0-9]{1,9}))?")
 
 
 class Export(SoundOptions):
+    """The options of one export."""
+
     kind: Literal["wav", "flac", "mp3", "opus", "srt", "vtt", "txt", "project"]
-    pause: Silence = PAUSE
+    pause: Silence = PAUSE  # between turns
+    #: One file for everything, for each speaker, or for each line.
     files: Literal["mix", "speakers", "lines"] = "mix"
-    turns: str = ""  # as one types the pages to print; empty for all
+    turns: str = ""  # their numbers as they were typed, such as "1-3, 7"; empty for all
 
     @property
     def layout(self) -> str:
-        """Only sound can be several files."""
+        """The choice of `files` that applies, since only sound can be several files."""
         return self.files if self.kind in FILE_KINDS else "mix"
 
     @property
     def suffix(self) -> str:
+        """The suffix of the exported file. Several files come in a zip."""
         if self.kind == "project":
             return project.SUFFIX
         return self.kind if self.layout == "mix" else "zip"
 
 
 def write_export(
-    staleness: Staleness, files: Files, asked: Export, folder: Path, most_bytes: int | None = None
+    staleness: Staleness, files: Files, asked: Export, folder: Path, max_bytes: int | None = None
 ) -> tuple[Path, str]:
-    """Export the conversation that `staleness` judges.
+    """Export the conversation that `staleness` judges, into a new file in `folder`.
 
-    Return the file, and what the person should know of it.
+    Return the file, and what the person should know of it. Sound that would take more than
+    `max_bytes` uncompressed is refused.
     """
     conversation = staleness.conversation
-    only = _turns_named(conversation, asked.turns)
+    only = _parse_turn_numbers(conversation, asked.turns)
     turns = exported_turns(conversation, only)
-    part = _part(conversation, turns, has_whole_cast=only is None)
+    part = _copy_with_only(conversation, turns, has_whole_cast=only is None)
     path = folder / file_name(f"{part.name} {asked.turns}", asked.suffix)
     with storage_errors(folder), path.open("w+b") as file:
         if asked.kind == "project":
             lost = project.write_project(part, files, file)
             return path, _project_notice(conversation, only, lost)
         timeline = Timeline(conversation, asked.pause, only)
-        if most_bytes and asked.kind in FILE_KINDS:
-            _check_size(timeline, asked, most_bytes)
+        if max_bytes and asked.kind in FILE_KINDS:
+            _check_size(timeline, asked, max_bytes)
         mix = Mix(timeline, files, asked)
         if asked.layout == "lines":
             _write_lines(staleness, files, asked, only, file)
@@ -74,24 +83,26 @@ def write_export(
 def _write_lines(
     staleness: Staleness, files: Files, asked: Export, only: set[str] | None, file: IO[bytes]
 ) -> None:
+    """Write a zip with a file for each line."""
     with ZipFile(file, "w") as archive:
         for name, write in line_files(staleness, files, asked.kind, asked, only):
             add_to_zip(archive, name, write)
 
 
-def _check_size(timeline: Timeline, asked: Export, most_bytes: int) -> None:
+def _check_size(timeline: Timeline, asked: Export, max_bytes: int) -> None:
     speakers = {placed.take.speaker for placed in timeline.placed}
     tracks = len(speakers) if asked.layout == "speakers" else 1
-    if SAMPLE_BYTES * asked.scaled(timeline.length) * tracks > most_bytes:
+    if SAMPLE_BYTES * asked.scaled(timeline.length) * tracks > max_bytes:
         raise InputError(
-            f"As plain audio this is more than {most_bytes / 1e6:,.0f} MB. Export fewer turns."
+            f"As plain audio this is more than {max_bytes / 1e6:,.0f} MB. Export fewer turns."
         )
 
 
 def _project_notice(conversation: Conversation, only: set[str] | None, lost: list[str]) -> str:
+    """Say what an exported project lacks: turns that were left out, and `lost` files."""
     sentences = []
-    turns = enumerate(conversation.in_order(), start=1)
-    left_out = [number for number, turn in turns if not turn.in_export]
+    numbered_turns = enumerate(conversation.in_order(), start=1)
+    left_out = [number for number, turn in numbered_turns if not turn.in_export]
     if left_out and only is None:
         sentences.append(
             f"It lacks {turns_numbered(left_out)}, which you have left out of the export. "
@@ -105,33 +116,44 @@ def _project_notice(conversation: Conversation, only: set[str] | None, lost: lis
     return " ".join(sentences)
 
 
-def _turns_named(conversation: Conversation, typed: str) -> set[str] | None:
-    """Read numbers and ranges, such as "1-3, 7". Return None if there are none."""
-    chosen: set[str] = set()
+def _parse_turn_numbers(conversation: Conversation, typed: str) -> set[str] | None:
+    """Return the ids of the turns that a text such as "1-3, 7" names, or None if it names none."""
+    turn_ids: set[str] = set()
     count = len(conversation.order)
-    for part in re.findall(r"[^\s,;]+", re.sub(r"\s*(?:-|\u2013|to)\s*", "-", typed)):
-        found = re.fullmatch(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", part)
-        first, last = (int(found[1]), int(found[2] or found[1])) if found else (0, 0)
+    entries = re.findall(r"[^\s,;]+", RANGE_SIGN.sub("-", typed))
+    for entry in entries:
+        first = last = 0  # which are refused below
+        if match := NUMBER_OR_RANGE.fullmatch(entry):
+            first = int(match["first"])
+            last = int(match["last"] or match["first"])
         if not 1 <= first <= last <= count:
             raise InputError(
-                f"{part!r} names no turns. Write numbers from 1 to {count}, such as 1-3, 7."
+                f"{entry!r} names no turns. Write numbers from 1 to {count}, such as 1-3, 7."
             )
-        chosen.update(conversation.order[first - 1 : last])
-    return chosen or None
+        turn_ids.update(conversation.order[first - 1 : last])
+    return turn_ids or None
 
 
-def _part(conversation: Conversation, turns: list[Turn], has_whole_cast: bool) -> Conversation:
-    """Return a copy with these turns alone. Some of the turns come with only their speakers."""
+def _copy_with_only(
+    conversation: Conversation, turns: list[Turn], has_whole_cast: bool
+) -> Conversation:
+    """Return a copy of the conversation with these turns alone.
+
+    If other turns are dropped, so are the speakers who are then unused, unless `has_whole_cast`.
+    """
     part = conversation.copy()
-    for turn_id in conversation.turns.keys() - {turn.id for turn in turns}:
+    dropped_ids = conversation.turns.keys() - {turn.id for turn in turns}
+    for turn_id in dropped_ids:
         part.remove(conversation.turns[turn_id])
     part.remove_unused_recordings()
     if has_whole_cast or len(turns) == len(conversation.turns):
         return part
-    heard = {turn.speaker for turn in turns} | {take.speaker for take in part.takes.values()}
+
+    used_speaker_ids = {turn.speaker for turn in turns}
+    used_speaker_ids.update(take.speaker for take in part.takes.values())
     for speaker in conversation.speakers:
-        if speaker.id not in heard:
+        if speaker.id not in used_speaker_ids:
             part.remove(speaker)
-    if not part.speakers:
+    if not part.speakers:  # A conversation needs one, but their voice isn't given away.
         part.put(conversation.speakers[0].replace(voice=None))
     return part

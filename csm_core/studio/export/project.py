@@ -1,8 +1,8 @@
-"""A conversation as one file: a zip of project.json and the files that it names."""
+"""Writes and reads a project: a conversation as a zip of project.json and the files it names."""
 
 import zlib
 from pathlib import Path
-from typing import IO, Annotated, Any
+from typing import IO, Annotated
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
 from pydantic import Field, ValidationError
@@ -31,15 +31,25 @@ from csm_core.studio.store.workspace import Workspace
 
 SUFFIX = "csmstudio"
 INDEX = "project.json"
-LEFT_OUT = "left-out.txt"
+LEFT_OUT = "left-out.txt"  # lists what the project lacks, because its files were lost
 #: What reading a damaged zip, or JSON of the wrong shape, raises.
-DAMAGE = (
-    *(BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
-    *(AttributeError, LookupError, TypeError, ValueError, InvariantError),
+DAMAGE_ERRORS = (
+    BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    RuntimeError,
+    AttributeError,
+    LookupError,
+    TypeError,
+    ValueError,
+    InvariantError,
 )
 
 
 class Project(Record):
+    """The content of project.json, which is called the index."""
+
     format: int = FORMAT
     details: Details
     speakers: Annotated[Several[Speaker], Field(min_length=1, max_length=limits.SPEAKERS)]
@@ -53,14 +63,17 @@ def write_project(conversation: Conversation, files: Files, file: IO[bytes]) -> 
 
     Return a phrase for each thing that is left out because its file is missing or damaged.
     """
-    whole, lost = salvage(conversation, files)
+    salvaged, lost = salvage(conversation, files)
     with files.scratch() as scratch:
-        shortened = Workspace(scratch).files
-        exported = without_leftovers(whole, files, shortened)
-        paths = {name: _path(name, shortened, files) for name in sorted(_files_of(exported))}
+        # Recordings with their unused sound cut out are new files, which only the project needs.
+        shortened_files = Workspace(scratch).files
+        exported = without_leftovers(salvaged, files, shortened_files)
+        names = sorted(_files_of(exported))
+        paths = {name: _path_in_either(name, shortened_files, files) for name in names}
         index = _index_of(exported)
         # A project that is too large to import is refused now, while something can be done.
-        _check_size("The project", sum(path.stat().st_size for path in paths.values()), len(index))
+        sound_bytes = sum(path.stat().st_size for path in paths.values())
+        _check_size("The project", sound_bytes, len(index))
         with ZipFile(file, "w") as archive:
             archive.writestr(INDEX, index, ZIP_DEFLATED)
             for name, path in in_portions(paths.items()):
@@ -71,21 +84,30 @@ def write_project(conversation: Conversation, files: Files, file: IO[bytes]) -> 
 
 
 def import_project(workspace: Workspace, path: Path, name: str) -> str:
-    """Add a project as a conversation, and return its id. No name in the zip is used as a path."""
+    """Add a project as a conversation, and return its id. Messages call the project `name`."""
     try:
         with ZipFile(path) as archive:
             _check_packing(archive, name, path.stat().st_size)
             conversation = _read_index(archive, name)
-            for wanted in in_portions(_files_of(conversation)):
-                with archive.open(f"files/{wanted}") as entry:
-                    if workspace.files.put(entry, wanted.partition(".")[2]) != wanted:
-                        raise ValueError("a file has been altered")
+            for file_name in in_portions(_files_of(conversation)):
+                _import_file(archive, file_name, workspace.files)
         check_sounds(conversation, workspace.files)
         return workspace.conversations.add(conversation)
-    except DAMAGE as error:
+    except DAMAGE_ERRORS as error:
         raise InputError(
             f"{name} is damaged or not a CSM Studio project ({_cause(error)}). Export it again."
         ) from error
+
+
+def _import_file(archive: ZipFile, file_name: str, files: Files) -> None:
+    """Store one of a project's files, and check that its content gives it the same name again.
+
+    The store names the file, so no name in the zip is ever used as a path.
+    """
+    _, _, suffix = file_name.partition(".")
+    with archive.open(f"files/{file_name}") as entry:
+        if files.put(entry, suffix) != file_name:
+            raise ValueError("a file has been altered")
 
 
 def _index_of(conversation: Conversation) -> bytes:
@@ -96,11 +118,13 @@ def _index_of(conversation: Conversation) -> bytes:
         takes=tuple(conversation.takes.values()),
         recordings=tuple(conversation.recordings.values()),
     )
-    local = {"turns": {"__all__": {"position", "failure"}}}  # which mean nothing elsewhere
-    return project.model_dump_json(indent=1, exclude=local).encode()
+    # These fields of each turn mean nothing in another workspace.
+    local_fields = {"turns": {"__all__": {"position", "failure"}}}
+    return project.model_dump_json(indent=1, exclude=local_fields).encode()
 
 
 def _read_index(archive: ZipFile, name: str) -> Conversation:
+    """Read the conversation from a project's index, in this format or an older one."""
     index = parse_index(archive.read(INDEX), name)
     version = index.get("format", 1)
     if isinstance(version, int) and version > FORMAT:
@@ -117,6 +141,7 @@ def _read_index(archive: ZipFile, name: str) -> Conversation:
 
 
 def _conversation_of(project: Project) -> Conversation:
+    """Build a conversation from a project's records, without recordings that no take uses."""
     for records in (project.speakers, project.turns, project.takes, project.recordings):
         if len({record.id for record in records}) < len(records):
             raise ValueError("two of its records have one id")
@@ -129,37 +154,42 @@ def _conversation_of(project: Project) -> Conversation:
 
 
 def _files_of(conversation: Conversation) -> set[str]:
+    """Return the names of all the stored files that a conversation needs."""
     return {name for item in conversation.items() for name in files_of(item)}
 
 
-def _path(name: str, first: Files, second: Files) -> Path:
+def _path_in_either(name: str, first: Files, second: Files) -> Path:
     try:
         return first.path(name)
     except NotFoundError:
         return second.path(name)
 
 
-def _check_packing(archive: ZipFile, name: str, packed: int) -> None:
-    """Judge by the sizes that the zip claims, since zipfile reads no more of an entry than that."""
-    index = archive.getinfo(INDEX).file_size
-    sound = sum(entry.file_size for entry in archive.infolist()) - index
-    _check_size(name, sound, index)
-    if sound > limits.PROJECT_PACKING * packed:
+def _check_packing(archive: ZipFile, name: str, packed_bytes: int) -> None:
+    """Refuse a zip that would unpack to too much.
+
+    The sizes that the zip claims can be trusted, since zipfile reads no more of an entry than that.
+    """
+    index_bytes = archive.getinfo(INDEX).file_size
+    sound_bytes = sum(entry.file_size for entry in archive.infolist()) - index_bytes
+    _check_size(name, sound_bytes, index_bytes)
+    if sound_bytes > limits.PROJECT_PACKING * packed_bytes:
         raise InputError(
             f"{name} unpacks to more than {limits.PROJECT_PACKING} times its size, "
             "which no sound does. Export it again."
         )
 
 
-def _check_size(name: str, sound: int, index: int) -> None:
-    if sound + index > limits.PROJECT_BYTES or index > limits.PROJECT_INDEX_BYTES:
+def _check_size(name: str, sound_bytes: int, index_bytes: int) -> None:
+    if sound_bytes + index_bytes > limits.PROJECT_BYTES or index_bytes > limits.PROJECT_INDEX_BYTES:
         raise InputError(
             f"{name} unpacks to more than {limits.PROJECT_BYTES / 1e9:g} GB, or holds more than "
             f"{limits.PROJECT_INDEX_BYTES / 1e6:g} MB of text. Split the conversation."
         )
 
 
-def _cause(error: Any) -> str:
+def _cause(error: Exception) -> str:
+    """Say in a few words what is wrong with a damaged project."""
     if isinstance(error, ValidationError):
         return error.errors()[0]["msg"]
     return error.reason if isinstance(error, InvariantError) else str(error)

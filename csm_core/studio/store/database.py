@@ -11,6 +11,7 @@ from csm_core.studio.store.tables import FORMAT, format_of
 
 MEMORY = ":memory:"
 FILES_FOLDER = "files"
+LOCK_TIMEOUT_SECONDS = 30  # for which a transaction waits for another's lock
 WORKSPACE_FULL = (
     "Your workspace is full. Export and delete some conversations: their room is free once they "
     "can no longer be undone."
@@ -18,6 +19,8 @@ WORKSPACE_FULL = (
 
 
 class Database:
+    """Opens transactions, and creates the database or upgrades its format when that is needed."""
+
     def __init__(
         self,
         folder: Path,
@@ -25,12 +28,16 @@ class Database:
         on_change: Callable[[], None],
         fill: Callable[[sqlite3.Connection], None] | None = None,
     ) -> None:
-        """`fill` writes what a new database holds. It must write the same each time."""
-        self._fill = fill
+        """`quota` is in bytes, and `on_change` is called after each write that changes a row.
+
+        `fill` writes what a new database holds. It must write the same each time, since every
+        read before the first write fills a database of its own in memory.
+        """
         self.folder = folder
-        self._on_change = on_change
-        self._quota = quota
         self.path = folder / "studio.sqlite3"
+        self._quota = quota
+        self._on_change = on_change
+        self._fill = fill
 
     def create_folder(self) -> None:
         with storage_errors(self.folder):
@@ -38,7 +45,7 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[sqlite3.Connection]:
-        """Open a transaction for reading. Until the first write, that is of a copy in memory."""
+        """Open a transaction for reading. Until the first write, the database is in memory."""
         with self._connect(self.path if self.path.exists() else MEMORY) as connection:
             if self._try_to_upgrade(connection):
                 with _transaction(connection):
@@ -52,14 +59,18 @@ class Database:
 
     @contextmanager
     def write(self) -> Iterator[sqlite3.Connection]:
-        """Writers take turns, also across processes, so each sees what the last one left."""
+        """Open a transaction for writing, which is committed at the end of the block.
+
+        Writers take turns, also across processes, so each sees what the last one left.
+        """
         self.create_folder()
         with self._connect(self.path) as connection:
             self._upgrade(connection)
             with _transaction(connection, "IMMEDIATE"):
-                most = self._quota and max(_size(connection), self._quota)
+                # A database that is already past its quota may change, as long as it doesn't grow.
+                max_bytes = max(_used_bytes(connection), self._quota) if self._quota else None
                 yield connection
-                if most and _size(connection) > most:
+                if max_bytes and _used_bytes(connection) > max_bytes:
                     raise StorageError(WORKSPACE_FULL)
             has_changed = connection.total_changes > 0
         if has_changed:
@@ -69,7 +80,9 @@ class Database:
     def _connect(self, path: Path | str) -> Iterator[sqlite3.Connection]:
         with (
             storage_errors(self.folder),
-            closing(sqlite3.connect(path, timeout=30, isolation_level=None)) as connection,
+            closing(
+                sqlite3.connect(path, timeout=LOCK_TIMEOUT_SECONDS, isolation_level=None)
+            ) as connection,
         ):
             connection.execute("PRAGMA foreign_keys = ON")
             connection.execute("PRAGMA secure_delete = ON")
@@ -104,19 +117,21 @@ class Database:
                 )
             if version < FORMAT:
                 migrate(connection, self.folder / FILES_FOLDER)
-            if version == 0 and self._fill:
+            is_new = version == 0
+            if is_new and self._fill:
                 self._fill(connection)
 
 
 @contextmanager
 def _transaction(connection: sqlite3.Connection, mode: str = "") -> Iterator[None]:
-    """After an error nothing is committed, and closing the connection rolls the rest back."""
+    """Commit at the end of the block. After an error, closing the connection rolls back."""
     connection.execute(f"BEGIN {mode}")
     yield
     connection.execute("COMMIT")
 
 
-def _size(connection: sqlite3.Connection) -> int:
+def _used_bytes(connection: sqlite3.Connection) -> int:
+    """Return the size of the database's pages, without those that are free."""
     return connection.execute(
         """SELECT (page_count - freelist_count) * page_size
         FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
@@ -125,15 +140,16 @@ def _size(connection: sqlite3.Connection) -> int:
 
 @contextmanager
 def storage_errors(folder: Path) -> Iterator[None]:
+    """Turn the system's and SQLite's errors in this folder into a StorageError with a remedy."""
     try:
         yield
     except (OSError, sqlite3.Error) as error:
-        kind = getattr(error, "sqlite_errorname", "")
-        if is_disk_full(error) or kind == "SQLITE_FULL":
+        error_name = getattr(error, "sqlite_errorname", "")
+        if is_disk_full(error) or error_name == "SQLITE_FULL":
             message = f"The disk that holds {folder} is full. Free some space, and try again."
-        elif kind in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
+        elif error_name in ("SQLITE_CORRUPT", "SQLITE_NOTADB"):
             message = f"The database in {folder} is damaged. Restore it from a backup."
-        elif kind == "SQLITE_BUSY":
+        elif error_name == "SQLITE_BUSY":
             message = f"Another program has locked the database in {folder}. Close it."
         else:
             cause = getattr(error, "strerror", None) or error

@@ -4,6 +4,7 @@ import errno
 import filecmp
 import hashlib
 import io
+import math
 import os
 import re
 import time
@@ -24,8 +25,14 @@ from csm_core.studio.conversation.values import FILE_NAME
 from csm_core.studio.store.database import FILES_FOLDER, WORKSPACE_FULL, Database, storage_errors
 from csm_core.studio.store.tables import named_files
 
+COPY_BLOCK_BYTES = 1 << 20
+DIGEST_CHARACTERS = 32  # of a file's SHA-256 in hex, which are its name before the suffix
+CODE_TYPE = "<u2"  # A code is stored as a little-endian 16-bit number.
+
 
 class Files:
+    """Stores and reads a workspace's files. The `put` methods return the new file's name."""
+
     def __init__(self, database: Database, quota: int | None) -> None:
         self._database = database
         self._quota = quota
@@ -46,105 +53,132 @@ class Files:
                 yield folder
 
     def put(self, source: IO[bytes], suffix: str) -> str:
+        """Store the bytes that `source` holds, as they are."""
         with self.scratch() as scratch:
-            room = self._room()
-            with (path := scratch / "new").open("wb") as file:
-                while block := source.read(1 << 20):
-                    report_progress()
-                    if (room := room - file.write(block)) < 0:
+            free_bytes = self._free_bytes()
+            path = scratch / "new"
+            with path.open("wb") as file:
+                while block := source.read(COPY_BLOCK_BYTES):
+                    report_progress()  # which raises if the job is cancelled
+                    free_bytes -= file.write(block)
+                    if free_bytes < 0:
                         raise StorageError(WORKSPACE_FULL)
             return self._keep(path, suffix)
 
     def put_audio(self, audio: Samples, rate: int = SAMPLE_RATE, bits: int = 16) -> str:
+        """Store audio as FLAC."""
         with self.scratch() as scratch:
-            room, path = self._room(), scratch / "new"
-            try:
-                with soundfile.SoundFile(path, "w", rate, 1, f"PCM_{bits}", format="FLAC") as file:
-                    for block in blocks(audio):
-                        file.write(block.clip(-1, 1))
-                # libsndfile doesn't say why a write failed, nor always that it did.
-                soundfile.read(path, start=len(audio) - 1)[0].item()
-            except (AssertionError, ValueError, soundfile.SoundFileError) as error:
-                raise OSError(errno.ENOSPC, "The audio could not be written") from error
-            if path.stat().st_size > room:
+            free_bytes = self._free_bytes()
+            path = scratch / "new"
+            _write_flac(path, audio, rate, bits)
+            if path.stat().st_size > free_bytes:
                 raise StorageError(WORKSPACE_FULL)
             return self._keep(path, "flac")
 
     def put_codes(self, codes: Codes) -> str:
-        return self.put(io.BytesIO(codes.astype("<u2").tobytes()), "codes")
+        """Store codes, frame after frame."""
+        return self.put(io.BytesIO(codes.astype(CODE_TYPE).tobytes()), "codes")
 
     def path(self, name: str) -> Path:
+        """Return a stored file's path, or raise if there is no such file."""
         if not re.fullmatch(FILE_NAME, name) or not (self.folder / name).is_file():
-            raise _lost()
+            raise _lost_error()
         return self.folder / name
 
     def is_whole(self, name: str) -> bool:
+        """Tell whether a file is there, and still has the content after which it is named."""
         try:
             return name.startswith(_digest(self.path(name)))
         except (NotFoundError, OSError):
             return False
 
     def audio(self, name: str) -> LazyAudio:
+        """Open a stored audio file. Its samples are read only when they are asked for."""
         path = self.path(name)
 
         def read(start: int, stop: int) -> Audio:
-            with _reading():
-                audio = soundfile.read(path, start=start, stop=stop, dtype="float32")[0]
+            with _lost_if_unreadable():
+                audio, _ = soundfile.read(path, start=start, stop=stop, dtype="float32")
             if len(audio) != stop - start:
-                raise _lost()
+                raise _lost_error()
             return audio
 
-        with _reading():
+        with _lost_if_unreadable():
             return LazyAudio(soundfile.info(path).frames, read)
 
     def codes(self, name: str | None, codebooks: int) -> Codes | None:
-        """None if they are lost or damaged."""
+        """Read stored codes as (frames, codebooks), or return None if they are lost or damaged."""
         if not (name and self.is_whole(name)):
             return None
-        codes = np.fromfile(self.path(name), "<u2").astype(np.int64)
-        return None if len(codes) % codebooks else codes.reshape(-1, codebooks)
+        codes = np.fromfile(self.path(name), CODE_TYPE).astype(np.int64)
+        if len(codes) % codebooks:
+            return None
+        return codes.reshape(-1, codebooks)
 
     def sweep(self, before: float) -> None:
         """Remove the files that were added before then, and that nothing names any more."""
         remove_abandoned(self._database.folder)
         with self._database.write() as db:
-            old = db.execute("SELECT name FROM files WHERE added < ?", [before])
-            for name in {name for (name,) in old} - named_files(db):
+            rows = db.execute("SELECT name FROM files WHERE added < ?", [before])
+            old_names = {name for (name,) in rows}
+            for name in old_names - named_files(db):
                 (self.folder / name).unlink(missing_ok=True)
                 db.execute("DELETE FROM files WHERE name = ?", [name])
 
     def unknown(self) -> set[str]:
-        """The files that this database never knew. Another may need them, so they stay."""
+        """List the files that this database never knew. Another may need them, so they stay."""
         found = {path.name for path in self.folder.glob("*") if re.fullmatch(FILE_NAME, path.name)}
         with self._database.write() as db:
             known = {name for (name,) in db.execute("SELECT name FROM files")}
-            return (found := found - known) and found - named_files(db)
+            unknown = found - known
+            if unknown:  # The search through all records is spared in the usual case.
+                unknown -= named_files(db)
+            return unknown
 
     def _keep(self, new: Path, suffix: str) -> str:
+        """Move a newly written file into the store, safe from a crash, and return its name."""
         with new.open("r+b") as file:
             os.fsync(file.fileno())
         path = self.folder / f"{_digest(new)}.{suffix}"
-        # Noted first: from then on no sweep takes it for an hour, and after that one can.
+        # The row comes first. For an hour it keeps sweeps away from the file, and after that it
+        # lets them remove the file, if nothing names it.
         with self._database.write() as db:
             db.execute("UPDATE files SET added = ? WHERE name = ?", [time.time(), path.name])
             if not path.exists():
                 db.execute("REPLACE INTO files VALUES (?, ?)", [path.name, time.time()])
         self.folder.mkdir(exist_ok=True)
-        # Windows won't replace a file that is being played.
-        if not (path.exists() and filecmp.cmp(new, path, shallow=False)):
+        # An identical file stays, since Windows won't replace one that is being played.
+        is_stored = path.exists() and filecmp.cmp(new, path, shallow=False)
+        if not is_stored:
             new.chmod(0o600)
             new.replace(path)
             _sync_folder(self.folder)
         return path.name
 
-    def _room(self) -> float:
+    def _free_bytes(self) -> float:
+        """Return how much of the quota the files and the database leave."""
         if self._quota is None:
-            return float("inf")
-        used = [*self.folder.glob("*.*"), *self._database.folder.glob("*.sqlite3")]
-        return self._quota - sum(path.stat().st_size for path in used)
+            return math.inf
+        paths = [*self.folder.glob("*.*"), *self._database.folder.glob("*.sqlite3")]
+        return self._quota - sum(path.stat().st_size for path in paths)
 
 
-def _lost() -> NotFoundError:
+def _write_flac(path: Path, audio: Samples, rate: int, bits: int) -> None:
+    """Write audio in one channel. Any failure is taken for a full disk."""
+    try:
+        with soundfile.SoundFile(
+            path, "w", samplerate=rate, channels=1, subtype=f"PCM_{bits}", format="FLAC"
+        ) as file:
+            for block in blocks(audio):
+                file.write(block.clip(-1, 1))
+        # libsndfile doesn't say why a write failed, nor always that it did. So read the end back.
+        ending, _ = soundfile.read(path, start=len(audio) - 1)
+        ending.item()  # which raises unless that is exactly one sample
+    except (AssertionError, ValueError, soundfile.SoundFileError) as error:
+        raise OSError(errno.ENOSPC, "The audio could not be written") from error
+
+
+def _lost_error() -> NotFoundError:
     return NotFoundError(
         "An audio file is missing from the data folder, or damaged. Restore it from a backup, "
         "or speak or record the turn again."
@@ -152,19 +186,20 @@ def _lost() -> NotFoundError:
 
 
 @contextmanager
-def _reading() -> Iterator[None]:
+def _lost_if_unreadable() -> Iterator[None]:
     try:
         yield
     except soundfile.SoundFileError as error:
-        raise _lost() from error
+        raise _lost_error() from error
 
 
 def _digest(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+        return hashlib.file_digest(file, "sha256").hexdigest()[:DIGEST_CHARACTERS]
 
 
 def _sync_folder(folder: Path) -> None:
+    """Write a folder's entries to the disk, so that a rename in it outlasts a power cut."""
     if os.name == "posix":
         descriptor = os.open(folder, os.O_RDONLY)
         try:

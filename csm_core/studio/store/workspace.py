@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from sqlite3 import Connection
 
 from platformdirs import user_data_path
 
@@ -20,32 +21,46 @@ from csm_core.studio.store.settings import ChosenModel, Settings
 from csm_core.studio.store.stored_jobs import StoredJobs
 
 #: The columns from which the hour of undo is counted, by their tables.
-DATES = {"conversations": "deleted", "voices": "deleted", "history": "made", "files": "added"}
+DATE_COLUMNS = {
+    "conversations": "deleted",
+    "voices": "deleted",
+    "history": "made",
+    "files": "added",
+}
+DATABASE_QUOTA_DIVISOR = 10  # The database, which holds the text, may take a tenth of a quota.
+UNKNOWN_FILES_NAMED = 3  # in the notice about them
 
 
 def data_folder(given: Path | None) -> Path:
+    """Return the folder that holds all workspaces: the given one, or the system's usual one."""
     return (given or user_data_path("csm-studio", appauthor=False)).expanduser()
 
 
 def owners_folder(given: Path | None) -> Path:
+    """Return the folder of the owner's workspace, within the given or the usual data folder."""
     return data_folder(given) / "owner"
 
 
 class Workspace:
+    """One person's folder, with its database and its files. Nothing is created until a write.
+
+    The table `settings` has two rows: the settings have the id 0, and the chosen model the id 1.
+    """
+
     def __init__(
         self,
         folder: Path,
         quota: int | None = None,
         on_change: Callable[[str], None] = lambda _: None,
     ) -> None:
-        """`on_change` is called with its key after each write."""
+        """`on_change` is called with the workspace's key after each write."""
         self.folder = folder
         self.key = str(folder)  # under which the engine caches its rows and codes
         self.quota = quota  # in bytes; only visitors have one
         self.owner = Owner(self.key, is_visitor=quota is not None)  # of its jobs
         self._database = Database(
             folder,
-            quota=quota and quota // 10,
+            quota=quota // DATABASE_QUOTA_DIVISOR if quota else None,
             on_change=partial(on_change, self.key),
             # A visitor's page can open this conversation before anything is on the disk.
             fill=partial(add_first_conversation, seed=folder.name) if quota else None,
@@ -55,43 +70,45 @@ class Workspace:
         self.stored_jobs = StoredJobs(self._database)
 
     def open(self) -> None:
-        """Create it if need be, and raise if it can't be written to."""
+        """Create the workspace if need be, and raise if it can't be written to."""
         with self._database.write() as db:
             db.execute("INSERT OR IGNORE INTO settings VALUES (0, '{}')")
-            db.execute("UPDATE settings SET value = value")
+            db.execute("UPDATE settings SET value = value")  # a write, even if the row was there
 
     def settings(self) -> Settings:
         with self._database.read() as db:
-            (value,) = db.execute("SELECT value FROM settings WHERE id = 0").fetchone() or ["{}"]
-            return Settings.model_validate_json(value)
+            return _read_settings(db)
 
     def change_settings(self, **changes: object) -> Settings:
+        """Give these fields of the settings new values, and return all the settings."""
         with self._database.write() as db:
-            (value,) = db.execute("SELECT value FROM settings WHERE id = 0").fetchone() or ["{}"]
-            settings = Settings.model_validate_json(value).replace(**changes)
+            settings = _read_settings(db).replace(**changes)
             db.execute("REPLACE INTO settings VALUES (0, ?)", [settings.model_dump_json()])
             return settings
 
     def chosen_model(self) -> ChosenModel | None:
+        """Return the model that was last switched to on the page, if any was."""
         with self._database.read() as db:
-            found = db.execute("SELECT value FROM settings WHERE id = 1").fetchone()
-            return found and ChosenModel.model_validate_json(found[0])
+            row = db.execute("SELECT value FROM settings WHERE id = 1").fetchone()
+            return ChosenModel.model_validate_json(row[0]) if row else None
 
     def choose_model(self, chosen: ChosenModel) -> None:
+        """Remember a model for the studio's next start."""
         with self._database.write() as db:
             db.execute("REPLACE INTO settings VALUES (1, ?)", [chosen.model_dump_json()])
 
     def stamp(self) -> str:
-        """Changes whenever a conversation, a voice or a setting does."""
+        """Return a checksum that changes whenever a conversation, a voice or a setting does."""
         with self._database.read() as db:
-            found = db.execute(
+            summary = db.execute(
                 """SELECT count(*), total(revision), total(deleted),
                 (SELECT group_concat(value || ifnull(deleted, '')) FROM voices),
                 (SELECT group_concat(value) FROM settings) FROM conversations"""
-            )
-            return str(zlib.crc32(repr(found.fetchone()).encode()))
+            ).fetchone()
+            return str(zlib.crc32(repr(summary).encode()))
 
     def voices(self, deleted: bool = False) -> dict[str, Voice]:
+        """Return the person's voices, or their deleted ones, by id and in the order of name."""
         with self._database.read() as db:
             query = "SELECT id, value FROM voices WHERE (deleted IS NOT NULL) = ?"
             rows = db.execute(query, [deleted])
@@ -99,40 +116,56 @@ class Workspace:
             return dict(sorted(voices, key=lambda pair: pair[1].name.casefold()))
 
     def save_voice(self, voice_id: str, voice: Voice) -> None:
+        """Add a voice, or replace the one with this id."""
         with self._database.write() as db:
             db.execute(
                 "REPLACE INTO voices VALUES (?, ?, NULL)", [voice_id, voice.model_dump_json()]
             )
 
     def set_voice_deleted(self, voice_id: str, deleted: bool) -> None:
+        """Delete a voice, or restore one that no sweep has removed yet."""
         with self._database.write() as db:
-            change = "UPDATE voices SET deleted = ? WHERE id = ?"
-            if not db.execute(change, [time.time() if deleted else None, voice_id]).rowcount:
+            deleted_at = time.time() if deleted else None
+            update = db.execute(
+                "UPDATE voices SET deleted = ? WHERE id = ?", [deleted_at, voice_id]
+            )
+            if not update.rowcount:
                 raise NotFoundError("That voice has been deleted for good.")
 
     def sweep(self, now: float) -> None:
         """Forget what can no longer be undone, and remove the files that nothing names."""
-        passed = now - limits.UNDO_SECONDS
+        cutoff = now - limits.UNDO_SECONDS
         with self._database.write() as db:
             # What a wrong clock dated in the future would stay on the disk until then.
-            for table, column in DATES.items():
+            for table, column in DATE_COLUMNS.items():
                 redate = f"UPDATE {table} SET {column} = ?1 WHERE {column} > ?1"
                 db.execute(redate, [max(now, time.time())])
-            db.execute("DELETE FROM conversations WHERE deleted < ?", [passed])
-            db.execute("DELETE FROM voices WHERE deleted < ?", [passed])
-            expire_steps(db, passed)
+            db.execute("DELETE FROM conversations WHERE deleted < ?", [cutoff])
+            db.execute("DELETE FROM voices WHERE deleted < ?", [cutoff])
+            expire_steps(db, cutoff)
             has_changed = db.total_changes > 0
-        self.files.sweep(passed)  # only once that is committed
+        self.files.sweep(cutoff)  # only once the deletions are committed
         if has_changed:
             self._database.rewrite()
 
     def notice(self) -> str:
-        """What a person should know if the database has been lost or replaced; else nothing."""
-        if not (self.files.folder.exists() and (unknown := sorted(self.files.unknown()))):
+        """Return a warning if the database seems lost or replaced, or else an empty string."""
+        if not self.files.folder.exists():
             return ""
+        unknown = sorted(self.files.unknown())
+        if not unknown:
+            return ""
+        names = ", ".join(unknown[:UNKNOWN_FILES_NAMED])
+        if len(unknown) > UNKNOWN_FILES_NAMED:
+            names += ", ..."
         return (
             f"{self.files.folder} holds files that its database doesn't know ({len(unknown):,}): "
-            f"{', '.join(unknown[:3])}{', ...' * (len(unknown) > 3)}. They are left as they are. "
+            f"{names}. They are left as they are. "
             "If conversations are missing, stop the studio and put studio.sqlite3 back, from where "
             "it was moved or from a backup. If none is, these files can be moved elsewhere."
         )
+
+
+def _read_settings(db: Connection) -> Settings:
+    row = db.execute("SELECT value FROM settings WHERE id = 0").fetchone()
+    return Settings.model_validate_json(row[0] if row else "{}")

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,102 +30,145 @@ from csm_core.text.script.files import read_text
 
 log = logging.getLogger(__name__)
 OWN = "own"  # the model's own voice, as a fine-tune has one. "own:4" is that of speaker id 4.
+#: Matches "own", and "own:" with whatever is written for the id.
+OWN_VOICE_NAME = re.compile(rf"{OWN}(?::\s*(?P<id>.*))?", re.IGNORECASE)
+DEFAULT_VOICE = "Linda"
+ADDING_A_VOICE = JobKind("voice", "Making a voice of", share=UPLOADS)
+PROGRESS_WHEN_DECODED = 0.3  # the fraction of that job which decoding the recording takes
+
+
+class HumanVoice(NamedTuple):
+    """A real person's voice, which is downloaded on first use."""
+
+    file: str  # in the repository HUMAN_VOICES
+    credit: str
+
+
 HUMAN_VOICES = "kyutai/tts-voices"
 DONATED = "Donated to Kyutai's voice project, with consent to cloning (CC0)."
-#: Each one's file there, and its credit.
 HUMANS = {
-    "Alba": ("alba-mackenna/casual.wav", "Voiced by Alba MacKenna for Kyutai (CC BY 4.0)."),
-    "Butter": ("voice-donations/Butter.wav", DONATED),
-    "Selfie": ("voice-donations/Selfie.wav", DONATED),
+    "Alba": HumanVoice(
+        "alba-mackenna/casual.wav", "Voiced by Alba MacKenna for Kyutai (CC BY 4.0)."
+    ),
+    "Butter": HumanVoice("voice-donations/Butter.wav", DONATED),
+    "Selfie": HumanVoice("voice-donations/Selfie.wav", DONATED),
 }
-ADDING_A_VOICE = JobKind("voice", "Making a voice of", share=UPLOADS)
-DECODED = 0.3  # the part of that job which is done once the recording is decoded
 
 
 def built_in_voices() -> dict[str, Path]:
+    """Return the clips that are part of the app, by their voices' names."""
     return {clip.stem.title(): clip for clip in sorted(asset("voices").glob("*.flac"))}
 
 
 def transcript_beside(clip: Path) -> str:
+    """Read the .txt file that has a clip's name, or return an empty string if there is none."""
     path = clip.with_suffix(".txt")
-    return " ".join(read_text(path, path.name).split()) if path.is_file() else ""
+    if not path.is_file():
+        return ""
+    return " ".join(read_text(path, path.name).split())
 
 
 class Library:
+    """Finds voices by their names, in any case, and changes a person's own voices.
+
+    The voices that aren't a person's own are called shipped. With `fetched=False`, a method
+    leaves out those of them that have to be downloaded.
+    """
+
     def __init__(self, jobs: Jobs, samples: SampleMaker, models: ModelLoader) -> None:
         self._jobs = jobs
         self._samples = samples
         self._models = models
-        self._shipped: dict[Path, Sample] = {}
+        self._shipped_samples: dict[Path, Sample] = {}  # by clip, once it has been read
 
     def shipped(self, fetched: bool = True) -> list[str]:
-        """People's come first, and are `fetched` on first use. The practice model has its own."""
-        humans = HUMANS if fetched and self._models.spec.model != PRACTICE else {}
-        return [*humans | dict.fromkeys(built_in_voices() | self._models.prompts)]
+        """List the shipped voices. Real people's come first, but not for the practice model."""
+        has_humans = fetched and self._models.spec.model != PRACTICE
+        humans = list(HUMANS) if has_humans else []
+        return humans + [name for name in self._local_clips() if name not in humans]
 
     def clip_of(self, name: str) -> Path:
-        """Of a shipped voice."""
+        """Return the file of a shipped voice, which is downloaded if need be."""
         if name not in self.shipped():
             raise NotFoundError("There is no such voice. Reload the page.")
-        local = (built_in_voices() | self._models.prompts).get(name)
-        return local or Repository(HUMAN_VOICES).file(HUMANS[name][0])
+        if clip := self._local_clips().get(name):
+            return clip
+        return Repository(HUMAN_VOICES).file(HUMANS[name].file)
+
+    def _local_clips(self) -> dict[str, Path]:
+        return built_in_voices() | self._models.prompts
 
     def shipped_for(self, workspace: Workspace, fetched: bool = True) -> list[str]:
-        """Those whose names no voice of the person's own has."""
+        """List the shipped voices, except those whose names the person's own voices have."""
         taken = {voice.name.casefold() for voice in workspace.voices().values()}
         return [name for name in self.shipped(fetched) if name.casefold() not in taken]
 
     def names(self, workspace: Workspace, fetched: bool = True) -> list[str]:
-        own = [voice.name for voice in workspace.voices().values()]
-        return [*self.shipped_for(workspace, fetched), *own]
+        """List the shipped voices, and then the person's own."""
+        own_names = [voice.name for voice in workspace.voices().values()]
+        return self.shipped_for(workspace, fetched) + own_names
 
     def offered(self, workspace: Workspace) -> list[str]:
-        """The names, and for a fine-tune its own voice, first."""
-        return [OWN] * self._models.spec.is_tuned + self.names(workspace)
+        """List all the voices to choose from. A fine-tune's own voice comes first."""
+        names = self.names(workspace)
+        return [OWN, *names] if self._models.spec.is_tuned else names
 
     def has(self, workspace: Workspace, name: str, fetched: bool = True) -> bool:
+        """Tell whether a shipped voice, or one of the person's, has this name."""
         return name.casefold() in map(str.casefold, self.names(workspace, fetched))
 
     def default(self) -> str:
-        """The voice to speak in when none is named."""
-        return OWN if self._models.spec.lora else "Linda"
+        """Return the name of the voice to speak in when none is named."""
+        return OWN if self._models.spec.lora else DEFAULT_VOICE
 
     def own_voice(self, workspace: Workspace, name: str, default_id: int = 0) -> OwnVoice | None:
-        """If the name stands for one. A person's voice that is called "Own" comes first."""
-        found = re.fullmatch(rf"{OWN}(?::\s*(.*))?", name.strip(), re.IGNORECASE)
-        if not found or self.has(workspace, name):
+        """Return the model's own voice, if the name is "own" or "own:ID".
+
+        A person's voice that is called "Own" takes precedence, and then the result is None.
+        """
+        match = OWN_VOICE_NAME.fullmatch(name.strip())
+        if not match or self.has(workspace, name):
             return None
-        if found[1] is None:
+        written_id = match["id"]
+        if written_id is None:
             return OwnVoice(speaker_id=default_id)
-        if not re.fullmatch("[0-9]{1,9}", found[1]) or int(found[1]) >= limits.SPEAKER_IDS:
+        if not re.fullmatch("[0-9]{1,9}", written_id) or int(written_id) >= limits.SPEAKER_IDS:
             raise InputError(
                 f"Write {OWN}:N, with a speaker id from 0 to {limits.SPEAKER_IDS - 1}."
             )
-        return OwnVoice(speaker_id=int(found[1]))
+        return OwnVoice(speaker_id=int(written_id))
 
     def find(self, workspace: Workspace, name: str, default_id: int = 0) -> Sample | OwnVoice:
+        """Return the voice of this name: the model's own, or a sample from the library."""
         return self.own_voice(workspace, name, default_id) or self.sample(workspace, name)
 
     def sample(self, workspace: Workspace, name: str) -> Sample:
-        """The voice of this name, in any case."""
+        """Return the audio and the words of the voice of this name, or raise if there is none."""
         for voice in workspace.voices().values():
             if voice.name.casefold() == name.casefold():
-                return Sample(workspace.files.audio(voice.audio)[:], voice.transcript, voice.name)
-        for known in self.shipped():
-            if known.casefold() == name.casefold():
-                if (clip := self.clip_of(known)) not in self._shipped:
-                    steps = _read_clip(clip, self._samples.of_clip)
-                    sample = self._jobs.submit(PART, workspace.owner, READING, steps).result()
-                    self._shipped[clip] = replace(sample, name=known)
-                return self._shipped[clip]
-        known = ", ".join(self.offered(workspace))
-        raise NotFoundError(f"There is no voice called {name!r}. Choose one of: {known}.")
+                audio = workspace.files.audio(voice.audio)[:]
+                return Sample(audio, voice.transcript, voice.name)
+        for shipped_name in self.shipped():
+            if shipped_name.casefold() == name.casefold():
+                return self._shipped_sample(workspace, shipped_name)
+        choices = ", ".join(self.offered(workspace))
+        raise NotFoundError(f"There is no voice called {name!r}. Choose one of: {choices}.")
+
+    def _shipped_sample(self, workspace: Workspace, name: str) -> Sample:
+        """Return a shipped voice's sample. The first workspace to ask for it has the clip read."""
+        clip = self.clip_of(name)
+        if clip not in self._shipped_samples:
+            steps = _read_clip(clip, self._samples.of_clip)
+            sample = self._jobs.submit(PART, workspace.owner, READING, steps).result()
+            self._shipped_samples[clip] = replace(sample, name=name)
+        return self._shipped_samples[clip]
 
     def find_or_read(self, workspace: Workspace, source: str | Path) -> Sample | OwnVoice:
         """Return the voice of this name, or else make one of the recording at this path."""
-        is_name = isinstance(source, str)
-        if is_name and (self.has(workspace, str(source)) or self.own_voice(workspace, str(source))):
-            return self.find(workspace, str(source))
+        if isinstance(source, str):
+            is_a_voice = self.has(workspace, source) or self.own_voice(workspace, source)
+            if is_a_voice:
+                return self.find(workspace, source)
         clip = Path(source).expanduser()
         if not clip.is_file():
             raise NotFoundError(f"{source} is neither a file nor a voice in the library.")
@@ -140,35 +184,27 @@ class Library:
     ) -> Job[str]:
         """Start a job that adds a clip as a new voice, or `to` the voice with that id.
 
-        Its result is what the person should know, if anything.
+        The job's result is what the person should know, if anything.
         """
-        steps = self._add(workspace, name, audio, transcript, to)
+        steps = self._add_clip(workspace, name, audio, transcript, to)
         return self._jobs.submit(ADDING_A_VOICE, workspace.owner, READING, steps, title="a clip")
 
-    def _add(
-        self, workspace: Workspace, name: str, audio: Samples, transcript: str, to: str
+    def _add_clip(
+        self, workspace: Workspace, name: str, audio: Samples, transcript: str, voice_id: str
     ) -> Steps[str]:
         name = one_line(name)
-        old = self._own(workspace, to) if to else None
-        if not old:
+        existing = _saved_voice(workspace, voice_id) if voice_id else None
+        if not existing:
             self._check_name(workspace, name)
         if not SAMPLE_RATE <= len(audio) <= WHOLE_SAMPLES:
             raise InputError(f"Trim the sample to between 1 and {WHOLE_SECONDS} seconds.")
         settings = workspace.settings()
         sample = yield from self._samples.of_one_person(audio, transcript, "This part", settings)
-        yield READING
-        if not old:
-            workspace.save_voice(new_id(), _stored(workspace, replace(sample, name=name)))
-            return sample.notice
-        if old.samples + len(sample.audio) > WHOLE_SAMPLES:
-            room = (WHOLE_SAMPLES - old.samples) // SAMPLE_RATE
-            raise InputError(
-                f"A voice holds {WHOLE_SECONDS} seconds, so {old.name} has room for {room} more."
-            )
-        both = np.concatenate([workspace.files.audio(old.audio)[:], sample.audio])
-        clip = VoiceClip(samples=len(sample.audio), transcript=sample.transcript)
-        audio_file = workspace.files.put_audio(both)
-        workspace.save_voice(to, old.replace(audio=audio_file, clips=(*old.clips, clip)))
+        yield READING  # Saving the voice needn't hold a thread of recognition.
+        if existing:
+            workspace.save_voice(voice_id, _with_another_clip(workspace, existing, sample))
+        else:
+            workspace.save_voice(new_id(), _store(workspace, replace(sample, name=name)))
         return sample.notice
 
     def add_recording(
@@ -184,15 +220,18 @@ class Library:
             raise InputError(f"A voice's words may have {limits.LINE_CHARACTERS:,} characters.")
         with (
             workspace.files.scratch() as scratch,
-            open_audio(path, file_name, folder=scratch, progress_until=DECODED) as audio,
+            open_audio(
+                path, file_name, folder=scratch, progress_until=PROGRESS_WHEN_DECODED
+            ) as audio,
         ):
             if len(audio) < SAMPLE_RATE:
                 raise InputError(f"{file_name} is shorter than a second. Use a longer recording.")
-            with portion(DECODED, 1):
+            with portion(PROGRESS_WHEN_DECODED, 1):
                 sample = yield from self._samples.of_one_person(
                     audio, clean_lines(transcript), file_name, workspace.settings()
                 )
             is_shortened = len(audio) > WHOLE_SAMPLES and sample.transcript != transcript
+
         notice = sample.notice
         if is_shortened and not notice:
             seconds = len(sample.audio) / SAMPLE_RATE
@@ -202,9 +241,10 @@ class Library:
         if notice and transcript:
             notice += " The words of that part are Whisper's, and not those that were given."
         sample = replace(sample, name=name, notice=notice)
-        yield READING
+
+        yield READING  # Saving the voice needn't hold a thread of recognition.
         self._check_name(workspace, name)  # another caller may have taken it meanwhile
-        workspace.save_voice(new_id(), _stored(workspace, sample))
+        workspace.save_voice(new_id(), _store(workspace, sample))
         return sample
 
     def remove(self, workspace: Workspace, name: str) -> None:
@@ -218,34 +258,32 @@ class Library:
         raise NotFoundError(f"You have no voice called {name!r}.")
 
     def remove_last_clip(self, workspace: Workspace, voice_id: str) -> None:
-        old = self._own(workspace, voice_id)
-        *clips, last = old.clips
+        """Take the clip that was added last off one of the person's voices."""
+        voice = _saved_voice(workspace, voice_id)
+        *clips, last_clip = voice.clips
         if not clips:
             raise InputError("This voice has only one clip.")
-        audio = workspace.files.audio(old.audio)[: old.samples - last.samples]
-        workspace.save_voice(
-            voice_id, old.replace(audio=workspace.files.put_audio(audio), clips=clips)
-        )
-
-    def _own(self, workspace: Workspace, voice_id: str) -> Voice:
-        if not (voice := workspace.voices().get(voice_id)):
-            raise NotFoundError("That voice has been deleted, perhaps in another tab.")
-        return voice
+        audio = workspace.files.audio(voice.audio)[: voice.samples - last_clip.samples]
+        audio_file = workspace.files.put_audio(audio)
+        workspace.save_voice(voice_id, voice.replace(audio=audio_file, clips=clips))
 
     def rename(self, workspace: Workspace, voice_id: str, name: str) -> None:
+        """Give one of the person's voices a free name, or its own name in another case."""
         name = one_line(name)
-        voice = self._own(workspace, voice_id)
+        voice = _saved_voice(workspace, voice_id)
         if name.casefold() != voice.name.casefold():
             self._check_name(workspace, name)
         workspace.save_voice(voice_id, voice.replace(name=name))
 
     def restore(self, workspace: Workspace, voice_id: str) -> None:
+        """Bring back a deleted voice, unless another has taken its name."""
         voice = workspace.voices(deleted=True).get(voice_id)
         if voice and self.has(workspace, voice.name, fetched=False):
             raise InputError(f"Another voice is now called {voice.name}. Rename that one first.")
         workspace.set_voice_deleted(voice_id, False)
 
     def _check_name(self, workspace: Workspace, name: str) -> None:
+        """Refuse a name that a new voice can't have."""
         if len(name) > limits.NAME_CHARACTERS:
             raise InputError(f"A name may have {limits.NAME_CHARACTERS} characters. Shorten it.")
         if self.own_voice(workspace, name):
@@ -254,19 +292,45 @@ class Library:
             raise InputError("Give the voice a name that no other voice has.")
 
 
+def keep(workspace: Workspace, voice: Sample | OwnVoice) -> Voice | OwnVoice:
+    """Return a voice in the form that a conversation holds. A sample's audio is stored for that."""
+    return voice if isinstance(voice, OwnVoice) else _store(workspace, voice)
+
+
+def _store(workspace: Workspace, sample: Sample) -> Voice:
+    """Store a sample's audio, and return a voice whose one clip it is."""
+    clip = VoiceClip(samples=len(sample.audio), transcript=sample.transcript)
+    return Voice(name=sample.name, audio=workspace.files.put_audio(sample.audio), clips=(clip,))
+
+
+def _with_another_clip(workspace: Workspace, voice: Voice, sample: Sample) -> Voice:
+    """Store a voice's audio with a sample's after it, and return the longer voice."""
+    if voice.samples + len(sample.audio) > WHOLE_SAMPLES:
+        free_seconds = (WHOLE_SAMPLES - voice.samples) // SAMPLE_RATE
+        raise InputError(
+            f"A voice holds {WHOLE_SECONDS} seconds, "
+            f"so {voice.name} has room for {free_seconds} more."
+        )
+    audio = np.concatenate([workspace.files.audio(voice.audio)[:], sample.audio])
+    clip = VoiceClip(samples=len(sample.audio), transcript=sample.transcript)
+    audio_file = workspace.files.put_audio(audio)
+    return voice.replace(audio=audio_file, clips=(*voice.clips, clip))
+
+
+def _saved_voice(workspace: Workspace, voice_id: str) -> Voice:
+    """Return one of the person's own voices, or raise if it has been deleted."""
+    voice = workspace.voices().get(voice_id)
+    if not voice:
+        raise NotFoundError("That voice has been deleted, perhaps in another tab.")
+    return voice
+
+
 def _read_clip(
     clip: Path, make_sample: Callable[[Samples, str, str, Settings], Steps[Sample]]
 ) -> Steps[Sample]:
     """Make a sample of a file. Its transcript is the .txt file beside it, or else Whisper's."""
-    with open_audio(clip, clip.name, progress_until=DECODED) as audio, portion(DECODED, 1):
+    with (
+        open_audio(clip, clip.name, progress_until=PROGRESS_WHEN_DECODED) as audio,
+        portion(PROGRESS_WHEN_DECODED, 1),
+    ):
         return (yield from make_sample(audio, transcript_beside(clip), clip.name, Settings()))
-
-
-def keep(workspace: Workspace, voice: Sample | OwnVoice) -> Voice | OwnVoice:
-    """As a conversation holds it."""
-    return voice if isinstance(voice, OwnVoice) else _stored(workspace, voice)
-
-
-def _stored(workspace: Workspace, sample: Sample) -> Voice:
-    clip = VoiceClip(samples=len(sample.audio), transcript=sample.transcript)
-    return Voice(name=sample.name, audio=workspace.files.put_audio(sample.audio), clips=(clip,))
