@@ -14,7 +14,6 @@ class Desk:
     def __init__(self, studio, workspace):
         self.studio, self.workspace = studio, workspace
         self.id = workspace.conversations.add()
-        workspace.change_settings(check=False)
 
     @property
     def opened(self):

@@ -1,8 +1,10 @@
 import os
+import secrets
 import signal
 import time
 from functools import cache
 from pathlib import Path
+from random import Random
 from types import SimpleNamespace
 
 import numpy as np
@@ -154,6 +156,18 @@ def studio(shared_studio, tmp_path, monkeypatch):
 @pytest.fixture
 def desk(studio):
     return Desk(studio, studio.owner())
+
+
+@pytest.fixture
+def unchecked(desk):
+    """Switches the checks off, for a test that counts what is spoken. Others keep the default."""
+    desk.workspace.change_settings(check=False)
+
+
+@pytest.fixture(autouse=True)
+def seeded_speech(monkeypatch):
+    """A line with no seed gets the same one in each run, so that a bad take is no rare accident."""
+    monkeypatch.setattr(secrets, "randbits", Random(0).getrandbits)
 
 
 @pytest.fixture

@@ -69,6 +69,26 @@ def test_the_examples_run(page, run, files, studio, monkeypatch):
                 ]
 
 
+def test_the_example_of_a_job_runs(desk, voices):
+    (example,) = re.findall(r"(?ms)^```python\n(.*?)^```", (ROOT / "docs/jobs.md").read_text())
+    names = {}
+    exec(example, names)
+    desk.record(0, voices["John"], "Hello.")
+    seconds = names["measure"](desk.studio.jobs, desk.opened).result()
+    assert seconds == desk.chosen[0].samples / 24_000
+
+
+def test_the_architecture_page_lists_every_thread_and_lock():
+    page = (ROOT / "docs/architecture.md").read_text("utf-8")
+    listed = set(re.findall(r"(?m)^\| `([\w/]+\.py)`", page.partition("## Threads and locks")[2]))
+    makes_one = re.compile(
+        r"threading\.(Thread|R?Lock|Condition|Semaphore)\(|ThreadPoolExecutor\(|CapacityLimiter\("
+    )
+    package = ROOT / "csm_core"
+    sources = [path for path in package.rglob("*.py") if makes_one.search(path.read_text("utf-8"))]
+    assert listed == {path.relative_to(package).as_posix() for path in sources}
+
+
 def test_every_link_leads_somewhere():
     for page in PAGES:
         for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
@@ -86,6 +106,10 @@ def test_the_limits_are_those_of_the_code():
         f"{limits.UPLOAD_BYTES / 1e9:g} GB, {limits.RECORDING_SECONDS / 3600:g} hours",
         f"{limits.PEOPLE} people",
         f"{limits.PROJECT_BYTES / 1e9:g} GB packed",
-        f"{limits.VISITOR_LINES} lines at once; {limits.VISITOR_BYTES / 1e9:g} GB",
+        f"{limits.VISITOR_BYTES / 1e9:g} GB, a tenth of it text",
+        f"{limits.VISITOR_LINES} lines, {limits.VISITOR_UPLOADS} uploads, "
+        f"{limits.VISITOR_EXPORTS} exports and {limits.VISITOR_TRANSCRIPTIONS} transcriptions, "
+        f"with {limits.VISITOR_WORK_BYTES / 1e9:g} GB",
+        f"{limits.ENGINE_BODY_BYTES / 1e6:g} MB for all",
     ]:
         assert phrase in page

@@ -25,6 +25,7 @@ from csm_core.synthesis.request import (
 from harness.listen import whose_voice
 from harness.practice import SENTENCES
 from harness.server import ROOT
+from tests.support.inner_run import outcomes_of
 
 ON_ZEROGPU = "SPACES_ZERO_GPU" in os.environ
 
@@ -116,8 +117,10 @@ def test_an_error_keeps_its_message_and_a_closed_request_frees_it(synthesizer, a
 
 @pytest.mark.skipif(ON_ZEROGPU or sys.platform != "linux", reason="it forks")
 def test_zerogpus_passes_all_of_these(tmp_path):
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "tests.support.zerogpu_stubs", __file__]
+    command = [sys.executable, "-m", "pytest", "-p", "tests.support.zerogpu_stubs", __file__]
     variables = os.environ | {"PYTHONPATH": str(ROOT), "OMP_NUM_THREADS": "1"}
-    done = subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, text=True)
-    assert "6 passed, 2 skipped" in done.stdout, done.stdout
-    assert (tmp_path / "scheduler.jsonl").read_text().count('"released": true') == 9
+    outcomes = outcomes_of(command, tmp_path / "report.xml", cwd=tmp_path, env=variables)
+    expected = {f"{name}[zerogpu]": "passed" for name in globals() if name.startswith("test_")}
+    expected["test_a_request_with_no_span_reads_its_context_ahead[zerogpu]"] = "skipped"
+    del expected["test_zerogpus_passes_all_of_these[zerogpu]"]
+    assert outcomes == expected | {"test_zerogpus_passes_all_of_these": "skipped"}

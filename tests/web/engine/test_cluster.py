@@ -26,6 +26,7 @@ from csm_core.synthesis.request import ContextTurn, SpanRequest, SpanResult, Syn
 from harness.desk import Desk
 from harness.practice import SENTENCES
 from harness.server import ROOT, engine_process, eventually, free_port, replicas_of
+from tests.support.inner_run import outcomes_of
 
 RAY_PYTHON = os.environ.get("RAY_PYTHON")
 inside = pytest.mark.skipif(not RAY_PYTHON, reason="the last test runs it")
@@ -170,6 +171,8 @@ def test_all_of_these_in_a_namespace(python, tmp_path):
     lists = ["-r", "requirements.txt", "-r", "requirements-ray.txt", "-c", "constraints.txt"]
     install.install(venv, "--quiet", *lists)
     variables = os.environ | {"RAY_PYTHON": str(install.python_in(venv))}
-    command = [*isolated, sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__]
-    done = subprocess.run(command, cwd=ROOT, env=variables, capture_output=True, text=True)
-    assert "5 passed" in done.stdout, done.stdout
+    command = [*isolated, sys.executable, "-m", "pytest", __file__]
+    outcomes = outcomes_of(command, tmp_path / "report.xml", cwd=ROOT, env=variables)
+    passed = {name for name, outcome in outcomes.items() if outcome == "passed"}
+    tests = {name for name in globals() if name.startswith("test_")}
+    assert passed == tests - {"test_all_of_these_in_a_namespace"}
