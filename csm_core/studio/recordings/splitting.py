@@ -1,4 +1,4 @@
-"""Replaces recorded turns by the turns that are heard in them, each with its own speaker."""
+"""Splits recorded turns where the person who speaks changes, and gives each part its speaker."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -19,6 +19,7 @@ from csm_core.studio.conversation.positions import position_in_place_of
 from csm_core.studio.conversation.records import Turn
 from csm_core.studio.conversation.take import StoredTake
 from csm_core.studio.conversation.values import new_id
+from csm_core.studio.conversation.voice import Voice
 from csm_core.studio.recordings.material import Material
 from csm_core.studio.recordings.people import PersonAndSpeaker, assign_speakers
 from csm_core.studio.recordings.recorded import WHOLE_SAMPLES, cut_take, sounds_of
@@ -27,7 +28,9 @@ from csm_core.studio.store.opened import OpenConversation
 if TYPE_CHECKING:
     from csm_core.recognition.voice_encoder import VoiceEncoder
 
-DIARIZED, TRANSCRIBED = 0.1, 0.9  # the shares of the job that are done at these points
+# The shares of the job that are done at these points.
+DIARIZED = 0.1
+TRANSCRIBED = 0.9
 #: Without the speaker model a longer recording is split, since it may hold several people.
 LONGEST_WITHOUT_MODEL = WHOLE_SAMPLES // 2
 
@@ -38,30 +41,33 @@ class ChangedError(InputError):
 
 @dataclass(frozen=True)
 class Splitter:
-    """One split. `is_requested` says that a person asked for it, and that it isn't an upload's."""
+    """The work of a job that makes one split."""
 
     transcriber: Transcriber
     speakers: SpeakerModel
     opened: OpenConversation
     material: Material
-    is_requested: bool
+    is_requested: bool  # A person asked for it. Otherwise it follows an upload by itself.
 
     def steps(self, people: int | None) -> Steps[bool]:
         """Split the material among this many people, and return whether it has been replaced."""
-        recordings = self._check_unchanged(self.opened.read()).recordings
+        conversation = self.opened.read()
+        self._check_unchanged(conversation)
+        recordings = conversation.recordings
         files = self.opened.files
         audio = concatenated(sounds_of(files, recordings, self.material.sections))
         encoder = yield from self.speakers.encoder()
         with portion(0, DIARIZED):
-            found = yield from guarded(diarize(audio, encoder, people), self._is_there)
+            found = yield from guarded(diarize(audio, encoder, people), self._check_still_there)
         stretches = list(self.material.cut_at_borders(found.stretches))
-        is_long = len(audio) > (WHOLE_SAMPLES if encoder else LONGEST_WITHOUT_MODEL)
-        is_wanted = self.is_requested or is_long or len(found.people) > 1
-        is_same = len(stretches) == len(self.material.turns) == 1
-        if is_same or not (stretches and is_wanted):
+
+        longest_unsplit = WHOLE_SAMPLES if encoder else LONGEST_WITHOUT_MODEL
+        is_wanted = self.is_requested or len(audio) > longest_unsplit or len(found.people) > 1
+        changes_nothing = len(stretches) == len(self.material.turns) == 1
+        if not stretches or changes_nothing or not is_wanted:
             return False
-        others = len(self.opened.read().turns) - len(self.material.turns)
-        if others + len(stretches) > limits.TURNS:
+        other_turns = len(self.opened.read().turns) - len(self.material.turns)
+        if other_turns + len(stretches) > limits.TURNS:
             raise InputError(f"A conversation can have {limits.TURNS:,} turns. Use a shorter one.")
 
         texts = yield from self._transcribe(audio, stretches)
@@ -71,63 +77,83 @@ class Splitter:
             is_noise = any(texts) and not text  # such as a laugh or a cough
             takes.append(take.replace(text=text, clarity=0 if is_noise else stretch.clarity))
             yield TRANSCRIBED + (1 - TRANSCRIBED) * len(takes) / len(texts)
-        self._land(found, dict(zip(stretches, takes, strict=True)), self._known_voices(encoder))
+        takes_by_stretch = dict(zip(stretches, takes, strict=True))
+        self._store(found, takes_by_stretch, self._known_voices(encoder))
         return True
 
+    @property
+    def _replaced_turn_ids(self) -> set[str]:
+        return {old.turn.id for old in self.material.turns}
+
     def _transcribe(self, audio: Samples, stretches: list[Stretch]) -> Steps[list[str]]:
-        clips: list[Samples] = [between(audio, one.start, one.stop) for one in stretches]
-        steps = self.transcriber.transcripts(
-            clips, self.opened.workspace.settings().for_transcripts
-        )
+        """Return each stretch's words, which are all empty if Whisper can't be had."""
+        clips: list[Samples] = [
+            between(audio, stretch.start, stretch.stop) for stretch in stretches
+        ]
+        options = self.opened.workspace.settings().for_transcripts
+        steps = self.transcriber.transcripts(clips, options)
         try:
             with portion(DIARIZED, TRANSCRIBED):
-                return (yield from guarded(steps, self._is_there))
+                return (yield from guarded(steps, self._check_still_there))
         except LoadError:  # the transcriber's status says why, and the words can be typed
             return [""] * len(stretches)
 
-    def _land(
+    def _store(
         self,
         found: Diarization,
         takes: dict[Stretch, StoredTake],
         known_voices: dict[str, SpeechWindows],
     ) -> None:
+        """Replace the old turns by a turn for each of these takes, as one step of undo."""
         first = self.material.turns[0]
-        words = " ".join(take.text for take in takes.values() if take.text)
-        if (
-            not self.is_requested
-        ):  # so that undoing only the split leaves a recording with its words
-            with self.opened.land() as conversation:
-                whole = self._check_unchanged(conversation).takes[first.take.id]
-                conversation.put(whole.replace(text=words, is_typed=False, awaits_listening=False))
+        if not self.is_requested:
+            words = " ".join(take.text for take in takes.values() if take.text)
+            self._store_whole_transcript(words)
         # An upload's split joins the upload's own step of undo, if that is still the latest.
         cause = new_id() if self.is_requested else first.take.id
         with self.opened.land("split", cause) as conversation:
             self._check_unchanged(conversation)
-            replaced = {old.turn.id for old in self.material.turns}
+            replaced = self._replaced_turn_ids
             first_choice = conversation.turn(first.turn.id).speaker
             assert first_choice
             shared = self._shared_samples(conversation, list(takes))
             speaker_ids = assign_speakers(
                 conversation, found.people, known_voices, shared, replaced, first_choice
             )
-            placed: set[str] = set()  # the old turns whose opening is already in a new one
-            for number, (stretch, take) in enumerate(takes.items()):
-                sources = [
-                    conversation.turn(one.turn.id) for one in self.material.turns_in(stretch)
-                ]
-                turn = _new_turn(sources, [one for one in sources if one.id not in placed])
-                placed.update(one.id for one in sources)
-                conversation.put(
-                    turn.replace(
-                        id=take.turn,
-                        position=position_in_place_of(sources[0], number),
-                        speaker=speaker_ids[stretch.person],
-                        # A line that would hear a laugh or a cough needs words for it.
-                        in_context=turn.in_context and bool(take.text or not words),
-                    )
-                )
-                edits.add_take(conversation, take)
+            self._add_turns(conversation, takes, speaker_ids)
             edits.delete(conversation, *replaced)
+
+    def _store_whole_transcript(self, words: str) -> None:
+        """Give an upload all its words, so that it still has them if only the split is undone."""
+        with self.opened.land() as conversation:
+            self._check_unchanged(conversation)
+            whole = conversation.takes[self.material.turns[0].take.id]
+            conversation.put(whole.replace(text=words, is_typed=False, awaits_listening=False))
+
+    def _add_turns(
+        self,
+        conversation: Conversation,
+        takes: dict[Stretch, StoredTake],
+        speaker_ids: dict[int, str],
+    ) -> None:
+        """Add a turn for each stretch, in the place of the old turns from which its sound comes."""
+        any_has_words = any(take.text for take in takes.values())
+        begun: set[str] = set()  # the old turns whose beginning is already in a new one
+        for number, (stretch, take) in enumerate(takes.items()):
+            sources = [conversation.turn(old.turn.id) for old in self.material.turns_in(stretch)]
+            starting_here = [source for source in sources if source.id not in begun]
+            begun.update(source.id for source in sources)
+            # A laugh or a cough can't be context, since context needs words.
+            is_noise = any_has_words and not take.text
+            turn = _new_turn(sources, starting_here)
+            turn = turn.replace(
+                id=take.turn,
+                position=position_in_place_of(sources[0], number),
+                speaker=speaker_ids[stretch.person],
+                in_context=turn.in_context and not is_noise,
+            )
+            conversation.put(turn)
+            edits.add_take(conversation, take)
 
     def _shared_samples(
         self, conversation: Conversation, stretches: list[Stretch]
@@ -147,20 +173,21 @@ class Splitter:
         """Return the voices of the speakers who have one apart from this material."""
         if not encoder:
             return {}
-        snapshot, files = self.opened.snapshot(), self.opened.files
-        replaced = {old.turn.id for old in self.material.turns}
+        snapshot = self.opened.snapshot()
+        files = self.opened.files
+        replaced = self._replaced_turn_ids
         voices = {}
         for speaker in snapshot.conversation.speakers:
             recorded = snapshot.index.recorded.get(speaker.id, {})
             others = [take for turn_id, take in recorded.items() if turn_id not in replaced]
-            sound = speaker.voice or (
-                best_recording(snapshot.conversation, others) if others else None
-            )
+            sound: Voice | StoredTake | None = speaker.voice
+            if not sound and others:
+                sound = best_recording(snapshot.conversation, others)
             if sound and files.is_whole(sound.audio):
                 voices[speaker.id] = encoder.of_clip(files.audio(sound.audio)[:WHOLE_SAMPLES])
         return voices
 
-    def _check_unchanged(self, conversation: Conversation) -> Conversation:
+    def _check_unchanged(self, conversation: Conversation) -> None:
         """Raise if replacing the turns would bring back sound, or lose words that were typed."""
         for old in self.material.turns:
             turn = conversation.turns.get(old.turn.id)
@@ -170,9 +197,8 @@ class Splitter:
             is_retyped = (take.is_typed or old.take.is_typed) and take.text != old.take.text
             if is_retyped or turn.text or turn.spoken != old.turn.spoken:
                 raise changed_error()
-        return conversation
 
-    def _is_there(self) -> None:
+    def _check_still_there(self) -> None:
         """End the job early if its first turn has gone, as when the upload is undone."""
         if self.material.turns[0].turn.id not in self.opened.read().turns:
             raise changed_error()
@@ -188,9 +214,9 @@ def _new_turn(sources: list[Turn], starting_here: list[Turn]) -> Turn:
         chosen=None,
         recorded=None,
         spoken="",
-        note="; ".join(one.note for one in starting_here if one.note),
-        in_context=all(one.in_context for one in sources),
-        in_export=all(one.in_export for one in sources),
+        note="; ".join(turn.note for turn in starting_here if turn.note),
+        in_context=all(turn.in_context for turn in sources),
+        in_export=all(turn.in_export for turn in sources),
     )
 
 

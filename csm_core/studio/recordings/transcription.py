@@ -13,46 +13,58 @@ from csm_core.studio.store.opened import OpenConversation
 
 @dataclass(frozen=True)
 class Transcription:
+    """The work of a job that transcribes one take. It ends with an error if the take goes."""
+
     transcriber: Transcriber
     opened: OpenConversation
     take_id: str
 
     def steps(self) -> Steps[None]:
+        """Transcribe the take, or note that Whisper couldn't, so that nothing waits for it."""
         try:
             yield from self._fill_in()
-        except LoadError:  # the transcriber's status says why, and the words can be typed
-            self._save(opening="")
+        except LoadError:  # The transcriber's status says why, and the words can be typed.
+            self._save(excerpt_words="")
 
     def _fill_in(self) -> Steps[None]:
-        take = self._take()
-        opening, start = "", 0
-        if take.excerpt:  # it comes first, so that a line can follow while the rest is heard
-            start = take.excerpt.samples
-            opening = take.excerpt.heard or (yield from self._words(take, 0, start))
-            self._save(opening=opening)
-            yield start / take.samples
-        if self._take().text:
+        take = self._current_take()
+        excerpt_words = ""
+        excerpt_stop = 0
+        # A long take's excerpt is all that a line needs as context. It comes first, so that lines
+        # can be spoken while the rest is transcribed.
+        if take.excerpt:
+            excerpt_stop = take.excerpt.samples
+            if take.excerpt.heard:
+                excerpt_words = take.excerpt.heard
+            else:
+                excerpt_words = yield from self._transcribe(take, 0, excerpt_stop)
+            self._save(excerpt_words=excerpt_words)
+            yield excerpt_stop / take.samples
+
+        if self._current_take().text:
             self._save()
         else:
-            rest = yield from self._words(take, start, take.samples)
-            self._save(transcript=f"{opening} {rest}")
+            rest = yield from self._transcribe(take, excerpt_stop, take.samples)
+            self._save(transcript=f"{excerpt_words} {rest}")
 
-    def _words(self, take: StoredTake, start: int, stop: int) -> Steps[str]:
+    def _transcribe(self, take: StoredTake, start: int, stop: int) -> Steps[str]:
         audio = between(self.opened.files.audio(take.audio), start, stop)
-        steps = self.transcriber.transcript(audio, self.opened.workspace.settings().for_transcripts)
+        options = self.opened.workspace.settings().for_transcripts
+        steps = self.transcriber.transcript(audio, options)
         with portion(start / take.samples, stop / take.samples):
-            return (yield from guarded(steps, self._take))
+            return (yield from guarded(steps, check=self._current_take))
 
-    def _save(self, opening: str | None = None, transcript: str = "") -> None:
+    def _save(self, excerpt_words: str | None = None, transcript: str = "") -> None:
+        """Store the given words where the take still lacks them, and end its wait for listening."""
         with self.opened.land() as conversation:
             take = edits.recorded_take(conversation, self.take_id)
             excerpt = take.excerpt
-            if excerpt and not excerpt.heard and opening is not None:
-                excerpt = excerpt.replace(heard=opening)
+            if excerpt and not excerpt.heard and excerpt_words is not None:
+                excerpt = excerpt.replace(heard=excerpt_words)
             if transcript.strip() and not take.text:
                 take = take.replace(text=transcript, is_typed=False)
             conversation.put(take.replace(excerpt=excerpt, awaits_listening=False))
 
-    def _take(self) -> StoredTake:
+    def _current_take(self) -> StoredTake:
         """Return the take as it is now, or raise if it has gone."""
         return edits.recorded_take(self.opened.read(), self.take_id)
