@@ -13,6 +13,8 @@ Speaking = Generator[None, None, None]
 
 
 class Executor(Protocol):
+    """Decides on which thread, and when, speech is made."""
+
     def offer(self, rounds: Iterator[tuple[Owner, Speaking]]) -> None:
         """Run the speech queue's rounds. Each one that is taken from the iterator has begun."""
 

@@ -15,7 +15,7 @@ LOOK_AHEAD = 200  # more lines than one call of the model can hold
 
 
 class Chain(NamedTuple):
-    """Names lines that are spoken one after another, since each hears the ones before it."""
+    """Names lines that are spoken one after another, since each is context for the next."""
 
     wave: int
     section: int

@@ -1,6 +1,6 @@
 """The speech queue: it puts a lock around the schedule, and has an executor run the rounds.
 
-The queue holds only which turns want a take. What each says and hears is read when its round runs.
+The queue holds only which turns want a take. A line's text and context are read in its round.
 """
 
 import threading
@@ -27,6 +27,8 @@ TALK = JobKind("talk", share=LINES)
 
 
 class SpeechQueue:
+    """The lines that wait to be spoken, in all workspaces. Any thread may call it."""
+
     def __init__(
         self,
         jobs: Jobs,

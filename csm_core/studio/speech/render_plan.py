@@ -1,7 +1,7 @@
 """Plans a render as sections of consecutive lines, which are spoken side by side.
 
-What a line hears must not depend on which section is ahead, or a seed would give another file each
-time. So a line hears only what its own section or an earlier wave has made. The waves are:
+A line's context must not depend on which section is ahead, or a seed would give another file each
+time. So that context holds only what its own section or an earlier wave has made. The waves are:
 
 0. VOICES: the first line of each speaker whose voice is to be invented, one after another.
 1. SECTIONS: each section's first line is provisional, since the line before it doesn't exist yet.
@@ -24,7 +24,7 @@ SHORT_SCRIPT = 8  # the most lines of a script that is spoken as one section
 BATCH = 8  # sections that fill the smallest batch
 SHORTEST_SECTION = 4  # lines, on average
 LONGEST_SECTION = 20
-LEAD_IN = 2  # lines that a section's first line hears; any more would all have to be read anew
+LEAD_IN = 2  # lines of context for a section's first line; any more would all have to be read anew
 
 
 class _Places(NamedTuple):
@@ -91,7 +91,7 @@ class RenderPlan:
             return {}
         places: dict[str, _Places] = {}
         previous = -1  # the index of the last line that has been placed in a section
-        first_heard = 0  # by the lines of that section
+        first_in_context = 0  # of the lines of that section
         first_final = 0  # the first of those lines that isn't provisional
         for index, turn in enumerate(lines):
             if turn.id not in self._wanted:
@@ -109,9 +109,9 @@ class RenderPlan:
                 if follows_a_new_line:
                     lead_in = lines[max(index - LEAD_IN, first_final)]
                     final = Placement(wave=FIRST_LINES, section=section, since=lead_in.id)
-                first_heard = previous + 1
-                first_final = first_heard + 1 if follows_a_new_line else first_heard
-            first = Placement(wave=SECTIONS, section=section, since=lines[first_heard].id)
+                first_in_context = previous + 1
+                first_final = first_in_context + 1 if follows_a_new_line else first_in_context
+            first = Placement(wave=SECTIONS, section=section, since=lines[first_in_context].id)
             places[turn.id] = _Places(first, final)
             previous = index
         return places

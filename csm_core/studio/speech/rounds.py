@@ -52,6 +52,8 @@ class Pace:
 
 @dataclass(frozen=True)
 class RoundRunner:
+    """Runs one round that the schedule has begun, and keeps its lane and its pages up to date."""
+
     lines: QueuedLines
     round: Round
     take_maker_for: Callable[[OpenConversation], TakeMaker]
@@ -84,7 +86,8 @@ class RoundRunner:
     def _follow(self) -> Speaking:
         """Pass on what the take maker reports, and end early once that is no longer wanted."""
         opened = self.lines.opened
-        started = last_heartbeat = time.monotonic()
+        started = time.monotonic()
+        last_heartbeat = started
         spoken_characters = 0
         most_rounds = 1  # that the conversation has had at once meanwhile
         live = LiveRelay(self.notifier, opened.workspace, opened.id)

@@ -15,6 +15,8 @@ PATIENCE = 16
 
 
 class SpeechSchedule:
+    """Holds every conversation's lane, and remembers whose turn it is."""
+
     def __init__(self) -> None:
         self._lanes: dict[tuple[Owner, str], Lane] = {}  # the one that has waited longest first
         self._rounds_begun = 0
