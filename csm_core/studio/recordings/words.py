@@ -1,8 +1,6 @@
-"""When a turn's words are said, as Whisper finds them. Without it, they are reckoned."""
+"""Finds when each word of a take is said: with Whisper, or else by an estimate from syllables."""
 
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
 
 from csm_core.errors import InputError, LoadError
 from csm_core.jobs import PART, Jobs
@@ -21,29 +19,38 @@ from csm_core.studio.conversation.word_times import (
     samples_at,
     words_at_offsets,
 )
+from csm_core.studio.recordings.lru import LruCache
 from csm_core.studio.store.workspace import Workspace
+
+CACHED_PIECES = 512
+MAX_ALIGNED_SAMPLES = WINDOW_SECONDS[-1] * SAMPLE_RATE  # Whisper's longest window
 
 
 @dataclass(frozen=True)
 class TurnWords:
+    """The words that a turn shows, matched to the words that one of its takes says."""
+
     take: StoredTake
-    written: list[str]
-    said: list[Word]
-    places: list[float]  # of the written ones among those
+    written: list[str]  # such as "$5"
+    said: list[Word]  # such as "five" and "dollars", with their times
+    said_indices: list[float]  # where each written word begins among the said ones
 
     @property
     def starts(self) -> list[int]:
-        """Of the written words, in samples."""
-        return [*map(int, samples_at(self.places, self.said, self.take))]
+        """The sample at which each written word begins."""
+        return [int(sample) for sample in samples_at(self.said_indices, self.said, self.take)]
 
 
 class WordTimer:
+    """Times words when they are asked for, so the times follow corrections. Its methods wait."""
+
     def __init__(self, jobs: Jobs, transcriber: Transcriber) -> None:
         self._jobs = jobs
         self._transcriber = transcriber
-        self._found = lru_cache(maxsize=512)(lambda *_: list[int]())  # which `_words` fills
+        self._aligned_pieces: LruCache[list[int]] = LruCache(CACHED_PIECES)
 
     def of_turn(self, workspace: Workspace, conversation: Conversation, turn_id: str) -> TurnWords:
+        """Find where the words that a turn shows are said in its chosen take."""
         turn = conversation.turn(turn_id)
         take = conversation.chosen(turn)
         if not take:
@@ -56,34 +63,45 @@ class WordTimer:
         """Find where the words that a turn shows are said in one of its takes."""
         turn = conversation.turn(take.turn)
         written = conversation.text_of(turn).split()
-        text = spoken_text(transcript_of(turn, take), workspace.settings().pronunciations)
-        said = [
-            word for piece in pieces_of(take, text) for word in self._words(workspace, take, piece)
-        ]
+        spoken = spoken_text(transcript_of(turn, take), workspace.settings().pronunciations)
+        said: list[Word] = []
+        for piece in pieces_of(take, spoken):
+            said += _timed_words(piece, self._word_starts(workspace, take, piece))
         return TurnWords(take, written, said, said_word_indices(written, said))
 
-    def _words(self, workspace: Workspace, take: StoredTake, piece: Piece) -> list[Word]:
-        settings, words = workspace.settings(), piece.text.split()
-        options = WhisperOptions(settings.whisper) if take.generation else settings.for_transcripts
-        starts = self._found(workspace.key, take.audio, piece.start, piece.text, options)
-        if words and not starts and piece.stop - piece.start <= WINDOW_SECONDS[-1] * SAMPLE_RATE:
-            clip = workspace.files.audio(take.audio)[piece.start : piece.stop]
-            starts[:] = self._listen(workspace, clip, words, options)
-        return words_at_offsets(piece, starts) if starts else estimate_word_times(piece)
-
     def of_span(self, workspace: Workspace, audio: Audio, said: str) -> list[Word]:
-        """Of generated speech that isn't stored."""
-        piece, options = (
-            Piece(text=said, start=0, stop=len(audio)),
-            WhisperOptions(workspace.settings().whisper),
-        )
-        starts = self._listen(workspace, audio, said.split(), options)
-        return words_at_offsets(piece, starts) if starts else estimate_word_times(piece)
+        """Time the words of generated speech that isn't stored."""
+        piece = Piece(text=said, start=0, stop=len(audio))
+        options = WhisperOptions(workspace.settings().whisper)
+        return _timed_words(piece, self._align(workspace, audio, said.split(), options))
 
-    def _listen(
+    def _word_starts(self, workspace: Workspace, take: StoredTake, piece: Piece) -> list[int]:
+        """Return the sample of a piece at which each word begins, or none if Whisper can't tell."""
+        settings = workspace.settings()
+        options = WhisperOptions(settings.whisper) if take.generation else settings.for_transcripts
+        key = (workspace.key, take.audio, piece.start, piece.text, options)
+        if cached := self._aligned_pieces.get(key):
+            return cached
+        words = piece.text.split()
+        if not words or piece.stop - piece.start > MAX_ALIGNED_SAMPLES:
+            return []
+        clip = workspace.files.audio(take.audio)[piece.start : piece.stop]
+        starts = self._align(workspace, clip, words, options)
+        if starts:  # A failure isn't cached, since Whisper may be there the next time.
+            self._aligned_pieces.put(key, starts)
+        return starts
+
+    def _align(
         self, workspace: Workspace, clip: Audio, words: list[str], options: WhisperOptions
     ) -> list[int]:
+        """Have Whisper find the sample at which each word begins. The list is empty if it can't."""
         steps = self._transcriber.word_starts(clip, words, options)
-        with suppress(LoadError):  # the transcriber's status says why
+        try:
             return self._jobs.submit(PART, workspace.owner, QUICK_RECOGNITION, steps).result()
-        return []
+        except LoadError:  # The transcriber's status says why.
+            return []
+
+
+def _timed_words(piece: Piece, starts: list[int]) -> list[Word]:
+    """Return a piece's words at these starts, or at estimated times if there are none."""
+    return words_at_offsets(piece, starts) if starts else estimate_word_times(piece)

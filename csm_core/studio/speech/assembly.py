@@ -1,4 +1,7 @@
-"""The one assembly of a line, from a text and what it may hear to a request for the Synthesizer."""
+"""Assembles a request for the Synthesizer from a line's text and its context.
+
+The speech queue, Talk and the APIs all make their requests here, so they say a line alike.
+"""
 
 import secrets
 from collections.abc import Iterable, Sequence
@@ -7,14 +10,22 @@ from dataclasses import replace
 from csm_core import limits
 from csm_core.bundled import PRACTICE
 from csm_core.errors import InputError
+from csm_core.rates import Codes
 from csm_core.studio.conversation.staleness import cached_spoken_parts, spoken_text
 from csm_core.studio.speech.context import ContextItem
 from csm_core.studio.store.workspace import Workspace
 from csm_core.synthesis.context_window import choose_context
 from csm_core.synthesis.request import ContextTurn, SpanRequest, SynthesisRequest, reseed
 from csm_core.synthesis.synthesizer import ModelInfo, Synthesizer
+from csm_core.text.asides import Silence
 from csm_core.text.compare import count_syllables
 from csm_core.text.sentences import split_line
+
+SEED_BITS = 31
+# For estimating how long speech will last.
+SECONDS_PER_SPAN = 0.4
+SECONDS_PER_SYLLABLE = 0.24
+PRACTICE_SECONDS_PER_SYLLABLE = 0.55
 
 
 def checked_line(text: str) -> str:
@@ -29,71 +40,86 @@ def checked_line(text: str) -> str:
     parts = cached_spoken_parts(text, {})
     for _, pause in parts:
         pause.checked()
-    if not any(said for said, _ in parts):
+    if not any(words for words, _ in parts):
         raise InputError("Give a text of words. What is in [brackets] isn't said.")
     return text
 
 
-def spelt_words(info: ModelInfo, said: str) -> list[str]:
-    """The words that the practice model doesn't know, and says letter by letter."""
+def spelt_words(info: ModelInfo, spoken: str) -> list[str]:
+    """List the words that the practice model doesn't know, and so says letter by letter."""
     if info.id.name != PRACTICE:
         return []
-    words = dict.fromkeys(word.strip(".,?!'") for word in said.replace("-", " ").split())
-    return [word for word in words if info.tokens(word) > 1]
+    words = [word.strip(".,?!'") for word in spoken.replace("-", " ").split()]
+    return [word for word in dict.fromkeys(words) if info.tokens(word) > 1]
+
+
+def random_seed() -> int:
+    return secrets.randbits(SEED_BITS)
 
 
 class Assembler:
-    """With a workspace's pronunciations and sampling, as they are when it is made."""
+    """Makes the parts of a request, with the settings that a workspace has at this moment."""
 
     def __init__(self, synthesizer: Synthesizer, workspace: Workspace) -> None:
-        self.synthesizer, self.info = synthesizer, synthesizer.info
-        self.settings = workspace.settings()
+        self.synthesizer = synthesizer
+        self.info = synthesizer.info
         self.workspace = workspace
+        self.settings = workspace.settings()
 
     def spans(self, speaker: int, text: str, seed: int | None) -> list[SpanRequest]:
-        parts, tokens = cached_spoken_parts(text, self.settings.pronunciations), self.info.tokens
-        if sum(len(said) for said, _ in parts) > limits.SPOKEN_CHARACTERS:
-            raise InputError("Spoken out, this line is too long. Split it into several turns.")
-        if sum(pause.checked().amount for _, pause in parts) > limits.LINE_PAUSE_SECONDS:
-            raise InputError(
-                f"A line's pauses may last {limits.LINE_PAUSE_SECONDS} seconds in all."
-            )
-        seed, spans = secrets.randbits(31) if seed is None else seed, list[SpanRequest]()
-        for said, pause in parts:
-            pieces = split_line(said, lambda piece: tokens(piece) <= self.info.span_tokens)
-            for piece in (p for p in pieces if tokens(p) and any(map(str.isalpha, p))):
-                spans.append(SpanRequest(speaker, piece, reseed(seed, len(spans)), ends_line=False))
+        """Turn a typed line into spans in spoken form, each with its own seed and its pause."""
+        parts = cached_spoken_parts(text, self.settings.pronunciations)
+        _check_length(parts)
+        if seed is None:
+            seed = random_seed()
+
+        spans: list[SpanRequest] = []
+        for words, pause in parts:
+            for span_text in self._split_into_spans(words):
+                span_seed = reseed(seed, len(spans))
+                spans.append(SpanRequest(speaker, span_text, span_seed, ends_line=False))
             if spans:
                 spans[-1] = replace(spans[-1], pause=pause)
         if not spans:
             raise InputError("The line has no words that this model can say. Type some in English.")
-        spans[0] = replace(spans[0], lead=0 if parts[0][0] else parts[0][1].amount)
-        return [*spans[:-1], replace(spans[-1], ends_line=True)]
 
-    def seconds(self, spans: Iterable[SpanRequest]) -> float:
-        """That they will last, roughly."""
-        pace = 0.55 if self.info.id.name == PRACTICE else 0.24  # seconds a syllable
-        return sum(0.4 + pace * count_syllables(span.text.split()) for span in spans)
+        first_words, first_pause = parts[0]
+        lead = 0 if first_words else first_pause.amount  # the line may begin with a pause
+        spans[0] = replace(spans[0], lead=lead)
+        spans[-1] = replace(spans[-1], ends_line=True)
+        return spans
 
-    def window(self, items: Sequence[ContextItem], speaker: int) -> list[ContextItem]:
-        """Those that the speaker's line hears."""
-        kept = choose_context(items, speaker, lambda n: self.rows(items[n]), self.info.context_rows)
-        return [items[index] for index in kept]
+    def estimate_seconds(self, spans: Iterable[SpanRequest]) -> float:
+        """Estimate how many seconds these spans take to say."""
+        is_practice = self.info.id.name == PRACTICE
+        pace = PRACTICE_SECONDS_PER_SYLLABLE if is_practice else SECONDS_PER_SYLLABLE
+        return sum(SECONDS_PER_SPAN + pace * count_syllables(span.text.split()) for span in spans)
+
+    def fit_to_window(self, candidates: Sequence[ContextItem], speaker: int) -> list[ContextItem]:
+        """Choose the context of a speaker's line: the candidates that the prompt has room for."""
+        kept = choose_context(
+            candidates,
+            speaker,
+            rows=lambda index: self.rows(candidates[index]),
+            room=self.info.context_rows,
+        )
+        return [candidates[index] for index in kept]
 
     def said(self, item: ContextItem) -> str:
-        return item.text if item.made else spoken_text(item.text, self.settings.pronunciations)
+        """Return an item's text in spoken form, which a generated piece's text is in already."""
+        if item.made:
+            return item.text
+        return spoken_text(item.text, self.settings.pronunciations)
 
     def rows(self, item: ContextItem) -> int:
+        """Count the rows of the prompt that an item takes."""
         return self.info.rows(self.said(item), item.frames)
 
     def encode(self, item: ContextItem) -> ContextTurn:
-        """A take has its own codes, unless they are lost or a smaller model's."""
-        files, codes = self.workspace.files, None
-        if item.made and item.made.codebooks >= self.info.codebooks:
-            codes = files.codes(item.made.codes, item.made.codebooks)
-        if codes is not None:
-            codes = codes[item.first_frame :][: item.frames]
-        else:
+        """Return an item as the Synthesizer takes it, with codes in the place of audio."""
+        codes = self._stored_codes(item)
+        if codes is None:
+            files = self.workspace.files
             audio = files.audio(item.audio) if isinstance(item.audio, str) else item.audio
             codes = self.synthesizer.encode(audio[item.start : item.stop], self.workspace.key)
         return ContextTurn(item.speaker, self.said(item), codes, item.rank)
@@ -106,11 +132,35 @@ class Assembler:
         top_k: int | None = None,
         affinity: str = "",
     ) -> SynthesisRequest:
+        """Make the request. Sampling that isn't given is taken from the workspace's settings."""
         return SynthesisRequest(
-            tuple(turns),
-            self.settings.temperature if temperature is None else temperature,
-            top_k or self.settings.top_k,
-            self.workspace.key,
-            fixed_ids,
+            turns=tuple(turns),
+            temperature=self.settings.temperature if temperature is None else temperature,
+            top_k=top_k or self.settings.top_k,
+            cache_key=self.workspace.key,
+            fixed_ids=fixed_ids,
             affinity=affinity,
         )
+
+    def _split_into_spans(self, words: str) -> list[str]:
+        """Split words into texts that each fit a span, and drop those that the model can't say."""
+        tokens = self.info.tokens
+        texts = split_line(words, fits=lambda text: tokens(text) <= self.info.span_tokens)
+        return [text for text in texts if tokens(text) and any(map(str.isalpha, text))]
+
+    def _stored_codes(self, item: ContextItem) -> Codes | None:
+        """Return a generated piece's own codes, unless they are lost or a smaller model's."""
+        generation = item.made
+        if not generation or generation.codebooks < self.info.codebooks:
+            return None
+        codes = self.workspace.files.codes(generation.codes, generation.codebooks)
+        if codes is None:
+            return None
+        return codes[item.first_frame : item.first_frame + item.frames]
+
+
+def _check_length(parts: list[tuple[str, Silence]]) -> None:
+    if sum(len(words) for words, _ in parts) > limits.SPOKEN_CHARACTERS:
+        raise InputError("Spoken out, this line is too long. Split it into several turns.")
+    if sum(pause.checked().amount for _, pause in parts) > limits.LINE_PAUSE_SECONDS:
+        raise InputError(f"A line's pauses may last {limits.LINE_PAUSE_SECONDS} seconds in all.")

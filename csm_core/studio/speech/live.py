@@ -7,28 +7,38 @@ from csm_core.studio.store.workspace import Workspace
 
 
 class LiveRelay:
+    """Turns a round's progress into live streams: one for each take that is played."""
+
     def __init__(self, notifier: Notifier, workspace: Workspace, conversation_id: str) -> None:
-        self._notifier, self._key = notifier, workspace.key
+        self._notifier = notifier
+        self._workspace_key = workspace.key
         self._conversation_id = conversation_id
-        self._playing: Progress | None = None
-        self._run, self._offset = "", 0
+        self._latest: Progress | None = None  # of the stream that is open, if one is
+        self._stream_id = ""
+        self._sent_samples = 0
 
     def play(self, progress: Progress) -> None:
-        playing = self._playing
-        if playing and (playing.request is not progress.request or progress.stage != "speaking"):
+        """Send any audio that this progress has. A stream ends when its line stops speaking."""
+        request = progress.request
+        if self._latest and (self._latest.request is not request or progress.stage != "speaking"):
             self.close()
-        if progress.request.page and progress.request.is_played and len(progress.audio):
-            if not self._playing:
-                self._run, self._offset = new_id(), 0
-            self._playing = progress
-            self._send(progress, len(progress.audio))
+        if not (request.page and request.is_played and len(progress.audio)):
+            return
+        if not self._latest:
+            self._stream_id = new_id()
+            self._sent_samples = 0
+        self._latest = progress
+        self._send(progress, samples=len(progress.audio))
 
     def close(self) -> None:
-        if self._playing:
-            self._send(self._playing, 0)
-        self._playing = None
+        """End the open stream. Empty audio tells the page so."""
+        if self._latest:
+            self._send(self._latest, samples=0)
+        self._latest = None
 
     def _send(self, progress: Progress, samples: int) -> None:
-        audio = LiveAudio(self._run, self._offset, progress.audio[:samples], progress.expected)
-        self._notifier.send(self._key, audio, to=(progress.request.page, self._conversation_id))
-        self._offset += samples
+        audio = progress.audio[:samples]
+        message = LiveAudio(self._stream_id, self._sent_samples, audio, progress.expected_seconds)
+        listener = (progress.request.page, self._conversation_id)
+        self._notifier.send(self._workspace_key, message, to=listener)
+        self._sent_samples += samples

@@ -8,38 +8,51 @@ from csm_core.studio.speech.progress import Progress
 from csm_core.synthesis.request import Chunk, SpanResult, SynthesisRequest
 from csm_core.synthesis.synthesizer import Synthesizer
 
+#: Each take's results, by the index of its request.
+ResultsByIndex = dict[int, list[SpanResult]]
+
 
 def synthesize_in_parallel(
     synthesizer: Synthesizer,
     requests: Sequence[SynthesisRequest],
-    tell: Callable[[Chunk, bool], Progress],
-) -> Generator[Progress, None, dict[int, list[SpanResult]]]:
-    """The results, by their request's index. `tell` gets each chunk, and whether the first goes on.
+    progress_of: Callable[[Chunk, bool], Progress],
+) -> Generator[Progress, None, ResultsByIndex]:
+    """Synthesize the requests, and yield progress for each chunk.
 
-    Only the first take's chunks have audio. One that fails is left out, unless all do.
+    `progress_of` gets the chunk, and whether the first take is still running. Only the first take
+    is played, so the others' chunks are passed on empty. A take that fails is left out of the
+    results, and the error is raised only if all have failed.
     """
-    results: dict[int, list[SpanResult]] = {index: [] for index in range(len(requests))}
+    results: ResultsByIndex = {index: [] for index in range(len(requests))}
     with ExitStack() as stack:
-        going = {
+        running = {
             index: stack.enter_context(closing(synthesizer.synthesize(request)))
             for index, request in enumerate(requests)
         }
-        queued: set[int] = set()  # asking one of these would hold up those that speak
-        while going:
-            ready = [index for index in going if index not in queued] or [*going]
-            for index in ready if synthesizer.info.capabilities.speaks_side_by_side else ready[:1]:
+        # These wait for a slot in the engine. Reading from one would hold up those that speak.
+        queued: set[int] = set()
+        while running:
+            to_read = [index for index in running if index not in queued] or list(running)
+            if not synthesizer.info.capabilities.speaks_side_by_side:
+                to_read = to_read[:1]
+            for index in to_read:
                 try:
-                    event = next(going[index], None)
+                    event = next(running[index], None)
                 except GenerationError:
                     del results[index]
                     if not results:
                         raise
                     event = None
+
                 if event is None:
-                    del going[index]
+                    del running[index]
                 elif isinstance(event, SpanResult):
                     results[index].append(event)
                 else:
-                    (queued.add if event.place else queued.discard)(index)
-                    yield tell(Chunk() if index else event, 0 in going)
+                    if event.place:
+                        queued.add(index)
+                    else:
+                        queued.discard(index)
+                    chunk = event if index == 0 else Chunk()
+                    yield progress_of(chunk, 0 in running)
     return results

@@ -1,7 +1,7 @@
-"""Turns the requests at the head of a queue into lines, and those into a request to synthesize."""
+"""Turns the speech queue's requests into planned lines, and those into a request to synthesize."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import replace
 
 from csm_core import limits
 from csm_core.errors import InputError, NotFoundError
@@ -13,203 +13,218 @@ from csm_core.studio.conversation.take import FollowedVoice, Generation, StoredT
 from csm_core.studio.conversation.values import digest_of
 from csm_core.studio.speech.assembly import Assembler
 from csm_core.studio.speech.context import ContextItem, ConversationContext
-from csm_core.studio.speech.openings import Kept, continuing
+from csm_core.studio.speech.openings import split_at_opening
+from csm_core.studio.speech.planned_line import PlannedLine, spans_of
 from csm_core.synthesis.context_window import references_of
-from csm_core.synthesis.request import ContextTurn, SpanRequest, SynthesisRequest, reseed
+from csm_core.synthesis.request import ContextTurn, SpanRequest, SynthesisRequest
 from csm_core.synthesis.synthesizer import ModelId
 
 
-@dataclass(frozen=True)
-class PlannedLine:
-    request: TakeRequest
-    turn: Turn
-    speaker: int  # the number in the cast of the turn's speaker
-    position: int
-    text: str  # as it is typed
-    spans: list[SpanRequest]
-    heard: list[ContextItem]
-    like: Generation | None  # whose sampling it uses
-    is_alone: bool = False
-    kept: Kept | None = None  # of the take that it continues
-
-    def reseeded(self, change: object) -> "PlannedLine":
-        spans = [replace(span, seed=reseed(span.seed, change)) for span in self.spans]
-        return replace(self, spans=spans)
-
-    @property
-    def characters(self) -> int:
-        return sum(len(span.text) for span in self.spans)
-
-
 class Planner:
-    """For one conversation as it is at one moment."""
+    """Plans lines for one conversation as it is at one moment.
 
-    def __init__(self, assembler: Assembler, snapshot: Snapshot, chosen: ModelId | None) -> None:
-        self.assembler, self.conversation = assembler, snapshot.conversation
-        self._staleness = Staleness(snapshot, assembler.settings.pronunciations, chosen)
+    Wherever a method takes `respoken`, those are the ids of earlier turns that get new takes in the
+    same request, so that their present takes are no context.
+    """
+
+    def __init__(
+        self, assembler: Assembler, snapshot: Snapshot, chosen_model: ModelId | None
+    ) -> None:
+        """A take of another model than `chosen_model` is stale. With None, any model's fits."""
+        self.assembler = assembler
+        self.conversation = snapshot.conversation
+        self._staleness = Staleness(snapshot, assembler.settings.pronunciations, chosen_model)
         self._context = ConversationContext(snapshot, self._staleness, assembler.info)
 
+    # What a request still needs
+
     def wants_speech(self, request: TakeRequest) -> bool:
-        """Else it has been deleted or spoken meanwhile, and its take needs a check at most."""
-        if not (turn := self.conversation.turns.get(request.turn)):
+        """Tell whether a request still needs a new take.
+
+        If not, its turn has been deleted or spoken meanwhile, and needs a check at most.
+        """
+        turn = self.conversation.turns.get(request.turn)
+        if not turn:
             return False
         take = self.conversation.chosen(turn)
-        is_older = not take or take.made < request.made
-        accepts = ("", "check", "context") if request.final_placement else ("", "check")
-        return (request.again and is_older) or self._staleness.need(turn) not in accepts
+        if request.again and (not take or take.made < request.made):
+            return True
+        need = self._staleness.need(turn)
+        if need == "context":  # Its take is provisional, which will do until the final request.
+            return not request.final_placement
+        return need not in ("", "check")
 
-    def unfinished(self, request: TakeRequest) -> StoredTake | None:
+    def unfinished_take(self, request: TakeRequest) -> StoredTake | None:
+        """Return the chosen take of a request's turn, if its check and retakes aren't done."""
         turn = self.conversation.turns.get(request.turn)
-        take = turn and self.conversation.chosen(turn)
+        take = self.conversation.chosen(turn) if turn else None
         return take if take and take.unfinished else None
 
-    def line(self, request: TakeRequest, respoken: Collection[str] = ()) -> PlannedLine:
-        turn = self.conversation.turn(request.turn)
-        text, like = self.conversation.text_of(turn), None
-        if turn.kind != "speech" or not text:
-            raise InputError("There is no text to speak. Type a line first.")
-        if len(self.conversation.takes_of(turn.id)) + request.takes > limits.TAKES:
-            raise InputError(f"A turn holds {limits.TAKES} takes. Insert a new turn instead.")
-        speaker = self.conversation.speaker_number(turn.speaker)
-        manner = request.manner
-        if isinstance(manner, Reproduce):
-            model = self.conversation.takes.get(manner.take)
-            if not (model and (like := model.generation)):
-                raise NotFoundError("Only a generated take can be reproduced.")
-            text, spans = model.text, spans_of(model, speaker)
-        else:
-            spans = self.assembler.spans(speaker, turn.spoken or text, request.seed)
-        position = self.conversation.index_of(turn.id)
-        if request.placement and request.placement.since in self.conversation.turns:
-            since = self.conversation.index_of(request.placement.since)
-            items = self._context.in_a_section(since, position, speaker)
-            heard = self.assembler.window(items, speaker)
-        else:
-            heard = self.heard_at(position, speaker, respoken)
-        if request.keeps_voice and speaker not in references_of(heard):
-            heard = self.assembler.window([*self._context.own_take(position), *heard], speaker)
-        line = PlannedLine(request, turn, speaker, position, text, spans, heard, like)
-        is_independent = self.conversation.details.independent and not isinstance(manner, Compare)
-        is_alone = like.alone if like else is_independent
-        line = self.alone(line) if is_alone else line
-        return self._continuing(line, manner) if isinstance(manner, Continue) else line
+    # Planning a line
 
-    def _continuing(self, line: PlannedLine, opening: Continue) -> PlannedLine:
-        if not (old := self.conversation.takes.get(opening.take)):
-            raise NotFoundError("The take that was to be continued has been deleted.")
-        audio = self.assembler.workspace.files.audio(old.audio)[: opening.starts[-1]]
-        kept, (head, *rest) = continuing(opening, audio, line.spans)
-        own = [
-            ContextItem.of_piece(
-                piece, line.speaker, audio, line.position, line.turn.id, piece.start
-            )
-            for piece in kept.pieces
-        ]
-        codes = self.assembler.synthesizer.encode(kept.open_end, self.assembler.workspace.key)
-        heard = self.assembler.window([*line.heard, *own], line.speaker)
-        return replace(line, spans=[replace(head, opening=codes), *rest], heard=heard, kept=kept)
+    def line(self, request: TakeRequest, respoken: Collection[str] = ()) -> PlannedLine:
+        """Plan the line that a request asks for, or raise an error that says why it can't be."""
+        turn = self.conversation.turn(request.turn)
+        self._check_speakable(turn, request.takes)
+        speaker = self.conversation.speaker_number(turn.speaker)
+
+        manner = request.manner
+        reproduces: Generation | None = None
+        if isinstance(manner, Reproduce):
+            original = self.conversation.takes.get(manner.take)
+            if not (original and original.generation):
+                raise NotFoundError("Only a generated take can be reproduced.")
+            text = original.text
+            spans = spans_of(original, speaker)
+            reproduces = original.generation
+            is_alone = original.generation.alone
+        else:
+            text = self.conversation.text_of(turn)
+            spans = self.assembler.spans(speaker, turn.spoken or text, request.seed)
+            is_alone = self.conversation.details.independent and not isinstance(manner, Compare)
+
+        position = self.conversation.index_of(turn.id)
+        line = PlannedLine(
+            request=request,
+            turn=turn,
+            speaker=speaker,
+            position=position,
+            text=text,
+            spans=spans,
+            heard=self._context_for(request, position, speaker, respoken),
+            reproduces=reproduces,
+        )
+        if is_alone:
+            line = self.alone(line)
+        if isinstance(manner, Continue):
+            line = self._after_opening(line, manner)
+        return line
 
     def alone(self, line: PlannedLine) -> PlannedLine:
-        """The line with nothing to hear but its speaker's reference."""
-        reference = references_of(line.heard).get(line.speaker)
-        heard = [] if reference is None else [line.heard[reference]]
-        return replace(line, heard=heard, is_alone=True)
+        """Return the line with no context but its speaker's reference."""
+        index = references_of(line.heard).get(line.speaker)
+        context = [] if index is None else [line.heard[index]]
+        return replace(line, heard=context, is_alone=True)
 
     def check_comparable(self, request: TakeRequest) -> None:
+        """Raise unless a line's takes with and without the conversation differ only in that."""
         line = self.line(request)
-        speaker, voice = self.conversation.speakers[line.speaker], self.alone(line).heard
-        if not (voice or speaker.own_voice):
+        speaker = self.conversation.speakers[line.speaker]
+        reference = self.alone(line).heard
+        if not (reference or speaker.own_voice):
             raise InputError(
                 f"{speaker.name} has no voice apart from this line. Choose one under Cast, or "
                 "compare a later line."
             )
-        if all(item in voice or not item.turn for item in line.heard):
+        if not any(item.turn and item not in reference for item in line.heard):
             raise InputError("This line hears no earlier turn but its voice. Compare a later one.")
 
     def followed_voice(self, line: PlannedLine) -> FollowedVoice | None:
         """Return the chosen voice or the recording from which a line gets its voice."""
-        own = [item for item in line.heard if item.speaker == line.speaker and not item.made]
-        stored = [item for item in own if isinstance(item.audio, str)]
-        if not stored:
+        own = [item for item in line.heard if item.speaker == line.speaker]
+        stored_recordings = [item for item in own if not item.made and isinstance(item.audio, str)]
+        if not stored_recordings:
             return None
-        reference = max(stored, key=lambda item: item.rank)
+        reference = max(stored_recordings, key=lambda item: item.rank)
         sections = self.conversation.takes[reference.take].sections if reference.take else ()
         return FollowedVoice(digest=digest_of(str(reference.audio)), sections=sections)
 
+    def _check_speakable(self, turn: Turn, new_takes: int) -> None:
+        if turn.kind != "speech" or not self.conversation.text_of(turn):
+            raise InputError("There is no text to speak. Type a line first.")
+        if len(self.conversation.takes_of(turn.id)) + new_takes > limits.TAKES:
+            raise InputError(f"A turn holds {limits.TAKES} takes. Insert a new turn instead.")
+
+    def _after_opening(self, line: PlannedLine, opening: Continue) -> PlannedLine:
+        """Change a line so that it says only what follows the opening of an earlier take."""
+        old_take = self.conversation.takes.get(opening.take)
+        if not old_take:
+            raise NotFoundError("The take that was to be continued has been deleted.")
+        workspace = self.assembler.workspace
+        audio = workspace.files.audio(old_take.audio)[: opening.starts[-1]]
+        kept, spans = split_at_opening(opening, audio, line.spans)
+        codes = self.assembler.synthesizer.encode(kept.open_piece_audio, workspace.key)
+        spans[0] = replace(spans[0], opening=codes)
+
+        kept_items = [
+            ContextItem.of_piece(
+                piece,
+                speaker=line.speaker,
+                audio=audio,
+                position=line.position,
+                turn_id=line.turn.id,
+                first_frame=piece.start,  # With no stored codes, this only tells the pieces apart.
+            )
+            for piece in kept.whole_pieces
+        ]
+        context = self.assembler.fit_to_window([*line.heard, *kept_items], line.speaker)
+        return replace(line, spans=spans, heard=context, kept=kept)
+
+    # Choosing context
+
+    @property
+    def fixed_ids(self) -> dict[int, int]:
+        """The id in the prompt of each speaker who has one of the model's own voices."""
+        return self._context.fixed_ids
+
     def references(self) -> dict[int, ContextItem]:
-        """What sets each speaker's voice now."""
+        """Return the item that defines each speaker's voice, by their number in the cast."""
         return self._context.references()
+
+    def candidates_at(
+        self, position: int, speaker: int, respoken: Collection[str] = ()
+    ) -> list[ContextItem]:
+        """List all that could be the context of a line at this position, whether or not it fits."""
+        return self._context.before(position, speaker, respoken)
 
     def heard_at(
         self, position: int, speaker: int, respoken: Collection[str] = ()
     ) -> list[ContextItem]:
-        return self.assembler.window(self.context_at(position, speaker, respoken), speaker)
+        """Return the context of a speaker's line at this position."""
+        candidates = self.candidates_at(position, speaker, respoken)
+        return self.assembler.fit_to_window(candidates, speaker)
 
-    def context_at(
-        self, position: int, speaker: int, respoken: Collection[str] = ()
+    def _context_for(
+        self, request: TakeRequest, position: int, speaker: int, respoken: Collection[str]
     ) -> list[ContextItem]:
-        """All that a line there may hear, before the window is chosen."""
-        return self._context.before(position, speaker, respoken)
+        placement = request.placement
+        if placement and placement.since in self.conversation.turns:
+            since = self.conversation.index_of(placement.since)
+            candidates = self._context.in_a_section(since, position, speaker)
+            context = self.assembler.fit_to_window(candidates, speaker)
+        else:
+            context = self.heard_at(position, speaker, respoken)
+        if request.keeps_voice and speaker not in references_of(context):
+            own_take = self._context.own_take_as_reference(position)
+            context = self.assembler.fit_to_window([*own_take, *context], speaker)
+        return context
 
-    @property
-    def fixed_ids(self) -> dict[int, int]:
-        return self._context.fixed_ids
-
-    def batch(self, first: PlannedLine, following: Sequence[TakeRequest]) -> list[PlannedLine]:
-        """Where each request spends quota, the lines after it that can share its request."""
-        lines, room = (
-            [first],
-            self.assembler.info.capabilities.characters_per_call - first.characters,
-        )
-        for request in following:
-            last = lines[-1]
-            if (
-                room <= 0
-                or last.like
-                or last.is_alone
-                or last.kept
-                or not request.is_plain
-                or not last.turn.in_context
-            ):
-                break
-            if not self.wants_speech(request):
-                continue
-            try:
-                line = self.line(request, {one.turn.id for one in lines})
-            except (InputError, NotFoundError):  # it fails in its own time, and stops no other
-                continue
-            room -= line.characters
-            if (
-                room < 0
-                or line.position < last.position
-                or not all(item.text for item in line.heard)
-            ):
-                break
-            lines.append(line)
-        return lines
+    # Making the request
 
     def request(self, lines: list[PlannedLine]) -> SynthesisRequest:
-        """Each line stands in its place among all that any of them hears."""
-        items: dict[object, ContextItem] = {}
-        for item in (item for line in lines for item in line.heard):
-            items.setdefault((item.turn, item.take, item.speaker, item.first_frame), item)
-        placed: list[tuple[int, ContextTurn | SpanRequest]] = [
-            (item.position, self.encode(item)) for item in items.values()
-        ]
-        placed += [(line.position, span) for line in lines for span in line.spans]
-        turns = (turn for _, turn in sorted(placed, key=lambda pair: pair[0]))
-        like = lines[0].like
-        temperature, top_k = (like.temperature, like.top_k) if like else (None, None)
-        placement = lines[0].request.placement
-        affinity = self.conversation.id
-        if placement and placement.section:
-            affinity += f" section {placement.section}"
-        return self.assembler.request(turns, self.fixed_ids, temperature, top_k, affinity)
+        """Make one request of the lines and all their context, in the conversation's order."""
+        by_position: list[tuple[int, ContextTurn | SpanRequest]] = []
+        for item in _joint_context(lines):
+            by_position.append((item.position, self.encode(item)))
+        for line in lines:
+            by_position.extend((line.position, span) for span in line.spans)
+        by_position.sort(key=lambda pair: pair[0])
+
+        original = lines[0].reproduces
+        return self.assembler.request(
+            turns=[turn for _, turn in by_position],
+            fixed_ids=self.fixed_ids,
+            temperature=original.temperature if original else None,
+            top_k=original.top_k if original else None,
+            affinity=self._affinity_of(lines[0].request),
+        )
 
     def encode(self, item: ContextItem) -> ContextTurn:
-        name = f"The voice of {self.conversation.speakers[item.speaker].name}"
+        """Encode an item of context. If it can't be used, the error names its turn or voice."""
         if item.turn:
             name = f"Turn {self.conversation.index_of(item.turn) + 1}"
+        else:
+            name = f"The voice of {self.conversation.speakers[item.speaker].name}"
         if not item.text:
             raise InputError(
                 f"{name} has no transcript. "
@@ -220,10 +235,18 @@ class Planner:
         except NotFoundError as error:
             raise NotFoundError(f"{name}: {error}") from error
 
+    def _affinity_of(self, request: TakeRequest) -> str:
+        """Name the lines whose prompts begin alike: a conversation's, or one section's."""
+        if request.placement and request.placement.section:
+            return f"{self.conversation.id} section {request.placement.section}"
+        return self.conversation.id
 
-def spans_of(take: StoredTake, speaker: int) -> list[SpanRequest]:
-    (_, lead), *parts = take.parts
-    return [
-        SpanRequest(speaker, said, piece.seed or 0, n == len(parts), lead.amount * (n == 1), pause)
-        for n, (piece, (said, pause)) in enumerate(zip(take.pieces, parts, strict=True), start=1)
-    ]
+
+def _joint_context(lines: list[PlannedLine]) -> list[ContextItem]:
+    """List each item that is in the context of any of these lines, once."""
+    items: dict[object, ContextItem] = {}
+    for line in lines:
+        for item in line.heard:
+            identity = (item.turn, item.take, item.speaker, item.first_frame)
+            items.setdefault(identity, item)
+    return list(items.values())

@@ -1,4 +1,4 @@
-"""What a round of the speech queue tells of its lines."""
+"""The events by which a round of the speech queue reports on its lines."""
 
 from collections.abc import Generator
 from dataclasses import dataclass, field
@@ -14,17 +14,22 @@ Stage = Literal["transcribing", "waiting", "speaking", "checking", "retaking"]
 
 @dataclass(frozen=True, eq=False)
 class Progress:
+    """Says that work on a request goes on, and at which stage."""
+
     request: TakeRequest
     stage: Stage
-    audio: Audio = field(default_factory=lambda: np.zeros(0, np.float32))  # of a first take only
+    #: What has been spoken since the previous event. Retakes aren't played, and so have none.
+    audio: Audio = field(default_factory=lambda: np.zeros(0, np.float32))
     place: int = 0  # in the engine's queue
-    expected: float = 0.0  # seconds of speech in all, roughly
+    expected_seconds: float = 0.0  # a rough length of the whole line
 
 
 @dataclass(frozen=True)
 class Finished:
+    """Says that the round is through with a request."""
+
     request: TakeRequest
-    failure: str = ""
+    failure: str = ""  # the message for the person, if it couldn't be spoken
 
 
 Events = Generator[Progress | Finished, None, None]

@@ -1,4 +1,4 @@
-"""Speaks a whole script. Its takes are kept, so a second run speaks only what has changed."""
+"""Speaks a whole script. Its takes are kept, so the next render speaks only what has changed."""
 
 import hashlib
 import time
@@ -19,7 +19,7 @@ from csm_core.studio.conversation.staleness import Staleness
 from csm_core.studio.conversation.voice import OwnVoice
 from csm_core.studio.export.lines import lines_of
 from csm_core.studio.export.rendered import IncompleteError, Speech
-from csm_core.studio.speech.reuse import reuse_takes
+from csm_core.studio.speech.reuse import store_with_earlier_takes
 from csm_core.studio.speech.speech_requests import SpeechRequests
 from csm_core.studio.store.opened import OpenConversation
 from csm_core.studio.store.workspace import Workspace
@@ -27,16 +27,17 @@ from csm_core.studio.voices.casting import voices_by_name
 from csm_core.studio.voices.library import Library, keep
 from csm_core.studio.voices.samples import Sample
 from csm_core.synthesis.loader import ModelLoader
+from csm_core.synthesis.synthesizer import ModelId
 from csm_core.text.script.cues import Cue
 
 EVERYONE = ""  # in the place of a speaker's name: all who aren't named
-MOST_SEED = 2**53 - 1
+MAX_SEED = 2**53 - 1  # the largest integer that JavaScript holds exactly
 #: A library voice's name, "own:ID", a recording's path, or a voice that has been found already.
 VoiceSource = str | Path | Sample | OwnVoice
 
 
 class RenderProgress:
-    """Is told how a render is getting on. This one shows nothing; a subclass can."""
+    """Receives a render's progress. This class shows nothing, but a subclass can."""
 
     def loading(self) -> AbstractContextManager[object]:
         """Return a block that is entered while the model loads."""
@@ -48,29 +49,25 @@ class RenderProgress:
 
 @dataclass(frozen=True)
 class Render:
-    """What is to be spoken, and how. It is checked as it is made."""
+    """A script and the options with which to speak it. Bad options raise an error at once."""
 
     cues: list[Cue]
     voices: Mapping[str, VoiceSource] = field(default_factory=dict)  # by speaker
     speeds: Mapping[str, float] = field(default_factory=dict)  # by speaker, or for EVERYONE
-    gains: Mapping[str, float] = field(default_factory=dict)
+    gains: Mapping[str, float] = field(default_factory=dict)  # likewise, in decibels
     seed: int | None = None
-    check: bool = True
-    independent: bool = False
+    check: bool = True  # each take is checked, and retaken if it is bad
+    independent: bool = False  # a line's context is only its speaker's voice
     redo: Collection[str] = ()  # the ids of lines to speak anew
     so_far: bool = False  # nothing is spoken, and the result holds what has been
 
     def __post_init__(self) -> None:
-        if not 0 <= (self.seed or 0) <= MOST_SEED:
+        if not 0 <= (self.seed or 0) <= MAX_SEED:
             raise InputError("A seed is a whole number from 0 up, of at most 15 digits.")
         speakers = {cue.speaker.casefold(): cue.speaker for cue in self.cues if cue.speaker}
-        for what, given in (("voice", self.voices), ("speed", self.speeds), ("gain", self.gains)):
-            for name in given:
-                if name != EVERYONE and name.casefold() not in speakers:
-                    known = ", ".join(speakers.values())
-                    raise InputError(
-                        f"There is a {what} for {name!r}, but the speakers are: {known}."
-                    )
+        _check_names("voice", self.voices, speakers)
+        _check_names("speed", self.speeds, speakers)
+        _check_names("gain", self.gains, speakers)
         _check_range("speed", self.speeds.values(), limits.SPEEDS)
         _check_range("gain", self.gains.values(), limits.DECIBELS)
 
@@ -78,15 +75,17 @@ class Render:
     def clips(self) -> list[Path]:
         """The paths that the voices may stand for."""
         sources = self.voices.values()
-        return [Path(one).expanduser() for one in sources if isinstance(one, str | Path)]
+        return [Path(source).expanduser() for source in sources if isinstance(source, str | Path)]
 
 
 @dataclass(frozen=True)
 class Renderer:
+    """Stores a script as a conversation, has the speech queue speak it, and waits for that."""
+
     models: ModelLoader
     library: Library
     owner: Workspace  # whose voices and settings are used
-    orders_for: Callable[[OpenConversation, int | None], SpeechRequests]
+    requests_for: Callable[[OpenConversation, int | None], SpeechRequests]  # given a seed
 
     def run(
         self,
@@ -95,13 +94,18 @@ class Renderer:
         progress: RenderProgress,
         inputs: Sequence[Path] = (),
     ) -> Speech:
-        """Speak what earlier runs in this workspace haven't. `inputs` are files that were read."""
+        """Speak the lines that earlier renders in this workspace haven't, and return all of them.
+
+        `inputs` are the files that the script was read from, which saving must not overwrite.
+        """
         conversation = self._conversation_for(workspace, render)
         anew = _turns_to_redo(conversation, render.redo)
-        workspace.change_settings(**dict(self.owner.settings()) | {"check": render.check})
-        opened = _store_as_a_run(workspace, conversation)
-        orders = self.orders_for(opened, render.seed)
-        failures = {} if render.so_far else self._speak(orders, anew, progress)
+        settings = dict(self.owner.settings())
+        settings["check"] = render.check
+        workspace.change_settings(**settings)
+        opened = store_with_earlier_takes(workspace, conversation)
+        requests = self.requests_for(opened, render.seed)
+        failures = {} if render.so_far else self._speak(requests, anew, progress)
 
         pronunciations = workspace.settings().pronunciations
         staleness = Staleness(opened.snapshot(), pronunciations, self.models.chosen_id)
@@ -113,7 +117,14 @@ class Renderer:
         workspace.sweep(time.time())
         return speech
 
+    def find_voice(self, source: VoiceSource) -> Sample | OwnVoice:
+        """Look a voice up in the library or read its recording, unless it is found already."""
+        if isinstance(source, Sample | OwnVoice):
+            return source
+        return self.library.find_or_read(self.owner, source)
+
     def _conversation_for(self, workspace: Workspace, render: Render) -> Conversation:
+        """Make a conversation of the script, with each speaker's speed, gain and voice."""
         conversation = conversation_of(render.cues)
         edits.rename(conversation, self._options_key(render))
         edits.set_independent(conversation, render.independent)
@@ -121,23 +132,21 @@ class Renderer:
             speed = _value_for(speaker.name, render.speeds, speaker.speed)
             gain = _value_for(speaker.name, render.gains, speaker.gain)
             edits.set_speed_or_gain(conversation, speaker.id, speed=speed, gain=gain)
+
         given = {
             name.casefold(): keep(workspace, self.find_voice(source))
             for name, source in render.voices.items()
         }
         others = {cue.speaker.casefold() for cue in render.cues if cue.speaker} - given.keys()
-        cast_all(conversation, voices_by_name(self.library, self.owner, workspace, others) | given)
+        namesakes = voices_by_name(self.library, self.owner, workspace, others)
+        cast_all(conversation, namesakes | given)
         return conversation
 
-    def find_voice(self, source: VoiceSource) -> Sample | OwnVoice:
-        if isinstance(source, Sample | OwnVoice):
-            return source
-        return self.library.find_or_read(self.owner, source)
-
     def _options_key(self, render: Render) -> str:
-        """Takes carry over only between runs with the same key, which is a run's title.
+        """Return a digest of the options that two renders must share for takes to carry over.
 
-        Earlier releases stored their runs under the digest of this very text.
+        It is the conversation's title. Earlier releases stored their renders under the digest of
+        this very text, so the text must not change.
         """
         fields = ("model", "device", "precision", "lora", "tokenizer")
         model = ", ".join(f"{name}={getattr(self.models.spec, name)!r}" for name in fields)
@@ -147,15 +156,18 @@ class Renderer:
         return hashlib.sha256(options.encode()).hexdigest()
 
     def _speak(
-        self, orders: SpeechRequests, anew: set[str], progress: RenderProgress
+        self, requests: SpeechRequests, anew: set[str], progress: RenderProgress
     ) -> dict[str, str]:
-        """Return why turns have failed. The model is loaded only if it has something to say."""
-        if not anew and self._is_all_spoken(orders.opened):
+        """Speak what is needed, and return the cause of each failure by its turn's id.
+
+        The model is loaded only if there is something to speak.
+        """
+        if not anew and self._is_all_spoken(requests.opened):
             progress.report(0, 0)
             return {}
         with progress.loading():
             self.models.load()
-        lines = orders.render(anew)
+        lines = requests.render(anew)
         try:
             while not lines.wait(HEARTBEAT):
                 progress.report(lines.done, lines.total)
@@ -170,49 +182,52 @@ class Renderer:
         snapshot = opened.snapshot()
         turns = snapshot.conversation.in_order()
         pronunciations = opened.workspace.settings().pronunciations
-        # Identifying the weights reads their files, so it comes after all that needs none.
-        if any(map(Staleness(snapshot, pronunciations, None).need, turns)):
+
+        def all_fit(model: ModelId | None) -> bool:
+            staleness = Staleness(snapshot, pronunciations, model)
+            return not any(staleness.need(turn) for turn in turns)
+
+        # Identifying the weights reads their files, so every other need is looked for first.
+        if not all_fit(model=None):
             return False
-        model = self.models.chosen_id or self.models.spec.identify()
-        return not any(map(Staleness(snapshot, pronunciations, model).need, turns))
-
-
-def _store_as_a_run(workspace: Workspace, conversation: Conversation) -> OpenConversation:
-    """Store a conversation with the takes of earlier runs that fit it, in the place of those runs.
-
-    A run that has takes which this one doesn't use stays.
-    """
-    saved = workspace.conversations
-    title = conversation.details.title
-    earlier = [saved.get(run.id) for run in saved.search() if run.title == title]
-    reuse_takes(conversation, earlier, workspace.files)
-    conversation_id = saved.add(conversation)
-    saved.remove([run.id for run in earlier if _chosen(run) <= _chosen(conversation)])
-    return OpenConversation(workspace, conversation_id)
+        return all_fit(self.models.chosen_id or self.models.spec.identify())
 
 
 def _turns_to_redo(conversation: Conversation, line_ids: Collection[str]) -> set[str]:
+    """Return the ids of the turns of these lines. A line's file name serves as its id too."""
     lines = lines_of(conversation)
-    found = {name: [one for one in lines if name in (one.id, one.stem)] for name in line_ids}
-    if unknown := [name for name, named in found.items() if not named]:
+    turn_ids: set[str] = set()
+    unknown = []
+    for line_id in dict.fromkeys(line_ids):
+        named = [line for line in lines if line_id in (line.id, line.stem)]
+        if not named:
+            unknown.append(line_id)
+        for line in named:
+            turn_ids.update(turn.id for turn in line.turns if turn.kind == "speech")
+    if unknown:
         raise InputError(
             f"No line has the id {', '.join(unknown)}. "
             f"They run from {lines[0].id} to {lines[-1].id}."
         )
-    turns = (turn for named in found.values() for line in named for turn in line.turns)
-    return {turn.id for turn in turns if turn.kind == "speech"}
+    return turn_ids
 
 
-def _chosen(conversation: Conversation) -> set[str]:
-    return {turn.chosen for turn in conversation.in_order() if turn.chosen}
+def _value_for(speaker_name: str, values: Mapping[str, float], default: float) -> float:
+    """Return the value for this speaker, or else the one for everyone, or else the default."""
+    by_name = {name.casefold(): value for name, value in values.items()}
+    for_everyone = by_name.get(EVERYONE, default)
+    return by_name.get(speaker_name.casefold(), for_everyone)
 
 
-def _value_for(name: str, values: Mapping[str, float], usual: float) -> float:
-    by_name = {who.casefold(): value for who, value in values.items()}
-    return by_name.get(name.casefold(), by_name.get(EVERYONE, usual))
+def _check_names(option: str, names: Collection[str], speakers: dict[str, str]) -> None:
+    """Raise if an option is for nobody in the script. `speakers` is keyed by casefolded name."""
+    for name in names:
+        if name != EVERYONE and name.casefold() not in speakers:
+            known = ", ".join(speakers.values())
+            raise InputError(f"There is a {option} for {name!r}, but the speakers are: {known}.")
 
 
-def _check_range(what: str, values: Collection[float], bounds: tuple[float, float]) -> None:
+def _check_range(option: str, values: Collection[float], bounds: tuple[float, float]) -> None:
     lowest, highest = bounds
     if not all(lowest <= value <= highest for value in values):
-        raise InputError(f"A {what} is a number from {lowest:g} to {highest:g}.")
+        raise InputError(f"A {option} is a number from {lowest:g} to {highest:g}.")

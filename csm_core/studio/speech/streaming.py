@@ -1,4 +1,4 @@
-"""Speaks one line for a program: assembled as any other, streamed, and kept nowhere."""
+"""Speaks one line for a caller of the APIs, and streams its audio. Nothing of it is stored."""
 
 from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager, closing
@@ -19,7 +19,7 @@ from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.voices.library import Library
 from csm_core.studio.voices.samples import Sample, SampleMaker
 from csm_core.synthesis.loader import ModelLoader
-from csm_core.synthesis.request import CHOSEN_VOICE, RECORDED, Chunk, SpanRequest
+from csm_core.synthesis.request import CHOSEN_VOICE, RECORDED, Chunk, SpanRequest, SynthesisRequest
 
 STREAMED_LINE = JobKind("streamed line", "Speaking", share=LINES)
 NEARLY_DONE = 0.95  # the progress of a line that lasts longer than was expected
@@ -30,13 +30,15 @@ class GivenTurn:
     """A recording that the caller sends as context."""
 
     speaker: int
-    transcript: str  # if empty, Whisper's
+    transcript: str  # If it is empty, Whisper finds the words.
     name: str  # what errors call it
-    open: Callable[[], AbstractContextManager[Samples]]
+    open: Callable[[], AbstractContextManager[Samples]]  # decodes the recording
 
 
 @dataclass(frozen=True)
 class StreamRequest:
+    """A line to stream. Sampling that is left as None is taken from the workspace's settings."""
+
     text: str
     voice: str = ""  # not needed for a speaker who is in the context
     speaker: int = 0
@@ -48,6 +50,8 @@ class StreamRequest:
 
 
 class Streams:
+    """Speaks lines on the caller's own thread, without the speech queue and without checks."""
+
     def __init__(
         self, jobs: Jobs, models: ModelLoader, library: Library, samples: SampleMaker
     ) -> None:
@@ -64,7 +68,7 @@ class Streams:
             self._jobs.open(STREAMED_LINE, workspace.owner, title="a single line") as job,
             closing(self._chunks(assembler, spans, asked)) as chunks,
         ):
-            expected_samples = assembler.seconds(spans) / asked.speed * SAMPLE_RATE
+            expected_samples = assembler.estimate_seconds(spans) / asked.speed * SAMPLE_RATE
             samples = 0
             for chunk in chunks:
                 job.check_not_cancelled()
@@ -75,28 +79,7 @@ class Streams:
     def _chunks(
         self, assembler: Assembler, spans: list[SpanRequest], asked: StreamRequest
     ) -> Generator[Audio, None, None]:
-        workspace = assembler.workspace
-        items = []
-        fixed_ids = {}
-        if all(turn.speaker != asked.speaker for turn in asked.context):
-            name = asked.voice or self._library.default()
-            voice = self._library.find(workspace, name, asked.speaker)
-            if isinstance(voice, OwnVoice):
-                fixed_ids[asked.speaker] = voice.speaker_id
-            else:
-                items.append(_item(asked.speaker, voice, CHOSEN_VOICE))
-        for turn in asked.context:
-            sample = yield from self._sample(workspace, turn)
-            items.append(_item(turn.speaker, sample, RECORDED))
-        context = []
-        for item in assembler.window(items, asked.speaker):
-            context.append(assembler.encode(item))
-            yield _nothing()
-        request = assembler.request([*context, *spans], fixed_ids, asked.temperature, asked.top_k)
-        # A change of speed can wipe a watermark out, so then it is added afterwards.
-        request = replace(request, watermark=asked.speed == 1)
-        if asked.context:  # A program's conversation is known only by how it begins.
-            request = replace(request, affinity=items[-len(asked.context)].text)
+        request = yield from self._prepare_request(assembler, spans, asked)
         with closing(assembler.synthesizer.synthesize(request)) as events:
             chunks = (event.audio for event in events if isinstance(event, Chunk))
             if asked.speed == 1:
@@ -106,25 +89,62 @@ class Streams:
 
                 yield from watermark_chunks(at_speed(chunks, asked.speed))
 
-    def _sample(self, workspace: Workspace, turn: GivenTurn) -> Generator[Audio, None, Sample]:
+    def _prepare_request(
+        self, assembler: Assembler, spans: list[SpanRequest], asked: StreamRequest
+    ) -> Generator[Audio, None, SynthesisRequest]:
+        """Find the voice and encode the context. It yields empty chunks meanwhile."""
+        workspace = assembler.workspace
+        candidates = []
+        fixed_ids = {}
+        if all(turn.speaker != asked.speaker for turn in asked.context):
+            name = asked.voice or self._library.default()
+            voice = self._library.find(workspace, name, asked.speaker)
+            if isinstance(voice, OwnVoice):
+                fixed_ids[asked.speaker] = voice.speaker_id
+            else:
+                candidates.append(_context_item(asked.speaker, voice, CHOSEN_VOICE))
+        for turn in asked.context:
+            sample = yield from self._sample_of(workspace, turn)
+            candidates.append(_context_item(turn.speaker, sample, RECORDED))
+
+        context = []
+        for item in assembler.fit_to_window(candidates, asked.speaker):
+            context.append(assembler.encode(item))
+            yield _empty_chunk()
+
+        request = assembler.request([*context, *spans], fixed_ids, asked.temperature, asked.top_k)
+        # A change of speed can wipe a watermark out, so then it is added afterwards.
+        request = replace(request, watermark=asked.speed == 1)
+        if asked.context:  # A program's conversation is known only by how it begins.
+            first_given = candidates[-len(asked.context)]
+            request = replace(request, affinity=first_given.text)
+        return request
+
+    def _sample_of(self, workspace: Workspace, turn: GivenTurn) -> Generator[Audio, None, Sample]:
         """Decode a turn and find its words. It yields empty chunks meanwhile."""
         settings = workspace.settings()
 
         def steps() -> Steps[Sample]:
             with turn.open() as audio:
-                return (
-                    yield from self._samples.of_clip(audio, turn.transcript, turn.name, settings)
-                )
+                clip_steps = self._samples.of_clip(audio, turn.transcript, turn.name, settings)
+                return (yield from clip_steps)
 
         job = self._jobs.submit(PART, workspace.owner, READING, steps())
         with closing(job.heartbeats()) as heartbeats:
-            yield from (_nothing() for _ in heartbeats)
+            for _ in heartbeats:
+                yield _empty_chunk()
         return job.result()
 
 
-def _item(speaker: int, sample: Sample, rank: int) -> ContextItem:
-    return ContextItem(speaker, sample.transcript, rank, frames_in(len(sample.audio)), sample.audio)
+def _context_item(speaker: int, sample: Sample, rank: int) -> ContextItem:
+    return ContextItem(
+        speaker=speaker,
+        text=sample.transcript,
+        rank=rank,
+        frames=frames_in(len(sample.audio)),
+        audio=sample.audio,
+    )
 
 
-def _nothing() -> Audio:
+def _empty_chunk() -> Audio:
     return np.zeros(0, np.float32)

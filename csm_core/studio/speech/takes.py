@@ -1,30 +1,52 @@
-"""One round of a conversation's queue: lines are spoken and stored, and then finished."""
+"""Does the work of one round of the speech queue: it speaks lines, and stores and checks them."""
 
 import time
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
+from dataclasses import dataclass, field
 
 from csm_core.errors import BusyError, CsmError, NotReadyError, QuotaError, StorageError
 from csm_core.jobs import HEARTBEAT
 from csm_core.recognition.transcriber import Transcriber
+from csm_core.studio.conversation.conversation import Conversation
 from csm_core.studio.conversation.requests import Compare, TakeRequest
 from csm_core.studio.conversation.take import StoredTake
 from csm_core.studio.recordings.listening import Recordings
 from csm_core.studio.speech.assembly import Assembler
+from csm_core.studio.speech.batching import lines_for_one_call
 from csm_core.studio.speech.parallel_takes import synthesize_in_parallel
-from csm_core.studio.speech.planning import PlannedLine, Planner
+from csm_core.studio.speech.planned_line import PlannedLine
+from csm_core.studio.speech.planning import Planner
 from csm_core.studio.speech.progress import Events, Finished, Progress, Stage
-from csm_core.studio.speech.retakes import Finisher
+from csm_core.studio.speech.retakes import TakeFinisher
+from csm_core.studio.speech.take_building import build_take
+from csm_core.studio.speech.take_checker import TakeChecker
 from csm_core.studio.speech.take_store import TakeStore
 from csm_core.studio.speech.voice_check import VoiceCheck
 from csm_core.studio.store.opened import OpenConversation
 from csm_core.synthesis.loader import ModelLoader
 from csm_core.synthesis.request import Chunk, SpanResult
 
-Made = dict[TakeRequest, list[StoredTake]]
+
+@dataclass
+class _Batch:
+    """The lines of one call of the model, and the takes that have been stored so far.
+
+    It is filled in as the work goes on, so that after an error it shows how far that had come.
+    """
+
+    lines: list[PlannedLine] = field(default_factory=list)
+    takes: dict[TakeRequest, list[StoredTake]] = field(default_factory=dict)
+
+    @property
+    def current_line(self) -> PlannedLine:
+        """The first line that has no take yet."""
+        return self.lines[len(self.takes)]
 
 
 class TakeMaker:
+    """Makes the takes of one round, in one conversation."""
+
     def __init__(
         self,
         models: ModelLoader,
@@ -33,59 +55,67 @@ class TakeMaker:
         recordings: Recordings,
         opened: OpenConversation,
     ) -> None:
-        self._models, self._recordings = models, recordings
+        self._models = models
+        self._recordings = recordings
         self._opened = opened
-        workspace = opened.workspace
-        self._assembler = Assembler(models.synthesizer(), workspace)
+        self._assembler = Assembler(models.synthesizer(), opened.workspace)
         self._store = TakeStore(opened)
-        self._finish = Finisher(
-            self._assembler, transcriber, voice_check, workspace, self._store, self._plan
-        ).finish
+        checker = TakeChecker(self._assembler, transcriber, voice_check, self._new_planner)
+        self._finisher = TakeFinisher(self._assembler, checker, self._store, self._new_planner)
 
     def work(self, requests: Sequence[TakeRequest]) -> Events:
-        """On the first request, and on those that can be spoken with it.
+        """Speak and finish the first request, and those that can be spoken in the same call.
 
         It yields at least every HEARTBEAT, and may be closed at any yield. Errors that are no one
         line's are raised: a full queue or disk, a spent quota, or an engine that is away.
         """
-        first, planner = requests[0], self._plan()
+        first = requests[0]
+        planner = self._new_planner()
         if not planner.wants_speech(first):
-            if take := planner.unfinished(first):
-                yield from self._failing(first, self._finish(first, [take]))
+            if take := planner.unfinished_take(first):
+                yield from self._finish(first, [take])
             else:
                 yield Finished(first)
             return
-        takes: Made = {}
-        lines: list[PlannedLine] = []
 
-        def speak() -> Events:
-            planner, line = yield from self._when_transcribed(first)
-            if isinstance(first.manner, Compare):
-                alone: Made = {}
-                yield from self._speak(planner, [planner.alone(line)], alone)
-                yield Progress(first, "waiting")
-                yield from self._finish(first, alone[first])
-            if first.takes > 1:
-                takes[first] = yield from self._speak_several(planner, line)
-            else:
-                lines.extend(planner.batch(line, requests[1:]))
-                yield from self._speak(planner, lines, takes)
-
+        batch = _Batch()
         try:
-            yield from speak()
+            yield from self._speak(first, requests[1:], batch)
         except QuotaError as error:
-            error.lines = len(lines)
+            error.lines = len(batch.lines)
             raise
         except (BusyError, NotReadyError, StorageError):
             raise
         except CsmError as error:
-            yield Finished(lines[len(takes)].request if lines else first, str(error))
-        for request, made in takes.items():
-            yield from self._failing(request, self._finish(request, made))
+            failed = batch.current_line.request if batch.lines else first
+            yield Finished(failed, str(error))
+        for request, takes in batch.takes.items():
+            yield from self._finish(request, takes)
 
-    def _failing(self, request: TakeRequest, steps: Iterator[Progress]) -> Events:
+    def _new_planner(self) -> Planner:
+        """Make a planner for the conversation as it is now."""
+        return Planner(self._assembler, self._opened.snapshot(), self._models.chosen_id)
+
+    def _speak(
+        self, request: TakeRequest, following: Sequence[TakeRequest], batch: _Batch
+    ) -> Iterator[Progress]:
+        """Speak a request in the manner that it asks for, and note the outcome in `batch`."""
+        planner, line = yield from self._plan_once_transcribed(request)
+        if isinstance(request.manner, Compare):  # It begins with a take without the conversation.
+            alone = _Batch(lines=[planner.alone(line)])
+            yield from self._speak_batch(planner, alone)
+            yield Progress(request, "waiting")
+            yield from self._finisher.finish(request, alone.takes[request])
+        if request.takes > 1:
+            batch.takes[request] = yield from self._speak_several_takes(planner, line)
+        else:
+            batch.lines = lines_for_one_call(planner, line, following)
+            yield from self._speak_batch(planner, batch)
+
+    def _finish(self, request: TakeRequest, takes: list[StoredTake]) -> Events:
+        """Check and retake a request's takes, and then report it as finished or as failed."""
         try:
-            yield from steps
+            yield from self._finisher.finish(request, takes)
         except (NotReadyError, StorageError):
             raise
         except CsmError as error:
@@ -93,66 +123,79 @@ class TakeMaker:
         else:
             yield Finished(request)
 
-    def _plan(self) -> Planner:
-        return Planner(self._assembler, self._opened.snapshot(), self._models.chosen_id)
-
-    def _when_transcribed(
+    def _plan_once_transcribed(
         self, request: TakeRequest
     ) -> Generator[Progress, None, tuple[Planner, PlannedLine]]:
-        """Plan a line once all that it hears has words. Missing ones are asked for once."""
+        """Plan a line, waiting for as long as Whisper is at work on its context.
+
+        Each missing transcript is asked for once. If that fails, the line is returned without it.
+        """
         asked: set[str] = set()
         while True:
             yield Progress(request, "transcribing" if asked else "waiting")
             pending = self._recordings.pending(self._opened)
-            line = (planner := self._plan()).line(request)
+            planner = self._new_planner()
+            line = planner.line(request)
             missing = {item.take for item in line.heard if item.take and not item.text}
             # A recording gets Whisper's words just before it is split, so those don't end the wait.
-            takes = planner.conversation.takes
-            heard = [takes[item.take] for item in line.heard if item.take in takes]
-            unsettled = missing | {take.id for take in heard if not take.is_typed}
-            if missing <= asked and unsettled.isdisjoint(pending):
+            may_change = missing | _takes_without_typed_words(planner.conversation, line)
+            if missing <= asked and may_change.isdisjoint(pending):
                 return planner, line
-            for take in missing - asked:
-                self._recordings.transcribe(self._opened, take)
+            for take_id in missing - asked:
+                self._recordings.transcribe(self._opened, take_id)
             asked |= missing
             time.sleep(HEARTBEAT)
 
-    def _speak(self, planner: Planner, lines: list[PlannedLine], takes: Made) -> Events:
-        """Each line's take is stored, and put in `takes`, as soon as it is whole."""
-        request, results = planner.request(lines), list[SpanResult]()
-        expected = [self._assembler.seconds(line.spans) for line in lines]
-        with closing(self._assembler.synthesizer.synthesize(request)) as events:
+    def _speak_batch(self, planner: Planner, batch: _Batch) -> Iterator[Progress]:
+        """Speak a batch's lines in one call. Each line's take is stored as soon as it is whole."""
+        synthesis_request = planner.request(batch.lines)
+        expected_seconds = [self._assembler.estimate_seconds(line.spans) for line in batch.lines]
+        results: list[SpanResult] = []  # of the current line
+        with closing(self._assembler.synthesizer.synthesize(synthesis_request)) as events:
             for event in events:
-                line = lines[len(takes)]
+                line = batch.current_line
                 if isinstance(event, Chunk):
-                    yield _speaking(line, event, expected[len(takes)])
-                elif len(results := [*results, event]) == len(line.spans):
-                    is_chosen = not (line.is_alone and isinstance(line.request.manner, Compare))
-                    take = self._store.take_of(planner, line, request, results)
-                    takes[line.request] = [self._store.add(line, take, is_chosen)]
+                    yield _progress_of(line, event, expected_seconds[len(batch.takes)])
+                    continue
+                results.append(event)
+                if len(results) == len(line.spans):
+                    take = build_take(planner, line, synthesis_request, results)
+                    is_only_to_compare = line.is_alone and isinstance(line.request.manner, Compare)
+                    stored = self._store.add(line, take, is_chosen=not is_only_to_compare)
+                    batch.takes[line.request] = [stored]
                     results = []
 
-    def _speak_several(
+    def _speak_several_takes(
         self, planner: Planner, line: PlannedLine
     ) -> Generator[Progress, None, list[StoredTake]]:
-        """The first is played, and is chosen until the checks say otherwise."""
+        """Speak a line's takes at once. The first is played, and chosen until the checks are in."""
+        expected_seconds = self._assembler.estimate_seconds(line.spans)
 
-        def tell(chunk: Chunk, first_goes_on: bool) -> Progress:
-            if first_goes_on:
-                return _speaking(line, chunk, expected)
+        def progress_of(chunk: Chunk, first_is_running: bool) -> Progress:
+            if first_is_running:
+                return _progress_of(line, chunk, expected_seconds)
             return Progress(line.request, "retaking")
 
-        expected = self._assembler.seconds(line.spans)
-        lines = [line.reseeded(n and f"take {n}") for n in range(line.request.takes)]
-        asked = [planner.request([one]) for one in lines]
-        spoken = yield from synthesize_in_parallel(self._assembler.synthesizer, asked, tell)
-        first, *others = (
-            self._store.take_of(planner, line, asked[n], results) for n, results in spoken.items()
-        )
+        reseeded = [line.reseeded(f"take {number}") for number in range(1, line.request.takes)]
+        requests = [planner.request([variant]) for variant in (line, *reseeded)]
+        synthesizer = self._assembler.synthesizer
+        spoken = yield from synthesize_in_parallel(synthesizer, requests, progress_of)
+
+        first, *others = [
+            build_take(planner, line, requests[index], results) for index, results in spoken.items()
+        ]
         first = self._store.add(line, first)
-        return [first, *(self._store.add_retake(take, of=first) for take in others)]
+        retakes = [self._store.add_retake(take, of=first) for take in others]
+        return [first, *retakes]
 
 
-def _speaking(line: PlannedLine, chunk: Chunk, expected: float) -> Progress:
+def _takes_without_typed_words(conversation: Conversation, line: PlannedLine) -> set[str]:
+    """Return the ids of the takes in a line's context whose transcript no person has typed."""
+    takes = conversation.takes
+    in_context = [takes[item.take] for item in line.heard if item.take in takes]
+    return {take.id for take in in_context if not take.is_typed}
+
+
+def _progress_of(line: PlannedLine, chunk: Chunk, expected_seconds: float) -> Progress:
     stage: Stage = "waiting" if chunk.place else "speaking"
-    return Progress(line.request, stage, chunk.audio, chunk.place, expected)
+    return Progress(line.request, stage, chunk.audio, chunk.place, expected_seconds)

@@ -1,6 +1,6 @@
 """Finds the pieces of takes that sound more like another speaker than like their own."""
 
-from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from csm_core.jobs import PART, Job, Jobs, Steps
 from csm_core.jobs.resources import QUICK_RECOGNITION
@@ -9,15 +9,23 @@ from csm_core.recognition.speakers import SpeakerModel, sounds_like
 from csm_core.recognition.transcriber import CHECKS
 from csm_core.studio.conversation.records import Speaker
 from csm_core.studio.conversation.take import Check, Piece, StoredTake
+from csm_core.studio.recordings.lru import LruCache
 from csm_core.studio.speech.context import ContextItem
 from csm_core.studio.store.files import Files
 
+if TYPE_CHECKING:
+    from csm_core.recognition.voice_encoder import VoiceEncoder
+
+CACHED_REFERENCES = 128
+
 
 class VoiceCheck:
+    """Compares new speech with each speaker's reference, by the speaker model's embeddings."""
+
     def __init__(self, jobs: Jobs, speakers: SpeakerModel) -> None:
         self._jobs = jobs
         self._speakers = speakers
-        self._remembered = lru_cache(maxsize=128)(lambda *_: list[SpeechWindows]())  # of references
+        self._embedded_references: LruCache[SpeechWindows] = LruCache(CACHED_REFERENCES)
 
     def start(
         self,
@@ -37,41 +45,57 @@ class VoiceCheck:
         references: dict[int, ContextItem],
         cast: list[Speaker],
     ) -> Steps[list[StoredTake]]:
-        numbers = {member.id: number for number, member in enumerate(cast)}
-        speaker = numbers.get(takes[0].speaker or "", -1)  # who may have left the cast
+        # A generated take of this very turn is no standard by which to judge the turn.
         references = {
-            who: one
-            for who, one in references.items()
-            if not (one.made and one.turn == takes[0].turn)
+            number: item
+            for number, item in references.items()
+            if not (item.made and item.turn == takes[0].turn)
         }
-        if speaker not in references or len(references) < 2:
+        numbers = {member.id: number for number, member in enumerate(cast)}
+        speaker = numbers.get(takes[0].speaker or "")  # who may have left the cast
+        if speaker is None or speaker not in references or len(references) < 2:
             return takes
         encoder = yield from self._speakers.encoder()
         if not encoder:
             return takes
+        voices = yield from self._embed_references(encoder, files, references)
+
+        checked = []
+        for take in takes:
+            kept_samples = take.generation.kept if take.generation else 0
+            pieces = []
+            for piece in take.pieces:
+                new_speech = files.audio(take.audio)[max(piece.start, kept_samples) : piece.stop]
+                other = sounds_like(encoder.of_clip(new_speech), speaker, voices)
+                if other is None:
+                    pieces.append(piece)
+                else:
+                    pieces.append(_with_wrong_voice(piece, own=cast[speaker], other=cast[other]))
+            checked.append(take.replace(pieces=pieces))
+        return checked
+
+    def _embed_references(
+        self, encoder: "VoiceEncoder", files: Files, references: dict[int, ContextItem]
+    ) -> Steps[dict[int, SpeechWindows]]:
+        """Return each speaker's embeddings. Each reference that isn't cached takes a step."""
         voices = {}
-        for who, item in references.items():
-            if not (known := self._remembered(str(item.audio), item.start, item.stop)):
-                known.append(encoder.of_clip(files.audio(str(item.audio))[item.start : item.stop]))
+        for speaker, item in references.items():
+            file_name = str(item.audio)
+            key = (file_name, item.start, item.stop)
+            voice = self._embedded_references.get(key)
+            if voice is None:
+                voice = encoder.of_clip(files.audio(file_name)[item.start : item.stop])
+                self._embedded_references.put(key, voice)
                 yield 0
-            voices[who] = known[0]
+            voices[speaker] = voice
+        return voices
 
-        def judged(take: StoredTake, piece: Piece) -> Piece:
-            start = max(piece.start, take.generation.kept if take.generation else 0)
-            sound = files.audio(take.audio)[start : piece.stop]
-            if (other := sounds_like(encoder.of_clip(sound), speaker, voices)) is None:
-                return piece
-            check, problem = (
-                piece.check or Check(heard=""),
-                f"It sounds more like {cast[other].name} than like {cast[speaker].name}.",
-            )
-            if problem in check.problems:  # it is kept from the take before
-                return piece
-            faults = check.faults + len(piece.text.split())
-            return piece.replace(
-                check=check.replace(problems=(*check.problems, problem), faults=faults)
-            )
 
-        return [
-            take.replace(pieces=[judged(take, piece) for piece in take.pieces]) for take in takes
-        ]
+def _with_wrong_voice(piece: Piece, own: Speaker, other: Speaker) -> Piece:
+    """Add to a piece's check that it has another's voice, which makes each of its words a fault."""
+    check = piece.check or Check(heard="")
+    problem = f"It sounds more like {other.name} than like {own.name}."
+    if problem in check.problems:  # A retake has kept the piece, with its check.
+        return piece
+    faults = check.faults + len(piece.text.split())
+    return piece.replace(check=check.replace(problems=(*check.problems, problem), faults=faults))

@@ -1,4 +1,4 @@
-"""One answer of a talk: its first clause is spoken while the rest is being written."""
+"""Makes one answer of a talk. Its first clause is spoken while the rest is being written."""
 
 import logging
 import threading
@@ -12,6 +12,7 @@ from queue import Empty, SimpleQueue
 from csm_core.errors import UNEXPECTED, CsmError, GenerationError, InputError
 from csm_core.jobs import HEARTBEAT
 from csm_core.rates import Audio
+from csm_core.studio.speech.assembly import Assembler
 from csm_core.studio.speech.context import ContextItem
 from csm_core.studio.speech.planning import Planner
 from csm_core.studio.talk.chat import ChatMessage, ChatModel, clauses_of
@@ -22,159 +23,219 @@ UNWRITTEN_SECONDS = 3  # of speech that is reckoned with while the writing goes 
 
 
 @dataclass(frozen=True)
-class Plan:
+class AnswerPlan:
+    """What the two models need in order to answer a conversation as it is at one moment."""
+
     planner: Planner
-    speaker: str
-    heard: list[ContextItem]
-    messages: list[ChatMessage]
+    speaker: str  # the id of the one who answers
+    context: list[ContextItem]  # for the speech model
+    messages: list[ChatMessage]  # for the language model
+
+    @property
+    def assembler(self) -> Assembler:
+        return self.planner.assembler
 
     @property
     def speaker_number(self) -> int:
         return self.planner.conversation.speaker_number(self.speaker)
 
     @cached_property
-    def context(self) -> list[ContextTurn]:
-        return [*map(self.planner.encode, self.heard)]
+    def encoded_context(self) -> list[ContextTurn]:
+        return [self.planner.encode(item) for item in self.context]
 
-    def request(self, *then: ContextTurn | SpanRequest) -> SynthesisRequest:
-        planner = self.planner
-        return planner.assembler.request(
-            [*self.context, *then], planner.fixed_ids, affinity=planner.conversation.id
+    def request(self, *following: ContextTurn | SpanRequest) -> SynthesisRequest:
+        """Make a request of the context and what follows it. With no span, it fills the cache."""
+        return self.assembler.request(
+            turns=[*self.encoded_context, *following],
+            fixed_ids=self.planner.fixed_ids,
+            affinity=self.planner.conversation.id,
         )
 
 
 @dataclass
 class Clause:
+    """A part of an answer that is spoken as soon as it has been written."""
+
     text: str  # as it is written
     spans: list[SpanRequest]
-    start: int | None = None  # the sample at which it begins, once it does
-    results: list[SpanResult] = field(default_factory=list)
+    start: int | None = None  # the sample of the answer at which it begins, once it does
+    results: list[SpanResult] = field(default_factory=list)  # of the spans that are spoken
+
+    @property
+    def characters(self) -> int:
+        """The length of the clause's spoken form."""
+        return sum(len(span.text) for span in self.spans)
+
+    @property
+    def is_spoken(self) -> bool:
+        return len(self.results) == len(self.spans)
 
 
 class Answer:
-    """`write` and `speak` make it, each on its own thread. Others only read it, and `stop` it."""
+    """An answer's text and audio, as far as they have been made.
 
-    def __init__(self, chat: ChatModel, plan: Future[Plan], on_change: Callable[[], None]) -> None:
+    `write` and `speak` make it, each on its own thread. Other threads only read it, and `stop` it.
+    """
+
+    def __init__(
+        self, chat: ChatModel, plan: Future[AnswerPlan], on_change: Callable[[], None]
+    ) -> None:
+        """`on_change` is called when there is new audio, and when writing or speaking ends."""
         self.plan = plan
         self.clauses: list[Clause] = []
         self.chunks: list[Audio] = []
-        self.samples = 0
-        self.failure = ""
-        self.written, self.done = threading.Event(), threading.Event()
-        self._chat, self._on_change = chat, on_change
-        self._waiting: SimpleQueue[Clause | None] = SimpleQueue()
+        self.failure = ""  # the message of the first error
+        self.writing_ended = threading.Event()
+        self.speaking_ended = threading.Event()
+        self._chat = chat
+        self._on_change = on_change
+        self._to_speak: SimpleQueue[Clause | None] = SimpleQueue()  # None means that no more come
+        self._samples = 0  # in all chunks
+        self._samples_of_whole_spans = 0
         self._stop_at: int | None = None
-        self._finished = 0  # the samples of the spans that are whole
 
     def stop(self, at: int = 0) -> None:
-        """The span that holds this sample is still finished, so that it can be kept."""
+        """Stop writing and speaking. The span with the sample `at` is finished, to be kept."""
         self._stop_at = at
-        self._waiting.put(None)
+        self._to_speak.put(None)
 
     @property
     def expected_seconds(self) -> float:
+        """A rough length of the whole answer, or 0 before its first clause."""
         spans = [span for clause in self.clauses for span in clause.spans]
-        more = 0 if self.written.is_set() else UNWRITTEN_SECONDS
-        return self.plan.result().planner.assembler.seconds(spans) + more if spans else 0
+        if not spans:
+            return 0
+        unwritten = 0 if self.writing_ended.is_set() else UNWRITTEN_SECONDS
+        return self.plan.result().assembler.estimate_seconds(spans) + unwritten
 
     @property
     def lacks_words(self) -> bool:
-        return not self.written.is_set() and all(
-            len(c.results) == len(c.spans) for c in self.clauses
-        )
-
-    def speak(self) -> Generator[None, None, None]:
-        """It yields at least every HEARTBEAT."""
-        try:
-            if self._stop_at is None:
-                yield from self._speak(self.plan.result())
-        except Exception as error:
-            self._fail(error)
-        finally:
-            self._stop_at = self._stop_at or 0
-            self.done.set()
-            self._on_change()
+        """Whether speaking has caught up with the writing, and waits for its next clause."""
+        if self.writing_ended.is_set():
+            return False
+        return all(clause.is_spoken for clause in self.clauses)
 
     def write(self) -> None:
         """Have the language model write the answer, and hand each clause on to `speak`."""
         try:
-            plan = self.plan.result()
-            assembler = plan.planner.assembler
-            whose = assembler.workspace.key, plan.planner.conversation, plan.speaker
-            with closing(clauses_of(self._chat, plan.messages, *whose)) as texts:
-                for text in texts:
-                    if self._stop_at is not None:
-                        return
-                    if not text:
-                        continue
-                    with suppress(InputError):  # it has no words
-                        spans = assembler.spans(plan.speaker_number, text, assembler.settings.seed)
-                        self.clauses.append(clause := Clause(text, spans))
-                        self._waiting.put(clause)
-            if not self.clauses:
-                raise GenerationError(
-                    "The language model wrote nothing in English, which is all that can be said."
-                )
+            self._write(self.plan.result())
         except Exception as error:
             self._fail(error)
         finally:
-            self.written.set()
-            self._waiting.put(None)
+            self.writing_ended.set()
+            self._to_speak.put(None)
             self._on_change()
 
-    def _speak(self, plan: Plan) -> Iterator[None]:
-        assembler = plan.planner.assembler
-        if room := assembler.info.capabilities.characters_per_call:  # each request spends quota
-            self.written.wait()
-            fitting = [c for c in self.clauses if (room := room - _characters(c)) >= 0]
-            yield from self._say(plan, fitting)
-            return
-        request = plan.request()  # which encodes the person's turn, while the words are written
-        with closing(assembler.synthesizer.synthesize(request)) as reading:
-            if self._waiting.empty():
-                next(reading, None)
-            clause = yield from self._next()
-        while clause and self._stop_at is None:
-            yield from self._say(plan, [clause])
-            clause = yield from self._next()
+    def speak(self) -> Generator[None, None, None]:
+        """Speak the clauses as they are written. It yields at least every HEARTBEAT."""
+        try:
+            if not self._is_stopped:
+                yield from self._speak(self.plan.result())
+        except Exception as error:
+            self._fail(error)
+        finally:
+            if not self._is_stopped:
+                self._stop_at = 0  # so that the writing ends too
+            self.speaking_ended.set()
+            self._on_change()
 
-    def _next(self) -> Generator[None, None, Clause | None]:
+    @property
+    def _is_stopped(self) -> bool:
+        return self._stop_at is not None
+
+    def _write(self, plan: AnswerPlan) -> None:
+        assembler = plan.assembler
+        cache_key = assembler.workspace.key
+        conversation = plan.planner.conversation
+        texts = clauses_of(self._chat, plan.messages, cache_key, conversation, plan.speaker)
+        with closing(texts):
+            for text in texts:
+                if self._is_stopped:
+                    return
+                if not text:
+                    continue
+                try:
+                    spans = assembler.spans(plan.speaker_number, text, assembler.settings.seed)
+                except InputError:  # It has no words that can be said.
+                    continue
+                clause = Clause(text, spans)
+                self.clauses.append(clause)
+                self._to_speak.put(clause)
+        if not self.clauses:
+            raise GenerationError(
+                "The language model wrote nothing in English, which is all that can be said."
+            )
+
+    def _speak(self, plan: AnswerPlan) -> Iterator[None]:
+        characters_per_call = plan.assembler.info.capabilities.characters_per_call
+        if characters_per_call:  # Each call spends quota, so the whole answer gets only one.
+            self.writing_ended.wait()
+            yield from self._speak_clauses(plan, _first_that_fit(self.clauses, characters_per_call))
+            return
+
+        # While the first clause is being written, the person's turn is encoded and the context is
+        # read into the engine's cache.
+        context_only = plan.request()
+        with closing(plan.assembler.synthesizer.synthesize(context_only)) as reading:
+            if self._to_speak.empty():
+                next(reading, None)
+            clause = yield from self._wait_for_clause()
+        while clause and not self._is_stopped:
+            yield from self._speak_clauses(plan, [clause])
+            clause = yield from self._wait_for_clause()
+
+    def _wait_for_clause(self) -> Generator[None, None, Clause | None]:
         while True:
             with suppress(Empty):
-                return self._waiting.get(timeout=HEARTBEAT)
+                return self._to_speak.get(timeout=HEARTBEAT)
             yield
 
-    def _say(self, plan: Plan, clauses: list[Clause]) -> Iterator[None]:
-        before = [result.as_context() for clause in self.clauses for result in clause.results]
-        owners = [clause for clause in clauses for _ in clause.spans]
-        if not owners:
+    def _speak_clauses(self, plan: AnswerPlan, clauses: list[Clause]) -> Iterator[None]:
+        """Speak clauses in one request, with the answer's earlier spans as further context."""
+        earlier = [result.as_context() for clause in self.clauses for result in clause.results]
+        spans = [span for clause in clauses for span in clause.spans]
+        if not spans:
             return
-        request = plan.request(*before, *(span for clause in clauses for span in clause.spans))
-        with closing(plan.planner.assembler.synthesizer.synthesize(request)) as events:
+        # The clause of each span that is still to come. The first is the one being spoken.
+        owners = [clause for clause in clauses for _ in clause.spans]
+        request = plan.request(*earlier, *spans)
+        with closing(plan.assembler.synthesizer.synthesize(request)) as events:
             for event in events:
                 if not isinstance(event, Chunk):
                     owners.pop(0).results.append(event)
-                    self._finished = self.samples
+                    self._samples_of_whole_spans = self._samples
                 elif len(event.audio):
-                    if owners[0].start is None:
-                        owners[0].start = self.samples
-                    self.samples += len(event.audio)
-                    self.chunks.append(event.audio)
-                    self._on_change()
-                if self._stop_at is not None and self._finished >= self._stop_at:
+                    self._add_audio(owners[0], event.audio)
+                if self._stop_at is not None and self._samples_of_whole_spans >= self._stop_at:
                     return
                 yield
+
+    def _add_audio(self, clause: Clause, audio: Audio) -> None:
+        if clause.start is None:
+            clause.start = self._samples
+        self._samples += len(audio)
+        self.chunks.append(audio)
+        self._on_change()
 
     def _fail(self, error: Exception) -> None:
         self.failure = self.failure or explained(error)
 
 
 def explained(error: BaseException) -> str:
+    """Return the message to show for an error. One that no user can have caused is logged."""
     if isinstance(error, CsmError):
         return str(error)
     log.error("Talking failed", exc_info=error)
     return UNEXPECTED
 
 
-def _characters(clause: Clause) -> int:
-    return sum(len(span.text) for span in clause.spans)
+def _first_that_fit(clauses: list[Clause], characters: int) -> list[Clause]:
+    """Return as many of the first clauses as have at most so many characters together."""
+    fitting = []
+    room = characters
+    for clause in clauses:
+        room -= clause.characters
+        if room < 0:
+            break
+        fitting.append(clause)
+    return fitting

@@ -18,7 +18,7 @@ class Playback:
 
     def __init__(self, answer: Answer) -> None:
         self.answer = answer
-        self.run = new_id()  # the id of its audio stream, by which the page reports
+        self.stream_id = new_id()  # by which the page reports
         self.played = 0  # samples
         #: On ZeroGPU, whether it has been handed to the visitor's own request, which speaks it.
         self.is_handed_over = False
@@ -28,17 +28,19 @@ class Playback:
 
     def unsent(self) -> Iterator[LiveAudio]:
         """Yield the audio that is new, and empty audio once the answer is complete."""
-        is_done = self.answer.done.is_set()  # read first, so that no last chunk can be missed
+        # This is read first, so that no last chunk can be missed.
+        is_done = self.answer.speaking_ended.is_set()
         # The new chunks go as one, or the page would take a speculative answer's backlog for the
         # machine's speed.
         if chunks := self.answer.chunks[self._sent_chunks :]:
             offset = len(self._sent)
             self._sent_chunks += len(chunks)
             self._sent = np.concatenate([self._sent, *chunks])
-            yield LiveAudio(self.run, offset, self._sent[offset:], self.answer.expected_seconds)
+            new_audio = self._sent[offset:]
+            yield LiveAudio(self.stream_id, offset, new_audio, self.answer.expected_seconds)
         if is_done and not self._end_is_sent:
             self._end_is_sent = True
-            yield LiveAudio(self.run, len(self._sent), self._sent[:0], 0)
+            yield LiveAudio(self.stream_id, len(self._sent), self._sent[:0], 0)
 
     def advance(self, samples: int) -> Audio:
         """Note that so many samples have been played in all, and return the newly played audio."""

@@ -13,6 +13,8 @@ from csm_core.synthesis.loader import ModelLoader
 
 @dataclass(frozen=True)
 class TalkServices:
+    """What all talks and suggestions share. `Studio.talk_services` gathers it."""
+
     jobs: Jobs
     models: ModelLoader
     chat: ChatModel

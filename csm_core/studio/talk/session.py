@@ -1,11 +1,12 @@
-"""One person's talk: it feeds the turn-taking with what happens, and does what that says."""
+"""Runs one person's talk: it tells the turn-taking what happens, and carries out its actions."""
 
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import partial
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -19,240 +20,328 @@ from csm_core.studio.speech.queue import TALK
 from csm_core.studio.talk.answer import Answer, explained
 from csm_core.studio.talk.microphone import Microphone
 from csm_core.studio.talk.playback import Playback
-from csm_core.studio.talk.turn_taking import Action, TurnTaking
+from csm_core.studio.talk.turn_taking import Action, TurnTaking, Utterance
 from csm_core.studio.talk.turns import TalkTurns
 from csm_core.synthesis.synthesizer import Capabilities
 from csm_core.text.spoken.spoken_form import spoken_form
 
+#: While the talk is "listening" nobody speaks, and while it is "hearing" the person does.
 Phase = Literal["preparing", "listening", "hearing", "thinking", "speaking"]
 
 
 @dataclass(frozen=True)
 class TalkStatus:
+    """What the page shows of a talk."""
+
     phase: Phase
-    person: str  # their words so far
-    answer: str  # its clauses that have begun to play
-    answerer: str  # their id as a speaker
+    person: str  # the person's words so far
+    answer: str  # the answer's clauses that have begun to play
+    answerer: str  # the id of the answer's speaker
     kind: Literal["status"] = "status"
 
 
 @dataclass(frozen=True)
 class Signal:
-    """For the answer's sound; or `work`, which asks for the visitor's quota."""
+    """Tells the page to hold, resume or cut the answer's sound.
+
+    With "work", the page is to make a request of its own, which carries the visitor's quota.
+    """
 
     kind: Literal["hold", "resume", "cut", "work"]
 
 
-Send = Callable[[TalkStatus | Signal | LiveAudio | str], None]  # a string is a trouble
+#: Sends a message to the page. A string is an error to show.
+Send = Callable[[TalkStatus | Signal | LiveAudio | str], None]
+
+
+class _Transcribed(NamedTuple):
+    """An utterance as far as it has been transcribed."""
+
+    mark: int  # the turn-taking's, where the audio ends
+    audio: Audio
+    words: str
+
+
+class _TypedLine(NamedTuple):
+    turn_id: str
+    text: str
 
 
 class Session:
-    """Any thread may call it, and nothing waits for a model or the disk but `close`."""
+    """One talk. Any thread may call it, and only `close` waits for a model or the disk."""
 
     def __init__(self, turns: TalkTurns, rate: int, send: Send) -> None:
-        self._turns, self._services, self._send = turns, turns.services, send
-        self._taking, self._microphone = TurnTaking(), Microphone(rate)
-        self._lock = threading.RLock()
-        # Plans go through it too, so that each sees the turns before it and none after.
-        self._store = ThreadPoolExecutor(1, "csm-talk")
+        """`rate` is the sample rate of the microphone's input."""
+        self._turns = turns
+        self._services = turns.services
+        self._send = send
         self._owner = turns.opened.workspace.owner
+
+        self._lock = threading.RLock()  # guards the state in this block
+        self._turn_taking = TurnTaking()
+        self._microphone = Microphone(rate)
+        self._transcribed: _Transcribed | None = None  # of the open utterance
+        self._typed = _TypedLine(turn_id="", text="")  # the latest
+        self._speculative: Answer | None = None
+        self._playback: Playback | None = None
+        self._sent_status: TalkStatus | None = None
+        self._is_warmed_up = False
+        self._is_closed = False
+
+        # One thread stores turns and plans answers, so a plan sees just the turns before it.
+        self._turn_thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="csm-talk")
         self._job = self._services.jobs.open(TALK, self._owner, conversation=turns.opened.id)
-        self._reading_ahead: Job[None] | None = None
-        self._lent: Job[None] | None = None  # an answer that waits for the visitor's own request
-        self._draft: Answer | None = None
-        self._playing: Playback | None = None
-        self._transcript: Job[str] | None = None
-        self._said: tuple[int, Audio, str] | None = None  # a mark, the sound up to it, its words
-        self._typed, self._is_ready, self._is_closed = ("", ""), False, False
-        self._shown: TalkStatus | None = None
-        self._in_background(CHAT, self._prepare)
-        self._show()
+        self._transcript_job: Job[str] | None = None
+        self._read_ahead_job: Job[None] | None = None
+        self._handed_over_job: Job[None] | None = None  # waits for the visitor's own request
+        self._in_background(CHAT, self._warm_up)
+        self._send_status()
+
+    # Events from the page
 
     def hear(self, audio: Audio) -> None:
+        """Take more of the microphone's input."""
         with self._lock:
-            for is_speech in self._microphone.hear(audio, not self._taking.is_key_down):
-                self._do(self._taking.step(is_speech))
+            is_guarded = not self._turn_taking.is_key_down
+            for is_speech in self._microphone.hear(audio, is_guarded):
+                self._carry_out(self._turn_taking.step(is_speech))
 
     def key(self, is_down: bool) -> None:
+        """Note that the talk key has been pressed or released."""
         with self._lock:
-            self._do(self._taking.key(is_down))
+            self._carry_out(self._turn_taking.key(is_down))
 
     def type(self, turn_id: str, text: str) -> None:
+        """Store a typed line as the person's turn, and answer it."""
         if not text.strip():
             raise InputError("Type something to say first.")
         with self._lock:
-            self._typed = turn_id, text
-            self._do(self._taking.typed())
+            self._typed = _TypedLine(turn_id, text)
+            self._carry_out(self._turn_taking.typed())
 
     def hush(self) -> None:
+        """Cut the answer off where it is."""
         with self._lock:
-            self._do(self._taking.hush())
+            self._carry_out(self._turn_taking.hush())
 
-    def played(self, run: str, samples: int) -> None:
+    def played(self, stream_id: str, samples: int) -> None:
+        """Note how many samples of an answer's stream the page has played in all."""
         with self._lock:
-            if self._playing and self._playing.run == run:
-                self._microphone.echo.played(self._playing.advance(samples))
-                self._follow()
+            if self._playback and self._playback.stream_id == stream_id:
+                newly_played = self._playback.advance(samples)
+                self._microphone.echo.played(newly_played)
+                self._update_page()
 
     def close(self) -> None:
-        """What was said and heard so far is stored when this returns."""
+        """End the talk. All that was said and played so far is stored when this returns."""
         with self._lock:
-            self._do(self._taking.close())
+            self._carry_out(self._turn_taking.close())
             self._is_closed = True
-        if self._lent:
-            self._lent.cancel()
+        if self._handed_over_job:
+            self._handed_over_job.cancel()
         self._job.end()
         self._services.queue.dispatch()  # since the slot that was kept for this talk is free
-        self._store.shutdown()
+        self._turn_thread.shutdown()
 
-    def _in_background(self, resource: Resource, work: Callable[[], None]) -> Job[None]:
-        return self._services.jobs.submit(PART, self._owner, resource, one_step(work))
-
-    def _do(self, actions: Iterable[Action]) -> None:
+    def _carry_out(self, actions: Iterable[Action]) -> None:
         for action in actions:
             match action:
                 case Action.OPEN:
-                    self._microphone.open()
-                    if not self._reading_ahead or self._reading_ahead.is_done:
-                        self._reading_ahead = self._in_background(SPEECH, self._read_ahead)
+                    self._begin_utterance()
                 case Action.TRANSCRIBE:
                     self._transcribe()
                 case Action.KEEP | Action.DROP:
                     self._end_utterance(is_kept=action is Action.KEEP)
                 case Action.WRITE:
-                    self._save(self._turns.keep_typed, *self._typed)
-                case Action.PREPARE if self._said and self._capabilities.may_work_ahead:
-                    self._draft = self._begin(*self._said[1:])
-                case Action.DISCARD if self._draft:
-                    self._draft.stop()
-                    self._draft = None
+                    typed = self._typed
+                    self._save(partial(self._turns.keep_typed, typed.turn_id, typed.text))
+                case Action.PREPARE:
+                    self._speculate()
+                case Action.DISCARD:
+                    self._discard_speculative()
                 case Action.ANSWER:
-                    self._playing, self._draft = Playback(self._draft or self._begin()), None
-                case Action.HOLD | Action.RESUME:
-                    self._send(Signal("hold" if action is Action.HOLD else "resume"))
+                    self._playback = Playback(self._speculative or self._begin_answer())
+                    self._speculative = None
+                case Action.HOLD:
+                    self._send(Signal("hold"))
+                case Action.RESUME:
+                    self._send(Signal("resume"))
                 case Action.CUT:
                     self._send(Signal("cut"))
                     self._end_answer()
-        self._follow()
+        self._update_page()
+
+    # The person's utterance
+
+    def _begin_utterance(self) -> None:
+        self._microphone.open()
+        if not self._read_ahead_job or self._read_ahead_job.is_done:
+            self._read_ahead_job = self._in_background(SPEECH, self._read_ahead)
 
     def _transcribe(self) -> None:
-        def take_words(done: Future[str]) -> None:
-            if isinstance(error := done.exception(), JobCancelledError):
-                return
-            if error:
-                self._send(explained(error))
-            with self._lock:
-                words, playing = None if error else done.result(), self._playing
-                may_be_echo = self._microphone.echo.is_heard and not (
-                    utterance and utterance.is_keyed
-                )
-                if words and playing and may_be_echo and playing.has_said(words):
-                    words = ""
-                if words and self._taking.utterance is utterance:
-                    self._said = mark, audio, words
-                self._do(self._taking.words(mark, words, bool(playing and playing.is_ending)))
+        """Ask for a transcript of the utterance so far, in the place of any that is under way."""
+        mark = self._turn_taking.mark
+        utterance = self._turn_taking.utterance
+        audio = self._microphone.utterance()
+        if self._transcript_job:
+            self._transcript_job.cancel()
+        self._transcript_job = self._turns.transcribe(audio)
+        on_done = partial(self._take_transcript, utterance, mark, audio)
+        self._transcript_job.future.add_done_callback(on_done)
 
-        mark, audio = self._taking.mark, self._microphone.utterance()
-        utterance = self._taking.utterance
-        if self._transcript:
-            self._transcript.cancel()
-        self._transcript = self._turns.transcribe(audio)
-        self._transcript.future.add_done_callback(take_words)
+    def _take_transcript(
+        self, utterance: Utterance | None, mark: int, audio: Audio, transcript: Future[str]
+    ) -> None:
+        """Pass on the transcript of an utterance's audio. The utterance may have ended since."""
+        error = transcript.exception()
+        if isinstance(error, JobCancelledError):
+            return
+        if error:
+            self._send(explained(error))
+        with self._lock:
+            words = None if error else transcript.result()
+            if words and self._is_echo(words, utterance):
+                words = ""
+            if words and self._turn_taking.utterance is utterance:
+                self._transcribed = _Transcribed(mark, audio, words)
+            answer_is_ending = bool(self._playback and self._playback.is_ending)
+            self._carry_out(self._turn_taking.words(mark, words, answer_is_ending))
+
+    def _is_echo(self, words: str, utterance: Utterance | None) -> bool:
+        """Tell whether the microphone has only picked up the answer from the loudspeaker."""
+        if not self._playback or (utterance and utterance.is_keyed):
+            return False
+        return self._microphone.echo.is_heard and self._playback.has_said(words)
 
     def _end_utterance(self, is_kept: bool) -> None:
-        audio, said, self._said = self._microphone.close(), self._said, None
-        if is_kept:
-            is_current = said and said[0] == self._taking.mark
-            self._save(
-                self._turns.keep_utterance, *(said[1:] if said and is_current else (audio, None))
-            )
+        audio = self._microphone.close()
+        transcribed = self._transcribed
+        self._transcribed = None
+        if not is_kept:
+            return
+        if transcribed and transcribed.mark == self._turn_taking.mark:  # nothing was said since
+            self._save(partial(self._turns.keep_utterance, transcribed.audio, transcribed.words))
+        else:
+            self._save(partial(self._turns.keep_utterance, audio, words=None))
 
-    def _begin(self, audio: Audio | None = None, words: str = "") -> Answer:
-        plan = self._store.submit(self._turns.plan, audio, words)
-        answer = Answer(self._services.chat, plan, self._follow)
+    # The answer
+
+    def _speculate(self) -> None:
+        """Begin an answer to the utterance so far, in case the person has finished."""
+        if self._transcribed and self._capabilities.may_work_ahead:
+            self._speculative = self._begin_answer(self._transcribed.audio, self._transcribed.words)
+
+    def _discard_speculative(self) -> None:
+        if self._speculative:
+            self._speculative.stop()
+            self._speculative = None
+
+    def _begin_answer(self, audio: Audio | None = None, words: str = "") -> Answer:
+        """Begin to answer the conversation, and any given utterance, which isn't stored yet."""
+        plan = self._turn_thread.submit(self._turns.plan, audio, words)
+        answer = Answer(self._services.chat, plan, on_change=self._update_page)
         self._in_background(CHAT, answer.write)
-        if not self._capabilities.needs_visitors_request:
+        if not self._capabilities.needs_visitors_request:  # or else `_hand_over` has it spoken
             self._services.queue.executor.run(self._owner, answer.speak())
         return answer
 
-    def _follow(self) -> None:
-        """Passes on what is new of the answer, and ends it once all of it has been played."""
-        with self._lock:
-            if playing := self._playing:
-                needs_request = self._capabilities.needs_visitors_request
-                if needs_request and playing.answer.written.is_set() and not playing.is_handed_over:
-                    self._lend(playing)
-                for sound in playing.unsent():
-                    self._send(sound)
-                if playing.is_over:
-                    self._taking.answer_ended()
-                    self._end_answer()
-            self._show()
-
-    def _lend(self, playing: Playback) -> None:
-        playing.is_handed_over, speaking = True, playing.answer.speak()
-        if playing.answer.clauses:
-            if self._lent:
-                self._lent.cancel()
-            self._lent = self._services.queue.executor.run(self._owner, speaking)
-            self._send(Signal("work"))
-        else:  # there is nothing to spend quota on
+    def _hand_over(self, playback: Playback) -> None:
+        """Leave a written answer to be spoken in the visitor's own request, and ask for one."""
+        playback.is_handed_over = True
+        speaking = playback.answer.speak()
+        if not playback.answer.clauses:  # There is nothing to spend quota on.
             finish(speaking)
+            return
+        if self._handed_over_job:
+            self._handed_over_job.cancel()
+        self._handed_over_job = self._services.queue.executor.run(self._owner, speaking)
+        self._send(Signal("work"))
 
     def _end_answer(self) -> None:
-        if playing := self._playing:
-            self._playing = None
-            playing.answer.stop(playing.played)
-            if playing.answer.failure:
-                self._send(playing.answer.failure)
-            self._save(self._turns.keep_answer, playing.answer, playing.played)
+        """Stop the answer that is playing, and store as much of it as was played."""
+        playback = self._playback
+        if not playback:
+            return
+        self._playback = None
+        playback.answer.stop(at=playback.played)
+        if playback.answer.failure:
+            self._send(playback.answer.failure)
+        self._save(partial(self._turns.keep_answer, playback.answer, playback.played))
 
-    def _show(self) -> None:
-        now, playing = self._taking.utterance, self._playing
-        phase: Phase = "listening" if self._is_ready else "preparing"
-        if now:
-            phase = "hearing"
-        elif playing:
-            phase = "thinking" if playing.is_waiting else "speaking"
-        status = TalkStatus(
-            phase, (now and now.words) or "", *(playing.caption if playing else ("", ""))
-        )
-        if status != self._shown:
+    # The page
+
+    def _update_page(self) -> None:
+        """Send what is new of the answer and the status, and end an answer that has been played."""
+        with self._lock:
+            if playback := self._playback:
+                is_due = playback.answer.writing_ended.is_set() and not playback.is_handed_over
+                if self._capabilities.needs_visitors_request and is_due:
+                    self._hand_over(playback)
+                for audio in playback.unsent():
+                    self._send(audio)
+                if playback.is_over:
+                    self._turn_taking.answer_ended()
+                    self._end_answer()
+            self._send_status()
+
+    def _send_status(self) -> None:
+        """Send the status, if it has changed."""
+        utterance = self._turn_taking.utterance
+        playback = self._playback
+        phase = self._phase()
+        words = utterance.words if utterance else None
+        answer, answerer = playback.caption if playback else ("", "")
+        status = TalkStatus(phase=phase, person=words or "", answer=answer, answerer=answerer)
+        if status != self._sent_status:
             self._send(status)
-        self._shown = status
+        self._sent_status = status
 
-    def _save(self, work: Callable[..., None], *arguments: Any) -> None:
-        def tell(done: Future[None]) -> None:
+    def _phase(self) -> Phase:
+        if self._turn_taking.utterance:
+            return "hearing"
+        if self._playback:
+            return "thinking" if self._playback.is_waiting else "speaking"
+        return "listening" if self._is_warmed_up else "preparing"
+
+    # Work on other threads
+
+    def _in_background(self, resource: Resource, work: Callable[[], None]) -> Job[None]:
+        return self._services.jobs.submit(PART, self._owner, resource, one_step(work))
+
+    def _save(self, store_turn: Callable[[], None]) -> None:
+        """Have a turn stored after all earlier ones, and tell the page if that fails."""
+
+        def report_failure(done: Future[None]) -> None:
             if error := done.exception():
                 self._send(f"That turn couldn't be saved. {explained(error)}")
 
-        self._store.submit(work, *arguments).add_done_callback(tell)
+        self._turn_thread.submit(store_turn).add_done_callback(report_failure)
 
-    def _prepare(self) -> None:
-        """So that the first answer is as quick as the others."""
+    def _warm_up(self) -> None:
+        """Use each model and library once, so that the first answer is as quick as the others."""
         noise = np.random.default_rng(0).normal(0, 0.1, SAMPLE_RATE)
         sound = (noise * np.linspace(0, 1, SAMPLE_RATE)).astype(np.float32)
         try:
             self._turns.transcribe(sound).result()
-            levelled(sound)  # these two import their libraries
+            levelled(sound)  # This call and the next import their libraries.
             spoken_form("1")
             self._read_ahead()
             self._services.chat.prepare()
         except Exception as error:
             self._send(explained(error))
         with self._lock:
-            self._is_ready = True
-            self._show()
+            self._is_warmed_up = True
+            self._send_status()
 
     def _read_ahead(self) -> None:
-        """The conversation so far goes into the engine's cache while the person speaks."""
-        with suppress(CsmError):  # the answer will say why
+        """Read the conversation so far into the engine's cache, while the person speaks."""
+        with suppress(CsmError):  # The answer will meet the same error, and show it.
             with self._lock:
                 if self._is_closed or not self._capabilities.may_work_ahead:
                     return
-                planned = self._store.submit(self._turns.plan)
-            plan = planned.result()
-            finish(plan.planner.assembler.synthesizer.synthesize(plan.request()))
+                planning = self._turn_thread.submit(self._turns.plan)
+            plan = planning.result()
+            finish(plan.assembler.synthesizer.synthesize(plan.request()))
 
     @property
     def _capabilities(self) -> Capabilities:

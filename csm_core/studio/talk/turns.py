@@ -1,4 +1,4 @@
-"""A talk's side of the conversation: its turns are stored, and answers are planned on them."""
+"""Stores both sides of a talk as turns of its conversation, and plans answers on those turns."""
 
 import time
 from contextlib import suppress
@@ -18,98 +18,135 @@ from csm_core.studio.conversation.take import Recording, StoredTake
 from csm_core.studio.recordings.recorded import store_recording
 from csm_core.studio.speech.assembly import Assembler
 from csm_core.studio.speech.context import ContextItem, frames_in
-from csm_core.studio.speech.planning import PlannedLine, Planner
-from csm_core.studio.speech.take_store import TakeStore
+from csm_core.studio.speech.planned_line import PlannedLine
+from csm_core.studio.speech.planning import Planner
+from csm_core.studio.speech.take_building import build_take
 from csm_core.studio.store.opened import OpenConversation
-from csm_core.studio.talk.answer import Answer, Plan
+from csm_core.studio.talk.answer import Answer, AnswerPlan
 from csm_core.studio.talk.chat import messages_for
 from csm_core.studio.talk.roles import answerer_in, person_in
 from csm_core.studio.talk.services import TalkServices
 from csm_core.studio.talk.truncation import played_part_of
-from csm_core.synthesis.request import RECORDED
+from csm_core.synthesis.request import RECORDED, SpanResult
 from csm_core.text.spoken.spoken_form import with_pauses
 
 
 @dataclass(frozen=True)
 class TalkTurns:
+    """A talk's access to its conversation. Its methods may wait for a model or the disk."""
+
     services: TalkServices
     opened: OpenConversation
 
-    def person(self) -> str:
-        return person_in(self.opened)
-
     def transcribe(self, audio: Audio) -> Job[str]:
+        """Start a job that finds the words of the person's speech."""
         options = self.opened.workspace.settings().for_transcripts
         return self.services.transcriber.transcribe(audio, options, self.opened.workspace.owner)
 
-    def plan(self, audio: Audio | None = None, words: str = "") -> Plan:
-        """For an answer to the conversation, and to this utterance, which isn't stored yet."""
-        person, models = self.person(), self.services.models
-        speaker = answerer_in(self.services.library, self.opened)
+    def plan(self, audio: Audio | None = None, words: str = "") -> AnswerPlan:
+        """Plan an answer to the conversation and any given utterance, which isn't stored yet."""
+        models = self.services.models
+        person = person_in(self.opened)
+        answerer = answerer_in(self.services.library, self.opened)
         assembler = Assembler(models.synthesizer(), self.opened.workspace)
         snapshot = self.opened.snapshot()
         conversation = snapshot.conversation
         planner = Planner(assembler, snapshot, models.chosen_id)
-        number = conversation.speaker_number(speaker)
-        items = [item for item in planner.context_at(len(conversation.order), number) if item.text]
+
+        answerer_number = conversation.speaker_number(answerer)
+        stored = planner.candidates_at(len(conversation.order), answerer_number)
+        candidates = [item for item in stored if item.text]  # A talk can't wait for transcripts.
         if audio is not None:
             sound = _as_stored(audio)
-            heard = conversation.speaker_number(person)
-            items.append(ContextItem(heard, words, RECORDED, frames_in(len(sound)), sound))
-        character, pending = assembler.settings.character, (person, words) if words else None
-        messages = messages_for(conversation, speaker, models.is_practising, character, pending)
-        return Plan(planner, speaker, assembler.window(items, number), messages)
+            utterance = ContextItem(
+                speaker=conversation.speaker_number(person),
+                text=words,
+                rank=RECORDED,
+                frames=frames_in(len(sound)),
+                audio=sound,
+            )
+            candidates.append(utterance)
+
+        messages = messages_for(
+            conversation,
+            answerer,
+            simply=models.is_practising,
+            character=assembler.settings.character,
+            pending=(person, words) if words else None,
+        )
+        context = assembler.fit_to_window(candidates, answerer_number)
+        return AnswerPlan(planner=planner, speaker=answerer, context=context, messages=messages)
 
     def keep_typed(self, turn_id: str, text: str) -> None:
-        self._insert(Turn(id=turn_id, speaker=self.person(), text=text))
+        """Store a line that the person has typed."""
+        self._insert(Turn(id=turn_id, speaker=person_in(self.opened), text=text))
 
     def keep_utterance(self, audio: Audio, words: str | None) -> None:
-        """If its words can't be had, it is kept without them."""
+        """Store what the person has said, unless it has no words.
+
+        If `words` is None, it is transcribed first. If Whisper can't be had, it is kept without.
+        """
         if words is None:
-            with suppress(LoadError):  # the transcriber's status says why
+            with suppress(LoadError):  # The transcriber's status says why.
                 words = self.transcribe(audio).result()
-        if words != "":
-            turn = Turn(speaker=self.person())
-            with suppress(InputError):  # it is silent
-                audio = _as_stored(audio)
-            recording, take = store_recording(self.opened.files, turn.id, audio)
-            self._insert(turn, take.replace(text=words or ""), recording)
+        if words == "":
+            return
+        turn = Turn(speaker=person_in(self.opened))
+        with suppress(InputError):  # It is silent, and so can't be levelled.
+            audio = _as_stored(audio)
+        recording, take = store_recording(self.opened.files, turn.id, audio)
+        self._insert(turn, take.replace(text=words or ""), recording)
 
     def keep_answer(self, answer: Answer, played: int) -> None:
+        """Store an answer up to the last word within the `played` samples, if there is one."""
         if not played:
             return
-        answer.done.wait()
+        answer.speaking_ended.wait()
         time_words = partial(self.services.words.of_span, self.opened.workspace)
         text, results = played_part_of(answer.clauses, played, time_words)
         if not results:
             return
+
         plan = answer.plan.result()
         turn = Turn(speaker=plan.speaker, text=text)
-        asked = TakeRequest(turn=turn.id, made=time.time())
-        line = PlannedLine(asked, turn, plan.speaker_number, 0, text, [], plan.heard, None)
-        store = TakeStore(self.opened)
-        take = store.take_of(plan.planner, line, plan.planner.assembler.request([], {}), results)
-        is_whole = text == " ".join(clause.text for clause in answer.clauses)
+        take = _take_of_answer(plan, turn, text, results)
         # A clause alone can read otherwise than within its line, and the take must not be stale.
         said = with_pauses(take.parts)
-        if said != with_pauses(
-            cached_spoken_parts(text, plan.planner.assembler.settings.pronunciations)
-        ):
+        pronunciations = plan.assembler.settings.pronunciations
+        if said != with_pauses(cached_spoken_parts(text, pronunciations)):
             turn = turn.replace(spoken=said)
+        is_whole = text == " ".join(clause.text for clause in answer.clauses)
         self._insert(turn, take.replace(unfinished=False, interrupted=not is_whole))
 
     def _insert(
         self, turn: Turn, take: StoredTake | None = None, recording: Recording | None = None
     ) -> None:
-        with self.opened.edit("new line") as now:
-            if turn.id not in now.turns:
-                edits.insert(now, turn)
+        with self.opened.edit("new line") as conversation:
+            if turn.id not in conversation.turns:
+                edits.insert(conversation, turn)
             if recording:
-                now.put(recording)
+                conversation.put(recording)
             if take:
-                edits.add_take(now, take)
+                edits.add_take(conversation, take)
+
+
+def _take_of_answer(
+    plan: AnswerPlan, turn: Turn, text: str, results: list[SpanResult]
+) -> StoredTake:
+    """Build a take as the speech queue would. That reads no position or spans, only the results."""
+    line = PlannedLine(
+        request=TakeRequest(turn=turn.id, made=time.time()),
+        turn=turn,
+        speaker=plan.speaker_number,
+        position=0,
+        text=text,
+        spans=[],
+        heard=plan.context,
+    )
+    sampling_only = plan.assembler.request(turns=[], fixed_ids={})
+    return build_take(plan.planner, line, sampling_only, results)
 
 
 def _as_stored(audio: Audio) -> Audio:
-    """To the bit, so that its codes and its cached rows serve the later answers too."""
+    """Level and round audio exactly as it is stored, so its codes and cached rows serve later."""
     return to_16_bits(as_context(audio, "What you said")[:])
