@@ -13,7 +13,7 @@ TAKES = 100  # of one turn
 TAKES_AT_ONCE = 3  # that one request may ask for
 PAUSE_SECONDS = 60  # of one pause
 LINE_PAUSE_SECONDS = 300  # of all the pauses within a line
-CHARACTER_CHARACTERS = 1000  # in the description of the character with whom one talks
+PERSONA_CHARACTERS = 1000  # in the description of the character with whom one talks
 SPEEDS = 0.25, 4  # the slowest and the fastest
 DECIBELS = -20, 20  # the lowest and the highest change in level
 

@@ -7,7 +7,7 @@ from csm_core.studio.conversation.scripts import as_script
 from csm_core.studio.notifier import Watcher
 from csm_core.studio.scripts.editing import edit_script
 from csm_core.studio.store.opened import OpenConversation
-from csm_core.studio.voices.library import keep
+from csm_core.studio.voices.library import as_stored_voice
 
 
 class Desk:
@@ -69,7 +69,7 @@ class Desk:
 
     def cast(self, speaker, name):
         voice = self.studio.library.find(self.workspace, name)
-        self.edit(speakers.cast, self.speaker(speaker), keep(self.workspace, voice))
+        self.edit(speakers.cast, self.speaker(speaker), as_stored_voice(self.workspace, voice))
 
     def record(self, speaker, path, transcript=""):
         who = self.speaker(speaker)

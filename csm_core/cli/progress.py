@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from csm_core.studio.export.rendered import Speech
 
-SIGN_OF_LIFE = 10  # seconds between the messages that a model is still loading
+REMINDER_SECONDS = 10  # seconds between the messages that a model is still loading
 
 
 def tell(*lines: str) -> None:
@@ -26,7 +26,7 @@ def loading(model: str) -> Iterator[None]:
     started = time.monotonic()
 
     def remind() -> None:
-        while not loaded.wait(SIGN_OF_LIFE):
+        while not loaded.wait(REMINDER_SECONDS):
             seconds = time.monotonic() - started
             tell(f"Still loading, after {seconds:.0f} s. The first start takes longest.")
 

@@ -113,7 +113,7 @@ def serve(
     else:
         studio.chat = LocalChat(studio.models, chat_model)
     if speaks_on_zerogpu:
-        studio.models.load_for_good()
+        studio.models.load_once()
     serve_studio(studio, address)
 
 

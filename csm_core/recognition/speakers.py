@@ -57,7 +57,7 @@ def _load_encoder(folder: Path) -> "VoiceEncoder":
     return VoiceEncoder(folder / WEIGHTS_FILE)
 
 
-def sounds_like(
+def mistaken_speaker(
     take: SpeechWindows, speaker: int, voices: Mapping[int, SpeechWindows]
 ) -> int | None:
     """Return the other speaker whose voice a take has, or None if it passes for its own speaker's.

@@ -12,10 +12,10 @@ from csm_core.rates import Audio
 class LiveAudio:
     """A chunk of a take that is still being spoken."""
 
-    run: str  # the same for all chunks of one take
+    stream_id: str  # the same for all chunks of one take
     offset: int  # in samples, so that a lost chunk would shift nothing
     audio: Audio  # empty at the take's end
-    expected: float  # roughly how many seconds the whole take will last
+    expected_seconds: float  # roughly how many seconds the whole take will last
 
 
 @dataclass(frozen=True, eq=False)

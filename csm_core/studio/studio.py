@@ -70,7 +70,7 @@ class Studio:
         self.folder = data_folder(data_dir)
         self.notifier = Notifier()
         self.jobs = Jobs(on_change=self.notifier.changed)
-        self.transcriber = Transcriber(self.jobs, models.helpers_device)
+        self.transcriber = Transcriber(self.jobs, models.device_for_small_models)
         self.speakers = SpeakerModel(speaker_model, self.jobs)
         self.recordings = Recordings(
             self.jobs, self.transcriber, self.speakers, models, self.notifier

@@ -57,7 +57,7 @@ class EngineLink(ModelLoader):
     def ready(self) -> bool:
         return self._absence is None
 
-    def helpers_device(self) -> str:
+    def device_for_small_models(self) -> str:
         return "cpu"
 
     def synthesizer(self) -> Synthesizer:

@@ -123,7 +123,7 @@ class ModelLoader:
         if not self.ready:
             self._adopt(self.spec, self._load(**vars(self.spec)))
 
-    def load_for_good(self) -> None:
+    def load_once(self) -> None:
         """Load the chosen model on this thread, or else the practice model, and never another."""
         self._is_final = True
         try:
@@ -164,7 +164,7 @@ class ModelLoader:
         name = info.id.name if info else self.spec.model
         return name == PRACTICE
 
-    def helpers_device(self) -> str:
+    def device_for_small_models(self) -> str:
         """Return the device for smaller models, such as Whisper: the model's GPU, or the CPU.
 
         Only a CUDA device is shared, since Apple's GPU serves one thread.

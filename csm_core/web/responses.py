@@ -73,7 +73,7 @@ def status_of(error: errors.CsmError | InvalidRequest) -> int:
     return 500 if isinstance(error, errors.CsmError) else 400
 
 
-def failure(error: errors.CsmError | InvalidRequest) -> Response:
+def error_response(error: errors.CsmError | InvalidRequest) -> Response:
     """Turn an error into its response."""
     choices = error.choices if isinstance(error, errors.ConflictError) else None
     message, field = explain(error)

@@ -54,7 +54,7 @@ def test_a_sheet_becomes_named_files_of_which_three_are_redone(run, tmp_path, li
     code, _, told = run(*command)
     assert (code, sorted(before := files())) == (0, [f"vo_{n:02}.wav" for n in range(40)])
     assert told.startswith("Read as a table (speaker=Character, text=Line, id=ID, note=Direction)")
-    assert [len(line.heard) for line in lines] == [1] * 40
+    assert [len(line.context) for line in lines] == [1] * 40
     assert whose_voice(load_audio("out/vo/vo_02.wav")) == "Cori"
 
     seeds = {line.turn.line_id: line.spans[0].seed for line in lines}
@@ -118,7 +118,7 @@ def test_the_version_the_voices_and_the_help(run):
 
 def test_a_slow_load_shows_signs_of_life(monkeypatch):
     told = []
-    monkeypatch.setattr(progress, "SIGN_OF_LIFE", 0.01)
+    monkeypatch.setattr(progress, "REMINDER_SECONDS", 0.01)
     monkeypatch.setattr(progress, "tell", told.append)
     with progress.loading("big"):
         eventually(lambda: told[2:])

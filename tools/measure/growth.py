@@ -75,6 +75,7 @@ def compare(studio: Studio, url: str, fill_desk: Callable[[Desk, int], None]) ->
     tabs = []
     for size in SIZES:
         desk = Desk(studio, studio.owner())
+        studio.owner().change_settings(check=False)
         fill_desk(desk, size)
         tabs.append(Tab(Client(url), desk))
     for number in range(ROUNDS):

@@ -94,6 +94,7 @@ def main() -> None:
                 with browser.new_page() as page:
                     time_edits(page, url, turns)
             Desk(studio, studio.owner())
+            studio.owner().change_settings(check=False)
             time_sound(browser.new_page(), url, studio)
         studio.close()
 

@@ -20,7 +20,7 @@ from csm_core import Engine, Segment, load_audio
 from csm_core.jobs import finish
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.recognition.diarization import diarize
-from csm_core.recognition.speakers import WEIGHTS_FILE, sounds_like
+from csm_core.recognition.speakers import WEIGHTS_FILE, mistaken_speaker
 from csm_core.recognition.voice_encoder import VoiceEncoder
 from csm_core.studio.voices.library import built_in_voices, transcript_beside
 
@@ -75,8 +75,8 @@ def voice_check(encoder: VoiceEncoder, voices: list[list[Audio]]) -> str:
     caught, alarms = [], []
     for own, other in permutations(prints, 2):
         cast = {0: own[0], 1: other[0]}
-        alarms += [sounds_like(take, 0, cast) is not None for take in own[1:]]
-        caught += [sounds_like(take, 1, cast) is not None for take in own[1:]]
+        alarms += [mistaken_speaker(take, 0, cast) is not None for take in own[1:]]
+        caught += [mistaken_speaker(take, 1, cast) is not None for take in own[1:]]
     return f"{fmean(caught):.1%} caught and {fmean(alarms):.1%} false alarms, of {len(caught)} each"
 
 

@@ -29,7 +29,7 @@ class Partner(Record):
 
     person: Id  # the speaker whom the user speaks as
     answerer: Id  # the speaker whom the model answers as
-    character: Annotated[Text, Field(max_length=limits.CHARACTER_CHARACTERS)] = ""
+    character: Annotated[Text, Field(max_length=limits.PERSONA_CHARACTERS)] = ""
 
 
 class Details(Record):

@@ -107,7 +107,7 @@ class Assembler:
 
     def said(self, item: ContextItem) -> str:
         """Return an item's text in spoken form, which a generated piece's text is in already."""
-        if item.made:
+        if item.generation:
             return item.text
         return spoken_text(item.text, self.settings.pronunciations)
 
@@ -150,7 +150,7 @@ class Assembler:
 
     def _stored_codes(self, item: ContextItem) -> Codes | None:
         """Return a generated piece's own codes, unless they are lost or a smaller model's."""
-        generation = item.made
+        generation = item.generation
         if not generation or generation.codebooks < self.info.codebooks:
             return None
         codes = self.workspace.files.codes(generation.codes, generation.codebooks)

@@ -29,7 +29,7 @@ def lines_for_one_call(
             continue
         room -= line.characters
         is_out_of_order = line.position < last.position
-        lacks_a_transcript = not all(item.text for item in line.heard)
+        lacks_a_transcript = not all(item.text for item in line.context)
         if room < 0 or is_out_of_order or lacks_a_transcript:
             break
         lines.append(line)

@@ -36,7 +36,7 @@ class ContextItem(NamedTuple):
     position: int = BEFORE_ALL_TURNS  # its turn's index in the conversation
     turn: str | None = None  # the ids of what it comes from, unless it is a chosen voice
     take: str | None = None
-    made: Generation | None = None  # how its take was generated, unless that is a recording
+    generation: Generation | None = None  # how its take was generated, unless that is a recording
     first_frame: int = 0  # in the take's codes
 
     @classmethod
@@ -289,7 +289,7 @@ class ConversationContext:
                 turn_id=turn.id,
                 first_frame=first_frame,
             )
-            items.append(item._replace(take=take.id, made=take.generation))
+            items.append(item._replace(take=take.id, generation=take.generation))
             first_frame += piece.frames
         return items
 

@@ -20,7 +20,7 @@ class PlannedLine:
     position: int  # the turn's index in the conversation
     text: str  # as it is typed
     spans: list[SpanRequest]
-    heard: list[ContextItem]  # its context
+    context: list[ContextItem]  # its context
     reproduces: Generation | None = None  # an earlier take's, whose sampling it uses
     is_alone: bool = False  # its context is only its speaker's reference
     kept: KeptOpening | None = None  # of the take that it continues

@@ -91,7 +91,7 @@ class Planner:
             position=position,
             text=text,
             spans=spans,
-            heard=self._context_for(request, position, speaker, respoken),
+            context=self._context_for(request, position, speaker, respoken),
             reproduces=reproduces,
         )
         if is_alone:
@@ -102,27 +102,29 @@ class Planner:
 
     def alone(self, line: PlannedLine) -> PlannedLine:
         """Return the line with no context but its speaker's reference."""
-        index = references_of(line.heard).get(line.speaker)
-        context = [] if index is None else [line.heard[index]]
-        return replace(line, heard=context, is_alone=True)
+        index = references_of(line.context).get(line.speaker)
+        context = [] if index is None else [line.context[index]]
+        return replace(line, context=context, is_alone=True)
 
     def check_comparable(self, request: TakeRequest) -> None:
         """Raise unless a line's takes with and without the conversation differ only in that."""
         line = self.line(request)
         speaker = self.conversation.speakers[line.speaker]
-        reference = self.alone(line).heard
+        reference = self.alone(line).context
         if not (reference or speaker.own_voice):
             raise InputError(
                 f"{speaker.name} has no voice apart from this line. Choose one under Cast, or "
                 "compare a later line."
             )
-        if not any(item.turn and item not in reference for item in line.heard):
+        if not any(item.turn and item not in reference for item in line.context):
             raise InputError("This line hears no earlier turn but its voice. Compare a later one.")
 
     def followed_voice(self, line: PlannedLine) -> FollowedVoice | None:
         """Return the chosen voice or the recording from which a line gets its voice."""
-        own = [item for item in line.heard if item.speaker == line.speaker]
-        stored_recordings = [item for item in own if not item.made and isinstance(item.audio, str)]
+        own = [item for item in line.context if item.speaker == line.speaker]
+        stored_recordings = [
+            item for item in own if not item.generation and isinstance(item.audio, str)
+        ]
         if not stored_recordings:
             return None
         reference = max(stored_recordings, key=lambda item: item.rank)
@@ -157,8 +159,8 @@ class Planner:
             )
             for piece in kept.whole_pieces
         ]
-        context = self.assembler.fit_to_window([*line.heard, *kept_items], line.speaker)
-        return replace(line, spans=spans, heard=context, kept=kept)
+        context = self.assembler.fit_to_window([*line.context, *kept_items], line.speaker)
+        return replace(line, spans=spans, context=context, kept=kept)
 
     # Choosing context
 
@@ -177,7 +179,7 @@ class Planner:
         """List all that could be the context of a line at this position, whether or not it fits."""
         return self._context.before(position, speaker, respoken)
 
-    def heard_at(
+    def context_at(
         self, position: int, speaker: int, respoken: Collection[str] = ()
     ) -> list[ContextItem]:
         """Return the context of a speaker's line at this position."""
@@ -193,7 +195,7 @@ class Planner:
             candidates = self._context.in_a_section(since, position, speaker)
             context = self.assembler.fit_to_window(candidates, speaker)
         else:
-            context = self.heard_at(position, speaker, respoken)
+            context = self.context_at(position, speaker, respoken)
         if request.keeps_voice and speaker not in references_of(context):
             own_take = self._context.own_take_as_reference(position)
             context = self.assembler.fit_to_window([*own_take, *context], speaker)
@@ -246,7 +248,7 @@ def _joint_context(lines: list[PlannedLine]) -> list[ContextItem]:
     """List each item that is in the context of any of these lines, once."""
     items: dict[object, ContextItem] = {}
     for line in lines:
-        for item in line.heard:
+        for item in line.context:
             identity = (item.turn, item.take, item.speaker, item.first_frame)
             items.setdefault(identity, item)
     return list(items.values())

@@ -24,7 +24,7 @@ from csm_core.studio.speech.speech_requests import SpeechRequests
 from csm_core.studio.store.opened import OpenConversation
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.voices.casting import voices_by_name
-from csm_core.studio.voices.library import Library, keep
+from csm_core.studio.voices.library import Library, as_stored_voice
 from csm_core.studio.voices.samples import Sample
 from csm_core.synthesis.loader import ModelLoader
 from csm_core.synthesis.synthesizer import ModelId
@@ -63,7 +63,7 @@ class Render:
 
     def __post_init__(self) -> None:
         if not 0 <= (self.seed or 0) <= MAX_SEED:
-            raise InputError("A seed is a whole number from 0 up, of at most 15 digits.")
+            raise InputError(f"A seed is a whole number from 0 to {MAX_SEED}.")
         speakers = {cue.speaker.casefold(): cue.speaker for cue in self.cues if cue.speaker}
         _check_names("voice", self.voices, speakers)
         _check_names("speed", self.speeds, speakers)
@@ -134,7 +134,7 @@ class Renderer:
             edits.set_speed_or_gain(conversation, speaker.id, speed=speed, gain=gain)
 
         given = {
-            name.casefold(): keep(workspace, self.find_voice(source))
+            name.casefold(): as_stored_voice(workspace, self.find_voice(source))
             for name, source in render.voices.items()
         }
         others = {cue.speaker.casefold() for cue in render.cues if cue.speaker} - given.keys()

@@ -87,8 +87,10 @@ class TakeMaker:
         except (BusyError, NotReadyError, StorageError):
             raise
         except CsmError as error:
-            failed = batch.current_line.request if batch.lines else first
-            yield Finished(failed, str(error))
+            if not batch.lines:
+                yield Finished(first, str(error))
+            elif len(batch.takes) < len(batch.lines):  # An error after the last take harms none.
+                yield Finished(batch.current_line.request, str(error))
         for request, takes in batch.takes.items():
             yield from self._finish(request, takes)
 
@@ -136,7 +138,7 @@ class TakeMaker:
             pending = self._recordings.pending(self._opened)
             planner = self._new_planner()
             line = planner.line(request)
-            missing = {item.take for item in line.heard if item.take and not item.text}
+            missing = {item.take for item in line.context if item.take and not item.text}
             # A recording gets Whisper's words just before it is split, so those don't end the wait.
             may_change = missing | _takes_without_typed_words(planner.conversation, line)
             if missing <= asked and may_change.isdisjoint(pending):
@@ -192,7 +194,7 @@ class TakeMaker:
 def _takes_without_typed_words(conversation: Conversation, line: PlannedLine) -> set[str]:
     """Return the ids of the takes in a line's context whose transcript no person has typed."""
     takes = conversation.takes
-    in_context = [takes[item.take] for item in line.heard if item.take in takes]
+    in_context = [takes[item.take] for item in line.context if item.take in takes]
     return {take.id for take in in_context if not take.is_typed}
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from csm_core.jobs import PART, Job, Jobs, Steps
 from csm_core.jobs.resources import QUICK_RECOGNITION
 from csm_core.recognition.embeddings import SpeechWindows
-from csm_core.recognition.speakers import SpeakerModel, sounds_like
+from csm_core.recognition.speakers import SpeakerModel, mistaken_speaker
 from csm_core.recognition.transcriber import CHECKS
 from csm_core.studio.conversation.records import Speaker
 from csm_core.studio.conversation.take import Check, Piece, StoredTake
@@ -49,7 +49,7 @@ class VoiceCheck:
         references = {
             number: item
             for number, item in references.items()
-            if not (item.made and item.turn == takes[0].turn)
+            if not (item.generation and item.turn == takes[0].turn)
         }
         numbers = {member.id: number for number, member in enumerate(cast)}
         speaker = numbers.get(takes[0].speaker or "")  # who may have left the cast
@@ -66,7 +66,7 @@ class VoiceCheck:
             pieces = []
             for piece in take.pieces:
                 new_speech = files.audio(take.audio)[max(piece.start, kept_samples) : piece.stop]
-                other = sounds_like(encoder.of_clip(new_speech), speaker, voices)
+                other = mistaken_speaker(encoder.of_clip(new_speech), speaker, voices)
                 if other is None:
                     pieces.append(piece)
                 else:

@@ -70,7 +70,7 @@ class LocalChat:
             self._loading_detail = f"Loading {name}"
             try:
                 repository = Repository(name, partial(self._report_download, name))
-                self._loaded = load(repository, self._models.helpers_device())
+                self._loaded = load(repository, self._models.device_for_small_models())
             except Exception as error:  # a damaged or foreign model raises many kinds
                 cause = error if isinstance(error, CsmError) else f"{name}: {error}"
                 raise LoadError(f"The language model can't be loaded. {cause}") from error

@@ -8,7 +8,7 @@ from csm_core.studio.conversation.records import Speaker
 from csm_core.studio.conversation.voice import OwnVoice, Voice
 from csm_core.studio.store.opened import OpenConversation
 from csm_core.studio.store.workspace import Workspace
-from csm_core.studio.voices.library import Library, keep
+from csm_core.studio.voices.library import Library, as_stored_voice
 
 PERSON_NAME = "You"
 OWN_VOICE_NAME = "Partner"  # for an answerer who has one of a fine-tuned model's own voices
@@ -41,7 +41,7 @@ def answerer_in(library: Library, opened: OpenConversation) -> str:
 
     def name_and_voice() -> tuple[str, Voice | OwnVoice]:
         name = OWN_VOICE_NAME if own_voice else voice_name
-        return name, keep(workspace, library.find(workspace, voice_name))
+        return name, as_stored_voice(workspace, library.find(workspace, voice_name))
 
     return _find_or_add(opened, is_answerer, name_and_voice)
 

@@ -141,7 +141,7 @@ def _take_of_answer(
         position=0,
         text=text,
         spans=[],
-        heard=plan.context,
+        context=plan.context,
     )
     sampling_only = plan.assembler.request(turns=[], fixed_ids={})
     return build_take(plan.planner, line, sampling_only, results)

@@ -7,7 +7,7 @@ from csm_core.studio.conversation.conversation import Conversation
 from csm_core.studio.conversation.excerpts import context_samples, context_words
 from csm_core.studio.conversation.voice import OwnVoice, Voice
 from csm_core.studio.store.workspace import Workspace
-from csm_core.studio.voices.library import Library, Sample, keep
+from csm_core.studio.voices.library import Library, Sample, as_stored_voice
 
 
 def voices_by_name(
@@ -16,7 +16,7 @@ def voices_by_name(
     """Copy into `target` each voice of `source`'s library that has one of these names."""
     known = {name.casefold() for name in library.names(source, fetched=False)}
     wanted = [name for name in names if name.casefold() in known]
-    return {name: keep(target, library.sample(source, name)) for name in wanted}
+    return {name: as_stored_voice(target, library.sample(source, name)) for name in wanted}
 
 
 def voice_of_turn(
@@ -31,4 +31,4 @@ def voice_of_turn(
     if not words:
         raise InputError("The recording has no words yet. Wait for them, or type them.")
     audio = workspace.files.audio(take.audio)[: context_samples(take)]
-    return keep(workspace, Sample(audio, words, "their recording"))
+    return as_stored_voice(workspace, Sample(audio, words, "their recording"))

@@ -292,7 +292,7 @@ class Library:
             raise InputError("Give the voice a name that no other voice has.")
 
 
-def keep(workspace: Workspace, voice: Sample | OwnVoice) -> Voice | OwnVoice:
+def as_stored_voice(workspace: Workspace, voice: Sample | OwnVoice) -> Voice | OwnVoice:
     """Return a voice in the form that a conversation holds. A sample's audio is stored for that."""
     return voice if isinstance(voice, OwnVoice) else _store(workspace, voice)
 

@@ -197,7 +197,7 @@ RATING_WORD = re.compile(r"(?i)rat|scor|gave")  # as in "I rate it 9/10"
 )
 def _fraction(match: Match) -> str:
     """Rewrite "3/4", "1/4th", "1 1/2 tsp", or a rating such as "9/10"."""
-    whole, written_numerator, written_denominator, unit, _power = match.groups()
+    whole, written_numerator, written_denominator, unit, power = match.groups()
     numerator = int(written_numerator)
     denominator = int(written_denominator)
     if whole:
@@ -210,7 +210,8 @@ def _fraction(match: Match) -> str:
     if not unit:
         return words
     unit_name = UNITS[unit].plural if whole else UNITS[unit].singular
-    return f"{words} {unit_name}"
+    prefix = POWER_PREFIXES[power] if power else ""
+    return f"{words} {prefix}{unit_name}"
 
 
 @rules.say(r"(?<![\d.])(\d{1,3}(?:,\d{3}){1,3}|\d{1,9})(?:st|nd|rd|th)\b")

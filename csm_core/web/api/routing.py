@@ -16,7 +16,7 @@ from csm_core.errors import CsmError
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.studio import Studio
 from csm_core.web.middleware.access import User, studio_of, user_of
-from csm_core.web.responses import body_of, failure, refusal, replaying
+from csm_core.web.responses import body_of, error_response, refusal, replaying
 
 STREAM_THREADS = 5 * limits.QUEUE  # Each line that waits for the engine holds one.
 
@@ -42,7 +42,7 @@ class _Route(APIRoute):
                     request = Request(request.scope, replaying(body, request.receive))
                 return await handle(request)
             except (CsmError, ValidationError, RequestValidationError) as error:
-                return failure(error)
+                return error_response(error)
             except HTTPException as error:
                 return refusal(error.status_code, f"{error.detail}.")
 

@@ -3,7 +3,6 @@
 import io
 import json
 import sys
-import time
 
 import numpy as np
 import pytest
@@ -11,7 +10,6 @@ import soundfile
 
 from csm_core import CsmError, load_audio
 from csm_core.audio.files import resampled
-from csm_core.jobs import HEARTBEAT
 from csm_core.model.watermark.detector import detect
 from csm_core.recognition import activity
 from csm_core.recognition.silero import VoiceActivity
@@ -63,14 +61,20 @@ def test_two_people_become_their_turns_in_one_step_of_undo(desk, talk, context):
 
 
 def test_the_next_lines_wait_for_the_turns_and_have_their_voices(desk, talk, monkeypatch):
-    land = OpenConversation.land
+    land, plan_line, plans = OpenConversation.land, Planner.line, []
 
     def land_a_split_late(opened, label="", cause=""):
-        if label == "split":  # the whole recording has its words by now
-            time.sleep(4 * HEARTBEAT)
+        if label == "split":  # The whole recording has its words by now.
+            before = len(plans)
+            eventually(lambda: len(plans) > before + 1)  # The line has seen them, and still waits.
         return land(opened, label, cause)
 
+    def noting(planner, *arguments, **options):
+        plans.append(plan_line(planner, *arguments, **options))
+        return plans[-1]
+
     monkeypatch.setattr(OpenConversation, "land", land_a_split_late)
+    monkeypatch.setattr(Planner, "line", noting)
     desk.record(0, talk)
     takes = [desk.speak("Good morning, how are you?", speaker, seed=0) for speaker in (0, 1)]
     assert [whose_voice(desk.audio(take)) for take in takes] == ["Linda", "John"]
@@ -135,7 +139,7 @@ def test_the_reference_is_the_cleanest_stretch_and_the_end_is_heard(desk, contex
     turns = split(desk, path)
     assembler = Assembler(desk.studio.models.synthesizer(), desk.workspace)
     planner = Planner(assembler, desk.workspace.conversations.snapshot(desk.id), None)
-    items = planner.heard_at(len(turns), 0)
+    items = planner.context_at(len(turns), 0)
     assert (items[references_of(items)[0]].turn, items[-1].turn) == (turns[2].id, turns[3].id)
 
 

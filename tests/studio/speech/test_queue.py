@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from csm_core.errors import QuotaError
+from csm_core.errors import GenerationError, QuotaError
 from csm_core.jobs import finish
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.records import Turn
@@ -25,6 +25,8 @@ from harness.desk import Desk
 from harness.server import eventually
 from tests.support.gate import Gate
 from tests.support.misreading import misread
+
+pytestmark = pytest.mark.usefixtures("unchecked")  # A retake would change what is counted here.
 
 
 @pytest.fixture
@@ -83,6 +85,18 @@ def test_a_bad_line_is_marked_and_the_rest_are_spoken(desk):
     assert "no words that this model can say" in bad.failure_cause
     desk.edit(edits.set_text, bad.id, "Hello.")
     assert desk.now.turns[bad.id].failure_cause == ""
+
+
+def test_an_error_after_the_last_take_of_a_call_costs_no_line(desk, monkeypatch):
+    synthesizer = desk.studio.models.synthesizer()
+    synthesize = synthesizer.synthesize
+
+    def failing_at_the_end(request):
+        yield from synthesize(request)
+        raise GenerationError("The connection broke off.")
+
+    monkeypatch.setattr(synthesizer, "synthesize", failing_at_the_end)
+    assert desk.speak("Yes.").samples
 
 
 def test_a_line_that_is_sent_twice_is_one_turn(desk):

@@ -1,6 +1,5 @@
 """A render's sections: how they are cut, what each line hears, and that timing changes nothing."""
 
-import time
 from collections import Counter
 from dataclasses import replace
 
@@ -15,6 +14,7 @@ from harness.desk import Desk
 from harness.server import eventually
 from tests.support.gate import Gate
 
+pytestmark = pytest.mark.usefixtures("unchecked")  # A retake would change what is counted here.
 WORDS = ["Yes.", "No.", "One.", "Two.", "Wait.", "Good.", "Now.", "Six.", "Ten.", "Stop.", "Go."]
 # Ann has a voice. Bob's and Cy's are invented, and Cy comes late.
 NAMES = ["Ann", "Bob", "Ann", "Bob", "Ann", "Bob", "Cy", "Ann", "Bob", "Cy", "Ann", "Bob"]
@@ -42,7 +42,9 @@ def heard(monkeypatch):
 
     def noting(planner, lines):
         number = planner.conversation.order.index
-        log.append((lines[0].position, [number(item.turn) for item in lines[0].heard if item.turn]))
+        log.append(
+            (lines[0].position, [number(item.turn) for item in lines[0].context if item.turn])
+        )
         return request(planner, lines)
 
     monkeypatch.setattr(Planner, "request", noting)
@@ -150,9 +152,7 @@ def test_again_during_a_render_keeps_the_voice_and_undo_ends_a_redo(
 
     gate = Gate(engine, monkeypatch)
     lines, chosen = orders.redo_from(first), [turn.chosen for turn in desk.now.in_order()]
-    while desk.now.turns[first].chosen == chosen[0]:
-        gate.allow(1)
-        time.sleep(0.02)
+    eventually(lambda: gate.allow(1) or desk.now.turns[first].chosen != chosen[0])
     orders.undo("undo", None)
     gate.allow()
     assert (lines.wait(60), [turn.chosen for turn in desk.now.in_order()]) == (True, chosen)

@@ -27,7 +27,7 @@ LINE = "We can talk about it tomorrow."
 def heard(desk, speaker=0, synthesizer=None):
     assembler = Assembler(synthesizer or desk.studio.models.synthesizer(), desk.workspace)
     planner = Planner(assembler, desk.workspace.conversations.snapshot(desk.id), None)
-    return [item.turn for item in planner.heard_at(len(desk.now.order), speaker)]
+    return [item.turn for item in planner.context_at(len(desk.now.order), speaker)]
 
 
 def test_a_line_is_streamed_stored_and_heard_by_the_next(desk, voices):
@@ -158,7 +158,7 @@ def test_a_take_that_stays_bad_is_marked_and_not_heard_until_accepted(desk, monk
     assert best.pieces[0].check.flagged == (5,)
     assert best.pieces[0].check.problems == ("Missing: tomorrow.",)
     assert (desk.now.turns[best.turn].chosen, heard(desk)) == (best.id, [None])
-    assert len({sound.run for sound in desk.sounds}) == 1  # retakes aren't played
+    assert len({sound.stream_id for sound in desk.sounds}) == 1  # retakes aren't played
     assert not any(take.unfinished for take in desk.now.takes.values())
 
     desk.edit(edits.accept, best.id)

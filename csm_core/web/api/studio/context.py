@@ -77,7 +77,7 @@ def context(opened: Opened, speaker: Id) -> NextContext | None:
     try:
         assembler = Assembler(opened.studio.models.synthesizer(), opened.workspace)
         planner = Planner(assembler, snapshot, None)
-        items = planner.heard_at(len(conversation.order), conversation.speaker_number(speaker))
+        items = planner.context_at(len(conversation.order), conversation.speaker_number(speaker))
     except (InputError, NotReadyError):
         return None
 
@@ -100,7 +100,7 @@ def context(opened: Opened, speaker: Id) -> NextContext | None:
         )
         for item in planner.references().values()
     ]
-    generations = [item.made for item in items if item.made]
+    generations = [item.generation for item in items if item.generation]
     return NextContext(
         seconds=sum(item.frames for item in items) * FRAME_SAMPLES / SAMPLE_RATE,
         rows=sum(assembler.rows(item) for item in items),

@@ -170,4 +170,6 @@ def event_of(message: LiveAudio | str) -> Sound | Trouble:
     if isinstance(message, str):
         return Trouble(kind="trouble", message=message)
     pcm = base64.b64encode(to_pcm16(message.audio)).decode()
-    return Sound(run=message.run, offset=message.offset, pcm=pcm, expected=message.expected)
+    return Sound(
+        run=message.stream_id, offset=message.offset, pcm=pcm, expected=message.expected_seconds
+    )
