@@ -6,6 +6,8 @@ from urllib.parse import quote
 
 import gradio as gr
 
+from csm_core.web.internals import FILE_ROUTE, ROOT_IN_BROWSER
+
 FOLDER = Path(__file__).parent.resolve()
 ASSETS = frozenset(path for suffix in ("js", "css") for path in FOLDER.rglob(f"*.{suffix}"))
 gr.set_static_paths([*ASSETS])
@@ -19,7 +21,7 @@ def imported(module: str) -> str:
     """
     path = quote((FOLDER / module).as_posix(), safe="/:")
     return f"""((known) => known.module ??=
-        import(`${{gradio_config.root}}/gradio_api/file={path}${{known.query}}`).catch((error) => {{
+        import(`${{{ROOT_IN_BROWSER}}}{FILE_ROUTE}{path}${{known.query}}`).catch((error) => {{
             Object.assign(known, {{ module: null, query: `?again=${{Date.now()}}` }});
             throw error;
         }})

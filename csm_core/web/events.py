@@ -15,6 +15,7 @@ from csm_core.errors import CsmError
 from csm_core.studio.store.opened import OpenConversation
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.studio import Studio
+from csm_core.web import internals
 from csm_core.web.cached_files import CachedFiles
 from csm_core.web.middleware.access import User, page_of, studio_of, user_of
 from csm_core.web.responses import explain
@@ -33,9 +34,10 @@ class Caller:
 
     @classmethod
     def of(cls, request: gr.Request, data: Any = None) -> "Caller":
-        (user := user_of(request.request)).check_can_keep()
-        studio, page = studio_of(request.request), page_of(request.request)
-        return cls(studio, user, request.request.scope["cached_files"], page, data)
+        connection = internals.request_of(request)
+        (user := user_of(connection)).check_can_keep()
+        studio, page = studio_of(connection), page_of(connection)
+        return cls(studio, user, connection.scope["cached_files"], page, data)
 
     @property
     def workspace(self) -> Workspace:
@@ -78,7 +80,7 @@ def on(
     def handle(request: gr.Request, event: gr.EventData, *values: Any) -> Any:
         updates = {notes: ""} if notes else {}
         try:
-            updates |= function(Caller.of(request, event._data), *values) or {}
+            updates |= function(Caller.of(request, internals.data_of(event)), *values) or {}
         except (CsmError, ValidationError) as error:
             if not notes:
                 raise gr.Error(html.escape(explain(error)[0]), print_exception=False) from None

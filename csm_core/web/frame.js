@@ -1,4 +1,5 @@
 // What the frame needs of the browser, beyond Gradio's components.
+import { endLogin, update } from "./components/common/internals.js";
 import { download as downloadFile } from "./components/conversation/api.js";
 
 export function setUp() {
@@ -14,7 +15,7 @@ export function setUp() {
 }
 
 /** On a phone the sidebar covers the page, so it is open only while it is being used. */
-export const fitSidebar = () => ({ __type__: "update", open: innerWidth > 768 });
+export const fitSidebar = () => update({ open: innerWidth > 768 });
 
 /** @param {{ url: string, orig_name: string } | null} file */
 export function download(file) {
@@ -33,6 +34,6 @@ export const fillTranscript = (heard, before, shown) => [
 ];
 
 export async function logOut() {
-  await fetch("logout?all_session=false", { redirect: "manual" });
+  await endLogin();
   location.reload();
 }

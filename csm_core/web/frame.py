@@ -1,11 +1,11 @@
 """What each tab is given: the page, its bar of tabs, and the open conversation."""
 
-import json
 from dataclasses import dataclass
 from typing import Any
 
 import gradio as gr
 
+from csm_core.web import internals
 from csm_core.web.components import Conversation
 from csm_core.web.events import in_browser
 
@@ -24,5 +24,5 @@ class Frame:
         return [tab.select, self.conversation.refresh]
 
     def show(self, triggers: Any, name: str) -> None:
-        update = json.dumps({"__type__": "update", "selected": name.lower()})
+        update = internals.update_as_js(selected=name.lower())
         in_browser(triggers, f"() => ({update})", [], [self.tabs])

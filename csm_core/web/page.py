@@ -1,11 +1,10 @@
 """The page: a sidebar of conversations, and a tab for each part of the studio."""
 
-import json
 from collections.abc import Callable, Sequence
 
 import gradio as gr
-from gradio.components.base import FormComponent
 
+from csm_core.web import internals
 from csm_core.web.api.gradio import add_endpoints
 from csm_core.web.assets import calling
 from csm_core.web.components import Conversation
@@ -35,16 +34,5 @@ def build_page(tabs: Sequence[Tab] = TABS) -> gr.Blocks:
         sidebar(frame)
         add_endpoints()
         in_browser(page.load, calling("frame.js", "setUp"))
-        _protect_early_typing(page)
+        internals.protect_early_typing(page)
     return page
-
-
-def _protect_early_typing(page: gr.Blocks) -> None:
-    """Gradio hides a closed tab's or accordion's fields, and resets them just after it shows them.
-
-    That would undo what is typed meanwhile. It leaves alone those that are declared visible before.
-    """
-    kinds = FormComponent | gr.Code
-    fields = [block for block in page.blocks.values() if isinstance(block, kinds) and block.visible]
-    updates = json.dumps([gr.update(visible=True)] * len(fields))
-    in_browser(page.load, f"() => {updates}", [], fields)

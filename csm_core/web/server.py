@@ -18,6 +18,7 @@ from csm_core.scratch import scratch_folder
 from csm_core.studio.studio import Studio
 from csm_core.synthesis.loader import ModelLoader
 from csm_core.synthesis.model_spec import ModelSpec
+from csm_core.web import internals
 from csm_core.web.address import Address
 from csm_core.web.api.routes import all_routes
 from csm_core.web.cached_files import CachedFiles
@@ -46,7 +47,7 @@ def running(studio: Studio, address: Address, build: Build = build_page) -> Iter
             with studio.serving():
                 yield page
         finally:
-            page.app.stop_event.set()  # ends the pages' streams of events
+            internals.announce_stop(page)  # ends the pages' streams of events
             page.close(verbose=False)
 
 
@@ -70,7 +71,7 @@ def _launch(studio: Studio, address: Address, page: gr.Blocks, files: CachedFile
         Middleware(GradioRouteFilter, files=files),
     ]
     try:
-        app, *_ = page.queue(api_open=False, max_size=500).launch(
+        page.queue(api_open=False, max_size=500).launch(
             server_name=address.host,
             server_port=address.port,
             share=address.share,
@@ -95,7 +96,7 @@ def _launch(studio: Studio, address: Address, page: gr.Blocks, files: CachedFile
     except OSError as error:
         raise address.unusable() from error
     if address.local:  # outside Gradio's own, which comes before any middleware that it is given
-        app.middleware_stack = Cors(app.middleware_stack, address)
+        internals.add_outermost_middleware(page, lambda app: Cors(app, address))
     return page
 
 
@@ -111,7 +112,7 @@ def serve(studio: Studio, address: Address, build: Build = build_page) -> None:
     atexit.register(_leave)  # before Gradio registers its own tidying, so that this comes after it
     try:
         with closing(studio), running(studio, address, build) as page:
-            page.block_thread()
+            internals.wait_for_interrupt(page)
     except Exception:
         atexit.unregister(_leave)
         raise

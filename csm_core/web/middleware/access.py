@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from csm_core.errors import InputError
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.studio import Studio
+from csm_core.web import internals
 from csm_core.web.address import Address
 from csm_core.web.middleware.origins import refuse_foreign
 from csm_core.web.responses import refusal
@@ -21,11 +22,7 @@ COOKIE = "csm_studio"
 HEADER = "x-studio-token"
 TOKEN = re.compile("[0-9a-f]{32}")
 NO_COOKIE = "The studio needs a cookie to keep your work apart. Reload the page."
-# All that needs no login: its own form, and what Gradio asks of itself as it starts.
-PUBLIC = re.compile(
-    r"POST /login/?|(GET|HEAD) /(|health|theme\.css|favicon\.ico|manifest\.json"
-    r"|(assets|static)/[\w.@/-]+|gradio_api/startup-events)"
-)
+HEALTH = ("GET /health", "HEAD /health")
 
 
 @dataclass(frozen=True)
@@ -75,7 +72,8 @@ class Access:
         if foreign := refuse_foreign(request, address):
             return await foreign(scope, receive, send)
         if address.login and not await _is_logged_in(request, address.login[1]):
-            if PUBLIC.fullmatch(f"{scope.get('method')} {path}"):
+            asked = f"{scope.get('method')} {path}"
+            if asked in HEALTH or internals.REQUESTS_BEFORE_LOGIN.fullmatch(asked):
                 return await self.app(scope, receive, send)  # as nobody, with no workspace
             message = "Log in on the page, or send the studio's password as the API key."
             return await refusal(401, message)(scope, receive, send)
@@ -109,7 +107,7 @@ async def _is_logged_in(request: HTTPConnection, password: str) -> bool:
         key.encode("latin-1"), password.encode()
     ):
         return True
-    return await request.app.get_current_user(request) is not None
+    return await internals.has_login_cookie(request)
 
 
 def _with_cookie(request: HTTPConnection, token: str, send: Send) -> Send:

@@ -14,17 +14,14 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from csm_core.errors import CsmError, InputError, NotFoundError
+from csm_core.web import internals
 from csm_core.web.assets import ASSETS
 from csm_core.web.cached_files import CachedFiles
 from csm_core.web.middleware.access import user_of
 from csm_core.web.responses import body_of, failure, replaying
 
-OPEN = re.compile(
-    r"/gradio_api/(info/?|startup-events|app_id/?|login_check/?|user/?|cancel|reset/?|openapi\.json"
-    r"|queue/(join|data|status)|heartbeat/[^/]+|(call|run)/[\w/-]+|upload_progress"
-    r"|file=(?![^/]{2,}:).*[/\\][0-9a-f]{32,64}[/\\]speech\.wav)"  # for whoever called /speak
-)
-FILE = "/gradio_api/file="
+FILE = internals.FILE_ROUTE
+SPEECH = re.compile(rf"{FILE}(?![^/]{{2,}}:).*[/\\][0-9a-f]{{32,64}}[/\\]speech\.wav")  # of /speak
 
 
 class GradioRouteFilter:
@@ -38,14 +35,15 @@ class GradioRouteFilter:
         scope["cached_files"], request = self.files, Request(scope, receive)
         reads = request.method in ("GET", "HEAD")
         try:
-            if path == "/gradio_api/upload":
+            if path == internals.UPLOAD_ROUTE:
                 return await self._upload(request, send)
             if reads and path.startswith(FILE):
                 file = Path(path.removeprefix(FILE))
                 if file in ASSETS or self.files.may_read(user_of(request), file):
                     return await self.app(scope, receive, _unshared(send, file))
-            is_open = OPEN.fullmatch(path) if path.startswith("/gradio_api") else reads
-            if not is_open and path.rstrip("/") != "/login":
+            is_used = internals.EVENT_ROUTES.fullmatch(path) or SPEECH.fullmatch(path)
+            is_open = is_used if path.startswith(internals.API_PREFIX) else reads
+            if not is_open and path.rstrip("/") != internals.LOGIN_ROUTE:
                 raise NotFoundError("The studio has no such route.")
             if not reads:
                 body = await body_of(request)

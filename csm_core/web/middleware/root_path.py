@@ -2,11 +2,14 @@
 
 from starlette.datastructures import MutableHeaders
 from starlette.responses import RedirectResponse
-from starlette.routing import BaseRoute, Match
+from starlette.routing import BaseRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from csm_core.web import internals
+
 # Gradio would use the address at which the proxy reaches us, and post the password there.
-OWN_ROOT = b'<script>gradio_config.root = new URL(".", location).href.slice(0, -1)</script></head>'
+SET_ROOT = f'{internals.ROOT_IN_BROWSER} = new URL(".", location).href.slice(0, -1)'
+OWN_ROOT = f"<script>{SET_ROOT}</script></head>".encode()
 
 
 class RootPath:
@@ -25,7 +28,7 @@ class RootPath:
 
     def _is_a_route(self, scope: Scope) -> bool:
         """With a prefix such as /studio, a path that the proxy has stripped still begins so."""
-        return any(route.matches(scope)[0] != Match.NONE for route in self.routes)
+        return internals.has_route_for(self.routes, scope)
 
 
 def _with_own_root(send: Send) -> Send:

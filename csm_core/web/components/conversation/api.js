@@ -1,32 +1,16 @@
 // Requests to the studio's routes, checked against their schema.
 import { Refusal } from "../common/actions.js";
 import { randomId, save } from "../common/dom.js";
+import { interceptRequests, ROOT } from "../common/internals.js";
 import { pageId } from "../common/kept.js";
 
-const ROOT = gradio_config.root;
 const UNREACHABLE = "The studio can't be reached. Check that it is still running.";
 export const unreachable = () => new Refusal(UNREACHABLE, 0);
 
 // In a Space's frame Safari keeps no cookie. There the page keeps the visitor's token itself.
 const visitor = { token: localStorage.getItem("token") ?? "" };
 
-// Gradio's events must say who asks too, and its client takes no headers. Left to itself, it would
-// also stop all events at a lost connection, and reload the page later, even during a recording.
-const plainFetch = fetch;
-window.fetch = (input, options = {}) => {
-  if (typeof input !== "string" || !input.startsWith(`${ROOT}/`)) return plainFetch(input, options);
-  const headers = new Headers(options.headers);
-  headers.set("x-studio-page", pageId);
-  headers.set("x-studio-token", visitor.token);
-  headers.set("x-gradio-server", ROOT); // for its files' addresses, behind a proxy
-  const answer = plainFetch(input, { ...options, headers });
-  if (!input.includes("/gradio_api/run/")) return answer;
-  const failed = () => Response.json({ error: UNREACHABLE, visible: false }, { status: 500 });
-  return answer.then(
-    (response) => (response.status <= 200 || response.status === 500 ? response : failed()),
-    failed,
-  );
-};
+interceptRequests(() => ({ "x-studio-page": pageId, "x-studio-token": visitor.token }), UNREACHABLE);
 
 /**
  * @param {Route} route

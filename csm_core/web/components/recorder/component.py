@@ -4,7 +4,6 @@ import json
 from typing import Any
 
 import gradio as gr
-from gradio.data_classes import FileData
 
 from csm_core.web.assets import imported
 
@@ -17,7 +16,7 @@ SENTENCE = (
 class Recorder(gr.HTML):
     """Its value is the path of the recording, which `stop_recording` announces."""
 
-    data_model = FileData
+    data_model = gr.FileData
 
     def __init__(
         self, value: None = None, *, label: str = "Record", sentence: str = SENTENCE, **options: Any
@@ -28,7 +27,7 @@ class Recorder(gr.HTML):
         own = {"html_template": "", "js_on_load": script, "apply_default_css": False}
         super().__init__(value, label=label, **options | own)
 
-    def preprocess(self, payload: FileData | None) -> str | None:
+    def preprocess(self, payload: gr.FileData | None) -> str | None:
         return payload.path if payload else None
 
     def postprocess(self, value: None) -> None:
