@@ -9,26 +9,31 @@ import gradio as gr
 from csm_core.web.internals import FILE_ROUTE, ROOT_IN_BROWSER
 
 FOLDER = Path(__file__).parent.resolve()
-ASSETS = frozenset(path for suffix in ("js", "css") for path in FOLDER.rglob(f"*.{suffix}"))
-gr.set_static_paths([*ASSETS])
+ASSETS = frozenset([*FOLDER.rglob("*.js"), *FOLDER.rglob("*.css")])
+gr.set_static_paths(list(ASSETS))
 
 
-def imported(module: str) -> str:
-    """JavaScript for the promise of a module, which is named from this folder.
+def js_import(module: str) -> str:
+    """Write a JavaScript expression for the promise of a module, which is named from this folder.
 
-    It is kept, since each `import` gives way to other events, and an event's inputs would age.
-    After a failure it is asked for by another address, since browsers remember the failure.
+    The promise is kept, since each `import` lets other events run, and an event's inputs would be
+    out of date afterwards. A browser remembers a failed import, so a retry uses another address.
     """
     path = quote((FOLDER / module).as_posix(), safe="/:")
-    return f"""((known) => known.module ??=
-        import(`${{{ROOT_IN_BROWSER}}}{FILE_ROUTE}{path}${{known.query}}`).catch((error) => {{
-            Object.assign(known, {{ module: null, query: `?again=${{Date.now()}}` }});
+    return f"""(() => {{
+        globalThis.csmModules ??= {{}};
+        const entry = (csmModules[{module!r}] ??= {{ query: "" }});
+        const address = {ROOT_IN_BROWSER} + "{FILE_ROUTE}{path}" + entry.query;
+        entry.promise ??= import(address).catch((error) => {{
+            entry.promise = null;
+            entry.query = "?again=" + Date.now();
             throw error;
-        }})
-    )((globalThis.csmModules ??= {{}})[{module!r}] ??= {{ query: "" }})"""
+        }});
+        return entry.promise;
+    }})()"""
 
 
-def calling(module: str, function: str, *first: object) -> str:
-    """For an event's `js`: a module's function, which gets these arguments before the inputs."""
-    given = f"...{json.dumps(first)}, ...inputs"
-    return f"async (...inputs) => (await {imported(module)}).{function}({given})"
+def js_call(module: str, function: str, *arguments: object) -> str:
+    """Write an event's `js`, which calls a module's function with the arguments and the inputs."""
+    call = f"{function}(...{json.dumps(arguments)}, ...inputs)"
+    return f"async (...inputs) => (await {js_import(module)}).{call}"

@@ -1,6 +1,7 @@
-"""How the page's Gradio events are wired: who asks, and where a refusal appears."""
+"""Wires the page's Gradio events, so that each knows who is asking and shows its refusals."""
 
 import html
+import json
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from typing import Any
 
 import gradio as gr
 from pydantic import ValidationError
+from starlette.requests import HTTPConnection
 
 from csm_core.errors import CsmError
 from csm_core.studio.store.opened import OpenConversation
@@ -18,26 +20,43 @@ from csm_core.studio.studio import Studio
 from csm_core.web import internals
 from csm_core.web.cached_files import CachedFiles
 from csm_core.web.middleware.access import User, page_of, studio_of, user_of
+from csm_core.web.middleware.gradio_route_filter import cached_files_of
 from csm_core.web.responses import explain
 
-Updates = dict[Any, Any]  # by component
-QUIET: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private", "queue": False}
+#: A method that attaches a listener, such as `button.click` or `event.success`.
+Trigger = Callable[..., Any]
+Triggers = Trigger | list[Trigger]
+#: A new value, or a `gr.update`, for each of some components.
+Updates = dict[Any, Any]
+#: A file as the browser describes it, with its `path` in Gradio's cache and its `orig_name`.
+UploadedFile = dict[str, Any]
+
+#: The page's events show no spinner, are no part of the API, and don't wait in Gradio's queue.
+EVENT_OPTIONS: dict[str, Any] = {
+    "show_progress": "hidden",
+    "api_visibility": "private",
+    "queue": False,
+}
+FILE_NAME_CHARACTERS = 200  # that a message shows
+NOT_DELIVERED = "That didn't get through to the studio. Try again."
 
 
 @dataclass(frozen=True)
 class Caller:
+    """The person and the browser tab that a request comes from."""
+
     studio: Studio
     user: User
     files: CachedFiles
     page: str  # the id of their browser tab
-    data: Any = None  # that came with the event
+    data: Any = None  # what a component has passed to `trigger`
 
     @classmethod
-    def of(cls, request: gr.Request, data: Any = None) -> "Caller":
-        connection = internals.request_of(request)
-        (user := user_of(connection)).check_can_keep()
-        studio, page = studio_of(connection), page_of(connection)
-        return cls(studio, user, connection.scope["cached_files"], page, data)
+    def of(cls, request: HTTPConnection, data: Any = None) -> "Caller":
+        """Identify the caller, and refuse one who has no workspace that would be kept."""
+        user = user_of(request)
+        user.check_can_keep()
+        return cls(studio_of(request), user, cached_files_of(request), page_of(request), data)
 
     @property
     def workspace(self) -> Workspace:
@@ -47,23 +66,26 @@ class Caller:
         """Open one of their conversations, so that changes become steps of their tab's undo."""
         return OpenConversation(self.workspace, conversation_id, self.page)
 
-    def upload(self, file: dict[str, Any]) -> tuple[AbstractContextManager[Path], str]:
-        """An uploaded file, for one use, and its name as the person knows it."""
+    def upload(self, file: UploadedFile) -> tuple[AbstractContextManager[Path], str]:
+        """Return an upload, which is deleted after its `with` block, and its original name."""
         path = Path(file["path"])
-        return self.files.using(self.user, path), str(file.get("orig_name") or path.name)[-200:]
+        name = str(file.get("orig_name") or path.name)
+        return self.files.using(self.user, path), name[-FILE_NAME_CHARACTERS:]
 
 
-def new_note(**options: Any) -> gr.HTML:
-    """A place for `note`."""
-    return gr.HTML("", elem_classes="note", js_on_load=None, apply_default_css=False, **options)
+def new_note(js_on_load: str | None = None) -> gr.HTML:
+    """Make an empty place that shows what `note` returns."""
+    return gr.HTML("", elem_classes="note", js_on_load=js_on_load, apply_default_css=False)
 
 
 def note(text: str, is_refusal: bool = False) -> str:
-    return f'<p role="{"alert" if is_refusal else "status"}">{html.escape(text)}</p>'
+    """Turn a message into HTML in which it stays plain text."""
+    role = "alert" if is_refusal else "status"
+    return f'<p role="{role}">{html.escape(text)}</p>'
 
 
 def on(
-    triggers: Any,
+    triggers: Triggers,
     function: Callable[..., Updates | None],
     inputs: Sequence[Any] = (),
     outputs: Sequence[Any] = (),
@@ -72,34 +94,46 @@ def on(
     doing: str = "",
     **options: Any,
 ) -> Any:
-    """Calls the function with a Caller and the inputs, as the browser sent them.
+    """Call a function with a Caller and the inputs, as the browser sent them. Return the event.
 
-    `notes` says what it is `doing` meanwhile, and then any refusal.
+    `notes` shows the message `doing` while the function runs, and then any refusal. The other
+    options are those of `gr.on`.
     """
 
     def handle(request: gr.Request, event: gr.EventData, *values: Any) -> Any:
-        updates = {notes: ""} if notes else {}
+        updates: Updates = {notes: ""} if notes else {}
         try:
-            updates |= function(Caller.of(request, internals.data_of(event)), *values) or {}
+            caller = Caller.of(internals.request_of(request), internals.data_of(event))
+            updates |= function(caller, *values) or {}
         except (CsmError, ValidationError) as error:
+            message, _ = explain(error)
             if not notes:
-                raise gr.Error(html.escape(explain(error)[0]), print_exception=False) from None
-            updates[notes] = note(explain(error)[0], is_refusal=True)
+                raise gr.Error(html.escape(message), print_exception=False) from None
+            updates[notes] = note(message, is_refusal=True)
         return updates or gr.skip()
 
     if doing:
-        in_browser(triggers, f"() => {note(doing)!r}", [], [notes])
-    options = QUIET | {"preprocess": False, "api_name": f"page_{function.__name__}"} | options
+        set_in_browser(triggers, {notes: note(doing)})
+    all_outputs = [*outputs, notes] if notes else list(outputs)
+    defaults = EVENT_OPTIONS | {"preprocess": False, "api_name": f"page_{function.__name__}"}
     listen = partial(gr.on, triggers) if isinstance(triggers, list) else triggers
-    event = listen(handle, [*inputs], [*outputs, *([notes] if notes else [])], **options)
+    event = listen(handle, list(inputs), all_outputs, **(defaults | options))
     if notes:
-        failed = note("That didn't get through to the studio. Try again.", is_refusal=True)
-        in_browser(event.failure, f"() => {failed!r}", [], [notes])
+        set_in_browser(event.failure, {notes: note(NOT_DELIVERED, is_refusal=True)})
     return event
 
 
 def in_browser(
-    triggers: Any, js: str, inputs: Sequence[Any] = (), outputs: Sequence[Any] = ()
+    triggers: Triggers, js: str, inputs: Sequence[Any] = (), outputs: Sequence[Any] = ()
 ) -> None:
-    for trigger in triggers if isinstance(triggers, list) else [triggers]:
-        trigger(None, [*inputs], [*outputs], js=js, **QUIET)
+    """Run a JavaScript function on each trigger, with no request to the server."""
+    if not isinstance(triggers, list):
+        triggers = [triggers]
+    for trigger in triggers:
+        trigger(None, list(inputs), list(outputs), js=js, **EVENT_OPTIONS)
+
+
+def set_in_browser(triggers: Triggers, updates: Updates) -> None:
+    """Make the same updates on each trigger, with no request to the server."""
+    values = json.dumps(list(updates.values()))
+    in_browser(triggers, f"() => {values}", outputs=list(updates))

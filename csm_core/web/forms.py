@@ -18,7 +18,7 @@ from pydantic import ValidationError
 from csm_core.errors import ConflictError, CsmError
 from csm_core.studio.conversation.fields import KEEP_MINE, check_seen
 from csm_core.studio.conversation.values import new_id
-from csm_core.web.assets import calling
+from csm_core.web.assets import js_call
 from csm_core.web.components import Conversation
 from csm_core.web.events import Caller, Updates, in_browser, new_note, note, on
 
@@ -27,12 +27,12 @@ SAVED = note("Saved")
 _locks: WeakValueDictionary[str, Any] = WeakValueDictionary()  # by workspace
 
 
-class Said(str):
+class Notice(str):
     """What writing a field has to tell the person."""
 
 
 @dataclass(frozen=True)
-class Asked:
+class FieldRequest:
     caller: Caller
     scope: str  # the conversation or voice that the form is about
     stored: Any = None
@@ -43,8 +43,10 @@ class Asked:
 @dataclass(frozen=True)
 class Field:
     component: Any
-    read: Callable[[Asked], Any]
-    write: Callable[[Asked, Any], object]  # a Said that it returns goes into the form's answer
+    read: Callable[[FieldRequest], Any]
+    write: Callable[
+        [FieldRequest, Any], object
+    ]  # a Notice that it returns goes into the form's answer
     tidy: Callable[[Any], Any]  # a value as it would be read back
     state: gr.HTML
     choice: gr.Radio
@@ -87,8 +89,8 @@ class Form:
     def add(
         self,
         component: Any,
-        read: Callable[[Asked], Any],
-        write: Callable[[Asked, Any], object],
+        read: Callable[[FieldRequest], Any],
+        write: Callable[[FieldRequest, Any], object],
         tidy: Callable[[Any], Any] = lambda value: value,
     ) -> None:
         """Shows a component, made with a value and `render=False`, and its state."""
@@ -115,7 +117,7 @@ class Form:
         form = {"name": self._name, "hasButton": bool(button), "initial": initial}
 
         def js(function: str, *more: object) -> str:
-            return calling("forms.js", function, form, *more)
+            return js_call("forms.js", function, form, *more)
 
         restores = [self._scope.change, *refreshes]
         in_browser(restores, js("restore"), [self._scope, *boxes], [*boxes, *states])
@@ -152,19 +154,23 @@ class Form:
         with _locks.setdefault(caller.workspace.key, threading.Lock()):
             for index, (field, seen) in enumerate(zip(self._fields, memory["seen"], strict=True)):
                 value, choice = inputs[index], inputs[count + index]
-                asked = Asked(
-                    caller, scope, field.read(Asked(caller, scope)), choice, inputs[2 * count :]
+                request = FieldRequest(
+                    caller,
+                    scope,
+                    field.read(FieldRequest(caller, scope)),
+                    choice,
+                    inputs[2 * count :],
                 )
                 last = _last_write(caller.workspace.key, caller.page, memory["id"], index)
-                is_behind = last.explains(seen["stored"], asked.stored)
-                was = asked.stored if is_behind else seen["stored"]
+                is_behind = last.explains(seen["stored"], request.stored)
+                was = request.stored if is_behind else seen["stored"]
                 is_pressed = self._has_button and memory["finished"][index]
                 is_untouched = value == seen["shown"] and not (is_behind or is_pressed)
                 if is_untouched or choice == USE_THEIRS:
                     # A field that saves itself keeps the person's own spelling of what is stored.
                     known = value if self._has_button else seen["stored"]
-                    if is_replaced := choice or asked.stored != known:
-                        replaced.append((index, value, asked.stored))
+                    if is_replaced := choice or request.stored != known:
+                        replaced.append((index, value, request.stored))
                     updates |= field.saying(
                         SAVED if seen.get("isSaved") and not is_replaced else ""
                     )
@@ -173,16 +179,16 @@ class Form:
                     saved.append((index, last.now))
                 elif not memory["finished"][index]:
                     updates |= field.saying(note("Unsaved"))
-                elif isinstance(written := self._write(field, asked, value, was), dict):
+                elif isinstance(written := self._write(field, request, value, was), dict):
                     updates |= written
                     if choice == KEEP_MINE:  # which then needn't be asked again
-                        saved.append((index, {"shown": seen["shown"], "stored": asked.stored}))
+                        saved.append((index, {"shown": seen["shown"], "stored": request.stored}))
                 else:
                     updates |= field.saying(SAVED)
                     last.over, last.sent_at = seen["stored"], memory["sentAt"]
                     last.now = {
                         "shown": value,
-                        "stored": field.read(asked),
+                        "stored": field.read(request),
                         "isSaved": True,
                         "said": written,
                     }
@@ -194,12 +200,12 @@ class Form:
         answer = {"id": new_id(), "scope": scope, "saved": saved, "replaced": replaced}
         return updates | {self.answer: json.dumps(answer)}
 
-    def _write(self, field: Field, asked: Asked, value: Any, was: Any) -> Updates | Said:
+    def _write(self, field: Field, request: FieldRequest, value: Any, was: Any) -> Updates | Notice:
         """Updates show that it is refused."""
         try:
-            if asked.answer != KEEP_MINE:
-                check_seen(asked.stored, was, field.tidy(value))
-            said = field.write(asked, value)
+            if request.answer != KEEP_MINE:
+                check_seen(request.stored, was, field.tidy(value))
+            said = field.write(request, value)
         except (CsmError, ValidationError) as error:
             cause = str(error) if isinstance(error, CsmError) else f"{error.errors()[0]['msg']}."
             choices = error.choices if isinstance(error, ConflictError) else {}
@@ -207,12 +213,12 @@ class Form:
                 choices = {KEEP_MINE: KEEP_MINE, USE_THEIRS: USE_THEIRS}
                 return field.saying(note(f"In conflict. {self._conflict or cause}", True), choices)
             return field.saying(note(f"Unsaved. {cause}", True), choices)
-        return said if isinstance(said, Said) else Said()
+        return said if isinstance(said, Notice) else Notice()
 
 
 def keep_typed(name: str, conversation: Conversation, components: Sequence[Any]) -> Any:
     """For fields that nothing saves until they are sent. Returns the event that restores them."""
-    js = calling("forms.js", "keepValues", name)
+    js = js_call("forms.js", "keepValues", name)
     in_browser([component.change for component in components], js, components)
-    restore = calling("forms.js", "restoreValues", name)
+    restore = js_call("forms.js", "restoreValues", name)
     return conversation.start(None, [*components], [*components], js=restore)

@@ -1,39 +1,46 @@
-// What the frame needs of the browser, beyond Gradio's components.
+// The functions that the sidebar's and the tabs' events run in the browser.
 import { endLogin, update } from "./components/common/internals.js";
 import { download as downloadFile } from "./components/conversation/api.js";
 
-export function setUp() {
-  // The second click of a double click would make a second conversation, voice or file.
-  addEventListener(
-    "click",
-    (event) => {
-      const isOnButton = event.target instanceof Element && event.target.closest("button.once");
-      if (isOnButton && event.detail > 1) event.stopPropagation();
-    },
-    true,
-  );
+const PHONE_PIXELS = 768; // of width, up to which the sidebar covers the page
+
+/** Keeps a double click on a button of the class "once" from making two of anything. */
+export function ignoreDoubleClicks() {
+  /** @param {MouseEvent} event */
+  function stopSecondClick(event) {
+    const isOnButton = event.target instanceof Element && event.target.closest("button.once");
+    if (isOnButton && event.detail > 1) event.stopPropagation();
+  }
+  addEventListener("click", stopSecondClick, { capture: true });
 }
 
-/** On a phone the sidebar covers the page, so it is open only while it is being used. */
-export const fitSidebar = () => update({ open: innerWidth > 768 });
+/** Closes the sidebar on a phone, and opens it on a wider screen. */
+export const fitSidebar = () => update({ open: innerWidth > PHONE_PIXELS });
 
 /** @param {{ url: string, orig_name: string } | null} file */
 export function download(file) {
   if (file) downloadFile(file.url, file.orig_name);
 }
 
-/**
- * Typed words always win over Whisper's.
- * @param {string} heard
- * @param {string} before
- * @param {string} shown
- */
-export const fillTranscript = (heard, before, shown) => [
-  !shown || shown === before ? heard : shown,
-  heard,
-];
-
 export async function logOut() {
   await endLogin();
   location.reload();
+}
+
+/**
+ * Empties a new voice's words if they are Whisper's, since they were for another part.
+ * @param {string} lastTranscript
+ * @param {string} words
+ */
+export const clearTranscript = (lastTranscript, words) => (words === lastTranscript ? "" : words);
+
+/**
+ * Returns a new voice's words and its last transcript. Typed words always win over Whisper's.
+ * @param {string} newTranscript
+ * @param {string} lastTranscript
+ * @param {string} words
+ */
+export function fillTranscript(newTranscript, lastTranscript, words) {
+  const isTyped = words && words !== lastTranscript;
+  return [isTyped ? words : newTranscript, newTranscript];
 }

@@ -69,7 +69,7 @@ def protect_early_typing(blocks: gr.Blocks) -> None:
     Gradio hides the fields in there, and resets them a frame after it has shown them. It leaves
     those alone that an event has declared visible before.
     """
-    fields = components_in(blocks, FormComponent) + components_in(blocks, gr.Code)
+    fields = components_in(blocks, cast(Any, FormComponent)) + components_in(blocks, gr.Code)
     visible = [field for field in fields if field.visible]
     js = f"() => Array({len(visible)}).fill({update_as_js(visible=True)})"
     blocks.load(None, [], visible, js=js, show_progress="hidden", api_visibility="private")

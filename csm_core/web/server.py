@@ -1,4 +1,4 @@
-"""Puts the page and the routes on one port."""
+"""Serves the page and the routes on one port."""
 
 import atexit
 import logging
@@ -6,7 +6,6 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -31,29 +30,54 @@ from csm_core.web.theme import STYLE, studio_theme
 
 log = logging.getLogger(__name__)
 GRADIO_CACHE = "GRADIO_TEMP_DIR"
-# A function, since components note where Gradio's cache is as they are made.
+QUEUED_EVENTS = 500  # that may wait in Gradio's queue
+#: An app is given as a function, since components note where Gradio's cache is when they are made.
 Build = Callable[[], gr.Blocks]
+
+
+def launch(
+    build: Build, model: str = DEFAULT_MODEL, data_dir: Path | None = None, **address: Any
+) -> None:
+    """Serve the Blocks that a function builds, with a new studio behind them, until Ctrl-C.
+
+    The other options are the fields of `Address`.
+    """
+    studio = Studio(ModelLoader(ModelSpec(model)), data_dir)
+    serve(studio, Address(**address), build)
+
+
+def serve(studio: Studio, address: Address, build: Build = build_page) -> None:
+    """Serve a studio until Ctrl-C, and then close it."""
+    # Gradio registers its own tidying later, so that runs before this.
+    atexit.register(_exit_at_once)
+    try:
+        with closing(studio), running(studio, address, build) as page:
+            internals.wait_for_interrupt(page)
+    except Exception:
+        atexit.unregister(_exit_at_once)
+        raise
 
 
 @contextmanager
 def running(studio: Studio, address: Address, build: Build = build_page) -> Iterator[gr.Blocks]:
-    """Serves from the start of the block, while the model is still loading."""
-    studio.owner().open()  # a data folder that can't be used is better known of now
+    """Serve a studio for the length of the block. The model may still be loading at its start."""
+    studio.owner().open()  # This raises now if the data folder can't be used.
     if notice := studio.owner().notice():
         log.warning("%s", notice)
     with _private_gradio_cache() as cache:
-        page = _launch(studio, address, build(), CachedFiles(cache))
+        page = build()
+        _start_server(page, studio, address, CachedFiles(cache))
         try:
             with studio.serving():
                 yield page
         finally:
-            internals.announce_stop(page)  # ends the pages' streams of events
+            internals.announce_stop(page)
             page.close(verbose=False)
 
 
 @contextmanager
 def _private_gradio_cache() -> Iterator[Path]:
-    """Gradio's own can be read by every user of the machine, and outlives a killed server."""
+    """Move Gradio's cache, which every user of the machine can read and a killed server leaves."""
     before = os.environ.get(GRADIO_CACHE, "")
     with scratch_folder() as folder:
         os.environ[GRADIO_CACHE] = str(folder)
@@ -63,62 +87,48 @@ def _private_gradio_cache() -> Iterator[Path]:
             os.environ[GRADIO_CACHE] = before
 
 
-def _launch(studio: Studio, address: Address, page: gr.Blocks, files: CachedFiles) -> gr.Blocks:
+def _start_server(page: gr.Blocks, studio: Studio, address: Address, files: CachedFiles) -> None:
     routes = all_routes()
     middleware = [
         Middleware(RootPath, prefix=address.root_path, routes=routes),
         Middleware(Access, studio=studio, address=address),
         Middleware(GradioRouteFilter, files=files),
     ]
+    page.queue(api_open=False, max_size=QUEUED_EVENTS)
     try:
-        page.queue(api_open=False, max_size=500).launch(
+        page.launch(
             server_name=address.host,
             server_port=address.port,
             share=address.share,
             auth=address.login,
             auth_message="CSM Studio",
             root_path=address.root_path,
-            trusted_origins=[
-                f"{scheme}://{name}{port}"
-                for scheme, name, port in product(
-                    ["http", "https"], address.allowed_hosts, ["", ":*"]
-                )
-            ],
+            trusted_origins=_trusted_origins(address),
             app_kwargs={"routes": routes, "middleware": middleware},
             theme=studio_theme(),
             head=STYLE,
             footer_links=[],
-            ssr_mode=False,  # with it, only Gradio's own routes reach Python
+            ssr_mode=False,  # With it, only Gradio's own routes would reach Python.
             run_history=False,
             enable_monitoring=False,
             prevent_thread_lock=True,
         )
     except OSError as error:
         raise address.unusable() from error
-    if address.local:  # outside Gradio's own, which comes before any middleware that it is given
+    if address.local:
         internals.add_outermost_middleware(page, lambda app: Cors(app, address))
-    return page
 
 
-def launch(
-    build: Build, model: str = DEFAULT_MODEL, data_dir: Path | None = None, **address: Any
-) -> None:
-    """Serves the Blocks that a function builds, with a studio behind them, until Ctrl-C."""
-    serve(Studio(ModelLoader(ModelSpec(model)), data_dir), Address(**address), build)
+def _trusted_origins(address: Address) -> list[str]:
+    """List the origins of the hosts that --allow-host names, with either scheme and any port."""
+    origins = []
+    for host in address.allowed_hosts:
+        for scheme in ("http", "https"):
+            origins += [f"{scheme}://{host}", f"{scheme}://{host}:*"]
+    return origins
 
 
-def serve(studio: Studio, address: Address, build: Build = build_page) -> None:
-    """Until Ctrl-C."""
-    atexit.register(_leave)  # before Gradio registers its own tidying, so that this comes after it
-    try:
-        with closing(studio), running(studio, address, build) as page:
-            internals.wait_for_interrupt(page)
-    except Exception:
-        atexit.unregister(_leave)
-        raise
-
-
-def _leave() -> None:
-    """Python's last step aborts if a request's or the loader's thread is still inside torch."""
+def _exit_at_once() -> None:
+    """Skip Python's last step, which aborts if another thread is still inside torch."""
     sys.stdout.flush()
     os._exit(0)

@@ -1,118 +1,134 @@
-"""The sidebar: the saved conversations, and what acts on one as a whole."""
+"""The sidebar: the saved conversations, and the buttons that act on a whole conversation."""
 
 import time
-from typing import Any
 
 import gradio as gr
 
 from csm_core import limits
 from csm_core.studio.export.project import import_project
 from csm_core.studio.store.listing import Summary
-from csm_core.web.assets import calling
-from csm_core.web.events import Caller, Updates, in_browser, new_note, note, on
+from csm_core.web.assets import js_call
+from csm_core.web.events import Caller, Updates, UploadedFile, in_browser, new_note, note, on
 from csm_core.web.frame import Frame
 
-LISTED = 200  # conversations; the search finds older ones
-KEPT = (
-    "Only this browser can see your work. It is deleted after "
-    f"{limits.VISITOR_IDLE_SECONDS // 86400} days without a visit, so export what you want to keep."
+LISTED_CONVERSATIONS = 200  # The search finds older ones.
+VISITOR_IDLE_DAYS = limits.VISITOR_IDLE_SECONDS // (24 * 3600)
+FOR_VISITORS = (
+    f"Only this browser can see your work. It is deleted after {VISITOR_IDLE_DAYS} days without a "
+    "visit, so export what you want to keep."
 )
 
 
 def sidebar(frame: Frame) -> None:
+    """Add the sidebar to the page."""
     conversation = frame.conversation
     with gr.Sidebar(width=264, elem_id="sidebar") as bar:
         gr.Markdown("# CSM Studio", elem_id="brand")
-        new = gr.Button("New conversation", size="md", elem_classes="once")
+        new_button = gr.Button("New conversation", size="md", elem_classes="once")
         search = gr.Textbox(label="Search", show_label=False, placeholder="Search", max_lines=1)
         with gr.Column():
             saved = gr.Radio(
                 label="Conversations", show_label=False, elem_id="saved", elem_classes="list"
             )
-            found = new_note()
-        with gr.Accordion("Recently deleted", open=False, visible=False) as bin_:
+            search_notes = new_note()
+        with gr.Accordion("Recently deleted", open=False, visible=False) as deleted_section:
             deleted = gr.Radio(label="Choose one to restore it", elem_classes="list")
         with gr.Row(elem_classes="quiet"):
-            small: dict[str, Any] = {"size": "sm", "min_width": 0, "elem_classes": "once"}
-            duplicate = gr.Button("Duplicate", **small)
-            upload = gr.UploadButton("Import", **small)
-            delete = gr.Button("Delete", **small)
-        notes, about = new_note(), new_note()
-        log_out = gr.Button("Log out", size="sm", visible=False)
+            duplicate_button = gr.Button("Duplicate", size="sm", min_width=0, elem_classes="once")
+            import_button = gr.UploadButton("Import", size="sm", min_width=0, elem_classes="once")
+            delete_button = gr.Button("Delete", size="sm", min_width=0, elem_classes="once")
+        notes = new_note()
+        visitor_notes = new_note()
+        log_out_button = gr.Button("Log out", size="sm", visible=False)
 
     def greet(caller: Caller) -> Updates:
-        user = caller.user
         return {
-            about: "" if user.is_owner else note(KEPT),
-            log_out: gr.update(visible=user.has_login),
+            visitor_notes: "" if caller.user.is_owner else note(FOR_VISITORS),
+            log_out_button: gr.update(visible=caller.user.has_login),
         }
 
-    def list_saved(caller: Caller, words: str, opened: str) -> Updates:
+    def list_saved(caller: Caller, words: str, conversation_id: str) -> Updates:
         store = caller.workspace.conversations
-        matches, gone = store.search(words or "", LISTED + 1), store.deleted()
-        more = "Search to find older ones." * (len(matches) > LISTED)
+        matches = store.search(words or "", LISTED_CONVERSATIONS + 1)
+        restorable = store.deleted()
         return {
-            saved: gr.update(choices=_choices(matches), value=opened),
-            found: note("Nothing has those words." if words and not matches else more),
-            bin_: gr.update(visible=bool(gone)),
-            deleted: gr.update(choices=_choices(gone), value=None),
+            saved: gr.update(choices=_choices(matches), value=conversation_id),
+            search_notes: note(_search_hint(words, matches)),
+            deleted_section: gr.update(visible=bool(restorable)),
+            deleted: gr.update(choices=_choices(restorable), value=None),
         }
+
+    def opening(conversation_id: str) -> Updates:
+        """Return the updates that open a conversation, and that let the list show it."""
+        return {conversation: conversation_id, search: ""}
 
     def begin(caller: Caller) -> Updates:
-        return {conversation: caller.workspace.conversations.add(), search: ""}
+        return opening(caller.workspace.conversations.add())
 
-    def copy(caller: Caller, opened: str) -> Updates:
-        return {conversation: caller.workspace.conversations.duplicate(opened), search: ""}
+    def copy(caller: Caller, conversation_id: str) -> Updates:
+        return opening(caller.workspace.conversations.duplicate(conversation_id))
 
-    def remove(caller: Caller, opened: str) -> None:
-        caller.workspace.conversations.set_deleted(opened, True)
-        caller.studio.queue.stop(caller.workspace, opened)
+    def remove(caller: Caller, conversation_id: str) -> None:
+        caller.workspace.conversations.set_deleted(conversation_id, True)
+        caller.studio.queue.stop(caller.workspace, conversation_id)
 
-    def restore(caller: Caller, chosen: str) -> Updates:
-        caller.workspace.conversations.set_deleted(chosen, False)
-        return {conversation: chosen, search: ""}
+    def restore(caller: Caller, conversation_id: str) -> Updates:
+        caller.workspace.conversations.set_deleted(conversation_id, False)
+        return opening(conversation_id)
 
-    def add_project(caller: Caller, file: dict[str, Any] | None = None) -> Updates:
+    def add_project(caller: Caller, file: UploadedFile | None = None) -> Updates:
+        """Import the button's file, or else the one that was dropped on the conversation."""
         upload, name = caller.upload(file or caller.data)
         with upload as path:
-            return {conversation: import_project(caller.workspace, path, name), search: ""}
+            return opening(import_project(caller.workspace, path, name))
 
-    on(conversation.start, greet, [], [about, log_out])
+    on(conversation.start, greet, outputs=[visitor_notes, log_out_button])
     on(
         [conversation.change, search.change],
         list_saved,
         [search, conversation],
-        [saved, found, bin_, deleted],
+        [saved, search_notes, deleted_section, deleted],
         trigger_mode="always_last",
     )
-    opens = [conversation, search]
-    on(new.click, begin, [], opens, notes=notes)
-    on(duplicate.click, copy, [conversation], opens, notes=notes)
-    on(delete.click, remove, [conversation], notes=notes)
-    on(deleted.input, restore, [deleted], opens, notes=notes)
-    for trigger, inputs in ((upload.upload, [upload]), (conversation.project, [])):
+    opening_outputs = [conversation, search]
+    on(new_button.click, begin, [], opening_outputs, notes=notes)
+    on(duplicate_button.click, copy, [conversation], opening_outputs, notes=notes)
+    on(delete_button.click, remove, [conversation], notes=notes)
+    on(deleted.input, restore, [deleted], opening_outputs, notes=notes)
+    for trigger, inputs in [(import_button.upload, [import_button]), (conversation.project, [])]:
         on(
             trigger,
             add_project,
             inputs,
-            opens,
+            opening_outputs,
             notes=notes,
             doing="Importing…",
             trigger_mode="multiple",
         )
     in_browser(saved.input, "(chosen) => chosen", [saved], [conversation])
-    in_browser(log_out.click, calling("frame.js", "logOut"))
+    in_browser(log_out_button.click, js_call("frame.js", "logOut"))
 
-    frame.show([new.click, delete.click, upload.upload], "Conversation")
-    leaves = [frame.page.load, saved.input, new.click, duplicate.click, delete.click]
-    in_browser(leaves, calling("frame.js", "fitSidebar"), [], [bar])
+    frame.show([new_button.click, delete_button.click, import_button.upload], "Conversation")
+    done_with_sidebar = [saved.input, new_button.click, duplicate_button.click, delete_button.click]
+    fit_sidebar = js_call("frame.js", "fitSidebar")
+    in_browser([frame.page.load, *done_with_sidebar], fit_sidebar, outputs=[bar])
+
+
+def _search_hint(words: str, matches: list[Summary]) -> str:
+    if words and not matches:
+        return "Nothing has those words."
+    if len(matches) > LISTED_CONVERSATIONS:
+        return "Search to find older ones."
+    return ""
 
 
 def _choices(summaries: list[Summary]) -> list[tuple[str, str]]:
-    def facts(one: Summary) -> str:
-        day = time.localtime(one.updated)
-        return (
-            f"{one.turns} turn{'s' * (one.turns != 1)} · {time.strftime('%b', day)} {day.tm_mday}"
-        )
+    return [(_label(summary), summary.id) for summary in summaries[:LISTED_CONVERSATIONS]]
 
-    return [(f"{one.title}\n{facts(one)}", one.id) for one in summaries[:LISTED]]
+
+def _label(summary: Summary) -> str:
+    """Describe a conversation in two lines: its title, and then its length and last change."""
+    turns = "1 turn" if summary.turns == 1 else f"{summary.turns} turns"
+    updated = time.localtime(summary.updated)
+    month = time.strftime("%b", updated)
+    return f"{summary.title}\n{turns} · {month} {updated.tm_mday}"

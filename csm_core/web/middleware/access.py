@@ -16,21 +16,26 @@ from csm_core.web.address import Address
 from csm_core.web.middleware.origins import refuse_foreign
 from csm_core.web.responses import refusal
 
-COOKIE = "csm_studio"
-# In a Space's frame Safari keeps no cookie. There the page keeps the token, and sends it in this,
-# or as a socket's subprotocol.
-HEADER = "x-studio-token"
+#: A visitor is known by a random token, which their browser keeps in this cookie.
+TOKEN_COOKIE = "csm_studio"
+#: In a Space's frame Safari keeps no cookie. There the page keeps the token, and sends it in this
+#: header, or as a socket's subprotocol.
+TOKEN_HEADER = "x-studio-token"
 TOKEN = re.compile("[0-9a-f]{32}")
+COOKIE_SECONDS = 365 * 24 * 3600
+PAGE_ID_CHARACTERS = 32
 NO_COOKIE = "The studio needs a cookie to keep your work apart. Reload the page."
-HEALTH = ("GET /health", "HEAD /health")
+NO_LOGIN = "Log in on the page, or send the studio's password as the API key."
 
 
 @dataclass(frozen=True)
 class User:
+    """Whoever has sent a request, with their workspace and their rights."""
+
     workspace: Workspace
-    is_owner: bool  # may choose the model
+    is_owner: bool  # Only the owner may choose the model.
     has_login: bool = False
-    can_keep: bool = True  # a program with no token can't
+    can_keep: bool = True  # A program that sends no token may store nothing.
 
     def check_owner(self) -> None:
         if not self.is_owner:
@@ -42,8 +47,8 @@ class User:
 
 
 def page_of(request: HTTPConnection) -> str:
-    """The id that a browser tab gives itself."""
-    return request.headers.get("x-studio-page", "")[:32]
+    """Return the id that the requesting browser tab has given itself."""
+    return request.headers.get("x-studio-page", "")[:PAGE_ID_CHARACTERS]
 
 
 def studio_of(request: HTTPConnection) -> Studio:
@@ -54,70 +59,95 @@ def user_of(request: HTTPConnection) -> User:
     return request.scope["studio_user"]
 
 
+def find_user(request: HTTPConnection) -> User | None:
+    """Return the user, or None for a request that is let in before the login."""
+    return request.scope.get("studio_user")
+
+
 async def has_logged_out(request: HTTPConnection) -> bool:
     """Tell whether the login that let a request in has ended. A stream or a socket must ask."""
-    login = request.scope["studio_login"]
-    return bool(login) and not await _is_logged_in(request, login[1])
+    return await _lacks_login(request, request.scope["studio_login"])
 
 
 class Access:
+    """Middleware that refuses other sites and missing logins, and notes the user in the scope."""
+
     def __init__(self, app: ASGIApp, studio: Studio, address: Address) -> None:
-        self.app, self.studio, self.address = app, studio, address
+        self.app = app
+        self.studio = studio
+        self.address = address
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
             return await self.app(scope, receive, send)
-        request, address, path = HTTPConnection(scope), self.address, scope["path"]
+        request = HTTPConnection(scope)
         scope["studio"] = self.studio
-        if foreign := refuse_foreign(request, address):
+        if foreign := refuse_foreign(request, self.address):
             return await foreign(scope, receive, send)
-        if address.login and not await _is_logged_in(request, address.login[1]):
-            asked = f"{scope.get('method')} {path}"
-            if asked in HEALTH or internals.REQUESTS_BEFORE_LOGIN.fullmatch(asked):
-                return await self.app(scope, receive, send)  # as nobody, with no workspace
-            message = "Log in on the page, or send the studio's password as the API key."
-            return await refusal(401, message)(scope, receive, send)
-        if address.local or address.as_owner:
-            user = User(self.studio.owner(), is_owner=True, has_login=bool(address.login))
-        elif address.login:
-            user = User(self.studio.member(address.login[0]), is_owner=True, has_login=True)
+        if await _lacks_login(request, self.address.login):
+            answer = self.app if _is_public(scope) else refusal(401, NO_LOGIN)
+            return await answer(scope, receive, send)
+
+        if self.address.local or self.address.as_owner:
+            user = User(self.studio.owner(), is_owner=True, has_login=bool(self.address.login))
+        elif self.address.login:
+            name, _ = self.address.login
+            user = User(self.studio.member(name), is_owner=True, has_login=True)
+        elif token := _token_of(request):
+            user = User(self.studio.visitor(token), is_owner=False)
+        elif scope["path"] == "/":
+            token = secrets.token_hex(16)
+            send = _with_cookie(request, token, send)
+            user = User(self.studio.visitor(token), is_owner=False)
+        elif scope["path"].startswith("/studio/") and scope.get("method") != "GET":
+            return await refusal(403, NO_COOKIE)(scope, receive, send)
         else:
-            named = (*filter(TOKEN.fullmatch, scope.get("subprotocols", ())), "")[0]
-            token = request.headers.get(HEADER) or named or request.cookies.get(COOKIE, "")
-            if not TOKEN.fullmatch(token):
-                if path == "/":
-                    send = _with_cookie(request, token := secrets.token_hex(16), send)
-                elif path.startswith("/studio/") and scope.get("method") != "GET":
-                    return await refusal(403, NO_COOKIE)(scope, receive, send)
-                else:  # a program: it has its address's share of the queue
-                    token = f"from {request.client.host if request.client else ''}"
-            user = User(
-                self.studio.visitor(token),
-                is_owner=False,
-                can_keep=bool(TOKEN.fullmatch(token)),
-            )
+            # A program with no token shares its place in the queue with others at its address.
+            host = request.client.host if request.client else ""
+            user = User(self.studio.visitor(f"from {host}"), is_owner=False, can_keep=False)
         scope["studio_user"] = user
-        scope["studio_login"] = address.login
+        scope["studio_login"] = self.address.login
         return await self.app(scope, receive, send)
 
 
-async def _is_logged_in(request: HTTPConnection, password: str) -> bool:
-    scheme, _, key = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() == "bearer" and secrets.compare_digest(
-        key.encode("latin-1"), password.encode()
-    ):
+def _is_public(scope: Scope) -> bool:
+    """Tell whether a request is answered without a login, and so without a workspace."""
+    method_and_path = f"{scope.get('method')} {scope['path']}"
+    if method_and_path in ("GET /health", "HEAD /health"):
         return True
-    return await internals.has_login_cookie(request)
+    return bool(internals.REQUESTS_BEFORE_LOGIN.fullmatch(method_and_path))
+
+
+async def _lacks_login(request: HTTPConnection, login: tuple[str, str] | None) -> bool:
+    """Tell whether a login is needed, and the request has neither its cookie nor its password."""
+    if not login:
+        return False
+    _, password = login
+    scheme, _, key = request.headers.get("authorization", "").partition(" ")
+    is_password = secrets.compare_digest(key.encode("latin-1"), password.encode())
+    if scheme.lower() == "bearer" and is_password:
+        return False
+    return not await internals.has_login_cookie(request)
+
+
+def _token_of(request: HTTPConnection) -> str | None:
+    """Return the visitor's token from the header, the subprotocol or the cookie, if it is valid."""
+    subprotocols = request.scope.get("subprotocols", ())
+    in_subprotocol = next(filter(TOKEN.fullmatch, subprotocols), "")
+    in_cookie = request.cookies.get(TOKEN_COOKIE, "")
+    token = request.headers.get(TOKEN_HEADER) or in_subprotocol or in_cookie
+    return token if TOKEN.fullmatch(token) else None
 
 
 def _with_cookie(request: HTTPConnection, token: str, send: Send) -> Send:
+    """Wrap `send`, so that the response gives the browser its token."""
+    scheme = request.headers.get("x-forwarded-proto", request.url.scheme)
     # A Space is shown in another site's frame, where only a partitioned cookie is kept.
-    secure = request.headers.get("x-forwarded-proto", request.url.scheme).startswith("https")
-    reach = "SameSite=None; Secure; Partitioned" if secure else "SameSite=Lax"
+    reach = "SameSite=None; Secure; Partitioned" if scheme.startswith("https") else "SameSite=Lax"
+    cookie = f"{TOKEN_COOKIE}={token}; Path=/; Max-Age={COOKIE_SECONDS}; HttpOnly; {reach}"
 
     async def send_with_cookie(message: Message) -> None:
         if message["type"] == "http.response.start":
-            cookie = f"{COOKIE}={token}; Path=/; Max-Age=31536000; HttpOnly; {reach}"
             MutableHeaders(scope=message).append("set-cookie", cookie)
         await send(message)
 

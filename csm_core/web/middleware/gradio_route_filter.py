@@ -10,83 +10,120 @@ from pathlib import Path
 from typing import Any
 
 from starlette.datastructures import MutableHeaders
-from starlette.requests import Request
+from starlette.requests import HTTPConnection, Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from csm_core.errors import CsmError, InputError, NotFoundError
-from csm_core.web import internals
 from csm_core.web.assets import ASSETS
 from csm_core.web.cached_files import CachedFiles
-from csm_core.web.middleware.access import user_of
+from csm_core.web.internals import API_PREFIX, EVENT_ROUTES, FILE_ROUTE, LOGIN_ROUTE, UPLOAD_ROUTE
+from csm_core.web.middleware.access import find_user, user_of
 from csm_core.web.responses import body_of, failure, replaying
 
-FILE = internals.FILE_ROUTE
-SPEECH = re.compile(rf"{FILE}(?![^/]{{2,}}:).*[/\\][0-9a-f]{{32,64}}[/\\]speech\.wav")  # of /speak
+OWN_PREFIXES = ("/studio/", "/v1/")
+READING_METHODS = ("GET", "HEAD")
+#: What /speak returns is served to anyone who knows its random folder.
+SPEECH_FILE = re.compile(
+    re.escape(FILE_ROUTE)
+    + r"(?![^/]{2,}:)"  # It is no address, which Gradio would fetch. A drive's letter is fine.
+    + r".*[/\\][0-9a-f]{32,64}[/\\]speech\.wav"
+)
+
+
+def cached_files_of(request: HTTPConnection) -> CachedFiles:
+    return request.scope["cached_files"]
 
 
 class GradioRouteFilter:
+    """Middleware that lets a request reach Gradio only if it is safe for the other users."""
+
     def __init__(self, app: ASGIApp, files: CachedFiles) -> None:
-        self.app, self.files = app, files
+        self.app = app
+        self.files = files
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        path = scope.get("path", "")
-        if scope["type"] != "http" or path.startswith(("/studio/", "/v1/")):
+        scope["cached_files"] = self.files
+        if scope["type"] != "http" or scope["path"].startswith(OWN_PREFIXES):
             return await self.app(scope, receive, send)
-        scope["cached_files"], request = self.files, Request(scope, receive)
-        reads = request.method in ("GET", "HEAD")
+        request = Request(scope, receive)
         try:
-            if path == internals.UPLOAD_ROUTE:
+            if scope["path"] == UPLOAD_ROUTE:
                 return await self._upload(request, send)
-            if reads and path.startswith(FILE):
-                file = Path(path.removeprefix(FILE))
-                if file in ASSETS or self.files.may_read(user_of(request), file):
-                    return await self.app(scope, receive, _unshared(send, file))
-            is_used = internals.EVENT_ROUTES.fullmatch(path) or SPEECH.fullmatch(path)
-            is_open = is_used if path.startswith(internals.API_PREFIX) else reads
-            if not is_open and path.rstrip("/") != internals.LOGIN_ROUTE:
+            if file := self._readable_file(request):
+                return await self.app(scope, receive, _with_private_caching(send, file))
+            if not _is_open(request):
                 raise NotFoundError("The studio has no such route.")
-            if not reads:
+            if request.method not in READING_METHODS:
                 body = await body_of(request)
-                with suppress(ValueError, RecursionError):  # Gradio refuses what isn't JSON
-                    json.loads(body, object_hook=lambda value: self._checked(request, value))
+                self._check_files_in(body, request)
                 receive = replaying(body, receive)
         except CsmError as error:
             return await failure(error)(scope, receive, send)
         return await self.app(scope, receive, send)
 
+    def _readable_file(self, request: Request) -> Path | None:
+        """Return the file that the request asks for, if it is the user's or one of the page's."""
+        path = request.scope["path"]
+        if request.method not in READING_METHODS or not path.startswith(FILE_ROUTE):
+            return None
+        file = Path(path.removeprefix(FILE_ROUTE))
+        if file in ASSETS or self.files.may_read(user_of(request), file):
+            return file
+        return None
+
     async def _upload(self, request: Request, send: Send) -> None:
-        (user := user_of(request)).check_can_keep()
+        """Let Gradio store an upload, and hold its answer back until the files have an owner."""
+        user = user_of(request)
+        user.check_can_keep()
         if "transfer-encoding" in request.headers:
             raise InputError("An upload must state its length.")
-        answer: list[Message] = []
+        size = int(request.headers.get("content-length", 0))
+        held: list[Message] = []
 
-        async def hold(message: Message) -> None:  # until the files have their owner
-            answer.append(message)
+        async def hold(message: Message) -> None:
+            held.append(message)
 
-        with self.files.receiving(user, int(request.headers.get("content-length", 0))) as paths:
+        with self.files.receiving(user, size) as paths:
             await self.app(request.scope, request.receive, hold)
-            if answer[0]["status"] == 200:
-                paths.extend(map(Path, json.loads(b"".join(part["body"] for part in answer[1:]))))
-        for message in answer:
+            start, *body_parts = held
+            if start["status"] == 200:
+                body = b"".join(part["body"] for part in body_parts)
+                paths.extend(Path(path) for path in json.loads(body))
+        for message in held:
             await send(message)
 
-    def _checked(self, request: Request, value: dict[str, Any]) -> dict[str, Any]:
-        if "path" in value:
-            path, user = Path(str(value["path"])), request.scope.get("studio_user")
-            if not (user and self.files.may_read(user, path)):
+    def _check_files_in(self, body: bytes, request: Request) -> None:
+        """Refuse a JSON body that names a file, at any depth, which isn't the user's."""
+        user = find_user(request)
+
+        def check(value: dict[str, Any]) -> dict[str, Any]:
+            if "path" not in value:
+                return value
+            if not user or not self.files.may_read(user, Path(str(value["path"]))):
                 raise InputError("That file isn't one that you have uploaded here.")
-        return value
+            return value
+
+        with suppress(ValueError, RecursionError):  # Gradio itself refuses what isn't JSON.
+            json.loads(body, object_hook=check)
 
 
-def _unshared(send: Send, file: Path) -> Send:
-    """So that no proxy keeps a person's file, and no browser an old release's scripts."""
+def _is_open(request: Request) -> bool:
+    """Tell whether the request is for one of Gradio's routes that the studio uses."""
+    path = request.scope["path"]
+    if path.startswith(API_PREFIX):
+        return bool(EVENT_ROUTES.fullmatch(path) or SPEECH_FILE.fullmatch(path))
+    return request.method in READING_METHODS or path.rstrip("/") == LOGIN_ROUTE
+
+
+def _with_private_caching(send: Send, file: Path) -> Send:
+    """Wrap `send`, so that no proxy keeps a person's file, and no browser an outdated script."""
 
     async def send_file(message: Message) -> None:
         if message["type"] == "http.response.start":
             headers = MutableHeaders(scope=message)
             headers["cache-control"] = "private, no-cache"
-            if file in ASSETS and file.suffix == ".js":  # Windows' registry may say otherwise
-                headers["content-type"] = "text/javascript"
+            if file in ASSETS and file.suffix == ".js":
+                headers["content-type"] = "text/javascript"  # Windows' registry may say otherwise.
         await send(message)
 
     return send_file

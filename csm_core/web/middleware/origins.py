@@ -10,34 +10,50 @@ from csm_core.web.responses import refusal
 
 
 def refuse_foreign(request: HTTPConnection, address: Address) -> Response | None:
-    headers, site = request.headers, request.headers.get("sec-fetch-site")
-    hosts = [
-        headers.get("host", ""),
-        *headers.get("x-forwarded-host", "").replace(",", " ").split(),
-    ]
-    if address.local and (unknown := [host for host in hosts if not address.knows(host)]):
-        return _refusal(unknown[0])
-    origin = headers.get("origin", "").rpartition("://")[2]
+    """Return a refusal if the request is for an unknown host or from another site, or else None."""
+    forwarded_hosts = request.headers.get("x-forwarded-host", "").replace(",", " ").split()
+    hosts = [request.headers.get("host", ""), *forwarded_hosts]
+    if address.local:
+        for host in hosts:
+            if not address.knows(host):
+                return _refusal(host)
+
+    _, _, origin = request.headers.get("origin", "").rpartition("://")
     if address.allows(origin):
         return None
+    site = request.headers.get("sec-fetch-site")
     # A proxy may leave the port out of Host, and then only the browser knows the origin as ours.
     is_ours = origin in hosts or (site == "same-origin" and address.knows(origin))
-    # Browsers let any site open a socket, and not all of them say which site it is but by this.
-    if (address.local or request.scope["type"] == "websocket") and origin and not is_ours:
+    # Browsers let any site open a socket, and some name that site only in Origin.
+    needs_own_origin = address.local or request.scope["type"] == "websocket"
+    if needs_own_origin and origin and not is_ours:
         return _refusal(origin)
-    opens_the_page = request.scope["path"] == "/" and headers.get("sec-fetch-mode") == "navigate"
-    # What another site asks without a cookie gets an empty workspace, and does no harm.
-    is_harmless = opens_the_page or not (address.local or "cookie" in headers)
-    return _refusal(origin) if site in ("cross-site", "same-site") and not is_harmless else None
+    if site in ("cross-site", "same-site") and not _is_harmless(request, address):
+        return _refusal(origin)
+    return None
 
 
-def _refusal(name: str) -> Response:
-    remedy = f"To admit {name or 'another'}, start it with --allow-host {name or 'NAME'}."
+def _is_harmless(request: HTTPConnection, address: Address) -> bool:
+    """Tell whether another site may send this request.
+
+    It may link to the page. On a shared host, a request with no cookie gets an empty workspace.
+    """
+    is_navigation = request.headers.get("sec-fetch-mode") == "navigate"
+    if request.scope["path"] == "/" and is_navigation:
+        return True
+    return not address.local and "cookie" not in request.headers
+
+
+def _refusal(host: str) -> Response:
+    remedy = f"To admit {host or 'another'}, start it with --allow-host {host or 'NAME'}."
     return refusal(403, f"This studio answers only its own page. {remedy}")
 
 
 class Cors:
-    """Answers a preflight as the request itself will be answered. Gradio has a rule of its own."""
+    """Middleware that allows a preflight exactly if the request itself will be allowed.
+
+    It must come before Gradio's own, which has another rule.
+    """
 
     def __init__(self, app: ASGIApp, address: Address) -> None:
         self.address = address
@@ -51,5 +67,10 @@ class Cors:
         )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        asks = scope["type"] == "http" and "origin" in (request := HTTPConnection(scope)).headers
-        await ((asks and refuse_foreign(request, self.address)) or self.app)(scope, receive, send)
+        foreign = None
+        if scope["type"] == "http":
+            request = HTTPConnection(scope)
+            if "origin" in request.headers:
+                foreign = refuse_foreign(request, self.address)
+        answer = foreign or self.app
+        await answer(scope, receive, send)

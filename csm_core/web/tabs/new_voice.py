@@ -1,4 +1,4 @@
-"""Cutting a voice from a recording, and trying it before it is saved."""
+"""The section of the Voices tab that cuts a voice from a recording, tries it, and saves it."""
 
 from contextlib import nullcontext
 from typing import Any
@@ -6,158 +6,258 @@ from typing import Any
 import gradio as gr
 import numpy as np
 
+from csm_core.audio.samples import Samples
 from csm_core.errors import InputError, NotFoundError
 from csm_core.studio.speech.streaming import GivenTurn, StreamRequest
-from csm_core.studio.voices.clips import add_clip, part_of
-from csm_core.web.assets import calling
+from csm_core.studio.voices.clips import Part, add_clip, part_of
+from csm_core.web.assets import js_call
 from csm_core.web.components import Recorder
-from csm_core.web.events import Caller, Updates, in_browser, new_note, note, on
+from csm_core.web.events import (
+    Caller,
+    Trigger,
+    Triggers,
+    Updates,
+    UploadedFile,
+    in_browser,
+    new_note,
+    note,
+    on,
+    set_in_browser,
+)
 from csm_core.web.forms import keep_typed
 from csm_core.web.frame import Frame
-from csm_core.web.tabs.players import PLAYER, playable
+from csm_core.web.tabs.players import new_player, playable
+
+HINT = "Five to twenty seconds of one person talking naturally work best."
+NO_CONSENT = "A voice can be added only with its speaker's consent. Tick the box."
 
 
-def new_voice(frame: Frame) -> None:
-    gr.Markdown("## Add a voice")
-    gr.Markdown(
-        "Five to twenty seconds of one person talking naturally work best.", elem_classes="hint"
-    )
-    with gr.Row(elem_classes="buttons"):
-        recorder = Recorder(label="Record a voice")
-        upload = gr.UploadButton("Upload a voice")
-    notes = new_note()
-    clip, heard, filled = (gr.Textbox("", visible=False) for _ in range(3))
-    with gr.Column(visible=False) as cutting:
-        excerpts = gr.Radio(label="Its best parts", visible=False)
-        player = gr.Audio(label="The part that is kept", **PLAYER)
-        with gr.Row():
-            start = gr.Number(0, label="From second", step=0.1, min_width=100)
-            stop = gr.Number(0, label="To second", step=0.1, min_width=100)
-            name = gr.Textbox(label="Name", max_lines=1)
-        part_notes = new_note()
-        words = gr.Textbox(label="What is said in that part", lines=2)
-        with gr.Row(elem_classes="beside"):
-            line = gr.Textbox("Hello, how are you today?", label="A line to try", max_lines=1)
-            attempt = gr.Button("Try it", scale=0, elem_classes="once")
-        tried, trial_notes = (
-            gr.Audio(label="How it sounds", autoplay=True, visible=False, **PLAYER),
-            new_note(),
-        )
-        consent = gr.Checkbox(label="This is my voice, or its speaker has agreed to its use.")
+def new_voice_section(frame: Frame) -> None:
+    """Add the section to the tab that is being built."""
+    NewVoice().connect(frame)
+
+
+class NewVoice:
+    """Holds the section's components. Its public methods are their events.
+
+    A *clip* is the stored recording, and its *part* is what lies between `start` and `stop`.
+    """
+
+    def __init__(self) -> None:
+        gr.Markdown("## Add a voice")
+        gr.Markdown(HINT, elem_classes="hint")
         with gr.Row(elem_classes="buttons"):
-            save = gr.Button("Save the voice", variant="primary", elem_classes="once")
-            extend = gr.Button("Add it to my voice of that name", elem_classes="once")
-            discard = gr.Button("Discard")
-        save_notes = new_note()
-    part, typed = [clip, start, stop], [name, words, consent]
-    emptied = dict(zip([*part, *typed, filled], ["", 0, 0, "", "", False, ""], strict=True))
-    emptied[cutting] = gr.update(visible=False)
-
-    def read_clip(caller: Caller, file: dict[str, Any]) -> Updates:
-        upload, known_as = caller.upload(file)
-        with upload as path:
-            stored, parts, people = add_clip(
-                caller.studio.library, caller.workspace, path, known_as
+            self.recorder = Recorder(label="Record a voice")
+            self.upload_button = gr.UploadButton("Upload a voice")
+        self.notes = new_note()
+        self.clip = gr.Textbox("", visible=False)  # the name of its stored file
+        self.new_transcript = gr.Textbox("", visible=False)  # Whisper's, as it arrives
+        self.last_transcript = gr.Textbox("", visible=False)  # Whisper's, once it has been offered
+        with gr.Column(visible=False) as self.editor:
+            self.best_parts = gr.Radio(label="Its best parts", visible=False)
+            self.player = new_player("The part that is kept")
+            with gr.Row():
+                self.start = gr.Number(0, label="From second", step=0.1, min_width=100)
+                self.stop = gr.Number(0, label="To second", step=0.1, min_width=100)
+                self.name = gr.Textbox(label="Name", max_lines=1)
+            self.part_notes = new_note()
+            self.words = gr.Textbox(label="What is said in that part", lines=2)
+            with gr.Row(elem_classes="beside"):
+                self.trial_line = gr.Textbox(
+                    "Hello, how are you today?", label="A line to try", max_lines=1
+                )
+                self.try_button = gr.Button("Try it", scale=0, elem_classes="once")
+            self.trial_player = new_player("How it sounds", autoplay=True, visible=False)
+            self.trial_notes = new_note()
+            self.consent = gr.Checkbox(
+                label="This is my voice, or its speaker has agreed to its use."
             )
-        choices = [
-            (
-                f"Person {one.person + 1}, " * (people > 1) + f"{one.start:g} to {one.stop:g} s",
-                f"{one.start} {one.stop}",
-            )
-            for one in parts
-        ]
-        said = f"{known_as} holds {people} people. A voice is made of one: choose a part." * (
-            people > 1
+            with gr.Row(elem_classes="buttons"):
+                self.save_button = gr.Button(
+                    "Save the voice", variant="primary", elem_classes="once"
+                )
+                self.extend_button = gr.Button(
+                    "Add it to my voice of that name", elem_classes="once"
+                )
+                self.discard_button = gr.Button("Discard")
+            self.save_notes = new_note()
+        self.part = [self.clip, self.start, self.stop]
+
+    def connect(self, frame: Frame) -> None:
+        """Wire the section's events."""
+        typed = [*self.part, self.words, self.last_transcript, self.name, self.consent]
+        restoring = keep_typed("voice", frame.conversation, typed)
+        self._follow_part(restoring.then)
+        self._follow_part([self.start.blur, self.stop.blur, self.start.submit, self.stop.submit])
+        self._connect_source(self.upload_button.upload, self.upload_button)
+        self._connect_source(self.recorder.stop_recording, self.recorder)
+        choosing = on(
+            self.best_parts.input, self.choose_part, [self.best_parts], [self.start, self.stop]
         )
-        offered = gr.update(choices=choices, value=choices[0][1], visible=len(choices) > 1)
-        return {
-            clip: stored,
-            start: parts[0].start,
-            stop: parts[0].stop,
-            consent: False,
-            excerpts: offered,
-            notes: note(said),
-        }
-
-    def choose_excerpt(_: Caller, chosen: str) -> Updates:
-        return dict(zip([start, stop], map(float, chosen.split()), strict=True))
-
-    def try_line(caller: Caller, stored: str, first: float, last: float, *typed: str) -> Updates:
-        audio = part_of(caller.workspace, stored, first or 0, last or 0)
-        voice = GivenTurn(0, typed[0] or "", "This part", lambda: nullcontext(audio))
-        asked = StreamRequest(typed[1] or "", context=[voice])
-        speech = np.concatenate([*caller.studio.streams.speak(caller.workspace, asked)])
-        return {tried: gr.update(value=playable(caller, speech), visible=True)}
-
-    def show_part(caller: Caller, stored: str, first: float, last: float) -> Updates:
-        if not stored:
-            return {}
-        try:
-            audio = part_of(caller.workspace, stored, first or 0, last or 0)
-        except InputError as error:
-            return {cutting: gr.update(visible=True), part_notes: note(str(error), True)}
-        except NotFoundError:
-            return emptied
-        return {cutting: gr.update(visible=True), player: playable(caller, audio), part_notes: ""}
-
-    def transcribe_part(
-        caller: Caller, stored: str, first: float, last: float, *shown: str
-    ) -> Updates:
-        if not stored:
-            return {}
-        workspace = caller.workspace
-        audio = part_of(workspace, stored, first or 0, last or 0)
-        options = workspace.settings().for_transcripts
-        text = caller.studio.transcriber.transcribe(audio, options, workspace.key).result()
-        check = note(f"Your own words are kept. Check them: Whisper now hears “{text}”", True)
-        return {heard: text, part_notes: "" if shown[0] in ("", None, shown[1], text) else check}
-
-    def save_voice(
-        caller: Caller, stored: str, first: float, last: float, *more: Any, to: str = ""
-    ) -> Updates:
-        called, transcript, has_consent = " ".join((more[0] or "").split()), more[1] or "", more[2]
-        if not has_consent:
-            raise InputError("A voice can be added only with its speaker's consent. Tick the box.")
-        audio = part_of(caller.workspace, stored, first or 0, last or 0)
-        notice = caller.studio.library.add(caller.workspace, called, audio, transcript, to)
-        return emptied | {
-            notes: note(f"{called} is saved. Give it to a speaker under Cast. {notice}".strip())
-        }
-
-    def extend_voice(caller: Caller, *fields: Any) -> Updates:
-        called = " ".join((fields[3] or "").split()).casefold()
-        for key, voice in caller.workspace.voices().items():
-            if voice.name.casefold() == called:
-                return save_voice(caller, *fields, to=key)
-        raise InputError("Under Name, type the name of one of your own voices.")
-
-    def discard_clip(_: Caller) -> Updates:
-        return emptied
-
-    restored = keep_typed("voice", frame.conversation, [*part, *typed, filled])
-    changes = [restored.then, [start.blur, stop.blur, start.submit, stop.submit]]
-    for trigger, source in ((upload.upload, upload), (recorder.stop_recording, recorder)):
-        read = on(
-            trigger, read_clip, [source], [*part, consent, excerpts], notes=notes, doing="Reading…"
+        self._follow_part(choosing.success)
+        on(
+            self.try_button.click,
+            self.try_line,
+            [*self.part, self.words, self.trial_line],
+            [self.trial_player],
+            notes=self.trial_notes,
+            doing="Speaking…",
         )
-        changes.append(read.success)
-    changes.append(on(excerpts.input, choose_excerpt, [excerpts], [start, stop]).success)
-    for trigger in changes:
-        in_browser(trigger, '() => [{ __type__: "update", visible: false }]', [], [tried])
-        # Whisper's words were for another part, and must not be saved with this one.
-        in_browser(trigger, "(old, now) => (now === old ? '' : now)", [filled, words], [words])
-        on(trigger, show_part, part, [*emptied, player, part_notes], trigger_mode="always_last")
-        listened = on(
-            trigger,
-            transcribe_part,
-            [*part, words, filled],
-            [heard],
-            notes=part_notes,
+        inputs = [*self.part, self.words, self.name, self.consent]
+        outputs = [*self._emptied(), self.notes]
+        on(self.save_button.click, self.save_voice, inputs, outputs, notes=self.save_notes)
+        on(self.extend_button.click, self.extend_voice, inputs, outputs, notes=self.save_notes)
+        set_in_browser(self.discard_button.click, self._emptied())
+
+    def _connect_source(self, trigger: Trigger, source: Any) -> None:
+        """Read the recording that a component holds whenever the trigger fires."""
+        outputs = [*self.part, self.consent, self.best_parts]
+        reading = on(trigger, self.read_clip, [source], outputs, notes=self.notes, doing="Reading…")
+        self._follow_part(reading.success)
+
+    def _follow_part(self, triggers: Triggers) -> None:
+        """Play and transcribe the part anew after the triggers, which may have changed it."""
+        set_in_browser(triggers, {self.trial_player: gr.update(visible=False)})
+        in_browser(
+            triggers,
+            js_call("frame.js", "clearTranscript"),
+            [self.last_transcript, self.words],
+            [self.words],
+        )
+        outputs = [*self._emptied(), self.player, self.part_notes]
+        on(triggers, self.show_part, self.part, outputs, trigger_mode="always_last")
+        transcribing = on(
+            triggers,
+            self.transcribe_part,
+            [*self.part, self.words, self.last_transcript],
+            [self.new_transcript],
+            notes=self.part_notes,
             trigger_mode="always_last",
         )
-        fill = calling("frame.js", "fillTranscript")
-        in_browser(listened.success, fill, [heard, filled, words], [words, filled])
-    on(save.click, save_voice, [*part, *typed], [*emptied, notes], notes=save_notes)
-    on(extend.click, extend_voice, [*part, *typed], [*emptied, notes], notes=save_notes)
-    on(attempt.click, try_line, [*part, words, line], [tried], notes=trial_notes, doing="Speaking…")
-    on(discard.click, discard_clip, [], [*emptied])
+        in_browser(
+            transcribing.success,
+            js_call("frame.js", "fillTranscript"),
+            [self.new_transcript, self.last_transcript, self.words],
+            [self.words, self.last_transcript],
+        )
+
+    def _emptied(self) -> Updates:
+        """Return the updates that empty the section and hide its editor."""
+        return {
+            self.clip: "",
+            self.start: 0,
+            self.stop: 0,
+            self.name: "",
+            self.words: "",
+            self.consent: False,
+            self.last_transcript: "",
+            self.editor: gr.update(visible=False),
+        }
+
+    def read_clip(self, caller: Caller, file: UploadedFile) -> Updates:
+        """Store a recording, and offer its best parts."""
+        upload, file_name = caller.upload(file)
+        with upload as path:
+            clip, parts, people = add_clip(caller.studio.library, caller.workspace, path, file_name)
+        choices = [(_label(part, people), f"{part.start} {part.stop}") for part in parts]
+        _, first_choice = choices[0]
+        notice = ""
+        if people > 1:
+            notice = f"{file_name} holds {people} people. A voice is made of one: choose a part."
+        return {
+            self.clip: clip,
+            self.start: parts[0].start,
+            self.stop: parts[0].stop,
+            self.consent: False,
+            self.best_parts: gr.update(choices=choices, value=first_choice, visible=len(parts) > 1),
+            self.notes: note(notice),
+        }
+
+    def choose_part(self, _caller: Caller, chosen: str) -> Updates:
+        start, stop = chosen.split()
+        return {self.start: float(start), self.stop: float(stop)}
+
+    def show_part(self, caller: Caller, clip: str, start: float, stop: float) -> Updates:
+        """Put the part into the player, or say why it can't be a voice."""
+        if not clip:
+            return {}
+        updates: Updates = {self.editor: gr.update(visible=True), self.part_notes: ""}
+        try:
+            updates[self.player] = playable(caller, _audio_of(caller, clip, start, stop))
+        except InputError as error:
+            updates[self.part_notes] = note(str(error), is_refusal=True)
+        except NotFoundError:  # The clip has expired since the page last showed it.
+            return self._emptied()
+        return updates
+
+    def transcribe_part(
+        self, caller: Caller, clip: str, start: float, stop: float, words: str, last_transcript: str
+    ) -> Updates:
+        """Have Whisper transcribe the part, and warn if the person has typed other words."""
+        if not clip:
+            return {}
+        workspace = caller.workspace
+        audio = _audio_of(caller, clip, start, stop)
+        options = workspace.settings().for_transcripts
+        text = caller.studio.transcriber.transcribe(audio, options, workspace.key).result()
+        updates: Updates = {self.new_transcript: text}
+        if words and words not in (last_transcript, text):
+            warning = f"Your own words are kept. Check them: Whisper now hears “{text}”"
+            updates[self.part_notes] = note(warning, is_refusal=True)
+        return updates
+
+    def try_line(
+        self, caller: Caller, clip: str, start: float, stop: float, words: str, line: str
+    ) -> Updates:
+        """Speak a line with the part as its voice."""
+        audio = _audio_of(caller, clip, start, stop)
+        voice = GivenTurn(0, words or "", "This part", lambda: nullcontext(audio))
+        request = StreamRequest(line or "", context=[voice])
+        speech = np.concatenate(list(caller.studio.streams.speak(caller.workspace, request)))
+        return {self.trial_player: gr.update(value=playable(caller, speech), visible=True)}
+
+    def save_voice(self, caller: Caller, *fields: Any) -> Updates:
+        """Save the part as a new voice."""
+        return self._save(caller, *fields, is_new=True)
+
+    def extend_voice(self, caller: Caller, *fields: Any) -> Updates:
+        """Add the part to the person's voice that has the typed name."""
+        return self._save(caller, *fields, is_new=False)
+
+    def _save(
+        self,
+        caller: Caller,
+        clip: str,
+        start: float,
+        stop: float,
+        words: str,
+        typed_name: str,
+        has_consent: bool,
+        *,
+        is_new: bool,
+    ) -> Updates:
+        name = " ".join((typed_name or "").split())
+        voice_id = "" if is_new else _id_of_own_voice(caller, name)
+        if not has_consent:
+            raise InputError(NO_CONSENT)
+        audio = _audio_of(caller, clip, start, stop)
+        notice = caller.studio.library.add(caller.workspace, name, audio, words or "", voice_id)
+        message = f"{name} is saved. Give it to a speaker under Cast."
+        return self._emptied() | {self.notes: note(f"{message} {notice}".strip())}
+
+
+def _audio_of(caller: Caller, clip: str, start: float | None, stop: float | None) -> Samples:
+    """Read a part of a clip. An empty box counts as second 0."""
+    return part_of(caller.workspace, clip, start or 0, stop or 0)
+
+
+def _label(part: Part, people: int) -> str:
+    seconds = f"{part.start:g} to {part.stop:g} s"
+    return f"Person {part.person + 1}, {seconds}" if people > 1 else seconds
+
+
+def _id_of_own_voice(caller: Caller, name: str) -> str:
+    for voice_id, voice in caller.workspace.voices().items():
+        if voice.name.casefold() == name.casefold():
+            return voice_id
+    raise InputError("Under Name, type the name of one of your own voices.")

@@ -1,7 +1,4 @@
-"""The conversation as a script to edit, paste or open."""
-
-from contextlib import suppress
-from typing import Any
+"""The Script tab, which shows the conversation as a script to edit, paste or open."""
 
 import gradio as gr
 from pydantic import TypeAdapter
@@ -13,8 +10,17 @@ from csm_core.studio.conversation.scripts import Rewording, as_script, read_over
 from csm_core.studio.scripts.editing import edit_script
 from csm_core.text.script.files import read_text
 from csm_core.text.script.reader import FORMATS
-from csm_core.web.events import Caller, Updates, in_browser, new_note, note, on
-from csm_core.web.forms import Asked, Form, Said
+from csm_core.web.events import (
+    Caller,
+    Updates,
+    UploadedFile,
+    in_browser,
+    new_note,
+    note,
+    on,
+    set_in_browser,
+)
+from csm_core.web.forms import FieldRequest, Form, Notice
 from csm_core.web.frame import Frame
 
 HELP = (
@@ -22,108 +28,134 @@ HELP = (
     "What is in [brackets] isn't read aloud, and [pause 2s] is a pause. Unchanged lines keep their "
     "takes."
 )
-READ_AS = [("Whatever it is", ""), *((one.title, name) for name, one in FORMATS.items())]
+READ_AS = [("Whatever it is", "")] + [(known.title, name) for name, known in FORMATS.items()]
 CONFLICT = "The conversation has changed since you began this script. Yours would replace that."
-# Once the script is saved, the conversation shows it and asks for its cast.
-ARRIVED = """(answer) => {
+INDEPENDENT = "Lines are independent: each hears only its voice, as a game's do"
+#: Once the script is saved, the conversation shows it and asks for its cast.
+AFTER_SAVING = """(answer) => {
     const { isSaved, said } = JSON.parse(answer).saved[0]?.[1] ?? {};
     if (!isSaved) return Array(3).fill({ __type__: "update" });
     dispatchEvent(new CustomEvent("csm-script", { detail: said }));
     return [{ __type__: "update", selected: "conversation" }, "", ""];
 }"""
-BRING_BACK = '(typed) => [typed, { __type__: "update", visible: false }, ""]'
 
 
 def script_tab(frame: Frame) -> None:
+    """Add the Script tab to the page."""
+    conversation = frame.conversation
     with frame.tab("Script") as tab:
         gr.Markdown(HELP, elem_classes="hint")
-        form = Form("script", frame.conversation, CONFLICT)
+        script_form = Form("script", scope=conversation, conflict=CONFLICT)
         script = gr.Code(
             "",
             label="The script",
             show_label=False,
             lines=14,
             wrap_lines=True,
-            interactive=True,
             buttons=[],
             render=False,
         )
-        form.add(script, _read, _write)
-        found = new_note()
+        script_form.add(script, _read_script, _write_script)
+        summary = new_note()
         with gr.Row(elem_classes="buttons"):
-            apply = gr.Button("Make these the turns", variant="primary", elem_classes="once")
-            upload = gr.UploadButton("Open a file")
-            discard = gr.Button("Discard the changes")
-            back = gr.Button("Bring back my own script", visible=False)
-        notes, replaced = new_note(), gr.Textbox("", visible=False)
+            apply_button = gr.Button("Make these the turns", variant="primary", elem_classes="once")
+            open_button = gr.UploadButton("Open a file")
+            discard_button = gr.Button("Discard the changes")
+            back_button = gr.Button("Bring back my own script", visible=False)
+        notes = new_note()
+        replaced = gr.Textbox("", visible=False)  # the script whose place a file has taken
         with gr.Row():
-            format = gr.Dropdown(
-                READ_AS, value="", label="Read it as", filterable=False, interactive=True
-            )
+            read_as = gr.Dropdown(READ_AS, value="", label="Read it as", filterable=False)
             columns = gr.Textbox(
                 label="A table's columns", placeholder="speaker=2, text=Line", max_lines=1
             )
-        lines = Form("lines", frame.conversation)
-        label = "Lines are independent: each hears only its voice, as a game's do"
-        lines.add(gr.Checkbox(False, label=label, render=False), _is_independent, _set_independent)
+        lines_form = Form("lines", scope=conversation)
+        independent = gr.Checkbox(False, label=INDEPENDENT, render=False)
+        lines_form.add(independent, _read_independent, _write_independent)
 
-    def describe(caller: Caller, opened: str, typed: str, *how: str | None) -> Updates:
-        """Errors wait for the button, since half a line is typed at every moment."""
-        with suppress(CsmError):
-            conversation = caller.workspace.conversations.snapshot(opened).conversation
-            if typed.strip() and typed != as_script(conversation):
-                read = read_over(conversation, typed, *(one or "" for one in how))
-                return {found: note("\n".join(read.summary()))}
-        return {found: ""}
+    def describe(
+        caller: Caller, conversation_id: str, typed: str, format: str | None, columns: str | None
+    ) -> Updates:
+        """Say how the typed script would be read."""
+        try:
+            stored = caller.open(conversation_id).read()
+            if not typed.strip() or typed == as_script(stored):
+                return {summary: ""}
+            reading = read_over(stored, typed, format or "", columns or "")
+        except CsmError:  # Errors wait for the button, since a line is half typed at most moments.
+            return {summary: ""}
+        return {summary: note("\n".join(reading.summary()))}
 
-    def open_script(caller: Caller, opened: str, typed: str, file: Any = None) -> Updates:
+    def open_script(
+        caller: Caller, conversation_id: str, typed: str, file: UploadedFile | None = None
+    ) -> Updates:
+        """Show the text of the button's file, or else of the one dropped on the conversation."""
         upload, name = caller.upload(file or caller.data)
         with upload as path:
             updates: Updates = {script: read_text(path, name)}
-        if typed.strip() and typed != _read(Asked(caller, opened)):
-            said = note(f"{name} has taken the place of a script that you hadn't applied.")
-            updates |= {replaced: typed, back: gr.update(visible=True), notes: said}
+        if typed.strip() and typed != _read_script(FieldRequest(caller, conversation_id)):
+            updates[replaced] = typed
+            updates[back_button] = gr.update(visible=True)
+            updates[notes] = note(
+                f"{name} has taken the place of a script that you hadn't applied."
+            )
         return updates
 
-    saved = form.connect(frame.refreshes(tab), apply, discard, [format, columns])
-    lines.connect(frame.refreshes(tab))
-    in_browser(saved.success, ARRIVED, [form.answer], [frame.tabs, format, columns])
-    changes, shown = [script.change, format.change, columns.change], [script, format, columns]
-    on(changes, describe, [frame.conversation, *shown], [found], trigger_mode="always_last")
-    for trigger, file in ((upload.upload, [upload]), (frame.conversation.script, [])):
-        inputs = [frame.conversation, script, *file]
-        on(trigger, open_script, inputs, [script, replaced, back], notes=notes)
-    hide = '() => [{ __type__: "update", visible: false }, ""]'
-    in_browser(apply.click, hide, [], [back, notes])
-    in_browser(back.click, BRING_BACK, [replaced], [script, back, notes])
-    frame.show(frame.conversation.script, "Script")
+    options = [read_as, columns]
+    saving = script_form.connect(frame.refreshes(tab), apply_button, discard_button, options)
+    in_browser(saving.success, AFTER_SAVING, [script_form.answer], [frame.tabs, *options])
+    lines_form.connect(frame.refreshes(tab))
+    on(
+        [script.change, read_as.change, columns.change],
+        describe,
+        [conversation, script, *options],
+        [summary],
+        trigger_mode="always_last",
+    )
+
+    inputs = [conversation, script]
+    outputs = [script, replaced, back_button]
+    on(open_button.upload, open_script, [*inputs, open_button], outputs, notes=notes)
+    on(conversation.script, open_script, inputs, outputs, notes=notes)
+    frame.show(conversation.script, "Script")
+    in_browser(back_button.click, "(replaced) => replaced", [replaced], [script])
+    set_in_browser(
+        [apply_button.click, back_button.click], {back_button: gr.update(visible=False), notes: ""}
+    )
 
 
-def _read(asked: Asked) -> str:
+def _read_script(request: FieldRequest) -> str:
     try:
-        return as_script(asked.caller.workspace.conversations.snapshot(asked.scope).conversation)
-    except NotFoundError:  # writing says so
+        return as_script(request.caller.open(request.scope).read())
+    except NotFoundError:  # Writing says so.
         return ""
 
 
-def _write(asked: Asked, script: str) -> Said:
-    caller, answer = asked.caller, None if asked.answer == KEEP_MINE else asked.answer
+def _write_script(request: FieldRequest, script: str) -> Notice:
+    """Apply the script, and say how it was read unless it is a plain edit of the stored one."""
+    answer = None if request.answer == KEEP_MINE else request.answer
     rewording: Rewording | None = TypeAdapter(Rewording | None).validate_python(answer)
-    format, columns = (str(one or "") for one in asked.options)
-    library, opened = caller.studio.library, caller.open(asked.scope)
-    read = edit_script(library, opened, script, asked.stored, rewording, None, format, columns)
-    is_only_an_edit = asked.stored and read.format == "named" and not read.left_out
-    return Said("" if is_only_an_edit else "\n".join(read.summary()))
+    format, columns = (str(option or "") for option in request.options)
+    reading = edit_script(
+        request.caller.studio.library,
+        request.caller.open(request.scope),
+        script,
+        was=request.stored,
+        rewording=rewording,
+        format=format,
+        columns=columns,
+    )
+    is_plain_edit = request.stored and reading.format == "named" and not reading.left_out
+    return Notice("" if is_plain_edit else "\n".join(reading.summary()))
 
 
-def _is_independent(asked: Asked) -> bool:
+def _read_independent(request: FieldRequest) -> bool:
     try:
-        snapshot = asked.caller.workspace.conversations.snapshot(asked.scope)
-        return snapshot.conversation.details.independent
+        return request.caller.open(request.scope).read().details.independent
     except NotFoundError:
         return False
 
 
-def _set_independent(asked: Asked, is_so: bool) -> None:
-    with asked.caller.open(asked.scope).edit("independent lines") as conversation:
-        edits.set_independent(conversation, bool(is_so))
+def _write_independent(request: FieldRequest, is_independent: bool) -> None:
+    with request.caller.open(request.scope).edit("independent lines") as conversation:
+        edits.set_independent(conversation, bool(is_independent))

@@ -1,60 +1,69 @@
-"""The library of voices."""
+"""The Voices tab: the library of voices, and below it the section that adds one."""
 
 import gradio as gr
 
+from csm_core.studio.conversation.voice import Voice
 from csm_core.studio.voices.library import HUMANS
 from csm_core.web.events import Caller, Updates, new_note, note, on
-from csm_core.web.forms import Asked, Form
+from csm_core.web.forms import FieldRequest, Form
 from csm_core.web.frame import Frame
-from csm_core.web.tabs.new_voice import new_voice
-from csm_core.web.tabs.players import PLAYER, playable
+from csm_core.web.tabs.new_voice import new_voice_section
+from csm_core.web.tabs.players import new_player, playable
 
 
 def voices_tab(frame: Frame) -> None:
+    """Add the Voices tab to the page."""
     with frame.tab("Voices") as tab:
-        _library(frame, tab)
-        new_voice(frame)
+        _library_section(frame, tab)
+        new_voice_section(frame)
     frame.show(frame.conversation.voices, "Voices")
 
 
-def _library(frame: Frame, tab: gr.Tab) -> None:
-    # A person's own voice is known by its id, and any other by its name.
+def _library_section(frame: Frame, tab: gr.Tab) -> None:
+    # The value is the id of one of the person's own voices, or the name of any other.
     voices = gr.Radio(
         label="Voices", info="Choose one to hear it. Give it to a speaker under Cast."
     )
-    player = gr.Audio(label="Its sample", autoplay=True, visible=False, **PLAYER)
-    form = Form("voice", voices)
-    with gr.Row(visible=False, elem_classes="beside") as own:
-        form.add(gr.Textbox("", label="Its name", max_lines=1, render=False), _name, _rename)
-        shorten = gr.Button("Remove its last clip", scale=0, elem_classes="once")
-        delete = gr.Button("Delete this voice", scale=0, elem_classes="once")
+    player = new_player("Its sample", autoplay=True, visible=False)
+    form = Form("voice", scope=voices)
+    with gr.Row(visible=False, elem_classes="beside") as editor:
+        name = gr.Textbox("", label="Its name", max_lines=1, render=False)
+        form.add(name, _read_name, _write_name)
+        shorten_button = gr.Button("Remove its last clip", scale=0, elem_classes="once")
+        delete_button = gr.Button("Delete this voice", scale=0, elem_classes="once")
     notes = new_note()
     deleted = gr.Radio(label="Recently deleted", info="Choose one to restore it.", visible=False)
 
-    def list_voices(caller: Caller, chosen: str | None) -> Updates:
-        mine, gone = (caller.workspace.voices(deleted) for deleted in (False, True))
-        library = caller.studio.library
-        choices = [(voice.name, key) for key, voice in mine.items()]
-        choices += [(name, name) for name in library.shipped_for(caller.workspace)]
-        restorable = [(voice.name, key) for key, voice in gone.items()]
-        updates = {
-            voices: gr.update(choices=choices),
-            own: gr.update(visible=chosen in mine),
-            shorten: gr.update(visible=chosen in mine and len(mine[chosen].clips) > 1),
-            deleted: gr.update(choices=restorable, value=None, visible=bool(gone)),
+    def show_editor(own_voice: Voice | None) -> Updates:
+        """Return the updates that offer what can be changed of the chosen voice."""
+        has_several_clips = own_voice is not None and len(own_voice.clips) > 1
+        return {
+            editor: gr.update(visible=own_voice is not None),
+            shorten_button: gr.update(visible=has_several_clips),
         }
-        if all(key != chosen for _, key in choices):
+
+    def list_voices(caller: Caller, chosen: str) -> Updates:
+        own = caller.workspace.voices()
+        shipped = caller.studio.library.shipped_for(caller.workspace)
+        restorable = caller.workspace.voices(deleted=True)
+        updates = show_editor(own.get(chosen))
+        updates[voices] = gr.update(choices=_choices(own) + [(name, name) for name in shipped])
+        updates[deleted] = gr.update(
+            choices=_choices(restorable), value=None, visible=bool(restorable)
+        )
+        if chosen not in own and chosen not in shipped:
             updates[player] = gr.update(value=None, visible=False)
         return updates
 
     def hear_voice(caller: Caller, chosen: str) -> Updates:
-        voice = caller.workspace.voices().get(chosen)
-        sample = caller.studio.library.sample(caller.workspace, voice.name if voice else chosen)
-        sound = gr.update(value=playable(caller, sample.audio), visible=True)
-        credit = HUMANS[chosen][1] if chosen in HUMANS else ""
-        said = note(f"It says: {sample.transcript} {credit}".strip())
-        clips = gr.update(visible=bool(voice and len(voice.clips) > 1))
-        return {player: sound, own: gr.update(visible=bool(voice)), shorten: clips, notes: said}
+        own_voice = caller.workspace.voices().get(chosen)
+        voice_name = own_voice.name if own_voice else chosen
+        sample = caller.studio.library.sample(caller.workspace, voice_name)
+        _, credit = HUMANS.get(chosen, ("", ""))
+        updates = show_editor(own_voice)
+        updates[player] = gr.update(value=playable(caller, sample.audio), visible=True)
+        updates[notes] = note(f"It says: {sample.transcript} {credit}".strip())
+        return updates
 
     def shorten_voice(caller: Caller, chosen: str) -> Updates:
         caller.studio.library.remove_last_clip(caller.workspace, chosen)
@@ -68,28 +77,24 @@ def _library(frame: Frame, tab: gr.Tab) -> None:
         caller.studio.library.restore(caller.workspace, chosen)
 
     form.connect([voices.change, frame.conversation.refresh])
-    on(
-        voices.input,
-        hear_voice,
-        [voices],
-        [player, own, shorten],
-        notes=notes,
-        trigger_mode="always_last",
-    )
-    on(shorten.click, shorten_voice, [voices], [player, own, shorten], notes=notes)
-    changes = [
-        on(delete.click, delete_voice, [voices], notes=notes).then,
-        on(deleted.input, restore_voice, [deleted], notes=notes).then,
-    ]
-    for trigger in (frame.refreshes(tab), *changes):
-        outputs = [voices, own, shorten, deleted, player]
-        on(trigger, list_voices, [voices], outputs, trigger_mode="always_last")
+    of_chosen = [player, editor, shorten_button]
+    on(voices.input, hear_voice, [voices], of_chosen, notes=notes, trigger_mode="always_last")
+    on(shorten_button.click, shorten_voice, [voices], of_chosen, notes=notes)
+    deleting = on(delete_button.click, delete_voice, [voices], notes=notes)
+    restoring = on(deleted.input, restore_voice, [deleted], notes=notes)
+    for triggers in (frame.refreshes(tab), deleting.then, restoring.then):
+        outputs = [voices, deleted, *of_chosen]
+        on(triggers, list_voices, [voices], outputs, trigger_mode="always_last")
 
 
-def _name(asked: Asked) -> str:
-    voice = asked.caller.workspace.voices().get(asked.scope)
+def _choices(voices: dict[str, Voice]) -> list[tuple[str, str]]:
+    return [(voice.name, voice_id) for voice_id, voice in voices.items()]
+
+
+def _read_name(request: FieldRequest) -> str:
+    voice = request.caller.workspace.voices().get(request.scope)
     return voice.name if voice else ""
 
 
-def _rename(asked: Asked, name: str) -> None:
-    asked.caller.studio.library.rename(asked.caller.workspace, asked.scope, name)
+def _write_name(request: FieldRequest, name: str) -> None:
+    request.caller.studio.library.rename(request.caller.workspace, request.scope, name)

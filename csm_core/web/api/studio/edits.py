@@ -1,4 +1,4 @@
-"""Edits of a conversation. Each answers with what has changed since the page's cursor."""
+"""The routes that edit a conversation. Each answers with the changes since the page's cursor."""
 
 from typing import Annotated, Literal
 
@@ -7,6 +7,7 @@ from fastapi import Body
 from csm_core.studio.conversation import edits, speakers
 from csm_core.studio.conversation.fields import FIELDS, FieldName, save_field
 from csm_core.studio.conversation.values import Id, Name
+from csm_core.studio.conversation.voice import OwnVoice, Voice
 from csm_core.studio.store.history import Stack
 from csm_core.studio.voices.casting import voice_of_turn
 from csm_core.studio.voices.library import keep
@@ -15,7 +16,8 @@ from csm_core.web.api.studio.opened import PREFIX, Opened, SomeTurns
 from csm_core.web.api.studio.views import ConversationChanges as Changes
 
 router = new_router(PREFIX)
-ONLY = Body(embed=True)  # the one field of a JSON object
+#: Marks a parameter that arrives as the only field of a JSON object.
+IN_BODY = Body(embed=True)
 
 
 class Typed(Message):
@@ -30,26 +32,39 @@ class SavedField(Message):
 
 
 class BlankTurn(Message):
+    """Asks for an empty turn above or below another."""
+
     beside: Id
     below: bool
     kind: Literal["speech", "direction", "pause"] = "speech"
 
 
-class Gift(SomeTurns):
+class Reassignment(SomeTurns):
+    """Gives turns to another speaker."""
+
     speaker: Id
 
 
 class Inclusion(SomeTurns):
+    """Leaves turns out of the context or the export, or puts them back."""
+
     where: Literal["context", "export"]
     included: bool
 
 
 class Casting(Message):
-    """With none of these, the speaker's own first turn gives the voice."""
+    """Chooses a speaker's voice. With no field set, the speaker's own turns set the voice."""
 
-    voice: Name = ""  # of the library
-    like: Id | None = None  # whose chosen voice to share
-    turn: Id | None = None  # that is a recording
+    voice: Name = ""  # the name of a voice in the library
+    like: Id | None = None  # another speaker, whose chosen voice is shared
+    turn: Id | None = None  # a recorded turn, which becomes the voice
+
+
+class StepTaken(Message):
+    """Answers an undo or a redo."""
+
+    value: str  # the step's label
+    changes: Changes
 
 
 @router.put("/fields/{field}")
@@ -66,23 +81,23 @@ def insert_blank(opened: Opened, blank: BlankTurn) -> Changes:
 
 
 @router.post("/turns/delete")
-def delete_turns(opened: Opened, asked: SomeTurns) -> Changes:
-    return opened.apply("deletion", edits.delete, *asked.turns)
+def delete_turns(opened: Opened, selection: SomeTurns) -> Changes:
+    return opened.apply("deletion", edits.delete, *selection.turns)
 
 
 @router.post("/turns/give")
-def give(opened: Opened, gift: Gift) -> Changes:
-    return opened.apply("change of speaker", edits.give, gift.speaker, *gift.turns)
+def give(opened: Opened, reassignment: Reassignment) -> Changes:
+    return opened.apply("change of speaker", edits.give, reassignment.speaker, *reassignment.turns)
 
 
 @router.post("/turns/include")
-def include(opened: Opened, asked: Inclusion) -> Changes:
-    label = "putting back" if asked.included else "leaving out"
-    return opened.apply(label, edits.include, asked.where, asked.included, *asked.turns)
+def include(opened: Opened, inclusion: Inclusion) -> Changes:
+    label = "putting back" if inclusion.included else "leaving out"
+    return opened.apply(label, edits.include, inclusion.where, inclusion.included, *inclusion.turns)
 
 
 @router.post("/turns/{turn}/move")
-def move(opened: Opened, turn: Id, by: Annotated[int, ONLY]) -> Changes:
+def move(opened: Opened, turn: Id, by: Annotated[int, IN_BODY]) -> Changes:
     return opened.apply("move", edits.move, turn, by)
 
 
@@ -107,24 +122,27 @@ def remove_speaker(opened: Opened, speaker: Id) -> Changes:
 
 
 @router.post("/speakers/{speaker}/merge")
-def merge(opened: Opened, speaker: Id, into: Annotated[Id, ONLY]) -> Changes:
+def merge(opened: Opened, speaker: Id, into: Annotated[Id, IN_BODY]) -> Changes:
     return opened.apply("merging speakers", speakers.merge_speakers, speaker, into)
 
 
 @router.put("/speakers/{speaker}/voice")
-def cast(opened: Opened, speaker: Id, asked: Casting) -> Changes:
-    workspace, voice = opened.workspace, None
-    if asked.voice:
-        voice = keep(workspace, opened.studio.library.find(workspace, asked.voice))
-    elif asked.turn:
-        voice = voice_of_turn(workspace, opened.read(), asked.turn)
-    elif asked.like is not None:
-        voice = opened.read().speaker(asked.like).voice
-    return opened.apply("choice of voice", speakers.cast, speaker, voice)
+def cast(opened: Opened, speaker: Id, casting: Casting) -> Changes:
+    return opened.apply("choice of voice", speakers.cast, speaker, _voice_of(opened, casting))
+
+
+def _voice_of(opened: Opened, casting: Casting) -> Voice | OwnVoice | None:
+    workspace = opened.workspace
+    if casting.voice:
+        return keep(workspace, opened.studio.library.find(workspace, casting.voice))
+    if casting.turn:
+        return voice_of_turn(workspace, opened.read(), casting.turn)
+    if casting.like:
+        return opened.read().speaker(casting.like).voice
+    return None
 
 
 @router.post("/history/{stack}")
-def undo_or_redo(opened: Opened, stack: Stack, step: int | None = None) -> SavedField:
-    """Its value is the step's label."""
+def undo_or_redo(opened: Opened, stack: Stack, step: int | None = None) -> StepTaken:
     label = opened.studio.orders(opened).undo(stack, step)
-    return SavedField(value=label, changes=opened.changes())
+    return StepTaken(value=label, changes=opened.changes())

@@ -8,54 +8,59 @@ from typing import Any
 
 import gradio as gr
 
-from csm_core.web.assets import imported
+from csm_core.web.assets import js_import
 from csm_core.web.components.recorder.component import SENTENCE
 from csm_core.web.events import Caller
+from csm_core.web.internals import request_of
 
-# No text of a person's may go into it: Gradio would run any ${...} there.
+#: No text of a person's may go into this template, since Gradio would run any ${...} in it.
 MARKUP = Path(__file__).with_name("conversation.html").read_text("utf-8")
 
 
 class Conversation(gr.HTML):
-    """Its value is the open conversation's id. `change` follows any change in the workspace.
+    """Shows and edits the conversation whose id is its value.
 
-    A page can have one, and is served by `csm_core.web.server.launch`.
+    Its `change` event follows any change in the workspace. A page can have one Conversation, and
+    must be served by `csm_core.web.server.launch`.
     """
 
     EVENTS = (
-        "start",  # the page has reached the studio
-        "open",  # a conversation has been opened
-        "refresh",  # what the page's other tabs show may be out of date
-        "export",  # these turns are to be exported
-        "script",  # this script has been dropped
-        "project",  # this project file has been dropped
-        "voices",  # the person wants to add a voice
-        "work",  # there are lines to speak with the visitor's quota
+        "start",  # The page has reached the studio.
+        "open",  # A conversation has been opened.
+        "refresh",  # What the page's other tabs show may be out of date.
+        "export",  # The turns in the event's data are to be exported.
+        "script",  # The script in the event's data has been dropped.
+        "project",  # The project file in the event's data has been dropped.
+        "voices",  # The person wants to add a voice.
+        "work",  # There are lines to speak with the visitor's quota.
     )
 
     def __init__(self, value: str = "", *, height: str = "80vh", **options: Any) -> None:
         self.height = height
         settings = json.dumps({"height": height, "sentence": SENTENCE})
-        script = (
-            f"{imported('components/conversation/main.js')}.then((main) =>"
-            f" main.mount({{ element, props, trigger, upload, watch }}, {settings}));"
-        )
-        own = {"html_template": MARKUP, "js_on_load": script, "apply_default_css": False}
-        super().__init__(value, **options | own)
+        mount = f"main.mount({{ element, props, trigger, upload, watch }}, {settings})"
+        main = js_import("components/conversation/main.js")
+        options["js_on_load"] = f"{main}.then((main) => {mount});"
+        options["html_template"] = MARKUP
+        options["apply_default_css"] = False
+        super().__init__(value, **options)
         if options.get("render", True):
             self.work(
-                _work,
+                _speak_with_visitors_quota,
                 api_name="page_work",
                 api_visibility="private",
                 show_progress="hidden",
                 trigger_mode="multiple",
-                concurrency_limit=None,  # ZeroGPU has the queue
+                concurrency_limit=None,  # ZeroGPU has a queue of its own.
             )
 
 
-def _work(request: gr.Request) -> Iterator[None]:
-    """Only a Gradio event carries a ZeroGPU quota. Gradio ends it at a yield if the tab closes."""
-    caller = Caller.of(request)
+def _speak_with_visitors_quota(request: gr.Request) -> Iterator[None]:
+    """Speak the queued lines inside a Gradio event, since only that carries a ZeroGPU quota.
+
+    If the tab closes, Gradio ends the event at its next yield.
+    """
+    caller = Caller.of(request_of(request))
     with closing(caller.studio.queue.work(caller.workspace)) as heartbeats:
         yield from heartbeats
     yield

@@ -5,8 +5,9 @@ from typing import Any
 
 import gradio as gr
 
-from csm_core.web.assets import imported
+from csm_core.web.assets import js_import
 
+#: What the person is invited to read aloud.
 SENTENCE = (
     "Good morning! I walked down to the river before breakfast, and watched the little boats "
     "come in. Shall we go there together some time?"
@@ -14,7 +15,7 @@ SENTENCE = (
 
 
 class Recorder(gr.HTML):
-    """Its value is the path of the recording, which `stop_recording` announces."""
+    """Records from the microphone. At `stop_recording`, its value is the recording's path."""
 
     data_model = gr.FileData
 
@@ -22,10 +23,13 @@ class Recorder(gr.HTML):
         self, value: None = None, *, label: str = "Record", sentence: str = SENTENCE, **options: Any
     ) -> None:
         self.sentence = sentence
-        given = f"{{ element, props, trigger, upload }}, ...{json.dumps([label, sentence])}"
-        script = f"{imported('components/recorder/main.js')}.then((main) => main.mount({given}));"
-        own = {"html_template": "", "js_on_load": script, "apply_default_css": False}
-        super().__init__(value, label=label, **options | own)
+        texts = json.dumps([label, sentence])
+        mount = f"main.mount({{ element, props, trigger, upload }}, ...{texts})"
+        main = js_import("components/recorder/main.js")
+        options["js_on_load"] = f"{main}.then((main) => {mount});"
+        options["html_template"] = ""
+        options["apply_default_css"] = False
+        super().__init__(value, label=label, **options)
 
     def preprocess(self, payload: gr.FileData | None) -> str | None:
         return payload.path if payload else None

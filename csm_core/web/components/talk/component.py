@@ -4,13 +4,15 @@ from typing import Any
 
 import gradio as gr
 
-from csm_core.web.assets import imported
+from csm_core.web.assets import js_import
 
 
 class Talk(gr.HTML):
-    """It talks in the conversation that the page's `Conversation` has open."""
+    """Holds a spoken talk in the conversation that the page's `Conversation` has open."""
 
     def __init__(self, value: str = "", **options: Any) -> None:
-        script = f"{imported('components/talk/main.js')}.then((main) => main.mount(element));"
-        own = {"html_template": "", "js_on_load": script, "apply_default_css": False}
-        super().__init__(value, **options | own)
+        main = js_import("components/talk/main.js")
+        options["js_on_load"] = f"{main}.then((main) => main.mount(element));"
+        options["html_template"] = ""
+        options["apply_default_css"] = False
+        super().__init__(value, **options)
