@@ -10,41 +10,55 @@ export const unreachable = () => new Refusal(UNREACHABLE, 0);
 // In a Space's frame Safari keeps no cookie. There the page keeps the visitor's token itself.
 const visitor = { token: localStorage.getItem("token") ?? "" };
 
-interceptRequests(() => ({ "x-studio-page": pageId, "x-studio-token": visitor.token }), UNREACHABLE);
+interceptRequests(
+  () => ({ "x-studio-page": pageId, "x-studio-token": visitor.token }),
+  UNREACHABLE,
+);
 
 /**
- * @param {Route} route
- * @param {object} parameters
- * @param {unknown} [body]
- * @param {AbortSignal} [signal]
+ * Puts the parameters into a route's path where it names them, and the others into the query.
+ * @param {string} template @param {object} parameters
  */
-export async function send(route, parameters, body, signal) {
-  const [method, template] = route.split(" ");
-  const given = Object.entries(parameters).filter(
-    ([, value]) => value !== null && value !== undefined,
-  );
-  const query = new URLSearchParams(given);
+function addressOf(template, parameters) {
+  const query = new URLSearchParams();
+  for (const [name, value] of Object.entries(parameters)) {
+    if (value !== null && value !== undefined) query.set(name, value);
+  }
   const path = template.replace(/{(\w+)}/g, (_, name) => {
     const value = query.get(name) ?? "";
     query.delete(name);
     return encodeURIComponent(value);
   });
+  return `${ROOT}${path}?${query}`;
+}
+
+/**
+ * Sends a request and returns its response, or throws a Refusal.
+ * @param {Route} route
+ * @param {object} parameters
+ * @param {unknown} [body] a File is sent as it is, and anything else as JSON
+ * @param {AbortSignal} [signal]
+ */
+export async function send(route, parameters, body, signal) {
+  const [method, template] = route.split(" ");
   const isFile = body instanceof File;
-  const response = await fetch(`${ROOT}${path}?${query}`, {
+  const response = await fetch(addressOf(template, parameters), {
     method,
     headers: { "content-type": isFile ? "application/octet-stream" : "application/json" },
     body: isFile ? body : JSON.stringify(body),
     signal,
   }).catch(() => Promise.reject(unreachable()));
   if (response.ok) return response;
-  const error = (await response.json().catch(() => null))?.error;
-  throw error ? new Refusal(error.message, response.status, error.choices) : unreachable();
+  const answer = await response.json().catch(() => null);
+  if (!answer?.error) throw unreachable(); // A proxy has answered in the studio's place.
+  throw new Refusal(answer.error.message, response.status, answer.error.choices);
 }
 
-/** @param {Response} response */
+/** Reads a response's JSON, or throws a Refusal. @param {Response} response */
 export const answerOf = (response) => response.json().catch(() => Promise.reject(unreachable()));
 
 /**
+ * Sends a request and returns its answer. Both have the types that the route's schema gives them.
  * @template {Route} R
  * @param {R} route @param {Arguments<R>} given
  * @returns {Promise<AnswerOf<R>>}
@@ -52,6 +66,7 @@ export const answerOf = (response) => response.json().catch(() => Promise.reject
 export const call = async (route, ...given) =>
   answerOf(await send(route, given[0] ?? {}, given[1]));
 
+/** Returns what the page needs to begin. A browser that keeps no cookie gets a token instead. */
 export async function start() {
   const facts = await call("POST /studio/start").catch((error) => {
     if (error.status !== 403 || visitor.token) throw error;
@@ -62,7 +77,10 @@ export async function start() {
   return facts;
 }
 
-/** A socket can't have headers, so the token goes as a protocol. @param {string} conversation @param {number} rate */
+/**
+ * Opens Talk's socket. A socket can't have headers, so the token goes as a subprotocol.
+ * @param {string} conversation @param {number} rate
+ */
 export function openSocket(conversation, rate) {
   const query = new URLSearchParams({ rate: String(rate), page: pageId });
   const address = `${ROOT.replace(/^http/, "ws")}/studio/conversations/${conversation}/talk?${query}`;
@@ -79,7 +97,7 @@ const copies = [];
 /**
  * Gives `use` an address at which a player or a link can read a file of this person's.
  *
- * Those send no token. So where the browser keeps no cookie, they get a copy in memory: an address
+ * Players and links send no token. So where the browser keeps no cookie, they get a copy in memory: an address
  * that opened the file by itself would do so for anyone who is shown it.
  * @param {string} address @param {(readable: string) => unknown} use
  */

@@ -10,21 +10,27 @@ import { prepareToHear } from "./queue.js";
 import { announce, nameOf, on, pick, request, speaker, speakerOf, state } from "./state.js";
 import { addFiles, afterUploads, isUploading, record, upload } from "./uploads.js";
 
+const PREVIEW_MILLISECONDS = 200; // without a key, after which the spoken form is fetched
+
 const line = () => part("line", HTMLTextAreaElement);
 const draftKey = () => `composer ${state.id}`;
 
 /** @type {Map<string, HTMLInputElement>} by speaker */
 const choices = new Map();
 
+/** Makes the radio button that chooses a speaker. @param {{ id: string, name: string }} speaker */
+function chipFor({ id, name }) {
+  const input = make("input", { type: "radio", name: "csm-speaker", onchange: () => pick(id) });
+  choices.set(id, input);
+  return coloured(make("label", "chip", input, name), id);
+}
+
 function drawSpeakers() {
+  const row = part("speakers");
   const cast = state.speakers.map(({ id, name }) => ({ id, name }));
-  redraw(part("speakers"), cast, () => {
+  redraw(row, cast, () => {
     choices.clear();
-    return cast.map(({ id, name }) => {
-      const input = make("input", { type: "radio", name: "csm-speaker", onchange: () => pick(id) });
-      choices.set(id, input);
-      return coloured(make("label", "chip", input, name), id);
-    });
+    return cast.map(chipFor);
   });
   for (const [id, input] of choices) {
     input.parentElement?.classList.toggle("voiceless", !hasVoice(id));
@@ -33,47 +39,55 @@ function drawSpeakers() {
   const next = choices.get(speaker());
   if (next && !next.checked) {
     next.checked = true;
-    part("speakers").scrollLeft =
-      (next.parentElement?.offsetLeft ?? 0) - part("speakers").clientWidth / 3;
+    const chipLeft = next.parentElement?.offsetLeft ?? 0;
+    row.scrollLeft = chipLeft - row.clientWidth / 3;
   }
   coloured(part("composer"), speaker());
-  const who = nameOf(speaker()) === "You" ? "do you" : `does ${nameOf(speaker())}`;
-  line().placeholder = next ? `What ${who} say?` : "";
+  const name = nameOf(speaker());
+  const question = name === "You" ? "What do you say?" : `What does ${name} say?`;
+  line().placeholder = next ? question : "";
 }
 
-const preview = debounced(async () => {
-  const text = line().value;
-  const answer = text.trim()
-    ? await call("POST /studio/preview", {}, { text }).catch(() => null)
-    : null;
-  if (text !== line().value) return;
-  const notes = [
-    answer && letters(answer.spoken) !== letters(text) && `Said as: ${answer.spoken}`,
-    answer?.spelt.length && `The practice model will spell out: ${answer.spelt.join(", ")}`,
-  ];
-  setText(part("preview"), notes.filter(Boolean).join(" · "));
-}, 200);
+/** Describes how a text would be spoken, where that isn't plain. @param {string} text */
+async function describeSpokenForm(text) {
+  if (!text.trim()) return "";
+  const answer = await call("POST /studio/preview", {}, { text }).catch(() => null);
+  if (!answer) return "";
+  const notes = [];
+  if (letters(answer.spoken) !== letters(text)) notes.push(`Said as: ${answer.spoken}`);
+  if (answer.spelt.length) {
+    notes.push(`The practice model will spell out: ${answer.spelt.join(", ")}`);
+  }
+  return notes.join(" · ");
+}
 
+const previewSoon = debounced(async () => {
+  const text = line().value;
+  const description = await describeSpokenForm(text);
+  if (text === line().value) setText(part("preview"), description);
+}, PREVIEW_MILLISECONDS);
+
+/** Keeps what is typed for the next line, and fits the box and the preview to it. */
 function draftChanged() {
   const { value: text, style } = line();
-  kept.set(draftKey(), text && { text, picked: state.picked });
+  kept.set(draftKey(), text ? { text, picked: state.picked } : null);
   style.height = "auto";
   if (text && line().scrollHeight) style.height = `${line().scrollHeight}px`;
   if (!text) setText(part("preview"), "");
-  preview();
+  previewSoon();
 }
 
+/** Makes the typed line a turn, and has it spoken. */
 async function submit() {
-  const [value, most] = [line().value.trim(), state.facts.line_characters];
+  const value = line().value.trim();
+  const most = state.facts.line_characters;
   if (!value) throw new Refusal("There is no text to speak. Type a line first.");
-  if (value.length > most)
+  if (value.length > most) {
     throw new Refusal(`A line may have ${most} characters. Split it, or use Script.`);
+  }
   if (state.isDeleted) throw new Refusal("This conversation has been deleted. Restore it first.");
-  const address = {
-    conversation: state.id,
-    field: /** @type {const} */ ("line"),
-    target: randomId(6),
-  };
+  /** @type {import("./drafts.js").Address} */
+  const address = { conversation: state.id, field: "line", target: randomId(6) };
   setDraft(address, {
     value,
     was: "",
@@ -93,20 +107,23 @@ async function submit() {
 /** The last suggestion, which the next one replaces unless the person has changed it. */
 let suggested = "";
 
+/** Has the language model write the next line into the box. */
 async function suggest() {
-  const [conversation, asker] = [state.id, part("suggest", HTMLButtonElement)];
-  asker.disabled = true;
+  const conversation = state.id;
+  const suggestButton = part("suggest", HTMLButtonElement);
+  suggestButton.disabled = true;
   setText(part("preview"), `Writing a line. ${state.status?.chat.where ?? ""}`);
   try {
     const { text } = await request("POST /suggestion", { speaker: speaker() });
     if (conversation !== state.id) return;
-    if (suggested && line().value.endsWith(suggested))
+    if (suggested && line().value.endsWith(suggested)) {
       line().value = line().value.slice(0, -suggested.length).trimEnd();
+    }
     suggested = text;
     announce("compose", text);
     line().focus();
   } finally {
-    asker.disabled = false;
+    suggestButton.disabled = false;
     draftChanged();
   }
 }
@@ -146,8 +163,9 @@ export function setUpComposer() {
     part("suggest").title = `Suggest the next line. ${chat.where}`;
   });
   setUpDropping();
-  for (const event of /** @type {const} */ (["change", "context", "picked"]))
-    on(event, drawSpeakers);
+  on("change", drawSpeakers);
+  on("context", drawSpeakers);
+  on("picked", drawSpeakers);
   on("picked", draftChanged);
   on("open", () => {
     const { text = "", picked = null } = kept.get(draftKey()) ?? {};

@@ -32,6 +32,11 @@ const STYLES = [
   "turns.css",
 ];
 
+const RETRY_MILLISECONDS = 2000;
+const CHANGE_MILLISECONDS = 400; // without a further change, after which Gradio is told
+const VALUE_MILLISECONDS = 50; // within which Gradio has taken a new value
+
+/** Returns the facts that the page starts with, and keeps trying until the studio answers. */
 async function reachTheStudio() {
   for (;;) {
     try {
@@ -39,83 +44,101 @@ async function reachTheStudio() {
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       showLost(error);
-      await new Promise((resolve) => setTimeout(resolve, 2000));
+      await new Promise((resolve) => setTimeout(resolve, RETRY_MILLISECONDS));
     }
   }
 }
 
-/** @param {Gradio} gradio */
-function tieTo({ props, trigger, watch }) {
-  const refresh = () => trigger("refresh");
-  const changed = debounced(() => {
-    trigger("change");
-    if (!isShown()) refresh();
-  }, 400);
-  let [stamp, wasDeleted] = ["", false];
-  watch("value", () => props.value && open(String(props.value)));
+/** Keeps the component's value and the open conversation the same. @param {Gradio} gradio */
+function followValue({ props, trigger, watch }) {
+  watch("value", () => {
+    if (props.value) open(String(props.value));
+  });
   on("open", () => {
     props.value = state.id;
     setTimeout(() => {
-      trigger("open"); // once Gradio has the new value
-      refresh();
-    }, 50);
+      trigger("open");
+      trigger("refresh");
+    }, VALUE_MILLISECONDS);
   });
-  on("found", refresh);
-  addEventListener("csm-script", (event) => {
-    for (const old of part("messages").querySelectorAll(".script-read")) old.remove();
-    const { detail: said } = /** @type {CustomEvent<string>} */ (event);
-    if (said) tell(part("messages"), said, {}, "note").classList.add("script-read");
-    announce("script");
-  });
+}
+
+/** Tells Gradio's other components when the workspace may have changed. @param {Gradio} gradio */
+function reportChanges({ trigger }) {
+  const reportSoon = debounced(() => {
+    trigger("change");
+    if (!isShown()) trigger("refresh");
+  }, CHANGE_MILLISECONDS);
+  let stamp = "";
   on("status", (status) => {
-    if (stamp && stamp !== status.stamp) changed();
+    if (stamp && stamp !== status.stamp) reportSoon();
     stamp = status.stamp;
   });
+  let wasDeleted = false;
   on("change", () => {
     if (wasDeleted !== state.isDeleted) trigger("change");
     wasDeleted = state.isDeleted;
   });
+  on("found", () => trigger("refresh"));
 }
 
-/** @param {Gradio} gradio @param {{ height: string, sentence: string }} settings */
-export async function mount(gradio, { height, sentence }) {
-  state.gradio = gradio;
-  const styled = loadStyles(import.meta.url, ...STYLES).then(() => {
-    part("root").style.height = height;
-    part("root").hidden = false;
-  });
-  state.facts = await reachTheStudio();
-  await styled;
-  for (const setUp of [
-    ...[
-      setUpEvents,
-      setUpFields,
-      setUpHeader,
-      setUpHistory,
-      setUpStatus,
-      setUpPlayback,
-      setUpPlayer,
-    ],
-    ...[
-      setUpSelection,
-      setUpCast,
-      setUpComposer,
-      setUpQueue,
-      setUpTurns,
-      setUpInspector,
-      setUpKeys,
-      setUpWords,
-      setUpLeftovers,
-    ],
-  ]) {
-    setUp();
-  }
-  setUpUploads(sentence);
-  tieTo(gradio);
-  open(addressed() ?? (String(gradio.props.value ?? "") || state.facts.latest));
-  setUpDrafts();
-  gradio.trigger("start");
+/** Shows how a script was read once it has become the turns. @param {string} notice */
+export function showAppliedScript(notice) {
+  for (const old of part("messages").querySelectorAll(".script-read")) old.remove();
+  if (notice) tell(part("messages"), notice, {}, "note").classList.add("script-read");
+  announce("script");
+}
+
+/** Shows what the owner should know about the data folder, once in each browser. */
+function showNotice() {
   const { notice } = state.facts;
   if (notice && localStorage.getItem("notice") !== notice) tell(part("messages"), notice);
   localStorage.setItem("notice", notice);
+}
+
+/** @param {string} height */
+async function showRoot(height) {
+  await loadStyles(import.meta.url, ...STYLES);
+  part("root").style.height = height;
+  part("root").hidden = false;
+}
+
+/**
+ * Starts the conversation. Gradio calls this once, when it has drawn the component's markup.
+ * @param {Gradio} gradio @param {{ height: string, sentence: string }} settings
+ */
+export async function mount(gradio, { height, sentence }) {
+  state.gradio = gradio;
+  const shown = showRoot(height);
+  state.facts = await reachTheStudio();
+  await shown;
+
+  setUpEvents();
+  setUpFields();
+  setUpHeader();
+  setUpHistory();
+  setUpStatus();
+  setUpPlayback();
+  setUpPlayer();
+  setUpSelection();
+  setUpCast();
+  setUpComposer();
+  setUpQueue();
+  setUpTurns();
+  setUpInspector();
+  setUpKeys();
+  setUpWords();
+  setUpLeftovers();
+  setUpUploads(sentence);
+  followValue(gradio);
+  reportChanges(gradio);
+  addEventListener("csm-script", (event) =>
+    showAppliedScript(/** @type {CustomEvent} */ (event).detail),
+  );
+
+  const given = String(gradio.props.value ?? "");
+  open(addressed() ?? (given || state.facts.latest));
+  setUpDrafts();
+  gradio.trigger("start");
+  showNotice();
 }

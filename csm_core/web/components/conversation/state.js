@@ -31,7 +31,7 @@ export const state = {
 
 /** @param {string | null} id */
 export const speakerOf = (id) => state.speakers.find((one) => one.id === id);
-/** The id of the speaker who is next. */
+/** Returns the id of the speaker who is next. */
 export const speaker = () => speakerOf(state.picked)?.id ?? state.nextSpeaker;
 /** @param {string | null} id */
 export const nameOf = (id) => speakerOf(id)?.name ?? "";
@@ -40,20 +40,20 @@ export const chosenTake = (view) => view?.takes.find(({ take }) => take.id === v
 
 /**
  * @typedef {object} Events
- * @property {void} open another conversation
- * @property {string[] | null} change these turns, or perhaps all
- * @property {Schemas["State"]} status
- * @property {Schemas["Sound"]} sound
- * @property {import("../common/actions.js").Refusal} lost the connection
- * @property {void} found it again
- * @property {void} picked
- * @property {void} context
- * @property {void} playback
- * @property {string} draft of this key
- * @property {string} compose this text
- * @property {string} focus this turn's text
- * @property {void} added a turn of this person's, at the end
- * @property {void} script one has been applied
+ * @property {void} open Another conversation has been opened.
+ * @property {string[] | null} change These turns have changed. With null, any may have.
+ * @property {Schemas["State"]} status The server has sent its state.
+ * @property {Schemas["Sound"]} sound A chunk of a take that is being made has come.
+ * @property {import("../common/actions.js").Refusal} lost The studio can't be reached.
+ * @property {void} found The studio can be reached again.
+ * @property {void} picked The person has chosen who is next.
+ * @property {void} context What the next line would hear has changed.
+ * @property {void} playback Playback has started, moved on or stopped.
+ * @property {string} draft The draft with this key has changed.
+ * @property {string} compose This text is to be added to the next line.
+ * @property {string} focus This turn's text is to get the focus.
+ * @property {void} added The person has added a turn at the end.
+ * @property {void} script A script has been applied.
  */
 const events = new EventTarget();
 
@@ -82,43 +82,46 @@ export function open(id) {
   announce("change", null);
 }
 
-/**
- * Answers and pushed events overtake each other, and either may bring a change first.
- * @param {Changes} changes
- */
-export function apply(changes, { isPushed = false } = {}) {
-  const isNews = changes.revision > state.revision || (isPushed && !changes.since);
-  if (changes.id !== state.id || !isNews || Number.parseInt(changes.since, 10) > state.revision)
-    return;
-  for (const view of changes.turns) {
-    state.turns.set(view.turn.id, view);
-    state.needy[view.need ? "add" : "delete"](view.turn.id);
+/** Forgets the turns that are no longer in the order. */
+function dropRemovedTurns() {
+  const present = new Set(state.order);
+  for (const id of state.turns.keys()) {
+    if (present.has(id)) continue;
+    state.turns.delete(id);
+    state.needy.delete(id);
   }
-  const { revision, cursor, title, name, undo, redo, order, speakers } = changes;
-  Object.assign(state, {
-    revision,
-    cursor,
-    title,
-    name,
-    undo,
-    redo,
-    nextSpeaker: changes.next_speaker,
-  });
-  if (speakers) state.speakers = speakers;
-  if (order) {
-    state.order = order;
-    const present = new Set(order);
-    for (const id of state.turns.keys()) {
-      if (present.has(id)) continue;
-      state.turns.delete(id);
-      state.needy.delete(id);
-    }
-  }
-  announce("change", order || speakers ? null : changes.turns.map(({ turn }) => turn.id));
 }
 
 /**
- * A route of the open conversation, or of the one that the parameters name.
+ * Takes over changes from the server, unless they are known already or leave a gap.
+ * Answers and pushed events overtake each other, so either may bring a change first.
+ * @param {Changes} changes
+ */
+export function apply(changes, { isPushed = false } = {}) {
+  const isWholeConversation = isPushed && !changes.since;
+  const isNew = changes.revision > state.revision || isWholeConversation;
+  const leavesGap = Number.parseInt(changes.since, 10) > state.revision;
+  if (changes.id !== state.id || !isNew || leavesGap) return;
+  for (const view of changes.turns) {
+    state.turns.set(view.turn.id, view);
+    if (view.need) state.needy.add(view.turn.id);
+    else state.needy.delete(view.turn.id);
+  }
+  const { revision, cursor, title, name, undo, redo, order, speakers } = changes;
+  Object.assign(state, { revision, cursor, title, name, undo, redo });
+  state.nextSpeaker = changes.next_speaker;
+  if (speakers) state.speakers = speakers;
+  if (order) {
+    state.order = order;
+    dropRemovedTurns();
+  }
+  const changedTurns = changes.turns.map(({ turn }) => turn.id);
+  announce("change", order || speakers ? null : changedTurns);
+}
+
+/**
+ * Calls a route of the open conversation, or of the one that the parameters name, and applies the
+ * changes in its answer.
  * @template {InnerRoute} R
  * @param {R} route @param {Arguments<Whole<R>>} given
  * @returns {Promise<AnswerOf<Whole<R>>>}
@@ -134,20 +137,20 @@ export async function request(route, ...given) {
 }
 
 /** @type {Promise<unknown>} */
-let last = Promise.resolve();
+let lastWork = Promise.resolve();
 
 /**
- * Changes go one after another, so that each builds on the one before.
+ * Does the work after all that was asked for earlier, so that each change builds on the last.
  * @template T
  * @param {() => Promise<T>} work
  */
 export function inTurn(work) {
-  const result = last.then(work);
-  last = result.catch(() => {}); // its caller gets the error
+  const result = lastWork.then(work);
+  lastWork = result.catch(() => {}); // Its own caller gets the error.
   return result;
 }
 
-/** @type {typeof request} */
+/** Makes a request in its turn, for the conversation that is open now. @type {typeof request} */
 export function edit(route, ...given) {
   given[0] = Object.assign({ conversation: state.id }, given[0]);
   return inTurn(() => request(route, ...given));

@@ -8,47 +8,61 @@ import { on, state } from "./state.js";
 /** @param {string} device */
 const deviceName = (device) => ({ cpu: "CPU", mps: "Apple GPU" })[device] ?? `GPU (${device})`;
 
-/** @param {Schemas["State"]} status */
-function draw({ model, transcriber, speakers, chat }) {
-  redraw(part("status"), [model, transcriber, speakers, chat.detail], () => {
-    const speaking = model.speaking_with;
-    const retry = button("link", "", "Try again", () => call("POST /studio/model/retry"));
-    const keep =
-      state.facts.is_owner &&
-      speaking &&
-      button("link", "", `Keep ${speaking}`, () => call("POST /studio/model/keep"));
-    const where = `on the ${deviceName(model.device ?? "")}, in ${model.precision}${model.engine && `, at ${model.engine}`}`;
-    const who =
-      speaking === "practice"
-        ? `The practice model is speaking, ${where}: a tiny stand-in that knows 300 words and three voices.`
-        : `${speaking} is speaking, ${where}.`;
-    return [
-      model.state === "failed" &&
-        make("p", "warning", `${model.model} can't be loaded. ${model.detail} `, retry, " ", keep),
-      model.state === "loading" && make("p", {}, `Loading ${model.model}. ${model.detail}… `, keep),
-      model.state === "away" && make("p", "warning", `${model.detail} Lines wait for it.`),
-      model.fraction !== null && make("progress", { value: model.fraction, ariaLabel: "Download" }),
-      speaking && make("p", {}, who),
-      model.notice && make("p", "warning", model.notice),
-      transcriber && make("p", {}, transcriber),
-      speakers && make("p", {}, speakers),
-      chat.detail && make("p", {}, chat.detail),
-    ];
-  });
+/** Says which model is speaking, and where. @param {Schemas["ModelStatus"]} model */
+function describe({ speaking_with: name, device, precision, engine }) {
+  let where = `on the ${deviceName(device ?? "")}, in ${precision}`;
+  if (engine) where += `, at ${engine}`;
+  if (name !== "practice") return `${name} is speaking, ${where}.`;
+  return (
+    `The practice model is speaking, ${where}: ` +
+    "a tiny stand-in that knows 300 words and three voices."
+  );
 }
 
-/** @param {import("../common/actions.js").Refusal} refusal */
-export function showLost({ status, message }) {
-  redraw(part("status"), message, () => [
-    status === 401
-      ? make(
-          "p",
-          "warning",
-          "You are logged out. What you typed is kept. ",
-          button("link", "", "Log in", () => location.reload()),
-        )
-      : make("p", "warning", message),
+/** Makes the line about a model that isn't ready, if it isn't. @param {Schemas["ModelStatus"]} model */
+function loadingLine(model) {
+  const canKeep = state.facts.is_owner && model.speaking_with;
+  const keep =
+    canKeep &&
+    button("link", "", `Keep ${model.speaking_with}`, () => call("POST /studio/model/keep"));
+  switch (model.state) {
+    case "failed": {
+      const retry = button("link", "", "Try again", () => call("POST /studio/model/retry"));
+      const failure = `${model.model} can't be loaded. ${model.detail} `;
+      return make("p", "warning", failure, retry, " ", keep);
+    }
+    case "loading":
+      return make("p", {}, `Loading ${model.model}. ${model.detail}… `, keep);
+    case "away":
+      return make("p", "warning", `${model.detail} Lines wait for it.`);
+    default:
+      return null;
+  }
+}
+
+/** @param {Schemas["State"]} status */
+function draw({ model, transcriber, speakers, chat }) {
+  redraw(part("status"), [model, transcriber, speakers, chat.detail], () => [
+    loadingLine(model),
+    model.fraction !== null && make("progress", { value: model.fraction, ariaLabel: "Download" }),
+    model.speaking_with && make("p", {}, describe(model)),
+    model.notice && make("p", "warning", model.notice),
+    transcriber && make("p", {}, transcriber),
+    speakers && make("p", {}, speakers),
+    chat.detail && make("p", {}, chat.detail),
   ]);
+}
+
+/**
+ * Replaces the status with the reason why the studio doesn't answer.
+ * @param {import("../common/actions.js").Refusal} refusal
+ */
+export function showLost({ status, message }) {
+  redraw(part("status"), message, () => {
+    if (status !== 401) return [make("p", "warning", message)];
+    const logIn = button("link", "", "Log in", () => location.reload());
+    return [make("p", "warning", "You are logged out. What you typed is kept. ", logIn)];
+  });
 }
 
 export function setUpStatus() {

@@ -19,6 +19,7 @@ const PHASES = {
 };
 const DELETED =
   "This conversation has been deleted. Restore it under Conversation, or open another.";
+const PRACTICE = "The practice model is speaking, and spells out the words that it doesn't know.";
 const METERED =
   "On this shared GPU each answer spends some of your quota, and is spoken only once all of it " +
   "is written, so it begins some seconds later.";
@@ -31,7 +32,10 @@ let stopListening = null;
 let status = null;
 /** @type {{ turn: string, text: string } | null} */
 let sent = null;
-let [isHolding, isStarting, since, speed] = [false, false, 0, 0];
+let isHolding = false; // the key or the button, to talk
+let isStarting = false;
+let phaseBegan = 0;
+let speed = 0; // of the last answer, in multiples of real time
 
 const toggle = button("primary", "mic", "Start talking", () => (stopListening ? end() : start()));
 const hush = button("", "stop", "Hush", () => call?.send({ kind: "hush" }));
@@ -42,7 +46,8 @@ const lamp = make("span", "lamp");
 const level = make("meter", { ariaLabel: "Level", max: 0.5 });
 const text = make("input", { ariaLabel: "Say it in writing", placeholder: "Or type something" });
 const away = make("p", { className: "warning", role: "status" });
-const [pace, about] = [make("p", "hint"), make("p", "hint")];
+const pace = make("p", "hint");
+const about = make("p", "hint");
 const controls = make(
   "div",
   { className: "controls", role: "group", ariaLabel: "Talk" },
@@ -53,46 +58,70 @@ const controls = make(
 const root = make("div", "csm talk", captions, away, controls, pace, about);
 controls.dataset.place = "";
 
-const isHeard = () => Boolean(stopListening) && (handsFree.checked || isHolding);
+/** Tells whether what the microphone picks up is sent to the studio. */
+const isMicrophoneOpen = () => Boolean(stopListening) && (handsFree.checked || isHolding);
+
+/** Returns the phase to show. The studio isn't shown as listening to a muted microphone. */
+function shownPhase() {
+  if (status?.phase === "listening" && !isMicrophoneOpen()) return undefined;
+  return status?.phase;
+}
+
+function describePhase() {
+  const shown = shownPhase();
+  if (!shown) return stopListening ? "Hold Space, or the button, and talk" : "Ready when you are";
+  const isSlow = shown === "thinking" && Date.now() - phaseBegan > SLOW_MILLISECONDS;
+  return isSlow ? "Still thinking: this answer is slow…" : PHASES[shown];
+}
+
+function describeMicrophone() {
+  if (!stopListening) return "Microphone off";
+  return isMicrophoneOpen() ? "Microphone on" : "Microphone on, muted";
+}
+
+function describePace() {
+  if (state.isMetered) return METERED;
+  if (!speed || speed >= 0.95) return "";
+  return (
+    `This machine makes speech at ${speed.toFixed(1)}× real time, ` +
+    "so an answer waits until it can play without a gap."
+  );
+}
 
 function draw() {
-  const now = status?.phase;
-  const isSlow = now === "thinking" && Date.now() - since > SLOW_MILLISECONDS;
-  const isDeaf = now === "listening" && !isHeard();
-  root.dataset.phase = now && !isDeaf ? now : "";
-  const idle = stopListening ? "Hold Space, or the button, and talk" : "Ready when you are";
-  setText(
-    phase,
-    isSlow ? "Still thinking: this answer is slow…" : now && !isDeaf ? PHASES[now] : idle,
-  );
+  root.dataset.phase = shownPhase() ?? "";
+  setText(phase, describePhase());
   setText(toggle, stopListening ? "Stop talking" : "Start talking");
   toggle.dataset.icon = stopListening ? "stop" : "mic";
-  setText(lamp, stopListening ? `Microphone on${isHeard() ? "" : ", muted"}` : "Microphone off");
+  setText(lamp, describeMicrophone());
   lamp.classList.toggle("on", Boolean(stopListening));
-  level.hidden = !isHeard();
+  level.hidden = !isMicrophoneOpen();
   hold.hidden = !stopListening || handsFree.checked;
-  hush.hidden = now !== "thinking" && now !== "speaking";
-  const slowly = `This machine makes speech at ${speed.toFixed(1)}× real time, so an answer waits until it can play without a gap.`;
-  setText(pace, state.isMetered ? METERED : speed && speed < 0.95 ? slowly : "");
+  hush.hidden = status?.phase !== "thinking" && status?.phase !== "speaking";
+  setText(pace, describePace());
   drawCaptions(status);
 }
 
+/** Gives the line that was sent back to the box, unless its turn shows soon. */
 function settleLater() {
-  const own = sent;
-  setTimeout(() => own === sent && settleSent(true), SAVING_MILLISECONDS);
+  const awaited = sent;
+  setTimeout(() => {
+    if (awaited === sent) settleSent(true);
+  }, SAVING_MILLISECONDS);
 }
 
 function dismiss() {
   for (const old of controls.querySelectorAll(".message")) old.remove();
 }
 
+/** Returns the call once it is open, and begins one if there is none. */
 async function connect() {
   if (!state.id) throw new Refusal("The studio hasn't been reached yet. Try again in a moment.");
   if (state.isDeleted) throw new Refusal(DELETED);
   unlock();
   call ??= new Call(state.id, {
     onStatus(now) {
-      if (now.phase !== status?.phase) since = Date.now();
+      if (now.phase !== status?.phase) phaseBegan = Date.now();
       if (now.phase === "thinking") setTimeout(draw, SLOW_MILLISECONDS + 100);
       status = now;
       draw();
@@ -107,7 +136,9 @@ async function connect() {
     },
     onEnd() {
       stopListening?.();
-      call = stopListening = status = null;
+      call = null;
+      stopListening = null;
+      status = null;
       isHolding = false;
       settleLater();
       draw();
@@ -125,13 +156,13 @@ async function start() {
   isStarting = true;
   try {
     const own = await connect();
-    const hear = (/** @type {Int16Array<ArrayBuffer>} */ block) => {
-      if (!isHeard()) return;
+    const sendInput = (/** @type {Int16Array<ArrayBuffer>} */ block) => {
+      if (!isMicrophoneOpen()) return;
       own.hear(block);
       level.value = Math.max(0.9 * level.value, Math.max(...block) / 32768);
     };
     const unplugged = () => own.end("The microphone has been unplugged.");
-    const stop = await listen(own.context, hear, unplugged).catch((error) => {
+    const stop = await listen(own.context, sendInput, unplugged).catch((error) => {
       if (call === own) throw error;
     });
     if (call === own) stopListening = stop ?? null;
@@ -143,7 +174,8 @@ async function start() {
 }
 
 async function sendTyped() {
-  const [value, most] = [text.value.trim(), state.facts.line_characters];
+  const value = text.value.trim();
+  const most = state.facts.line_characters;
   if (!value) throw new Refusal("Type something to say first.");
   if (value.length > most) throw new Refusal(`A line may have ${most} characters. Shorten it.`);
   const own = await connect();
@@ -182,6 +214,20 @@ function onKey(event) {
   press(type === "keydown");
 }
 
+/** Says what Talk is waiting for, and which models it uses. @param {Schemas["State"]} status */
+function describeModels({ chat, model, transcriber }) {
+  const isAway = model.state === "away";
+  if (away.textContent && !isAway) dismiss();
+  setText(away, isAway ? model.detail : "");
+  const sentences = [
+    chat.detail && `${chat.detail}…`,
+    chat.where,
+    model.speaking_with === "practice" && PRACTICE,
+    transcriber,
+  ];
+  setText(about, sentences.filter(Boolean).join(" "));
+}
+
 /** @param {HTMLElement} element */
 export async function mount(element) {
   await loadStyles(import.meta.url, "../common/base.css", "../common/icons.css", "talk.css");
@@ -207,7 +253,9 @@ export async function mount(element) {
   addEventListener("blur", () => press(false));
   // The microphone is never on unseen.
   new ResizeObserver(() => (root.offsetWidth ? draw() : end())).observe(root);
-  document.addEventListener("visibilitychange", () => document.hidden && end());
+  document.addEventListener("visibilitychange", () => {
+    if (document.hidden) end();
+  });
   on("open", () => {
     sent = null;
     end();
@@ -218,20 +266,7 @@ export async function mount(element) {
     if (root.offsetWidth) draw();
   });
   on("found", dismiss);
-  const describe = (/** @type {Schemas["State"]} */ { chat, model, transcriber }) => {
-    if (away.textContent && model.state !== "away") dismiss();
-    setText(away, model.state === "away" ? model.detail : "");
-    const practice =
-      model.speaking_with === "practice" &&
-      "The practice model is speaking, and spells out the words that it doesn't know.";
-    setText(
-      about,
-      [chat.detail && `${chat.detail}…`, chat.where, practice, transcriber]
-        .filter(Boolean)
-        .join(" "),
-    );
-  };
-  on("status", describe);
-  if (state.status) describe(state.status);
+  on("status", describeModels);
+  if (state.status) describeModels(state.status);
   draw();
 }
