@@ -1,9 +1,12 @@
 """Saving what a person has typed into a field. Nothing is replaced that they haven't seen."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from textwrap import shorten
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import ValidationError
 
 from csm_core import limits
 from csm_core.errors import ConflictError, InputError
@@ -14,6 +17,7 @@ from csm_core.text.script.columns import typed_number
 
 FieldName = Literal["title", "text", "spoken", "pause", "name", "speed", "gain"]
 KEEP_MINE = "Keep mine"
+MOST_UNANSWERED = 8  # values that one write may name
 NUMBER_CHARACTERS = 20
 
 
@@ -83,19 +87,32 @@ FIELDS: dict[FieldName, Field] = {
 
 
 def save_field(
-    conversation: Conversation, name: FieldName, target: str, typed: str, was: str
+    conversation: Conversation,
+    name: FieldName,
+    target: str,
+    typed: str,
+    was: str,
+    unanswered: Sequence[str] = (),
 ) -> str:
-    """Save a field, and return what it holds now. `was` is what it held when the typing began."""
+    """Save a field, and return what it holds now. `check_seen` explains `was` and `unanswered`."""
     field = FIELDS[name]
-    if len(typed) > field.characters:
-        raise InputError(f"This may have {field.characters:,} characters. Shorten it.")
     stored = field.read(conversation, target)
     if name == "text" and not was and _shows_whispers_words(conversation, target):
-        was = stored  # they have come while the person was typing, and typed words win
+        was = stored  # They have come while the person was typing, and typed words win.
+
+    def tidy(text: str) -> str:
+        return _write(conversation.copy(), field, target, text)
+
+    check_seen(stored, was, [typed, *unanswered], tidy)
+    return _write(conversation, field, target, typed)
+
+
+def _write(conversation: Conversation, field: Field, target: str, typed: str) -> str:
+    """Write a field whatever it holds, and return what it holds then."""
+    if len(typed) > field.characters:
+        raise InputError(f"This may have {field.characters:,} characters. Shorten it.")
     field.write(conversation, target, typed.strip())
-    saved = field.read(conversation, target)
-    check_seen(stored, was, saved)
-    return saved
+    return field.read(conversation, target)
 
 
 def _shows_whispers_words(conversation: Conversation, turn_id: str) -> bool:
@@ -104,10 +121,18 @@ def _shows_whispers_words(conversation: Conversation, turn_id: str) -> bool:
     return bool(recorded and not recorded.is_typed and not turn.text)
 
 
-def check_seen(stored: object, was: object, new: object) -> None:
-    """Refuse to replace a stored value that the person hasn't seen."""
-    if stored not in (was, new):
-        theirs = shorten(str(stored), 300, placeholder="…")
-        raise ConflictError(
-            f"Another tab has changed this to “{theirs}”.", {KEEP_MINE: str(stored)}
-        )
+def check_seen(stored: Any, was: Any, sent: Iterable[Any], tidy: Callable[[Any], Any]) -> None:
+    """Refuse to replace a stored value that the person has neither seen nor written themselves.
+
+    `was` is what the field held when their typing began. `sent` has their new value, and the
+    unanswered ones: those that they have sent since, and whose answers never came. `tidy` returns
+    a value as it would be read back once it is stored.
+    """
+    if stored == was:
+        return
+    for value in sent:
+        with suppress(InputError, ValidationError):  # A value that is refused was never stored.
+            if tidy(value) == stored:
+                return
+    theirs = shorten(str(stored), 300, placeholder="…")
+    raise ConflictError(f"Another tab has changed this to “{theirs}”.", {KEEP_MINE: stored})

@@ -13,6 +13,7 @@ from csm_core.web.api.studio import (
     cuts,
     edits,
     events,
+    fields,
     files,
     model,
     speech,
@@ -30,6 +31,6 @@ async def health(studio: TheStudio) -> dict[str, Any]:
 
 
 def all_routes() -> list[BaseRoute]:
-    studio = (context, conversations, cuts, edits, events, files, model, speech, talk)
+    studio = (context, conversations, cuts, edits, events, fields, files, model, speech, talk)
     modules = (openai, transcriptions, voices, *studio)
     return [*router.routes, *(route for module in modules for route in module.router.routes)]

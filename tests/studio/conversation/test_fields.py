@@ -37,6 +37,16 @@ def test_a_field_replaces_only_what_was_seen(desk, targets, name, was):
     assert desk.now != before
 
 
+def test_a_write_whose_answer_was_lost_is_no_conflict_but_another_tabs_is(desk, targets):
+    turn = targets["text"]
+    desk.edit(save_field, "text", turn, " Lost   answer. ", "One.")
+    too_long = "a" * (FIELDS["text"].characters + 1)
+    desk.edit(save_field, "text", turn, "Two.", "One.", [too_long, " Lost   answer. "])
+    assert desk.texts[0] == "Two."
+    with pytest.raises(ConflictError, match="to “Two"):
+        desk.edit(save_field, "text", turn, "Three.", "One.", [" Lost   answer. "])
+
+
 def test_typed_words_win_over_whispers_but_not_over_another_tabs(desk, voices):
     turn = desk.record(0, voices["John"])
     eventually(lambda: not desk.transcribing)

@@ -5,7 +5,6 @@ from typing import Annotated, Literal
 from fastapi import Body
 
 from csm_core.studio.conversation import edits, speakers
-from csm_core.studio.conversation.fields import FIELDS, FieldName, save_field
 from csm_core.studio.conversation.values import Id, Name
 from csm_core.studio.conversation.voice import OwnVoice, Voice
 from csm_core.studio.store.history import Stack
@@ -18,17 +17,6 @@ from csm_core.web.api.studio.views import ConversationChanges as Changes
 router = new_router(PREFIX)
 #: Marks a parameter that arrives as the only field of a JSON object.
 IN_BODY = Body(embed=True)
-
-
-class Typed(Message):
-    target: Id | None = None
-    value: str
-    was: str
-
-
-class SavedField(Message):
-    value: str
-    changes: Changes
 
 
 class BlankTurn(Message):
@@ -65,14 +53,6 @@ class StepTaken(Message):
 
     value: str  # the step's label
     changes: Changes
-
-
-@router.put("/fields/{field}")
-def save(opened: Opened, field: FieldName, typed: Typed) -> SavedField:
-    target = "" if typed.target is None else typed.target
-    with opened.edit(FIELDS[field].label) as conversation:
-        stored = save_field(conversation, field, target, typed.value, typed.was)
-    return SavedField(value=stored, changes=opened.changes())
 
 
 @router.post("/turns")

@@ -1,66 +1,77 @@
-// The one way in which typed text is saved. It is a draft, kept here, until the server has it.
+// The one way in which a field is saved. Its value is a draft, kept here, until the server has it.
 import { Refusal } from "../common/actions.js";
 import { kept } from "../common/kept.js";
 import { connect, listening } from "./events.js";
 import { announce, inTurn, on, request, state } from "./state.js";
 
 const RETRY_MILLISECONDS = 1500;
+const MOST_UNANSWERED = 8; // as in conversation/fields.py
+/** The label under which a refusal holds the value that another tab has stored. */
+export const KEEP_MINE = "Keep mine";
 
 /**
- * @typedef {object} Address
+ * @typedef {object} Address Says which field a draft is for.
  * @property {string} conversation
- * @property {ParametersOf<Whole<"PUT /fields/{field}">>["field"] | "line"} field
- * @property {string | null} target for a new line, its turn's id, so that it can't arrive twice
+ * @property {string} field One of the conversation's fields, or "line" for a new line.
+ * @property {string | null} target The id of the field's turn or speaker. A new line has the id
+ *   that its turn will get, so that it can't arrive twice.
  *
  * @typedef {object} Content
- * @property {string} value
- * @property {string} was what the field held when the typing began
+ * @property {any} value
+ * @property {any} was What the store held when the typing began.
+ * @property {any[]} [unanswered] Values that were sent with no answer, and so may be stored.
  * @property {"typing" | "waiting" | "refused" | "conflict"} stage
- * @property {string} [problem]
- * @property {string} [theirs] in a conflict
- * @property {string} [speaker] of a new line
+ * @property {string} [problem] Why it isn't saved yet.
+ * @property {Record<string, any>} [choices] What its refusal offers, with an answer for each label.
+ * @property {string} [speaker] Who says a new line.
  *
  * @typedef {Address & Content} Draft
+ * @typedef {{ value: any }} Saved What the store holds after a write.
  */
 
 /** @param {Address} address */
-export const keyOf = ({ conversation, field, target }) =>
-  `draft ${conversation} ${field} ${target}`;
+export const keyOf = ({ conversation, field, target }) => `draft ${conversation} ${field} ${target}`;
 /** @param {Address} address @returns {Draft | undefined} */
 export const draftAt = (address) => kept.get(keyOf(address));
-/** In the order in which they were begun. @returns {Draft[]} */
+/** Lists the drafts in the order in which they were begun. @returns {Draft[]} */
 export const drafts = () => kept.under("draft ");
 
-/** @param {Address} address @param {Partial<Content> | null} content null to let it go */
+/**
+ * Tells whether two values of a field are the same. Gradio has both null and "" for no value.
+ * @param {unknown} one @param {unknown} other
+ */
+export function isSame(one, other) {
+  if (one && typeof one === "object") return JSON.stringify(one) === JSON.stringify(other);
+  return (one ?? "") === (other ?? "");
+}
+
+/**
+ * Begins a draft or changes a part of it. With null, forgets the draft.
+ * @param {Address} address @param {Partial<Content> | null} content
+ */
 export function setDraft({ conversation, field, target }, content) {
   const address = { conversation, field, target };
   kept.set(keyOf(address), content && { ...address, ...draftAt(address), ...content });
-  announce("draft", keyOf(address));
+  announce("draft", address);
 }
 
-/** The person has finished typing, or wants another try. @param {Address} address */
+/**
+ * Sends a draft, when the person has finished typing or wants another try.
+ * A conflict waits for their choice.
+ * @param {Address} address
+ */
 export function commit(address) {
   const draft = draftAt(address);
-  if (draft && draft.stage !== "conflict") setDraft(address, { stage: "waiting", problem: "" });
+  if (draft && draft.stage !== "conflict") {
+    setDraft(address, { stage: "waiting", problem: "", choices: {} });
+  }
   return flush();
 }
 
-/** @param {Draft} draft */
+/** Ends a conflict by replacing the value that the person has now been shown. @param {Draft} draft */
 export function keepMine(draft) {
-  setDraft(draft, { stage: "typing", was: draft.theirs });
+  setDraft(draft, { stage: "typing", was: draft.choices?.[KEEP_MINE] });
   return commit(draft);
-}
-
-/** Returns what the store now holds. @param {Draft} draft */
-async function send({ conversation, field, target, value, was, speaker }) {
-  if (field !== "line") {
-    return (await request("PUT /fields/{field}", { conversation, field }, { target, value, was }))
-      .value;
-  }
-  await listening();
-  await request("POST /lines", { conversation }, { text: value, speaker, turn: String(target) });
-  lendQuota();
-  return value;
 }
 
 /** On ZeroGPU, lines are spoken inside a Gradio event, which carries the visitor's quota. */
@@ -68,39 +79,79 @@ export function lendQuota() {
   if (state.isMetered) state.gradio.trigger("work");
 }
 
-const nextWaiting = () => drafts().find(({ stage }) => stage === "waiting");
-let retry = 0;
+/** @param {Draft} draft @returns {Promise<Saved>} */
+async function sendLine({ conversation, target, value, speaker }) {
+  await listening();
+  await request("POST /lines", { conversation }, { text: value, speaker, turn: String(target) });
+  lendQuota();
+  return { value };
+}
 
+/** @param {Draft} draft @returns {Promise<Saved>} */
+function send(draft) {
+  if (draft.field === "line") return sendLine(draft);
+  const { conversation, target, value, was, unanswered } = draft;
+  const field = /** @type {ParametersOf<Whole<"PUT /fields/{field}">>["field"]} */ (draft.field);
+  const write = { target, value, was, unanswered };
+  return request("PUT /fields/{field}", { conversation, field }, write);
+}
+
+/** Notes a value before it is sent, since the page may be gone when the answer comes. @param {Draft} sent */
+function noteSending(sent) {
+  const earlier = (sent.unanswered ?? []).filter((value) => !isSame(value, sent.value));
+  setDraft(sent, { unanswered: [...earlier, sent.value].slice(-MOST_UNANSWERED) });
+}
+
+/** Forgets a saved draft. If the person has typed on, that builds on what was saved. @param {Draft} sent @param {Saved} saved */
+function noteSaved(sent, saved) {
+  const now = draftAt(sent);
+  const isChanged = now && !isSame(now.value, sent.value);
+  setDraft(sent, isChanged ? { was: saved.value, unanswered: [] } : null);
+}
+
+/** @param {Draft} sent @param {Refusal} refusal */
+function noteRefused(sent, { message, choices }) {
+  const now = draftAt(sent);
+  if (!now) return;
+  setDraft(sent, { unanswered: sent.unanswered });
+  if (!isSame(now.value, sent.value)) return; // The refusal is about older words.
+  const stage = KEEP_MINE in choices ? "conflict" : "refused";
+  setDraft(sent, { stage, problem: message, choices });
+}
+
+const isWaiting = (/** @type {Draft} */ draft) => draft.stage === "waiting";
+let retryTimer = 0;
+
+function waitForTheStudio() {
+  for (const draft of drafts().filter(isWaiting)) {
+    setDraft(draft, { problem: "It is saved when the studio is back." });
+  }
+  retryTimer = setTimeout(flush, RETRY_MILLISECONDS);
+}
+
+/** Sends the waiting drafts, one at a time, so that no write overtakes another. */
 function flush() {
   return inTurn(async () => {
-    clearTimeout(retry);
-    for (let draft = nextWaiting(); draft; draft = nextWaiting()) {
+    clearTimeout(retryTimer);
+    for (let draft = drafts().find(isWaiting); draft; draft = drafts().find(isWaiting)) {
+      noteSending(draft);
       try {
-        const stored = await send(draft);
-        const now = draftAt(draft);
-        if (now) setDraft(draft, now.value === draft.value ? null : { was: stored });
+        noteSaved(draft, await send(draft));
       } catch (error) {
         if (!(error instanceof Refusal)) throw error;
-        if (error.status === 401) connect(); // which then offers to log in
+        if (error.status === 401) connect(); // The stream of events then offers to log in.
         if (error.isOutage) return waitForTheStudio();
-        const [theirs] = Object.values(error.choices);
-        const stage = theirs === undefined ? "refused" : "conflict";
-        if (draftAt(draft)) setDraft(draft, { stage, problem: error.message, theirs });
+        noteRefused(draft, error);
       }
     }
   });
 }
 
-function waitForTheStudio() {
-  for (const draft of drafts().filter(({ stage }) => stage === "waiting")) {
-    setDraft(draft, { problem: "It is saved when the studio is back." });
-  }
-  retry = setTimeout(flush, RETRY_MILLISECONDS);
-}
-
 export function setUpDrafts() {
   // What was being typed when the last page went is saved now, as leaving its field would have.
-  for (const draft of drafts()) if (draft.stage === "typing") setDraft(draft, { stage: "waiting" });
+  for (const draft of drafts()) {
+    if (draft.stage === "typing") setDraft(draft, { stage: "waiting" });
+  }
   on("found", flush);
   flush();
 }

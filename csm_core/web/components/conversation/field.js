@@ -1,60 +1,70 @@
 // A field that is edited in place, and shows whether it is saved, saving, unsaved or in conflict.
-import { button } from "../common/actions.js";
 import { make, redraw, setText } from "../common/dom.js";
-import { commit, draftAt, drafts, keepMine, keyOf, setDraft } from "./drafts.js";
-import { part } from "./parts.js";
-import { announce, on, state } from "./state.js";
+import { drawStrays, keysOnPage, offersFor, stateOf } from "./draft-status.js";
+import { commit, draftAt, keyOf, setDraft } from "./drafts.js";
+import { on, state } from "./state.js";
 
-const SAVED_MILLISECONDS = 3000;
-/** @type {Map<string, Field>} those on the page, by their draft's key */
+const SAVED_MILLISECONDS = 3000; // for which "Saved" shows
+/** @type {Map<string, Field>} The fields on the page, by the keys of their drafts. */
 const fields = new Map();
+
+function multilineControl() {
+  return make("p", {
+    className: "editable",
+    contentEditable: "plaintext-only",
+    role: "textbox",
+    ariaMultiLine: "true",
+  });
+}
+
+/** @param {import("./drafts.js").Draft} draft */
+function describeProblem(draft) {
+  const message = make("span", {}, draft.problem);
+  return make("div", { className: "message", role: "alert" }, message, ...offersFor(draft));
+}
 
 export class Field {
   #address;
   #badge = make("span", "badge");
   #problem = make("div", "problem");
-  #text = "";
+  #text = ""; // that is shown while there is no draft
   #stored = "";
-  #hadDraft = false;
+  #hadDraft = false; // when it was last drawn
 
   /**
-   * @param {import("./drafts.js").Address["field"]} field @param {string | null} target
-   * @param {string} label @param {HTMLInputElement} [input] for a single line
+   * @param {ParametersOf<Whole<"PUT /fields/{field}">>["field"]} field
+   * @param {string | null} target the id of its turn or speaker
+   * @param {string} label
+   * @param {HTMLInputElement} [input] the control, for a field of a single line
    */
   constructor(field, target, label, input) {
     this.#address = { conversation: state.id, field, target };
-    this.control =
-      input ??
-      make("p", {
-        className: "editable",
-        contentEditable: "plaintext-only",
-        role: "textbox",
-        ariaMultiLine: "true",
-      });
+    this.control = input ?? multilineControl();
     this.control.ariaLabel = label;
-    this.element = make("div", "field", this.control, this.#badge, this.#problem);
-    this.control.oninput = () => {
-      const { was = this.#stored, stage } = draftAt(this.#address) ?? {};
-      setDraft(this.#address, {
-        value: this.#typed(),
-        was,
-        ...(stage !== "conflict" && { stage: "typing" }),
-      });
-    };
+    this.control.oninput = () => this.#keepTyped();
     this.control.onblur = () => this.#leave();
-    this.control.onkeydown = (event) => this.#key(event);
+    this.control.onkeydown = (event) => this.#handleKey(event);
+    this.element = make("div", "field", this.control, this.#badge, this.#problem);
     fields.set(keyOf(this.#address), this);
-    if (draftAt(this.#address)?.stage === "refused") commit(this.#address); // its turn may be back
+    keysOnPage.add(keyOf(this.#address));
+    // The draft may have been refused because its turn was deleted, and that turn is back now.
+    if (draftAt(this.#address)?.stage === "refused") commit(this.#address);
   }
 
-  /** What the server has. `stored` differs where the text stands in for none. */
+  /** Shows the server's value. `stored` differs where `text` stands in for an empty value. */
   show(text = "", stored = text) {
-    [this.#text, this.#stored] = [text, stored];
+    this.#text = text;
+    this.#stored = stored;
     this.draw();
   }
 
+  /** Takes the field off the page, and saves what was being typed in it. */
   dispose() {
-    if (fields.get(keyOf(this.#address)) === this) fields.delete(keyOf(this.#address));
+    const key = keyOf(this.#address);
+    if (fields.get(key) === this) {
+      fields.delete(key);
+      keysOnPage.delete(key);
+    }
     this.#leave();
     this.element.remove();
     if (draftAt(this.#address)) drawStrays();
@@ -66,47 +76,25 @@ export class Field {
 
   draw() {
     const draft = draftAt(this.#address);
-    const value = draft?.value ?? this.#text;
-    // While it is typed in, the control is ahead of its draft, and the caret must stay.
-    if (!(draft && document.activeElement === this.control)) this.#fill(value);
-    if (!draft && !this.#hadDraft) return;
-    if (!this.#hadDraft) drawStrays();
-    this.#hadDraft = Boolean(draft);
-    const isSaving = draft?.stage === "waiting" && !draft.problem;
-    const word = !draft
-      ? "Saved"
-      : draft.stage === "conflict"
-        ? "In conflict"
-        : isSaving
-          ? "Saving…"
-          : "Unsaved";
-    setText(this.#badge, word);
-    if (!draft) setTimeout(() => this.#hadDraft || setText(this.#badge, ""), SAVED_MILLISECONDS);
-    this.control.ariaInvalid = String(Boolean(draft?.problem));
-    redraw(this.#problem, [draft?.stage === "conflict", draft?.problem, draft?.theirs], () =>
-      draft?.problem ? [this.#explain(draft)] : [],
-    );
+    // While the person types, the control is ahead of its draft, and the caret must stay.
+    const isBeingTyped = draft && document.activeElement === this.control;
+    if (!isBeingTyped) this.#fill(draft?.value ?? this.#text);
+    if (draft || this.#hadDraft) this.#drawState(draft);
   }
 
-  /** @param {import("./drafts.js").Draft} draft */
-  #explain(draft) {
-    const putBack = () => setDraft(draft, null);
-    const offers =
-      draft.stage === "conflict"
-        ? [
-            button("link", "", "Keep mine", () => keepMine(draft)),
-            button("link", "", "Use theirs", putBack),
-          ]
-        : [
-            button("link", "", "Try again", () => commit(draft)),
-            button("link", "", "Put it back", putBack),
-          ];
-    return make(
-      "div",
-      { className: "message", role: "alert" },
-      make("span", {}, draft.problem),
-      ...offers,
-    );
+  /** @param {import("./drafts.js").Draft | undefined} draft */
+  #drawState(draft) {
+    if (!this.#hadDraft) drawStrays(); // The draft may have been shown as a stray so far.
+    this.#hadDraft = Boolean(draft);
+    setText(this.#badge, draft ? stateOf(draft) : "Saved");
+    if (!draft) setTimeout(() => this.#hideSaved(), SAVED_MILLISECONDS);
+    this.control.ariaInvalid = String(Boolean(draft?.problem));
+    const facts = [draft?.stage === "conflict", draft?.problem, draft?.choices];
+    redraw(this.#problem, facts, () => [draft?.problem && describeProblem(draft)]);
+  }
+
+  #hideSaved() {
+    if (!this.#hadDraft) setText(this.#badge, "");
   }
 
   /** @param {string} text */
@@ -116,70 +104,42 @@ export class Field {
       if (control.value !== text) control.value = text;
     } else if (control.textContent !== text) {
       control.textContent = text;
-      if (document.activeElement === control)
+      if (document.activeElement === control) {
         getSelection()?.collapse(control, control.childNodes.length);
+      }
     }
   }
 
-  #typed() {
-    return this.control instanceof HTMLInputElement ? this.control.value : this.control.innerText;
+  #keepTyped() {
+    const { control } = this;
+    const draft = draftAt(this.#address);
+    setDraft(this.#address, {
+      value: control instanceof HTMLInputElement ? control.value : control.innerText,
+      was: draft?.was ?? this.#stored,
+      stage: draft?.stage === "conflict" ? "conflict" : "typing",
+    });
   }
 
   #leave() {
     const draft = draftAt(this.#address);
     if (draft?.stage !== "typing") return;
-    if (draft.value.trim() === this.#text && draft.was === this.#stored) setDraft(draft, null);
+    const isStoreAsShown = draft.was === this.#stored && !draft.unanswered?.length;
+    if (isStoreAsShown && draft.value.trim() === this.#text) setDraft(draft, null);
     else commit(draft);
   }
 
-  /** @param {KeyboardEvent} event */
-  #key(event) {
-    const isEnter = event.key === "Enter" && !event.shiftKey;
-    if (event.isComposing || !(isEnter || (event.key === "Escape" && draftAt(this.#address))))
-      return;
+  /** Enter saves the field, and Esc puts it back. @param {KeyboardEvent} event */
+  #handleKey(event) {
+    const saves = event.key === "Enter" && !event.shiftKey;
+    const putsBack = event.key === "Escape" && draftAt(this.#address);
+    if (event.isComposing || !(saves || putsBack)) return;
     event.preventDefault();
     event.stopPropagation();
-    if (isEnter) commit(this.#address);
+    if (saves) commit(this.#address);
     else setDraft(this.#address, null);
   }
 }
 
-/**
- * Drafts that have met a problem and have no field here: new lines, or those of turns that are
- * gone.
- */
-function drawStrays() {
-  const strays = drafts().filter((draft) => draft.problem && !fields.has(keyOf(draft)));
-  redraw(part("strays"), strays, () =>
-    strays.map((draft) => {
-      const discard = () => setDraft(draft, null);
-      const move = () => {
-        announce("compose", draft.value);
-        discard();
-      };
-      const retry =
-        draft.stage === "conflict"
-          ? button("link", "", "Keep mine", () => keepMine(draft))
-          : button("link", "", "Try again", () => commit(draft));
-      const offers = [
-        retry,
-        button("link", "", "Move it to the next line", move),
-        button("link", "", "Discard", discard),
-      ];
-      return make(
-        "div",
-        { className: "message", role: "alert" },
-        make("span", {}, make("q", {}, draft.value), ` is unsaved. ${draft.problem}`),
-        ...(["typing", "waiting"].includes(draft.stage) ? [] : offers),
-      );
-    }),
-  );
-}
-
 export function setUpFields() {
-  on("draft", (key) => {
-    fields.get(key)?.draw();
-    drawStrays();
-  });
-  drawStrays();
+  on("draft", (address) => fields.get(keyOf(address))?.draw());
 }

@@ -4,6 +4,7 @@ import { debounced, loadStyles } from "../common/dom.js";
 import { start } from "./api.js";
 import { setUpCast } from "./cast.js";
 import { setUpComposer } from "./composer.js";
+import { setUpStrays } from "./draft-status.js";
 import { setUpDrafts } from "./drafts.js";
 import { setUpEvents } from "./events.js";
 import { setUpFields } from "./field.js";
@@ -115,6 +116,7 @@ export async function mount(gradio, { height, sentence }) {
 
   setUpEvents();
   setUpFields();
+  setUpStrays();
   setUpHeader();
   setUpHistory();
   setUpStatus();

@@ -49,7 +49,7 @@ export const chosenTake = (view) => view?.takes.find(({ take }) => take.id === v
  * @property {void} picked The person has chosen who is next.
  * @property {void} context What the next line would hear has changed.
  * @property {void} playback Playback has started, moved on or stopped.
- * @property {string} draft The draft with this key has changed.
+ * @property {import("./drafts.js").Address} draft The draft of this field has changed.
  * @property {string} compose This text is to be added to the next line.
  * @property {string} focus This turn's text is to get the focus.
  * @property {void} added The person has added a turn at the end.

@@ -1,0 +1,61 @@
+// What a person is told and offered about a draft, at its field or else below the conversation.
+import { button } from "../common/actions.js";
+import { make, redraw } from "../common/dom.js";
+import { commit, drafts, KEEP_MINE, keepMine, keyOf, setDraft } from "./drafts.js";
+import { part } from "./parts.js";
+import { announce, on } from "./state.js";
+
+/** @typedef {import("./drafts.js").Draft} Draft */
+
+/** The keys of the drafts whose fields are on the page. Any other draft is a stray. */
+export const keysOnPage = new Set();
+
+/** Returns the words for a draft's state, as docs/studio.md lists them. @param {Draft} draft */
+export function stateOf({ stage, problem }) {
+  if (stage === "conflict") return "In conflict";
+  return stage === "waiting" && !problem ? "Saving…" : "Unsaved";
+}
+
+/** @param {string} label @param {() => unknown} act */
+const offer = (label, act) => button("link", "", label, act);
+
+/** Makes the buttons that send a refused draft again. @param {Draft} draft */
+function offersToSave(draft) {
+  if (draft.stage === "conflict") return [offer(KEEP_MINE, () => keepMine(draft))];
+  return [offer("Try again", () => commit(draft))];
+}
+
+/** Makes the buttons for a field whose draft has met a problem. @param {Draft} draft */
+export function offersFor(draft) {
+  const label = draft.stage === "conflict" ? "Use theirs" : "Put it back";
+  return [...offersToSave(draft), offer(label, () => setDraft(draft, null))];
+}
+
+/** @param {Draft} draft */
+function offersForStray(draft) {
+  if (draft.stage === "typing" || draft.stage === "waiting") return [];
+  const discard = () => setDraft(draft, null);
+  const move = () => {
+    announce("compose", draft.value);
+    discard();
+  };
+  return [...offersToSave(draft), offer("Move it to the next line", move), offer("Discard", discard)];
+}
+
+/** @param {Draft} draft */
+function describeStray(draft) {
+  const quote = make("q", {}, String(draft.value));
+  const message = make("span", {}, quote, ` is unsaved. ${draft.problem}`);
+  return make("div", { className: "message", role: "alert" }, message, ...offersForStray(draft));
+}
+
+/** Shows the strays that have met a problem, such as new lines and the words of deleted turns. */
+export function drawStrays() {
+  const strays = drafts().filter((draft) => draft.problem && !keysOnPage.has(keyOf(draft)));
+  redraw(part("strays"), strays, () => strays.map(describeStray));
+}
+
+export function setUpStrays() {
+  on("draft", drawStrays);
+  drawStrays();
+}
