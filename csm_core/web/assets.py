@@ -10,6 +10,8 @@ from csm_core.web.internals import FILE_ROUTE, ROOT_IN_BROWSER
 
 FOLDER = Path(__file__).parent.resolve()
 ASSETS = frozenset([*FOLDER.rglob("*.js"), *FOLDER.rglob("*.css")])
+RETRY_MILLISECONDS = 1000
+
 gr.set_static_paths(list(ASSETS))
 
 
@@ -37,3 +39,16 @@ def js_call(module: str, function: str, *arguments: object) -> str:
     """Write an event's `js`, which calls a module's function with the arguments and the inputs."""
     call = f"{function}(...{json.dumps(arguments)}, ...inputs)"
     return f"async (...inputs) => (await {js_import(module)}).{call}"
+
+
+def js_notify(module: str, function: str, *arguments: object) -> str:
+    """Write a JavaScript function like `js_call`'s, which neither waits nor returns anything.
+
+    If the module can't be fetched, the call is made as soon as it can.
+    """
+    return f"""function notify(...inputs) {{
+        {js_import(module)}.then(
+            (module) => module.{function}(...{json.dumps(arguments)}, ...inputs),
+            () => setTimeout(() => notify(...inputs), {RETRY_MILLISECONDS}),
+        );
+    }}"""

@@ -1,182 +1,371 @@
-// The browser's half of forms.py: it keeps what was typed until the server has it.
-import { randomId } from "./components/common/dom.js";
+// Ties the widgets of forms.py to their drafts. drafts.js does all the saving.
+//
+// Gradio lets a script read and set a widget only inside an event. So one event, the sync, does
+// both for all forms: it takes the person's edits, and then sets each widget to its draft, or to
+// its stored value if it has no draft. Everything else only asks for a sync.
+import { Refusal } from "./components/common/actions.js";
+import { make, redraw } from "./components/common/dom.js";
+import { keepSliderBoxesAsTyped, Widget } from "./components/common/internals.js";
 import { kept } from "./components/common/kept.js";
+import { isSame } from "./components/common/values.js";
+import { call } from "./components/conversation/api.js";
+import {
+  drawStrays,
+  keysOnPage,
+  offersFor,
+  stateOf,
+} from "./components/conversation/draft-status.js";
+import { commit, draftAt, drafts, keyOf, setDraft } from "./components/conversation/drafts.js";
+import { on, state } from "./components/conversation/state.js";
 
 /**
- * @typedef {{ shown: unknown, stored: unknown, isSaved?: boolean }} Seen a field, when last in step with the store
- * @typedef {{ name: string, hasButton: boolean, initial: unknown[] }} Form
- * @typedef {{ id: string, scope?: string, seen: Seen[], finished: unknown[], answer?: string, gone?: { values: unknown[], until: number } }} Memory
- * @typedef {{ scope: string, saved: [number, Seen][], replaced: [number, unknown, unknown][] }} Answer
+ * @typedef {{ elementId: string, initial: unknown, isText: boolean }} FieldDescription
+ * @typedef {object} FormDescription What `Form.connect` says about a form.
+ * @property {string} name
+ * @property {boolean} hasButton Whether only a button saves it.
+ * @property {FieldDescription[]} fields
+ * @property {unknown[]} options The first value of each option.
+ * @typedef {import("./components/conversation/drafts.js").Draft} Draft
  */
 
-/** @type {Map<string, Memory>} */
-const memories = new Map();
-const UNCHANGED = { __type__: "update" };
+/** @type {Map<string, Form>} */
+const forms = new Map();
+/** @type {Map<string, KeptValues>} The groups of `keep_typed`. */
+const keptGroups = new Map();
+/** @type {Map<string, HTMLElement>} Where each field's state is drawn, by the field's element id. */
+const statuses = new Map();
+let isSyncRequested = false;
 
-/** @param {string} text */
-const note = (text) => `<p role="status">${text}</p>`;
-
-/** @param {Form} form @returns {Memory} */
-function memoryOf({ name, initial }) {
-  const memory = memories.get(name) ?? {
-    id: randomId(6),
-    seen: initial.map((shown) => ({ shown, stored: shown })),
-    finished: [],
-  };
-  memories.set(name, memory);
-  return memory;
-}
-
-/**
- * Gradio may have read the fields just before `follow` changed them, and an old value would look typed.
- * @param {Form} form @param {unknown[]} values
- */
-function current(form, values) {
-  const { seen, gone } = memoryOf(form);
-  if (!gone || gone.until < Date.now()) return values;
-  return values.map((value, index) => (value === gone.values[index] ? seen[index].shown : value));
-}
-
-/**
- * What a text box holds now: an event's inputs were read before this module had come.
- * @param {Form} form @param {number} index
- */
-function textIn({ name }, index) {
-  const box = document.querySelector(`#field-${name}-${index} [data-testid=textbox]`);
-  return box && "value" in box ? box.value : undefined;
-}
-
-/**
- * Keeps a draft while any field is unsaved, and returns which are.
- * @param {Form} form
- * @param {unknown[]} given
- */
-function keep(form, given) {
-  const values = current(form, given);
-  const { id, scope, seen } = memoryOf(form);
-  const unsaved = seen.map(({ shown }, index) => shown !== values[index]);
-  if (scope !== undefined)
-    kept.set(`form ${form.name} ${scope}`, unsaved.includes(true) && { id, seen, values });
-  return unsaved;
-}
-
-/**
- * On a new page, or for another scope, the fields get its draft.
- * @param {Form} form
- * @param {string} scope
- * @param {unknown[]} values
- */
-export function restore(form, scope, ...values) {
-  scope ??= "";
-  const before = memoryOf(form).scope;
-  const draft = kept.get(`form ${form.name} ${scope}`);
-  if (before === scope || (before === undefined && !draft)) {
-    memoryOf(form).scope = scope; // the person may have typed already
-    return [...values, ...values].map(() => UNCHANGED);
-  }
-  memories.delete(form.name);
-  Object.assign(memoryOf(form), { scope }, draft && { id: draft.id, seen: draft.seen });
-  const restored = form.initial.map((initial, index) => {
-    const value = draft ? draft.values[index] : initial;
-    const typed = before === undefined ? textIn(form, index) : initial;
-    return typed === undefined || typed === initial ? value : `${value}\n${typed}`.trim();
+/** Starts a sync in a task of its own, so that nothing changes a widget while it runs. */
+export function requestSync() {
+  if (isSyncRequested || !state.id) return; // The conversation asks again when it has started.
+  isSyncRequested = true;
+  setTimeout(() => {
+    isSyncRequested = false;
+    state.gradio.trigger("sync_forms");
   });
-  return [...restored, ...keep(form, restored).map((is) => (is ? note("Unsaved") : ""))];
 }
 
-/** @param {Form} form @param {number} index @param {unknown[]} values */
-export function type(form, index, ...values) {
-  const unasked = { ...UNCHANGED, visible: false }; // any question was about other words
-  if (!keep(form, values)[index]) return ["", unasked];
-  return memoryOf(form).finished[index] === values[index]
-    ? [UNCHANGED, UNCHANGED]
-    : [note("Unsaved"), unasked];
-}
+/** Widgets whose values are only kept in the browser, separately for each scope. */
+class KeptValues {
+  #name;
+  #initial;
+  #widgets;
+  /** @type {string | undefined} It is unknown until the first sync. */
+  scope;
+  restoreCount = 0;
 
-/** @param {Form} form @param {number} index @param {unknown[]} values */
-export function commit(form, index, ...values) {
-  memoryOf(form).finished[index] = values[index];
-  return keep(form, values)[index] ? note("Saving…") : UNCHANGED;
-}
-
-/**
- * Notes what has been saved, once.
- * @param {Form} form
- * @param {string} text
- * @returns {Answer | null}
- */
-function read(form, text) {
-  const [memory, answer] = [memoryOf(form), JSON.parse(text || "null")];
-  if (!answer || answer.scope !== memory.scope) return null;
-  for (const [index, seen] of memory.answer === text ? [] : answer.saved) {
-    memory.seen[index] = seen;
-    if (seen.isSaved && memory.finished[index] === seen.shown) memory.finished[index] = undefined;
+  /** @param {string} name @param {unknown[]} initial */
+  constructor(name, initial) {
+    this.#name = name;
+    this.#initial = initial;
+    this.#widgets = initial.map((value) => new Widget(value, requestSync));
   }
-  memory.answer = text;
-  return answer;
-}
 
-/**
- * The inputs of the event that saves.
- * @param {Form} form
- * @param {string} answer the last one
- * @param {unknown[]} inputs
- */
-export function gather(form, answer, ...inputs) {
-  read(form, answer);
-  const memory = memoryOf(form);
-  const values = current(form, inputs.slice(0, memory.seen.length));
-  const isTyping = document.activeElement?.matches(".column.field :is(input, textarea)");
-  if (!form.hasButton && !isTyping) memory.finished = values;
-  const finished = values.map((value, index) => memory.finished[index] === value);
-  const sentAt = performance.timeOrigin + performance.now();
-  const { id, scope = "", seen } = memory;
-  return [
-    JSON.stringify({ id, scope, seen, finished, sentAt }),
-    ...values,
-    ...inputs.slice(values.length),
-  ];
-}
-
-/**
- * Shows the store's values, but not over what has been typed meanwhile, which is still unsaved.
- * @param {Form} form
- * @param {string} answer
- * @param {unknown[]} values
- */
-export function follow(form, answer, ...values) {
-  /** @type {unknown[]} */
-  const updates = values.map(() => UNCHANGED);
-  /** @type {unknown[]} */
-  const gone = [];
-  for (const [index, sent, stored] of read(form, answer)?.replaced ?? []) {
-    if (values[index] !== sent) continue;
-    memoryOf(form).gone = { values: gone, until: Date.now() + 200 };
-    gone[index] = sent;
-    updates[index] = values[index] = stored;
-    memoryOf(form).seen[index] = { shown: stored, stored };
-    memoryOf(form).finished[index] = undefined;
+  /** @returns {unknown[]} */
+  get values() {
+    return kept.get(this.#keyFor(this.scope)) ?? this.#initial;
   }
-  const { finished } = memoryOf(form);
-  const states = keep(form, values).map((is, index) =>
-    is && finished[index] !== values[index] ? note("Unsaved") : UNCHANGED,
-  );
-  return [...updates, ...states];
+
+  /** Keeps the values that have been edited, and tells whether any has. @param {unknown[]} shown */
+  takeEdits(shown) {
+    const edited = this.#widgets.map((widget, index) => widget.read(shown[index]));
+    if (!edited.includes(true)) return false;
+    const values = this.values.map((value, index) => (edited[index] ? shown[index] : value));
+    const areInitial = values.every((value, index) => isSame(value, this.#initial[index]));
+    kept.set(this.#keyFor(this.scope), areInitial ? null : values);
+    return true;
+  }
+
+  /** Returns the outputs that make the widgets show the kept values. */
+  outputs() {
+    const outputs = this.#widgets.map((widget, index) => widget.write(this.values[index]));
+    if (outputs.some((output) => output !== undefined)) this.restoreCount++;
+    return outputs;
+  }
+
+  /** @param {string} scope */
+  forget(scope) {
+    kept.set(this.#keyFor(scope), null);
+  }
+
+  /** @param {string | undefined} scope */
+  #keyFor(scope) {
+    return `values ${this.#name} ${scope}`;
+  }
 }
 
-/** @param {Form} form @param {unknown[]} values */
-export function fail(form, ...values) {
-  const { finished } = memoryOf(form);
-  const waiting = note("Unsaved. It is saved when the studio is back.");
-  return keep(form, values).map((is, index) =>
-    is && finished[index] === values[index] ? waiting : UNCHANGED,
-  );
+/** One widget of a form, with its draft and its state. */
+class FormField {
+  #description;
+  #widget;
+  /** @type {unknown} The value that the store last reported. */
+  stored;
+  /** @type {unknown} The stored value that the widget's content is based on. */
+  #seen;
+  /** Whether the stored value is this person's own last write. */
+  #isSaved = false;
+
+  /** @param {string} form @param {number} index @param {FieldDescription} description */
+  constructor(form, index, description) {
+    this.#description = description;
+    this.#widget = new Widget(description.initial, requestSync);
+    this.address = { conversation: "", form, field: String(index), target: "" };
+  }
+
+  /** Turns the field to another scope, whose stored value isn't known yet. @param {string} scope */
+  open(scope) {
+    keysOnPage.delete(keyOf(this.address));
+    this.address = { ...this.address, target: scope };
+    keysOnPage.add(keyOf(this.address));
+    this.stored = this.#description.initial;
+    this.#seen = this.#description.initial;
+    this.#isSaved = false;
+  }
+
+  /** Tells whether the focus is in the field, in a control that text is typed into. */
+  get isBeingTyped() {
+    const typedInto = `#${this.#description.elementId} :read-write`;
+    return document.hasFocus() && Boolean(document.activeElement?.matches(typedInto));
+  }
+
+  /**
+   * Makes a draft of the widget's value, if the person has edited it.
+   * @param {unknown} shown
+   * @param {boolean} isFirstSync An earlier page's draft isn't shown until then, so text is added.
+   */
+  takeEdit(shown, isFirstSync) {
+    if (!this.#widget.read(shown)) return;
+    const draft = draftAt(this.address);
+    const isAddition = isFirstSync && draft && this.#description.isText;
+    const value = isAddition ? `${draft.value}\n${shown}`.trim() : shown;
+    const isChangedBack = draft && isSame(value, draft.was) && !draft.unanswered?.length;
+    if (isChangedBack) setDraft(this.address, null);
+    else this.edit({ value });
+  }
+
+  /**
+   * Begins or changes the draft. A refusal or a question was about other values, so it goes.
+   * @param {{ value?: unknown, options?: unknown[] }} changes
+   */
+  edit(changes) {
+    const draft = draftAt(this.address) ?? { value: this.#widget.value, was: this.#seen };
+    const isInConflict = "stage" in draft && draft.stage === "conflict";
+    setDraft(this.address, { value: draft.value, was: draft.was, ...changes, answer: undefined });
+    if (!isInConflict) setDraft(this.address, { stage: "typing", problem: "", choices: {} });
+    this.#isSaved = false;
+  }
+
+  /** @param {unknown} value as it is now stored */
+  noteSaved(value) {
+    this.stored = value;
+    this.#seen = value;
+    this.#isSaved = true;
+  }
+
+  /** Draws the field's state, and returns the output that makes the widget show its value. */
+  output() {
+    const draft = draftAt(this.address);
+    if (!draft && !isSame(this.stored, this.#seen)) {
+      this.#seen = this.stored;
+      this.#isSaved = false;
+    }
+    const facts = [draft?.target, draft?.stage, draft?.problem, draft?.choices, this.#isSaved];
+    redraw(statusOf(this.#description.elementId), facts, () => [this.#describeState(draft)]);
+    return this.#widget.write(draft ? draft.value : this.stored);
+  }
+
+  /** @param {Draft | undefined} draft */
+  #describeState(draft) {
+    if (!draft) return this.#isSaved && make("p", { role: "status" }, "Saved");
+    const words = draft.problem ? `${stateOf(draft)}. ${draft.problem}` : stateOf(draft);
+    const needsThePerson = draft.stage === "refused" || draft.stage === "conflict";
+    if (!needsThePerson) return make("p", { role: "status" }, words);
+    return make("p", { role: "alert" }, make("span", {}, words), ...offersFor(draft));
+  }
 }
 
-/** @param {string} name @param {unknown[]} values */
-export function keepValues(name, ...values) {
-  kept.set(`values ${name}`, values.some(Boolean) ? values : null);
+/** The fields of one `Form` of forms.py. */
+class Form {
+  #name;
+  #options;
+  /** @type {string | undefined} It is unknown until the first sync. */
+  #scope;
+  /** @type {(() => void)[]} What the person has asked for, which waits for their last edits. */
+  #actions = [];
+  #readCount = 0;
+  #saveCount = 0;
+  #notice = "";
+
+  /** @param {FormDescription} description */
+  constructor({ name, hasButton, fields, options }) {
+    this.#name = name;
+    this.#options = new KeptValues(`options ${name}`, options);
+    this.hasButton = hasButton;
+    this.fields = fields.map((field, index) => new FormField(name, index, field));
+  }
+
+  /**
+   * Takes the person's edits, and returns the outputs for the widgets.
+   * @param {string} scope @param {unknown[]} shown the fields' values, and then the options'
+   */
+  sync(scope, shown) {
+    const isFirstSync = this.#scope === undefined;
+    if (isFirstSync) this.#open(scope);
+    // Edits come before a change of scope, since they belong to the scope that was on the screen.
+    for (const [index, field] of this.fields.entries()) field.takeEdit(shown[index], isFirstSync);
+    this.#takeOptions(shown.slice(this.fields.length));
+    for (const action of this.#actions.splice(0)) action();
+    if (scope !== this.#scope) this.#open(scope);
+    if (!this.hasButton) this.#commitWhatIsLeft();
+    const outputs = this.fields.map((field) => field.output());
+    return [...outputs, ...this.#options.outputs(), this.#notice, this.#saveCount];
+  }
+
+  /** Reads the stored values. An answer is dropped if a newer read has begun meanwhile. */
+  async refresh() {
+    if (this.#scope === undefined) return;
+    const ownCount = ++this.#readCount;
+    try {
+      const parameters = { form: this.#name, scope: this.#scope };
+      const values = await call("GET /studio/forms/{form}", parameters);
+      if (ownCount !== this.#readCount) return;
+      for (const [index, field] of this.fields.entries()) field.stored = values[index];
+      requestSync();
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error; // The conversation's status line says why.
+    }
+  }
+
+  /** Saves a field now. The button also saves one that is unchanged. @param {FormField} field */
+  save(field) {
+    this.#afterEdits(() => {
+      if (this.hasButton && !draftAt(field.address)) field.edit({ options: this.#options.values });
+      commit(field.address);
+    });
+  }
+
+  /** @param {FormField} field */
+  putBack(field) {
+    this.#afterEdits(() => setDraft(field.address, null));
+  }
+
+  /** @param {Draft} sent @param {import("./components/conversation/drafts.js").Saved} saved */
+  noteSaved(sent, { value, notice = "" }) {
+    const isFinished = !draftAt(sent); // Otherwise the person has typed on.
+    if (isFinished) this.#options.forget(String(sent.target));
+    if (sent.target !== this.#scope) return;
+    this.fields[Number(sent.field)]?.noteSaved(value);
+    this.refresh(); // A read that is under way may bring the value from before the write.
+    if (!isFinished) return;
+    this.#notice = notice;
+    this.#saveCount++;
+  }
+
+  /** @param {() => void} action */
+  #afterEdits(action) {
+    this.#actions.push(action);
+    requestSync();
+  }
+
+  /** @param {string} scope */
+  #open(scope) {
+    this.#scope = scope;
+    this.#options.scope = scope;
+    for (const field of this.fields) field.open(scope);
+    drawStrays();
+    this.refresh();
+  }
+
+  /** Gives each draft the options as they now are. @param {unknown[]} shown */
+  #takeOptions(shown) {
+    this.#options.takeEdits(shown);
+    const options = this.#options.values;
+    for (const field of this.fields) {
+      const draft = draftAt(field.address);
+      if (draft && !isSame(draft.options ?? [], options)) field.edit({ options });
+    }
+  }
+
+  /** Saves the drafts whose fields the person has left, also on an earlier page or in another scope. */
+  #commitWhatIsLeft() {
+    const focused = this.fields.find((field) => field.isBeingTyped);
+    for (const draft of drafts()) {
+      const isLeft = !focused || keyOf(draft) !== keyOf(focused.address);
+      if (draft.form === this.#name && draft.stage === "typing" && isLeft) commit(draft);
+    }
+  }
 }
 
-/** @param {string} name @param {unknown[]} values */
-export const restoreValues = (name, ...values) => kept.get(`values ${name}`) ?? values;
+/** @param {FormDescription} description */
+function formFor(description) {
+  const form = forms.get(description.name) ?? new Form(description);
+  forms.set(description.name, form);
+  return form;
+}
+
+/** @param {string} elementId */
+function statusOf(elementId) {
+  const status = statuses.get(elementId) ?? make("div");
+  statuses.set(elementId, status);
+  return status;
+}
+
+/** In a field that saves itself, Enter saves a single line and Esc puts it back. @param {KeyboardEvent} event */
+function handleKey({ key, target, isComposing }) {
+  if (isComposing) return;
+  for (const form of forms.values()) {
+    const field = form.fields.find((one) => one.isBeingTyped);
+    if (!field || form.hasButton) continue;
+    if (key === "Escape") form.putBack(field);
+    if (key === "Enter" && target instanceof HTMLInputElement) form.save(field);
+  }
+}
+
+// forms.py calls the functions below from Gradio's events.
+
+/** @param {FormDescription} description @param {unknown} scope @param {unknown[]} shown */
+export const syncForm = (description, scope, ...shown) =>
+  formFor(description).sync(String(scope ?? ""), shown);
+
+/** @param {string} name @param {unknown[]} initial @param {unknown} scope @param {unknown[]} shown */
+export function syncKeptValues(name, initial, scope, ...shown) {
+  const group = keptGroups.get(name) ?? new KeptValues(name, initial);
+  keptGroups.set(name, group);
+  const newScope = String(scope ?? "");
+  group.scope ??= newScope;
+  group.takeEdits(shown);
+  group.scope = newScope;
+  const outputs = group.outputs();
+  return [...outputs, group.restoreCount];
+}
+
+/** @param {FormDescription} description */
+export const refresh = (description) => formFor(description).refresh();
+
+/** @param {FormDescription} description @param {number} index */
+export function save(description, index) {
+  const form = formFor(description);
+  form.save(form.fields[index]);
+}
+
+/** @param {FormDescription} description */
+export function discard(description) {
+  const form = formFor(description);
+  for (const field of form.fields) form.putBack(field);
+}
+
+/** Puts a field's state into the element that Gradio has drawn for it. @param {string} elementId @param {HTMLElement} element */
+export const showStatus = (elementId, element) => element.replaceChildren(statusOf(elementId));
+
+on("draft", (address) => {
+  if (!address.form) return;
+  if (!draftAt(address)) forms.get(address.form)?.refresh(); // Its field shows the store again.
+  requestSync();
+});
+on("saved", ({ sent, saved }) => forms.get(sent.form ?? "")?.noteSaved(sent, saved));
+addEventListener("focusout", ({ target }) => {
+  if (target instanceof Element && target.closest(".column.field")) requestSync();
+});
+addEventListener("keydown", handleKey);
+keepSliderBoxesAsTyped(".column.field");

@@ -1,224 +1,201 @@
-"""Gradio's fields, saved as the conversation's are: each is saved, saving, unsaved or in conflict.
+"""Fields that Gradio draws, and that save themselves as the conversation's fields do.
 
-The browser keeps what was typed (forms.js), with what each field held before. One event compares
-both with the store, and so loads, saves and follows other tabs.
+A `Form` declares how each field is read from the store and written to it. In the browser, forms.js
+turns what the person enters into a draft, and drafts.js sends that to api/studio/fields.py, which
+calls the form. Gradio's events only carry values between the widgets and forms.js.
 """
 
-import json
-import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
 from typing import Any
-from weakref import WeakValueDictionary
 
 import gradio as gr
-from pydantic import ValidationError
 
-from csm_core.errors import ConflictError, CsmError
-from csm_core.studio.conversation.fields import KEEP_MINE, check_seen
-from csm_core.studio.conversation.values import new_id
-from csm_core.web.assets import js_call
+from csm_core.errors import ConflictError, InputError, NotFoundError
+from csm_core.studio.conversation.fields import check_seen
+from csm_core.web.assets import js_call, js_notify
 from csm_core.web.components import Conversation
-from csm_core.web.events import Caller, Updates, in_browser, new_note, note, on
+from csm_core.web.events import Caller, Trigger, in_browser, new_note
+from csm_core.web.internals import blocks_being_built
 
-USE_THEIRS = "Use theirs"
-SAVED = note("Saved")
-_locks: WeakValueDictionary[str, Any] = WeakValueDictionary()  # by workspace
+SCRIPT = "forms.js"
 
 
 class Notice(str):
-    """What writing a field has to tell the person."""
+    """A message that a field's `write` returns for the person. It becomes the form's `notice`."""
 
 
 @dataclass(frozen=True)
 class FieldRequest:
+    """What a field's functions are told about the read or the write that they serve."""
+
     caller: Caller
-    scope: str  # the conversation or voice that the form is about
-    stored: Any = None
-    answer: str | None = None  # to a question that writing has raised
-    options: Sequence[Any] = ()  # the values of the components that say how to write
+    scope: str  # the value of the form's scope, such as a conversation's or a voice's id
+    stored: Any = None  # in a write: what the field holds so far
+    answer: str | None = None  # in a write: the person's choice after `write` raised a question
+    options: Sequence[Any] = ()  # in a write: the values of the form's options
 
 
 @dataclass(frozen=True)
 class Field:
+    """A component, with the functions that `Form.add` describes."""
+
     component: Any
     read: Callable[[FieldRequest], Any]
-    write: Callable[
-        [FieldRequest, Any], object
-    ]  # a Notice that it returns goes into the form's answer
-    tidy: Callable[[Any], Any]  # a value as it would be read back
-    state: gr.HTML
-    choice: gr.Radio
+    write: Callable[[FieldRequest, Any], object]
+    tidy: Callable[[FieldRequest, Any], Any]
 
-    def saying(self, state: str, choices: dict[str, str] | None = None) -> Updates:
-        offered = gr.update(choices=[*(choices or {}).items()], visible=bool(choices))
-        return {self.state: state, self.choice: offered}
-
-
-@dataclass
-class LastWrite:
-    """A tab's own, of one field. It may not know of it, as answers get lost and events overlap."""
-
-    over: Any = None  # what the tab had seen of the store
-    sent_at: float = 0  # by the tab's clock
-    now: dict[str, Any] | None = None  # what the tab is told
-
-    def explains(self, seen: Any, stored: Any) -> bool:
-        """Whether it alone is why the store differs from what the tab has seen."""
-        return bool(self.now and self.over == seen != stored == self.now["stored"])
-
-    def covers(self, value: Any, sent_at: float) -> bool:
-        """Whether it wrote this value, or a later one."""
-        return bool(self.now and self.now["shown"] == value) or sent_at < self.sent_at
-
-
-@lru_cache(256)
-def _last_write(*field: object) -> LastWrite:
-    return LastWrite()
+    @property
+    def is_text(self) -> bool:
+        return isinstance(self.component, gr.Textbox | gr.Code)
 
 
 class Form:
+    """A group of fields that are read together. The page needs a `Conversation` before it."""
+
     def __init__(self, name: str, scope: Any = None, conflict: str = "") -> None:
-        """`conflict` is said in the place of another tab's value, if that would be too long."""
-        self._name, self._conflict, self._fields = name, conflict, list[Field]()
+        """Begin a form, whose name is one word that no other form of the page has.
+
+        `scope` is a component whose value says what the fields are about. Each value has its own
+        drafts. `conflict` is the message for a conflict, where the other value is too long to show.
+        """
+        self._name = name
         self._scope = scope or gr.Textbox("", visible=False)
-        self._has_button = False
-        self.answer = gr.Textbox("", visible=False)  # what has been saved, and what is to be shown
+        self._conflict = conflict
+        self._fields: list[Field] = []
+        self._save_count = gr.Number(0, visible=False)
+        #: This holds the Notice of the last save, for the events that follow it.
+        self.notice = gr.Textbox("", visible=False)
 
     def add(
         self,
         component: Any,
         read: Callable[[FieldRequest], Any],
         write: Callable[[FieldRequest, Any], object],
-        tidy: Callable[[Any], Any] = lambda value: value,
+        tidy: Callable[[FieldRequest, Any], Any] = lambda _request, value: value,
     ) -> None:
-        """Shows a component, made with a value and `render=False`, and its state."""
-        with gr.Column(
-            elem_id=f"field-{self._name}-{len(self._fields)}", elem_classes="field", min_width=180
-        ):
+        """Show a component, which was made with a value and `render=False`, and its state.
+
+        `read` returns the stored value. `write` stores a value, or refuses it with a CsmError. A
+        ConflictError asks a question, and `write` is called again with the answer. `tidy` returns
+        a value as it would be read back, so that a repeated write isn't taken for a conflict.
+        """
+        element_id = self._element_id(len(self._fields))
+        with gr.Column(elem_id=element_id, elem_classes="field", min_width=180):
             component.render()
-            state = new_note()
-            choice = gr.Radio(label="What should happen?", visible=False)
-        self._fields.append(Field(component, read, write, tidy, state, choice))
+            show_status = js_notify(SCRIPT, "showStatus", element_id)
+            new_note(js_on_load=f"({show_status})(element)")
+        self._fields.append(Field(component, read, write, tidy))
 
     def connect(
         self,
-        refreshes: Sequence[Any],
+        refreshes: Sequence[Trigger],
         button: gr.Button | None = None,
         discard: gr.Button | None = None,
         options: Sequence[Any] = (),
-    ) -> Any:
-        """A field is saved when it is left, or else by the button. Returns the event that saves."""
-        self._has_button = bool(button)
-        boxes, states = [f.component for f in self._fields], [f.state for f in self._fields]
-        choices = [field.choice for field in self._fields]
-        initial = [box.value for box in boxes]
-        form = {"name": self._name, "hasButton": bool(button), "initial": initial}
+    ) -> Trigger:
+        """Wire the fields, which read the store again on `refreshes`.
 
-        def js(function: str, *more: object) -> str:
-            return js_call("forms.js", function, form, *more)
+        A field is saved when it is left, or only by `button` if there is one. `discard` puts the
+        fields back. `options` are components that say how to write. They keep their values for
+        each scope until its next save. The returned trigger fires after each save.
+        """
+        conversation = Conversation.of(blocks_being_built())
+        if self._name in conversation.forms:
+            raise ValueError(f"The page has two forms called {self._name!r}.")
+        conversation.forms[self._name] = self
+        components = [field.component for field in self._fields]
+        description = {
+            "name": self._name,
+            "hasButton": button is not None,
+            "fields": [self._describe(index) for index in range(len(self._fields))],
+            "options": [option.value for option in options],
+        }
 
-        restores = [self._scope.change, *refreshes]
-        in_browser(restores, js("restore"), [self._scope, *boxes], [*boxes, *states])
-        saves = [*refreshes, *(choice.input for choice in choices)]
-        if discard:
-            in_browser(discard.click, f"() => {[USE_THEIRS] * len(boxes)}", [], choices)
-            saves.append(discard.click)
-        for index, box in enumerate(boxes):
-            if is_typed := isinstance(box, gr.Textbox | gr.Code):
-                # Not on `input`, which comes before the value has changed.
-                in_browser(box.change, js("type", index), boxes, [states[index], choices[index]])
-            commits = (
-                [button.click] if button else [box.blur, box.submit] if is_typed else [box.change]
-            )
-            in_browser(commits, js("commit", index), boxes, [states[index]])
-            saves += commits
-        event = on(
-            saves,
-            self._save,
-            [self.answer, *boxes, *choices, *options],
-            [self.answer, *choices, *states],
-            js=js("gather"),
-            trigger_mode="always_last",
-            api_name=f"page_{self._name}",
+        def notify(triggers: list[Trigger], function: str, *arguments: object) -> None:
+            in_browser(triggers, js_notify(SCRIPT, function, description, *arguments))
+
+        _sync_on_change(conversation, [self._scope, *components, *options])
+        in_browser(
+            conversation.sync_forms,
+            js_call(SCRIPT, "syncForm", description),
+            [self._scope, *components, *options],
+            [*components, *options, self.notice, self._save_count],
         )
-        in_browser(event.success, js("follow"), [self.answer, *boxes], [*boxes, *states])
-        in_browser(event.failure, js("fail"), boxes, states)
-        return event
+        notify(list(refreshes), "refresh")
+        if discard:
+            notify([discard.click], "discard")
+        for index, component in enumerate(components):
+            if button:
+                notify([button.click], "save", index)
+            elif isinstance(component, gr.Textbox):
+                notify([component.submit], "save", index)
+        return self._save_count.change
 
-    def _save(self, caller: Caller, gathered: str, *inputs: Any) -> Updates:
-        memory, count = json.loads(gathered), len(self._fields)
-        scope, saved, replaced = memory["scope"], [], []
-        updates: Updates = {}
-        with _locks.setdefault(caller.workspace.key, threading.Lock()):
-            for index, (field, seen) in enumerate(zip(self._fields, memory["seen"], strict=True)):
-                value, choice = inputs[index], inputs[count + index]
-                request = FieldRequest(
-                    caller,
-                    scope,
-                    field.read(FieldRequest(caller, scope)),
-                    choice,
-                    inputs[2 * count :],
-                )
-                last = _last_write(caller.workspace.key, caller.page, memory["id"], index)
-                is_behind = last.explains(seen["stored"], request.stored)
-                was = request.stored if is_behind else seen["stored"]
-                is_pressed = self._has_button and memory["finished"][index]
-                is_untouched = value == seen["shown"] and not (is_behind or is_pressed)
-                if is_untouched or choice == USE_THEIRS:
-                    # A field that saves itself keeps the person's own spelling of what is stored.
-                    known = value if self._has_button else seen["stored"]
-                    if is_replaced := choice or request.stored != known:
-                        replaced.append((index, value, request.stored))
-                    updates |= field.saying(
-                        SAVED if seen.get("isSaved") and not is_replaced else ""
-                    )
-                elif is_behind and last.covers(value, memory["sentAt"]):
-                    updates |= field.saying(SAVED)
-                    saved.append((index, last.now))
-                elif not memory["finished"][index]:
-                    updates |= field.saying(note("Unsaved"))
-                elif isinstance(written := self._write(field, request, value, was), dict):
-                    updates |= written
-                    if choice == KEEP_MINE:  # which then needn't be asked again
-                        saved.append((index, {"shown": seen["shown"], "stored": request.stored}))
-                else:
-                    updates |= field.saying(SAVED)
-                    last.over, last.sent_at = seen["stored"], memory["sentAt"]
-                    last.now = {
-                        "shown": value,
-                        "stored": field.read(request),
-                        "isSaved": True,
-                        "said": written,
-                    }
-                    saved.append((index, last.now))
-                    if self._has_button and last.now["stored"] != value:  # now, and not mid-edit
-                        replaced.append((index, value, last.now["stored"]))
-                if choice:  # only then, since one may have been made while this ran
-                    updates[field.choice]["value"] = None
-        answer = {"id": new_id(), "scope": scope, "saved": saved, "replaced": replaced}
-        return updates | {self.answer: json.dumps(answer)}
-
-    def _write(self, field: Field, request: FieldRequest, value: Any, was: Any) -> Updates | Notice:
-        """Updates show that it is refused."""
+    def read(self, request: FieldRequest) -> list[Any]:
+        """Return each field's stored value, or its first value if the scope doesn't exist."""
         try:
-            if request.answer != KEEP_MINE:
-                check_seen(request.stored, was, field.tidy(value))
-            said = field.write(request, value)
-        except (CsmError, ValidationError) as error:
-            cause = str(error) if isinstance(error, CsmError) else f"{error.errors()[0]['msg']}."
-            choices = error.choices if isinstance(error, ConflictError) else {}
-            if KEEP_MINE in choices:
-                choices = {KEEP_MINE: KEEP_MINE, USE_THEIRS: USE_THEIRS}
-                return field.saying(note(f"In conflict. {self._conflict or cause}", True), choices)
-            return field.saying(note(f"Unsaved. {cause}", True), choices)
-        return said if isinstance(said, Notice) else Notice()
+            return [field.read(request) for field in self._fields]
+        except NotFoundError:
+            return [field.component.value for field in self._fields]
+
+    def save(
+        self, request: FieldRequest, index: int, value: Any, was: Any, unanswered: Sequence[Any]
+    ) -> tuple[Any, str]:
+        """Save a field, and return what it holds now and any Notice.
+
+        `check_seen` explains `was` and `unanswered`.
+        """
+        if not 0 <= index < len(self._fields):
+            raise NotFoundError("The studio has no such field. Reload the page.")
+        field = self._fields[index]
+        sent = [value, *unanswered]
+        if field.is_text and not all(isinstance(text, str) for text in sent):
+            raise InputError("This field takes text.")
+        request = replace(request, stored=field.read(request))
+        try:
+            check_seen(request.stored, was, sent, lambda one: field.tidy(request, one))
+        except ConflictError as error:
+            raise ConflictError(self._conflict or str(error), error.choices) from None
+        result = field.write(request, value)
+        notice = result if isinstance(result, Notice) else ""
+        return field.read(request), notice
+
+    def _element_id(self, index: int) -> str:
+        return f"field-{self._name}-{index}"
+
+    def _describe(self, index: int) -> dict[str, Any]:
+        """Describe a field for forms.js."""
+        field = self._fields[index]
+        return {
+            "elementId": self._element_id(index),
+            "initial": field.component.value,
+            "isText": field.is_text,
+        }
 
 
-def keep_typed(name: str, conversation: Conversation, components: Sequence[Any]) -> Any:
-    """For fields that nothing saves until they are sent. Returns the event that restores them."""
-    js = js_call("forms.js", "keepValues", name)
-    in_browser([component.change for component in components], js, components)
-    restore = js_call("forms.js", "restoreValues", name)
-    return conversation.start(None, [*components], [*components], js=restore)
+def keep_typed(
+    name: str, conversation: Conversation, components: Sequence[Any], scope: Any = None
+) -> Trigger:
+    """Keep the values of components that nothing saves, through a reload or a closed tab.
+
+    With a `scope`, each of its values has values of its own. The returned trigger fires when kept
+    values have been put back.
+    """
+    scope = scope or gr.Textbox("", visible=False)
+    restore_count = gr.Number(0, visible=False)
+    initial = [component.value for component in components]
+    _sync_on_change(conversation, [scope, *components])
+    in_browser(
+        conversation.sync_forms,
+        js_call(SCRIPT, "syncKeptValues", name, initial),
+        [scope, *components],
+        [*components, restore_count],
+    )
+    return restore_count.change
+
+
+def _sync_on_change(conversation: Conversation, components: Sequence[Any]) -> None:
+    """Have forms.js look at the widgets when the page starts, and whenever one of them changes."""
+    changes = [component.change for component in components]
+    in_browser([conversation.start, *changes], js_notify(SCRIPT, "requestSync"))

@@ -5,6 +5,7 @@ from playwright.sync_api import expect, sync_playwright
 from harness import chromium
 from harness.server import serving
 from tests.support.page import ready
+from tests.support.relay import Relay
 
 expect.set_options(timeout=30_000)
 
@@ -59,3 +60,11 @@ def url(shared_studio):
 @pytest.fixture
 def page(tab, url, desk):
     return ready(tab(url))
+
+
+@pytest.fixture
+def relay(url):
+    """The studio behind a network that can be cut."""
+    relay = Relay(url)
+    yield relay
+    relay.close()

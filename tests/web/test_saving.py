@@ -1,6 +1,5 @@
 """What the page shows is what the store holds, or the page says why not. In Chromium."""
 
-import json
 import re
 from random import Random
 
@@ -25,18 +24,12 @@ from tests.support.page import (
     turns,
     write_script,
 )
-from tests.support.relay import Relay
 
 PROBLEMS = ".csm .field:has(.message), #csm-strays .message, .column.field:has([role=alert])"
+WRITES = re.compile(r"/studio/forms/\w+/\d")
 WORDS_SHOWN = """(all) => all
     .flatMap((one) => [...one.querySelectorAll("input, textarea, .editable, q")])
     .map((field) => field.value ?? field.textContent)"""
-
-
-@pytest.fixture
-def relay(url):
-    yield (made := Relay(url))
-    made.close()
 
 
 def texts(desk):
@@ -207,7 +200,7 @@ def test_two_tabs_with_random_edits_reloads_and_outages(tab, relay, desk, seed):
     for page in pages:  # each problem shows the person their words, and they let them go
         go(page, "Settings")
         told[page] = " ".join(page.locator(PROBLEMS).evaluate_all(WORDS_SHOWN)).split()
-        if (theirs := page.get_by_role("radio", name="Use theirs")).count():
+        if (theirs := page.get_by_role("button", name="Use theirs")).count():
             theirs.click()
         go(page, "Conversation")
         while (offer := page.get_by_role("button", name=re.compile("Use theirs|Discard"))).count():
@@ -262,6 +255,11 @@ TYPE_WHEN_IT_APPEARS = """(selector) => {
 }"""
 
 
+SOME_FRAMES = """async () => {
+    for (let frame = 0; frame < 3; frame++) await new Promise(requestAnimationFrame);
+}"""
+
+
 def test_what_is_typed_the_moment_a_field_appears_stays(page, desk):
     page.evaluate(TYPE_WHEN_IT_APPEARS, "#field-settings-1 textarea")
     go(page, "Settings")
@@ -271,8 +269,10 @@ def test_what_is_typed_the_moment_a_field_appears_stays(page, desk):
     )  # slow frames
     page.evaluate(TYPE_WHEN_IT_APPEARS, "[aria-label='number input for Variety']")
     click(page, "Sampling ▼")
+    expect(page.locator("#field-settings-5")).to_contain_text("Unsaved")
+    page.evaluate(SOME_FRAMES)  # Gradio would reset the field in the first of them.
+    page.keyboard.press("Enter")
     expect(page.get_by_text("Saved", exact=True)).to_be_visible()
-    page.wait_for_timeout(1000)  # for anything that would undo it
     expect(page.get_by_label("Pronunciations")).to_have_value("2")
     assert desk.workspace.settings().temperature == 2
 
@@ -284,7 +284,7 @@ def test_a_save_whose_answer_is_lost_is_no_conflict(page, desk, then):
         route.fulfill(response=response) if is_mended else route.abort()
 
     is_mended = False
-    page.route("**/gradio_api/run/**", lose)
+    page.route(WRITES, lose)
     write_script(page, "Ann:  Hello.")
     expect(page.get_by_text("when the studio is back")).to_be_visible()
     eventually(lambda: page.wait_for_timeout(1) or desk.texts)
@@ -296,32 +296,83 @@ def test_a_save_whose_answer_is_lost_is_no_conflict(page, desk, then):
 
 
 def test_an_overtaken_save_does_not_undo_the_later_one(page, desk):
+    def give_up_on(route):
+        delayed.append(route.request)
+        route.abort()
+
+    delayed = []
     go(page, "Settings")
     click(page, "Sampling ▼")
-    with page.expect_request(lambda sent: ",1.25," in (sent.post_data or "")) as asked:
-        page.get_by_label("number input for Variety").fill("1.25")
+    page.route(WRITES, give_up_on)
+    variety = page.get_by_label("number input for Variety")
+    variety.fill("1.5")
+    variety.press("Enter")
+    expect(page.get_by_text("when the studio is back")).to_be_visible()
+    variety.fill("1.25")
+    expect(page.get_by_text("Unsaved", exact=True)).to_be_visible()
+    page.unroute(WRITES)
+    variety.press("Enter")
     expect(page.get_by_text("Saved", exact=True)).to_be_visible()
-    first = asked.value
-    earlier = first.post_data_json
-    earlier["data"] = [1.5 if value == 1.25 else value for value in earlier["data"]]
-    earlier["data"][0] = json.dumps(json.loads(earlier["data"][0]) | {"sentAt": 1})
-    answer = page.request.post(
-        first.url, data=earlier, headers={"x-studio-page": first.headers["x-studio-page"]}
-    )
-    assert "Saved" in answer.text()
+    assert delayed[0].post_data_json["value"] == 1.5
+    assert page.request.fetch(delayed[0]).status == 409
     assert desk.workspace.settings().temperature == 1.25
+    expect(page.get_by_text("Saved", exact=True)).to_be_visible()
 
 
-def test_an_answer_about_older_words_does_not_hide_that_newer_are_unsaved(page):
+@pytest.mark.parametrize("older", ["Ann: Hello.", "Ann & Bob: Refused."])
+def test_an_answer_about_older_words_does_not_hide_that_newer_are_unsaved(page, desk, older):
     held = []
-    page.route("**/gradio_api/run/**", lambda route: held.append(route))
-    go(page, "Script")
-    script(page).fill("Ann: Hello.")
+    page.route(WRITES, lambda route: held.append(route), times=1)
+    write_script(page, older)
+    eventually(lambda: page.wait_for_timeout(1) or held)
+    script(page).fill("Ann: Newer.")
     expect(page.get_by_text("Unsaved", exact=True)).to_be_visible()
-    for route in [*held]:
-        route.fulfill(response=route.fetch())
-    page.wait_for_timeout(500)  # for the answers to be shown
+    held[0].continue_()
+    page.get_by_label("Lines are independent").check()  # It is sent after that answer has come.
+    expect(page.locator("#field-lines-0")).to_contain_text("Saved")
     expect(page.get_by_text("Unsaved", exact=True)).to_be_visible()
+    expect(script(page)).to_have_text("Ann: Newer.")
+    click(page, "Make these the turns")
+    expect(text_of(turns(page))).to_have_text(["Newer."])
+
+
+def test_a_late_read_replaces_neither_a_draft_nor_what_has_been_saved_since(page, desk):
+    def hold(route):
+        held.append((route, route.fetch()))
+
+    held = []
+    page.route("**/studio/forms/settings?*", hold)
+    go(page, "Settings")
+    eventually(lambda: page.wait_for_timeout(1) or held)
+    (box := page.get_by_label("Pronunciations")).fill("SQL = sequel")
+    page.get_by_role("radio", name="Careful").check()
+    expect(page.get_by_text("Saved", exact=True)).to_have_count(2)
+    box.fill("GIF = jif")
+    route, outdated = held[0]
+    with page.expect_event("requestfinished", lambda request: request == route.request):
+        route.fulfill(response=outdated)
+    page.evaluate(SOME_FRAMES)
+    expect(page.get_by_role("radio", name="Careful")).to_be_checked()
+    expect(box).to_have_value("GIF = jif")
+    box.press("Escape")
+    expect(box).to_have_value("SQL = sequel")
+    page.unroute_all(behavior="ignoreErrors")
+
+
+def test_a_turn_that_is_changed_back_after_a_lost_answer_is_saved_so(page, desk):
+    def lose(route):
+        route.fetch()
+        route.abort()
+
+    desk.script("Ann: Yes.")
+    expect(text_of(turns(page))).to_have_text("Yes.")
+    page.route("**/fields/*", lose)
+    for words in ("No.", "Yes."):
+        text_of(turns(page)).fill(words)
+        text_of(turns(page)).blur()
+        eventually(lambda words=words: page.wait_for_timeout(1) or texts(desk) == [words], 20)
+    page.unroute_all(behavior="ignoreErrors")
+    expect(turns(page)).to_contain_text("Saved")
 
 
 def test_a_field_that_is_changed_back_after_a_lost_answer_is_saved_so(page, desk):
@@ -330,7 +381,7 @@ def test_a_field_that_is_changed_back_after_a_lost_answer_is_saved_so(page, desk
         route.abort()
 
     go(page, "Settings")
-    page.route("**/gradio_api/run/**", lose)
+    page.route(WRITES, lose)
     (box := page.get_by_label("Pronunciations")).fill("SQL = sequel")
     box.blur()
     expect(page.get_by_text("when the studio is back")).to_be_visible()

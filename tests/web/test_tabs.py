@@ -122,7 +122,7 @@ def test_a_scripts_draft_outlasts_a_reload_and_replaces_nothing_unasked(page, de
         click(page, "Make these the turns")
         expect(alert(page, "In conflict")).to_be_visible()
     assert len(desk.now.order) == 2
-    page.get_by_role("radio", name="Keep mine").click()
+    click(page, "Keep mine")
     expect(turns(page)).to_contain_text(["Mine."])
     go(page, "Script")
     script(page).fill("Ann: A whim.")
@@ -136,7 +136,7 @@ def test_the_script_asks_what_other_words_on_a_recording_mean(page, desk, voices
     go(page, "Script")
     expect(script(page)).to_have_text("Ann: Hello there.")
     write_script(page, "Speaker 2: Good night.")
-    page.get_by_role("radio", name="Speak it anew").click()
+    click(page, "Speak it anew")
     click(page, "Render 1 line")
     expect(turns(page)).to_contain_text("take 2 of 2")
 
@@ -202,7 +202,7 @@ def test_settings_are_saved_refused_at_their_field_and_follow_other_tabs(page, d
     own.fill("SQL = sequel")
     own.blur()
     expect(alert(page, "In conflict. Another tab has changed this to “GIF = jif”")).to_be_visible()
-    page.get_by_role("radio", name="Use theirs").click()
+    click(page, "Use theirs")
     expect(own).to_have_value("GIF = jif")
     assert (settings().whisper, settings().pronunciations) == ("small", {"GIF": "jif"})
 

@@ -2,6 +2,7 @@
 
 from csm_core.errors import InputError
 from csm_core.studio.conversation import edits
+from csm_core.studio.conversation.conversation import Conversation
 from csm_core.studio.conversation.scripts import Rewording, ScriptEdit, as_script, read_over
 from csm_core.studio.conversation.speakers import cast_all
 from csm_core.studio.store.opened import OpenConversation
@@ -39,6 +40,14 @@ def edit_script(
         if title:
             edits.rename(conversation, title)
     return read
+
+
+def script_once_applied(conversation: Conversation, script: str, format: str, columns: str) -> str:
+    """Return the conversation's script as it would be after this one is applied. Store nothing."""
+    cues = read_over(conversation, script, format, columns).cues
+    copy = conversation.copy()
+    ScriptEdit(conversation, cues).apply(copy)
+    return as_script(copy)
 
 
 def _changed_meanwhile() -> InputError:

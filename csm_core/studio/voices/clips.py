@@ -7,8 +7,9 @@ from typing import NamedTuple
 from csm_core.audio.files import open_audio
 from csm_core.audio.level import as_context
 from csm_core.audio.samples import Samples, between
-from csm_core.errors import InputError
+from csm_core.errors import InputError, NotFoundError
 from csm_core.rates import SAMPLE_RATE
+from csm_core.studio.conversation.voice import Voice
 from csm_core.studio.recordings.recorded import WHOLE_SAMPLES, WHOLE_SECONDS, excerpt
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.voices.library import Library
@@ -55,3 +56,11 @@ def part_of(workspace: Workspace, clip: str, start: float, stop: float) -> Sampl
             f"It lasts {len(whole) / SAMPLE_RATE:.1f}."
         )
     return between(whole, first, last)
+
+
+def own_voice_of(workspace: Workspace, voice_id: str) -> Voice:
+    """Return one of the person's own voices by its id."""
+    voice = workspace.voices().get(voice_id)
+    if not voice:
+        raise NotFoundError("That voice has been deleted, perhaps in another tab.")
+    return voice

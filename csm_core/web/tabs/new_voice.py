@@ -86,8 +86,8 @@ class NewVoice:
     def connect(self, frame: Frame) -> None:
         """Wire the section's events."""
         typed = [*self.part, self.words, self.last_transcript, self.name, self.consent]
-        restoring = keep_typed("voice", frame.conversation, typed)
-        self._follow_part(restoring.then)
+        restored = keep_typed("new voice", frame.conversation, typed)
+        self._follow_part(restored)
         self._follow_part([self.start.blur, self.stop.blur, self.start.submit, self.stop.submit])
         self._connect_source(self.upload_button.upload, self.upload_button)
         self._connect_source(self.recorder.stop_recording, self.recorder)

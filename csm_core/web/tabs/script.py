@@ -3,13 +3,13 @@
 import gradio as gr
 from pydantic import TypeAdapter
 
-from csm_core.errors import CsmError, NotFoundError
+from csm_core.errors import CsmError
 from csm_core.studio.conversation import edits
-from csm_core.studio.conversation.fields import KEEP_MINE
 from csm_core.studio.conversation.scripts import Rewording, as_script, read_over
-from csm_core.studio.scripts.editing import edit_script
+from csm_core.studio.scripts.editing import edit_script, script_once_applied
 from csm_core.text.script.files import read_text
 from csm_core.text.script.reader import FORMATS
+from csm_core.web.assets import js_call
 from csm_core.web.events import (
     Caller,
     Updates,
@@ -31,13 +31,6 @@ HELP = (
 READ_AS = [("Whatever it is", "")] + [(known.title, name) for name, known in FORMATS.items()]
 CONFLICT = "The conversation has changed since you began this script. Yours would replace that."
 INDEPENDENT = "Lines are independent: each hears only its voice, as a game's do"
-#: Once the script is saved, the conversation shows it and asks for its cast.
-AFTER_SAVING = """(answer) => {
-    const { isSaved, said } = JSON.parse(answer).saved[0]?.[1] ?? {};
-    if (!isSaved) return Array(3).fill({ __type__: "update" });
-    dispatchEvent(new CustomEvent("csm-script", { detail: said }));
-    return [{ __type__: "update", selected: "conversation" }, "", ""];
-}"""
 
 
 def script_tab(frame: Frame) -> None:
@@ -55,7 +48,7 @@ def script_tab(frame: Frame) -> None:
             buttons=[],
             render=False,
         )
-        script_form.add(script, _read_script, _write_script)
+        script_form.add(script, _read_script, _write_script, _tidy_script)
         summary = new_note()
         with gr.Row(elem_classes="buttons"):
             apply_button = gr.Button("Make these the turns", variant="primary", elem_classes="once")
@@ -93,7 +86,7 @@ def script_tab(frame: Frame) -> None:
         upload, name = caller.upload(file or caller.data)
         with upload as path:
             updates: Updates = {script: read_text(path, name)}
-        if typed.strip() and typed != _read_script(FieldRequest(caller, conversation_id)):
+        if typed.strip() and [typed] != script_form.read(FieldRequest(caller, conversation_id)):
             updates[replaced] = typed
             updates[back_button] = gr.update(visible=True)
             updates[notes] = note(
@@ -102,8 +95,12 @@ def script_tab(frame: Frame) -> None:
         return updates
 
     options = [read_as, columns]
-    saving = script_form.connect(frame.refreshes(tab), apply_button, discard_button, options)
-    in_browser(saving.success, AFTER_SAVING, [script_form.answer], [frame.tabs, *options])
+    # A dropped file is about to replace the script, which must be the latest by then.
+    refreshes = [*frame.refreshes(tab), conversation.script]
+    applied = script_form.connect(refreshes, apply_button, discard_button, options)
+    frame.show(applied, "Conversation")
+    show_script = js_call("components/conversation/main.js", "showAppliedScript")
+    in_browser(applied, show_script, [script_form.notice])
     lines_form.connect(frame.refreshes(tab))
     on(
         [script.change, read_as.change, columns.change],
@@ -125,17 +122,23 @@ def script_tab(frame: Frame) -> None:
 
 
 def _read_script(request: FieldRequest) -> str:
-    try:
-        return as_script(request.caller.open(request.scope).read())
-    except NotFoundError:  # Writing says so.
-        return ""
+    return as_script(request.caller.open(request.scope).read())
+
+
+def _format_and_columns(request: FieldRequest) -> tuple[str, str]:
+    format, columns = request.options or ("", "")
+    return str(format or ""), str(columns or "")
+
+
+def _tidy_script(request: FieldRequest, script: str) -> str:
+    conversation = request.caller.open(request.scope).read()
+    return script_once_applied(conversation, script, *_format_and_columns(request))
 
 
 def _write_script(request: FieldRequest, script: str) -> Notice:
     """Apply the script, and say how it was read unless it is a plain edit of the stored one."""
-    answer = None if request.answer == KEEP_MINE else request.answer
-    rewording: Rewording | None = TypeAdapter(Rewording | None).validate_python(answer)
-    format, columns = (str(option or "") for option in request.options)
+    rewording: Rewording | None = TypeAdapter(Rewording | None).validate_python(request.answer)
+    format, columns = _format_and_columns(request)
     reading = edit_script(
         request.caller.studio.library,
         request.caller.open(request.scope),
@@ -150,10 +153,7 @@ def _write_script(request: FieldRequest, script: str) -> Notice:
 
 
 def _read_independent(request: FieldRequest) -> bool:
-    try:
-        return request.caller.open(request.scope).read().details.independent
-    except NotFoundError:
-        return False
+    return request.caller.open(request.scope).read().details.independent
 
 
 def _write_independent(request: FieldRequest, is_independent: bool) -> None:

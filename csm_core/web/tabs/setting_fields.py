@@ -27,7 +27,7 @@ def add_setting(
         if name in ("whisper", "check"):  # A download that has failed gets another try.
             request.caller.studio.transcriber.retry()
 
-    def tidy(value: Any) -> Any:
+    def tidy(_request: FieldRequest, value: Any) -> Any:
         return show(parse(value))
 
     form.add(component, read, write, tidy)

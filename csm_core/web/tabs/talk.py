@@ -45,7 +45,7 @@ def talk_tab(frame: Frame) -> None:
     for name, description in CHARACTERS.items():
         set_in_browser(buttons[name].click, {character: description})
     on(frame.refreshes(tab), list_talk_voices, outputs=[voice])
-    form.connect([*frame.refreshes(tab), *(button.click for button in buttons.values())])
+    form.connect(frame.refreshes(tab))
 
 
 def _read_voice(request: FieldRequest) -> str:

@@ -2,7 +2,9 @@
 
 import gradio as gr
 
+from csm_core.studio.conversation.values import one_line
 from csm_core.studio.conversation.voice import Voice
+from csm_core.studio.voices.clips import own_voice_of
 from csm_core.studio.voices.library import HUMANS
 from csm_core.web.events import Caller, Updates, new_note, note, on
 from csm_core.web.forms import FieldRequest, Form
@@ -28,7 +30,7 @@ def _library_section(frame: Frame, tab: gr.Tab) -> None:
     form = Form("voice", scope=voices)
     with gr.Row(visible=False, elem_classes="beside") as editor:
         name = gr.Textbox("", label="Its name", max_lines=1, render=False)
-        form.add(name, _read_name, _write_name)
+        form.add(name, _read_name, _write_name, tidy=lambda _request, typed: one_line(typed))
         shorten_button = gr.Button("Remove its last clip", scale=0, elem_classes="once")
         delete_button = gr.Button("Delete this voice", scale=0, elem_classes="once")
     notes = new_note()
@@ -76,7 +78,7 @@ def _library_section(frame: Frame, tab: gr.Tab) -> None:
     def restore_voice(caller: Caller, chosen: str) -> None:
         caller.studio.library.restore(caller.workspace, chosen)
 
-    form.connect([voices.change, frame.conversation.refresh])
+    form.connect(frame.refreshes(tab))
     of_chosen = [player, editor, shorten_button]
     on(voices.input, hear_voice, [voices], of_chosen, notes=notes, trigger_mode="always_last")
     on(shorten_button.click, shorten_voice, [voices], of_chosen, notes=notes)
@@ -92,8 +94,7 @@ def _choices(voices: dict[str, Voice]) -> list[tuple[str, str]]:
 
 
 def _read_name(request: FieldRequest) -> str:
-    voice = request.caller.workspace.voices().get(request.scope)
-    return voice.name if voice else ""
+    return own_voice_of(request.caller.workspace, request.scope).name
 
 
 def _write_name(request: FieldRequest, name: str) -> None:

@@ -1,5 +1,6 @@
 // Every use that the page's scripts make of an undocumented part of Gradio.
 // web/internals.py holds the same for Python.
+import { isSame } from "./values.js";
 
 /** The address to which Gradio's page sends its requests. */
 export const ROOT = gradio_config.root;
@@ -37,3 +38,53 @@ export function interceptRequests(ownHeaders, failure) {
 
 /** Ends the login of this browser, and of no other. */
 export const endLogin = () => fetch("logout?all_session=false", { redirect: "manual" });
+
+/**
+ * Keeps Gradio from changing a slider's box when it is left. Gradio would move an empty box, or a
+ * number out of range, to the nearest limit, and the page would save a number that nobody typed.
+ * @param {string} container a selector for the elements in which this holds
+ */
+export function keepSliderBoxesAsTyped(container) {
+  const box = `${container}:has([type=range]) [type=number]`;
+  /** @param {FocusEvent} event */
+  function hideFromGradio(event) {
+    if (event.target instanceof Element && event.target.matches(box)) event.stopPropagation();
+  }
+  addEventListener("blur", hideFromGradio, { capture: true });
+}
+
+/**
+ * Tracks a Gradio component's value through the inputs and outputs of one repeated event, so that
+ * the script's own writes can be told from anybody else's edits.
+ *
+ * A value that is written while the component is hidden is applied once more, one task after the
+ * component appears, and that can undo a newer write. So each write is read back in a later task.
+ */
+export class Widget {
+  #repeatEvent;
+  /** @type {unknown[]} The value that the last write has replaced, until that is read back. */
+  #replaced = [];
+
+  /** @param {unknown} initial @param {() => void} repeatEvent runs the event in a later task */
+  constructor(initial, repeatEvent) {
+    this.value = initial;
+    this.#repeatEvent = repeatEvent;
+  }
+
+  /** Takes the event's input, and tells whether it is an edit. @param {unknown} value */
+  read(value) {
+    const isEdit = ![this.value, ...this.#replaced].some((known) => isSame(known, value));
+    this.value = value;
+    this.#replaced = [];
+    return isEdit;
+  }
+
+  /** Returns the event's output for this value, or undefined to change nothing. @param {unknown} value */
+  write(value) {
+    if (isSame(value, this.value)) return undefined;
+    this.#replaced = [this.value];
+    this.value = value;
+    this.#repeatEvent();
+    return value;
+  }
+}

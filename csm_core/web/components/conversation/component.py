@@ -11,7 +11,7 @@ import gradio as gr
 from csm_core.web.assets import js_import
 from csm_core.web.components.recorder.component import SENTENCE
 from csm_core.web.events import Caller
-from csm_core.web.internals import request_of
+from csm_core.web.internals import components_in, request_of
 
 #: No text of a person's may go into this template, since Gradio would run any ${...} in it.
 MARKUP = Path(__file__).with_name("conversation.html").read_text("utf-8")
@@ -32,11 +32,14 @@ class Conversation(gr.HTML):
         "script",  # The script in the event's data has been dropped.
         "project",  # The project file in the event's data has been dropped.
         "voices",  # The person wants to add a voice.
+        "sync_forms",  # forms.js wants to read and set the widgets of the page's forms.
         "work",  # There are lines to speak with the visitor's quota.
     )
 
     def __init__(self, value: str = "", *, height: str = "80vh", **options: Any) -> None:
         self.height = height
+        #: The page's instances of `Form`, by name. Their drafts are saved with this component's.
+        self.forms: dict[str, Any] = {}
         settings = json.dumps({"height": height, "sentence": SENTENCE})
         mount = f"main.mount({{ element, props, trigger, upload, watch }}, {settings})"
         main = js_import("components/conversation/main.js")
@@ -53,6 +56,16 @@ class Conversation(gr.HTML):
                 trigger_mode="multiple",
                 concurrency_limit=None,  # ZeroGPU has a queue of its own.
             )
+
+    @classmethod
+    def of(cls, page: gr.Blocks) -> "Conversation":
+        """Return the Conversation that is on a page."""
+        found = components_in(page, cls)
+        if not found:
+            raise ValueError(
+                "The page has no Conversation. Make that before any Form is connected."
+            )
+        return found[0]
 
 
 def _speak_with_visitors_quota(request: gr.Request) -> Iterator[None]:

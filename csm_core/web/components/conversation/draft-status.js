@@ -1,12 +1,13 @@
 // What a person is told and offered about a draft, at its field or else below the conversation.
 import { button } from "../common/actions.js";
 import { make, redraw } from "../common/dom.js";
-import { commit, drafts, KEEP_MINE, keepMine, keyOf, setDraft } from "./drafts.js";
+import { answerWith, commit, drafts, KEEP_MINE, keepMine, keyOf, setDraft } from "./drafts.js";
 import { part } from "./parts.js";
 import { announce, on } from "./state.js";
 
 /** @typedef {import("./drafts.js").Draft} Draft */
 
+const QUOTED_CHARACTERS = 80;
 /** The keys of the drafts whose fields are on the page. Any other draft is a stray. */
 export const keysOnPage = new Set();
 
@@ -22,7 +23,9 @@ const offer = (label, act) => button("link", "", label, act);
 /** Makes the buttons that send a refused draft again. @param {Draft} draft */
 function offersToSave(draft) {
   if (draft.stage === "conflict") return [offer(KEEP_MINE, () => keepMine(draft))];
-  return [offer("Try again", () => commit(draft))];
+  const choices = Object.entries(draft.choices ?? {});
+  if (!choices.length) return [offer("Try again", () => commit(draft))];
+  return choices.map(([label, answer]) => offer(label, () => answerWith(draft, answer)));
 }
 
 /** Makes the buttons for a field whose draft has met a problem. @param {Draft} draft */
@@ -35,16 +38,24 @@ export function offersFor(draft) {
 function offersForStray(draft) {
   if (draft.stage === "typing" || draft.stage === "waiting") return [];
   const discard = () => setDraft(draft, null);
+  if (draft.form) return [...offersToSave(draft), offer("Discard", discard)];
   const move = () => {
     announce("compose", draft.value);
     discard();
   };
-  return [...offersToSave(draft), offer("Move it to the next line", move), offer("Discard", discard)];
+  return [
+    ...offersToSave(draft),
+    offer("Move it to the next line", move),
+    offer("Discard", discard),
+  ];
 }
 
 /** @param {Draft} draft */
 function describeStray(draft) {
-  const quote = make("q", {}, String(draft.value));
+  const words = String(draft.value);
+  // A form's value may be a whole script, and its own field still has all of it.
+  const isShortened = draft.form && words.length > QUOTED_CHARACTERS;
+  const quote = make("q", {}, isShortened ? `${words.slice(0, QUOTED_CHARACTERS)}…` : words);
   const message = make("span", {}, quote, ` is unsaved. ${draft.problem}`);
   return make("div", { className: "message", role: "alert" }, message, ...offersForStray(draft));
 }

@@ -1,6 +1,8 @@
 // The one way in which a field is saved. Its value is a draft, kept here, until the server has it.
 import { Refusal } from "../common/actions.js";
 import { kept } from "../common/kept.js";
+import { isSame } from "../common/values.js";
+import { call } from "./api.js";
 import { connect, listening } from "./events.js";
 import { announce, inTurn, on, request, state } from "./state.js";
 
@@ -11,10 +13,11 @@ export const KEEP_MINE = "Keep mine";
 
 /**
  * @typedef {object} Address Says which field a draft is for.
- * @property {string} conversation
- * @property {string} field One of the conversation's fields, or "line" for a new line.
- * @property {string | null} target The id of the field's turn or speaker. A new line has the id
- *   that its turn will get, so that it can't arrive twice.
+ * @property {string} conversation It is empty for the field of a form.
+ * @property {string} [form] The name of a form of forms.py.
+ * @property {string} field A conversation's field, "line" for a new line, or an index in the form.
+ * @property {string | null} target The id of the field's turn or speaker, or the form's scope. A
+ *   new line has the id that its turn will get, so that it can't arrive twice.
  *
  * @typedef {object} Content
  * @property {any} value
@@ -23,34 +26,28 @@ export const KEEP_MINE = "Keep mine";
  * @property {"typing" | "waiting" | "refused" | "conflict"} stage
  * @property {string} [problem] Why it isn't saved yet.
  * @property {Record<string, any>} [choices] What its refusal offers, with an answer for each label.
+ * @property {string} [answer] The answer that the person has chosen among those.
+ * @property {unknown[]} [options] The values of its form's options.
  * @property {string} [speaker] Who says a new line.
  *
  * @typedef {Address & Content} Draft
- * @typedef {{ value: any }} Saved What the store holds after a write.
+ * @typedef {{ value: any, notice?: string }} Saved What a write has stored, and has to say.
  */
 
 /** @param {Address} address */
-export const keyOf = ({ conversation, field, target }) => `draft ${conversation} ${field} ${target}`;
+export const keyOf = ({ conversation, form, field, target }) =>
+  `draft ${form ?? conversation} ${field} ${target}`;
 /** @param {Address} address @returns {Draft | undefined} */
 export const draftAt = (address) => kept.get(keyOf(address));
 /** Lists the drafts in the order in which they were begun. @returns {Draft[]} */
 export const drafts = () => kept.under("draft ");
 
 /**
- * Tells whether two values of a field are the same. Gradio has both null and "" for no value.
- * @param {unknown} one @param {unknown} other
- */
-export function isSame(one, other) {
-  if (one && typeof one === "object") return JSON.stringify(one) === JSON.stringify(other);
-  return (one ?? "") === (other ?? "");
-}
-
-/**
  * Begins a draft or changes a part of it. With null, forgets the draft.
  * @param {Address} address @param {Partial<Content> | null} content
  */
-export function setDraft({ conversation, field, target }, content) {
-  const address = { conversation, field, target };
+export function setDraft({ conversation, form, field, target }, content) {
+  const address = { conversation, form, field, target };
   kept.set(keyOf(address), content && { ...address, ...draftAt(address), ...content });
   announce("draft", address);
 }
@@ -74,6 +71,12 @@ export function keepMine(draft) {
   return commit(draft);
 }
 
+/** Sends a draft again, with the answer to the question that refused it. @param {Draft} draft @param {string} answer */
+export function answerWith(draft, answer) {
+  setDraft(draft, { answer });
+  return commit(draft);
+}
+
 /** On ZeroGPU, lines are spoken inside a Gradio event, which carries the visitor's quota. */
 export function lendQuota() {
   if (state.isMetered) state.gradio.trigger("work");
@@ -89,11 +92,15 @@ async function sendLine({ conversation, target, value, speaker }) {
 
 /** @param {Draft} draft @returns {Promise<Saved>} */
 function send(draft) {
-  if (draft.field === "line") return sendLine(draft);
-  const { conversation, target, value, was, unanswered } = draft;
-  const field = /** @type {ParametersOf<Whole<"PUT /fields/{field}">>["field"]} */ (draft.field);
-  const write = { target, value, was, unanswered };
-  return request("PUT /fields/{field}", { conversation, field }, write);
+  const { conversation, form, field, target, value, was, unanswered, options, answer } = draft;
+  if (field === "line") return sendLine(draft);
+  const write = { value, was, unanswered };
+  if (form) {
+    const parameters = { form, index: Number(field), scope: String(target) };
+    return call("PUT /studio/forms/{form}/{index}", parameters, { ...write, options, answer });
+  }
+  const name = /** @type {ParametersOf<Whole<"PUT /fields/{field}">>["field"]} */ (field);
+  return request("PUT /fields/{field}", { conversation, field: name }, { ...write, target });
 }
 
 /** Notes a value before it is sent, since the page may be gone when the answer comes. @param {Draft} sent */
@@ -107,6 +114,7 @@ function noteSaved(sent, saved) {
   const now = draftAt(sent);
   const isChanged = now && !isSame(now.value, sent.value);
   setDraft(sent, isChanged ? { was: saved.value, unanswered: [] } : null);
+  announce("saved", { sent, saved });
 }
 
 /** @param {Draft} sent @param {Refusal} refusal */
@@ -116,7 +124,7 @@ function noteRefused(sent, { message, choices }) {
   setDraft(sent, { unanswered: sent.unanswered });
   if (!isSame(now.value, sent.value)) return; // The refusal is about older words.
   const stage = KEEP_MINE in choices ? "conflict" : "refused";
-  setDraft(sent, { stage, problem: message, choices });
+  setDraft(sent, { stage, problem: message, choices, answer: undefined });
 }
 
 const isWaiting = (/** @type {Draft} */ draft) => draft.stage === "waiting";
@@ -149,8 +157,9 @@ function flush() {
 
 export function setUpDrafts() {
   // What was being typed when the last page went is saved now, as leaving its field would have.
+  // A form does that itself, since it may have a button to wait for.
   for (const draft of drafts()) {
-    if (draft.stage === "typing") setDraft(draft, { stage: "waiting" });
+    if (draft.stage === "typing" && !draft.form) setDraft(draft, { stage: "waiting" });
   }
   on("found", flush);
   flush();

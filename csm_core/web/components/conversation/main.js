@@ -134,9 +134,6 @@ export async function mount(gradio, { height, sentence }) {
   setUpUploads(sentence);
   followValue(gradio);
   reportChanges(gradio);
-  addEventListener("csm-script", (event) =>
-    showAppliedScript(/** @type {CustomEvent} */ (event).detail),
-  );
 
   const given = String(gradio.props.value ?? "");
   open(addressed() ?? (given || state.facts.latest));

@@ -50,6 +50,8 @@ export const chosenTake = (view) => view?.takes.find(({ take }) => take.id === v
  * @property {void} context What the next line would hear has changed.
  * @property {void} playback Playback has started, moved on or stopped.
  * @property {import("./drafts.js").Address} draft The draft of this field has changed.
+ * @property {{ sent: import("./drafts.js").Draft, saved: import("./drafts.js").Saved }} saved
+ *   The server has stored a draft.
  * @property {string} compose This text is to be added to the next line.
  * @property {string} focus This turn's text is to get the focus.
  * @property {void} added The person has added a turn at the end.

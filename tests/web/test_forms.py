@@ -1,0 +1,105 @@
+"""What the tabs keep with a conversation or a voice, and what their messages say. In Chromium."""
+
+import re
+
+import pytest
+from playwright.sync_api import expect
+
+from csm_core.web.tabs import script as script_tab
+from harness.client import Client
+from tests.support.page import (
+    alert,
+    click,
+    go,
+    ready,
+    script,
+    text_of,
+    turns,
+    write_script,
+)
+
+
+def open_conversation(page, conversation_id):
+    page.evaluate("(id) => { location.hash = id }", conversation_id)
+
+
+def text_file(name, text):
+    return {"name": name, "mimeType": "", "buffer": text.encode()}
+
+
+def test_a_script_applied_in_an_outage_is_saved_though_another_conversation_is_open(
+    tab, relay, desk
+):
+    page = ready(tab(relay.url))
+    go(page, "Script")
+    other = desk.workspace.conversations.add()
+    relay.cut()
+    write_script(page, "Ann: Offline.")
+    expect(page.get_by_text("when the studio is back")).to_be_visible()
+    open_conversation(page, other)
+    expect(script(page)).to_have_text("")
+    go(page, "Conversation")
+    expect(alert(page, "Ann: Offline. is unsaved")).to_be_visible()
+    relay.mend()
+    expect(alert(page, "is unsaved")).to_be_hidden()
+    assert desk.texts == ["Offline."]
+    assert not desk.workspace.conversations.get(other).order
+
+
+def test_how_to_read_a_script_stays_with_its_conversation(page, desk):
+    other = desk.workspace.conversations.add()
+    go(page, "Script")
+    script(page).fill("Ann: One.\nBob: Two.")
+    read_as = page.get_by_label("Read it as")
+    read_as.click()
+    page.get_by_role("option", name="prose").click()
+    expect(page.get_by_text("Read as prose")).to_be_visible()
+
+    open_conversation(page, other)
+    expect(read_as).to_have_value("Whatever it is")
+    expect(page.get_by_text("Read as prose")).to_be_hidden()
+    write_script(page, "Cy: Three.\nDi: Four.")
+    expect(text_of(turns(page))).to_have_text(["Three.", "Four."])
+
+    open_conversation(page, desk.id)
+    page.reload()
+    go(ready(page), "Script")
+    expect(read_as).to_have_value(re.compile("prose"))
+    click(page, "Make these the turns")
+    expect(text_of(turns(page))).to_contain_text(["Ann: One."])
+    go(page, "Script")
+    expect(read_as).to_have_value("Whatever it is")
+
+
+def test_a_form_that_fails_holds_back_no_other_field(page, desk, monkeypatch):
+    monkeypatch.setattr(script_tab, "edit_script", lambda *_, **__: 1 / 0)
+    write_script(page, "Ann: Yes.")
+    expect(alert(page, "Unsaved. The studio failed to save this")).to_be_visible()
+    page.get_by_label("Lines are independent").check()
+    expect(page.get_by_text("Saved", exact=True)).to_be_visible()
+    assert desk.now.details.independent
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "status"),
+    [("none/0", "a", 404), ("talk/2", "a", 404), ("talk/-1", "a", 404), ("talk/1", 5, 400)],
+)
+def test_a_write_that_fits_no_field_is_refused(url, desk, path, value, status):
+    before = desk.workspace.settings()
+    write = {"value": value, "was": before.character}
+    assert Client(url).put(f"/studio/forms/{path}", json=write).status_code == status
+    assert desk.workspace.settings() == before
+
+
+def test_talks_voice_is_saved_when_it_is_chosen_and_follows_other_tabs(page, desk):
+    go(page, "Talk")
+    voice = page.get_by_role("tabpanel").get_by_label("Voice", exact=True)
+    voice.click()
+    page.get_by_role("option", name="John").click()
+    expect(page.get_by_text("Saved", exact=True)).to_be_visible()
+    assert desk.workspace.settings().talk_voice == "John"
+    desk.workspace.change_settings(talk_voice="Cori")
+    expect(voice).to_have_value("Cori")
+    page.reload()
+    go(ready(page), "Talk")
+    expect(voice).to_have_value("Cori")
