@@ -22,6 +22,12 @@ export function download(file) {
   if (file) downloadFile(file.url, file.orig_name);
 }
 
+/** Shows a component while a list has items. @param {unknown[]} items */
+export const showIfAny = (items) => update({ visible: items.length > 0 });
+
+/** Returns a list's last item, and the list without it. @param {unknown[]} items */
+export const takeLast = (items) => [items.at(-1), items.slice(0, -1)];
+
 export async function logOut() {
   await endLogin();
   location.reload();

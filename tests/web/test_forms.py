@@ -10,6 +10,7 @@ from harness.client import Client
 from tests.support.page import (
     alert,
     click,
+    give_file,
     go,
     ready,
     script,
@@ -103,3 +104,26 @@ def test_talks_voice_is_saved_when_it_is_chosen_and_follows_other_tabs(page, des
     page.reload()
     go(ready(page), "Talk")
     expect(voice).to_have_value("Cori")
+
+
+def test_ones_own_script_comes_back_after_two_files_and_a_reload(page, desk):
+    other = desk.workspace.conversations.add()
+    bring_back = page.get_by_role("button", name="Bring back my own script")
+    go(page, "Script")
+    script(page).fill("Ann: My own.")
+    for speaker in ("Bob", "Cy"):
+        give_file(page, "Open a file", text_file(f"{speaker}.txt", f"{speaker}: One.\r\nDi: Two."))
+        expect(script(page)).to_contain_text(f"{speaker}: One.")
+    script(page).fill("Cy: Edited.")
+    give_file(page, "Open a file", text_file("last.txt", "Di: The last file."))
+    expect(script(page)).to_have_text("Di: The last file.")
+
+    open_conversation(page, other)
+    expect(bring_back).to_be_hidden()
+    open_conversation(page, desk.id)
+    page.reload()
+    go(ready(page), "Script")
+    for own in ("Cy: Edited.", "Ann: My own."):
+        bring_back.click()
+        expect(script(page)).to_have_text(own)
+    expect(bring_back).to_be_hidden()

@@ -1,5 +1,7 @@
 """The Script tab, which shows the conversation as a script to edit, paste or open."""
 
+import hashlib
+
 import gradio as gr
 from pydantic import TypeAdapter
 
@@ -12,6 +14,7 @@ from csm_core.text.script.reader import FORMATS
 from csm_core.web.assets import js_call
 from csm_core.web.events import (
     Caller,
+    Trigger,
     Updates,
     UploadedFile,
     in_browser,
@@ -20,7 +23,7 @@ from csm_core.web.events import (
     on,
     set_in_browser,
 )
-from csm_core.web.forms import FieldRequest, Form, Notice
+from csm_core.web.forms import FieldRequest, Form, Notice, keep_typed
 from csm_core.web.frame import Frame
 
 HELP = (
@@ -54,9 +57,8 @@ def script_tab(frame: Frame) -> None:
             apply_button = gr.Button("Make these the turns", variant="primary", elem_classes="once")
             open_button = gr.UploadButton("Open a file")
             discard_button = gr.Button("Discard the changes")
-            back_button = gr.Button("Bring back my own script", visible=False)
+            back_button = gr.Button("Bring back my own script", visible=False, elem_classes="once")
         notes = new_note()
-        replaced = gr.Textbox("", visible=False)  # the script whose place a file has taken
         with gr.Row():
             read_as = gr.Dropdown(READ_AS, value="", label="Read it as", filterable=False)
             columns = gr.Textbox(
@@ -79,21 +81,6 @@ def script_tab(frame: Frame) -> None:
             return {summary: ""}
         return {summary: note("\n".join(reading.summary()))}
 
-    def open_script(
-        caller: Caller, conversation_id: str, typed: str, file: UploadedFile | None = None
-    ) -> Updates:
-        """Show the text of the button's file, or else of the one dropped on the conversation."""
-        upload, name = caller.upload(file or caller.data)
-        with upload as path:
-            updates: Updates = {script: read_text(path, name)}
-        if typed.strip() and [typed] != script_form.read(FieldRequest(caller, conversation_id)):
-            updates[replaced] = typed
-            updates[back_button] = gr.update(visible=True)
-            updates[notes] = note(
-                f"{name} has taken the place of a script that you hadn't applied."
-            )
-        return updates
-
     options = [read_as, columns]
     # A dropped file is about to replace the script, which must be the latest by then.
     refreshes = [*frame.refreshes(tab), conversation.script]
@@ -109,16 +96,63 @@ def script_tab(frame: Frame) -> None:
         [summary],
         trigger_mode="always_last",
     )
+    with tab:  # Its hidden components need a place.
+        _connect_files(frame, script, open_button, back_button, notes, applied)
 
-    inputs = [conversation, script]
-    outputs = [script, replaced, back_button]
+
+def _connect_files(
+    frame: Frame,
+    script: gr.Code,
+    open_button: gr.UploadButton,
+    back_button: gr.Button,
+    notes: gr.HTML,
+    applied: Trigger,
+) -> None:
+    """Let a file take the script's place, and keep the scripts that it replaces to bring back."""
+    conversation = frame.conversation
+    replaced = gr.JSON([], visible=False)  # the scripts that weren't applied, the latest last
+    file_digest = gr.Textbox("", visible=False)  # of the last file's text
+
+    def open_script(
+        caller: Caller,
+        conversation_id: str,
+        typed: str,
+        earlier: list[str],
+        last_digest: str,
+        file: UploadedFile | None = None,
+    ) -> Updates:
+        """Show the text of the button's file, or else of the one dropped on the conversation."""
+        upload, name = caller.upload(file or caller.data)
+        with upload as path:
+            text = read_text(path, name)
+        updates: Updates = {script: text, file_digest: _digest(text)}
+        is_unapplied = typed.strip() and typed != as_script(caller.open(conversation_id).read())
+        # A file that is unchanged can be opened again, so it mustn't bury the person's own script.
+        would_bury = earlier and _digest(typed) == last_digest
+        if is_unapplied and not would_bury:
+            updates[replaced] = [*earlier, typed]
+        if is_unapplied:
+            message = f"{name} has taken the place of a script that you hadn't applied."
+            updates[notes] = note(message)
+        return updates
+
+    inputs = [conversation, script, replaced, file_digest]
+    outputs = [script, replaced, file_digest]
     on(open_button.upload, open_script, [*inputs, open_button], outputs, notes=notes)
     on(conversation.script, open_script, inputs, outputs, notes=notes)
     frame.show(conversation.script, "Script")
-    in_browser(back_button.click, "(replaced) => replaced", [replaced], [script])
-    set_in_browser(
-        [apply_button.click, back_button.click], {back_button: gr.update(visible=False), notes: ""}
-    )
+
+    keep_typed("replaced scripts", conversation, [replaced, file_digest], scope=conversation)
+    in_browser(replaced.change, js_call("frame.js", "showIfAny"), [replaced], [back_button])
+    in_browser(back_button.click, js_call("frame.js", "takeLast"), [replaced], [script, replaced])
+    set_in_browser(applied, {replaced: [], file_digest: ""})
+    set_in_browser([applied, back_button.click, conversation.open], {notes: ""})
+
+
+def _digest(text: str) -> str:
+    """Identify a text whatever its line endings are, since the editor changes those."""
+    lines = "\n".join(text.splitlines())
+    return hashlib.sha256(lines.encode(errors="replace")).hexdigest()
 
 
 def _read_script(request: FieldRequest) -> str:

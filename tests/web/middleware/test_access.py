@@ -120,8 +120,8 @@ def test_a_file_in_gradios_cache_is_its_owners_alone(only_server, studio, voices
         answers = [one.get(f"{only_server}gradio_api/file={path}") for one in (ann, bob, httpx)]
         assert [answer.status_code for answer in answers] == [200, 404, 404]
         with pytest.raises(httpx.HTTPStatusError, match="400"):
-            bob.event("open_script", mine, "", bob.file(path))
-    assert ann.event("open_script", mine, "", ann.file(uploaded))[0] == "Ann: A secret."
+            bob.event("open_script", mine, "", [], "", bob.file(path))
+    assert ann.event("open_script", mine, "", [], "", ann.file(uploaded))[0] == "Ann: A secret."
     assert not Path(uploaded).exists()
     assert bob.get(f"/gradio_api/file={FOLDER / 'server.py'}").status_code == 404
 
