@@ -33,20 +33,24 @@ export async function logOut() {
   location.reload();
 }
 
+/** @typedef {{ words: string }} Transcript Whisper's, of a part of a new voice's recording. */
+
 /**
  * Empties a new voice's words if they are Whisper's, since they were for another part.
- * @param {string} lastTranscript
+ * @param {Transcript | null} lastTranscript
  * @param {string} words
  */
-export const clearTranscript = (lastTranscript, words) => (words === lastTranscript ? "" : words);
+export function clearTranscript(lastTranscript, words) {
+  return words === lastTranscript?.words ? "" : words;
+}
 
 /**
  * Returns a new voice's words and its last transcript. Typed words always win over Whisper's.
- * @param {string} newTranscript
- * @param {string} lastTranscript
+ * @param {Transcript | null} newTranscript
+ * @param {Transcript | null} lastTranscript
  * @param {string} words
  */
 export function fillTranscript(newTranscript, lastTranscript, words) {
-  const isTyped = words && words !== lastTranscript;
-  return [isTyped ? words : newTranscript, newTranscript];
+  const isTyped = words && words !== lastTranscript?.words;
+  return [isTyped ? words : (newTranscript?.words ?? ""), newTranscript];
 }

@@ -127,3 +127,18 @@ def test_ones_own_script_comes_back_after_two_files_and_a_reload(page, desk):
         bring_back.click()
         expect(script(page)).to_have_text(own)
     expect(bring_back).to_be_hidden()
+
+
+def test_a_voice_that_is_trimmed_and_saved_at_once_has_the_words_of_its_part(page, desk, voices):
+    go(page, "Voices")
+    give_file(page, "Upload a voice", voices["John"])
+    words = page.get_by_label("What is said in that part")
+    expect(words).to_have_value(re.compile("weather"))
+    page.get_by_label("Name", exact=True).fill("Mine")
+    page.get_by_label("This is my voice").check()
+    page.get_by_label("To second").fill("1.2")
+    # On a phone, a tap on a button leaves the focus in the box.
+    page.get_by_role("button", name="Save the voice").dispatch_event("click")
+    expect(page.get_by_text("Mine is saved")).to_be_visible()
+    (voice,) = desk.workspace.voices().values()
+    assert re.fullmatch("Hello there.?", voice.transcript)

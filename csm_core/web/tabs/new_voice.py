@@ -1,7 +1,7 @@
 """The section of the Voices tab that cuts a voice from a recording, tries it, and saves it."""
 
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, TypedDict
 
 import gradio as gr
 import numpy as np
@@ -32,6 +32,13 @@ HINT = "Five to twenty seconds of one person talking naturally work best."
 NO_CONSENT = "A voice can be added only with its speaker's consent. Tick the box."
 
 
+class Transcript(TypedDict):
+    """Whisper's words, and the part that they are for: its clip, start and stop."""
+
+    words: str
+    part: list[Any]
+
+
 def new_voice_section(frame: Frame) -> None:
     """Add the section to the tab that is being built."""
     NewVoice().connect(frame)
@@ -51,8 +58,8 @@ class NewVoice:
             self.upload_button = gr.UploadButton("Upload a voice")
         self.notes = new_note()
         self.clip = gr.Textbox("", visible=False)  # the name of its stored file
-        self.new_transcript = gr.Textbox("", visible=False)  # Whisper's, as it arrives
-        self.last_transcript = gr.Textbox("", visible=False)  # Whisper's, once it has been offered
+        self.new_transcript = gr.JSON(visible=False)  # as it arrives
+        self.last_transcript = gr.JSON(visible=False)  # once it has been offered as the words
         with gr.Column(visible=False) as self.editor:
             self.best_parts = gr.Radio(label="Its best parts", visible=False)
             self.player = new_player("The part that is kept")
@@ -98,12 +105,12 @@ class NewVoice:
         on(
             self.try_button.click,
             self.try_line,
-            [*self.part, self.words, self.trial_line],
+            [*self.part, self.words, self.last_transcript, self.trial_line],
             [self.trial_player],
             notes=self.trial_notes,
             doing="Speaking…",
         )
-        inputs = [*self.part, self.words, self.name, self.consent]
+        inputs = [*self.part, self.words, self.last_transcript, self.name, self.consent]
         outputs = [*self._emptied(), self.notes]
         on(self.save_button.click, self.save_voice, inputs, outputs, notes=self.save_notes)
         on(self.extend_button.click, self.extend_voice, inputs, outputs, notes=self.save_notes)
@@ -150,7 +157,7 @@ class NewVoice:
             self.name: "",
             self.words: "",
             self.consent: False,
-            self.last_transcript: "",
+            self.last_transcript: None,
             self.editor: gr.update(visible=False),
         }
 
@@ -191,27 +198,41 @@ class NewVoice:
         return updates
 
     def transcribe_part(
-        self, caller: Caller, clip: str, start: float, stop: float, words: str, last_transcript: str
+        self,
+        caller: Caller,
+        clip: str,
+        start: float,
+        stop: float,
+        words: str,
+        last: Transcript | None,
     ) -> Updates:
         """Have Whisper transcribe the part, and warn if the person has typed other words."""
         if not clip:
-            return {}
+            return {self.new_transcript: None}
         workspace = caller.workspace
         audio = _audio_of(caller, clip, start, stop)
         options = workspace.settings().for_transcripts
         text = caller.studio.transcriber.transcribe(audio, options, workspace.key).result()
-        updates: Updates = {self.new_transcript: text}
-        if words and words not in (last_transcript, text):
+        updates: Updates = {self.new_transcript: Transcript(words=text, part=[clip, start, stop])}
+        if words and words != text and not _are_whispers(words, last):
             warning = f"Your own words are kept. Check them: Whisper now hears “{text}”"
             updates[self.part_notes] = note(warning, is_refusal=True)
         return updates
 
     def try_line(
-        self, caller: Caller, clip: str, start: float, stop: float, words: str, line: str
+        self,
+        caller: Caller,
+        clip: str,
+        start: float,
+        stop: float,
+        words: str,
+        last: Transcript | None,
+        line: str,
     ) -> Updates:
         """Speak a line with the part as its voice."""
         audio = _audio_of(caller, clip, start, stop)
-        voice = GivenTurn(0, words or "", "This part", lambda: nullcontext(audio))
+        words = _words_for([clip, start, stop], words, last)
+        voice = GivenTurn(0, words, "This part", lambda: nullcontext(audio))
         request = StreamRequest(line or "", context=[voice])
         speech = np.concatenate(list(caller.studio.streams.speak(caller.workspace, request)))
         return {self.trial_player: gr.update(value=playable(caller, speech), visible=True)}
@@ -231,6 +252,7 @@ class NewVoice:
         start: float,
         stop: float,
         words: str,
+        last: Transcript | None,
         typed_name: str,
         has_consent: bool,
         *,
@@ -241,7 +263,8 @@ class NewVoice:
         if not has_consent:
             raise InputError(NO_CONSENT)
         audio = _audio_of(caller, clip, start, stop)
-        notice = caller.studio.library.add(caller.workspace, name, audio, words or "", voice_id)
+        words = _words_for([clip, start, stop], words, last)
+        notice = caller.studio.library.add(caller.workspace, name, audio, words, voice_id)
         message = f"{name} is saved. Give it to a speaker under Cast."
         return self._emptied() | {self.notes: note(f"{message} {notice}".strip())}
 
@@ -249,6 +272,20 @@ class NewVoice:
 def _audio_of(caller: Caller, clip: str, start: float | None, stop: float | None) -> Samples:
     """Read a part of a clip. An empty box counts as second 0."""
     return part_of(caller.workspace, clip, start or 0, stop or 0)
+
+
+def _are_whispers(words: str, transcript: Transcript | None) -> bool:
+    return bool(transcript and transcript["words"] == words)
+
+
+def _words_for(part: list[Any], words: str | None, transcript: Transcript | None) -> str:
+    """Return the words in the box, unless they are Whisper's for another part.
+
+    Without words, the part is transcribed when it is used.
+    """
+    if transcript and transcript["words"] == words and transcript["part"] != part:
+        return ""
+    return words or ""
 
 
 def _label(part: Part, people: int) -> str:
