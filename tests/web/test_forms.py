@@ -7,8 +7,11 @@ from playwright.sync_api import expect
 
 from csm_core.web.tabs import script as script_tab
 from harness.client import Client
+from harness.server import eventually
 from tests.support.page import (
     alert,
+    card,
+    choose,
     click,
     give_file,
     go,
@@ -142,3 +145,35 @@ def test_a_voice_that_is_trimmed_and_saved_at_once_has_the_words_of_its_part(pag
     expect(page.get_by_text("Mine is saved")).to_be_visible()
     (voice,) = desk.workspace.voices().values()
     assert re.fullmatch("Hello there.?", voice.transcript)
+
+
+def test_a_cast_voice_gets_a_clip_and_other_words_and_says_who_keeps_the_old(
+    page, desk, voices, context
+):
+    desk.studio.library.add(desk.workspace, "Mine", context[1].audio, "Misheard.")
+    desk.cast(0, "Mine")
+    go(page, "Voices")
+    give_file(page, "Upload a voice", voices["John"])
+    page.get_by_label("What is said in that part").fill("The second clip.")
+    page.get_by_label("Name", exact=True).fill("Mine")
+    page.get_by_label("This is my voice").check()
+    click(page, "Add it to my voice of that name")
+    expect(page.get_by_text("added to Mine. A speaker who already has this voice")).to_be_visible()
+
+    page.get_by_role("radio", name="Mine").check()
+    words = page.get_by_label("What it says")
+    expect(words).to_have_value("Misheard.\nThe second clip.")
+    for refused, cause in [("One line.", "has 2 clips"), ("", "needs its words")]:
+        words.fill(refused)
+        words.blur()
+        expect(alert(page, cause)).to_be_visible()
+    words.fill("Corrected.\n\nThe second clip.")
+    words.blur()
+    expect(page.get_by_text("Saved", exact=True)).to_be_visible()
+    assert desk.now.speakers[0].voice.transcript == "Misheard."
+
+    go(page, "Conversation")
+    click(card(page, "Speaker 1"), "Choose a voice")
+    choose(page, "Mine")
+    updated = "Corrected. The second clip."
+    eventually(lambda: page.wait_for_timeout(1) or desk.now.speakers[0].voice.transcript == updated)

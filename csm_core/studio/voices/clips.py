@@ -1,14 +1,19 @@
-"""A recording from which a voice is being cut. It goes as deleted things do."""
+"""The clips of a person's own voices: cutting one from a recording, and correcting their words.
+
+Nothing names the stored recording that a clip is cut from, so it goes as deleted things do.
+"""
 
 import math
 from pathlib import Path
 from typing import NamedTuple
 
+from csm_core import limits
 from csm_core.audio.files import open_audio
 from csm_core.audio.level import as_context
 from csm_core.audio.samples import Samples, between
 from csm_core.errors import InputError, NotFoundError
 from csm_core.rates import SAMPLE_RATE
+from csm_core.studio.conversation.values import clean_lines, one_line
 from csm_core.studio.conversation.voice import Voice
 from csm_core.studio.recordings.recorded import WHOLE_SAMPLES, WHOLE_SECONDS, excerpt
 from csm_core.studio.store.workspace import Workspace
@@ -64,3 +69,23 @@ def own_voice_of(workspace: Workspace, voice_id: str) -> Voice:
     if not voice:
         raise NotFoundError("That voice has been deleted, perhaps in another tab.")
     return voice
+
+
+def transcript_lines(voice: Voice) -> str:
+    """Return what a voice says, with one line for each of its clips."""
+    return "\n".join(one_line(clip.transcript) for clip in voice.clips)
+
+
+def with_transcript_lines(voice: Voice, text: str) -> Voice:
+    """Return the voice with other words, which are given as `transcript_lines` returns them."""
+    lines = [line for line in clean_lines(text).split("\n") if line]
+    if not lines:
+        raise InputError("A voice needs its words. Type what is said in it.")
+    if len(voice.clips) == 1:
+        lines = [" ".join(lines)]
+    if len(lines) != len(voice.clips):
+        raise InputError(f"This voice has {len(voice.clips)} clips. Write one line for each.")
+    if any(len(line) > limits.LINE_CHARACTERS for line in lines):
+        raise InputError(f"A clip's words may have {limits.LINE_CHARACTERS:,} characters.")
+    clips = [clip.replace(transcript=line) for clip, line in zip(voice.clips, lines, strict=True)]
+    return voice.replace(clips=clips)

@@ -29,6 +29,9 @@ from csm_core.web.frame import Frame
 from csm_core.web.tabs.players import new_player, playable
 
 HINT = "Five to twenty seconds of one person talking naturally work best."
+COPIES_STAY = (
+    "A speaker who already has this voice keeps it as it was, until you choose it again under Cast."
+)
 NO_CONSENT = "A voice can be added only with its speaker's consent. Tick the box."
 
 
@@ -265,7 +268,10 @@ class NewVoice:
         audio = _audio_of(caller, clip, start, stop)
         words = _words_for([clip, start, stop], words, last)
         notice = caller.studio.library.add(caller.workspace, name, audio, words, voice_id)
-        message = f"{name} is saved. Give it to a speaker under Cast."
+        if is_new:
+            message = f"{name} is saved. Give it to a speaker under Cast."
+        else:
+            message = f"The clip is added to {name}. {COPIES_STAY}"
         return self._emptied() | {self.notes: note(f"{message} {notice}".strip())}
 
 

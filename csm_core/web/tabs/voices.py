@@ -4,13 +4,15 @@ import gradio as gr
 
 from csm_core.studio.conversation.values import one_line
 from csm_core.studio.conversation.voice import Voice
-from csm_core.studio.voices.clips import own_voice_of
+from csm_core.studio.voices.clips import own_voice_of, transcript_lines, with_transcript_lines
 from csm_core.studio.voices.library import HUMANS
 from csm_core.web.events import Caller, Updates, new_note, note, on
 from csm_core.web.forms import FieldRequest, Form
 from csm_core.web.frame import Frame
-from csm_core.web.tabs.new_voice import new_voice_section
+from csm_core.web.tabs.new_voice import COPIES_STAY, new_voice_section
 from csm_core.web.tabs.players import new_player, playable
+
+ABOUT_WORDS = f"One line for each clip. {COPIES_STAY}"
 
 
 def voices_tab(frame: Frame) -> None:
@@ -28,11 +30,14 @@ def _library_section(frame: Frame, tab: gr.Tab) -> None:
     )
     player = new_player("Its sample", autoplay=True, visible=False)
     form = Form("voice", scope=voices)
-    with gr.Row(visible=False, elem_classes="beside") as editor:
-        name = gr.Textbox("", label="Its name", max_lines=1, render=False)
-        form.add(name, _read_name, _write_name, tidy=lambda _request, typed: one_line(typed))
-        shorten_button = gr.Button("Remove its last clip", scale=0, elem_classes="once")
-        delete_button = gr.Button("Delete this voice", scale=0, elem_classes="once")
+    name = gr.Textbox("", label="Its name", max_lines=1, render=False)
+    words = gr.Textbox("", label="What it says", info=ABOUT_WORDS, lines=2, render=False)
+    with gr.Column(visible=False) as editor:
+        with gr.Row(elem_classes="beside"):
+            form.add(name, _read_name, _write_name, _tidy_name)
+            shorten_button = gr.Button("Remove its last clip", scale=0, elem_classes="once")
+            delete_button = gr.Button("Delete this voice", scale=0, elem_classes="once")
+        form.add(words, _read_words, _write_words, _tidy_words)
     notes = new_note()
     deleted = gr.Radio(label="Recently deleted", info="Choose one to restore it.", visible=False)
 
@@ -64,12 +69,13 @@ def _library_section(frame: Frame, tab: gr.Tab) -> None:
         _, credit = HUMANS.get(chosen, ("", ""))
         updates = show_editor(own_voice)
         updates[player] = gr.update(value=playable(caller, sample.audio), visible=True)
-        updates[notes] = note(f"It says: {sample.transcript} {credit}".strip())
+        if not own_voice:  # The editor shows the words of the person's own.
+            updates[notes] = note(f"It says: {sample.transcript} {credit}".strip())
         return updates
 
     def shorten_voice(caller: Caller, chosen: str) -> Updates:
         caller.studio.library.remove_last_clip(caller.workspace, chosen)
-        return hear_voice(caller, chosen)
+        return hear_voice(caller, chosen) | {notes: note(f"The clip is removed. {COPIES_STAY}")}
 
     def delete_voice(caller: Caller, chosen: str) -> Updates:
         caller.workspace.set_voice_deleted(chosen, True)
@@ -99,3 +105,22 @@ def _read_name(request: FieldRequest) -> str:
 
 def _write_name(request: FieldRequest, name: str) -> None:
     request.caller.studio.library.rename(request.caller.workspace, request.scope, name)
+
+
+def _tidy_name(_request: FieldRequest, name: str) -> str:
+    return one_line(name)
+
+
+def _read_words(request: FieldRequest) -> str:
+    return transcript_lines(own_voice_of(request.caller.workspace, request.scope))
+
+
+def _write_words(request: FieldRequest, words: str) -> None:
+    workspace = request.caller.workspace
+    voice = own_voice_of(workspace, request.scope)
+    workspace.save_voice(request.scope, with_transcript_lines(voice, words))
+
+
+def _tidy_words(request: FieldRequest, words: str) -> str:
+    voice = own_voice_of(request.caller.workspace, request.scope)
+    return transcript_lines(with_transcript_lines(voice, words))
