@@ -177,3 +177,29 @@ def test_a_cast_voice_gets_a_clip_and_other_words_and_says_who_keeps_the_old(
     choose(page, "Mine")
     updated = "Corrected. The second clip."
     eventually(lambda: page.wait_for_timeout(1) or desk.now.speakers[0].voice.transcript == updated)
+
+
+def test_a_setting_out_of_bounds_is_refused_in_plain_words(page, desk):
+    before = desk.workspace.settings()
+    go(page, "Settings")
+    click(page, "Sampling ▼")
+    variety = page.get_by_label("number input for Variety")
+    variety.press("End")
+    for _ in "0.9":  # The box holds 0 on the way.
+        variety.press("Backspace")
+    variety.blur()
+    expect(alert(page, "Variety is a number from 0 to 5.")).to_be_visible()
+    expect(variety).to_have_value("")
+    choices = page.get_by_label("number input for Choices")
+    choices.fill("5000")
+    choices.blur()
+    expect(alert(page, "Choices is a whole number from 1 to 2048.")).to_be_visible()
+
+    page.get_by_label("Pronunciations").fill("SQL = sequel\n\nGIF = " + "jif " * 30)
+    page.get_by_label("Pronunciations").blur()
+    expect(alert(page, "Shorten line 3 (GIF = jif")).to_contain_text("80 characters")
+    go(page, "Talk")
+    page.get_by_label("Character").fill("a" * 1001)
+    page.keyboard.press("Enter")
+    expect(alert(page, "may have 1,000 characters")).to_be_visible()
+    assert desk.workspace.settings() == before

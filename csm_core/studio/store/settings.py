@@ -5,8 +5,12 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from csm_core import limits
+from csm_core.errors import InputError
 from csm_core.recognition.options import WhisperOptions
-from csm_core.studio.conversation.values import Name, Record, Seed, Temperature, TopK
+from csm_core.studio.conversation.values import Name, Record, Seed, Temperature, TopK, one_line
+from csm_core.text.spoken.pronunciations import read_pronunciations
+
+MOST_PRONUNCIATIONS = 1000
 
 
 class Settings(Record):
@@ -17,7 +21,9 @@ class Settings(Record):
     whisper: Literal["tiny", "base", "small"] = "base"
     language: Annotated[str, Field(pattern=r"^([a-z]{2,3})?$")] = "en"  # empty: Whisper detects it
     task: Literal["transcribe", "translate"] = "transcribe"
-    pronunciations: Annotated[dict[Name, Name], Field(max_length=1000)] = Field(default={})
+    pronunciations: Annotated[dict[Name, Name], Field(max_length=MOST_PRONUNCIATIONS)] = Field(
+        default={}
+    )
     talk_voice: Name = ""  # empty: the library's default
     character: Annotated[str, Field(max_length=limits.CHARACTER_CHARACTERS)] = "A curious friend"
 
@@ -32,3 +38,18 @@ class ChosenModel(Record):
     model: str
     lora: str | None = None
     tokenizer: str | None = None
+
+
+def parse_pronunciations(text: str) -> dict[str, str]:
+    """Read typed pronunciations as the settings hold them, or name the line that doesn't fit."""
+    pairs = read_pronunciations(text)
+    if len(pairs) > MOST_PRONUNCIATIONS:
+        raise InputError(f"There may be {MOST_PRONUNCIATIONS:,} pronunciations. Remove some.")
+    for number, line in enumerate(text.splitlines(), start=1):
+        for written, said in read_pronunciations(line).items():
+            if max(len(written), len(said)) > limits.NAME_CHARACTERS:
+                raise InputError(
+                    f"Shorten line {number} ({line[:40]}…). The word and how to say it may have "
+                    f"{limits.NAME_CHARACTERS} characters each."
+                )
+    return {one_line(written): one_line(said) for written, said in pairs.items()}

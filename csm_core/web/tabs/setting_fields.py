@@ -3,6 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from pydantic import ValidationError
+
+from csm_core.errors import InputError
 from csm_core.web.forms import FieldRequest, Form
 
 
@@ -12,10 +15,12 @@ def add_setting(
     component: Any,
     show: Callable[[Any], Any] = lambda setting: setting,
     parse: Callable[[Any], Any] = lambda shown: shown,
+    refusal: str = "This value can't be used. Choose another.",
 ) -> None:
     """Add a field for the setting of this name, whose default the component shows at first.
 
-    `show` turns the setting into the component's value, and `parse` turns that back.
+    `show` turns the setting into the component's value, and `parse` turns that back. `refusal`
+    is the message for a value that the setting doesn't admit.
     """
 
     def read(request: FieldRequest) -> Any:
@@ -23,7 +28,10 @@ def add_setting(
         return show(getattr(settings, name))
 
     def write(request: FieldRequest, value: Any) -> None:
-        request.caller.workspace.change_settings(**{name: parse(value)})
+        try:
+            request.caller.workspace.change_settings(**{name: parse(value)})
+        except ValidationError:
+            raise InputError(refusal) from None
         if name in ("whisper", "check"):  # A download that has failed gets another try.
             request.caller.studio.transcriber.retry()
 

@@ -5,8 +5,8 @@ import gradio as gr
 from csm_core.audio.files import open_audio
 from csm_core.errors import InputError
 from csm_core.model.watermark.detector import detect
-from csm_core.studio.store.settings import Settings
-from csm_core.text.spoken.pronunciations import read_pronunciations, write_pronunciations
+from csm_core.studio.store.settings import Settings, parse_pronunciations
+from csm_core.text.spoken.pronunciations import write_pronunciations
 from csm_core.web.events import Caller, Updates, UploadedFile, new_note, note, on
 from csm_core.web.forms import Form, keep_typed
 from csm_core.web.frame import Frame
@@ -87,7 +87,11 @@ def _speech_section(form: Form) -> None:
         render=False,
     )
     add_setting(
-        form, "pronunciations", pronunciations, show=write_pronunciations, parse=read_pronunciations
+        form,
+        "pronunciations",
+        pronunciations,
+        show=write_pronunciations,
+        parse=parse_pronunciations,
     )
 
 
@@ -134,8 +138,8 @@ def _sampling_section(form: Form) -> None:
         render=False,
     )
     with gr.Accordion("Sampling", open=False):
-        add_setting(form, "temperature", temperature)
-        add_setting(form, "top_k", top_k)
+        add_setting(form, "temperature", temperature, refusal="Variety is a number from 0 to 5.")
+        add_setting(form, "top_k", top_k, refusal="Choices is a whole number from 1 to 2048.")
         add_setting(form, "seed", seed, show=_show_seed, parse=_parse_seed)
 
 

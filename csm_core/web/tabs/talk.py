@@ -2,6 +2,7 @@
 
 import gradio as gr
 
+from csm_core import limits
 from csm_core.studio.store.settings import Settings
 from csm_core.studio.talk.roles import talk_voice
 from csm_core.web.components import Talk
@@ -10,6 +11,7 @@ from csm_core.web.forms import FieldRequest, Form
 from csm_core.web.frame import Frame
 from csm_core.web.tabs.setting_fields import add_setting
 
+TOO_LONG = f"The description may have {limits.CHARACTER_CHARACTERS:,} characters. Shorten it."
 #: The description that each button puts into the field.
 CHARACTERS = {
     "Friend": Settings().character,
@@ -34,7 +36,7 @@ def talk_tab(frame: Frame) -> None:
         with gr.Row():
             form.add(voice, _read_voice, _write_voice)
             with gr.Column(min_width=300):
-                add_setting(form, "character", character)
+                add_setting(form, "character", character, refusal=TOO_LONG)
                 with gr.Row(elem_classes="buttons"):
                     buttons = {name: gr.Button(name, size="sm") for name in CHARACTERS}
         Talk()
