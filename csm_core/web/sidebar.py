@@ -1,11 +1,14 @@
 """The sidebar: the saved conversations, and the buttons that act on a whole conversation."""
 
 import time
+from pathlib import Path
+from zipfile import BadZipFile, ZipFile
 
 import gradio as gr
 
 from csm_core import limits
-from csm_core.studio.export.project import import_project
+from csm_core.errors import InputError
+from csm_core.studio.export.project import INDEX, SUFFIX, import_project
 from csm_core.studio.store.listing import Summary
 from csm_core.web.assets import js_call
 from csm_core.web.events import Caller, Updates, UploadedFile, in_browser, new_note, note, on
@@ -80,6 +83,7 @@ def sidebar(frame: Frame) -> None:
         """Import the button's file, or else the one that was dropped on the conversation."""
         upload, name = caller.upload(file or caller.data)
         with upload as path:
+            _check_is_project(path, name)
             return opening(import_project(caller.workspace, path, name))
 
     on(conversation.start, greet, outputs=[visitor_notes, log_out_button])
@@ -112,6 +116,23 @@ def sidebar(frame: Frame) -> None:
     done_with_sidebar = [saved.input, new_button.click, duplicate_button.click, delete_button.click]
     fit_sidebar = js_call("frame.js", "fitSidebar")
     in_browser([frame.page.load, *done_with_sidebar], fit_sidebar, outputs=[bar])
+
+
+def _check_is_project(path: Path, name: str) -> None:
+    """Refuse a file of another kind, which importing would call damaged."""
+    if not name.lower().endswith(f".{SUFFIX}") and not _has_project_index(path):
+        raise InputError(
+            f"{name} is not a project (.{SUFFIX}). Open a script under Script, "
+            "or drop a recording on the conversation."
+        )
+
+
+def _has_project_index(path: Path) -> bool:
+    try:
+        with ZipFile(path) as archive:
+            return INDEX in archive.namelist()
+    except (BadZipFile, OSError, ValueError, NotImplementedError):
+        return False
 
 
 def _search_hint(words: str, matches: list[Summary]) -> str:

@@ -17,6 +17,7 @@ from tests.support.page import (
     go,
     ready,
     script,
+    speak,
     text_of,
     turns,
     write_script,
@@ -203,3 +204,26 @@ def test_a_setting_out_of_bounds_is_refused_in_plain_words(page, desk):
     page.keyboard.press("Enter")
     expect(alert(page, "may have 1,000 characters")).to_be_visible()
     assert desk.workspace.settings() == before
+
+
+def test_importing_a_script_says_where_it_belongs(page):
+    give_file(page, "Import", text_file("scene.txt", "Ann: Yes."))
+    expect(alert(page, "scene.txt is not a project")).to_contain_text("under Script")
+    give_file(page, "Import", text_file("cut.csmstudio", "PK"))
+    expect(alert(page, "cut.csmstudio is damaged")).to_be_visible()
+
+
+def test_an_address_of_another_workspace_is_not_called_deleted(page, desk):
+    elsewhere = desk.studio.visitor("a" * 32).conversations.add()
+    open_conversation(page, elsewhere)
+    expect(page.get_by_role("heading", name="This conversation isn't here")).to_be_visible()
+    expect(page.get_by_role("button", name="Restore it")).to_be_hidden()
+    speak(page, "Hello.")
+    expect(alert(page, "no conversation of yours")).to_be_visible()
+    assert "deleted" not in page.locator("#csm-root").inner_text()
+
+    desk.workspace.conversations.set_deleted(desk.id, True)
+    open_conversation(page, desk.id)
+    expect(page.get_by_role("heading", name="has been deleted")).to_be_visible()
+    click(page, "Restore it")
+    expect(page.get_by_role("heading", name="has been deleted")).to_be_hidden()

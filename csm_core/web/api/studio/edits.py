@@ -55,6 +55,12 @@ class StepTaken(Message):
     changes: Changes
 
 
+@router.get("/restorable")
+def is_restorable(opened: Opened) -> bool:
+    """Tell whether the conversation is among the caller's own deleted ones."""
+    return any(summary.id == opened.id for summary in opened.workspace.conversations.deleted())
+
+
 @router.post("/turns")
 def insert_blank(opened: Opened, blank: BlankTurn) -> Changes:
     return opened.apply("inserted turn", edits.insert_blank, blank.beside, blank.below, blank.kind)

@@ -7,7 +7,17 @@ import { closeCast, hasVoice } from "./cast.js";
 import { commit, setDraft } from "./drafts.js";
 import { coloured, letters, part } from "./parts.js";
 import { prepareToHear } from "./queue.js";
-import { announce, nameOf, on, pick, request, speaker, speakerOf, state } from "./state.js";
+import {
+  announce,
+  NOT_HERE,
+  nameOf,
+  on,
+  pick,
+  request,
+  speaker,
+  speakerOf,
+  state,
+} from "./state.js";
 import { addFiles, afterUploads, isUploading, record, upload } from "./uploads.js";
 
 const PREVIEW_MILLISECONDS = 200; // without a key, after which the spoken form is fetched
@@ -85,6 +95,7 @@ async function submit() {
   if (value.length > most) {
     throw new Refusal(`A line may have ${most} characters. Split it, or use Script.`);
   }
+  if (state.isRestorable === false) throw new Refusal(`${NOT_HERE} Begin a new one first.`);
   if (state.isDeleted) throw new Refusal("This conversation has been deleted. Restore it first.");
   /** @type {import("./drafts.js").Address} */
   const address = { conversation: state.id, field: "line", target: randomId(6) };

@@ -1,11 +1,20 @@
-// The conversation's title and address, and what stands in its place once it is deleted.
+// The conversation's title and address, and what stands in its place if it isn't there.
 import { onPress } from "../common/actions.js";
-import { make } from "../common/dom.js";
+import { make, setText } from "../common/dom.js";
 import { call } from "./api.js";
 import { Field } from "./field.js";
 import { restore } from "./history.js";
 import { part } from "./parts.js";
-import { on, open, state } from "./state.js";
+import { NOT_HERE, on, open, request, state } from "./state.js";
+
+const DELETED = {
+  heading: "This conversation has been deleted",
+  cause: "It can be restored for an hour.",
+};
+const UNKNOWN = {
+  heading: "This conversation isn't here",
+  cause: `${NOT_HERE} It may be another browser's or another login's, or it may be gone for good.`,
+};
 
 /** @type {Field | undefined} */
 let title;
@@ -26,9 +35,30 @@ function replaceTitleField() {
   part("title").append(title.element);
 }
 
+/** Says why the conversation isn't there, as soon as that is known. */
+function drawAbsence() {
+  const { heading, cause } = state.isRestorable ? DELETED : UNKNOWN;
+  setText(part("deleted-heading"), heading);
+  setText(part("deleted-cause"), cause);
+  part("restore").hidden = !state.isRestorable;
+  part("deleted").hidden = !state.isDeleted || state.isRestorable === null;
+}
+
+/** Asks whether a conversation that isn't there can be restored. */
+async function findCauseOfAbsence() {
+  if (!state.isDeleted) state.isRestorable = null;
+  if (!state.isDeleted || state.isRestorable !== null) return;
+  const { id } = state;
+  // Without an answer, restoring is offered, and says itself what is wrong.
+  const isRestorable = await request("GET /restorable").catch(() => true);
+  if (id !== state.id || !state.isDeleted) return;
+  state.isRestorable = isRestorable;
+  drawAbsence();
+}
+
 function draw() {
   title?.show(state.name, state.title);
-  part("deleted").hidden = !state.isDeleted;
+  drawAbsence();
   part("root").classList.toggle("deleted", state.isDeleted);
   part("root").classList.toggle("loading", !state.cursor);
 }
@@ -36,6 +66,7 @@ function draw() {
 export function setUpHeader() {
   on("open", replaceTitleField);
   on("open", showAddress);
+  on("change", findCauseOfAbsence);
   on("change", draw);
   addEventListener("hashchange", () => open(addressed() ?? state.id));
   onPress(part("restore"), restore);

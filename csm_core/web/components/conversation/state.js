@@ -17,8 +17,12 @@ const unopened = () => ({
   /** @type {Schemas["NextContext"] | null} */ context: null,
   /** @type {Schemas["QueueStatus"] | null} */ queue: null,
   /** @type {Record<string, number>} */ transcribing: {},
-  isDeleted: false,
+  isDeleted: false, // The server has no such conversation for this person, for whatever reason.
+  /** @type {boolean | null} whether it is among their deleted ones, once that is known */
+  isRestorable: null,
 });
+
+export const NOT_HERE = "There is no conversation of yours at this address.";
 
 export const state = {
   id: "",

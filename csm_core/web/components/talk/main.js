@@ -3,7 +3,7 @@ import { attempt, button, Refusal, tell } from "../common/actions.js";
 import { loadStyles, make, randomId, setText } from "../common/dom.js";
 import { kept } from "../common/kept.js";
 import { unlock } from "../common/live.js";
-import { on, state } from "../conversation/state.js";
+import { NOT_HERE, on, state } from "../conversation/state.js";
 import { Call } from "./call.js";
 import { captions, drawCaptions } from "./captions.js";
 import { listen } from "./microphone.js";
@@ -117,6 +117,7 @@ function dismiss() {
 /** Returns the call once it is open, and begins one if there is none. */
 async function connect() {
   if (!state.id) throw new Refusal("The studio hasn't been reached yet. Try again in a moment.");
+  if (state.isRestorable === false) throw new Refusal(`${NOT_HERE} Open another.`);
   if (state.isDeleted) throw new Refusal(DELETED);
   unlock();
   call ??= new Call(state.id, {
