@@ -38,6 +38,7 @@ EVENT_OPTIONS: dict[str, Any] = {
     "queue": False,
 }
 FILE_NAME_CHARACTERS = 200  # that a message shows
+NOTE_CLASS = "note"
 NOT_DELIVERED = "That didn't get through to the studio. Try again."
 
 
@@ -75,7 +76,7 @@ class Caller:
 
 def new_note(js_on_load: str | None = None) -> gr.HTML:
     """Make an empty place that shows what `note` returns."""
-    return gr.HTML("", elem_classes="note", js_on_load=js_on_load, apply_default_css=False)
+    return gr.HTML("", elem_classes=NOTE_CLASS, js_on_load=js_on_load, apply_default_css=False)
 
 
 def note(text: str, is_refusal: bool = False) -> str:
@@ -121,6 +122,15 @@ def on(
     if notes:
         set_in_browser(event.failure, {notes: note(NOT_DELIVERED, is_refusal=True)})
     return event
+
+
+def dismiss_undelivered(trigger: Trigger, page: gr.Blocks) -> None:
+    """Empty each of the page's notes that says NOT_DELIVERED, whenever the trigger fires."""
+    components = internals.components_in(page, gr.HTML)
+    notes = [component for component in components if component.elem_classes == [NOTE_CLASS]]
+    undelivered = json.dumps(note(NOT_DELIVERED, is_refusal=True))
+    js = f"(...notes) => notes.map((note) => (note === {undelivered} ? '' : undefined))"
+    in_browser(trigger, js, notes, notes)
 
 
 def in_browser(

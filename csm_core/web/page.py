@@ -7,7 +7,7 @@ import gradio as gr
 from csm_core.web.api.gradio import add_endpoints
 from csm_core.web.assets import js_call
 from csm_core.web.components import Conversation
-from csm_core.web.events import in_browser
+from csm_core.web.events import dismiss_undelivered, in_browser
 from csm_core.web.frame import Frame
 from csm_core.web.internals import protect_early_typing
 from csm_core.web.sidebar import sidebar
@@ -42,5 +42,6 @@ def build_page(tabs: Sequence[Tab] = TABS) -> gr.Blocks:
         sidebar(frame)
         add_endpoints()
         in_browser(page.load, js_call("frame.js", "ignoreDoubleClicks"))
+        dismiss_undelivered(conversation.reconnect, page)
         protect_early_typing(page)
     return page

@@ -227,3 +227,20 @@ def test_an_address_of_another_workspace_is_not_called_deleted(page, desk):
     expect(page.get_by_role("heading", name="has been deleted")).to_be_visible()
     click(page, "Restore it")
     expect(page.get_by_role("heading", name="has been deleted")).to_be_hidden()
+
+
+def test_alerts_about_an_outage_go_with_it_and_others_stay(tab, relay, desk):
+    desk.script("Ann: Yes.")
+    page = ready(tab(relay.url))
+    click(page, "Speak")
+    relay.cut()
+    expect(page.locator("#csm-status")).to_contain_text("can't be reached")
+    click(page, "Render 1 line")
+    click(page, "Undo script")
+    click(page, "Duplicate")
+    expect(alert(page, "can't be reached")).to_have_count(2)
+    expect(alert(page, "didn't get through")).to_be_visible()
+    relay.mend()
+    expect(page.get_by_role("alert")).to_have_text(
+        ["There is no text to speak. Type a line first."]
+    )

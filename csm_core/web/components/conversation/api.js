@@ -4,7 +4,7 @@ import { randomId, save } from "../common/dom.js";
 import { interceptRequests, ROOT } from "../common/internals.js";
 import { pageId } from "../common/kept.js";
 
-const UNREACHABLE = "The studio can't be reached. Check that it is still running.";
+export const UNREACHABLE = "The studio can't be reached. Check that it is still running.";
 export const unreachable = () => new Refusal(UNREACHABLE, 0);
 
 // In a Space's frame Safari keeps no cookie. There the page keeps the visitor's token itself.

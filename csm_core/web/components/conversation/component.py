@@ -28,6 +28,7 @@ class Conversation(gr.HTML):
         "start",  # The page has reached the studio.
         "open",  # A conversation has been opened.
         "refresh",  # What the page's other tabs show may be out of date.
+        "reconnect",  # The studio can be reached again.
         "export",  # The turns in the event's data are to be exported.
         "script",  # The script in the event's data has been dropped.
         "project",  # The project file in the event's data has been dropped.

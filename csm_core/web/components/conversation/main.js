@@ -80,7 +80,10 @@ function reportChanges({ trigger }) {
     if (wasDeleted !== state.isDeleted) trigger("change");
     wasDeleted = state.isDeleted;
   });
-  on("found", () => trigger("refresh"));
+  on("found", () => {
+    trigger("reconnect");
+    trigger("refresh");
+  });
 }
 
 /** Shows how a script was read once it has become the turns. @param {string} notice */

@@ -1,7 +1,7 @@
 // Says which model speaks, how any download goes, and when the studio can't be reached.
 import { button } from "../common/actions.js";
 import { make, redraw } from "../common/dom.js";
-import { call } from "./api.js";
+import { call, UNREACHABLE } from "./api.js";
 import { part } from "./parts.js";
 import { on, state } from "./state.js";
 
@@ -65,7 +65,15 @@ export function showLost({ status, message }) {
   });
 }
 
+/** Removes the alerts that say the studio can't be reached, except those that hold a recording. */
+function dismissOutageAlerts() {
+  for (const alert of document.querySelectorAll(".csm .message:not(.stays)")) {
+    if (alert.textContent?.includes(UNREACHABLE)) alert.remove();
+  }
+}
+
 export function setUpStatus() {
+  on("found", dismissOutageAlerts);
   on("status", draw);
   on("lost", showLost);
 }
