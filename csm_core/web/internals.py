@@ -104,6 +104,18 @@ async def has_login_cookie(connection: HTTPConnection) -> bool:
     return await connection.app.get_current_user(connection) is not None
 
 
+def end_login_at_logout(connection: HTTPConnection) -> None:
+    """If this is the page's request to log out, end its login for the streams that use it too.
+
+    Gradio ends it only if it gets its Secure cookie, which a browser doesn't keep over plain http.
+    """
+    if connection.scope["path"] != "/logout":
+        return
+    if connection.query_params.get("all_session") == "false":
+        app = connection.app
+        app.tokens.pop(connection.cookies.get(f"access-token-unsecure-{app.cookie_id}"), None)
+
+
 def announce_stop(blocks: gr.Blocks) -> None:
     """Make `is_stopping` true, so that the open streams end and the server can close."""
     blocks.app.stop_event.set()

@@ -87,6 +87,7 @@ class Access:
         if await _lacks_login(request, self.address.login):
             answer = self.app if _is_public(scope) else refusal(401, NO_LOGIN)
             return await answer(scope, receive, send)
+        internals.end_login_at_logout(request)
 
         if self.address.local or self.address.as_owner:
             user = User(self.studio.owner(), is_owner=True, has_login=bool(self.address.login))

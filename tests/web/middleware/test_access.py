@@ -211,6 +211,17 @@ def test_a_voice_trimmed_past_its_end_is_refused(only_server, voices):
     assert "at least a second" in client.event("transcribe_part", clip, 10, 12, "", "")[-1]
 
 
+def test_logging_out_over_plain_http_ends_that_login_and_no_other(studio):
+    with serving(studio, SharedAddress(port=free_port(), login=("ann", "sesame"))) as url:
+        leaving, staying = Client(url), Client(url)
+        for client in (leaving, staying):
+            client.post("/login", data={"username": "ann", "password": "sesame"})
+        as_in_open_stream = dict(leaving.cookies)
+        leaving.get("/logout?all_session=false")
+        assert httpx.get(url + "v1/models", cookies=as_in_open_stream).status_code == 401
+        assert staying.get("/v1/models").status_code == 200
+
+
 def test_a_login_covers_all_but_health(studio, tab, caplog):
     with serving(studio, SharedAddress(port=free_port(), login=("ann", "sés:ame"))) as url:
         assert httpx.get(url + "health").status_code == 200
