@@ -10,7 +10,7 @@ from csm_core.web.address import Address
 from csm_core.web.components import Recorder
 from csm_core.web.server import running
 from harness.server import ROOT, free_port
-from tests.support.page import click, go, ready, speak, until_quiet, until_recorded
+from tests.support.page import alert, click, go, ready, speak, until_quiet, until_recorded
 
 
 def test_the_recorder_needs_nothing_of_the_studio(tab):
@@ -40,7 +40,7 @@ def test_the_manuals_apps_work(tab, desk, monkeypatch):
         r"(?s)```python\n(.*?)```", (ROOT / "docs/extending.md").read_text("utf-8")
     ):
         exec(code, {})
-    own_app, added_tab = builds
+    own_app, added_tab, added_field = builds
 
     with running(desk.studio, Address(port=free_port()), own_app) as app:
         page = ready(tab(app.local_url))
@@ -51,4 +51,16 @@ def test_the_manuals_apps_work(tab, desk, monkeypatch):
     with running(desk.studio, Address(port=free_port()), added_tab) as app:
         go(page := ready(tab(app.local_url)), "Words")
         expect(page.get_by_label("Words so far")).to_have_value("2")
+        page.close()
+    with running(desk.studio, Address(port=free_port()), added_field) as app:
+        page = ready(tab(app.local_url))
+        go(page, "Episode")
+        title = page.get_by_label("The episode's title")
+        title.fill("One")
+        title.press("Enter")
+        expect(alert(page, "Begin the title with")).to_be_visible()
+        title.fill("Episode one")
+        title.press("Enter")
+        expect(page.get_by_text("Saved", exact=True)).to_be_visible()
+        assert desk.now.details.title == "Episode one"
         page.close()
