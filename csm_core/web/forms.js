@@ -32,7 +32,9 @@ import { on, state } from "./components/conversation/state.js";
 const forms = new Map();
 /** @type {Map<string, KeptValues>} The groups of `keep_typed`. */
 const keptGroups = new Map();
-/** @type {Map<string, HTMLElement>} Where each field's state is drawn, by the field's element id. */
+/**
+ * @type {Map<string, HTMLElement>} Where each field's state is drawn, by the field's element id.
+ */
 const statuses = new Map();
 let isSyncRequested = false;
 
@@ -149,10 +151,12 @@ class FormField {
    * @param {{ value?: unknown, options?: unknown[] }} changes
    */
   edit(changes) {
-    const draft = draftAt(this.address) ?? { value: this.#widget.value, was: this.#seen };
-    const isInConflict = "stage" in draft && draft.stage === "conflict";
-    setDraft(this.address, { value: draft.value, was: draft.was, ...changes, answer: undefined });
-    if (!isInConflict) setDraft(this.address, { stage: "typing", problem: "", choices: {} });
+    const draft = draftAt(this.address);
+    const base = draft ?? { value: this.#widget.value, was: this.#seen };
+    setDraft(this.address, { ...base, ...changes });
+    if (draft?.stage !== "conflict") {
+      setDraft(this.address, { stage: "typing", problem: "", choices: {}, answer: undefined });
+    }
     this.#isSaved = false;
   }
 
@@ -287,7 +291,9 @@ class Form {
     }
   }
 
-  /** Saves the drafts whose fields the person has left, also on an earlier page or in another scope. */
+  /**
+   * Saves the drafts whose fields the person has left, also on an earlier page or in another scope.
+   */
   #commitWhatIsLeft() {
     const focused = this.fields.find((field) => field.isBeingTyped);
     for (const draft of drafts()) {
@@ -311,7 +317,10 @@ function statusOf(elementId) {
   return status;
 }
 
-/** In a field that saves itself, Enter saves a single line and Esc puts it back. @param {KeyboardEvent} event */
+/**
+ * In a field that saves itself, Enter saves a single line and Esc puts it back.
+ * @param {KeyboardEvent} event
+ */
 function handleKey({ key, target, isComposing }) {
   if (isComposing) return;
   for (const form of forms.values()) {
@@ -328,7 +337,9 @@ function handleKey({ key, target, isComposing }) {
 export const syncForm = (description, scope, ...shown) =>
   formFor(description).sync(String(scope ?? ""), shown);
 
-/** @param {string} name @param {unknown[]} initial @param {unknown} scope @param {unknown[]} shown */
+/**
+ * @param {string} name @param {unknown[]} initial @param {unknown} scope @param {unknown[]} shown
+ */
 export function syncKeptValues(name, initial, scope, ...shown) {
   const group = keptGroups.get(name) ?? new KeptValues(name, initial);
   keptGroups.set(name, group);
@@ -355,7 +366,10 @@ export function discard(description) {
   for (const field of form.fields) form.putBack(field);
 }
 
-/** Puts a field's state into the element that Gradio has drawn for it. @param {string} elementId @param {HTMLElement} element */
+/**
+ * Puts a field's state into the element that Gradio has drawn for it.
+ * @param {string} elementId @param {HTMLElement} element
+ */
 export const showStatus = (elementId, element) => element.replaceChildren(statusOf(elementId));
 
 on("draft", (address) => {

@@ -79,7 +79,10 @@ export class Widget {
     return isEdit;
   }
 
-  /** Returns the event's output for this value, or undefined to change nothing. @param {unknown} value */
+  /**
+   * Returns the event's output for this value, or undefined to change nothing.
+   * @param {unknown} value
+   */
   write(value) {
     if (isSame(value, this.value)) return undefined;
     this.#replaced = [this.value];

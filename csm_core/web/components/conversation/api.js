@@ -97,8 +97,8 @@ const copies = [];
 /**
  * Gives `use` an address at which a player or a link can read a file of this person's.
  *
- * Players and links send no token. So where the browser keeps no cookie, they get a copy in memory: an address
- * that opened the file by itself would do so for anyone who is shown it.
+ * Players and links send no token. So where the browser keeps no cookie, they get a copy in memory:
+ * an address that opened the file by itself would do so for anyone who is shown it.
  * @param {string} address @param {(readable: string) => unknown} use
  */
 export async function withFile(address, use) {

@@ -65,13 +65,19 @@ export function commit(address) {
   return flush();
 }
 
-/** Ends a conflict by replacing the value that the person has now been shown. @param {Draft} draft */
+/**
+ * Ends a conflict by replacing the value that the person has now been shown.
+ * @param {Draft} draft
+ */
 export function keepMine(draft) {
   setDraft(draft, { stage: "typing", was: draft.choices?.[KEEP_MINE] });
   return commit(draft);
 }
 
-/** Sends a draft again, with the answer to the question that refused it. @param {Draft} draft @param {string} answer */
+/**
+ * Sends a draft again, with the answer to the question that refused it.
+ * @param {Draft} draft @param {string} answer
+ */
 export function answerWith(draft, answer) {
   setDraft(draft, { answer });
   return commit(draft);
@@ -103,13 +109,19 @@ function send(draft) {
   return request("PUT /fields/{field}", { conversation, field: name }, { ...write, target });
 }
 
-/** Notes a value before it is sent, since the page may be gone when the answer comes. @param {Draft} sent */
+/**
+ * Notes a value before it is sent, since the page may be gone when the answer comes.
+ * @param {Draft} sent
+ */
 function noteSending(sent) {
   const earlier = (sent.unanswered ?? []).filter((value) => !isSame(value, sent.value));
   setDraft(sent, { unanswered: [...earlier, sent.value].slice(-MOST_UNANSWERED) });
 }
 
-/** Forgets a saved draft. If the person has typed on, that builds on what was saved. @param {Draft} sent @param {Saved} saved */
+/**
+ * Forgets a saved draft. If the person has typed on, that builds on what was saved.
+ * @param {Draft} sent @param {Saved} saved
+ */
 function noteSaved(sent, saved) {
   const now = draftAt(sent);
   const isChanged = now && !isSame(now.value, sent.value);

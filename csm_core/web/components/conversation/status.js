@@ -19,7 +19,10 @@ function describe({ speaking_with: name, device, precision, engine }) {
   );
 }
 
-/** Makes the line about a model that isn't ready, if it isn't. @param {Schemas["ModelStatus"]} model */
+/**
+ * Makes the line about a model that isn't ready, if it isn't.
+ * @param {Schemas["ModelStatus"]} model
+ */
 function loadingLine(model) {
   const canKeep = state.facts.is_owner && model.speaking_with;
   const keep =
