@@ -120,8 +120,8 @@ def test_a_file_in_gradios_cache_is_its_owners_alone(only_server, studio, voices
         answers = [one.get(f"{only_server}gradio_api/file={path}") for one in (ann, bob, httpx)]
         assert [answer.status_code for answer in answers] == [200, 404, 404]
         with pytest.raises(httpx.HTTPStatusError, match="400"):
-            bob.event("open_script", mine, "", bob.file(path))
-    assert ann.event("open_script", mine, "", ann.file(uploaded))[0] == "Ann: A secret."
+            bob.event("open_script", mine, "", [], "", bob.file(path))
+    assert ann.event("open_script", mine, "", [], "", ann.file(uploaded))[0] == "Ann: A secret."
     assert not Path(uploaded).exists()
     assert bob.get(f"/gradio_api/file={FOLDER / 'server.py'}").status_code == 404
 
@@ -209,6 +209,17 @@ def test_a_voice_trimmed_past_its_end_is_refused(only_server, voices):
     (path,) = client.upload(voices["John"].read_bytes()).json()
     clip = client.event("read_clip", client.file(path))[0]
     assert "at least a second" in client.event("transcribe_part", clip, 10, 12, "", "")[-1]
+
+
+def test_logging_out_over_plain_http_ends_that_login_and_no_other(studio):
+    with serving(studio, SharedAddress(port=free_port(), login=("ann", "sesame"))) as url:
+        leaving, staying = Client(url), Client(url)
+        for client in (leaving, staying):
+            client.post("/login", data={"username": "ann", "password": "sesame"})
+        as_in_open_stream = dict(leaving.cookies)
+        leaving.get("/logout?all_session=false")
+        assert httpx.get(url + "v1/models", cookies=as_in_open_stream).status_code == 401
+        assert staying.get("/v1/models").status_code == 200
 
 
 def test_a_login_covers_all_but_health(studio, tab, caplog):
