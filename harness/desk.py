@@ -1,6 +1,8 @@
 """One conversation of a studio, driven as the page drives it."""
 
 from csm_core.errors import GenerationError
+from csm_core.jobs import PART
+from csm_core.jobs.resources import READING
 from csm_core.studio.conversation import edits, speakers
 from csm_core.studio.conversation.records import Turn
 from csm_core.studio.conversation.scripts import as_script
@@ -8,6 +10,14 @@ from csm_core.studio.notifier import Watcher
 from csm_core.studio.scripts.editing import edit_script
 from csm_core.studio.store.opened import OpenConversation
 from csm_core.studio.voices.library import as_stored_voice
+
+
+def run_job(studio, workspace, steps):
+    return studio.jobs.submit(PART, workspace.job_owner, READING, steps).result()
+
+
+def add_voice(studio, workspace, name, audio, transcript, to=""):
+    return run_job(studio, workspace, studio.library.add(workspace, name, audio, transcript, to))
 
 
 class Desk:
@@ -70,6 +80,9 @@ class Desk:
     def cast(self, speaker, name):
         voice = self.studio.library.find(self.workspace, name)
         self.edit(speakers.cast, self.speaker(speaker), as_stored_voice(self.workspace, voice))
+
+    def add_voice(self, name, audio, transcript, to=""):
+        return add_voice(self.studio, self.workspace, name, audio, transcript, to)
 
     def record(self, speaker, path, transcript=""):
         who = self.speaker(speaker)

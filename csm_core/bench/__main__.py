@@ -17,7 +17,7 @@ def main(arguments: list[str] | None = None) -> None:
     parser = _make_parser()
     options = parser.parse_args(arguments)
     if options.rows < MIN_ROWS:
-        parser.error(f"--rows must be {MIN_ROWS} or more, to hold a turn and a line")
+        parser.error(f"--rows must be {MIN_ROWS} or more, to fit a turn of context and a new line")
 
     # Imported late, so that --help doesn't wait for torch.
     from csm_core.bench.comparison import BenchmarkOptions, count_cuda_step, run_benchmark
@@ -67,7 +67,7 @@ def _make_parser() -> argparse.ArgumentParser:
         "--peers",
         nargs="*",
         choices=["float32", "bfloat16", "float16", "bfloat16+compiled"],
-        help="transformers' settings, all held in memory at once (default: the best two)",
+        help="transformers' settings, all held in memory at once (default: the two that suit the device)",
     )
     parser.add_argument(
         "--rounds", type=_positive_integer, default=3, help="of which the median is given"
@@ -76,7 +76,10 @@ def _make_parser() -> argparse.ArgumentParser:
         "--frames", type=_positive_integer, default=8, help="timed in each measurement"
     )
     parser.add_argument(
-        "--rows", type=_positive_integer, default=900, help="in the long conversation"
+        "--rows",
+        type=_positive_integer,
+        default=900,
+        help="token positions of context in the test of a long conversation",
     )
     parser.add_argument(
         "--count", action="store_true", help="instead, count the CUDA step's operations and bytes"

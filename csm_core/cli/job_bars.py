@@ -46,7 +46,7 @@ def write_as_a_job(studio: Studio, speech: Speech, outputs: OutputFiles) -> list
     steps = one_step(partial(speech.write, outputs))
     title = str(outputs.mix or outputs.each)
     workspace = studio.owner()
-    job = studio.jobs.submit(EXPORTING, workspace.owner, WRITING, steps, title=title)
+    job = studio.jobs.submit(EXPORTING, workspace.job_owner, WRITING, steps, title=title)
     return job.result()
 
 

@@ -23,11 +23,11 @@ def split_into_turns(
     name = recording.name
     add = partial(studio.recordings.add, opened, speaker.id, recording, name, people=people)
     adding = studio.jobs.submit(
-        ADDING_A_RECORDING, workspace.owner, READING, one_step(add), title=name
+        ADDING_A_RECORDING, workspace.job_owner, READING, one_step(add), title=name
     )
     adding.result()
     # Adding the recording has started the job that listens to it.
-    for listening in studio.jobs.find(workspace.owner, LISTENING):
+    for listening in studio.jobs.find(workspace.job_owner, LISTENING):
         listening.title = name
         listening.result()
     return opened

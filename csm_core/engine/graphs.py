@@ -111,7 +111,7 @@ class Graphs:
         self._load_inputs(self._padding)
         with compiled_by(compiler):
             replay = self._capture(eager)
-            # Other inputs than at the capture, so that a graph that ignores its inputs fails.
+            # Any codes but those of the capture will do: a graph that ignores its inputs must fail.
             self._load_inputs(self._step.trial_inputs(shape.lines, first_code=100))
             codes, audio = self._first_frame(replay)
             true_codes, true_audio = self._first_frame(eager)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from csm_core.rates import Audio
 
-MAX_CLIP_SECONDS = 28.0  # seconds in a clip
+MAX_CLIP_SECONDS = 28.0  # so that some silence follows a clip in the longest window
 # The lengths in seconds to which a clip may be padded. Its own length picks one of them, so its
 # transcript doesn't depend on the other clips in its batch.
 WINDOW_SECONDS = (10, 15, 20, 30)
@@ -16,8 +16,8 @@ class Clip(NamedTuple):
     """Audio of at most MAX_CLIP_SECONDS seconds, to be transcribed in one piece."""
 
     audio: Audio
-    #: Says whether a transcript is acceptable though Whisper isn't sure of it. That saves a
-    #: second pass in the longest window.
+    #: A transcript that Whisper isn't sure of is normally made again in the longest window. If
+    #: this function returns True for that transcript, it is kept instead.
     accepts: Callable[[str], bool] = lambda _: False
 
 

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from csm_core.audio.level import split_at_pauses
 from csm_core.audio.samples import Samples
-from csm_core.jobs import PART, STUDIO, Job, Jobs, Owner, Steps
+from csm_core.jobs import PART, STUDIO, Job, JobKind, Jobs, Owner, Steps
+from csm_core.jobs.kinds import TRANSCRIPTIONS
 from csm_core.jobs.resources import QUICK_RECOGNITION, recognition_for
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.recognition.on_demand import RETRY_SECONDS, ModelOnDemand
@@ -28,6 +29,8 @@ BATCH = 8  # clips in one step
 CPU_PIECES = 2  # of the longest kind in one step on the CPU, since other jobs wait for the step
 #: All checks have this one owner, so that they go one step at a time and can share a batch.
 CHECKS = Owner("checks")
+#: A transcript that someone asks for by itself, and not for a turn.
+TRANSCRIBING = JobKind("transcription", "Transcribing", share=TRANSCRIPTIONS)
 
 
 class Passage(NamedTuple):

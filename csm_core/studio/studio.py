@@ -138,7 +138,7 @@ class Studio:
         transcript = transcript_beside(path) if text is None else text
         workspace = self.owner()
         steps = self.library.add_recording(workspace, name, path, path.name, transcript)
-        job = self.jobs.submit(ADDING_A_VOICE, workspace.owner, READING, steps, title=path.name)
+        job = self.jobs.submit(ADDING_A_VOICE, workspace.job_owner, READING, steps, title=path.name)
         return job.result()
 
     def remove_voice(self, name: str) -> None:

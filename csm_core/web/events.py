@@ -10,14 +10,17 @@ from pathlib import Path
 from typing import Any
 
 import gradio as gr
+from anyio import to_thread
 from pydantic import ValidationError
 from starlette.requests import HTTPConnection
 
 from csm_core.errors import CsmError
+from csm_core.jobs import Job, JobKind, Resource, Steps
 from csm_core.studio.store.opened import OpenConversation
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.studio import Studio
 from csm_core.web import internals
+from csm_core.web.api.waiting import result_of
 from csm_core.web.cached_files import CachedFiles
 from csm_core.web.middleware.access import User, page_of, studio_of, user_of
 from csm_core.web.middleware.gradio_route_filter import cached_files_of
@@ -67,6 +70,12 @@ class Caller:
         """Open one of their conversations, so that changes become steps of their tab's undo."""
         return OpenConversation(self.workspace, conversation_id, self.page)
 
+    def start(
+        self, kind: JobKind, resource: Resource, steps: Steps[Updates], title: str
+    ) -> Job[Updates]:
+        """Start a job of theirs, for an event's function to return."""
+        return self.studio.jobs.submit(kind, self.workspace.job_owner, resource, steps, title=title)
+
     def upload(self, file: UploadedFile) -> tuple[AbstractContextManager[Path], str]:
         """Return an upload, which is deleted after its `with` block, and its original name."""
         path = Path(file["path"])
@@ -87,25 +96,33 @@ def note(text: str, is_refusal: bool = False) -> str:
 
 def on(
     triggers: Triggers,
-    function: Callable[..., Updates | None],
+    function: Callable[..., Updates | Job[Updates] | None],
     inputs: Sequence[Any] = (),
     outputs: Sequence[Any] = (),
     *,
     notes: gr.HTML | None = None,
     doing: str = "",
+    cancel_on_leaving: bool = False,
     **options: Any,
 ) -> Any:
     """Call a function with a Caller and the inputs, as the browser sent them. Return the event.
 
     `notes` shows the message `doing` while the function runs, and then any refusal. The other
     options are those of `gr.on`.
+
+    For long work the function returns a job, whose result is then the updates. With
+    `cancel_on_leaving`, that job is cancelled if the person closes the page first.
     """
 
-    def handle(request: gr.Request, event: gr.EventData, *values: Any) -> Any:
+    async def handle(request: gr.Request, event: gr.EventData, *values: Any) -> Any:
         updates: Updates = {notes: ""} if notes else {}
         try:
-            caller = Caller.of(internals.request_of(request), internals.data_of(event))
-            updates |= function(caller, *values) or {}
+            connection = internals.request_of(request)
+            caller = Caller.of(connection, internals.data_of(event))
+            outcome = await to_thread.run_sync(function, caller, *values)
+            if isinstance(outcome, Job):
+                outcome = await result_of(outcome, connection if cancel_on_leaving else None)
+            updates |= outcome or {}
         except (CsmError, ValidationError) as error:
             message, _ = explain(error)
             if not notes:

@@ -8,6 +8,9 @@ import gradio as gr
 
 from csm_core import limits
 from csm_core.errors import InputError
+from csm_core.jobs import Job, one_step
+from csm_core.jobs.resources import READING
+from csm_core.studio.export.jobs import IMPORTING
 from csm_core.studio.export.project import INDEX, SUFFIX, import_project
 from csm_core.studio.store.listing import Summary
 from csm_core.web.assets import js_call
@@ -73,18 +76,22 @@ def sidebar(frame: Frame) -> None:
 
     def remove(caller: Caller, conversation_id: str) -> None:
         caller.workspace.conversations.set_deleted(conversation_id, True)
-        caller.studio.queue.stop(caller.workspace, conversation_id)
+        caller.studio.queue.stop(caller.open(conversation_id))
 
     def restore(caller: Caller, conversation_id: str) -> Updates:
         caller.workspace.conversations.set_deleted(conversation_id, False)
         return opening(conversation_id)
 
-    def add_project(caller: Caller, file: UploadedFile | None = None) -> Updates:
+    def add_project(caller: Caller, file: UploadedFile | None = None) -> Job[Updates]:
         """Import the button's file, or else the one that was dropped on the conversation."""
         upload, name = caller.upload(file or caller.data)
-        with upload as path:
-            _check_is_project(path, name)
-            return opening(import_project(caller.workspace, path, name))
+
+        def read() -> Updates:
+            with upload as path:
+                _check_is_project(path, name)
+                return opening(import_project(caller.workspace, path, name))
+
+        return caller.start(IMPORTING, READING, one_step(read), name)
 
     on(conversation.start, greet, outputs=[visitor_notes, log_out_button])
     on(

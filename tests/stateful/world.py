@@ -85,7 +85,9 @@ class World(ExitStack):
 
     def speak(self):
         """Go on to the next event of one round of the speech queue."""
-        if len(self.rounds) < 2 and (begun := self.studio.queue._round_for(self.workspace.owner)):
+        if len(self.rounds) < 2 and (
+            begun := self.studio.queue._round_for(self.workspace.job_owner)
+        ):
             self.rounds.append(begun)
         if self.rounds:
             chosen = self.random.choice(self.rounds)

@@ -106,3 +106,9 @@ def test_voices_are_added_with_the_words_given_and_removed(studio, voices, conte
 def test_bad_input_is_an_error_of_ours_in_words(studio, voices, call, message):
     with pytest.raises(CsmError, match=message):
         call(studio, voices["John"])
+
+
+def test_a_voice_for_no_speaker_is_refused(studio, tmp_path):
+    (script := tmp_path / "scene.txt").write_text("Ann: Hello.")
+    with pytest.raises(CsmError, match="A voice is for one speaker"):
+        studio.render(script, voices={"": "John"})

@@ -24,6 +24,6 @@ def resources_held(jobs, owner, *resources):
 @contextmanager
 def listening_held(desk):
     """Whatever is to be split or transcribed waits until the block ends, and is then waited for."""
-    with resources_held(desk.studio.jobs, desk.workspace.owner, RECOGNITION, QUICK_RECOGNITION):
+    with resources_held(desk.studio.jobs, desk.workspace.job_owner, RECOGNITION, QUICK_RECOGNITION):
         yield
     eventually(lambda: not desk.transcribing)

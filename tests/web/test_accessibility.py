@@ -33,7 +33,7 @@ def test_nothing_serious_and_everything_fits(tab, url, desk, voices, scheme, wid
     look()
     desk.record(0, voices["Linda"], "Good morning.")
     desk.speak("I have 2 dogs.", 1), desk.speak("Yes.", 0)
-    assert desk.orders().compare(desk.now.order[-1]).emptied.wait(60)
+    assert desk.orders().compare(desk.now.order[-1]).wait(60)
     desk.add_line("word" * 60)
     for turn in (Turn(kind="pause"), Turn(kind="direction", text="Rain.")):
         desk.edit(edits.insert, turn)

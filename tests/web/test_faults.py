@@ -46,7 +46,7 @@ def test_two_servers_share_a_folder_and_ctrl_c_ends_one_cleanly(url, desk, voice
 
         messages = clients[1].speak(desk.id, f"{private}. " * 100)
         assert any(message.get("pcm") for message in messages)
-        desk.studio.queue.resume(desk.workspace, lambda name: (desk.studio.folder / name).is_dir())
+        desk.studio.resume(desk.workspace, lambda name: (desk.studio.folder / name).is_dir())
         assert desk.queue is None  # the line is the other server's
         server.send_signal(signal.SIGINT)
         assert server.wait(60) == 0

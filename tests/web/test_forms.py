@@ -151,7 +151,7 @@ def test_a_voice_that_is_trimmed_and_saved_at_once_has_the_words_of_its_part(pag
 def test_a_cast_voice_gets_a_clip_and_other_words_and_says_who_keeps_the_old(
     page, desk, voices, context
 ):
-    desk.studio.library.add(desk.workspace, "Mine", context[1].audio, "Misheard.")
+    desk.add_voice("Mine", context[1].audio, "Misheard.")
     desk.cast(0, "Mine")
     go(page, "Voices")
     give_file(page, "Upload a voice", voices["John"])

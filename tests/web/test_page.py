@@ -86,7 +86,7 @@ def test_a_scene_survives_a_killed_server_and_exports_in_order(tab, voices, stud
     assert re.fullmatch(r"Good morning I made .*\.mp3", download.suggested_filename)
     said = voices["Linda"].with_suffix(".txt").read_text()
     found = compare(f"{said} The train is late. Thank you very much.", heard)
-    assert (found.missing, found.extra, found.other_words) == ([], [], False)
+    assert (found.missing, found.extra, found.is_mostly_misheard) == ([], [], False)
 
 
 def test_sound_starts_early_the_next_line_hears_it_and_stop_stops(page, desk, engine, monkeypatch):
@@ -145,7 +145,7 @@ def test_a_slow_line_plays_without_a_gap(page):
 
 
 def test_markup_stays_text_everywhere(page, desk, context):
-    desk.studio.library.add(desk.workspace, MARKUP, context[1].audio, "Hello")
+    desk.add_voice(MARKUP, context[1].audio, "Hello")
     desk.edit(edits.rename, MARKUP)
     desk.edit(speakers.rename_speaker, desk.speaker(0), MARKUP)
     desk.cast(0, MARKUP)
@@ -253,10 +253,10 @@ def test_the_page_says_what_speaks_and_what_the_gpu_needs(page, studio, engine, 
 def test_a_speaker_can_have_the_models_own_voice_or_one_that_only_the_conversation_has(
     page, desk, context
 ):
-    desk.studio.library.add(desk.workspace, "Grandpa", context[1].audio, "Hello")
+    desk.add_voice("Grandpa", context[1].audio, "Hello")
     desk.cast(0, "Grandpa")
     desk.workspace.set_voice_deleted(*desk.workspace.voices(), True)
-    desk.studio.library.add(desk.workspace, "Grandpa", context[0].audio, "Another")
+    desk.add_voice("Grandpa", context[0].audio, "Another")
     kept, second = desk.now.speakers[0].voice, card(page, "Speaker 2")
     with page.expect_request(re.compile(f"/files/{kept.audio}")):
         click(page, "Hear Speaker 1")

@@ -1,19 +1,20 @@
 """Talk in Chromium, with a fake microphone and a chat server on loopback."""
 
 import re
-from difflib import get_close_matches
 
 import pytest
 from playwright.sync_api import expect
 
 from csm_core import limits
+from csm_core.audio.level import speech_span
+from csm_core.text.compare import compare
 from csm_core.web.address import Address
 from harness.room import enter, say_aloud
 from harness.server import eventually, free_port, serving
 from tests.support.page import MARKUP, alert, click, go, line, log_in, ready, turns
 
 LONG = "I think that we can go home now. It is a very good day, and I am happy. Good night."
-SPOKEN = ["hello", "howareyou", "thankyou", "nothankyou"]
+MAX_LOST_SAMPLES = 2400  # a tenth of a second, which is less than any word
 
 
 @pytest.fixture
@@ -32,15 +33,26 @@ def start(page, controls, **room):
 
 def said(page, desk, count):
     eventually(lambda: page.wait_for_timeout(1) or len(desk.now.order) >= count)
-    texts = [re.sub("[^a-z]", "", text.lower()) for text in desk.texts]
-    # A busy browser drops a little of the microphone's sound, and Whisper then mishears a word.
-    return [[*get_close_matches(text, SPOKEN), text][0] for text in texts]
+    return [re.sub("[^a-z]", "", text.lower()) for text in desk.texts]
+
+
+def assert_kept_whole(desk, index, text, audio):
+    """The turn has all of the speech, and a word for each of its words.
+
+    A busy browser leaves gaps of a few milliseconds in the sound, so Whisper may mishear a word.
+    """
+    found = compare(text, desk.texts[index])
+    assert (found.missing, found.extra, found.is_mostly_misheard) == ([], [], False), desk.texts
+    said_first, said_last = speech_span(audio, "said")
+    kept_first, kept_last = speech_span(desk.audio(desk.chosen[index]), "kept")
+    assert kept_last - kept_first >= said_last - said_first - MAX_LOST_SAMPLES
 
 
 def test_three_exchanges_and_an_interruption(page, controls, desk, chat, john):
     answers = {2: "Good morning.", 4: "Yes.", 6: LONG, 8: "Good night."}
     chat.answer = lambda messages: answers[len(messages)]
-    spoken = [*map(john, ["Hello.", "How are you?", "Thank you.", "No, thank you."])]
+    lines = ["Hello.", "How are you?", "Thank you.", "No, thank you."]
+    spoken = [john(text) for text in lines]
     start(page, controls)
     for count in (0, 1):
         say_aloud(page, spoken[count])
@@ -50,8 +62,9 @@ def test_three_exchanges_and_an_interruption(page, controls, desk, chat, john):
     expect(controls.get_by_role("status")).to_have_text("Speaking")
     say_aloud(page, spoken[3])
     texts = said(page, desk, 8)
-    assert texts[:5] == ["hello", "goodmorning", "howareyou", "yes", "thankyou"]
-    assert texts[6:] == ["nothankyou", "goodnight"]
+    assert [texts[index] for index in (1, 3, 7)] == ["goodmorning", "yes", "goodnight"]
+    for number, (text, audio) in enumerate(zip(lines, spoken, strict=True)):
+        assert_kept_whole(desk, 2 * number, text, audio)
 
     cut = desk.chosen[5]
     assert LONG.startswith(cut.text)
@@ -74,7 +87,8 @@ def test_the_answer_does_not_interrupt_itself_but_a_person_can(page, controls, d
     chat.answer = lambda _: LONG
     start(page, controls, echo_decibels=-15)
     say_aloud(page, john("Hello."))
-    assert said(page, desk, 2) == ["hello", re.sub("[^a-z]", "", LONG.lower())]
+    assert said(page, desk, 2)[1:] == [re.sub("[^a-z]", "", LONG.lower())]
+    assert_kept_whole(desk, 0, "Hello.", john("Hello."))
     assert page.evaluate("stops") == []
     say_aloud(page, john("How are you?"))
     expect(controls.get_by_role("status")).to_have_text("Speaking")
@@ -96,10 +110,10 @@ def test_an_exchange_with_the_embedded_model_by_a_held_key(page, controls, desk,
     say_aloud(page, john("How are you?"))
     page.keyboard.up("Space")
     expect(controls.get_by_role("status")).to_have_text("Speaking", timeout=90_000)
-    page.wait_for_timeout(1500)
+    page.wait_for_function("played.length && Date.now() / 1000 > played[0].heard + 1.5")  # a word
     click(controls, "Stop talking")
-    asked, answer = said(page, desk, 2)
-    assert asked == "howareyou"
+    _, answer = said(page, desk, 2)
+    assert_kept_whole(desk, 0, "How are you?", john("How are you?"))
     assert "thank" not in desk.texts[0].lower()
     assert answer
     assert [speaker.name for speaker in desk.now.speakers] == ["You", "Cori"]

@@ -13,7 +13,7 @@ from csm_core.errors import ConflictError, InputError
 from csm_core.studio.conversation import edits, speakers
 from csm_core.studio.conversation.conversation import Conversation
 from csm_core.text.asides import Silence
-from csm_core.text.script.columns import typed_number
+from csm_core.text.script.columns import parse_number
 
 FieldName = Literal["title", "text", "spoken", "pause", "name", "speed", "gain"]
 KEEP_MINE = "Keep mine"
@@ -47,10 +47,10 @@ def _sound_field(name: str, label: str, usual: float, bounds: tuple[float, float
         return f"{getattr(owner, name):g}"
 
     def write(conversation: Conversation, target: str, typed: str) -> None:
-        value = typed_number(typed) if typed else usual
+        value = parse_number(typed) if typed else usual
         if value is None or not bounds[0] <= value <= bounds[1]:
             raise InputError(f"A {label} is a number from {bounds[0]:g} to {bounds[1]:g}.")
-        edits.set_sound(conversation, target, **{name: value})
+        edits.set_speed_or_gain(conversation, target, **{name: value})
 
     return Field(label, NUMBER_CHARACTERS, read, write)
 

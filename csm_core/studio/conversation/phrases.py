@@ -25,5 +25,8 @@ def turns_numbered(numbers: Sequence[int]) -> str:
 
 def quoted_turn(conversation: Conversation, turn: Turn) -> str:
     """Name a turn by its number and its first words, for someone who sees no list of the turns."""
-    words = textwrap.shorten(conversation.text_of(turn), QUOTED_CHARACTERS, placeholder="...")
+    text = conversation.text_of(turn)
+    words = textwrap.shorten(text, QUOTED_CHARACTERS, placeholder="...")
+    if words == "...":  # The text has no space to be cut at, as in Chinese or in an address.
+        words = f"{text[:QUOTED_CHARACTERS]}..."
     return f"Turn {conversation.index_of(turn.id) + 1} ({words})"

@@ -62,7 +62,11 @@ def merge_speakers(conversation: Conversation, speaker_id: str, into: str) -> No
 
 
 def cast(conversation: Conversation, speaker_id: str, voice: Voice | OwnVoice | None) -> None:
-    """Give a speaker a voice. With None, their voice comes from their own turns."""
+    """Choose where a speaker's voice comes from.
+
+    That is a recorded `Voice`, or an `OwnVoice` that a fine-tuned model has by itself. With None,
+    the speaker sounds like their turns in the conversation.
+    """
     speaker = conversation.speaker(speaker_id)
     if isinstance(voice, OwnVoice):
         conversation.put(speaker.replace(voice=None, own_voice=voice))

@@ -141,7 +141,7 @@ class Recordings:
 
     def pending(self, opened: OpenConversation) -> dict[str, float]:
         """Return the takes that are being listened to, and how far each has come."""
-        jobs = self._jobs.find(opened.workspace.owner, LISTENING)
+        jobs = self._jobs.find(opened.workspace.job_owner, LISTENING)
         return {job.subject: job.fraction or 0 for job in jobs if job.conversation == opened.id}
 
     def _begin(self, opened: OpenConversation, request: ListeningRequest) -> None:
@@ -166,7 +166,7 @@ class Recordings:
             steps = self._listen(opened, request.take, request.people)
         self._jobs.submit(
             LISTENING,
-            opened.workspace.owner,
+            opened.workspace.job_owner,
             recognition_for(samples),
             self._reporting_faults(opened, steps),
             title=turns_numbered([conversation.index_of(take.turn) + 1]),

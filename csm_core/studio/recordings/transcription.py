@@ -1,5 +1,7 @@
 """Has Whisper fill in the words of one recorded take. Words that are there are never replaced."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from csm_core.audio.samples import between
@@ -7,6 +9,7 @@ from csm_core.errors import LoadError
 from csm_core.jobs import Steps, guarded, portion
 from csm_core.recognition.transcriber import Transcriber
 from csm_core.studio.conversation import edits
+from csm_core.studio.conversation.conversation import Conversation
 from csm_core.studio.conversation.take import StoredTake
 from csm_core.studio.store.opened import OpenConversation
 
@@ -24,7 +27,7 @@ class Transcription:
         try:
             yield from self._fill_in()
         except LoadError:  # The transcriber's status says why, and the words can be typed.
-            self._save(excerpt_words="")
+            self._save_excerpt("")
 
     def _fill_in(self) -> Steps[None]:
         take = self._current_take()
@@ -38,14 +41,14 @@ class Transcription:
                 excerpt_words = take.excerpt.heard
             else:
                 excerpt_words = yield from self._transcribe(take, 0, excerpt_stop)
-            self._save(excerpt_words=excerpt_words)
+            self._save_excerpt(excerpt_words)
             yield excerpt_stop / take.samples
 
-        if self._current_take().text:
-            self._save()
-        else:
+        transcript = ""
+        if not self._current_take().text:  # The person may have typed the words meanwhile.
             rest = yield from self._transcribe(take, excerpt_stop, take.samples)
-            self._save(transcript=f"{excerpt_words} {rest}")
+            transcript = f"{excerpt_words} {rest}"
+        self._save_transcript(transcript)
 
     def _transcribe(self, take: StoredTake, start: int, stop: int) -> Steps[str]:
         audio = between(self.opened.files.audio(take.audio), start, stop)
@@ -54,16 +57,25 @@ class Transcription:
         with portion(start / take.samples, stop / take.samples):
             return (yield from guarded(steps, check=self._current_take))
 
-    def _save(self, excerpt_words: str | None = None, transcript: str = "") -> None:
-        """Store the given words where the take still lacks them, and end its wait for listening."""
+    def _save_excerpt(self, words: str) -> None:
+        """Store the excerpt's words unless it has some. "" records that Whisper gave none."""
+        with self._changing_the_take() as (conversation, take):
+            if take.excerpt and not take.excerpt.heard:
+                conversation.put(take.replace(excerpt=take.excerpt.replace(heard=words)))
+
+    def _save_transcript(self, words: str) -> None:
+        """Store the whole take's words, unless it has some by now."""
+        with self._changing_the_take() as (conversation, take):
+            if words.strip() and not take.text:
+                conversation.put(take.replace(text=words, is_typed=False))
+
+    @contextmanager
+    def _changing_the_take(self) -> Iterator[tuple[Conversation, StoredTake]]:
+        """Open a change to the take. It also marks the take as one that isn't to be split now."""
         with self.opened.land() as conversation:
-            take = edits.recorded_take(conversation, self.take_id)
-            excerpt = take.excerpt
-            if excerpt and not excerpt.heard and excerpt_words is not None:
-                excerpt = excerpt.replace(heard=excerpt_words)
-            if transcript.strip() and not take.text:
-                take = take.replace(text=transcript, is_typed=False)
-            conversation.put(take.replace(excerpt=excerpt, awaits_listening=False))
+            take = edits.recorded_take(conversation, self.take_id).replace(awaits_listening=False)
+            conversation.put(take)
+            yield conversation, take
 
     def _current_take(self) -> StoredTake:
         """Return the take as it is now, or raise if it has gone."""

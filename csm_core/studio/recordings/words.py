@@ -97,7 +97,7 @@ class WordTimer:
         """Have Whisper find the sample at which each word begins. The list is empty if it can't."""
         steps = self._transcriber.word_starts(clip, words, options)
         try:
-            return self._jobs.submit(PART, workspace.owner, QUICK_RECOGNITION, steps).result()
+            return self._jobs.submit(PART, workspace.job_owner, QUICK_RECOGNITION, steps).result()
         except LoadError:  # The transcriber's status says why.
             return []
 

@@ -3,7 +3,12 @@
 from csm_core.errors import InputError
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.conversation import Conversation
-from csm_core.studio.conversation.scripts import Rewording, ScriptEdit, as_script, read_over
+from csm_core.studio.conversation.scripts import (
+    Rewording,
+    ScriptEdit,
+    as_script,
+    read_edited_script,
+)
 from csm_core.studio.conversation.speakers import cast_all
 from csm_core.studio.store.opened import OpenConversation
 from csm_core.studio.voices.casting import voices_by_name
@@ -29,7 +34,7 @@ def edit_script(
     if was is not None and was != as_script(before):
         raise _changed_meanwhile()
     # Reading and matching can take seconds, so the workspace is locked only afterwards.
-    read = read_over(before, script, format, columns)
+    read = read_edited_script(before, script, format, columns)
     edit = ScriptEdit(before, read.cues, rewording)
     voices = voices_by_name(library, opened.workspace, opened.workspace, edit.newcomers)
     with opened.edit("script") as conversation:
@@ -44,7 +49,7 @@ def edit_script(
 
 def script_once_applied(conversation: Conversation, script: str, format: str, columns: str) -> str:
     """Return the conversation's script as it would be after this one is applied. Store nothing."""
-    cues = read_over(conversation, script, format, columns).cues
+    cues = read_edited_script(conversation, script, format, columns).cues
     copy = conversation.copy()
     ScriptEdit(conversation, cues).apply(copy)
     return as_script(copy)

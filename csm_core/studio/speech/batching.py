@@ -25,7 +25,7 @@ def lines_for_one_call(
             continue
         try:
             line = planner.line(request, respoken={earlier.turn.id for earlier in lines})
-        except (InputError, NotFoundError):  # It fails in its own round, and stops no other line.
+        except (InputError, NotFoundError):  # This is reported when the queue reaches the line.
             continue
         room -= line.characters
         is_out_of_order = line.position < last.position
@@ -38,5 +38,6 @@ def lines_for_one_call(
 
 def _can_be_followed(line: PlannedLine) -> bool:
     """Tell whether more lines may join a line's call, and so share its sampling and context."""
-    is_special = line.reproduces or line.is_alone or line.kept
-    return line.turn.in_context and not is_special
+    # A reproduction has its own sampling, and the other two have a context of their own.
+    needs_its_own_call = line.reproduces or line.is_alone or line.kept
+    return line.turn.in_context and not needs_its_own_call

@@ -59,7 +59,7 @@ class SpeechQueue:
 
     def submit(self, opened: OpenConversation, requests: list[TakeRequest]) -> QueuedLines:
         """Queue turns of a conversation, and return all of its lines that are queued."""
-        owner = opened.workspace.owner
+        owner = opened.workspace.job_owner
         title = ""
         with suppress(CsmError):  # If it can't be read, its first round deals with that.
             title = opened.read().name
@@ -125,7 +125,7 @@ class SpeechQueue:
                     return
 
     def _find(self, opened: OpenConversation) -> QueuedLines | None:
-        lane = self._schedule.find(opened.workspace.owner, opened.id)
+        lane = self._schedule.find(opened.workspace.job_owner, opened.id)
         return None if lane is None else self._lines[lane]
 
     def _rounds_for_free_slots(self) -> Iterator[tuple[Owner, Speaking]]:

@@ -59,12 +59,14 @@ class Render:
     check: bool = True  # each take is checked, and retaken if it is bad
     independent: bool = False  # a line's context is only its speaker's voice
     redo: Collection[str] = ()  # the ids of lines to speak anew
-    so_far: bool = False  # nothing is spoken, and the result holds what has been
+    so_far: bool = False  # speak nothing, and return only the lines that are spoken already
 
     def __post_init__(self) -> None:
         if not 0 <= (self.seed or 0) <= MAX_SEED:
             raise InputError(f"A seed is a whole number from 0 to {MAX_SEED}.")
         speakers = {cue.speaker.casefold(): cue.speaker for cue in self.cues if cue.speaker}
+        if EVERYONE in self.voices:
+            raise InputError("A voice is for one speaker. Give their name with it.")
         _check_names("voice", self.voices, speakers)
         _check_names("speed", self.speeds, speakers)
         _check_names("gain", self.gains, speakers)
@@ -72,8 +74,8 @@ class Render:
         _check_range("gain", self.gains.values(), limits.DECIBELS)
 
     @property
-    def clips(self) -> list[Path]:
-        """The paths that the voices may stand for."""
+    def possible_voice_files(self) -> list[Path]:
+        """The files that saving must not overwrite. A string may be a path or a voice's name."""
         sources = self.voices.values()
         return [Path(source).expanduser() for source in sources if isinstance(source, str | Path)]
 
@@ -109,7 +111,7 @@ class Renderer:
 
         pronunciations = workspace.settings().pronunciations
         staleness = Staleness(opened.snapshot(), pronunciations, self.models.chosen_id)
-        speech = Speech(staleness, workspace.files, [*inputs, *render.clips])
+        speech = Speech(staleness, workspace.files, [*inputs, *render.possible_voice_files])
         if failures:
             failed = [turn for turn in conversation.in_order() if turn.id in failures]
             causes = [f"{quoted_turn(conversation, turn)}: {failures[turn.id]}" for turn in failed]
@@ -126,6 +128,7 @@ class Renderer:
     def _conversation_for(self, workspace: Workspace, render: Render) -> Conversation:
         """Make a conversation of the script, with each speaker's speed, gain and voice."""
         conversation = conversation_of(render.cues)
+        # Earlier renders are looked up by their titles, so the title is a digest of the options.
         edits.rename(conversation, self._options_key(render))
         edits.set_independent(conversation, render.independent)
         for speaker in list(conversation.speakers):
@@ -171,7 +174,9 @@ class Renderer:
         try:
             while not lines.wait(HEARTBEAT):
                 progress.report(lines.done, lines.total)
-                with suppress(BusyError, NotReadyError):  # an engine that is away is waited for
+                # This reconnects to a remote engine. One that is busy or can't be reached is tried
+                # again at the next heartbeat, and any other error ends the render.
+                with suppress(BusyError, NotReadyError):
                     self.models.load()
         finally:
             lines.stop()

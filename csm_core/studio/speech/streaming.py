@@ -65,7 +65,7 @@ class Streams:
         assembler = Assembler(self._models.chosen_synthesizer(), workspace)
         spans = assembler.spans(asked.speaker, asked.text, asked.seed)
         with (
-            self._jobs.open(STREAMED_LINE, workspace.owner, title="a single line") as job,
+            self._jobs.open(STREAMED_LINE, workspace.job_owner, title="a single line") as job,
             closing(self._chunks(assembler, spans, asked)) as chunks,
         ):
             expected_samples = assembler.estimate_seconds(spans) / asked.speed * SAMPLE_RATE
@@ -129,7 +129,7 @@ class Streams:
                 clip_steps = self._samples.of_clip(audio, turn.transcript, turn.name, settings)
                 return (yield from clip_steps)
 
-        job = self._jobs.submit(PART, workspace.owner, READING, steps())
+        job = self._jobs.submit(PART, workspace.job_owner, READING, steps())
         with closing(job.heartbeats()) as heartbeats:
             for _ in heartbeats:
                 yield _empty_chunk()

@@ -25,7 +25,7 @@ class Settings(Record):
         default={}
     )
     talk_voice: Name = ""  # empty: the library's default
-    character: Annotated[str, Field(max_length=limits.CHARACTER_CHARACTERS)] = "A curious friend"
+    character: Annotated[str, Field(max_length=limits.PERSONA_CHARACTERS)] = "A curious friend"
 
     @property
     def for_transcripts(self) -> WhisperOptions:

@@ -24,7 +24,7 @@ _lock = threading.Lock()
 
 def conversation_gone() -> NotFoundError:
     """Make the error for a conversation that no longer exists."""
-    return NotFoundError("That conversation has been deleted, perhaps in another tab.")
+    return NotFoundError("That conversation isn't here. It may have been deleted in another tab.")
 
 
 def read_snapshot(db: Connection, path: Path, conversation_id: str) -> Snapshot:

@@ -20,7 +20,7 @@ from csm_core.studio.store.history import expire_steps
 from csm_core.studio.store.settings import ChosenModel, Settings
 from csm_core.studio.store.stored_jobs import StoredJobs
 
-#: The columns from which the hour of undo is counted, by their tables.
+#: Each table's column of timestamps. A row expires UNDO_SECONDS after its timestamp.
 DATE_COLUMNS = {
     "conversations": "deleted",
     "voices": "deleted",
@@ -55,9 +55,9 @@ class Workspace:
     ) -> None:
         """`on_change` is called with the workspace's key after each write."""
         self.folder = folder
-        self.key = str(folder)  # under which the engine caches its rows and codes
+        self.key = str(folder)  # which also keeps its entries apart in the engine's caches
         self.quota = quota  # in bytes; only visitors have one
-        self.owner = Owner(self.key, is_visitor=quota is not None)  # of its jobs
+        self.job_owner = Owner(self.key, is_visitor=quota is not None)
         self._database = Database(
             folder,
             quota=quota // DATABASE_QUOTA_DIVISOR if quota else None,
@@ -136,7 +136,7 @@ class Workspace:
         """Forget what can no longer be undone, and remove the files that nothing names."""
         cutoff = now - limits.UNDO_SECONDS
         with self._database.write() as db:
-            # What a wrong clock dated in the future would stay on the disk until then.
+            # A wrong clock can leave timestamps in the future. Reset them, so that they expire.
             for table, column in DATE_COLUMNS.items():
                 redate = f"UPDATE {table} SET {column} = ?1 WHERE {column} > ?1"
                 db.execute(redate, [max(now, time.time())])

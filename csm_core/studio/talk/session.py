@@ -75,7 +75,7 @@ class Session:
         self._turns = turns
         self._services = turns.services
         self._send = send
-        self._owner = turns.opened.workspace.owner
+        self._owner = turns.opened.workspace.job_owner
 
         self._lock = threading.RLock()  # guards the state in this block
         self._turn_taking = TurnTaking()

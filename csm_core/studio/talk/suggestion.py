@@ -17,7 +17,7 @@ def suggest(services: TalkServices, opened: OpenConversation, speaker_id: str) -
     """Start a job whose result is a next line for this speaker."""
     return services.jobs.submit(
         SUGGESTING,
-        opened.workspace.owner,
+        opened.workspace.job_owner,
         CHAT,
         one_step(lambda: _write_line(services, opened, speaker_id)),
         title="a line",

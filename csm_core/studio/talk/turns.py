@@ -41,7 +41,7 @@ class TalkTurns:
     def transcribe(self, audio: Audio) -> Job[str]:
         """Start a job that finds the words of the person's speech."""
         options = self.opened.workspace.settings().for_transcripts
-        return self.services.transcriber.transcribe(audio, options, self.opened.workspace.owner)
+        return self.services.transcriber.transcribe(audio, options, self.opened.workspace.job_owner)
 
     def plan(self, audio: Audio | None = None, words: str = "") -> AnswerPlan:
         """Plan an answer to the conversation and any given utterance, which isn't stored yet."""

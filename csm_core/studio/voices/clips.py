@@ -12,49 +12,71 @@ from csm_core.audio.files import open_audio
 from csm_core.audio.level import as_context
 from csm_core.audio.samples import Samples, between
 from csm_core.errors import InputError, NotFoundError
+from csm_core.jobs import Steps, portion
 from csm_core.rates import SAMPLE_RATE
+from csm_core.recognition.diarization import Diarization
 from csm_core.studio.conversation.values import clean_lines, one_line
 from csm_core.studio.conversation.voice import Voice
 from csm_core.studio.recordings.recorded import WHOLE_SAMPLES, WHOLE_SECONDS, excerpt
 from csm_core.studio.store.workspace import Workspace
-from csm_core.studio.voices.library import Library
+from csm_core.studio.voices.samples import SampleMaker
 
-OFFERED, OF_EACH = 4, 2  # parts: of one person, and of each of several
+PARTS_OF_ONE_PERSON = 4  # that are offered, of a recording that holds only them
+PARTS_OF_EACH_PERSON = 2  # of a recording that holds several people
+SHORTEST_PART_SAMPLES = 2 * SAMPLE_RATE
+PROGRESS_WHEN_DECODED = 0.1
 
 
 class Part(NamedTuple):
+    """A stretch of a recording that could be a voice."""
+
     person: int
     start: float  # in seconds
     stop: float
 
 
+class StoredClip(NamedTuple):
+    """A recording from which a voice is about to be cut."""
+
+    file: str
+    best_parts: list[Part]  # at least one
+    people: int
+
+
 def add_clip(
-    library: Library, workspace: Workspace, path: Path, name: str
-) -> tuple[str, list[Part], int]:
-    """Returns its stored file, its best parts for a voice, and how many people it holds."""
-    with open_audio(path, name, folder=path.parent) as decoded:
-        stored = workspace.files.put_audio(as_context(decoded, name))
-    found = library.people_in(audio := workspace.files.audio(stored), workspace.key)
-    people, parts = len(found.people), list[Part]()
-    if people > 1 or len(audio) > WHOLE_SAMPLES:
-        for person, start, stop, _ in found.best():
-            is_wanted = sum(one.person == person for one in parts) < (
-                OF_EACH if people > 1 else OFFERED
-            )
-            if is_wanted and stop - start > 2 * SAMPLE_RATE:
-                parts.append(
-                    Part(person, round(start / SAMPLE_RATE, 1), round(stop / SAMPLE_RATE, 1))
-                )
-    return (
-        stored,
-        parts or [Part(0, 0, math.ceil(10 * len(excerpt(audio)) / SAMPLE_RATE) / 10)],
-        people,
-    )
+    samples: SampleMaker, workspace: Workspace, path: Path, name: str
+) -> Steps[StoredClip]:
+    """Store a recording and find its best parts for a voice, as the steps of a job on READING."""
+    with open_audio(path, name, folder=path.parent, progress_until=PROGRESS_WHEN_DECODED) as sound:
+        file = workspace.files.put_audio(as_context(sound, name))
+    audio = workspace.files.audio(file)
+    with portion(PROGRESS_WHEN_DECODED, 1):
+        found = yield from samples.people_in(audio)
+    people = len(found.people)
+    parts = _best_parts(found) if people > 1 or len(audio) > WHOLE_SAMPLES else []
+    if not parts:
+        tenths_of_a_second = math.ceil(10 * len(excerpt(audio)) / SAMPLE_RATE)
+        parts = [Part(0, 0, tenths_of_a_second / 10)]
+    return StoredClip(file, parts, people)
+
+
+def _best_parts(found: Diarization) -> list[Part]:
+    most = PARTS_OF_EACH_PERSON if len(found.people) > 1 else PARTS_OF_ONE_PERSON
+    parts: list[Part] = []
+    for stretch in found.best():
+        chosen = sum(part.person == stretch.person for part in parts)
+        if chosen < most and stretch.stop - stretch.start > SHORTEST_PART_SAMPLES:
+            start = round(stretch.start / SAMPLE_RATE, 1)
+            stop = round(stretch.stop / SAMPLE_RATE, 1)
+            parts.append(Part(stretch.person, start, stop))
+    return parts
 
 
 def part_of(workspace: Workspace, clip: str, start: float, stop: float) -> Samples:
+    """Return a stored clip's sound between two times in seconds, if that can be a voice."""
     whole = workspace.files.audio(clip)
-    first, last = (int(min(max(at * SAMPLE_RATE, 0), len(whole))) for at in (start, stop))
+    first = int(min(max(start * SAMPLE_RATE, 0), len(whole)))
+    last = int(min(max(stop * SAMPLE_RATE, 0), len(whole)))
     if not SAMPLE_RATE <= last - first <= WHOLE_SAMPLES:
         raise InputError(
             f"Choose at least a second of the recording, and {WHOLE_SECONDS} at most. "

@@ -14,7 +14,7 @@ from csm_core.audio.files import open_audio
 from csm_core.audio.samples import Samples
 from csm_core.bundled import PRACTICE, asset
 from csm_core.errors import InputError, NotFoundError
-from csm_core.jobs import PART, Job, JobKind, Jobs, Steps, portion
+from csm_core.jobs import PART, JobKind, Jobs, Steps, portion
 from csm_core.jobs.kinds import UPLOADS
 from csm_core.jobs.resources import READING
 from csm_core.model.checkpoint.repository import Repository
@@ -24,6 +24,7 @@ from csm_core.studio.conversation.voice import OwnVoice, Voice, VoiceClip
 from csm_core.studio.recordings.recorded import WHOLE_SAMPLES, WHOLE_SECONDS
 from csm_core.studio.store.settings import Settings
 from csm_core.studio.store.workspace import Workspace
+from csm_core.studio.voices.clips import own_voice_of
 from csm_core.studio.voices.samples import Sample, SampleMaker
 from csm_core.synthesis.loader import ModelLoader
 from csm_core.text.script.files import read_text
@@ -159,7 +160,7 @@ class Library:
         clip = self.clip_of(name)
         if clip not in self._shipped_samples:
             steps = _read_clip(clip, self._samples.of_clip)
-            sample = self._jobs.submit(PART, workspace.owner, READING, steps).result()
+            sample = self._jobs.submit(PART, workspace.job_owner, READING, steps).result()
             self._shipped_samples[clip] = replace(sample, name=name)
         return self._shipped_samples[clip]
 
@@ -173,7 +174,9 @@ class Library:
         if not clip.is_file():
             raise NotFoundError(f"{source} is neither a file nor a voice in the library.")
         steps = _read_clip(clip, self._samples.of_one_person)
-        job = self._jobs.submit(ADDING_A_VOICE, workspace.owner, READING, steps, title=clip.name)
+        job = self._jobs.submit(
+            ADDING_A_VOICE, workspace.job_owner, READING, steps, title=clip.name
+        )
         sample = job.result()
         if sample.notice:
             log.warning("%s", sample.notice)
@@ -181,19 +184,13 @@ class Library:
 
     def add(
         self, workspace: Workspace, name: str, audio: Samples, transcript: str, to: str = ""
-    ) -> Job[str]:
-        """Start a job that adds a clip as a new voice, or `to` the voice with that id.
-
-        The job's result is what the person should know, if anything.
-        """
-        steps = self._add_clip(workspace, name, audio, transcript, to)
-        return self._jobs.submit(ADDING_A_VOICE, workspace.owner, READING, steps, title="a clip")
-
-    def _add_clip(
-        self, workspace: Workspace, name: str, audio: Samples, transcript: str, voice_id: str
     ) -> Steps[str]:
+        """Add a clip as a new voice, or `to` the voice with that id, as the steps of a job.
+
+        Return what the person should know, if anything.
+        """
         name = one_line(name)
-        existing = _saved_voice(workspace, voice_id) if voice_id else None
+        existing = own_voice_of(workspace, to) if to else None
         if not existing:
             self._check_name(workspace, name)
         if not SAMPLE_RATE <= len(audio) <= WHOLE_SAMPLES:
@@ -202,7 +199,7 @@ class Library:
         sample = yield from self._samples.of_one_person(audio, transcript, "This part", settings)
         yield READING  # Saving the voice needn't hold a thread of recognition.
         if existing:
-            workspace.save_voice(voice_id, _with_another_clip(workspace, existing, sample))
+            workspace.save_voice(to, _with_another_clip(workspace, existing, sample))
         else:
             workspace.save_voice(new_id(), _store(workspace, replace(sample, name=name)))
         return sample.notice
@@ -259,7 +256,7 @@ class Library:
 
     def remove_last_clip(self, workspace: Workspace, voice_id: str) -> None:
         """Take the clip that was added last off one of the person's voices."""
-        voice = _saved_voice(workspace, voice_id)
+        voice = own_voice_of(workspace, voice_id)
         *clips, last_clip = voice.clips
         if not clips:
             raise InputError("This voice has only one clip.")
@@ -270,7 +267,7 @@ class Library:
     def rename(self, workspace: Workspace, voice_id: str, name: str) -> None:
         """Give one of the person's voices a free name, or its own name in another case."""
         name = one_line(name)
-        voice = _saved_voice(workspace, voice_id)
+        voice = own_voice_of(workspace, voice_id)
         if name.casefold() != voice.name.casefold():
             self._check_name(workspace, name)
         workspace.save_voice(voice_id, voice.replace(name=name))
@@ -315,14 +312,6 @@ def _with_another_clip(workspace: Workspace, voice: Voice, sample: Sample) -> Vo
     clip = VoiceClip(samples=len(sample.audio), transcript=sample.transcript)
     audio_file = workspace.files.put_audio(audio)
     return voice.replace(audio=audio_file, clips=(*voice.clips, clip))
-
-
-def _saved_voice(workspace: Workspace, voice_id: str) -> Voice:
-    """Return one of the person's own voices, or raise if it has been deleted."""
-    voice = workspace.voices().get(voice_id)
-    if not voice:
-        raise NotFoundError("That voice has been deleted, perhaps in another tab.")
-    return voice
 
 
 def _read_clip(

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import gradio as gr
-from gradio.utils import get_upload_folder
 from pydantic import TypeAdapter, ValidationError
 
 from csm_core.audio.encoding import write_audio
@@ -17,6 +16,7 @@ from csm_core.rates import Audio
 from csm_core.studio.conversation.staleness import spoken_text
 from csm_core.studio.conversation.values import Seed, Text
 from csm_core.studio.speech.streaming import StreamRequest
+from csm_core.web import internals
 from csm_core.web.middleware.access import studio_of, user_of
 from csm_core.web.responses import explain
 
@@ -26,15 +26,15 @@ YIELD_SECONDS = 1
 
 def add_endpoints() -> None:
     """Add /speak, /voices and /spoken_form to the Blocks that are being built."""
-    cache = Path(get_upload_folder())
+    cache = internals.upload_folder()
 
     # Gradio shows these functions' docstrings and parameters on its API page.
     def speak(
         request: gr.Request, text: str, voice: str = "", seed: int | None = None
     ) -> Iterator[Any]:
         """Say the text in one of /voices, or in the default one, and return a WAV file."""
-        workspace = user_of(request.request).workspace
-        streams = studio_of(request.request).streams
+        workspace = user_of(internals.request_of(request)).workspace
+        streams = studio_of(internals.request_of(request)).streams
         chunks = []
         yielded_at = time.monotonic()
         with _as_gradio_errors():
@@ -51,13 +51,15 @@ def add_endpoints() -> None:
     def voices(request: gr.Request) -> list[str]:
         """The names of the voices that /speak takes."""
         with _as_gradio_errors():
-            workspace = user_of(request.request).workspace
-            return studio_of(request.request).library.offered(workspace)
+            workspace = user_of(internals.request_of(request)).workspace
+            return studio_of(internals.request_of(request)).library.offered(workspace)
 
     def spoken_form(request: gr.Request, text: str) -> str:
         """The text as it would be said, with numbers and symbols in words."""
         with _as_gradio_errors():
-            pronunciations = user_of(request.request).workspace.settings().pronunciations
+            pronunciations = (
+                user_of(internals.request_of(request)).workspace.settings().pronunciations
+            )
             return spoken_text(TypeAdapter(Text).validate_python(text), pronunciations)
 
     inputs = [

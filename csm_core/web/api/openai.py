@@ -7,10 +7,8 @@ from contextlib import contextmanager
 from itertools import chain
 from typing import Annotated, Any, Literal
 
-import gradio as gr
 from anyio import CapacityLimiter, to_thread
 from fastapi import Request
-from gradio.context import LocalContext
 from pydantic import Base64Bytes, BaseModel, Field, model_validator
 from starlette.responses import Response
 
@@ -25,6 +23,7 @@ from csm_core.studio.conversation.values import Seed, SpeakerNumber, Speed, Temp
 from csm_core.studio.speech.streaming import GivenTurn, StreamRequest
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.studio import Studio
+from csm_core.web import internals
 from csm_core.web.api.routing import TheStudio, TheWorkspace, new_router, stream_threads
 from csm_core.web.responses import ClosingStream, body_of, refusal
 
@@ -93,9 +92,7 @@ async def speech(request: Request, studio: TheStudio, workspace: TheWorkspace) -
     # The body is read here, since FastAPI would refuse JSON that comes without its content type.
     asked = SpeechRequest.model_validate_json(await body_of(request))
 
-    # ZeroGPU looks here for whose quota to spend, and for the sockets that its fork must close.
-    LocalContext.request.set(gr.Request(request))
-    LocalContext.blocks.set(request.app.get_blocks())
+    internals.expose_to_zerogpu(request)
 
     chunks = _speak(studio, workspace, asked)
     # Each line holds a thread while it waits, so lines don't use the threads of the page's routes.

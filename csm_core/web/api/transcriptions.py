@@ -11,11 +11,10 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 
 from csm_core.audio.files import open_audio
 from csm_core.errors import InputError
-from csm_core.jobs import JobKind, Steps, portion
-from csm_core.jobs.kinds import TRANSCRIPTIONS
+from csm_core.jobs import Steps, portion
 from csm_core.jobs.resources import READING, recognition_for
 from csm_core.rates import SAMPLE_RATE
-from csm_core.recognition.transcriber import Passage
+from csm_core.recognition.transcriber import TRANSCRIBING, Passage
 from csm_core.text.captions import TimedWords, write_captions
 from csm_core.text.compare import count_syllables
 from csm_core.web.api.routing import TheStudio, TheWorkspace, new_router
@@ -23,7 +22,6 @@ from csm_core.web.api.uploads import RecordingForm, recording_form
 from csm_core.web.api.waiting import result_of
 
 router = new_router("/v1")
-TRANSCRIBING = JobKind("transcription", "Transcribing", share=TRANSCRIPTIONS)
 PROGRESS_WHEN_DECODED = 0.02  # the fraction of that job which decoding the recording takes
 
 
@@ -55,7 +53,7 @@ async def transcriptions(request: Request, studio: TheStudio, workspace: TheWork
                 passages = yield from studio.transcriber.passages(audio, options)
         return _response(asked, language or "", passages, len(audio))
 
-    with studio.jobs.open(TRANSCRIBING, workspace.owner, title="a recording") as job:
+    with studio.jobs.open(TRANSCRIBING, workspace.job_owner, title="a recording") as job:
         async with recording_form(request, workspace, job, "file") as form:
             if "word" in form.fields.getlist("timestamp_granularities[]"):
                 raise InputError(

@@ -8,7 +8,6 @@ from shutil import copyfileobj
 from typing import Any
 
 from starlette.datastructures import FormData, UploadFile
-from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
 
 from csm_core import limits
@@ -16,8 +15,10 @@ from csm_core.errors import InputError
 from csm_core.jobs import Job, claimed_disk
 from csm_core.scratch import scratch_folder
 from csm_core.studio.store.workspace import Workspace
+from csm_core.web.internals import parse_multipart
 from csm_core.web.responses import blocks_of
 
+PROGRESS_WHEN_RECEIVED = 0.2
 MAX_FIELDS = 50
 FILE_NAME_CHARACTERS = 200  # that messages show, from the name's end
 
@@ -27,10 +28,13 @@ async def uploaded_blocks(
 ) -> AsyncIterator[bytes]:
     """Yield a request's body. Its bytes count to the owner's share until the job ends."""
     max_bytes = min(limits.UPLOAD_BYTES, workspace.quota or limits.UPLOAD_BYTES)
+    expected_bytes = int(request.headers.get("content-length", max_bytes))
     async for block in blocks_of(request, max_bytes, name):
         job.check_not_cancelled()
         job.registry.claim_disk(job, len(block))
+        job.report(PROGRESS_WHEN_RECEIVED * job.disk_bytes / max(expected_bytes, 1))
         yield block
+    job.portion = PROGRESS_WHEN_RECEIVED, 1
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ class RecordingForm:
     def saved(self) -> Iterator[Path]:
         """Copy the recording into a folder of its own, which is removed after the block."""
         with scratch_folder() as scratch, claimed_disk() as claim:
-            claim(self.upload.size or 0)
+            claim(self.upload.size or 0)  # The copy takes room beside the parser's own file.
             path = scratch / "upload"
             with path.open("wb") as file:
                 copyfileobj(self.upload.file, file)
@@ -64,11 +68,10 @@ async def recording_form(
     not_as_expected = InputError(f"Send the recording as the field `{field}` of a multipart form.")
     if not request.headers.get("content-type", "").startswith("multipart/form-data"):
         raise not_as_expected
-    blocks: Any = uploaded_blocks(request, workspace, job, "The recording")
-    parser = MultiPartParser(request.headers, blocks, max_files=1, max_fields=MAX_FIELDS)
+    blocks = uploaded_blocks(request, workspace, job, "The recording")
     try:
-        fields = await parser.parse()
-    except (MultiPartException, ValueError) as error:
+        fields = await parse_multipart(request.headers, blocks, max_files=1, max_fields=MAX_FIELDS)
+    except ValueError as error:
         raise not_as_expected from error
     try:
         upload = fields.get(field)

@@ -47,7 +47,7 @@ async def add_voice(request: Request, studio: TheStudio, user: TheUser) -> dict[
             steps = library.add_recording(workspace, asked.name, path, form.file_name, asked.text)
             return (yield from steps)
 
-    with studio.jobs.open(ADDING_A_VOICE, workspace.owner, title="a recording") as job:
+    with studio.jobs.open(ADDING_A_VOICE, workspace.job_owner, title="a recording") as job:
         async with recording_form(request, workspace, job, "audio_sample") as form:
             asked = VoiceRequest.model_validate(dict(form.fields))
             studio.jobs.run(job, READING, add(form, asked))

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
+from starlette.types import Receive, Scope, Send
 
 from csm_core import __version__, limits
 from csm_core.errors import BusyError, CsmError, LoadError
@@ -42,6 +43,11 @@ class Routes:
                 b"Basic " + b64encode(f"{user}:{password}".encode()),
                 f"Bearer {password}".encode(),
             ]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Serve the routes as an ASGI application."""
+        response = await self.answer(Request(scope, receive))
+        await response(scope, receive, send)
 
     async def answer(self, request: Request) -> Response:
         """Answer any request to the engine."""

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 
 import uvicorn
-from starlette.routing import request_response
 
 from csm_core.web.address import Address
 from csm_core.web.engine.routes import Replicas, Routes
@@ -33,7 +32,7 @@ def serve(address: Address, start: Callable[[], AbstractContextManager[Replicas]
         log.info("The engine is ready at http://%s:%d.", address.host, port)
 
         config = uvicorn.Config(
-            request_response(Routes(replicas, address.login).answer),
+            Routes(replicas, address.login),
             timeout_graceful_shutdown=SHUTDOWN_SECONDS,
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
             log_level="warning",

@@ -18,7 +18,7 @@ from csm_core.web.assets import ASSETS
 from csm_core.web.cached_files import CachedFiles
 from csm_core.web.internals import API_PREFIX, EVENT_ROUTES, FILE_ROUTE, LOGIN_ROUTE, UPLOAD_ROUTE
 from csm_core.web.middleware.access import find_user, user_of
-from csm_core.web.responses import body_of, failure, replaying
+from csm_core.web.responses import body_of, error_response, replaying
 
 OWN_PREFIXES = ("/studio/", "/v1/")
 READING_METHODS = ("GET", "HEAD")
@@ -58,7 +58,7 @@ class GradioRouteFilter:
                 self._check_files_in(body, request)
                 receive = replaying(body, receive)
         except CsmError as error:
-            return await failure(error)(scope, receive, send)
+            return await error_response(error)(scope, receive, send)
         return await self.app(scope, receive, send)
 
     def _readable_file(self, request: Request) -> Path | None:

@@ -1,14 +1,20 @@
 """The Export tab, which downloads the conversation or some of its turns."""
 
 import json
+import shutil
+from functools import partial
 from typing import Any
 
 import gradio as gr
 
 from csm_core.audio.encoding import FILE_KINDS
+from csm_core.errors import CsmError
+from csm_core.jobs import Job, one_step
+from csm_core.jobs.resources import WRITING
 from csm_core.studio.conversation.staleness import Staleness
 from csm_core.studio.conversation.timeline import PAUSE, exported_turns
 from csm_core.studio.export.exports import Export, write_export
+from csm_core.studio.export.jobs import EXPORTING
 from csm_core.studio.export.notices import export_notice
 from csm_core.studio.export.sound import RATES
 from csm_core.text.asides import Silence
@@ -70,12 +76,19 @@ def export_tab(frame: Frame) -> None:
         notice = export_notice(staleness, exported_turns(staleness.conversation))
         return {notes: note(f"About the export: {notice}" if notice else "")}
 
-    def export(caller: Caller, conversation_id: str, *options: Any) -> Updates:
-        wanted = _export_of(*options)
+    def export(caller: Caller, conversation_id: str, *options: Any) -> Job[Updates]:
+        steps = one_step(partial(write, caller, conversation_id, _export_of(*options)))
+        return caller.start(EXPORTING, WRITING, steps, caller.open(conversation_id).read().name)
+
+    def write(caller: Caller, conversation_id: str, wanted: Export) -> Updates:
         workspace = caller.workspace
-        folder = caller.files.new_folder(caller.user)
         staleness = _staleness(caller, conversation_id)
-        path, notice = write_export(staleness, workspace.files, wanted, folder, workspace.quota)
+        folder = caller.files.new_folder(caller.user)
+        try:
+            path, notice = write_export(staleness, workspace.files, wanted, folder, workspace.quota)
+        except CsmError:  # Half of a file would take the place of an earlier download.
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
         message = f"{path.name} is downloaded. {notice}".strip()
         return {file: str(path), notes: note(message, is_refusal=bool(notice))}
 
@@ -100,6 +113,7 @@ def export_tab(frame: Frame) -> None:
         [file],
         notes=notes,
         doing="Preparing the file…",
+        cancel_on_leaving=True,
     )
     in_browser(exporting.success, js_call("frame.js", "download"), [file])
 

@@ -8,8 +8,12 @@ import numpy as np
 
 from csm_core.audio.samples import Samples
 from csm_core.errors import InputError, NotFoundError
+from csm_core.jobs import Job, Steps
+from csm_core.jobs.resources import QUICK_RECOGNITION, READING
+from csm_core.recognition.transcriber import TRANSCRIBING
 from csm_core.studio.speech.streaming import GivenTurn, StreamRequest
-from csm_core.studio.voices.clips import Part, add_clip, part_of
+from csm_core.studio.voices.clips import Part, StoredClip, add_clip, part_of
+from csm_core.studio.voices.library import ADDING_A_VOICE
 from csm_core.web.assets import js_call
 from csm_core.web.components import Recorder
 from csm_core.web.events import (
@@ -164,11 +168,20 @@ class NewVoice:
             self.editor: gr.update(visible=False),
         }
 
-    def read_clip(self, caller: Caller, file: UploadedFile) -> Updates:
+    def read_clip(self, caller: Caller, file: UploadedFile) -> Job[Updates]:
         """Store a recording, and offer its best parts."""
         upload, file_name = caller.upload(file)
-        with upload as path:
-            clip, parts, people = add_clip(caller.studio.library, caller.workspace, path, file_name)
+
+        def steps() -> Steps[Updates]:
+            with upload as path:
+                clip = yield from add_clip(caller.studio.samples, caller.workspace, path, file_name)
+            return self._offering(clip, file_name)
+
+        return caller.start(ADDING_A_VOICE, READING, steps(), file_name)
+
+    def _offering(self, stored: StoredClip, file_name: str) -> Updates:
+        """Return the updates that show a clip's best parts, with the first of them chosen."""
+        clip, parts, people = stored
         choices = [(_label(part, people), f"{part.start} {part.stop}") for part in parts]
         _, first_choice = choices[0]
         notice = ""
@@ -208,19 +221,23 @@ class NewVoice:
         stop: float,
         words: str,
         last: Transcript | None,
-    ) -> Updates:
+    ) -> Updates | Job[Updates]:
         """Have Whisper transcribe the part, and warn if the person has typed other words."""
         if not clip:
             return {self.new_transcript: None}
-        workspace = caller.workspace
         audio = _audio_of(caller, clip, start, stop)
-        options = workspace.settings().for_transcripts
-        text = caller.studio.transcriber.transcribe(audio, options, workspace.key).result()
-        updates: Updates = {self.new_transcript: Transcript(words=text, part=[clip, start, stop])}
-        if words and words != text and not _are_whispers(words, last):
-            warning = f"Your own words are kept. Check them: Whisper now hears “{text}”"
-            updates[self.part_notes] = note(warning, is_refusal=True)
-        return updates
+        options = caller.workspace.settings().for_transcripts
+
+        def steps() -> Steps[Updates]:
+            text = yield from caller.studio.transcriber.transcript(audio, options)
+            transcript = Transcript(words=text, part=[clip, start, stop])
+            updates: Updates = {self.new_transcript: transcript}
+            if words and words != text and not _are_whispers(words, last):
+                warning = f"Your own words are kept. Check them: Whisper now hears “{text}”"
+                updates[self.part_notes] = note(warning, is_refusal=True)
+            return updates
+
+        return caller.start(TRANSCRIBING, QUICK_RECOGNITION, steps(), "the chosen part")
 
     def try_line(
         self,
@@ -240,11 +257,11 @@ class NewVoice:
         speech = np.concatenate(list(caller.studio.streams.speak(caller.workspace, request)))
         return {self.trial_player: gr.update(value=playable(caller, speech), visible=True)}
 
-    def save_voice(self, caller: Caller, *fields: Any) -> Updates:
+    def save_voice(self, caller: Caller, *fields: Any) -> Job[Updates]:
         """Save the part as a new voice."""
         return self._save(caller, *fields, is_new=True)
 
-    def extend_voice(self, caller: Caller, *fields: Any) -> Updates:
+    def extend_voice(self, caller: Caller, *fields: Any) -> Job[Updates]:
         """Add the part to the person's voice that has the typed name."""
         return self._save(caller, *fields, is_new=False)
 
@@ -260,19 +277,24 @@ class NewVoice:
         has_consent: bool,
         *,
         is_new: bool,
-    ) -> Updates:
+    ) -> Job[Updates]:
         name = " ".join((typed_name or "").split())
         voice_id = "" if is_new else _id_of_own_voice(caller, name)
         if not has_consent:
             raise InputError(NO_CONSENT)
         audio = _audio_of(caller, clip, start, stop)
         words = _words_for([clip, start, stop], words, last)
-        notice = caller.studio.library.add(caller.workspace, name, audio, words, voice_id)
         if is_new:
             message = f"{name} is saved. Give it to a speaker under Cast."
         else:
             message = f"The clip is added to {name}. {COPIES_STAY}"
-        return self._emptied() | {self.notes: note(f"{message} {notice}".strip())}
+
+        def steps() -> Steps[Updates]:
+            library = caller.studio.library
+            notice = yield from library.add(caller.workspace, name, audio, words, voice_id)
+            return self._emptied() | {self.notes: note(f"{message} {notice}".strip())}
+
+        return caller.start(ADDING_A_VOICE, READING, steps(), "the chosen part")
 
 
 def _audio_of(caller: Caller, clip: str, start: float | None, stop: float | None) -> Samples:

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter
 
 from csm_core.errors import CsmError
 from csm_core.studio.conversation import edits
-from csm_core.studio.conversation.scripts import Rewording, as_script, read_over
+from csm_core.studio.conversation.scripts import Rewording, as_script, read_edited_script
 from csm_core.studio.scripts.editing import edit_script, script_once_applied
 from csm_core.text.script.files import read_text
 from csm_core.text.script.reader import FORMATS
@@ -76,7 +76,7 @@ def script_tab(frame: Frame) -> None:
             stored = caller.open(conversation_id).read()
             if not typed.strip() or typed == as_script(stored):
                 return {summary: ""}
-            reading = read_over(stored, typed, format or "", columns or "")
+            reading = read_edited_script(stored, typed, format or "", columns or "")
         except CsmError:  # Errors wait for the button, since a line is half typed at most moments.
             return {summary: ""}
         return {summary: note("\n".join(reading.summary()))}

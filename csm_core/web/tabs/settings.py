@@ -4,6 +4,9 @@ import gradio as gr
 
 from csm_core.audio.files import open_audio
 from csm_core.errors import InputError
+from csm_core.jobs import Job, JobKind, one_step
+from csm_core.jobs.kinds import UPLOADS
+from csm_core.jobs.resources import READING
 from csm_core.model.watermark.detector import detect
 from csm_core.studio.store.settings import Settings, parse_pronunciations
 from csm_core.text.spoken.pronunciations import write_pronunciations
@@ -56,6 +59,8 @@ KEYS = """
 | Alt+R, Alt+P | record; play all |
 | Ctrl+Z, Ctrl+Shift+Z | undo; redo (outside a text field) |
 """
+
+DETECTING = JobKind("detection", "Looking for the watermark in", share=UPLOADS)
 
 
 def settings_tab(frame: Frame) -> None:
@@ -191,10 +196,13 @@ def _watermark_section() -> None:
             button = gr.UploadButton("Check a file for the watermark")
         notes = new_note()
 
-    def look_for_watermark(caller: Caller, file: UploadedFile) -> Updates:
+    def look_for_watermark(caller: Caller, file: UploadedFile) -> Job[Updates]:
         upload, name = caller.upload(file)
-        with upload as path, open_audio(path, name, folder=path.parent) as audio:
-            detection = detect(audio)
-        return {notes: note(detection.verdict(name))}
+
+        def listen() -> Updates:
+            with upload as path, open_audio(path, name, folder=path.parent) as audio:
+                return {notes: note(detect(audio).verdict(name))}
+
+        return caller.start(DETECTING, READING, one_step(listen), name)
 
     on(button.upload, look_for_watermark, [button], notes=notes, doing="Listening…")

@@ -11,7 +11,7 @@ from csm_core.web.forms import FieldRequest, Form
 from csm_core.web.frame import Frame
 from csm_core.web.tabs.setting_fields import add_setting
 
-TOO_LONG = f"The description may have {limits.CHARACTER_CHARACTERS:,} characters. Shorten it."
+TOO_LONG = f"The description may have {limits.PERSONA_CHARACTERS:,} characters. Shorten it."
 #: The description that each button puts into the field.
 CHARACTERS = {
     "Friend": Settings().character,

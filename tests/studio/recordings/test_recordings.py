@@ -110,9 +110,9 @@ def test_a_download_holds_up_no_other_transcript(studio, context, request, monke
 
 def test_a_library_voice_outlives_its_deletion_in_conversations(desk, context):
     library, workspace = desk.studio.library, desk.workspace
-    library.add(workspace, "Mine", context[1].audio, context[1].text).result()
+    desk.add_voice("Mine", context[1].audio, context[1].text)
     with pytest.raises(CsmError, match="a name that no other voice has"):
-        library.add(workspace, "john", context[1].audio, "Hello").result()
+        desk.add_voice("john", context[1].audio, "Hello")
     (voice,) = workspace.voices()
     library.rename(workspace, voice, "Ours")
     desk.cast(0, "OURS")
@@ -123,8 +123,8 @@ def test_a_library_voice_outlives_its_deletion_in_conversations(desk, context):
 
 
 def test_a_voice_of_the_longest_length_keeps_its_audio_and_its_typed_words(desk, context):
-    library, workspace = desk.studio.library, desk.workspace
+    workspace = desk.workspace
     speech = context[1].audio[np.flatnonzero(abs(context[1].audio) > 0.05)[0] :][:48_000]
-    library.add(workspace, "Long", np.resize(speech, 35 * 24_000), "What I typed.").result()
+    desk.add_voice("Long", np.resize(speech, 35 * 24_000), "What I typed.")
     (voice,) = workspace.voices().values()
     assert (voice.transcript, voice.samples >= 35 * 24_000) == ("What I typed.", True)

@@ -54,7 +54,7 @@ def test_words_typed_while_no_server_ran_the_split_are_kept(desk, ended, four_tu
 def test_a_cancelled_split_keeps_the_recording_and_is_not_resumed(desk, talk):
     with listening_held(desk):
         turn = desk.record(0, talk)
-        (job,) = desk.studio.jobs.find(desk.workspace.owner, LISTENING)
+        (job,) = desk.studio.jobs.find(desk.workspace.job_owner, LISTENING)
         job.cancel()
     assert desk.workspace.stored_jobs.adopt([LISTENING.name], "another", lambda _: False) == []
     assert (desk.now.order, desk.texts) == ([turn.id], [""])

@@ -27,6 +27,7 @@ from csm_core.studio.voices.clips import add_clip
 from csm_core.synthesis.context_window import references_of
 from csm_core.synthesis.model_spec import ModelSpec
 from csm_core.text.compare import compare
+from harness.desk import run_job
 from harness.listen import whose_voice
 from harness.server import eventually
 
@@ -256,13 +257,15 @@ def test_the_turns_survive_a_project_and_export_from_the_original(desk, talk, tm
 
 def test_a_voice_is_made_of_one_person_and_can_hold_several_clips(desk, talk, context):
     voices, workspace = desk.studio.library, desk.workspace
-    _, parts, people = add_clip(voices, workspace, talk, "It")
+    _, parts, people = run_job(
+        desk.studio, workspace, add_clip(desk.studio.samples, workspace, talk, "It")
+    )
     assert (people, sorted(part.person for part in parts)) == (2, [0, 0, 1, 1])
-    assert "holds 2 people" in voices.add(workspace, "Mine", load_audio(talk), "All of it.")
+    assert "holds 2 people" in desk.add_voice("Mine", load_audio(talk), "All of it.")
     ((key, voice),) = workspace.voices().items()
     assert voice.samples < 7 * 24_000
     assert any(not compare(turn.text, voice.transcript).missing for turn in context)
-    voices.add(workspace, "", context[0].audio, "More.", to=key)
+    desk.add_voice("", context[0].audio, "More.", to=key)
     assert workspace.voices()[key].transcript == f"{voice.transcript} More."
     voices.remove_last_clip(workspace, key)
     assert workspace.voices()[key] == voice

@@ -242,7 +242,7 @@ def test_a_render_is_a_job_that_can_be_cancelled(desk, gate):
     desk.script("Ann: One.\nBob: Two.")
     lines = desk.orders().render()
     assert gate.reached.wait(60)
-    (job,) = desk.studio.jobs.find(desk.workspace.owner, SPEAKING)
+    (job,) = desk.studio.jobs.find(desk.workspace.job_owner, SPEAKING)
     assert (job.conversation, job.title) == (desk.id, desk.now.name)
     job.cancel()
     finished(lines)
@@ -346,7 +346,7 @@ def test_on_a_metered_gpu_each_event_does_one_round(desk, monkeypatch):
     desk.script("Ann: Yes.\n" * 5)
     lines = desk.orders().render()
     takes_after_each_event = []
-    while finish(desk.studio.queue.work(desk.workspace.owner)):
+    while finish(desk.studio.queue.work(desk.workspace.job_owner)):
         takes_after_each_event.append(len(desk.now.takes))
     assert (takes_after_each_event, lines.wait(0)) == ([2, 4, 5], True)
 
@@ -362,7 +362,7 @@ def test_a_quota_halves_the_lines_that_were_asked_for_together(desk, monkeypatch
     monkeypatch.setattr(synthesizer, "synthesize", refuse)
     desk.script("Ann: Yes.\n" * 40)
     lines = desk.orders().render()
-    while finish(desk.studio.queue.work(desk.workspace.owner)):
+    while finish(desk.studio.queue.work(desk.workspace.job_owner)):
         pass
     assert (sizes, [*lines.failures]) == ([4, 2, 1], [desk.now.order[0]])
 

@@ -13,9 +13,9 @@ import soundfile
 from csm_core import limits
 from csm_core.jobs import PART, STUDIO, registry
 from csm_core.jobs.resources import RECOGNITION, WRITING
+from csm_core.recognition.transcriber import TRANSCRIBING
 from csm_core.studio.export.jobs import EXPORTING
 from csm_core.studio.recordings.listening import ADDING_A_RECORDING
-from csm_core.web.api.transcriptions import TRANSCRIBING
 from harness.client import Client
 from harness.server import SharedAddress, eventually, free_port, serving
 from tests.support.held import resources_held
@@ -38,7 +38,7 @@ def bob(shared, studio):
 
 
 def owner_of(studio, client):
-    return studio.visitor(client.cookies["csm_studio"]).owner
+    return studio.visitor(client.cookies["csm_studio"]).job_owner
 
 
 def flac(audio):

@@ -20,6 +20,7 @@ from csm_core.studio.speech.streaming import STREAMED_LINE
 from csm_core.synthesis.model_spec import ModelSpec
 from csm_core.synthesis.request import Chunk
 from csm_core.web.api.openai import SpeechRequest
+from harness.desk import add_voice
 from harness.listen import whose_voice
 from harness.server import eventually
 from tests.support.gate import Gate
@@ -63,7 +64,7 @@ def test_speed_changes_the_length_but_not_the_voice_or_the_mark(hear):
 
 
 def test_voices_by_name_and_by_context(hear, client, url, studio, context, voices):
-    studio.library.add(studio.owner(), "Mine", context[0].audio, context[0].text).result()
+    add_voice(studio, studio.owner(), "Mine", context[0].audio, context[0].text)
     assert httpx.get(url + "v1/audio/voices").json() == {
         "voices": [{"id": name, "name": name} for name in ["Cori", "John", "Linda", "Mine"]]
     }

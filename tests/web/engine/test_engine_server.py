@@ -14,7 +14,6 @@ import httpx
 import numpy as np
 import pytest
 from playwright.sync_api import expect
-from starlette.routing import request_response
 from starlette.testclient import TestClient
 
 from csm_core import __version__, limits, load_audio
@@ -143,9 +142,7 @@ def test_an_engines_own_fault_fails_the_line_and_is_not_waited_out(monkeypatch):
     replica = Replica(ModelSpec("practice"))
     monkeypatch.setattr(replica._synthesizer, "synthesize", lambda _: 1 / 0)
     connection = Connection("127.0.0.1")
-    connection._client = TestClient(
-        request_response(Routes(replica, None).answer), headers={wire.VERSION: __version__}
-    )
+    connection._client = TestClient(Routes(replica, None), headers={wire.VERSION: __version__})
     with closing(replica), pytest.raises(GenerationError, match="went wrong in the engine"):
         next(RemoteSynthesizer(connection, connection.describe()).synthesize(REQUEST))
 
@@ -157,7 +154,7 @@ def test_an_engine_refuses_recordings_that_would_not_fit_its_memory():
             return wire.PackedCodes.of(np.zeros((1, 8), np.int64))
 
     async def send_many():
-        transport = httpx.ASGITransport(request_response(Routes(Encoding(), None).answer))
+        transport = httpx.ASGITransport(Routes(Encoding(), None))
         headers = {wire.VERSION: __version__}
         async with httpx.AsyncClient(transport=transport, headers=headers) as client:
             send = partial(client.post, "http://127.0.0.1/encode", content=bytes(29_000_000))

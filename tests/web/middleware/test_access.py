@@ -14,6 +14,7 @@ from csm_core import limits
 from csm_core.web.address import Address
 from csm_core.web.assets import FOLDER
 from harness.client import Client
+from harness.desk import add_voice
 from harness.server import SharedAddress, free_port, serving
 from tests.support.gate import Gate
 from tests.support.page import click, log_in, speak, turns
@@ -75,7 +76,7 @@ def test_one_visitor_cannot_list_fetch_change_or_detect_anothers(shared, studio,
     ann, bob, clip = Client(shared), Client(shared), voices["John"].read_bytes()
     mine = ann.new()
     ann.record(mine, clip, transcript="Hello.").raise_for_status()
-    studio.library.add(studio.visitor(ann.cookies["csm_studio"]), "Secret", context[0].audio, "Hi.")
+    add_voice(studio, studio.visitor(ann.cookies["csm_studio"]), "Secret", context[0].audio, "Hi.")
     (turn,) = ann.turns(mine)
     (take,) = turn["takes"]
     (voice,) = studio.visitor(ann.cookies["csm_studio"]).voices()

@@ -15,6 +15,7 @@ from starlette.routing import Route
 from csm_core import CsmError, load_audio
 from csm_core.web.address import Address
 from csm_core.web.server import running
+from harness.desk import add_voice
 from harness.server import ROOT, SharedAddress, eventually, free_port, serving
 from tests.support.page import (
     click,
@@ -126,7 +127,7 @@ def test_no_spelling_and_no_future_route_escapes_the_login(studio):
 
 
 def test_docker_reaches_the_owners_voices(url, studio, context):
-    studio.library.add(studio.owner(), "Mine", context[0].audio, context[0].text)
+    add_voice(studio, studio.owner(), "Mine", context[0].audio, context[0].text)
 
     def voices(base, **headers):
         listed = httpx.get(base + "v1/audio/voices", headers=headers).raise_for_status().json()

@@ -14,6 +14,7 @@ from csm_core.web.api.studio.opened import PREFIX, Opened, OpenOnPage
 from csm_core.web.api.studio.views import ConversationChanges as Changes
 
 router = new_router(PREFIX)
+# The bound only keeps the arithmetic sane. A trim is checked against its take's own length.
 Seconds = Annotated[float, Query(ge=0, le=2 * limits.RECORDING_SECONDS)]
 
 
@@ -65,7 +66,7 @@ def find_people(
     people: Annotated[int | None, Query(ge=1, le=limits.PEOPLE)] = None,
     corrections: Literal["replace"] | None = None,
 ) -> None:
-    """Split the take's recording anew, among so many people or as many as are found.
+    """Split the take's recording by speaker again. Without `people`, their number is detected.
 
     With `corrections=replace`, the person agrees that words which they typed may be replaced.
     """

@@ -9,7 +9,7 @@ from csm_core.studio.conversation.values import Id, Name
 from csm_core.studio.conversation.voice import OwnVoice, Voice
 from csm_core.studio.store.history import Stack
 from csm_core.studio.voices.casting import voice_of_turn
-from csm_core.studio.voices.library import keep
+from csm_core.studio.voices.library import as_stored_voice
 from csm_core.web.api.routing import Message, new_router
 from csm_core.web.api.studio.opened import PREFIX, Opened, SomeTurns
 from csm_core.web.api.studio.views import ConversationChanges as Changes
@@ -73,7 +73,9 @@ def delete_turns(opened: Opened, selection: SomeTurns) -> Changes:
 
 @router.post("/turns/give")
 def give(opened: Opened, reassignment: Reassignment) -> Changes:
-    return opened.apply("change of speaker", edits.give, reassignment.speaker, *reassignment.turns)
+    return opened.apply(
+        "change of speaker", edits.reassign, reassignment.speaker, *reassignment.turns
+    )
 
 
 @router.post("/turns/include")
@@ -120,7 +122,7 @@ def cast(opened: Opened, speaker: Id, casting: Casting) -> Changes:
 def _voice_of(opened: Opened, casting: Casting) -> Voice | OwnVoice | None:
     workspace = opened.workspace
     if casting.voice:
-        return keep(workspace, opened.studio.library.find(workspace, casting.voice))
+        return as_stored_voice(workspace, opened.studio.library.find(workspace, casting.voice))
     if casting.turn:
         return voice_of_turn(workspace, opened.read(), casting.turn)
     if casting.like:
@@ -130,5 +132,5 @@ def _voice_of(opened: Opened, casting: Casting) -> Voice | OwnVoice | None:
 
 @router.post("/history/{stack}")
 def undo_or_redo(opened: Opened, stack: Stack, step: int | None = None) -> StepTaken:
-    label = opened.studio.orders(opened).undo(stack, step)
+    label = opened.studio.speech_requests(opened).undo(stack, step)
     return StepTaken(value=label, changes=opened.changes())

@@ -22,6 +22,7 @@ from csm_core.synthesis.loader import ModelStatus
 from csm_core.web.api.routing import Message, new_router
 from csm_core.web.api.studio.opened import PREFIX, Opened, OpenOnPage
 from csm_core.web.api.studio.views import ConversationChanges
+from csm_core.web.internals import is_stopping
 from csm_core.web.middleware.access import has_logged_out
 
 router = new_router(PREFIX)
@@ -117,7 +118,7 @@ async def _follow_state(
     sent_at = 0.0
     edited_at = time.monotonic()
     try:
-        while not request.app.stop_event.is_set() and time.monotonic() - edited_at < IDLE_SECONDS:
+        while not is_stopping(request) and time.monotonic() - edited_at < IDLE_SECONDS:
             changed.clear()
             state = await to_thread.run_sync(_read_state, opened)
             if await has_logged_out(request):  # the page asks again, and is told to log in
@@ -149,7 +150,7 @@ def _read_state(opened: OpenOnPage) -> State:
     # so the page always sees the one or the other.
     queue = studio.queue.status(opened)
     transcribing = studio.recordings.pending(opened)
-    jobs = studio.jobs.shown_to(workspace.owner)
+    jobs = studio.jobs.shown_to(workspace.job_owner)
     changes = opened.changes()
     return State(
         changes=None if changes.cursor == opened.cursor else changes,

@@ -74,7 +74,9 @@ async def record(
         return opened.changes()
 
     with (
-        jobs.open(ADDING_A_RECORDING, workspace.owner, title=name, conversation=opened.id) as job,
+        jobs.open(
+            ADDING_A_RECORDING, workspace.job_owner, title=name, conversation=opened.id
+        ) as job,
         workspace.files.scratch() as scratch,
     ):
         path = scratch / "upload"

@@ -11,13 +11,13 @@ router = new_router("/studio/jobs")
 @router.get("")
 async def jobs(studio: TheStudio, user: TheUser) -> list[JobStatus]:
     """List the person's own jobs, and those that serve everybody."""
-    return studio.jobs.shown_to(user.workspace.owner)
+    return studio.jobs.shown_to(user.workspace.job_owner)
 
 
 @router.delete("/{job}")
 def cancel(studio: TheStudio, user: TheUser, job: Id) -> None:
     """Cancel a job. One that has just ended is no error."""
-    visible_jobs = studio.jobs.find(user.workspace.owner) + studio.jobs.find(STUDIO)
+    visible_jobs = studio.jobs.find(user.workspace.job_owner) + studio.jobs.find(STUDIO)
     for found in visible_jobs:
         if found.id != job:
             continue

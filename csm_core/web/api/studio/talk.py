@@ -24,6 +24,7 @@ from csm_core.web.api.routing import Message, new_router, stream_threads
 from csm_core.web.api.studio.events import Sound, Trouble, event_of
 from csm_core.web.api.studio.opened import PREFIX, Opened
 from csm_core.web.api.waiting import result_of
+from csm_core.web.internals import is_stopping
 from csm_core.web.middleware.access import has_logged_out, studio_of, user_of
 from csm_core.web.responses import explain
 
@@ -143,7 +144,7 @@ async def _converse(socket: WebSocket, turns: TalkTurns, rate: int, outbox: _Out
     on_thread = partial(to_thread.run_sync, limiter=stream_threads(socket))
     session = await on_thread(_start_session, turns, rate, outbox)
     try:
-        while not socket.app.stop_event.is_set():
+        while not is_stopping(socket):
             if time.monotonic() - outbox.last_status_at > limits.TALK_IDLE_SECONDS:
                 raise InputError(IDLE_TOO_LONG)
             if await has_logged_out(socket):

@@ -8,9 +8,10 @@ from typing import Any
 
 import gradio as gr
 
-from csm_core.web.assets import js_import
+from csm_core.studio.conversation.values import new_id
+from csm_core.web.assets import js_call, js_import
 from csm_core.web.components.recorder.component import SENTENCE
-from csm_core.web.events import Caller
+from csm_core.web.events import Caller, in_browser
 from csm_core.web.internals import components_in, request_of
 
 #: No text of a person's may go into this template, since Gradio would run any ${...} in it.
@@ -49,14 +50,22 @@ class Conversation(gr.HTML):
         options["apply_default_css"] = False
         super().__init__(value, **options)
         if options.get("render", True):
-            self.work(
-                _speak_with_visitors_quota,
-                api_name="page_work",
-                api_visibility="private",
-                show_progress="hidden",
-                trigger_mode="multiple",
-                concurrency_limit=None,  # ZeroGPU has a queue of its own.
-            )
+            self._connect_work()
+
+    def _connect_work(self) -> None:
+        """Wire the event that speaks on ZeroGPU. One that has done a round asks for the next."""
+        last_round = gr.Textbox("", visible=False)  # a new id after each round
+        working = self.work(
+            _speak_with_visitors_quota,
+            outputs=last_round,
+            api_name="page_work",
+            api_visibility="private",
+            show_progress="hidden",
+            trigger_mode="multiple",
+            concurrency_limit=None,  # ZeroGPU has a queue of its own.
+        )
+        go_on = js_call("components/conversation/quota.js", "goOnAfter")
+        in_browser(working.success, go_on, [last_round])
 
     @classmethod
     def of(cls, page: gr.Blocks) -> "Conversation":
@@ -69,12 +78,17 @@ class Conversation(gr.HTML):
         return found[0]
 
 
-def _speak_with_visitors_quota(request: gr.Request) -> Iterator[None]:
-    """Speak the queued lines inside a Gradio event, since only that carries a ZeroGPU quota.
+def _speak_with_visitors_quota(request: gr.Request) -> Iterator[Any]:
+    """Do one round of speech inside a Gradio event, since only that carries a ZeroGPU quota.
 
     If the tab closes, Gradio ends the event at its next yield.
     """
     caller = Caller.of(request_of(request))
-    with closing(caller.studio.queue.work(caller.workspace)) as heartbeats:
-        yield from heartbeats
-    yield
+    with closing(caller.studio.queue.work(caller.workspace.job_owner)) as heartbeats:
+        try:
+            while True:
+                next(heartbeats)
+                yield gr.skip()
+        except StopIteration as end:
+            has_worked = end.value
+    yield new_id() if has_worked else gr.skip()

@@ -4,7 +4,8 @@ import { kept } from "../common/kept.js";
 import { isSame } from "../common/values.js";
 import { call } from "./api.js";
 import { connect, listening } from "./events.js";
-import { announce, inTurn, on, request, state } from "./state.js";
+import { lendQuota } from "./quota.js";
+import { announce, inTurn, on, request } from "./state.js";
 
 const RETRY_MILLISECONDS = 1500;
 const MOST_UNANSWERED = 8; // as in conversation/fields.py
@@ -81,11 +82,6 @@ export function keepMine(draft) {
 export function answerWith(draft, answer) {
   setDraft(draft, { answer });
   return commit(draft);
-}
-
-/** On ZeroGPU, lines are spoken inside a Gradio event, which carries the visitor's quota. */
-export function lendQuota() {
-  if (state.isMetered) state.gradio.trigger("work");
 }
 
 /** @param {Draft} draft @returns {Promise<Saved>} */

@@ -11,6 +11,7 @@ import { setUpFields } from "./field.js";
 import { addressed, setUpHeader } from "./header.js";
 import { setUpHistory } from "./history.js";
 import { setUpInspector } from "./inspector.js";
+import { setUpJobs } from "./jobs.js";
 import { setUpKeys } from "./keys.js";
 import { setUpLeftovers } from "./leftovers.js";
 import { isShown, part } from "./parts.js";
@@ -129,6 +130,7 @@ export async function mount(gradio, { height, sentence }) {
   setUpCast();
   setUpComposer();
   setUpQueue();
+  setUpJobs();
   setUpTurns();
   setUpInspector();
   setUpKeys();

@@ -3,10 +3,12 @@ import { button, onPress, Refusal } from "../common/actions.js";
 import { make, redraw, setText } from "../common/dom.js";
 import { canPlay, isPlaying, LivePlayer, live, silence, unlock } from "../common/live.js";
 import { microphone } from "../recorder/recorder.js";
-import { drafts, lendQuota } from "./drafts.js";
+import { drafts } from "./drafts.js";
 import { listening } from "./events.js";
+import { timeLeft } from "./jobs.js";
 import { coloured, count, part } from "./parts.js";
 import { pause, playing } from "./playback.js";
+import { lendQuota } from "./quota.js";
 import { edit, inTurn, nameOf, on, request, state } from "./state.js";
 
 const QUOTA_MILLISECONDS = 5000; // within which a lent quota shows
@@ -86,10 +88,8 @@ function describe({ stage, place, beside }) {
 
 /** @param {Schemas["QueueStatus"]} queue @param {number} all */
 function remainder({ done, seconds_left: left }, all) {
-  const time =
-    left &&
-    (left < 90 ? `${Math.max(5, 5 * Math.round(left / 5))} s` : `${Math.round(left / 60)} min`);
-  return all > 1 && `${Math.min(done + 1, all)} of ${all}${time ? ` · about ${time} left` : ""}`;
+  if (all < 2) return "";
+  return [`${Math.min(done + 1, all)} of ${all}`, timeLeft(left)].filter(Boolean).join(" · ");
 }
 
 const note = make("span", "hint");
@@ -115,6 +115,7 @@ function resume() {
 function draw() {
   const { queue } = state;
   const view = state.turns.get(queue?.turn ?? "");
+  if (view) asked = Date.now(); // A render's next event follows by itself.
   const isPaused = !view && state.isMetered && Date.now() - asked > QUOTA_MILLISECONDS;
   const [name, text] = view ? [nameOf(view.turn.speaker), view.text] : [];
   redraw(part("queue"), [Boolean(queue), isPaused && queue?.waiting, name, text], () => {

@@ -74,6 +74,7 @@ export async function addFiles(files, to) {
       make("progress", { ariaLabel: "Upload" }),
     ),
   );
+  for (const [index, row] of rows.entries()) row.dataset.name = files[index].name;
   part("uploads").append(...rows);
   const [release, settle] = [guardAgainstLeaving(), passOn(to)];
   await afterUploads(async () => {

@@ -2,7 +2,7 @@
 import { Refusal } from "../common/actions.js";
 import { LivePlayer } from "../common/live.js";
 import { openSocket } from "../conversation/api.js";
-import { lendQuota } from "../conversation/drafts.js";
+import { lendQuota } from "../conversation/quota.js";
 
 const REPORT_MILLISECONDS = 25;
 const BACKLOG_BYTES = 1_000_000; // of the microphone, at which the connection counts as lost

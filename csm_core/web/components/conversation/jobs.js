@@ -1,0 +1,87 @@
+// Lists the person's long work, with its progress, the time left and a button to cancel it.
+import { button } from "../common/actions.js";
+import { make, setText } from "../common/dom.js";
+import { call } from "./api.js";
+import { isShown, part } from "./parts.js";
+import { on, state } from "./state.js";
+
+/** @typedef {{ element: HTMLElement, hint: HTMLElement, bar: HTMLProgressElement }} JobRow */
+
+const list = make("div", { id: "csm-jobs", className: "csm", role: "group", ariaLabel: "Jobs" });
+/** @type {Map<string, JobRow>} by the jobs' ids */
+const rows = new Map();
+
+/** Says roughly how long is left, such as "about 15 s left". @param {number | null} seconds */
+export function timeLeft(seconds) {
+  if (!seconds) return "";
+  if (seconds >= 90) return `about ${Math.round(seconds / 60)} min left`;
+  return `about ${Math.max(5, 5 * Math.round(seconds / 5))} s left`;
+}
+
+/** @param {Schemas["JobStatus"]} job @returns {JobRow} */
+function newRow({ id, label, title, is_shared: isShared }) {
+  const name = `${label} ${title}`;
+  const hint = make("span", "hint");
+  const bar = make("progress", { ariaLabel: name });
+  const cancel = button("link", "", "Cancel", () => call("DELETE /studio/jobs/{job}", { job: id }));
+  cancel.ariaLabel = `Cancel: ${name}`;
+  const mayCancel = state.facts.is_owner || !isShared;
+  const element = make("div", "job", make("span", "text", name), hint, mayCancel && cancel, bar);
+  return { element, hint, bar };
+}
+
+/** @param {JobRow} row @param {Schemas["JobStatus"]} job */
+function showProgress({ hint, bar }, job) {
+  setText(hint, job.is_waiting ? "Waiting" : timeLeft(job.seconds_left));
+  if (job.fraction) bar.value = job.fraction;
+  else bar.removeAttribute("value");
+}
+
+/** The open conversation's lines have a row of their own while that conversation is in view. */
+function jobsToList() {
+  const jobs = state.status?.jobs ?? [];
+  const isOwnSpeech = (/** @type {Schemas["JobStatus"]} */ job) =>
+    job.kind === "speech" && job.conversation === state.id;
+  return jobs.filter((job) => !(isShown() && isOwnSpeech(job)));
+}
+
+/** Puts the list above the composer, or below whichever other tab is open. */
+function placeList() {
+  const place = (!isShown() && document.getElementById("frame")) || part("jobs-place");
+  if (list.parentElement !== place) place.append(list);
+}
+
+/** An upload has a row from the moment when its file is chosen. Its job's row replaces that. */
+function hideUploadsListedIn(/** @type {Schemas["JobStatus"][]} */ jobs) {
+  const names = jobs.filter(({ kind }) => kind === "recording").map(({ title }) => title);
+  for (const row of part("uploads").querySelectorAll("div")) {
+    row.hidden = names.includes(row.dataset.name ?? "");
+  }
+}
+
+function draw() {
+  const jobs = jobsToList();
+  for (const [id, row] of rows) {
+    if (jobs.some((job) => job.id === id)) continue;
+    row.element.remove();
+    rows.delete(id);
+  }
+  for (const job of jobs) {
+    const row = rows.get(job.id) ?? newRow(job);
+    if (!rows.has(job.id)) list.append(row.element);
+    rows.set(job.id, row);
+    showProgress(row, job);
+  }
+  hideUploadsListedIn(jobs);
+  placeList();
+}
+
+export function setUpJobs() {
+  list.dataset.place = "";
+  on("status", draw);
+  on("lost", () => {
+    list.replaceChildren();
+    rows.clear();
+  });
+  new ResizeObserver(draw).observe(part("root")); // Its size changes when its tab opens or closes.
+}
