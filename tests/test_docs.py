@@ -83,6 +83,7 @@ def test_the_architecture_page_lists_every_thread_and_lock():
     listed = set(re.findall(r"(?m)^\| `([\w/]+\.py)`", page.partition("## Threads and locks")[2]))
     makes_one = re.compile(
         r"threading\.(Thread|R?Lock|Condition|Semaphore)\(|ThreadPoolExecutor\(|CapacityLimiter\("
+        r"|asyncio\.Lock\("
     )
     package = ROOT / "csm_core"
     sources = [path for path in package.rglob("*.py") if makes_one.search(path.read_text("utf-8"))]

@@ -67,7 +67,7 @@ def _make_parser() -> argparse.ArgumentParser:
         "--peers",
         nargs="*",
         choices=["float32", "bfloat16", "float16", "bfloat16+compiled"],
-        help="transformers' settings, all held in memory at once (default: the two that suit the device)",
+        help="transformers' settings, all held in memory at once (default: two, by device)",
     )
     parser.add_argument(
         "--rounds", type=_positive_integer, default=3, help="of which the median is given"

@@ -59,6 +59,7 @@ class Job(Generic[T]):
     seconds_left: int | None = None
     disk_bytes: int = 0  # in temporary files
     is_cancelled: bool = False
+    gives_way: bool = False  # as the resource of its present step does
     has_steps: bool = False  # If it has, the registry's threads do its work and end it.
     on_cancel: Callable[[], object] | None = None
     on_end: Callable[[], object] | None = None  # is called before anyone learns of the end

@@ -10,8 +10,13 @@ T = TypeVar("T")
 
 
 def report_progress(fraction: float | None = None) -> None:
-    """Say how much of the work is done, and raise `JobCancelledError` if it should stop."""
+    """Say how much of the work is done, and raise `JobCancelledError` if it should stop.
+
+    Background work may pause here, so call this often, and with no lock or transaction held.
+    """
     if job := current_job.get():
+        if job.gives_way:
+            job.registry.right_of_way.give_way()
         job.check_not_cancelled()
         if fraction is not None:
             job.report(fraction)

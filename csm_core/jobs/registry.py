@@ -11,6 +11,7 @@ from csm_core.errors import BusyError
 from csm_core.jobs.job import Job, JobStatus
 from csm_core.jobs.kinds import STUDIO, JobKind, Owner, Share
 from csm_core.jobs.resources import Resource
+from csm_core.jobs.right_of_way import RightOfWay
 from csm_core.jobs.steps import Steps
 from csm_core.jobs.task import Task
 from csm_core.jobs.workers import Workers
@@ -27,6 +28,7 @@ class Jobs:
         #: Names this process in the stored jobs, so that no other server takes them over.
         self.server = ""
         self.is_closed = False
+        self.right_of_way = RightOfWay()
         self._on_change = on_change
         self._workers = Workers()
         self._jobs: dict[str, list[Job[Any]]] = {}  # by owner, the oldest first

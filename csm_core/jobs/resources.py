@@ -17,16 +17,21 @@ class Resource:
     threads_per_owner: int = 1
     #: Whether a step may hang on another machine. The studio closes without waiting for those.
     may_hang: bool = False
+    #: Whether its steps pause, where they report progress, while urgent work is under way.
+    gives_way: bool = False
+    is_urgent: bool = False
 
 
 #: Whisper and the speaker model, on long recordings.
-RECOGNITION = Resource("recognition", threads=1)
+RECOGNITION = Resource("recognition", threads=1, gives_way=True)
 #: The same models, on short clips that someone is waiting for.
-QUICK_RECOGNITION = Resource("quick-recognition", threads=3)
+QUICK_RECOGNITION = Resource("quick-recognition", threads=2, is_urgent=True)
+#: The same models, on the takes that have just been spoken.
+CHECKING = Resource("checking", threads=1, gives_way=True)
 #: Reading what a person has uploaded.
 READING = Resource("reading", threads=6, threads_per_owner=2)
 #: Writing exports.
-WRITING = Resource("writing", threads=2)
+WRITING = Resource("writing", threads=2, gives_way=True)
 #: Downloading a model, and loading it.
 NETWORK = Resource("network", threads=4, threads_per_owner=4, may_hang=True)
 #: Lines that are being spoken. The speech queue starts no more of them than the engine has slots.

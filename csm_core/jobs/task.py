@@ -1,6 +1,7 @@
 """A job together with its steps, and the rule for taking one of them."""
 
 import time
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,12 +34,15 @@ class Task:
         job = self.job
         job.started_at = job.started_at or time.monotonic()
         self.waits_for = None
+        job.gives_way = self.resource.gives_way
+        urgency = job.registry.right_of_way.urgent() if self.resource.is_urgent else nullcontext()
         token = current_job.set(job)
         try:
             if job.is_cancelled:
                 self.steps.close()
                 job.check_not_cancelled()
-            step_end = next(self.steps)
+            with urgency:
+                step_end = next(self.steps)
         finally:
             current_job.reset(token)
         if isinstance(step_end, Resource):

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding, gelu, layer_norm, pad, scaled_dot_product_attention
 
+from csm_core.jobs import report_progress
 from csm_core.model.backend import Backend
 from csm_core.model.streams import Product, windows
 
@@ -129,6 +130,7 @@ class WhisperEncoder:
             x = gelu(convolution(windows(x, CONVOLUTION_TAPS)[:, ::stride]))
         x = x + self.positions[: x.shape[1]]
         for layer in self.layers:
+            report_progress()
             x = x + layer.self_attend(x)
             x = x + layer.feed_forward(x)
         return self.norm(x)

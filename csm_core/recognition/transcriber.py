@@ -13,7 +13,7 @@ from csm_core.audio.level import split_at_pauses
 from csm_core.audio.samples import Samples
 from csm_core.jobs import PART, STUDIO, Job, JobKind, Jobs, Owner, Steps
 from csm_core.jobs.kinds import TRANSCRIPTIONS
-from csm_core.jobs.resources import QUICK_RECOGNITION, recognition_for
+from csm_core.jobs.resources import CHECKING, recognition_for
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.recognition.on_demand import RETRY_SECONDS, ModelOnDemand
 from csm_core.recognition.options import MAX_CLIP_SECONDS, Clip, WhisperOptions
@@ -27,8 +27,6 @@ FILES = ("config.json", "generation_config.json", "tokenizer.json", "model.safet
 WITHOUT_WHISPER = "Whisper can't be loaded, so nothing is transcribed or checked."
 BATCH = 8  # clips in one step
 CPU_PIECES = 2  # of the longest kind in one step on the CPU, since other jobs wait for the step
-#: All checks have this one owner, so that they go one step at a time and can share a batch.
-CHECKS = Owner("checks")
 #: A transcript that someone asks for by itself, and not for a turn.
 TRANSCRIBING = JobKind("transcription", "Transcribing", share=TRANSCRIPTIONS)
 
@@ -149,7 +147,7 @@ class Transcriber:
         self._pending_checks[key] = pending
         forget = partial(self._pending_checks.pop, key)
         steps = self._check_steps(pending, options)
-        return self._jobs.submit(PART, CHECKS, QUICK_RECOGNITION, steps, on_end=forget)
+        return self._jobs.submit(PART, STUDIO, CHECKING, steps, on_end=forget)
 
     def _check_steps(self, own: list[_PendingClip], options: WhisperOptions) -> Steps[list[str]]:
         if own:

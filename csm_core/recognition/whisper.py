@@ -20,6 +20,7 @@ from torch import Tensor
 from csm_core.audio.files import resampled
 from csm_core.audio.level import SILENT_DB, envelope
 from csm_core.errors import InputError
+from csm_core.jobs import report_progress
 from csm_core.model.backend import backend_for
 from csm_core.model.checkpoint.tensors import TensorFiles
 from csm_core.model.device import choose_precision
@@ -183,6 +184,7 @@ class Whisper:
         suppressed = always_suppressed + generation["begin_suppress_tokens"]
         tokens = self._repeated(generation["no_timestamps_token_id"], len(hypotheses))
         while any(hypothesis.wants_more for hypothesis in hypotheses):
+            report_progress()
             logits = step(tokens)[:, : end_id + 1]
             logits[:, [token for token in suppressed if token <= end_id]] = -math.inf
             suppressed = always_suppressed

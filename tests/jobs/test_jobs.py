@@ -18,6 +18,7 @@ from csm_core.jobs import (
     portion,
     registry,
     report_progress,
+    right_of_way,
 )
 from csm_core.jobs.fair_queue import BEGUN_PER_OWNER
 from harness.server import eventually
@@ -137,6 +138,21 @@ def test_progress_is_counted_in_portions_and_gives_the_time_left(jobs, monkeypat
     assert (status.id, status.label, status.title) == (job.id, "Counting", "sheep")
     assert (status.fraction, status.seconds_left // 1000) == (0.25, 3)
     assert jobs.shown_to(BOB) == []
+
+
+@pytest.mark.parametrize("starves", [False, True])
+def test_background_work_pauses_for_an_urgent_step_but_not_for_ever(jobs, monkeypatch, starves):
+    monkeypatch.setattr(right_of_way, "MAX_PAUSE_SECONDS", 0.01 if starves else 60)
+    urgent = Resource("urgent", threads=1, is_urgent=True)
+    background = Resource("background", threads=1, gives_way=True)
+    with resources_held(jobs, BOB, urgent):
+        eventually(lambda: jobs.right_of_way._urgent)
+        export = jobs.submit(PART, ANN, background, one_step(report_progress))
+        if starves:
+            assert export.wait(60)
+        else:
+            eventually(lambda: jobs.right_of_way._changed._waiters)
+    assert export.wait(30)
 
 
 def test_a_subject_has_one_job_at_a_time(jobs):

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import torch
 
-from csm_core.jobs.resources import QUICK_RECOGNITION
+from csm_core.jobs import STUDIO
+from csm_core.jobs.resources import CHECKING
 from csm_core.recognition import whisper as module
 from csm_core.recognition.options import Clip, WhisperOptions
-from csm_core.recognition.transcriber import CHECKS, Transcriber
+from csm_core.recognition.transcriber import Transcriber
 from harness.listen import hear, word_error
 from tests.support.held import resources_held
 
@@ -56,7 +57,7 @@ def test_doubt_is_settled_in_the_whole_window(whisper, context, windows):
 
 def test_checks_that_wait_share_a_batch(studio, context, windows):
     clip = Clip(context[0].audio[:48_000], lambda _: True)
-    with resources_held(studio.jobs, CHECKS, QUICK_RECOGNITION):
+    with resources_held(studio.jobs, STUDIO, CHECKING):
         jobs = [studio.transcriber.check([clip] * n, ENGLISH) for n in (1, 2)]
     first, second = (job.result() for job in jobs)
     assert (windows, second) == ([(10, 3)], first * 2)

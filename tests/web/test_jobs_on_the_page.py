@@ -24,7 +24,7 @@ def test_a_split_is_listed_on_every_tab_and_can_be_cancelled_and_begun_again(pag
         expect(jobs(page)).to_be_empty()
     assert (desk.transcribing, desk.texts) == ({}, [""])
     go(page, "Conversation")
-    click(turns(page).first, "Transcribe")
+    click(turns(page).first, "Try Whisper again")
     expect(turns(page)).to_have_count(4)
 
 

@@ -58,15 +58,16 @@ def measure(visitor: Client, clip: bytes, rounds: int) -> dict[str, list[float]]
 
 
 def keep_busy(visitor: Client, speech: Audio, pool: ThreadPoolExecutor, ended: Event) -> None:
-    """Ask for all the work. Each export that is done or refused is asked for again."""
+    """Ask for all the work. An export that is done is asked for again, to keep up the load."""
     long = visitor.new()
     recording = flac(np.resize(speech, 600 * SAMPLE_RATE))
     visitor.record(long, recording, transcript="Ten minutes.").raise_for_status()
 
     def export_until_the_end() -> None:
         with suppress(httpx.HTTPError):
-            while not ended.wait(2):
-                visitor.export(long, "mp3")
+            is_accepted = True
+            while is_accepted and not ended.is_set():
+                is_accepted = "is downloaded" in visitor.export(long, "mp3")
 
     script = visitor.new()
     for number in range(LINES):
@@ -102,7 +103,7 @@ def main() -> None:
             measure(other, clip, 2)  # which loads Whisper
             alone = measure(other, clip, rounds)
             keep_busy(busy, speech, pool, ended)
-            eventually(lambda: job_counts(busy)["export"] and job_counts(busy)["transcription"])
+            eventually(lambda: job_counts(busy)["transcription"] == TRANSCRIPTIONS)
             crowded = measure(other, clip, rounds)
             print(f"The busy visitor's jobs at the end: {dict(job_counts(busy))}")
         finally:

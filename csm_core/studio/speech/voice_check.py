@@ -2,11 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from csm_core.jobs import PART, Job, Jobs, Steps
-from csm_core.jobs.resources import QUICK_RECOGNITION
+from csm_core.jobs import PART, STUDIO, Job, Jobs, Steps
+from csm_core.jobs.resources import CHECKING
 from csm_core.recognition.embeddings import SpeechWindows
 from csm_core.recognition.speakers import SpeakerModel, mistaken_speaker
-from csm_core.recognition.transcriber import CHECKS
 from csm_core.studio.conversation.records import Speaker
 from csm_core.studio.conversation.take import Check, Piece, StoredTake
 from csm_core.studio.recordings.lru import LruCache
@@ -36,7 +35,7 @@ class VoiceCheck:
     ) -> Job[list[StoredTake]]:
         """Start a job whose result is one turn's takes, with any wrong voice among their faults."""
         steps = self._steps(files, takes, references, cast)
-        return self._jobs.submit(PART, CHECKS, QUICK_RECOGNITION, steps)
+        return self._jobs.submit(PART, STUDIO, CHECKING, steps)
 
     def _steps(
         self,
