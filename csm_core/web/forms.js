@@ -6,14 +6,14 @@
 import { Refusal } from "./components/common/actions.js";
 import { make, redraw } from "./components/common/dom.js";
 import { keepSliderBoxesAsTyped, Widget } from "./components/common/internals.js";
-import { kept } from "./components/common/kept.js";
+import { tabStorage } from "./components/common/storage.js";
 import { isSame } from "./components/common/values.js";
 import { call } from "./components/conversation/api.js";
 import {
-  drawStrays,
+  drawOrphans,
   keysOnPage,
   offersFor,
-  stateOf,
+  stateLabel,
 } from "./components/conversation/draft-status.js";
 import { commit, draftAt, drafts, keyOf, setDraft } from "./components/conversation/drafts.js";
 import { on, state } from "./components/conversation/state.js";
@@ -66,7 +66,7 @@ class KeptValues {
 
   /** @returns {unknown[]} */
   get values() {
-    return kept.get(this.#keyFor(this.scope)) ?? this.#initial;
+    return tabStorage.get(this.#keyFor(this.scope)) ?? this.#initial;
   }
 
   /** Keeps the values that have been edited, and tells whether any has. @param {unknown[]} shown */
@@ -75,7 +75,7 @@ class KeptValues {
     if (!edited.includes(true)) return false;
     const values = this.values.map((value, index) => (edited[index] ? shown[index] : value));
     const areInitial = values.every((value, index) => isSame(value, this.#initial[index]));
-    kept.set(this.#keyFor(this.scope), areInitial ? null : values);
+    tabStorage.set(this.#keyFor(this.scope), areInitial ? null : values);
     return true;
   }
 
@@ -88,7 +88,7 @@ class KeptValues {
 
   /** @param {string} scope */
   forget(scope) {
-    kept.set(this.#keyFor(scope), null);
+    tabStorage.set(this.#keyFor(scope), null);
   }
 
   /** @param {string | undefined} scope */
@@ -182,7 +182,7 @@ class FormField {
   /** @param {Draft | undefined} draft */
   #describeState(draft) {
     if (!draft) return this.#isSaved && make("p", { role: "status" }, "Saved");
-    const words = draft.problem ? `${stateOf(draft)}. ${draft.problem}` : stateOf(draft);
+    const words = draft.problem ? `${stateLabel(draft)}. ${draft.problem}` : stateLabel(draft);
     const needsThePerson = draft.stage === "refused" || draft.stage === "conflict";
     if (!needsThePerson) return make("p", { role: "status" }, words);
     return make("p", { role: "alert" }, make("span", {}, words), ...offersFor(draft));
@@ -277,7 +277,7 @@ class Form {
     this.#scope = scope;
     this.#options.scope = scope;
     for (const field of this.fields) field.open(scope);
-    drawStrays();
+    drawOrphans();
     this.refresh();
   }
 

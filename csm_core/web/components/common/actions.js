@@ -24,7 +24,7 @@ export class Refusal extends Error {
 /** @typedef {Record<string, () => unknown>} Offers an action for each label */
 
 /** @param {Element} cause @param {string} message @param {Offers} offers */
-export function tell(cause, message, offers = {}, role = "alert") {
+export function showMessage(cause, message, offers = {}, role = "alert") {
   const place = cause.closest("[data-place]") ?? cause;
   const note = make("div", { className: "message", role }, make("span", {}, message));
   const close = () => note.remove();
@@ -35,7 +35,7 @@ export function tell(cause, message, offers = {}, role = "alert") {
     };
     note.append(make("button", { className: "link", type: "button", onclick: take }, label));
   }
-  note.append(button("icon", "close", "Dismiss", close));
+  note.append(button({ label: "Dismiss", icon: "close", className: "icon" }, close));
   place.append(note);
   // Below the last turn in sight, a refusal or a question would go unseen.
   if (role === "alert") note.scrollIntoView({ block: "nearest" });
@@ -53,7 +53,7 @@ export async function attempt(cause, work) {
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     const fallback = root?.querySelector("[data-place=page]");
-    tell(
+    showMessage(
       place.isConnected || !fallback ? place : fallback,
       `${error.isOutage ? "That wasn't done. " : ""}${error.message}`,
     );
@@ -67,7 +67,7 @@ export async function attempt(cause, work) {
  * answer that the person chooses.
  * @param {Element} cause @param {(answer?: any) => unknown} work
  */
-export async function answering(cause, work) {
+export async function withFollowUpQuestion(cause, work) {
   const place = cause.closest("[data-place]") ?? cause;
   try {
     await work();
@@ -77,7 +77,7 @@ export async function answering(cause, work) {
       label,
       () => work(answer),
     ]);
-    tell(place, error.message, Object.fromEntries(offers));
+    showMessage(place, error.message, Object.fromEntries(offers));
   }
 }
 
@@ -94,9 +94,9 @@ export function onPress(element, work) {
 
 /**
  * Its icon is drawn by icons.css. With `icon` or `round`, its label is spoken but not shown.
- * @param {string} className @param {string} icon @param {string} label @param {() => unknown} work
+ * @param {{ label: string, icon?: string, className?: string }} look @param {() => unknown} work
  */
-export function button(className, icon, label, work) {
+export function button({ label, icon, className = "" }, work) {
   const naming = /icon|round/.test(className)
     ? { ariaLabel: label, title: label }
     : { textContent: label };
@@ -105,3 +105,6 @@ export function button(className, icon, label, work) {
   onPress(element, work);
   return element;
 }
+
+/** @param {string} label @param {() => unknown} work */
+export const linkButton = (label, work) => button({ label, className: "link" }, work);

@@ -56,7 +56,7 @@ export function loadStyles(beside, ...names) {
 }
 
 /** @param {string} href @param {string} name */
-export const save = (href, name) => make("a", { href, download: name }).click();
+export const saveFile = (href, name) => make("a", { href, download: name }).click();
 
 /** @returns {Promise<File[]>} none, if the person cancels */
 export function chooseFiles() {

@@ -10,9 +10,9 @@ let context;
 let busyUntil = 0; // on the audio clock
 let lastSpeed = 0;
 
-export const live = new EventTarget();
-export const isPlaying = () => sources.size > 0;
-export const canPlay = () => Boolean(context);
+export const liveEvents = new EventTarget();
+export const isLiveAudioPlaying = () => sources.size > 0;
+export const isUnlocked = () => Boolean(context);
 
 /** A browser lets sound start only from a click or a key. */
 export function unlock() {
@@ -21,7 +21,7 @@ export function unlock() {
   context.resume();
 }
 
-export function silence() {
+export function stopLiveAudio() {
   for (const source of sources) source.stop();
   busyUntil = 0;
 }
@@ -97,7 +97,7 @@ export class LivePlayer {
       ];
       source.connect(context.destination);
       source.onended = () =>
-        sources.delete(source) && !sources.size && live.dispatchEvent(new Event("quiet"));
+        sources.delete(source) && !sources.size && liveEvents.dispatchEvent(new Event("quiet"));
       source.start(at);
       sources.add(source);
       this.#started.push({ samples, offset, at, source });

@@ -1,8 +1,8 @@
 // Requests to the studio's routes, checked against their schema.
 import { Refusal } from "../common/actions.js";
-import { randomId, save } from "../common/dom.js";
+import { randomId, saveFile } from "../common/dom.js";
 import { interceptRequests, ROOT } from "../common/internals.js";
-import { pageId } from "../common/kept.js";
+import { pageId } from "../common/storage.js";
 
 export const UNREACHABLE = "The studio can't be reached. Check that it is still running.";
 export const unreachable = () => new Refusal(UNREACHABLE, 0);
@@ -55,7 +55,7 @@ export async function send(route, parameters, body, signal) {
 }
 
 /** Reads a response's JSON, or throws a Refusal. @param {Response} response */
-export const answerOf = (response) => response.json().catch(() => Promise.reject(unreachable()));
+export const readJson = (response) => response.json().catch(() => Promise.reject(unreachable()));
 
 /**
  * Sends a request and returns its answer. Both have the types that the route's schema gives them.
@@ -64,10 +64,10 @@ export const answerOf = (response) => response.json().catch(() => Promise.reject
  * @returns {Promise<AnswerOf<R>>}
  */
 export const call = async (route, ...given) =>
-  answerOf(await send(route, given[0] ?? {}, given[1]));
+  readJson(await send(route, given[0] ?? {}, given[1]));
 
 /** Returns what the page needs to begin. A browser that keeps no cookie gets a token instead. */
-export async function start() {
+export async function fetchStartInfo() {
   const facts = await call("POST /studio/start").catch((error) => {
     if (error.status !== 403 || visitor.token) throw error;
     visitor.token = randomId(16);
@@ -88,7 +88,7 @@ export function openSocket(conversation, rate) {
 }
 
 /** @param {string} name */
-export const fileAddress = (name) => `${ROOT}/studio/files/${name}`;
+export const fileUrl = (name) => `${ROOT}/studio/files/${name}`;
 
 const KEPT_COPIES = 4; // of files, since a sound may still be playing when the next is fetched
 /** @type {string[]} */
@@ -101,7 +101,7 @@ const copies = [];
  * an address that opened the file by itself would do so for anyone who is shown it.
  * @param {string} address @param {(readable: string) => unknown} use
  */
-export async function withFile(address, use) {
+export async function withReadableUrl(address, use) {
   if (!visitor.token) return use(address);
   const response = await fetch(address).catch(() => null);
   if (!response?.ok) return use(address); // which then fails as it does for everyone
@@ -112,8 +112,9 @@ export async function withFile(address, use) {
 }
 
 /** @param {string} address @param {string} name */
-export const download = (address, name) => withFile(address, (readable) => save(readable, name));
+export const download = (address, name) =>
+  withReadableUrl(address, (readable) => saveFile(readable, name));
 
 /** @param {Schemas["LibraryVoice"]} voice */
-export const voiceAddress = ({ name, audio }) =>
-  audio ? fileAddress(audio) : `${ROOT}/studio/voices/shipped/${encodeURIComponent(name)}`;
+export const voiceUrl = ({ name, audio }) =>
+  audio ? fileUrl(audio) : `${ROOT}/studio/voices/shipped/${encodeURIComponent(name)}`;

@@ -1,14 +1,14 @@
 // A card for each speaker: their name, their voice, and the three ways to give them one.
-import { attempt, button, onPress, tell } from "../common/actions.js";
+import { attempt, button, linkButton, onPress, showMessage } from "../common/actions.js";
 import { make, redraw, setText } from "../common/dom.js";
-import { call, fileAddress, voiceAddress } from "./api.js";
+import { call, fileUrl, voiceUrl } from "./api.js";
+import { byId, colourBySpeaker } from "./elements.js";
 import { Field } from "./field.js";
-import { menu } from "./menu.js";
-import { coloured, part } from "./parts.js";
-import { playing, toggle } from "./playback.js";
+import { openMenu } from "./menu.js";
+import { playing, toggleFile } from "./playback.js";
 import { SoundFields } from "./sound-fields.js";
-import { edit, nameOf, on, speakerOf, state } from "./state.js";
-import { record, upload } from "./uploads.js";
+import { edit, on, speakerById, speakerName, state } from "./state.js";
+import { recordTurn, uploadTurns } from "./uploads.js";
 
 /** @type {Map<string, Card>} by speaker */
 const cards = new Map();
@@ -19,13 +19,15 @@ const referenceOf = (id) => state.context?.references.find(({ speaker }) => spea
 
 /** @param {string | null} id of a speaker */
 export function hasVoice(id) {
-  const speaker = speakerOf(id);
+  const speaker = speakerById(id);
   return Boolean(speaker?.voice || speaker?.own_voice || referenceOf(id));
 }
 
 /** @param {string} name @param {string} address */
-export function hearButton(name, address, className = "icon") {
-  const element = button(className, "play", `Hear ${name}`, () => toggle(address));
+export function playButton(name, address, className = "icon") {
+  const element = button({ label: `Hear ${name}`, icon: "play", className }, () =>
+    toggleFile(address),
+  );
   element.dataset.plays = address;
   return element;
 }
@@ -38,20 +40,22 @@ class Card {
     this.id = id;
     this.name = new Field("name", id, "", make("input"));
     this.sound = new SoundFields(id, "");
-    this.remove = button("icon", "close", "Remove this speaker", () =>
+    this.remove = button({ label: "Remove this speaker", icon: "close", className: "icon" }, () =>
       edit("DELETE /speakers/{speaker}", { speaker: id }),
     );
     /** @type {HTMLElement} */
-    const choose = button("", "", "Choose a voice", () => this.#chooseVoice(choose));
+    const choose = button({ label: "Choose a voice" }, () => this.#chooseVoice(choose));
     const ways = make(
       "div",
       "row ways",
-      button("", "mic", "Record", () => record(id, choose, this.#offerAsVoice())),
-      button("", "upload", "Upload", () => upload(id, choose, this.#offerAsVoice())),
+      button({ label: "Record", icon: "mic" }, () => recordTurn(id, choose, this.#offerAsVoice())),
+      button({ label: "Upload", icon: "upload" }, () =>
+        uploadTurns(id, choose, this.#offerAsVoice()),
+      ),
       choose,
     );
     /** @type {HTMLElement} */
-    this.merge = button("link", "", "Merge…", () => this.#merge());
+    this.merge = linkButton("Merge…", () => this.#merge());
     this.merge.title = "If two speakers are one person";
     const top = make("div", "row top", this.name.element, this.merge, this.remove);
     const rows = [top, this.#voice, ways, this.sound.element];
@@ -64,7 +68,7 @@ class Card {
     const { name, voice, own_voice: own } = speaker;
     const reference = referenceOf(this.id);
     const turn = state.order.indexOf(reference?.turn ?? "") + 1;
-    coloured(this.element, this.id);
+    colourBySpeaker(this.element, this.id);
     this.name.control.ariaLabel = `Name of speaker ${number + 1}`;
     this.name.show(name);
     this.sound.label(`speaker ${number + 1}`);
@@ -78,7 +82,7 @@ class Card {
         ? [voice.audio, `Sounds like ${voice.name}`]
         : [turn && reference?.audio, `Sounds as in turn ${turn}`];
       return audio
-        ? [hearButton(name, fileAddress(audio)), source]
+        ? [playButton(name, fileUrl(audio)), source]
         : [make("span", "hint", "No voice yet: the model will make one up.")];
     });
   }
@@ -90,7 +94,12 @@ class Card {
       const turn = state.order.at(-1);
       if (!hadVoice || conversation !== state.id) return;
       const use = { "Make it their voice": () => this.#cast({ turn }) };
-      tell(this.element, "It is a turn now, but they keep the voice that they had.", use, "note");
+      showMessage(
+        this.element,
+        "It is a turn now, but they keep the voice that they had.",
+        use,
+        "note",
+      );
     };
   }
 
@@ -104,7 +113,7 @@ class Card {
           () => edit("POST /speakers/{speaker}/merge", { speaker }, { into }),
         ]),
     );
-    menu(this.merge, items);
+    openMenu(this.merge, items);
   }
 
   /** @param {Schemas["Casting"]} casting */
@@ -132,7 +141,7 @@ class Card {
     const items = library.map((voice) => [
       voice.name,
       () => this.#cast({ voice: voice.name }),
-      hearButton(voice.name, voiceAddress(voice)),
+      playButton(voice.name, voiceUrl(voice)),
     ]);
     // A conversation keeps its own copies, which the library may no longer have.
     state.speakers.forEach(({ name, voice, id: like }) => {
@@ -141,10 +150,10 @@ class Card {
       );
       if (!voice || isListed || like === this.id) return;
       const label = `${voice.name}, as ${name} has it`;
-      items.push([label, () => this.#cast({ like }), hearButton(label, fileAddress(voice.audio))]);
+      items.push([label, () => this.#cast({ like }), playButton(label, fileUrl(voice.audio))]);
     });
-    const { voice, own_voice: own } = speakerOf(this.id) ?? {};
-    menu(anchor, [
+    const { voice, own_voice: own } = speakerById(this.id) ?? {};
+    openMenu(anchor, [
       ...items,
       (voice || own) && ["The voice of their own turns", () => this.#cast({})],
       !own && ["The model's own (for fine-tunes)", () => this.#cast({ voice: "own" })],
@@ -166,16 +175,16 @@ function keepCards(speakers) {
 
 function draw() {
   const isEmpty = !state.order.length;
-  part("cast").hidden = !(isOpen || isEmpty);
-  part("cast-toggle").ariaExpanded = String(isOpen);
-  part("cast-toggle").hidden = part("cast-done").hidden = isEmpty;
-  const shown = part("cast").hidden ? [] : state.speakers;
+  byId("cast").hidden = !(isOpen || isEmpty);
+  byId("cast-toggle").ariaExpanded = String(isOpen);
+  byId("cast-toggle").hidden = byId("cast-done").hidden = isEmpty;
+  const shown = byId("cast").hidden ? [] : state.speakers;
   keepCards(shown);
   shown.forEach((speaker, number) => {
     const card = cards.get(speaker.id) ?? new Card(speaker.id);
     cards.set(speaker.id, card);
-    const inItsPlace = part("cards").children[number] ?? null;
-    if (inItsPlace !== card.element) part("cards").insertBefore(card.element, inItsPlace);
+    const inItsPlace = byId("cards").children[number] ?? null;
+    if (inItsPlace !== card.element) byId("cards").insertBefore(card.element, inItsPlace);
     card.draw(speaker, number);
   });
 }
@@ -183,7 +192,7 @@ function draw() {
 /** @param {boolean} shown */
 function show(shown, question = "") {
   isOpen = shown;
-  setText(part("cast-question"), question);
+  setText(byId("cast-question"), question);
   draw();
 }
 
@@ -197,16 +206,16 @@ function askForVoices() {
       .filter(({ turn }) => turn.kind === "speech")
       .map(({ turn }) => turn.speaker),
   );
-  const names = [...speaking].filter((id) => !hasVoice(id)).map(nameOf);
+  const names = [...speaking].filter((id) => !hasVoice(id)).map(speakerName);
   const listed =
     names.length > 4 ? `these ${names.length} speakers` : new Intl.ListFormat("en").format(names);
   if (names.length) show(true, `Who plays ${listed}? Give them a voice before you render.`);
 }
 
 export function setUpCast() {
-  onPress(part("cast-toggle"), () => show(!isOpen));
-  onPress(part("cast-done"), () => show(false));
-  onPress(part("add-speaker"), async () => {
+  onPress(byId("cast-toggle"), () => show(!isOpen));
+  onPress(byId("cast-done"), () => show(false));
+  onPress(byId("add-speaker"), async () => {
     await edit("POST /speakers");
     cards.get(state.speakers.at(-1)?.id ?? "")?.name.control.focus();
   });
@@ -228,7 +237,7 @@ export function setUpCast() {
     draw();
   });
   on("playback", () => {
-    for (const one of part("root").querySelectorAll("[data-plays]")) {
+    for (const one of byId("root").querySelectorAll("[data-plays]")) {
       one.setAttribute(
         "data-icon",
         one.getAttribute("data-plays") === playing.key ? "pause" : "play",

@@ -1,28 +1,28 @@
 // The foot of the conversation: who is next, and their line, typed, recorded or dropped.
 import { attempt, onPress, Refusal } from "../common/actions.js";
 import { debounced, make, randomId, redraw, setText } from "../common/dom.js";
-import { kept } from "../common/kept.js";
+import { tabStorage } from "../common/storage.js";
 import { call } from "./api.js";
 import { closeCast, hasVoice } from "./cast.js";
 import { commit, setDraft } from "./drafts.js";
-import { coloured, letters, part } from "./parts.js";
-import { prepareToHear } from "./queue.js";
+import { byId, colourBySpeaker, letters } from "./elements.js";
+import { prepareForLiveAudio } from "./queue.js";
 import {
-  announce,
+  emit,
   NOT_HERE,
-  nameOf,
+  nextSpeakerId,
   on,
-  pick,
+  pickSpeaker,
   request,
-  speaker,
-  speakerOf,
+  speakerById,
+  speakerName,
   state,
 } from "./state.js";
-import { addFiles, afterUploads, isUploading, record, upload } from "./uploads.js";
+import { addFiles, afterUploads, isUploading, recordTurn, uploadTurns } from "./uploads.js";
 
 const PREVIEW_MILLISECONDS = 200; // without a key, after which the spoken form is fetched
 
-const line = () => part("line", HTMLTextAreaElement);
+const line = () => byId("line", HTMLTextAreaElement);
 const draftKey = () => `composer ${state.id}`;
 
 /** @type {Map<string, HTMLInputElement>} by speaker */
@@ -30,13 +30,17 @@ const choices = new Map();
 
 /** Makes the radio button that chooses a speaker. @param {{ id: string, name: string }} speaker */
 function chipFor({ id, name }) {
-  const input = make("input", { type: "radio", name: "csm-speaker", onchange: () => pick(id) });
+  const input = make("input", {
+    type: "radio",
+    name: "csm-speaker",
+    onchange: () => pickSpeaker(id),
+  });
   choices.set(id, input);
-  return coloured(make("label", "chip", input, name), id);
+  return colourBySpeaker(make("label", "chip", input, name), id);
 }
 
 function drawSpeakers() {
-  const row = part("speakers");
+  const row = byId("speakers");
   const cast = state.speakers.map(({ id, name }) => ({ id, name }));
   redraw(row, cast, () => {
     choices.clear();
@@ -46,14 +50,14 @@ function drawSpeakers() {
     input.parentElement?.classList.toggle("voiceless", !hasVoice(id));
     input.title = hasVoice(id) ? "" : "No voice yet";
   }
-  const next = choices.get(speaker());
+  const next = choices.get(nextSpeakerId());
   if (next && !next.checked) {
     next.checked = true;
     const chipLeft = next.parentElement?.offsetLeft ?? 0;
     row.scrollLeft = chipLeft - row.clientWidth / 3;
   }
-  coloured(part("composer"), speaker());
-  const name = nameOf(speaker());
+  colourBySpeaker(byId("composer"), nextSpeakerId());
+  const name = speakerName(nextSpeakerId());
   const question = name === "You" ? "What do you say?" : `What does ${name} say?`;
   line().placeholder = next ? question : "";
 }
@@ -74,23 +78,23 @@ async function describeSpokenForm(text) {
 const previewSoon = debounced(async () => {
   const text = line().value;
   const description = await describeSpokenForm(text);
-  if (text === line().value) setText(part("preview"), description);
+  if (text === line().value) setText(byId("preview"), description);
 }, PREVIEW_MILLISECONDS);
 
 /** Keeps what is typed for the next line, and fits the box and the preview to it. */
 function draftChanged() {
   const { value: text, style } = line();
-  kept.set(draftKey(), text ? { text, picked: state.picked } : null);
+  tabStorage.set(draftKey(), text ? { text, picked: state.pickedSpeaker } : null);
   style.height = "auto";
   if (text && line().scrollHeight) style.height = `${line().scrollHeight}px`;
-  if (!text) setText(part("preview"), "");
+  if (!text) setText(byId("preview"), "");
   previewSoon();
 }
 
 /** Makes the typed line a turn, and has it spoken. */
 async function submit() {
   const value = line().value.trim();
-  const most = state.facts.line_characters;
+  const most = state.startInfo.line_characters;
   if (!value) throw new Refusal("There is no text to speak. Type a line first.");
   if (value.length > most) {
     throw new Refusal(`A line may have ${most} characters. Split it, or use Script.`);
@@ -103,16 +107,16 @@ async function submit() {
     value,
     was: "",
     stage: "typing",
-    speaker: speakerOf(state.picked)?.id,
+    speaker: speakerById(state.pickedSpeaker)?.id,
     problem: isUploading() ? "It waits for the recording before it." : "",
   });
   line().value = "";
   line().focus();
-  pick(null);
+  pickSpeaker(null);
   closeCast();
-  prepareToHear();
+  prepareForLiveAudio();
   await afterUploads(() => commit(address));
-  announce("added");
+  emit("added");
 }
 
 /** The last suggestion, which the next one replaces unless the person has changed it. */
@@ -121,17 +125,17 @@ let suggested = "";
 /** Has the language model write the next line into the box. */
 async function suggest() {
   const conversation = state.id;
-  const suggestButton = part("suggest", HTMLButtonElement);
+  const suggestButton = byId("suggest", HTMLButtonElement);
   suggestButton.disabled = true;
-  setText(part("preview"), `Writing a line. ${state.status?.chat.where ?? ""}`);
+  setText(byId("preview"), `Writing a line. ${state.status?.chat.where ?? ""}`);
   try {
-    const { text } = await request("POST /suggestion", { speaker: speaker() });
+    const { text } = await request("POST /suggestion", { speaker: nextSpeakerId() });
     if (conversation !== state.id) return;
     if (suggested && line().value.endsWith(suggested)) {
       line().value = line().value.slice(0, -suggested.length).trimEnd();
     }
     suggested = text;
-    announce("compose", text);
+    emit("compose", text);
     line().focus();
   } finally {
     suggestButton.disabled = false;
@@ -140,7 +144,7 @@ async function suggest() {
 }
 
 function setUpDropping() {
-  const root = part("root");
+  const root = byId("root");
   root.ondragover = (event) => {
     if (!event.dataTransfer?.types.includes("Files")) return;
     event.preventDefault();
@@ -153,7 +157,7 @@ function setUpDropping() {
     root.classList.remove("dropping");
     addFiles([...event.dataTransfer.files], {
       conversation: state.id,
-      speaker: speaker(),
+      speaker: nextSpeakerId(),
       cause: line(),
     });
   };
@@ -166,12 +170,12 @@ export function setUpComposer() {
     event.preventDefault();
     attempt(line(), submit);
   };
-  onPress(part("speak"), submit);
-  onPress(part("record"), () => record(speaker(), line()));
-  onPress(part("attach"), () => upload(speaker(), line()));
-  onPress(part("suggest"), suggest);
+  onPress(byId("speak"), submit);
+  onPress(byId("record"), () => recordTurn(nextSpeakerId(), line()));
+  onPress(byId("attach"), () => uploadTurns(nextSpeakerId(), line()));
+  onPress(byId("suggest"), suggest);
   on("status", ({ chat }) => {
-    part("suggest").title = `Suggest the next line. ${chat.where}`;
+    byId("suggest").title = `Suggest the next line. ${chat.where}`;
   });
   setUpDropping();
   on("change", drawSpeakers);
@@ -179,9 +183,9 @@ export function setUpComposer() {
   on("picked", drawSpeakers);
   on("picked", draftChanged);
   on("open", () => {
-    const { text = "", picked = null } = kept.get(draftKey()) ?? {};
+    const { text = "", picked = null } = tabStorage.get(draftKey()) ?? {};
     line().value = text;
-    pick(picked);
+    pickSpeaker(picked);
   });
   on("compose", (text) => {
     line().value = [line().value, text].filter(Boolean).join("\n");

@@ -1,9 +1,9 @@
 // What a person is told and offered about a draft, at its field or else below the conversation.
-import { button } from "../common/actions.js";
+import { linkButton } from "../common/actions.js";
 import { make, redraw } from "../common/dom.js";
 import { answerWith, commit, drafts, KEEP_MINE, keepMine, keyOf, setDraft } from "./drafts.js";
-import { part } from "./parts.js";
-import { announce, on } from "./state.js";
+import { byId } from "./elements.js";
+import { emit, on } from "./state.js";
 
 /** @typedef {import("./drafts.js").Draft} Draft */
 
@@ -12,13 +12,13 @@ const QUOTED_CHARACTERS = 80;
 export const keysOnPage = new Set();
 
 /** Returns the words for a draft's state, as docs/studio.md lists them. @param {Draft} draft */
-export function stateOf({ stage, problem }) {
+export function stateLabel({ stage, problem }) {
   if (stage === "conflict") return "In conflict";
   return stage === "waiting" && !problem ? "Saving…" : "Unsaved";
 }
 
 /** @param {string} label @param {() => unknown} act */
-const offer = (label, act) => button("link", "", label, act);
+const offer = (label, act) => linkButton(label, act);
 
 /** Makes the buttons that send a refused draft again. @param {Draft} draft */
 function offersToSave(draft) {
@@ -40,7 +40,7 @@ function offersForStray(draft) {
   const discard = () => setDraft(draft, null);
   if (draft.form) return [...offersToSave(draft), offer("Discard", discard)];
   const move = () => {
-    announce("compose", draft.value);
+    emit("compose", draft.value);
     discard();
   };
   return [
@@ -61,12 +61,12 @@ function describeStray(draft) {
 }
 
 /** Shows the strays that have met a problem, such as new lines and the words of deleted turns. */
-export function drawStrays() {
+export function drawOrphans() {
   const strays = drafts().filter((draft) => draft.problem && !keysOnPage.has(keyOf(draft)));
-  redraw(part("strays"), strays, () => strays.map(describeStray));
+  redraw(byId("strays"), strays, () => strays.map(describeStray));
 }
 
-export function setUpStrays() {
-  on("draft", drawStrays);
-  drawStrays();
+export function setUpOrphans() {
+  on("draft", drawOrphans);
+  drawOrphans();
 }

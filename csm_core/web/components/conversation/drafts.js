@@ -1,11 +1,11 @@
 // The one way in which a field is saved. Its value is a draft, kept here, until the server has it.
 import { Refusal } from "../common/actions.js";
-import { kept } from "../common/kept.js";
+import { tabStorage } from "../common/storage.js";
 import { isSame } from "../common/values.js";
 import { call } from "./api.js";
-import { connect, listening } from "./events.js";
+import { connect, streamReady } from "./events.js";
 import { lendQuota } from "./quota.js";
-import { announce, inTurn, on, request } from "./state.js";
+import { emit, on, request, runInOrder } from "./state.js";
 
 const RETRY_MILLISECONDS = 1500;
 const MOST_UNANSWERED = 8; // as in conversation/fields.py
@@ -39,9 +39,9 @@ export const KEEP_MINE = "Keep mine";
 export const keyOf = ({ conversation, form, field, target }) =>
   `draft ${form ?? conversation} ${field} ${target}`;
 /** @param {Address} address @returns {Draft | undefined} */
-export const draftAt = (address) => kept.get(keyOf(address));
+export const draftAt = (address) => tabStorage.get(keyOf(address));
 /** Lists the drafts in the order in which they were begun. @returns {Draft[]} */
-export const drafts = () => kept.under("draft ");
+export const drafts = () => tabStorage.valuesWithPrefix("draft ");
 
 /**
  * Begins a draft or changes a part of it. With null, forgets the draft.
@@ -49,8 +49,8 @@ export const drafts = () => kept.under("draft ");
  */
 export function setDraft({ conversation, form, field, target }, content) {
   const address = { conversation, form, field, target };
-  kept.set(keyOf(address), content && { ...address, ...draftAt(address), ...content });
-  announce("draft", address);
+  tabStorage.set(keyOf(address), content && { ...address, ...draftAt(address), ...content });
+  emit("draft", address);
 }
 
 /**
@@ -86,7 +86,7 @@ export function answerWith(draft, answer) {
 
 /** @param {Draft} draft @returns {Promise<Saved>} */
 async function sendLine({ conversation, target, value, speaker }) {
-  await listening();
+  await streamReady();
   await request("POST /lines", { conversation }, { text: value, speaker, turn: String(target) });
   lendQuota();
   return { value };
@@ -122,7 +122,7 @@ function noteSaved(sent, saved) {
   const now = draftAt(sent);
   const isChanged = now && !isSame(now.value, sent.value);
   setDraft(sent, isChanged ? { was: saved.value, unanswered: [] } : null);
-  announce("saved", { sent, saved });
+  emit("saved", { sent, saved });
 }
 
 /** @param {Draft} sent @param {Refusal} refusal */
@@ -147,7 +147,7 @@ function waitForTheStudio() {
 
 /** Sends the waiting drafts, one at a time, so that no write overtakes another. */
 function flush() {
-  return inTurn(async () => {
+  return runInOrder(async () => {
     clearTimeout(retryTimer);
     for (let draft = drafts().find(isWaiting); draft; draft = drafts().find(isWaiting)) {
       noteSending(draft);
@@ -169,6 +169,6 @@ export function setUpDrafts() {
   for (const draft of drafts()) {
     if (draft.stage === "typing" && !draft.form) setDraft(draft, { stage: "waiting" });
   }
-  on("found", flush);
+  on("reconnected", flush);
   flush();
 }

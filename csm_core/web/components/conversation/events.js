@@ -1,8 +1,8 @@
 // Follows the open conversation through the server's stream of events.
-import { Refusal, tell } from "../common/actions.js";
+import { Refusal, showMessage } from "../common/actions.js";
 import { send, unreachable } from "./api.js";
-import { part } from "./parts.js";
-import { announce, apply, on, state } from "./state.js";
+import { byId } from "./elements.js";
+import { applyChanges, emit, on, state } from "./state.js";
 
 const RETRY_MILLISECONDS = 1000;
 const later = () => new Promise((resolve) => setTimeout(resolve, RETRY_MILLISECONDS));
@@ -12,7 +12,7 @@ let isLost = false;
 let opening = Promise.resolve();
 
 /** So that a line's first sound isn't made before there is a way for it to come. */
-export const listening = () => Promise.race([opening, later()]);
+export const streamReady = () => Promise.race([opening, later()]);
 
 // A browser has six connections to a server, so a hidden tab with nothing to hear lets go of its.
 const canRest = () => document.hidden && !state.queue && (state.cursor || state.isDeleted);
@@ -20,22 +20,22 @@ const canRest = () => document.hidden && !state.queue && (state.cursor || state.
 /** @param {Schemas["State"] | Schemas["Sound"] | Schemas["Trouble"]} event */
 function receive(event) {
   if (event.kind === "sound") {
-    announce("sound", event);
+    emit("sound", event);
     return;
   }
-  if (event.kind === "trouble") tell(part("messages"), event.message);
+  if (event.kind === "trouble") showMessage(byId("messages"), event.message);
   const [wasDeleted, transcribing] = [state.isDeleted, JSON.stringify(state.transcribing)];
   if (event.kind === "deleted") Object.assign(state, { isDeleted: true, queue: null });
   if (event.kind === "state") {
     Object.assign(state, { isDeleted: false, queue: event.queue, isMetered: event.is_metered });
     Object.assign(state, { transcribing: event.transcribing, status: event });
-    if (event.changes) apply(event.changes, { isPushed: true });
-    announce("status", event);
+    if (event.changes) applyChanges(event.changes, { isPushed: true });
+    emit("status", event);
   }
   if (wasDeleted !== state.isDeleted || transcribing !== JSON.stringify(state.transcribing)) {
-    announce("change", null);
+    emit("change", null);
   }
-  if (isLost) announce("found");
+  if (isLost) emit("reconnected");
   isLost = false;
   if (canRest()) connection.abort();
 }
@@ -71,7 +71,7 @@ export async function connect() {
       if (signal.aborted) return;
       if (!(error instanceof Refusal)) return reportError(error);
       isLost = true;
-      announce("lost", error);
+      emit("lost", error);
     });
     await later();
   }

@@ -1,6 +1,6 @@
 // A field that is edited in place, and shows whether it is saved, saving, unsaved or in conflict.
 import { make, redraw, setText } from "../common/dom.js";
-import { drawStrays, keysOnPage, offersFor, stateOf } from "./draft-status.js";
+import { drawOrphans, keysOnPage, offersFor, stateLabel } from "./draft-status.js";
 import { commit, draftAt, keyOf, setDraft } from "./drafts.js";
 import { on, state } from "./state.js";
 
@@ -67,7 +67,7 @@ export class Field {
     }
     this.#leave();
     this.element.remove();
-    if (draftAt(this.#address)) drawStrays();
+    if (draftAt(this.#address)) drawOrphans();
   }
 
   get isInUse() {
@@ -84,9 +84,9 @@ export class Field {
 
   /** @param {import("./drafts.js").Draft | undefined} draft */
   #drawState(draft) {
-    if (!this.#hadDraft) drawStrays(); // The draft may have been shown as a stray so far.
+    if (!this.#hadDraft) drawOrphans(); // The draft may have been shown as a stray so far.
     this.#hadDraft = Boolean(draft);
-    setText(this.#badge, draft ? stateOf(draft) : "Saved");
+    setText(this.#badge, draft ? stateLabel(draft) : "Saved");
     if (!draft) setTimeout(() => this.#hideSaved(), SAVED_MILLISECONDS);
     this.control.ariaInvalid = String(Boolean(draft?.problem));
     const facts = [draft?.stage === "conflict", draft?.problem, draft?.choices];

@@ -2,10 +2,10 @@
 import { onPress } from "../common/actions.js";
 import { make, setText } from "../common/dom.js";
 import { call } from "./api.js";
+import { byId } from "./elements.js";
 import { Field } from "./field.js";
-import { restore } from "./history.js";
-import { part } from "./parts.js";
-import { NOT_HERE, on, open, request, state } from "./state.js";
+import { restoreConversation } from "./history.js";
+import { NOT_HERE, on, openConversation, request, state } from "./state.js";
 
 const DELETED = {
   heading: "This conversation has been deleted",
@@ -20,11 +20,11 @@ const UNKNOWN = {
 let title;
 
 /** Returns the id of the conversation that the page's address names, if it names one. */
-export const addressed = () => location.hash.match(/^#([0-9a-f]{12})$/)?.[1];
+export const conversationIdInUrl = () => location.hash.match(/^#([0-9a-f]{12})$/)?.[1];
 
 /** Gives the open conversation its address, and keeps the one before it for the Back button. */
 function showAddress() {
-  const before = addressed();
+  const before = conversationIdInUrl();
   if (!before) history.replaceState(null, "", `#${state.id}`);
   else if (before !== state.id) history.pushState(null, "", `#${state.id}`);
 }
@@ -32,16 +32,16 @@ function showAddress() {
 function replaceTitleField() {
   title?.dispose();
   title = new Field("title", null, "Title", make("input"));
-  part("title").append(title.element);
+  byId("title").append(title.element);
 }
 
 /** Says why the conversation isn't there, as soon as that is known. */
 function drawAbsence() {
   const { heading, cause } = state.isRestorable ? DELETED : UNKNOWN;
-  setText(part("deleted-heading"), heading);
-  setText(part("deleted-cause"), cause);
-  part("restore").hidden = !state.isRestorable;
-  part("deleted").hidden = !state.isDeleted || state.isRestorable === null;
+  setText(byId("deleted-heading"), heading);
+  setText(byId("deleted-cause"), cause);
+  byId("restore").hidden = !state.isRestorable;
+  byId("deleted").hidden = !state.isDeleted || state.isRestorable === null;
 }
 
 /** Asks whether a conversation that isn't there can be restored. */
@@ -59,8 +59,8 @@ async function findCauseOfAbsence() {
 function draw() {
   title?.show(state.name, state.title);
   drawAbsence();
-  part("root").classList.toggle("deleted", state.isDeleted);
-  part("root").classList.toggle("loading", !state.cursor);
+  byId("root").classList.toggle("deleted", state.isDeleted);
+  byId("root").classList.toggle("loading", !state.cursor);
 }
 
 export function setUpHeader() {
@@ -68,7 +68,7 @@ export function setUpHeader() {
   on("open", showAddress);
   on("change", findCauseOfAbsence);
   on("change", draw);
-  addEventListener("hashchange", () => open(addressed() ?? state.id));
-  onPress(part("restore"), restore);
-  onPress(part("begin"), async () => open(await call("POST /studio/conversations")));
+  addEventListener("hashchange", () => openConversation(conversationIdInUrl() ?? state.id));
+  onPress(byId("restore"), restoreConversation);
+  onPress(byId("begin"), async () => openConversation(await call("POST /studio/conversations")));
 }

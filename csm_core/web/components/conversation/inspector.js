@@ -1,23 +1,25 @@
 // The meter of what the next line hears, and the dialog that draws the prompt itself.
 import { onPress } from "../common/actions.js";
 import { debounced, make, setText } from "../common/dom.js";
-import { coloured, count, part } from "./parts.js";
-import { announce, nameOf, on, request, speaker, state } from "./state.js";
+import { byId, colourBySpeaker, formatCount } from "./elements.js";
+import { emit, nextSpeakerId, on, request, speakerName, state } from "./state.js";
 
 let asked = 0;
 
 async function refresh() {
   if (!state.cursor) return;
   const [own, conversation] = [++asked, state.id];
-  const context = await request("GET /context", { speaker: speaker() }).catch(() => state.context);
+  const context = await request("GET /context", { speaker: nextSpeakerId() }).catch(
+    () => state.context,
+  );
   if (own !== asked || conversation !== state.id) return;
   state.context = context;
-  part("meter").hidden = !context?.rows;
+  byId("meter").hidden = !context?.rows;
   if (context) {
-    Object.assign(part("meter-bar"), { max: context.room, value: context.rows });
-    setText(part("meter-text"), `Hears ${Math.round(context.seconds)} s`);
+    Object.assign(byId("meter-bar"), { max: context.room, value: context.rows });
+    setText(byId("meter-text"), `Hears ${Math.round(context.seconds)} s`);
   }
-  announce("context");
+  emit("context");
 }
 
 /**
@@ -28,9 +30,9 @@ async function refresh() {
  */
 function unit({ turn, speaker, tokens, frames }, first) {
   const title = turn
-    ? `Turn ${state.order.indexOf(turn) + 1}, ${nameOf(speaker)}`
-    : `The voice of ${nameOf(speaker)}`;
-  const audio = make("span", "frames", count(frames, "frame"));
+    ? `Turn ${state.order.indexOf(turn) + 1}, ${speakerName(speaker)}`
+    : `The voice of ${speakerName(speaker)}`;
+  const audio = make("span", "frames", formatCount(frames, "frame"));
   audio.style.flexBasis = `${4 + frames / 8}rem`;
   const columns = [
     ...tokens.map((token) => make("span", "token", token)),
@@ -38,7 +40,7 @@ function unit({ turn, speaker, tokens, frames }, first) {
     make("span", "frames zero", "zero frame"),
   ];
   const rows = make("span", "hint", ` rows ${first + 1} to ${first + tokens.length + frames + 1}`);
-  return coloured(
+  return colourBySpeaker(
     make("div", {}, make("p", {}, make("b", {}, title), rows), make("div", "columns", ...columns)),
     speaker,
   );
@@ -51,7 +53,7 @@ function inspect() {
     ? ` The latest take's prompt had ${latest.prompt_rows} rows, of which ${latest.cached_rows} came from the cache.`
     : "";
   setText(
-    part("inspector-summary"),
+    byId("inspector-summary"),
     `The model reads rows: one for each token of text, and one for each 80 ms of sound. These are ${rows} of the ${room} ` +
       `that context may take. The mask opens a row's one text column (bar above) or its ${codebooks} audio columns (bar below).${cache}`,
   );
@@ -61,15 +63,15 @@ function inspect() {
     first += one.tokens.length + one.frames + 1;
     return element;
   });
-  part("inspector-rows").replaceChildren(...units);
-  part("inspector", HTMLDialogElement).showModal();
+  byId("inspector-rows").replaceChildren(...units);
+  byId("inspector", HTMLDialogElement).showModal();
 }
 
 export function setUpInspector() {
   const refreshSoon = debounced(refresh, 250);
   let model = "";
-  onPress(part("meter"), inspect);
-  onPress(part("inspector-close"), () => part("inspector", HTMLDialogElement).close());
+  onPress(byId("meter"), inspect);
+  onPress(byId("inspector-close"), () => byId("inspector", HTMLDialogElement).close());
   on("change", refreshSoon);
   on("picked", refreshSoon);
   on("script", refreshSoon);

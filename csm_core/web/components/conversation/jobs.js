@@ -1,8 +1,8 @@
 // Lists the person's long work, with its progress, the time left and a button to cancel it.
-import { button } from "../common/actions.js";
+import { linkButton } from "../common/actions.js";
 import { make, setText } from "../common/dom.js";
 import { call } from "./api.js";
-import { isShown, part } from "./parts.js";
+import { byId, isConversationVisible } from "./elements.js";
 import { on, state } from "./state.js";
 
 /** @typedef {{ element: HTMLElement, hint: HTMLElement, bar: HTMLProgressElement }} JobRow */
@@ -23,9 +23,9 @@ function newRow({ id, label, title, is_shared: isShared }) {
   const name = `${label} ${title}`;
   const hint = make("span", "hint");
   const bar = make("progress", { ariaLabel: name });
-  const cancel = button("link", "", "Cancel", () => call("DELETE /studio/jobs/{job}", { job: id }));
+  const cancel = linkButton("Cancel", () => call("DELETE /studio/jobs/{job}", { job: id }));
   cancel.ariaLabel = `Cancel: ${name}`;
-  const mayCancel = state.facts.is_owner || !isShared;
+  const mayCancel = state.startInfo.is_owner || !isShared;
   const element = make("div", "job", make("span", "text", name), hint, mayCancel && cancel, bar);
   return { element, hint, bar };
 }
@@ -42,19 +42,20 @@ function jobsToList() {
   const jobs = state.status?.jobs ?? [];
   const isOwnSpeech = (/** @type {Schemas["JobStatus"]} */ job) =>
     job.kind === "speech" && job.conversation === state.id;
-  return jobs.filter((job) => !(isShown() && isOwnSpeech(job)));
+  return jobs.filter((job) => !(isConversationVisible() && isOwnSpeech(job)));
 }
 
 /** Puts the list above the composer, or below whichever other tab is open. */
 function placeList() {
-  const place = (!isShown() && document.getElementById("frame")) || part("jobs-place");
+  const place =
+    (!isConversationVisible() && document.getElementById("frame")) || byId("jobs-place");
   if (list.parentElement !== place) place.append(list);
 }
 
 /** An upload has a row from the moment when its file is chosen. Its job's row replaces that. */
 function hideUploadsListedIn(/** @type {Schemas["JobStatus"][]} */ jobs) {
   const names = jobs.filter(({ kind }) => kind === "recording").map(({ title }) => title);
-  for (const row of part("uploads").querySelectorAll("div")) {
+  for (const row of byId("uploads").querySelectorAll("div")) {
     row.hidden = names.includes(row.dataset.name ?? "");
   }
 }
@@ -83,5 +84,5 @@ export function setUpJobs() {
     list.replaceChildren();
     rows.clear();
   });
-  new ResizeObserver(draw).observe(part("root")); // Its size changes when its tab opens or closes.
+  new ResizeObserver(draw).observe(byId("root")); // Its size changes when its tab opens or closes.
 }

@@ -1,8 +1,8 @@
 // Says when recorded sound is kept that no turn uses, and offers to discard it.
 import { onPress } from "../common/actions.js";
 import { debounced, setText } from "../common/dom.js";
+import { byId, formatDuration } from "./elements.js";
 import { offerUndo } from "./history.js";
-import { duration, part } from "./parts.js";
 import { edit, on, request, state } from "./state.js";
 
 const LEAST_SECONDS = 0.1; // less than this is no sound that anyone could make out
@@ -14,34 +14,34 @@ async function refresh() {
   const seconds = await request("GET /leftovers").catch(() => null); // the status line says why
   if (seconds === null || wanted !== `${state.id} ${state.revision}`) return;
   measured = wanted;
-  const scroll = part("scroll");
+  const scroll = byId("scroll");
   const wasAtEnd = scroll.scrollHeight - scroll.scrollTop - scroll.clientHeight < 1;
-  part("leftovers").hidden = seconds < LEAST_SECONDS;
+  byId("leftovers").hidden = seconds < LEAST_SECONDS;
   setText(
-    part("leftovers-text"),
-    `The studio still keeps ${duration(seconds)} of recorded sound that no turn uses, such as ` +
+    byId("leftovers-text"),
+    `The studio still keeps ${formatDuration(seconds)} of recorded sound that no turn uses, such as ` +
       "long pauses and what you have deleted. It is in no export.",
   );
   if (wasAtEnd) scroll.scrollTop = scroll.scrollHeight;
 }
 
 async function discard() {
-  const button = part("discard", HTMLButtonElement);
+  const button = byId("discard", HTMLButtonElement);
   button.disabled = true; // a long recording takes a while
   try {
     await edit("DELETE /leftovers");
   } finally {
     button.disabled = false;
   }
-  part("leftovers").hidden = true;
+  byId("leftovers").hidden = true;
   offerUndo("Discarded. It leaves the disk in an hour.");
 }
 
 export function setUpLeftovers() {
-  onPress(part("discard"), discard);
+  onPress(byId("discard"), discard);
   on("change", debounced(refresh, 500));
   on("open", () => {
     measured = "";
-    part("leftovers").hidden = true;
+    byId("leftovers").hidden = true;
   });
 }

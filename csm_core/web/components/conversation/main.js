@@ -1,25 +1,25 @@
 // Starts the conversation, and ties it to the Gradio app around it.
-import { Refusal, tell } from "../common/actions.js";
+import { Refusal, showMessage } from "../common/actions.js";
 import { debounced, loadStyles } from "../common/dom.js";
-import { start } from "./api.js";
+import { fetchStartInfo } from "./api.js";
 import { setUpCast } from "./cast.js";
 import { setUpComposer } from "./composer.js";
-import { setUpStrays } from "./draft-status.js";
+import { setUpOrphans } from "./draft-status.js";
 import { setUpDrafts } from "./drafts.js";
+import { byId, isConversationVisible } from "./elements.js";
 import { setUpEvents } from "./events.js";
 import { setUpFields } from "./field.js";
-import { addressed, setUpHeader } from "./header.js";
+import { conversationIdInUrl, setUpHeader } from "./header.js";
 import { setUpHistory } from "./history.js";
 import { setUpInspector } from "./inspector.js";
 import { setUpJobs } from "./jobs.js";
 import { setUpKeys } from "./keys.js";
 import { setUpLeftovers } from "./leftovers.js";
-import { isShown, part } from "./parts.js";
 import { setUpPlayback } from "./playback.js";
 import { setUpPlayer } from "./player.js";
 import { setUpQueue } from "./queue.js";
 import { setUpSelection } from "./selection.js";
-import { announce, on, open, state } from "./state.js";
+import { emit, on, openConversation, state } from "./state.js";
 import { setUpStatus, showLost } from "./status.js";
 import { setUpTurns } from "./turns.js";
 import { setUpUploads } from "./uploads.js";
@@ -42,7 +42,7 @@ const VALUE_MILLISECONDS = 50; // within which Gradio has taken a new value
 async function reachTheStudio() {
   for (;;) {
     try {
-      return await start();
+      return await fetchStartInfo();
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       showLost(error);
@@ -54,7 +54,7 @@ async function reachTheStudio() {
 /** Keeps the component's value and the open conversation the same. @param {Gradio} gradio */
 function followValue({ props, trigger, watch }) {
   watch("value", () => {
-    if (props.value) open(String(props.value));
+    if (props.value) openConversation(String(props.value));
   });
   on("open", () => {
     props.value = state.id;
@@ -69,7 +69,7 @@ function followValue({ props, trigger, watch }) {
 function reportChanges({ trigger }) {
   const reportSoon = debounced(() => {
     trigger("change");
-    if (!isShown()) trigger("refresh");
+    if (!isConversationVisible()) trigger("refresh");
   }, CHANGE_MILLISECONDS);
   let stamp = "";
   on("status", (status) => {
@@ -81,7 +81,7 @@ function reportChanges({ trigger }) {
     if (wasDeleted !== state.isDeleted) trigger("change");
     wasDeleted = state.isDeleted;
   });
-  on("found", () => {
+  on("reconnected", () => {
     trigger("reconnect");
     trigger("refresh");
   });
@@ -89,23 +89,23 @@ function reportChanges({ trigger }) {
 
 /** Shows how a script was read once it has become the turns. @param {string} notice */
 export function showAppliedScript(notice) {
-  for (const old of part("messages").querySelectorAll(".script-read")) old.remove();
-  if (notice) tell(part("messages"), notice, {}, "note").classList.add("script-read");
-  announce("script");
+  for (const old of byId("messages").querySelectorAll(".script-read")) old.remove();
+  if (notice) showMessage(byId("messages"), notice, {}, "note").classList.add("script-read");
+  emit("script");
 }
 
 /** Shows what the owner should know about the data folder, once in each browser. */
 function showNotice() {
-  const { notice } = state.facts;
-  if (notice && localStorage.getItem("notice") !== notice) tell(part("messages"), notice);
+  const { notice } = state.startInfo;
+  if (notice && localStorage.getItem("notice") !== notice) showMessage(byId("messages"), notice);
   localStorage.setItem("notice", notice);
 }
 
 /** @param {string} height */
 async function showRoot(height) {
   await loadStyles(import.meta.url, ...STYLES);
-  part("root").style.height = height;
-  part("root").hidden = false;
+  byId("root").style.height = height;
+  byId("root").hidden = false;
 }
 
 /**
@@ -115,12 +115,12 @@ async function showRoot(height) {
 export async function mount(gradio, { height, sentence }) {
   state.gradio = gradio;
   const shown = showRoot(height);
-  state.facts = await reachTheStudio();
+  state.startInfo = await reachTheStudio();
   await shown;
 
   setUpEvents();
   setUpFields();
-  setUpStrays();
+  setUpOrphans();
   setUpHeader();
   setUpHistory();
   setUpStatus();
@@ -141,7 +141,7 @@ export async function mount(gradio, { height, sentence }) {
   reportChanges(gradio);
 
   const given = String(gradio.props.value ?? "");
-  open(addressed() ?? (given || state.facts.latest));
+  openConversation(conversationIdInUrl() ?? (given || state.startInfo.latest));
   setUpDrafts();
   gradio.trigger("start");
   showNotice();

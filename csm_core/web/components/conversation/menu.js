@@ -1,20 +1,25 @@
 // A menu beside the button that opened it. What its items are refused appears at that button.
 import { attempt, button } from "../common/actions.js";
 import { make } from "../common/dom.js";
-import { part } from "./parts.js";
+import { byId } from "./elements.js";
 
 /** @typedef {[label: string, act: () => unknown, beside?: HTMLElement]} Item */
 
 /** @param {HTMLElement} anchor @param {(Item | false | null | undefined | "")[]} items */
-export function menu(anchor, items) {
-  const popup = part("popup");
+export function openMenu(anchor, items) {
+  const popup = byId("popup");
   const rows = /** @type {Item[]} */ (items.filter(Boolean)).map(([label, act, beside]) => {
     const choose = () => {
       popup.hidePopover();
       anchor.focus();
       attempt(anchor, act);
     };
-    return make("div", { role: "none" }, button("quiet steps", "", label, choose), beside);
+    return make(
+      "div",
+      { role: "none" },
+      button({ label, className: "quiet steps" }, choose),
+      beside,
+    );
   });
   popup.replaceChildren(...rows);
   const entries = [...popup.querySelectorAll("button")];

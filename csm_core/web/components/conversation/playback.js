@@ -1,11 +1,11 @@
 // Plays stored audio: one turn, all of them, or a voice's sample. One thing sounds at a time.
-import { Refusal, tell } from "../common/actions.js";
+import { Refusal, showMessage } from "../common/actions.js";
 import { debounced } from "../common/dom.js";
-import { silence } from "../common/live.js";
+import { stopLiveAudio } from "../common/live.js";
 import { microphone } from "../recorder/recorder.js";
-import { fileAddress, withFile } from "./api.js";
-import { part } from "./parts.js";
-import { announce, chosenTake, on, request, state } from "./state.js";
+import { fileUrl, withReadableUrl } from "./api.js";
+import { byId } from "./elements.js";
+import { chosenTake, emit, on, request, state } from "./state.js";
 
 const audio = new Audio();
 /** @type {GainNode | undefined} made only when something is louder than an element can play */
@@ -19,12 +19,12 @@ export const playing = { key: "", all: false, position: 0 };
 /** @type {Schemas["Times"]} The server says which turns sound, and when. */
 export const timeline = { seconds: 0, turns: [], playing: {} };
 export const secondsPlayed = () => audio.currentTime;
-export const progress = () => audio.currentTime / audio.duration || 0;
+export const fractionPlayed = () => audio.currentTime / audio.duration || 0;
 
 const current = () => timeline.turns.find(({ turn }) => turn === playing.key);
 
 /** In the whole conversation, in seconds. */
-export function position() {
+export function timelinePosition() {
   const sounding = current();
   return sounding ? sounding.start + audio.currentTime / audio.playbackRate : playing.position;
 }
@@ -33,11 +33,11 @@ export function pause() {
   clearTimeout(timer);
   audio.pause();
   Object.assign(playing, {
-    position: playing.all ? position() : playing.position,
+    position: playing.all ? timelinePosition() : playing.position,
     key: "",
     all: false,
   });
-  announce("playback");
+  emit("playback");
 }
 
 function setSpeedAndVolume() {
@@ -56,25 +56,25 @@ function setSpeedAndVolume() {
 function play(key, address, { from = 0, to = 0, all = false } = {}) {
   if (microphone.isOn) throw new Refusal("Nothing plays during a recording. Stop that first.");
   clearTimeout(timer);
-  silence();
+  stopLiveAudio();
   Object.assign(playing, { key, all });
   const own = ++plays;
-  withFile(address, (readable) => {
+  withReadableUrl(address, (readable) => {
     if (own !== plays || playing.key !== key) return; // it was stopped while it was fetched
     audio.src = `${readable}#t=${from.toFixed(3)}${to ? `,${to.toFixed(3)}` : ""}`;
     setSpeedAndVolume();
     audio.play().catch(() => {}); // interrupted by another; a real fault fires `error`
   });
-  announce("playback");
+  emit("playback");
 }
 
 /** @param {string} address */
-export const toggle = (address) => (playing.key === address ? pause() : play(address, address));
+export const toggleFile = (address) => (playing.key === address ? pause() : play(address, address));
 
 /** @param {string} id @param {{ from?: number, to?: number, all?: boolean }} [options] */
 export function playTurn(id, options) {
   const chosen = chosenTake(state.turns.get(id));
-  if (chosen) play(id, fileAddress(chosen.take.audio), options);
+  if (chosen) play(id, fileUrl(chosen.take.audio), options);
   else pause();
 }
 
@@ -86,7 +86,7 @@ async function fetchTimeline() {
   times = wanted;
   Object.assign(timeline, answer);
   setSpeedAndVolume();
-  announce("playback");
+  emit("playback");
 }
 
 /** @param {number} seconds */
@@ -109,7 +109,7 @@ export async function playFromTurn(id) {
   playTurn(sounding.turn, { all: true });
 }
 
-export const toggleAll = () => (playing.all ? pause() : playFrom(playing.position));
+export const togglePlayAll = () => (playing.all ? pause() : playFrom(playing.position));
 
 function goOn() {
   const sounding = current();
@@ -129,8 +129,8 @@ export function setUpPlayback() {
   };
   audio.onerror = () => {
     pause();
-    tell(
-      part("messages"),
+    showMessage(
+      byId("messages"),
       "That audio can't be played: its file is missing, or the studio has stopped.",
     );
   };
@@ -143,6 +143,6 @@ export function setUpPlayback() {
     pause();
     Object.assign(timeline, { seconds: 0, turns: [], playing: {} });
     [playing.position, times] = [0, ""];
-    announce("playback");
+    emit("playback");
   });
 }

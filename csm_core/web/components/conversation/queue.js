@@ -1,15 +1,22 @@
 // Asks the server's queue for takes, shows how it is getting on, and plays what it makes.
 import { button, onPress, Refusal } from "../common/actions.js";
 import { make, redraw, setText } from "../common/dom.js";
-import { canPlay, isPlaying, LivePlayer, live, silence, unlock } from "../common/live.js";
+import {
+  isLiveAudioPlaying,
+  isUnlocked,
+  LivePlayer,
+  liveEvents,
+  stopLiveAudio,
+  unlock,
+} from "../common/live.js";
 import { microphone } from "../recorder/recorder.js";
 import { drafts } from "./drafts.js";
-import { listening } from "./events.js";
+import { byId, colourBySpeaker, formatCount } from "./elements.js";
+import { streamReady } from "./events.js";
 import { timeLeft } from "./jobs.js";
-import { coloured, count, part } from "./parts.js";
 import { pause, playing } from "./playback.js";
 import { lendQuota } from "./quota.js";
-import { edit, inTurn, nameOf, on, request, state } from "./state.js";
+import { edit, on, request, runInOrder, speakerName, state } from "./state.js";
 
 const QUOTA_MILLISECONDS = 5000; // within which a lent quota shows
 const STAGES = {
@@ -24,7 +31,7 @@ let coming = null; // the take that is being made
 let asked = 0;
 
 /** From a click or a key, which is when a browser lets sound start. */
-export function prepareToHear() {
+export function prepareForLiveAudio() {
   unlock();
   pause();
   asked = Date.now();
@@ -34,11 +41,11 @@ export function prepareToHear() {
  * For a route that queues turns. It speaks them as they read here, or not at all.
  * @type {typeof request}
  */
-export async function ask(route, ...given) {
+export async function requestSpeech(route, ...given) {
   const conversation = state.id;
   const turn = /** @type {{ turn?: string } | undefined} */ (given[0])?.turn;
-  prepareToHear();
-  await Promise.all([inTurn(async () => {}), listening()]);
+  prepareForLiveAudio();
+  await Promise.all([runInOrder(async () => {}), streamReady()]);
   const unsaved = drafts().find(
     ({ field, target, ...draft }) =>
       draft.conversation === conversation &&
@@ -57,11 +64,11 @@ export async function ask(route, ...given) {
 }
 
 function hush() {
-  silence();
+  stopLiveAudio();
   if (coming) coming.isSilent = true;
 }
 
-export async function stop() {
+export async function stopSpeaking() {
   hush();
   if (state.queue) await request("DELETE /queue");
 }
@@ -70,7 +77,7 @@ export async function stop() {
 function hear(sound) {
   if (coming?.run !== sound.run)
     coming = { run: sound.run, player: new LivePlayer(), expected: sound.expected };
-  coming.isSilent ||= Boolean(playing.key) || microphone.isOn || !canPlay();
+  coming.isSilent ||= Boolean(playing.key) || microphone.isOn || !isUnlocked();
   if (!coming.isSilent && sound.pcm) coming.player.push(sound);
   else if (!coming.isSilent) coming.player.flush();
   if (!sound.pcm) coming = null;
@@ -97,7 +104,7 @@ const bar = make("progress", { ariaLabel: "Progress" });
 
 function showProgress() {
   const { queue } = state;
-  part("stop").hidden = !queue && !isPlaying();
+  byId("stop").hidden = !queue && !isLiveAudioPlaying();
   if (!queue) return;
   const all = queue.done + queue.waiting + queue.beside.length + (queue.turn ? 1 : 0);
   setText(note, [describe(queue), remainder(queue, all)].filter(Boolean).join(" · "));
@@ -107,7 +114,7 @@ function showProgress() {
 }
 
 function resume() {
-  prepareToHear();
+  prepareForLiveAudio();
   lendQuota();
   draw();
 }
@@ -117,23 +124,23 @@ function draw() {
   const view = state.turns.get(queue?.turn ?? "");
   if (view) asked = Date.now(); // A render's next event follows by itself.
   const isPaused = !view && state.isMetered && Date.now() - asked > QUOTA_MILLISECONDS;
-  const [name, text] = view ? [nameOf(view.turn.speaker), view.text] : [];
-  redraw(part("queue"), [Boolean(queue), isPaused && queue?.waiting, name, text], () => {
+  const [name, text] = view ? [speakerName(view.turn.speaker), view.text] : [];
+  redraw(byId("queue"), [Boolean(queue), isPaused && queue?.waiting, name, text], () => {
     if (!queue) return [];
     const row = isPaused
       ? [
-          make("span", "text", `${count(queue.waiting, "line")} to speak`),
-          button("", "play", "Resume", resume),
+          make("span", "text", `${formatCount(queue.waiting, "line")} to speak`),
+          button({ label: "Resume", icon: "play" }, resume),
         ]
       : [name && make("b", {}, name), make("span", "text", text), note, bar];
-    return [coloured(make("div", "pending", ...row), view?.turn.speaker ?? null)];
+    return [colourBySpeaker(make("div", "pending", ...row), view?.turn.speaker ?? null)];
   });
   showProgress();
 }
 
 export function setUpQueue() {
-  onPress(part("stop"), stop);
-  live.addEventListener("quiet", showProgress);
+  onPress(byId("stop"), stopSpeaking);
+  liveEvents.addEventListener("quiet", showProgress);
   microphone.addEventListener("start", hush);
   on("sound", hear);
   on("status", draw);

@@ -1,24 +1,24 @@
 // Selecting several turns, and what can be done to one or to many as a single step.
 import { onPress } from "../common/actions.js";
 import { setText } from "../common/dom.js";
+import { byId, formatCount } from "./elements.js";
 import { offerUndo } from "./history.js";
-import { menu } from "./menu.js";
-import { count, part } from "./parts.js";
-import { ask } from "./queue.js";
-import { announce, edit, on, state } from "./state.js";
+import { openMenu } from "./menu.js";
+import { requestSpeech } from "./queue.js";
+import { edit, emit, on, state } from "./state.js";
 
 /** @type {Set<string>} */
-export const selected = new Set();
+export const selectedTurns = new Set();
 let anchor = "";
 
 /** @param {string[]} ids @param {boolean} isSelected */
 function mark(ids, isSelected) {
-  for (const id of ids) selected[isSelected ? "add" : "delete"](id);
-  announce("change", ids);
+  for (const id of ids) selectedTurns[isSelected ? "add" : "delete"](id);
+  emit("change", ids);
 }
 
 /** @param {string} id @param {boolean} isSelected @param {boolean} [isRange] from the last one */
-export function select(id, isSelected, isRange) {
+export function selectTurn(id, isSelected, isRange) {
   const ends = [isRange && state.turns.has(anchor) ? anchor : id, id].map((one) =>
     state.order.indexOf(one),
   );
@@ -26,21 +26,21 @@ export function select(id, isSelected, isRange) {
   mark(state.order.slice(Math.min(...ends), Math.max(...ends) + 1), isSelected);
 }
 
-export const selectNone = () => mark([...selected], false);
+export const selectNone = () => mark([...selectedTurns], false);
 
 /** @param {string[]} turns */
-export async function remove(turns) {
+export async function deleteTurns(turns) {
   await edit("POST /turns/delete", {}, { turns });
   offerUndo(turns.length > 1 ? `${turns.length} turns deleted.` : "Turn deleted.");
   if (!document.activeElement?.checkVisibility() || document.activeElement === document.body)
-    announce("focus", "");
+    emit("focus", "");
 }
 
 /**
  * @param {string[]} turns @param {string | null} [except] a speaker
  * @returns {import("./menu.js").Item[]}
  */
-export const speakerItems = (turns, except) =>
+export const reassignmentItems = (turns, except) =>
   state.speakers
     .filter(({ id }) => id !== except)
     .map(({ name, id }) => [name, () => edit("POST /turns/give", {}, { turns, speaker: id })]);
@@ -66,18 +66,18 @@ export function exportTurns(turns) {
 }
 
 export function setUpSelection() {
-  const turns = () => [...selected];
-  onPress(part("select-all"), () => mark(state.order, true));
-  onPress(part("select-none"), selectNone);
-  onPress(part("speak-selected"), () => ask("POST /turns/redo", {}, { turns: turns() }));
-  onPress(part("give-selected"), () => menu(part("give-selected"), speakerItems(turns())));
-  onPress(part("leave-selected"), () => menu(part("leave-selected"), inclusionItems(turns())));
-  onPress(part("export-selected"), () => exportTurns(turns()));
-  onPress(part("delete-selected"), () => remove(turns()));
+  const turns = () => [...selectedTurns];
+  onPress(byId("select-all"), () => mark(state.order, true));
+  onPress(byId("select-none"), selectNone);
+  onPress(byId("speak-selected"), () => requestSpeech("POST /turns/redo", {}, { turns: turns() }));
+  onPress(byId("give-selected"), () => openMenu(byId("give-selected"), reassignmentItems(turns())));
+  onPress(byId("leave-selected"), () => openMenu(byId("leave-selected"), inclusionItems(turns())));
+  onPress(byId("export-selected"), () => exportTurns(turns()));
+  onPress(byId("delete-selected"), () => deleteTurns(turns()));
   on("change", () => {
-    for (const id of selected) if (!state.turns.has(id)) selected.delete(id);
-    part("selection").hidden = !selected.size;
-    part("turns").classList.toggle("selecting", selected.size > 0);
-    setText(part("selected"), count(selected.size, "turn"));
+    for (const id of selectedTurns) if (!state.turns.has(id)) selectedTurns.delete(id);
+    byId("selection").hidden = !selectedTurns.size;
+    byId("turns").classList.toggle("selecting", selectedTurns.size > 0);
+    setText(byId("selected"), formatCount(selectedTurns.size, "turn"));
   });
 }

@@ -1,5 +1,5 @@
 // The open conversation as the server last described it, and the ways to change it.
-import { answerOf, send } from "./api.js";
+import { readJson, send } from "./api.js";
 
 const unopened = () => ({
   revision: -1,
@@ -9,11 +9,11 @@ const unopened = () => ({
   /** @type {Schemas["Speaker"][]} */ speakers: [],
   /** @type {string[]} */ order: [],
   /** @type {Map<string, TurnView>} */ turns: new Map(),
-  /** @type {Set<string>} the turns that want a take */ needy: new Set(),
+  /** @type {Set<string>} the turns that want a take */ turnsNeedingTakes: new Set(),
   /** @type {Changes["undo"]} */ undo: null,
   /** @type {Changes["redo"]} */ redo: null,
-  nextSpeaker: "",
-  /** @type {string | null} who is next, if the person has chosen */ picked: null,
+  defaultSpeaker: "",
+  /** @type {string | null} who is next, if the person has chosen */ pickedSpeaker: null,
   /** @type {Schemas["NextContext"] | null} */ context: null,
   /** @type {Schemas["QueueStatus"] | null} */ queue: null,
   /** @type {Record<string, number>} */ transcribing: {},
@@ -29,16 +29,16 @@ export const state = {
   ...unopened(),
   isMetered: false,
   /** @type {Schemas["State"] | null} the last that the server sent */ status: null,
-  /** @type {Schemas["Start"]} */ facts: /** @type {any} */ (null),
+  /** @type {Schemas["Start"]} */ startInfo: /** @type {any} */ (null),
   /** @type {Gradio} */ gradio: /** @type {any} */ (null),
 };
 
 /** @param {string | null} id */
-export const speakerOf = (id) => state.speakers.find((one) => one.id === id);
+export const speakerById = (id) => state.speakers.find((one) => one.id === id);
 /** Returns the id of the speaker who is next. */
-export const speaker = () => speakerOf(state.picked)?.id ?? state.nextSpeaker;
+export const nextSpeakerId = () => speakerById(state.pickedSpeaker)?.id ?? state.defaultSpeaker;
 /** @param {string | null} id */
-export const nameOf = (id) => speakerOf(id)?.name ?? "";
+export const speakerName = (id) => speakerById(id)?.name ?? "";
 /** @param {TurnView | undefined} view */
 export const chosenTake = (view) => view?.takes.find(({ take }) => take.id === view.turn.chosen);
 
@@ -49,7 +49,7 @@ export const chosenTake = (view) => view?.takes.find(({ take }) => take.id === v
  * @property {Schemas["State"]} status The server has sent its state.
  * @property {Schemas["Sound"]} sound A chunk of a take that is being made has come.
  * @property {import("../common/actions.js").Refusal} lost The studio can't be reached.
- * @property {void} found The studio can be reached again.
+ * @property {void} reconnected The studio can be reached again.
  * @property {void} picked The person has chosen who is next.
  * @property {void} context What the next line would hear has changed.
  * @property {void} playback Playback has started, moved on or stopped.
@@ -72,20 +72,20 @@ export const on = (name, listener) =>
   events.addEventListener(name, (event) => listener(/** @type {CustomEvent} */ (event).detail));
 
 /** @template {keyof Events} Name @param {Name} name @param {Events[Name]} [detail] */
-export const announce = (name, detail) => events.dispatchEvent(new CustomEvent(name, { detail }));
+export const emit = (name, detail) => events.dispatchEvent(new CustomEvent(name, { detail }));
 
 /** @param {string | null} id of a speaker, or null for whoever the studio says */
-export function pick(id) {
-  state.picked = id;
-  announce("picked");
+export function pickSpeaker(id) {
+  state.pickedSpeaker = id;
+  emit("picked");
 }
 
 /** @param {string} id */
-export function open(id) {
+export function openConversation(id) {
   if (id === state.id) return;
   Object.assign(state, { id }, unopened());
-  announce("open");
-  announce("change", null);
+  emit("open");
+  emit("change", null);
 }
 
 /** Forgets the turns that are no longer in the order. */
@@ -94,7 +94,7 @@ function dropRemovedTurns() {
   for (const id of state.turns.keys()) {
     if (present.has(id)) continue;
     state.turns.delete(id);
-    state.needy.delete(id);
+    state.turnsNeedingTakes.delete(id);
   }
 }
 
@@ -103,26 +103,26 @@ function dropRemovedTurns() {
  * Answers and pushed events overtake each other, so either may bring a change first.
  * @param {Changes} changes
  */
-export function apply(changes, { isPushed = false } = {}) {
+export function applyChanges(changes, { isPushed = false } = {}) {
   const isWholeConversation = isPushed && !changes.since;
   const isNew = changes.revision > state.revision || isWholeConversation;
   const leavesGap = Number.parseInt(changes.since, 10) > state.revision;
   if (changes.id !== state.id || !isNew || leavesGap) return;
   for (const view of changes.turns) {
     state.turns.set(view.turn.id, view);
-    if (view.need) state.needy.add(view.turn.id);
-    else state.needy.delete(view.turn.id);
+    if (view.need) state.turnsNeedingTakes.add(view.turn.id);
+    else state.turnsNeedingTakes.delete(view.turn.id);
   }
   const { revision, cursor, title, name, undo, redo, order, speakers } = changes;
   Object.assign(state, { revision, cursor, title, name, undo, redo });
-  state.nextSpeaker = changes.next_speaker;
+  state.defaultSpeaker = changes.next_speaker;
   if (speakers) state.speakers = speakers;
   if (order) {
     state.order = order;
     dropRemovedTurns();
   }
   const changedTurns = changes.turns.map(({ turn }) => turn.id);
-  announce("change", order || speakers ? null : changedTurns);
+  emit("change", order || speakers ? null : changedTurns);
 }
 
 /**
@@ -136,9 +136,9 @@ export async function request(route, ...given) {
   const parameters = { conversation: state.id, ...given[0] };
   const cursor = parameters.conversation === state.id ? state.cursor : "";
   const whole = /** @type {Route} */ (route.replace(" ", " /studio/conversations/{conversation}"));
-  const answer = await answerOf(await send(whole, { cursor, ...parameters }, given[1]));
+  const answer = await readJson(await send(whole, { cursor, ...parameters }, given[1]));
   const changes = answer?.changes ?? answer;
-  if (changes?.cursor) apply(changes);
+  if (changes?.cursor) applyChanges(changes);
   return answer;
 }
 
@@ -150,7 +150,7 @@ let lastWork = Promise.resolve();
  * @template T
  * @param {() => Promise<T>} work
  */
-export function inTurn(work) {
+export function runInOrder(work) {
   const result = lastWork.then(work);
   lastWork = result.catch(() => {}); // Its own caller gets the error.
   return result;
@@ -159,5 +159,5 @@ export function inTurn(work) {
 /** Makes a request in its turn, for the conversation that is open now. @type {typeof request} */
 export function edit(route, ...given) {
   given[0] = Object.assign({ conversation: state.id }, given[0]);
-  return inTurn(() => request(route, ...given));
+  return runInOrder(() => request(route, ...given));
 }

@@ -1,8 +1,8 @@
 // Says which model speaks, how any download goes, and when the studio can't be reached.
-import { button } from "../common/actions.js";
+import { linkButton } from "../common/actions.js";
 import { make, redraw } from "../common/dom.js";
 import { call, UNREACHABLE } from "./api.js";
-import { part } from "./parts.js";
+import { byId } from "./elements.js";
 import { on, state } from "./state.js";
 
 /** @param {string} device */
@@ -24,13 +24,12 @@ function describe({ speaking_with: name, device, precision, engine }) {
  * @param {Schemas["ModelStatus"]} model
  */
 function loadingLine(model) {
-  const canKeep = state.facts.is_owner && model.speaking_with;
+  const canKeep = state.startInfo.is_owner && model.speaking_with;
   const keep =
-    canKeep &&
-    button("link", "", `Keep ${model.speaking_with}`, () => call("POST /studio/model/keep"));
+    canKeep && linkButton(`Keep ${model.speaking_with}`, () => call("POST /studio/model/keep"));
   switch (model.state) {
     case "failed": {
-      const retry = button("link", "", "Try again", () => call("POST /studio/model/retry"));
+      const retry = linkButton("Try again", () => call("POST /studio/model/retry"));
       const failure = `${model.model} can't be loaded. ${model.detail} `;
       return make("p", "warning", failure, retry, " ", keep);
     }
@@ -45,7 +44,7 @@ function loadingLine(model) {
 
 /** @param {Schemas["State"]} status */
 function draw({ model, transcriber, speakers, chat }) {
-  redraw(part("status"), [model, transcriber, speakers, chat.detail], () => [
+  redraw(byId("status"), [model, transcriber, speakers, chat.detail], () => [
     loadingLine(model),
     model.fraction !== null && make("progress", { value: model.fraction, ariaLabel: "Download" }),
     model.speaking_with && make("p", {}, describe(model)),
@@ -61,9 +60,9 @@ function draw({ model, transcriber, speakers, chat }) {
  * @param {import("../common/actions.js").Refusal} refusal
  */
 export function showLost({ status, message }) {
-  redraw(part("status"), message, () => {
+  redraw(byId("status"), message, () => {
     if (status !== 401) return [make("p", "warning", message)];
-    const logIn = button("link", "", "Log in", () => location.reload());
+    const logIn = linkButton("Log in", () => location.reload());
     return [make("p", "warning", "You are logged out. What you typed is kept. ", logIn)];
   });
 }
@@ -76,7 +75,7 @@ function dismissOutageAlerts() {
 }
 
 export function setUpStatus() {
-  on("found", dismissOutageAlerts);
+  on("reconnected", dismissOutageAlerts);
   on("status", draw);
   on("lost", showLost);
 }

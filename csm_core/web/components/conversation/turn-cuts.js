@@ -1,7 +1,7 @@
 // The tools that open below a turn: choosing one of its words, and trimming its recording.
-import { button } from "../common/actions.js";
+import { button, linkButton } from "../common/actions.js";
 import { make, setText } from "../common/dom.js";
-import { duration, waveform } from "./parts.js";
+import { formatDuration, waveform } from "./elements.js";
 import { playTurn } from "./playback.js";
 import { edit } from "./state.js";
 import { wordsOf } from "./words.js";
@@ -13,7 +13,7 @@ import { wordsOf } from "./words.js";
 export function wordPicker(view, question, act, close) {
   const words = wordsOf(view.text).map(([word], index) =>
     index
-      ? button("quiet word", "", word, async () => {
+      ? button({ label: word, className: "quiet word" }, async () => {
           await act(index);
           close();
         })
@@ -22,7 +22,7 @@ export function wordPicker(view, question, act, close) {
   return make(
     "div",
     { className: "cutter", role: "group", ariaLabel: question },
-    make("p", "hint", question, button("link", "", "Cancel", close)),
+    make("p", "hint", question, linkButton("Cancel", close)),
     make("div", "words", ...words),
   );
 }
@@ -43,7 +43,7 @@ export function trimmer({ take, seconds }, close) {
   const draw = () => {
     wave.style.setProperty("--from", `${(100 * start.valueAsNumber) / seconds}%`);
     wave.style.setProperty("--to", `${(100 * stop.valueAsNumber) / seconds}%`);
-    setText(kept, `${duration(stop.valueAsNumber - start.valueAsNumber)} are kept`);
+    setText(kept, `${formatDuration(stop.valueAsNumber - start.valueAsNumber)} are kept`);
   };
   start.oninput = () => {
     start.valueAsNumber = Math.min(start.valueAsNumber, stop.valueAsNumber);
@@ -67,10 +67,10 @@ export function trimmer({ take, seconds }, close) {
     make(
       "div",
       "sound",
-      button("", "play", "Hear it", hear),
-      button("", "", "Trim", trim),
+      button({ label: "Hear it", icon: "play" }, hear),
+      button({ label: "Trim" }, trim),
       kept,
-      button("link", "", "Cancel", close),
+      linkButton("Cancel", close),
     ),
   );
 }

@@ -1,11 +1,17 @@
 // Everything else that can be done to a turn.
-import { answering } from "../common/actions.js";
-import { download, fileAddress } from "./api.js";
-import { menu } from "./menu.js";
+import { withFollowUpQuestion } from "../common/actions.js";
+import { download, fileUrl } from "./api.js";
+import { openMenu } from "./menu.js";
 import { playFromTurn } from "./playback.js";
-import { ask } from "./queue.js";
-import { exportTurns, inclusionItems, remove, select, speakerItems } from "./selection.js";
-import { announce, chosenTake, edit, inTurn, state } from "./state.js";
+import { requestSpeech } from "./queue.js";
+import {
+  deleteTurns,
+  exportTurns,
+  inclusionItems,
+  reassignmentItems,
+  selectTurn,
+} from "./selection.js";
+import { chosenTake, edit, emit, runInOrder, state } from "./state.js";
 import { trimmer, wordPicker } from "./turn-cuts.js";
 
 /** @typedef {(view: TurnView, close: () => void) => HTMLElement} Tool which opens below its turn */
@@ -29,24 +35,26 @@ export function openTurnMenu(anchor, view, row) {
   /** @param {boolean} below @param {Schemas["BlankTurn"]["kind"]} [kind] */
   const insert = (below, kind) => async () => {
     await edit("POST /turns", {}, { beside: turn, below, kind });
-    announce("focus", state.order[state.order.indexOf(turn) + (below ? 1 : -1)]);
+    emit("focus", state.order[state.order.indexOf(turn) + (below ? 1 : -1)]);
   };
-  const others = speakerItems([turn], speaker);
+  const others = reassignmentItems([turn], speaker);
   const [inContext, inExport] = inclusionItems([turn]);
   const recording = take?.generation ? undefined : chosenTake(view);
   const hasWords = isSpeech && /\s/.test(view.text);
   /** @param {string} question @param {(word: number) => unknown} act */
   const pickWord = (question, act) => () =>
-    inTurn(async () => row.open((now, close) => wordPicker(now, question, act, close)));
+    runInOrder(async () => row.open((now, close) => wordPicker(now, question, act, close)));
   const speakAnew = (word = 0) =>
-    answering(anchor, (meaning) => ask("POST /turns/{turn}/again", { turn, word, meaning }));
+    withFollowUpQuestion(anchor, (meaning) =>
+      requestSpeech("POST /turns/{turn}/again", { turn, word, meaning }),
+    );
   /** @param {string} take @param {number} [people] */
   const splitAnew = (take, people) => () =>
-    answering(anchor, (corrections) =>
+    withFollowUpQuestion(anchor, (corrections) =>
       edit("POST /takes/{take}/people", { take, people, corrections }),
     );
   const findPeople = (/** @type {string} */ take) => () =>
-    menu(anchor, [
+    openMenu(anchor, [
       ["As many people as are heard", splitAnew(take)],
       ...[1, 2, 3, 4, 5, 6].map(
         (people) =>
@@ -59,7 +67,7 @@ export function openTurnMenu(anchor, view, row) {
   const next = state.turns.get(state.order[index + 1]);
   const isNextRecorded = chosenTake(next)?.take.generation === null;
   const cuts = () =>
-    menu(anchor, [
+    openMenu(anchor, [
       hasWords && [
         "Split at a word",
         pickWord("With which word does the new turn begin?", (word) =>
@@ -75,12 +83,12 @@ export function openTurnMenu(anchor, view, row) {
       recording && ["Split the whole recording anew…", findPeople(recording.take.id)],
     ]);
 
-  menu(anchor, [
+  openMenu(anchor, [
     ["Play from here", () => playFromTurn(turn)],
-    ["Redo from here", () => ask("POST /turns/{turn}/redo", { turn })],
+    ["Redo from here", () => requestSpeech("POST /turns/{turn}/redo", { turn })],
     take?.generation && [
       "Three more takes",
-      () => ask("POST /turns/{turn}/again", { turn, takes: 3 }),
+      () => requestSpeech("POST /turns/{turn}/again", { turn, takes: 3 }),
     ],
     recording && ["Speak it anew", () => speakAnew()],
     take &&
@@ -92,15 +100,15 @@ export function openTurnMenu(anchor, view, row) {
     take?.generation &&
       !take.generation.kept && [
         "Reproduce this take",
-        () => ask("POST /turns/{turn}/again", { turn, like: take.id }),
+        () => requestSpeech("POST /turns/{turn}/again", { turn, like: take.id }),
       ],
     isSpeech && ["Change how it is said", () => row.overrule()],
     isSpeech && ["Speed and level", () => row.adjustSound()],
-    isSpeech && others.length > 0 && ["Give to…", () => menu(anchor, others)],
+    isSpeech && others.length > 0 && ["Give to…", () => openMenu(anchor, others)],
     [
       "Insert…",
       () =>
-        menu(anchor, [
+        openMenu(anchor, [
           ["A line above", insert(false)],
           ["A line below", insert(true)],
           ["A pause below", insert(true, "pause")],
@@ -121,7 +129,7 @@ export function openTurnMenu(anchor, view, row) {
         "Make this their voice",
         () => edit("PUT /speakers/{speaker}/voice", { speaker }, { turn }),
       ],
-    ["Select", () => select(turn, true)],
+    ["Select", () => selectTurn(turn, true)],
     take && ["Export this turn…", () => exportTurns([turn])],
     original && [
       original.is_whole_turn
@@ -129,9 +137,9 @@ export function openTurnMenu(anchor, view, row) {
         : "Download the uncut recording, with any removed parts",
       () => {
         const name = original.is_whole_turn ? `turn ${index + 1}` : "recording";
-        return download(fileAddress(original.file), `${name}.${original.file.split(".")[1]}`);
+        return download(fileUrl(original.file), `${name}.${original.file.split(".")[1]}`);
       },
     ],
-    ["Delete", () => remove([turn])],
+    ["Delete", () => deleteTurns([turn])],
   ]);
 }

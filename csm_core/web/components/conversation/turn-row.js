@@ -1,15 +1,15 @@
 // One turn in the list. Its fields and buttons are made once, and only their contents change.
 import { attempt, button } from "../common/actions.js";
 import { make, redraw, setText } from "../common/dom.js";
+import { colourBySpeaker, formatDuration, letters } from "./elements.js";
 import { Field } from "./field.js";
-import { coloured, duration, letters } from "./parts.js";
 import { pause, playing, playTurn } from "./playback.js";
-import { ask } from "./queue.js";
-import { select, selected } from "./selection.js";
+import { requestSpeech } from "./queue.js";
+import { selectedTurns, selectTurn } from "./selection.js";
 import { SoundFields } from "./sound-fields.js";
-import { chosenTake, nameOf, state } from "./state.js";
+import { chosenTake, speakerName, state } from "./state.js";
 import { openTurnMenu } from "./turn-menu.js";
-import { comparison, faults, missingWords, sound } from "./turn-takes.js";
+import { comparisonPanel, faultsNote, missingWordsNote, soundRow } from "./turn-takes.js";
 import { seekToCaret } from "./words.js";
 
 const SAMPLE_RATE = 24_000;
@@ -32,8 +32,8 @@ class Row {
   constructor(view) {
     this.view = view;
     this.tick = make("input", { type: "checkbox", ariaLabel: "Select this turn" });
-    this.tick.onclick = ({ shiftKey }) => select(view.turn.id, this.tick.checked, shiftKey);
-    this.more = button("icon", "more", "More for this turn", () =>
+    this.tick.onclick = ({ shiftKey }) => selectTurn(view.turn.id, this.tick.checked, shiftKey);
+    this.more = button({ label: "More for this turn", icon: "more", className: "icon" }, () =>
       openTurnMenu(this.more, this.view, this),
     );
     this.element = make("li", `turn ${view.turn.kind}`, this.tick);
@@ -43,7 +43,7 @@ class Row {
   /** @param {TurnView} view */
   update(view) {
     this.view = view;
-    this.tick.checked = selected.has(view.turn.id);
+    this.tick.checked = selectedTurns.has(view.turn.id);
     this.element.classList.toggle("left-out", !view.turn.in_export);
   }
 
@@ -102,19 +102,19 @@ class SpeechRow extends Row {
   constructor(view) {
     super(view);
     const turn = view.turn.id;
-    const again = () => ask("POST /turns/{turn}/again", { turn });
+    const again = () => requestSpeech("POST /turns/{turn}/again", { turn });
     const playOrPause = () => (playing.key === turn ? pause() : playTurn(turn));
-    this.lead = button("round", "play", "", () =>
+    this.lead = button({ label: "", icon: "play", className: "round" }, () =>
       this.view.turn.chosen ? playOrPause() : again(),
     );
-    this.again = button("quiet", "again", "Again", again);
-    this.thrice = button("quiet thrice", "", "×3", () =>
-      ask("POST /turns/{turn}/again", { turn, takes: 3 }),
+    this.again = button({ label: "Again", icon: "again", className: "quiet" }, again);
+    this.thrice = button({ label: "×3", className: "quiet thrice" }, () =>
+      requestSpeech("POST /turns/{turn}/again", { turn, takes: 3 }),
     );
     this.thrice.ariaLabel = "×3: three more takes";
     this.thrice.title = "Three more takes at once. The checks choose the best.";
-    this.compare = button("quiet compare", "compare", "Compare", () =>
-      ask("POST /turns/{turn}/compare", { turn }),
+    this.compare = button({ label: "Compare", icon: "compare", className: "quiet compare" }, () =>
+      requestSpeech("POST /turns/{turn}/compare", { turn }),
     );
     this.compare.title =
       "Hear what context does: one take with the conversation, and one with the voice alone";
@@ -138,12 +138,12 @@ class SpeechRow extends Row {
     const chosen = chosenTake(view);
     const isRecorded = Boolean(chosen && !chosen.take.generation);
     const heard = state.transcribing[turn.chosen ?? ""];
-    coloured(this.element, turn.speaker);
+    colourBySpeaker(this.element, turn.speaker);
     this.lead.classList.toggle("hollow", !chosen);
     this.lead.dataset.icon = chosen ? "play" : "wave";
     this.lead.ariaLabel = this.lead.title = chosen ? "Play or pause this turn" : "Say this line";
     this.again.hidden = this.thrice.hidden = this.compare.hidden = !chosen || isRecorded;
-    setText(this.#name, nameOf(turn.speaker));
+    setText(this.#name, speakerName(turn.speaker));
     setText(this.#note, turn.note);
     const splitting =
       heard !== undefined && view.text ? ` · listening… ${Math.round(100 * heard)}%` : "";
@@ -157,7 +157,7 @@ class SpeechRow extends Row {
         : `Listening…${heard ? ` ${Math.round(100 * heard)}%` : ""}`;
     this.text.show(view.text);
     redraw(this.#sound, [turn.chosen, view.takes.map(({ take }) => take.id)], () =>
-      chosen ? sound(view, chosen) : [],
+      chosen ? soundRow(view, chosen) : [],
     );
     this.#updateSpoken();
     this.#updateSound();
@@ -179,11 +179,11 @@ class SpeechRow extends Row {
         chosen?.failed && chosen.take.pieces,
       ],
       () => [
-        isCompared && comparison(view, close),
+        isCompared && comparisonPanel(view, close),
         view.failure &&
           make("div", { className: "note warning", role: "alert" }, `Not spoken: ${view.failure}`),
-        lacksWords && chosen && missingWords(chosen),
-        chosen?.failed && faults(chosen),
+        lacksWords && chosen && missingWordsNote(chosen),
+        chosen?.failed && faultsNote(chosen),
       ],
     );
   }
@@ -258,7 +258,7 @@ function facts({ turn, need }, chosen) {
           : "generated"
         : "recorded"
       : "not spoken yet",
-    excerpt && `the model hears the first ${duration(excerpt.samples / SAMPLE_RATE)}`,
+    excerpt && `the model hears the first ${formatDuration(excerpt.samples / SAMPLE_RATE)}`,
     made?.model === "practice" && "practice model",
     chosen?.take.interrupted && "interrupted",
     made?.alone && "with the voice alone",

@@ -1,9 +1,9 @@
 // What a turn shows of its takes: the sound, two takes side by side, and what went wrong.
-import { attempt, button } from "../common/actions.js";
+import { attempt, button, linkButton } from "../common/actions.js";
 import { make } from "../common/dom.js";
-import { fileAddress } from "./api.js";
-import { hearButton } from "./cast.js";
-import { duration, waveform } from "./parts.js";
+import { fileUrl } from "./api.js";
+import { playButton } from "./cast.js";
+import { formatDuration, waveform } from "./elements.js";
 import { playTurn } from "./playback.js";
 import { edit, request } from "./state.js";
 
@@ -11,7 +11,7 @@ import { edit, request } from "./state.js";
 const choose = ({ take }) => edit("POST /takes/{take}/choose", { take: take.id });
 
 /** @param {TurnView} view @param {TakeView} chosen */
-export function sound(view, chosen) {
+export function soundRow(view, chosen) {
   const { take, seconds } = chosen;
   const wave = waveform(take.outline);
   wave.style.maxWidth = `${Math.min(9 + 2.5 * seconds, 26)}rem`;
@@ -30,7 +30,7 @@ export function sound(view, chosen) {
     );
   return [
     wave,
-    make("span", "hint", duration(seconds)),
+    make("span", "hint", formatDuration(seconds)),
     view.takes.length > 1 && flipper(view, chosen),
     settings,
   ];
@@ -46,30 +46,30 @@ function flipper({ takes, turn }, chosen) {
   return make(
     "span",
     "takes",
-    button("icon steps", "left", "Previous take", flip(-1)),
+    button({ label: "Previous take", icon: "left", className: "icon steps" }, flip(-1)),
     `take ${index + 1} of ${takes.length}`,
-    button("icon steps", "right", "Next take", flip(1)),
+    button({ label: "Next take", icon: "right", className: "icon steps" }, flip(1)),
   );
 }
 
 /** @param {TurnView} view @param {() => void} close */
-export function comparison(view, close) {
+export function comparisonPanel(view, close) {
   const sides = view.takes.slice(-2).map((one) => {
     const label = one.take.generation?.alone ? "With the voice alone" : "With the conversation";
     const use =
       one.take.id === view.turn.chosen
         ? make("span", "hint", "in use")
-        : button("link", "", "Use this one", () => choose(one));
+        : linkButton("Use this one", () => choose(one));
     return make(
       "div",
       { className: "side", role: "group", ariaLabel: label },
-      hearButton(`it ${label.toLowerCase()}`, fileAddress(one.take.audio), "round"),
+      playButton(`it ${label.toLowerCase()}`, fileUrl(one.take.audio), "round"),
       make("b", {}, label),
       make(
         "div",
         "sound",
         waveform(one.take.outline),
-        make("span", "hint", duration(one.seconds)),
+        make("span", "hint", formatDuration(one.seconds)),
         use,
       ),
     );
@@ -78,7 +78,7 @@ export function comparison(view, close) {
     "div",
     "comparison",
     ...sides,
-    button("icon", "close", "Close the comparison", close),
+    button({ label: "Close the comparison", icon: "close", className: "icon" }, close),
     view.takes.at(-1)?.take.generation?.model === "practice" &&
       make(
         "p",
@@ -89,18 +89,18 @@ export function comparison(view, close) {
 }
 
 /** @param {TakeView} chosen */
-export function missingWords({ take }) {
+export function missingWordsNote({ take }) {
   const retry = () => request("POST /takes/{take}/transcribe", { take: take.id });
   return make(
     "div",
     "note warning",
     "This recording needs its words.",
-    button("link", "", "Try Whisper again", retry),
+    linkButton("Try Whisper again", retry),
   );
 }
 
 /** @param {TakeView} chosen */
-export function faults({ take }) {
+export function faultsNote({ take }) {
   const found = take.pieces.map(({ text, check }) => {
     if (!check?.faults) return null;
     const words = text
@@ -118,7 +118,7 @@ export function faults({ take }) {
       check.heard && ` Whisper heard: “${check.heard}”`,
     );
   });
-  const accept = button("link", "", "It sounds fine", () =>
+  const accept = linkButton("It sounds fine", () =>
     edit("POST /takes/{take}/accept", { take: take.id }),
   );
   return make(

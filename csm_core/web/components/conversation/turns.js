@@ -2,12 +2,12 @@
 import { button, onPress } from "../common/actions.js";
 import { setText } from "../common/dom.js";
 import { closeCast } from "./cast.js";
-import { count, part } from "./parts.js";
-import { playing, progress } from "./playback.js";
-import { ask } from "./queue.js";
+import { byId, formatCount } from "./elements.js";
+import { fractionPlayed, playing } from "./playback.js";
+import { requestSpeech } from "./queue.js";
 import { on, state } from "./state.js";
 import { newRow } from "./turn-row.js";
-import { lightWord } from "./words.js";
+import { highlightWord } from "./words.js";
 
 /** @type {Map<string, ReturnType<typeof newRow>>} */
 const rows = new Map();
@@ -25,7 +25,7 @@ function note(ids) {
 }
 
 function draw() {
-  const scroll = part("scroll");
+  const scroll = byId("scroll");
   const atEnd = scroll.scrollHeight - scroll.scrollTop - scroll.clientHeight < 60;
   if (!changed) drawAll();
   for (const id of changed ?? []) {
@@ -38,7 +38,7 @@ function draw() {
 }
 
 function drawAll() {
-  const [list, focused, before] = [part("turns"), document.activeElement, around];
+  const [list, focused, before] = [byId("turns"), document.activeElement, around];
   around = JSON.stringify([state.speakers, state.transcribing]);
   for (const [id, row] of rows)
     if (state.turns.get(id)?.turn.kind !== row.view.turn.kind) removeRow(id);
@@ -85,9 +85,9 @@ function mark(name, values) {
 }
 
 function drawAround() {
-  part("root").classList.toggle("empty", !state.order.length);
-  part("missing").hidden = !state.needy.size || Boolean(state.queue);
-  setText(part("render"), `Render ${count(state.needy.size, "line")}`);
+  byId("root").classList.toggle("empty", !state.order.length);
+  byId("missing").hidden = !state.turnsNeedingTakes.size || Boolean(state.queue);
+  setText(byId("render"), `Render ${formatCount(state.turnsNeedingTakes.size, "line")}`);
   const { turn = null, beside = [], awaited = [] } = state.queue ?? {};
   mark(
     "queued",
@@ -118,29 +118,29 @@ function showPlayback() {
     if (playing.all) element?.scrollIntoView({ block: "nearest", behavior: "smooth" });
   }
   sounding = element;
-  lightWord(rows.get(playing.key)?.text.control);
+  highlightWord(rows.get(playing.key)?.text.control);
   if (!element) return;
   element.ariaCurrent = "true";
-  element.style.setProperty("--to", `${100 * progress()}%`);
+  element.style.setProperty("--to", `${100 * fractionPlayed()}%`);
   frame = requestAnimationFrame(showPlayback);
 }
 
 /** A row's height is known only once it has come into sight, so the end moves for a few frames. */
 function showEnd(frames = 3) {
-  if (rows.size) part("scroll").scrollTop = part("scroll").scrollHeight;
+  if (rows.size) byId("scroll").scrollTop = byId("scroll").scrollHeight;
   if (frames) requestAnimationFrame(() => showEnd(frames - 1));
 }
 
 export function setUpTurns() {
-  const examples = state.facts.examples.map((title) =>
-    button("", "play", title, () => ask("POST /example", { title })),
+  const examples = state.startInfo.examples.map((title) =>
+    button({ label: title, icon: "play" }, () => requestSpeech("POST /example", { title })),
   );
-  part("examples").append(...examples);
-  onPress(part("render"), () => {
+  byId("examples").append(...examples);
+  onPress(byId("render"), () => {
     closeCast();
-    return ask("POST /render");
+    return requestSpeech("POST /render");
   });
-  part("root").addEventListener("pointerdown", () => {
+  byId("root").addEventListener("pointerdown", () => {
     isPressed = true;
   });
   for (const type of ["pointerup", "pointercancel", "dragend", "contextmenu", "blur"]) {
@@ -161,12 +161,12 @@ export function setUpTurns() {
   });
   on("added", () => showEnd());
   on("script", () => {
-    const first = state.order.find((id) => state.needy.has(id));
+    const first = state.order.find((id) => state.turnsNeedingTakes.has(id));
     setTimeout(() => rows.get(first ?? "")?.element.scrollIntoView({ block: "nearest" }), 300); // once it is shown
   });
   on("status", drawAround);
   on("context", showContext);
   on("playback", showPlayback);
   // Outside any field, so that Ctrl+Z undoes a deletion.
-  on("focus", (id) => (rows.get(id)?.text.control ?? part("scroll")).focus());
+  on("focus", (id) => (rows.get(id)?.text.control ?? byId("scroll")).focus());
 }

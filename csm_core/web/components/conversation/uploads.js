@@ -1,16 +1,16 @@
 // Recordings and dropped files. They arrive in order, in the conversation where they began.
-import { Refusal, tell } from "../common/actions.js";
+import { Refusal, showMessage } from "../common/actions.js";
 import { chooseFiles, make } from "../common/dom.js";
 import { guardAgainstLeaving, microphone, offerRecording, Recorder } from "../recorder/recorder.js";
-import { coloured, part } from "./parts.js";
-import { announce, nameOf, on, pick, request, state } from "./state.js";
+import { byId, colourBySpeaker } from "./elements.js";
+import { emit, on, pickSpeaker, request, speakerName, state } from "./state.js";
 
 /** @type {Recorder} */
 let recorder;
 /** @type {Promise<unknown>} */
 let last = Promise.resolve();
 
-export const isUploading = () => part("uploads").hasChildNodes();
+export const isUploading = () => byId("uploads").hasChildNodes();
 
 /**
  * A line that is typed meanwhile waits for the recordings that it is to hear.
@@ -50,7 +50,7 @@ async function handOver(file, kind) {
  */
 async function send(file, conversation, speaker) {
   const kind = isScript(file) ? "script" : /\.csmstudio$/i.test(file.name) && "project";
-  const most = state.facts.upload_bytes;
+  const most = state.startInfo.upload_bytes;
   if (kind) await handOver(file, kind);
   else if (file.size > most)
     throw new Refusal(`${file.name} is larger than ${most / 1e6} MB. Send a smaller one.`);
@@ -75,7 +75,7 @@ export async function addFiles(files, to) {
     ),
   );
   for (const [index, row] of rows.entries()) row.dataset.name = files[index].name;
-  part("uploads").append(...rows);
+  byId("uploads").append(...rows);
   const [release, settle] = [guardAgainstLeaving(), passOn(to)];
   await afterUploads(async () => {
     /** @type {string | null} */
@@ -85,15 +85,20 @@ export async function addFiles(files, to) {
         if (isScript(file) && file !== files.find(isScript))
           throw new Refusal(`${file.name} is left out: open one script at a time.`);
         if ((await send(file, conversation, speaker)) && !to.isAlone) speaker = null;
-        if (conversation === state.id) announce("added");
+        if (conversation === state.id) emit("added");
         else
-          tell(part("messages"), "It is added to the conversation where it began.", {}, "status");
+          showMessage(
+            byId("messages"),
+            "It is added to the conversation where it began.",
+            {},
+            "status",
+          );
         to.onAdded?.();
       } catch (error) {
         if (!(error instanceof Refusal)) throw error;
-        const cause = to.cause.checkVisibility() ? to.cause : part("messages");
+        const cause = to.cause.checkVisibility() ? to.cause : byId("messages");
         if (to.isRecording) keepTrying(file, to, error.message);
-        else tell(cause, error.message);
+        else showMessage(cause, error.message);
       } finally {
         rows[index].remove();
       }
@@ -106,8 +111,8 @@ export async function addFiles(files, to) {
 
 /** @param {File} file @param {Destination} to @param {string} cause */
 function keepTrying(file, to, cause) {
-  const note = offerRecording(part("messages"), cause, file, () => addFiles([file], to));
-  on("found", () => {
+  const note = offerRecording(byId("messages"), cause, file, () => addFiles([file], to));
+  on("reconnected", () => {
     if (note.isConnected) note.querySelector("button")?.click();
   });
 }
@@ -120,11 +125,11 @@ let passes = 0;
  */
 function passOn({ conversation, speaker }) {
   const own = ++passes;
-  let shown = state.picked;
+  let shown = state.pickedSpeaker;
   const show = (/** @type {string | null} */ next) => {
-    if (own !== passes || conversation !== state.id || state.picked !== shown) return;
+    if (own !== passes || conversation !== state.id || state.pickedSpeaker !== shown) return;
     shown = next;
-    pick(next);
+    pickSpeaker(next);
   };
   request("GET /next-speaker", { conversation, after: speaker }).then(show, () => {}); // the upload fails too, and says why
   return () => {
@@ -138,7 +143,7 @@ function passOn({ conversation, speaker }) {
  * @param {Element} cause
  * @param {() => void} [onAdded] for a speaker's own card
  */
-export async function upload(speaker, cause, onAdded) {
+export async function uploadTurns(speaker, cause, onAdded) {
   const conversation = state.id;
   await addFiles(await chooseFiles(), {
     conversation,
@@ -155,17 +160,17 @@ export async function upload(speaker, cause, onAdded) {
  * @param {Element} cause
  * @param {() => void} [onAdded]
  */
-export async function record(speaker, cause, onAdded) {
+export async function recordTurn(speaker, cause, onAdded) {
   if (microphone.isOn) return recorder.stop();
   const conversation = state.id;
-  coloured(recorder.element, speaker);
-  const file = await recorder.record(`Recording ${nameOf(speaker)}.`);
-  part("line").focus({ preventScroll: true });
+  colourBySpeaker(recorder.element, speaker);
+  const file = await recorder.record(`Recording ${speakerName(speaker)}.`);
+  byId("line").focus({ preventScroll: true });
   if (file) await addFiles([file], { conversation, speaker, cause, isRecording: true, onAdded });
 }
 
 /** @param {string} sentence */
 export function setUpUploads(sentence) {
   recorder = new Recorder(sentence);
-  part("uploads").before(recorder.element);
+  byId("uploads").before(recorder.element);
 }

@@ -28,7 +28,7 @@ function startsOf(turn) {
 export const wordsOf = (text) => [...text.matchAll(/\S+/g)];
 
 /** @param {HTMLElement} [text] of the turn that plays */
-export function lightWord(text) {
+export function highlightWord(text) {
   lit.clear();
   const node = text?.firstChild;
   if (!(node instanceof Text) || node.data !== state.turns.get(playing.key)?.text) return;

@@ -22,7 +22,7 @@ export async function mount({ element, props, trigger, upload }, label, sentence
     }
   }
 
-  const start = button("starts", "mic", label, async () => {
+  const start = button({ label, icon: "mic", className: "starts" }, async () => {
     const file = await recorder.record("Recording.");
     start.focus();
     if (!file) return;

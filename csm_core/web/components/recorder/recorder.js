@@ -1,6 +1,6 @@
 // Records from the microphone, with none of the processing that would colour a voice.
-import { button, Refusal, tell } from "../common/actions.js";
-import { make, save, setText } from "../common/dom.js";
+import { button, linkButton, Refusal, showMessage } from "../common/actions.js";
+import { make, saveFile, setText } from "../common/dom.js";
 
 const RAW = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
 const QUIETEST = -60; // decibels, at which the meter is empty
@@ -17,7 +17,7 @@ export function setAudioSession(type) {
 }
 
 /** @param {boolean} isOn */
-export function turnMicrophone(isOn) {
+export function setMicrophoneOn(isOn) {
   microphone.isOn = isOn;
   setAudioSession(isOn ? "play-and-record" : "playback");
   microphone.dispatchEvent(new Event(isOn ? "start" : "stop"));
@@ -44,13 +44,15 @@ export class Recorder {
   #title = make("b");
   #seconds = make("span", "hint seconds");
   #level = make("meter", { ariaLabel: "Level", min: 0, max: 1, high: 0.98, optimum: 0.5 });
-  #done = button("primary", "stop", "Stop recording", () => this.stop());
+  #done = button({ label: "Stop recording", icon: "stop", className: "primary" }, () =>
+    this.stop(),
+  );
   /** @type {((isKept: boolean) => void) | null} */
   #end = null;
 
   /** @param {string} sentence to read aloud */
   constructor(sentence) {
-    const cancel = button("quiet", "", "Cancel", () => this.#end?.(false));
+    const cancel = button({ label: "Cancel", className: "quiet" }, () => this.#end?.(false));
     this.element = make(
       "div",
       { className: "recorder", role: "group", ariaLabel: "Recorder", hidden: true },
@@ -73,14 +75,14 @@ export class Recorder {
   /** Resolves when the person stops, or to null when they cancel. @param {string} title */
   async record(title) {
     if (microphone.isOn) throw new Refusal("Stop the recording that is under way first.");
-    turnMicrophone(true);
+    setMicrophoneOn(true);
     try {
       const stream = await openMicrophone();
       return await this.#capture(stream, title).finally(() => {
         for (const track of stream.getTracks()) track.stop();
       });
     } finally {
-      turnMicrophone(false);
+      setMicrophoneOn(false);
     }
   }
 
@@ -149,9 +151,11 @@ export function guardAgainstLeaving() {
  * @param {Element} cause @param {string} message @param {File} file @param {() => unknown} retry
  */
 export function offerRecording(cause, message, file, retry) {
-  const note = tell(cause, `Your recording isn't added yet. ${message}`, { "Try again": retry });
-  const download = () => save(URL.createObjectURL(file), file.name);
-  note.lastElementChild?.before(button("link", "", "Download it", download));
+  const note = showMessage(cause, `Your recording isn't added yet. ${message}`, {
+    "Try again": retry,
+  });
+  const download = () => saveFile(URL.createObjectURL(file), file.name);
+  note.lastElementChild?.before(linkButton("Download it", download));
   note.classList.add("stays");
   return note;
 }

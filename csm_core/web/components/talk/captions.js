@@ -1,7 +1,7 @@
 // The last turns of the open conversation, and the words that are being said now.
 import { make, redraw } from "../common/dom.js";
-import { coloured } from "../conversation/parts.js";
-import { chosenTake, nameOf, state } from "../conversation/state.js";
+import { colourBySpeaker } from "../conversation/elements.js";
+import { chosenTake, speakerName, state } from "../conversation/state.js";
 
 const SHOWN = 30; // turns
 
@@ -21,13 +21,13 @@ export function drawCaptions(status) {
     const text = chosenTake(view)?.take.interrupted
       ? view.text.replace(/(?<=\w)$/, "—")
       : view.text;
-    return [{ speaker, name: nameOf(speaker), text }];
+    return [{ speaker, name: speakerName(speaker), text }];
   });
   const { answer = "", answerer = null, person = "" } = status ?? {};
   const you = state.speakers.find(({ name }) => name.toLowerCase() === "you")?.id ?? null;
   const live = [
-    { speaker: answerer, name: nameOf(answerer), text: answer },
-    { speaker: you, name: nameOf(you), text: person },
+    { speaker: answerer, name: speakerName(answerer), text: answer },
+    { speaker: you, name: speakerName(you), text: person },
   ].filter(({ text }) => text);
   redraw(captions, [lines, live, !status], () => [
     !lines.length &&
@@ -35,7 +35,7 @@ export function drawCaptions(status) {
       make("p", "hint empty", "What you both say becomes turns of the open conversation."),
     ...[...lines, ...live].map(({ speaker, name, text }, index) => {
       const kind = index < lines.length ? "" : "live";
-      return coloured(make("p", kind, make("b", {}, name), make("span", {}, text)), speaker);
+      return colourBySpeaker(make("p", kind, make("b", {}, name), make("span", {}, text)), speaker);
     }),
   ]);
   captions.scrollTop = captions.scrollHeight;

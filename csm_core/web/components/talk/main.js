@@ -1,12 +1,12 @@
 // Talk's controls: start and stop, the key that is held, and typing.
-import { attempt, button, Refusal, tell } from "../common/actions.js";
+import { attempt, button, Refusal, showMessage } from "../common/actions.js";
 import { loadStyles, make, randomId, setText } from "../common/dom.js";
-import { kept } from "../common/kept.js";
 import { unlock } from "../common/live.js";
+import { tabStorage } from "../common/storage.js";
 import { NOT_HERE, on, state } from "../conversation/state.js";
 import { Call } from "./call.js";
 import { captions, drawCaptions } from "./captions.js";
-import { listen } from "./microphone.js";
+import { streamMicrophone } from "./microphone.js";
 
 const SLOW_MILLISECONDS = 8000; // of thinking, after which that is said
 const SAVING_MILLISECONDS = 1500; // within which a turn that was saved shows
@@ -37,10 +37,12 @@ let isStarting = false;
 let phaseBegan = 0;
 let speed = 0; // of the last answer, in multiples of real time
 
-const toggle = button("primary", "mic", "Start talking", () => (stopListening ? end() : start()));
-const hush = button("", "stop", "Hush", () => call?.send({ kind: "hush" }));
+const toggle = button({ label: "Start talking", icon: "mic", className: "primary" }, () =>
+  stopListening ? end() : start(),
+);
+const hush = button({ label: "Hush", icon: "stop" }, () => call?.send({ kind: "hush" }));
 const hold = make("button", { type: "button", className: "hold" }, "Hold to talk");
-const handsFree = make("input", { type: "checkbox", checked: !kept.get("talk by key") });
+const handsFree = make("input", { type: "checkbox", checked: !tabStorage.get("talk by key") });
 const phase = make("span", { className: "phase", role: "status" });
 const lamp = make("span", "lamp");
 const level = make("meter", { ariaLabel: "Level", max: 0.5 });
@@ -53,7 +55,7 @@ const controls = make(
   { className: "controls", role: "group", ariaLabel: "Talk" },
   make("div", "row", phase, level, lamp),
   make("div", "row", toggle, hold, hush, make("label", {}, handsFree, "Hands free")),
-  make("div", "row", text, button("", "", "Send", sendTyped)),
+  make("div", "row", text, button({ label: "Send" }, sendTyped)),
 );
 const root = make("div", "csm talk", captions, away, controls, pace, about);
 controls.dataset.place = "";
@@ -132,7 +134,7 @@ async function connect() {
     },
     onTrouble(message) {
       dismiss();
-      tell(controls, message);
+      showMessage(controls, message);
       settleLater();
     },
     onEnd() {
@@ -163,7 +165,7 @@ async function start() {
       level.value = Math.max(0.9 * level.value, Math.max(...block) / 32768);
     };
     const unplugged = () => own.end("The microphone has been unplugged.");
-    const stop = await listen(own.context, sendInput, unplugged).catch((error) => {
+    const stop = await streamMicrophone(own.context, sendInput, unplugged).catch((error) => {
       if (call === own) throw error;
     });
     if (call === own) stopListening = stop ?? null;
@@ -176,7 +178,7 @@ async function start() {
 
 async function sendTyped() {
   const value = text.value.trim();
-  const most = state.facts.line_characters;
+  const most = state.startInfo.line_characters;
   if (!value) throw new Refusal("Type something to say first.");
   if (value.length > most) throw new Refusal(`A line may have ${most} characters. Shorten it.`);
   const own = await connect();
@@ -190,7 +192,7 @@ async function sendTyped() {
 function settleSent(hasFailed = false) {
   if (!sent || !(hasFailed || state.turns.has(sent.turn))) return;
   if (!state.turns.has(sent.turn)) text.value = `${sent.text} ${text.value}`.trim();
-  kept.set("talk text", text.value);
+  tabStorage.set("talk text", text.value);
   sent = null;
 }
 
@@ -233,13 +235,13 @@ function describeModels({ chat, model, transcriber }) {
 export async function mount(element) {
   await loadStyles(import.meta.url, "../common/base.css", "../common/icons.css", "talk.css");
   element.append(root);
-  text.value = kept.get("talk text") ?? "";
-  text.oninput = () => kept.set("talk text", text.value);
+  text.value = tabStorage.get("talk text") ?? "";
+  text.oninput = () => tabStorage.set("talk text", text.value);
   text.onkeydown = ({ key, isComposing }) => {
     if (key === "Enter" && !isComposing) attempt(text, sendTyped);
   };
   handsFree.onchange = () => {
-    kept.set("talk by key", !handsFree.checked);
+    tabStorage.set("talk by key", !handsFree.checked);
     for (const kind of /** @type {const} */ (["down", "up"])) call?.send({ kind }); // ends a turn
     if (stopListening) toggle.focus(); // where Space is the talk's
     draw();
@@ -266,7 +268,7 @@ export async function mount(element) {
     if (state.isDeleted) call?.end(DELETED);
     if (root.offsetWidth) draw();
   });
-  on("found", dismiss);
+  on("reconnected", dismiss);
   on("status", describeModels);
   if (state.status) describeModels(state.status);
   draw();

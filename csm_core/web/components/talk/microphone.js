@@ -1,5 +1,5 @@
 // The live microphone. Unlike the recorder's, it lets the browser cancel the loudspeaker's echo.
-import { openMicrophone, turnMicrophone } from "../recorder/recorder.js";
+import { openMicrophone, setMicrophoneOn } from "../recorder/recorder.js";
 
 /**
  * Returns the function that switches it off.
@@ -7,12 +7,12 @@ import { openMicrophone, turnMicrophone } from "../recorder/recorder.js";
  * @param {(block: Int16Array<ArrayBuffer>) => void} hear
  * @param {() => void} onUnplugged
  */
-export async function listen(context, hear, onUnplugged) {
+export async function streamMicrophone(context, hear, onUnplugged) {
   const stream = await openMicrophone({ echoCancellation: true }, "type instead");
-  turnMicrophone(true);
+  setMicrophoneOn(true);
   const stop = () => {
     for (const track of stream.getTracks()) track.stop();
-    turnMicrophone(false);
+    setMicrophoneOn(false);
   };
   try {
     await context.audioWorklet.addModule(new URL("capture.js", import.meta.url));

@@ -30,7 +30,7 @@ function write(storage, name) {
 
 let isStored = write(sessionStorage, OWN);
 
-export const kept = {
+export const tabStorage = {
   /** @param {string} key */
   get: (key) => values.get(key),
   /** @param {string} key @param {unknown} value null to forget it */
@@ -40,7 +40,7 @@ export const kept = {
     isStored = write(sessionStorage, OWN);
   },
   /** @param {string} prefix */
-  under: (prefix) =>
+  valuesWithPrefix: (prefix) =>
     [...values].filter(([key]) => key.startsWith(prefix)).map(([, value]) => value),
 };
 

@@ -1,12 +1,12 @@
 // The parts of conversation.html, and small things that several of them draw.
 import { make } from "../common/dom.js";
-import { speakerOf, state } from "./state.js";
+import { speakerById, state } from "./state.js";
 
 /** @type {Map<string, HTMLElement>} */
 const found = new Map();
 
 /** @template {HTMLElement} [T=HTMLElement] @param {string} name @param {new () => T} [_kind] */
-export function part(name, _kind) {
+export function byId(name, _kind) {
   const element = found.get(name) ?? state.gradio.element.querySelector(`#csm-${name}`);
   if (!(element instanceof HTMLElement)) throw new Error(`The markup has no ${name}.`);
   found.set(name, element);
@@ -14,7 +14,7 @@ export function part(name, _kind) {
 }
 
 /** Whether the conversation is on the screen, and not behind another tab of the page. */
-export const isShown = () => part("root").offsetWidth > 0;
+export const isConversationVisible = () => byId("root").offsetWidth > 0;
 
 /**
  * `outline` has a digit for each bar. CSS shows the part up to --to in colour.
@@ -34,19 +34,20 @@ export function waveform(outline) {
 const HUES = [185, 45, 290, 5, 140, 245, 90, 330];
 
 /** @template {HTMLElement} T @param {T} element @param {string | null} speaker */
-export function coloured(element, speaker) {
-  const position = speakerOf(speaker)?.position ?? 0;
+export function colourBySpeaker(element, speaker) {
+  const position = speakerById(speaker)?.position ?? 0;
   const hue = HUES[position % HUES.length] + 17 * Math.floor(position / HUES.length);
   element.style.setProperty("--hue", String(hue));
   return element;
 }
 
 /** @param {number} seconds */
-export const clock = (seconds) =>
+export const formatClock = (seconds) =>
   `${Math.floor(seconds / 60)}:${String(Math.floor(seconds % 60)).padStart(2, "0")}`;
 /** @param {number} seconds */
-export const duration = (seconds) => (seconds < 60 ? `${seconds.toFixed(1)} s` : clock(seconds));
+export const formatDuration = (seconds) =>
+  seconds < 60 ? `${seconds.toFixed(1)} s` : formatClock(seconds);
 /** @param {number} number @param {string} noun */
-export const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
+export const formatCount = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 /** @param {string} text */
 export const letters = (text) => text.toLowerCase().replace(/[^\p{L}\p{N}]/gu, "");
