@@ -55,6 +55,7 @@ class KeptValues {
   #widgets;
   /** @type {string | undefined} It is unknown until the first sync. */
   scope;
+  /** Counts the times that values were put back. `keep_typed` returns its change event. */
   restoreCount = 0;
 
   /** @param {string} name @param {unknown[]} initial */
@@ -174,8 +175,14 @@ class FormField {
       this.#seen = this.stored;
       this.#isSaved = false;
     }
-    const facts = [draft?.target, draft?.stage, draft?.problem, draft?.choices, this.#isSaved];
-    redraw(statusOf(this.#description.elementId), facts, () => [this.#describeState(draft)]);
+    const dependencies = [
+      draft?.target,
+      draft?.stage,
+      draft?.problem,
+      draft?.choices,
+      this.#isSaved,
+    ];
+    redraw(statusOf(this.#description.elementId), dependencies, () => [this.#describeState(draft)]);
     return this.#widget.write(draft ? draft.value : this.stored);
   }
 
@@ -249,7 +256,7 @@ class Form {
     });
   }
 
-  /** @param {FormField} field */
+  /** Drops a field's draft, so that it shows the stored value again. @param {FormField} field */
   putBack(field) {
     this.#afterEdits(() => setDraft(field.address, null));
   }
@@ -324,7 +331,7 @@ function statusOf(elementId) {
 function handleKey({ key, target, isComposing }) {
   if (isComposing) return;
   for (const form of forms.values()) {
-    const field = form.fields.find((one) => one.isBeingTyped);
+    const field = form.fields.find(({ isBeingTyped }) => isBeingTyped);
     if (!field || form.hasButton) continue;
     if (key === "Escape") form.putBack(field);
     if (key === "Enter" && target instanceof HTMLInputElement) form.save(field);
@@ -333,11 +340,15 @@ function handleKey({ key, target, isComposing }) {
 
 // forms.py calls the functions below from Gradio's events.
 
-/** @param {FormDescription} description @param {unknown} scope @param {unknown[]} shown */
+/**
+ * Takes the edits in a form's widgets, and returns the outputs for those widgets.
+ * @param {FormDescription} description @param {unknown} scope @param {unknown[]} shown
+ */
 export const syncForm = (description, scope, ...shown) =>
   formFor(description).sync(String(scope ?? ""), shown);
 
 /**
+ * Does the same for a group of `keep_typed`, which has no drafts and no stored values.
  * @param {string} name @param {unknown[]} initial @param {unknown} scope @param {unknown[]} shown
  */
 export function syncKeptValues(name, initial, scope, ...shown) {
@@ -351,16 +362,16 @@ export function syncKeptValues(name, initial, scope, ...shown) {
   return [...outputs, group.restoreCount];
 }
 
-/** @param {FormDescription} description */
+/** Reads a form's stored values again. @param {FormDescription} description */
 export const refresh = (description) => formFor(description).refresh();
 
-/** @param {FormDescription} description @param {number} index */
+/** Saves one of a form's fields. @param {FormDescription} description @param {number} index */
 export function save(description, index) {
   const form = formFor(description);
   form.save(form.fields[index]);
 }
 
-/** @param {FormDescription} description */
+/** Drops the drafts of all of a form's fields. @param {FormDescription} description */
 export function discard(description) {
   const form = formFor(description);
   for (const field of form.fields) form.putBack(field);

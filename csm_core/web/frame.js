@@ -17,7 +17,7 @@ export function ignoreDoubleClicks() {
 /** Closes the sidebar on a phone, and opens it on a wider screen. */
 export const fitSidebar = () => update({ open: innerWidth > PHONE_PIXELS });
 
-/** @param {{ url: string, orig_name: string } | null} file */
+/** Downloads the value of a `gr.File`. @param {{ url: string, orig_name: string } | null} file */
 export function download(file) {
   if (file) downloadFile(file.url, file.orig_name);
 }
