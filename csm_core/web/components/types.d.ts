@@ -2,15 +2,18 @@
 import type { components, paths } from "../../../build/schema";
 
 type Method = "get" | "post" | "put" | "delete";
+/** The routes at one path: one for each method that the path has. */
 type RoutesOf<Path extends keyof paths> = {
   [M in Method]: paths[Path][M] extends { responses: unknown } ? `${Uppercase<M>} ${Path}` : never;
 }[Method];
+/** What the schema says about a route. */
 type Operation<R> = R extends `${infer M} ${infer Path extends keyof paths}`
   ? paths[Path][Lowercase<M> & Method]
   : never;
-type OrNothing<T> = [NonNullable<T>] extends [never] ? unknown : NonNullable<T>;
+/** Turns an absent group of parameters into `unknown`, which adds nothing to an intersection. */
+type OrUnknown<T> = [NonNullable<T>] extends [never] ? unknown : NonNullable<T>;
 type Prefix = "/studio/conversations/{conversation}";
-type Shortened<R> = R extends `${infer M} ${Prefix}${infer Rest}` ? `${M} ${Rest}` : never;
+type WithoutPrefix<R> = R extends `${infer M} ${Prefix}${infer Rest}` ? `${M} ${Rest}` : never;
 
 declare global {
   type Schemas = components["schemas"];
@@ -18,19 +21,23 @@ declare global {
   type TurnView = Schemas["TurnView"];
   type TakeView = Schemas["TakeView"];
 
-  /** Such as "GET /studio/voices". */
+  /** A method and a path, such as "GET /studio/voices". */
   type Route = { [Path in keyof paths]: RoutesOf<Path> }[keyof paths];
   /** A conversation's route without its prefix, such as "POST /render". */
-  type InnerRoute = Shortened<Route>;
-  type Whole<R> = R extends `${infer M} ${infer Rest}` ? `${M} ${Prefix}${Rest}` : never;
+  type ConversationRoute = WithoutPrefix<Route>;
+  /** The route for which a ConversationRoute stands. */
+  type WithPrefix<R> = R extends `${infer M} ${infer Rest}` ? `${M} ${Prefix}${Rest}` : never;
+  /** A route's path and query parameters. `conversation` is optional, since it has a default. */
   type ParametersOf<R> =
     Operation<R> extends { parameters: { path?: infer Path; query?: infer Query } }
-      ? Omit<OrNothing<Path> & OrNothing<Query>, "conversation"> & { conversation?: string }
+      ? Omit<OrUnknown<Path> & OrUnknown<Query>, "conversation"> & { conversation?: string }
       : never;
+  /** A route's JSON body. A route that has none may take a File. */
   type BodyOf<R> =
     Operation<R> extends { requestBody: { content: { "application/json": infer Body } } }
       ? Body
       : File;
+  /** The JSON with which a route answers when it succeeds. */
   type AnswerOf<R> =
     Operation<R> extends { responses: { 200: { content: { "application/json": infer Answer } } } }
       ? Answer
@@ -42,7 +49,10 @@ declare global {
         ? [ParametersOf<R>?]
         : [ParametersOf<R>, File?]
       : [ParametersOf<R>, BodyOf<R>];
+  /** The name of one of a conversation's fields, such as "title" or "speed". */
+  type FieldName = ParametersOf<WithPrefix<"PUT /fields/{field}">>["field"];
 
+  /** What Gradio gives the `js_on_load` script of a `gr.HTML` component. */
   interface Gradio {
     element: HTMLElement;
     props: { value: unknown };
@@ -52,6 +62,6 @@ declare global {
   }
   const gradio_config: { root: string };
   interface Navigator {
-    audioSession?: { type: string };
+    audioSession?: { type: string }; // Safari's
   }
 }

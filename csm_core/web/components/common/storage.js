@@ -1,56 +1,83 @@
-// What a person has typed and the server doesn't have yet. It outlasts a reload and a closed tab.
+// Stores what a person has typed and the server doesn't have yet.
+//
+// The values are in sessionStorage, so each tab has its own, and they outlast a reload. A page that
+// goes also leaves them in localStorage, where the next page that loads finds and adopts them. So
+// they outlast a closed tab too.
 import { randomId } from "./dom.js";
 
-const [OWN, ID, LEFT] = ["csm kept", "csm page", "csm left by "];
+const VALUES_KEY = "csm kept"; // in sessionStorage
+const PAGE_ID_KEY = "csm page"; // in sessionStorage
+const LEFT_BY_PREFIX = "csm left by "; // in localStorage, followed by a page's id
 
 /** This tab's id. It is stored only between pages, so a duplicated tab gets one of its own. */
-export const pageId = sessionStorage.getItem(ID) ?? randomId(6);
-sessionStorage.removeItem(ID);
+export const pageId = sessionStorage.getItem(PAGE_ID_KEY) ?? randomId();
+sessionStorage.removeItem(PAGE_ID_KEY);
 
-/** @type {Map<string, any>} */
-const values = new Map(JSON.parse(sessionStorage.getItem(OWN) ?? "[]"));
-for (const name of Object.keys(localStorage).filter((one) => one.startsWith(LEFT))) {
-  /** @type {[string, unknown][]} */
-  const left = JSON.parse(localStorage.getItem(name) ?? "[]");
-  // Where this tab has a draft of the same field, the other waits for the next page.
-  if (name !== LEFT + pageId && left.some(([key]) => values.has(key))) continue;
-  for (const [key, value] of left) values.set(key, value);
-  localStorage.removeItem(name);
-}
+/** @param {Storage} storage @param {string} storageKey @returns {[string, any][]} */
+const readEntries = (storage, storageKey) => JSON.parse(storage.getItem(storageKey) ?? "[]");
 
-/** @param {Storage} storage @param {string} name */
-function write(storage, name) {
+const values = new Map(readEntries(sessionStorage, VALUES_KEY));
+
+/**
+ * Writes all values under one key, and tells whether there was room for them.
+ * @param {Storage} storage
+ * @param {string} storageKey
+ */
+function writeValues(storage, storageKey) {
   try {
-    storage.setItem(name, JSON.stringify([...values]));
+    storage.setItem(storageKey, JSON.stringify([...values]));
     return true;
   } catch {
-    return false; // it is full
+    return false;
   }
 }
 
-let isStored = write(sessionStorage, OWN);
+/** Takes over the values that earlier pages have left in localStorage. */
+function adoptLeftValues() {
+  const storageKeys = Object.keys(localStorage).filter((key) => key.startsWith(LEFT_BY_PREFIX));
+  for (const storageKey of storageKeys) {
+    const entries = readEntries(localStorage, storageKey);
+    const isFromAnotherTab = storageKey !== LEFT_BY_PREFIX + pageId;
+    // Where this tab has a draft of the same field, the other tab's values wait for the next page.
+    if (isFromAnotherTab && entries.some(([key]) => values.has(key))) continue;
+    for (const [key, value] of entries) values.set(key, value);
+    localStorage.removeItem(storageKey);
+  }
+}
 
+adoptLeftValues();
+let areValuesStored = writeValues(sessionStorage, VALUES_KEY);
+
+/** This tab's stored values. Each can be anything that JSON can hold. */
 export const tabStorage = {
   /** @param {string} key */
-  get: (key) => values.get(key),
-  /** @param {string} key @param {unknown} value null to forget it */
-  set(key, value) {
-    if (value) values.set(key, value);
-    else if (!values.delete(key)) return;
-    isStored = write(sessionStorage, OWN);
+  get(key) {
+    return values.get(key);
   },
-  /** @param {string} prefix */
-  valuesWithPrefix: (prefix) =>
-    [...values].filter(([key]) => key.startsWith(prefix)).map(([, value]) => value),
+
+  /** Stores a value. A falsy value removes the key. @param {string} key @param {unknown} value */
+  set(key, value) {
+    if (!value && !values.has(key)) return;
+    if (value) values.set(key, value);
+    else values.delete(key);
+    areValuesStored = writeValues(sessionStorage, VALUES_KEY);
+  },
+
+  /** Lists the values whose keys have this prefix, oldest key first. @param {string} prefix */
+  valuesWithPrefix(prefix) {
+    const entries = [...values].filter(([key]) => key.startsWith(prefix));
+    return entries.map(([, value]) => value);
+  },
 };
 
 addEventListener("beforeunload", (event) => {
-  if (!isStored) event.preventDefault();
+  if (!areValuesStored) event.preventDefault(); // The browser then asks before they are lost.
 });
 addEventListener("pagehide", () => {
-  sessionStorage.setItem(ID, pageId);
-  if (values.size) write(localStorage, LEFT + pageId);
+  sessionStorage.setItem(PAGE_ID_KEY, pageId);
+  if (values.size) writeValues(localStorage, LEFT_BY_PREFIX + pageId);
 });
+// A page that comes back from the browser's cache has left its values, and must adopt them again.
 addEventListener("pageshow", ({ persisted }) => {
   if (persisted) location.reload();
 });

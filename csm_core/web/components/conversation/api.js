@@ -1,25 +1,30 @@
-// Requests to the studio's routes, checked against their schema.
+// Sends requests to the studio's routes. Their types are checked against the routes' schema.
 import { Refusal } from "../common/actions.js";
 import { randomId, saveFile } from "../common/dom.js";
 import { interceptRequests, ROOT } from "../common/internals.js";
 import { pageId } from "../common/storage.js";
 
+const TOKEN_BYTES = 16;
+const MAX_COPIES = 4; // of files, since a sound may still be playing when the next is fetched
+
 export const UNREACHABLE = "The studio can't be reached. Check that it is still running.";
-export const unreachable = () => new Refusal(UNREACHABLE, 0);
+
+/** Throws the refusal for a studio that doesn't answer. @returns {never} */
+export function throwUnreachable() {
+  throw new Refusal(UNREACHABLE, 0);
+}
 
 // In a Space's frame Safari keeps no cookie. There the page keeps the visitor's token itself.
-const visitor = { token: localStorage.getItem("token") ?? "" };
+let visitorToken = localStorage.getItem("token") ?? "";
 
-interceptRequests(
-  () => ({ "x-studio-page": pageId, "x-studio-token": visitor.token }),
-  UNREACHABLE,
-);
+interceptRequests(() => ({ "x-studio-page": pageId, "x-studio-token": visitorToken }), UNREACHABLE);
 
 /**
  * Puts the parameters into a route's path where it names them, and the others into the query.
- * @param {string} template @param {object} parameters
+ * @param {string} template such as "/studio/jobs/{job}"
+ * @param {object} parameters
  */
-function addressOf(template, parameters) {
+function buildUrl(template, parameters) {
   const query = new URLSearchParams();
   for (const [name, value] of Object.entries(parameters)) {
     if (value !== null && value !== undefined) query.set(name, value);
@@ -36,85 +41,96 @@ function addressOf(template, parameters) {
  * Sends a request and returns its response, or throws a Refusal.
  * @param {Route} route
  * @param {object} parameters
- * @param {unknown} [body] a File is sent as it is, and anything else as JSON
- * @param {AbortSignal} [signal]
+ * @param {{ body?: unknown, signal?: AbortSignal }} options A File is sent as it is, and any other
+ *   body as JSON.
  */
-export async function send(route, parameters, body, signal) {
+export async function send(route, parameters, { body, signal }) {
   const [method, template] = route.split(" ");
   const isFile = body instanceof File;
-  const response = await fetch(addressOf(template, parameters), {
+  const response = await fetch(buildUrl(template, parameters), {
     method,
     headers: { "content-type": isFile ? "application/octet-stream" : "application/json" },
     body: isFile ? body : JSON.stringify(body),
     signal,
-  }).catch(() => Promise.reject(unreachable()));
+  }).catch(throwUnreachable);
   if (response.ok) return response;
   const answer = await response.json().catch(() => null);
-  if (!answer?.error) throw unreachable(); // A proxy has answered in the studio's place.
+  if (!answer?.error) throwUnreachable(); // A proxy has answered in the studio's place.
   throw new Refusal(answer.error.message, response.status, answer.error.choices);
 }
 
 /** Reads a response's JSON, or throws a Refusal. @param {Response} response */
-export const readJson = (response) => response.json().catch(() => Promise.reject(unreachable()));
+export const readJson = (response) => response.json().catch(throwUnreachable);
 
 /**
  * Sends a request and returns its answer. Both have the types that the route's schema gives them.
  * @template {Route} R
- * @param {R} route @param {Arguments<R>} given
+ * @param {R} route
+ * @param {Arguments<R>} args
  * @returns {Promise<AnswerOf<R>>}
  */
-export const call = async (route, ...given) =>
-  readJson(await send(route, given[0] ?? {}, given[1]));
+export async function call(route, ...args) {
+  const [parameters, body] = args;
+  const response = await send(route, parameters ?? {}, { body });
+  return readJson(response);
+}
 
 /** Returns what the page needs to begin. A browser that keeps no cookie gets a token instead. */
 export async function fetchStartInfo() {
-  const facts = await call("POST /studio/start").catch((error) => {
-    if (error.status !== 403 || visitor.token) throw error;
-    visitor.token = randomId(16);
+  const startInfo = await call("POST /studio/start").catch((error) => {
+    if (error.status !== 403 || visitorToken) throw error;
+    visitorToken = randomId(TOKEN_BYTES);
     return call("POST /studio/start");
   });
-  if (visitor.token) localStorage.setItem("token", visitor.token);
-  return facts;
+  if (visitorToken) localStorage.setItem("token", visitorToken);
+  return startInfo;
 }
 
 /**
  * Opens Talk's socket. A socket can't have headers, so the token goes as a subprotocol.
- * @param {string} conversation @param {number} rate
+ * @param {string} conversation
+ * @param {number} sampleRate of the microphone
  */
-export function openSocket(conversation, rate) {
-  const query = new URLSearchParams({ rate: String(rate), page: pageId });
-  const address = `${ROOT.replace(/^http/, "ws")}/studio/conversations/${conversation}/talk?${query}`;
-  return new WebSocket(address, ["csm-talk", visitor.token].filter(Boolean));
+export function openSocket(conversation, sampleRate) {
+  const root = ROOT.replace(/^http/, "ws");
+  const query = new URLSearchParams({ rate: String(sampleRate), page: pageId });
+  const protocols = visitorToken ? ["csm-talk", visitorToken] : ["csm-talk"];
+  return new WebSocket(`${root}/studio/conversations/${conversation}/talk?${query}`, protocols);
 }
 
-/** @param {string} name */
+/** Returns the URL of a file that is stored in this person's workspace. @param {string} name */
 export const fileUrl = (name) => `${ROOT}/studio/files/${name}`;
 
-const KEPT_COPIES = 4; // of files, since a sound may still be playing when the next is fetched
-/** @type {string[]} */
-const copies = [];
-
 /**
- * Gives `use` an address at which a player or a link can read a file of this person's.
- *
- * Players and links send no token. So where the browser keeps no cookie, they get a copy in memory:
- * an address that opened the file by itself would do so for anyone who is shown it.
- * @param {string} address @param {(readable: string) => unknown} use
+ * Returns the URL of a voice's sample. A voice that comes with the studio has no stored file.
+ * @param {Schemas["LibraryVoice"]} voice
  */
-export async function withReadableUrl(address, use) {
-  if (!visitor.token) return use(address);
-  const response = await fetch(address).catch(() => null);
-  if (!response?.ok) return use(address); // which then fails as it does for everyone
-  const copy = URL.createObjectURL(await response.blob());
-  copies.unshift(copy);
-  for (const old of copies.splice(KEPT_COPIES)) URL.revokeObjectURL(old);
-  return use(copy);
+export function voiceUrl({ name, audio }) {
+  return audio ? fileUrl(audio) : `${ROOT}/studio/voices/shipped/${encodeURIComponent(name)}`;
 }
 
-/** @param {string} address @param {string} name */
-export const download = (address, name) =>
-  withReadableUrl(address, (readable) => saveFile(readable, name));
+/** @type {string[]} The object URLs of the files that are copied to memory, newest first. */
+const copyUrls = [];
 
-/** @param {Schemas["LibraryVoice"]} voice */
-export const voiceUrl = ({ name, audio }) =>
-  audio ? fileUrl(audio) : `${ROOT}/studio/voices/shipped/${encodeURIComponent(name)}`;
+/**
+ * Gives `use` a URL at which a player or a link can read a file of this person's.
+ *
+ * Players and links send no token. So where the browser keeps no cookie, they get a copy in memory:
+ * a URL that opened the file by itself would do so for anyone who is shown it.
+ * @param {string} url
+ * @param {(readableUrl: string) => unknown} use
+ */
+export async function withReadableUrl(url, use) {
+  if (!visitorToken) return use(url);
+  const response = await fetch(url).catch(() => null);
+  if (!response?.ok) return use(url); // That then fails in the way that it does for everyone.
+  const copyUrl = URL.createObjectURL(await response.blob());
+  copyUrls.unshift(copyUrl);
+  for (const oldUrl of copyUrls.splice(MAX_COPIES)) URL.revokeObjectURL(oldUrl);
+  return use(copyUrl);
+}
+
+/** Downloads a file of this person's under this name. @param {string} url @param {string} name */
+export function download(url, name) {
+  return withReadableUrl(url, (readableUrl) => saveFile(readableUrl, name));
+}

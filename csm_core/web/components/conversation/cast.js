@@ -4,247 +4,310 @@ import { make, redraw, setText } from "../common/dom.js";
 import { call, fileUrl, voiceUrl } from "./api.js";
 import { byId, colourBySpeaker } from "./elements.js";
 import { Field } from "./field.js";
-import { openMenu } from "./menu.js";
+import { menuItem, openMenu } from "./menu.js";
 import { playing, toggleFile } from "./playback.js";
 import { SoundFields } from "./sound-fields.js";
-import { edit, on, speakerById, speakerName, state } from "./state.js";
+import { edit, on, speakerById, speakerName, state, turnNumber } from "./state.js";
 import { recordTurn, uploadTurns } from "./uploads.js";
 
-/** @type {Map<string, Card>} by speaker */
+const MAX_LISTED_NAMES = 4; // in the question of who plays whom
+
+/** @type {Map<string, Card>} The cards on the page, by their speakers' ids. */
 const cards = new Map();
+/** Whether the cast has been opened. An empty conversation shows it in any case. */
 let isOpen = false;
+/** Whether a script has been applied whose speakers haven't been checked for voices yet. */
+let hasNewScript = false;
 
-/** @param {string | null} id */
-const referenceOf = (id) => state.context?.references.find(({ speaker }) => speaker === id);
-
-/** @param {string | null} id of a speaker */
-export function hasVoice(id) {
-  const speaker = speakerById(id);
-  return Boolean(speaker?.voice || speaker?.own_voice || referenceOf(id));
+/** Returns the audio that defines a speaker's voice, if any. @param {string | null} speakerId */
+function referenceOf(speakerId) {
+  return state.context?.references.find(({ speaker }) => speaker === speakerId);
 }
 
-/** @param {string} name @param {string} address */
-export function playButton(name, address, className = "icon") {
-  const element = button({ label: `Hear ${name}`, icon: "play", className }, () =>
-    toggleFile(address),
-  );
-  element.dataset.plays = address;
+/**
+ * Tells whether a speaker has a chosen voice, one of the model's own, or one from their turns.
+ * @param {string | null} speakerId
+ */
+export function hasVoice(speakerId) {
+  const speaker = speakerById(speakerId);
+  return Boolean(speaker?.voice || speaker?.own_voice || referenceOf(speakerId));
+}
+
+/**
+ * Makes a button that plays and pauses a file.
+ * @param {string} name as in "Hear ..."
+ * @param {string} url
+ */
+export function playButton(name, url, className = "icon") {
+  const element = button({ label: `Hear ${name}`, icon: "play", className }, () => toggleFile(url));
+  element.dataset.plays = url;
   return element;
 }
 
-class Card {
-  #voice = make("div", "row voice");
-
-  /** @param {string} id of the speaker */
-  constructor(id) {
-    this.id = id;
-    this.name = new Field("name", id, "", make("input"));
-    this.sound = new SoundFields(id, "");
-    this.remove = button({ label: "Remove this speaker", icon: "close", className: "icon" }, () =>
-      edit("DELETE /speakers/{speaker}", { speaker: id }),
-    );
-    /** @type {HTMLElement} */
-    const choose = button({ label: "Choose a voice" }, () => this.#chooseVoice(choose));
-    const ways = make(
-      "div",
-      "row ways",
-      button({ label: "Record", icon: "mic" }, () => recordTurn(id, choose, this.#offerAsVoice())),
-      button({ label: "Upload", icon: "upload" }, () =>
-        uploadTurns(id, choose, this.#offerAsVoice()),
-      ),
-      choose,
-    );
-    /** @type {HTMLElement} */
-    this.merge = linkButton("Merge…", () => this.#merge());
-    this.merge.title = "If two speakers are one person";
-    const top = make("div", "row top", this.name.element, this.merge, this.remove);
-    const rows = [top, this.#voice, ways, this.sound.element];
-    this.element = make("div", { className: "card", role: "group" }, ...rows);
-    this.element.dataset.place = "";
-  }
-
-  /** @param {Schemas["Speaker"]} speaker @param {number} number in the cast, from 0 */
-  draw(speaker, number) {
-    const { name, voice, own_voice: own } = speaker;
-    const reference = referenceOf(this.id);
-    const turn = state.order.indexOf(reference?.turn ?? "") + 1;
-    colourBySpeaker(this.element, this.id);
-    this.name.control.ariaLabel = `Name of speaker ${number + 1}`;
-    this.name.show(name);
-    this.sound.label(`speaker ${number + 1}`);
-    this.sound.show(speaker);
-    this.element.ariaLabel = name;
-    this.merge.hidden = state.speakers.length < 2 || !state.order.length;
-    this.remove.hidden = number === 0 || number < state.speakers.length - 1;
-    redraw(this.#voice, [name, voice, own, turn && reference?.audio, turn], () => {
-      if (own) return [this.#speakerId(own.speaker_id)];
-      const [audio, source] = voice
-        ? [voice.audio, `Sounds like ${voice.name}`]
-        : [turn && reference?.audio, `Sounds as in turn ${turn}`];
-      return audio
-        ? [playButton(name, fileUrl(audio)), source]
-        : [make("span", "hint", "No voice yet: the model will make one up.")];
-    });
-  }
-
-  /** A new recording sets the voice by itself only if the speaker has none. */
-  #offerAsVoice() {
-    const [hadVoice, conversation] = [hasVoice(this.id), state.id];
-    return () => {
-      const turn = state.order.at(-1);
-      if (!hadVoice || conversation !== state.id) return;
-      const use = { "Make it their voice": () => this.#cast({ turn }) };
-      showMessage(
-        this.element,
-        "It is a turn now, but they keep the voice that they had.",
-        use,
-        "note",
-      );
-    };
-  }
-
-  #merge() {
-    const speaker = this.id;
-    const items = state.speakers.map(
-      ({ name, id: into }) =>
-        into !== speaker &&
-        /** @type {import("./menu.js").Item} */ ([
-          `Into ${name}`,
-          () => edit("POST /speakers/{speaker}/merge", { speaker }, { into }),
-        ]),
-    );
-    openMenu(this.merge, items);
-  }
-
-  /** @param {Schemas["Casting"]} casting */
-  #cast(casting) {
-    return edit("PUT /speakers/{speaker}/voice", { speaker: this.id }, casting);
-  }
-
-  /** @param {number} id */
-  #speakerId(id) {
-    const input = make("input", { value: String(id), inputMode: "numeric" });
-    input.onchange = () =>
-      attempt(input, () =>
-        this.#cast({ voice: `own:${input.value}` }).catch((error) => {
-          input.value = String(id);
-          throw error;
-        }),
-      );
-    return make("label", "own-id", "The model's own, trained as speaker id", input);
-  }
-
-  /** @param {HTMLElement} anchor */
-  async #chooseVoice(anchor) {
-    const library = await call("GET /studio/voices");
-    /** @type {import("./menu.js").Item[]} */
-    const items = library.map((voice) => [
-      voice.name,
-      () => this.#cast({ voice: voice.name }),
-      playButton(voice.name, voiceUrl(voice)),
-    ]);
-    // A conversation keeps its own copies, which the library may no longer have.
-    state.speakers.forEach(({ name, voice, id: like }) => {
-      const isListed = library.some(
-        (one) => one.name === voice?.name && [null, voice.audio].includes(one.audio),
-      );
-      if (!voice || isListed || like === this.id) return;
-      const label = `${voice.name}, as ${name} has it`;
-      items.push([label, () => this.#cast({ like }), playButton(label, fileUrl(voice.audio))]);
-    });
-    const { voice, own_voice: own } = speakerById(this.id) ?? {};
-    openMenu(anchor, [
-      ...items,
-      (voice || own) && ["The voice of their own turns", () => this.#cast({})],
-      !own && ["The model's own (for fine-tunes)", () => this.#cast({ voice: "own" })],
-      ["Add a voice…", () => state.gradio.trigger("voices")],
-    ]);
+/** Shows the pause icon on the play buttons whose file is playing. */
+function drawPlayButtons() {
+  for (const element of byId("root").querySelectorAll("[data-plays]")) {
+    const isPlaying = element.getAttribute("data-plays") === playing.key;
+    element.setAttribute("data-icon", isPlaying ? "pause" : "play");
   }
 }
 
-/** Removes the cards of all other speakers. @param {Schemas["Speaker"][]} speakers */
-function keepCards(speakers) {
+/** @param {Schemas["Voice"]} voice @param {Schemas["LibraryVoice"][]} library */
+function isInLibrary(voice, library) {
+  // A voice that comes with the studio has no stored file, and is known by its name alone.
+  return library.some(
+    ({ name, audio }) => name === voice.name && (audio === null || audio === voice.audio),
+  );
+}
+
+/** One speaker's card. */
+class Card {
+  #speakerId;
+  #soundFields;
+  #voiceRow = make("div", "row voice");
+  #mergeButton = linkButton("Merge…", () => this.#openMergeMenu());
+  #removeButton = button({ label: "Remove this speaker", icon: "close", className: "icon" }, () =>
+    edit("DELETE /speakers/{speaker}", { speaker: this.#speakerId }),
+  );
+  /** @type {HTMLButtonElement} */
+  #chooseButton = button({ label: "Choose a voice" }, () => this.#openVoiceMenu());
+
+  /** @param {string} speakerId */
+  constructor(speakerId) {
+    this.#speakerId = speakerId;
+    this.nameField = new Field("name", speakerId, "", make("input"));
+    this.#soundFields = new SoundFields(speakerId, "");
+    this.#mergeButton.title = "If two speakers are one person";
+
+    const record = () => recordTurn(speakerId, this.#chooseButton, this.#prepareVoiceOffer());
+    const upload = () => uploadTurns(speakerId, this.#chooseButton, this.#prepareVoiceOffer());
+    const recordButton = button({ label: "Record", icon: "mic" }, record);
+    const uploadButton = button({ label: "Upload", icon: "upload" }, upload);
+    this.element = make(
+      "div",
+      { className: "card", role: "group" },
+      make("div", "row top", this.nameField.element, this.#mergeButton, this.#removeButton),
+      this.#voiceRow,
+      make("div", "row ways", recordButton, uploadButton, this.#chooseButton),
+      this.#soundFields.element,
+    );
+    this.element.dataset.place = "";
+  }
+
+  /** @param {Schemas["Speaker"]} speaker @param {number} index in the cast */
+  draw(speaker, index) {
+    colourBySpeaker(this.element, this.#speakerId);
+    this.nameField.control.ariaLabel = `Name of speaker ${index + 1}`;
+    this.nameField.show(speaker.name);
+    this.#soundFields.label(`speaker ${index + 1}`);
+    this.#soundFields.show(speaker);
+    this.element.ariaLabel = speaker.name;
+    this.#mergeButton.hidden = state.speakers.length < 2 || !state.order.length;
+    const isLast = index === state.speakers.length - 1;
+    this.#removeButton.hidden = index === 0 || !isLast;
+    this.#drawVoice(speaker);
+  }
+
+  dispose() {
+    this.nameField.dispose();
+    this.#soundFields.dispose();
+    this.element.remove();
+  }
+
+  /** Says where the speaker's voice comes from. @param {Schemas["Speaker"]} speaker */
+  #drawVoice({ name, voice, own_voice: ownVoice }) {
+    const reference = referenceOf(this.#speakerId);
+    const referenceNumber = turnNumber(reference?.turn ?? "");
+    const turnAudio = referenceNumber ? reference?.audio : undefined;
+    redraw(this.#voiceRow, [name, voice, ownVoice, turnAudio, referenceNumber], () => {
+      if (ownVoice) return [this.#trainedIdInput(ownVoice.speaker_id)];
+      const audio = voice ? voice.audio : turnAudio;
+      if (!audio) return [make("span", "hint", "No voice yet: the model will make one up.")];
+      const source = voice ? `Sounds like ${voice.name}` : `Sounds as in turn ${referenceNumber}`;
+      return [playButton(name, fileUrl(audio)), source];
+    });
+  }
+
+  /**
+   * Returns the function to call when a new recording has become a turn. The recording sets the
+   * voice by itself only if the speaker has none, so otherwise that function offers to do so.
+   */
+  #prepareVoiceOffer() {
+    const hadVoice = hasVoice(this.#speakerId);
+    const conversation = state.id;
+    return () => {
+      if (!hadVoice || conversation !== state.id) return;
+      const turn = state.order.at(-1);
+      const text = "It is a turn now, but they keep the voice that they had.";
+      const offers = { "Make it their voice": () => this.#setVoice({ turn }) };
+      showMessage(this.element, text, { offers, role: "note" });
+    };
+  }
+
+  #openMergeMenu() {
+    const speaker = this.#speakerId;
+    const mergeInto = (/** @type {string} */ into) =>
+      edit("POST /speakers/{speaker}/merge", { speaker }, { into });
+    const others = state.speakers.filter(({ id }) => id !== speaker);
+    const items = others.map(({ id, name }) => menuItem(`Into ${name}`, () => mergeInto(id)));
+    openMenu(this.#mergeButton, items);
+  }
+
+  /** @param {Schemas["Casting"]} casting */
+  #setVoice(casting) {
+    return edit("PUT /speakers/{speaker}/voice", { speaker: this.#speakerId }, casting);
+  }
+
+  /**
+   * Makes the input for the id under which a fine-tuned model has learnt this voice.
+   * @param {number} trainedId
+   */
+  #trainedIdInput(trainedId) {
+    const input = make("input", { value: String(trainedId), inputMode: "numeric" });
+    const save = async () => {
+      try {
+        await this.#setVoice({ voice: `own:${input.value}` });
+      } catch (error) {
+        input.value = String(trainedId);
+        throw error;
+      }
+    };
+    input.onchange = () => attempt(input, save);
+    return make("label", "own-id", "The model's own, trained as speaker id", input);
+  }
+
+  /**
+   * Makes a menu item that sets a voice, with a button that plays its sample.
+   * @param {string} label
+   * @param {Schemas["Casting"]} casting
+   * @param {string} sampleUrl
+   */
+  #voiceItem(label, casting, sampleUrl) {
+    return menuItem(label, () => this.#setVoice(casting), playButton(label, sampleUrl));
+  }
+
+  async #openVoiceMenu() {
+    const library = await call("GET /studio/voices");
+    const items = library.map((voice) =>
+      this.#voiceItem(voice.name, { voice: voice.name }, voiceUrl(voice)),
+    );
+    // A conversation keeps its own copies of voices, which the library may no longer have.
+    for (const { id, name, voice } of state.speakers) {
+      if (id === this.#speakerId || !voice || isInLibrary(voice, library)) continue;
+      const label = `${voice.name}, as ${name} has it`;
+      items.push(this.#voiceItem(label, { like: id }, fileUrl(voice.audio)));
+    }
+    const speaker = speakerById(this.#speakerId);
+    if (speaker?.voice || speaker?.own_voice) {
+      items.push(menuItem("The voice of their own turns", () => this.#setVoice({})));
+    }
+    if (!speaker?.own_voice) {
+      const useOwnVoice = () => this.#setVoice({ voice: "own" });
+      items.push(menuItem("The model's own (for fine-tunes)", useOwnVoice));
+    }
+    items.push(menuItem("Add a voice…", () => state.gradio.trigger("voices")));
+    openMenu(this.#chooseButton, items);
+  }
+}
+
+/** @param {Schemas["Speaker"][]} speakers */
+function removeCardsExcept(speakers) {
   for (const [id, card] of cards) {
     if (speakers.some((speaker) => speaker.id === id)) continue;
     cards.delete(id);
-    card.name.dispose();
-    card.sound.dispose();
-    card.element.remove();
+    card.dispose();
+  }
+}
+
+/** @param {Schemas["Speaker"][]} speakers */
+function drawCards(speakers) {
+  removeCardsExcept(speakers);
+  const container = byId("cards");
+  for (const [index, speaker] of speakers.entries()) {
+    const card = cards.get(speaker.id) ?? new Card(speaker.id);
+    cards.set(speaker.id, card);
+    const occupant = container.children[index] ?? null;
+    if (occupant !== card.element) container.insertBefore(card.element, occupant);
+    card.draw(speaker, index);
   }
 }
 
 function draw() {
   const isEmpty = !state.order.length;
-  byId("cast").hidden = !(isOpen || isEmpty);
+  const isVisible = isOpen || isEmpty;
+  byId("cast").hidden = !isVisible;
   byId("cast-toggle").ariaExpanded = String(isOpen);
-  byId("cast-toggle").hidden = byId("cast-done").hidden = isEmpty;
-  const shown = byId("cast").hidden ? [] : state.speakers;
-  keepCards(shown);
-  shown.forEach((speaker, number) => {
-    const card = cards.get(speaker.id) ?? new Card(speaker.id);
-    cards.set(speaker.id, card);
-    const inItsPlace = byId("cards").children[number] ?? null;
-    if (inItsPlace !== card.element) byId("cards").insertBefore(card.element, inItsPlace);
-    card.draw(speaker, number);
-  });
+  byId("cast-toggle").hidden = isEmpty;
+  byId("cast-done").hidden = isEmpty;
+  drawCards(isVisible ? state.speakers : []);
 }
 
-/** @param {boolean} shown */
-function show(shown, question = "") {
-  isOpen = shown;
+/** @param {boolean} open @param {string} question to show above the cards */
+function setOpen(open, question = "") {
+  isOpen = open;
   setText(byId("cast-question"), question);
   draw();
 }
 
-let hasScriptArrived = false;
+/** Closes the cast, so that the turns get their room back when a line is spoken. */
+export function closeCast() {
+  if (isOpen) setOpen(false);
+}
 
+/** Lists the names of the speakers who have lines but no voice. */
+function voicelessNames() {
+  const lines = [...state.turns.values()].filter(({ turn }) => turn.kind === "speech");
+  const speakerIds = new Set(lines.map(({ turn }) => turn.speaker));
+  return [...speakerIds].filter((id) => !hasVoice(id)).map(speakerName);
+}
+
+/** Opens the cast with a question, if some speakers need voices. */
 function askForVoices() {
-  if (!hasScriptArrived) return;
-  hasScriptArrived = false;
-  const speaking = new Set(
-    [...state.turns.values()]
-      .filter(({ turn }) => turn.kind === "speech")
-      .map(({ turn }) => turn.speaker),
-  );
-  const names = [...speaking].filter((id) => !hasVoice(id)).map(speakerName);
-  const listed =
-    names.length > 4 ? `these ${names.length} speakers` : new Intl.ListFormat("en").format(names);
-  if (names.length) show(true, `Who plays ${listed}? Give them a voice before you render.`);
+  const names = voicelessNames();
+  if (!names.length) return;
+  const who =
+    names.length > MAX_LISTED_NAMES
+      ? `these ${names.length} speakers`
+      : new Intl.ListFormat("en").format(names);
+  setOpen(true, `Who plays ${who}? Give them a voice before you render.`);
+}
+
+/** Keeps the cast open if the first turn is a recording, since the others still need voices. */
+function stayOpenAfterFirstRecording() {
+  const hasJustGotTurns = !isOpen && cards.size > 0 && state.order.length > 0;
+  if (!hasJustGotTurns) return;
+  const firstTake = state.turns.get(state.order[0])?.takes[0]?.take;
+  isOpen = firstTake?.generation === null;
+}
+
+async function addSpeaker() {
+  await edit("POST /speakers");
+  const newSpeaker = state.speakers.at(-1);
+  if (newSpeaker) cards.get(newSpeaker.id)?.nameField.control.focus();
 }
 
 export function setUpCast() {
-  onPress(byId("cast-toggle"), () => show(!isOpen));
-  onPress(byId("cast-done"), () => show(false));
-  onPress(byId("add-speaker"), async () => {
-    await edit("POST /speakers");
-    cards.get(state.speakers.at(-1)?.id ?? "")?.name.control.focus();
-  });
+  onPress(byId("cast-toggle"), () => setOpen(!isOpen));
+  onPress(byId("cast-done"), () => setOpen(false));
+  onPress(byId("add-speaker"), addSpeaker);
   on("script", () => {
-    hasScriptArrived = true;
+    hasNewScript = true;
   });
   on("open", () => {
-    keepCards([]);
-    show(false);
+    removeCardsExcept([]);
+    setOpen(false);
   });
   on("change", () => {
-    // The first recording is a turn, but the other speakers still need their cards.
-    if (!isOpen && cards.size && state.order.length)
-      isOpen = state.turns.get(state.order[0])?.takes[0]?.take.generation === null;
+    stayOpenAfterFirstRecording();
     draw();
   });
   on("context", () => {
-    askForVoices();
+    // Only the context says who has a voice from their own turns.
+    if (hasNewScript) {
+      hasNewScript = false;
+      askForVoices();
+    }
     draw();
   });
-  on("playback", () => {
-    for (const one of byId("root").querySelectorAll("[data-plays]")) {
-      one.setAttribute(
-        "data-icon",
-        one.getAttribute("data-plays") === playing.key ? "pause" : "play",
-      );
-    }
-  });
+  on("playback", drawPlayButtons);
 }
-
-/** Once a line is spoken, the conversation gets its room back. */
-export const closeCast = () => isOpen && show(false);

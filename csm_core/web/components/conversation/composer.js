@@ -2,10 +2,11 @@
 import { attempt, onPress, Refusal } from "../common/actions.js";
 import { debounced, make, randomId, redraw, setText } from "../common/dom.js";
 import { tabStorage } from "../common/storage.js";
+import { haveSameLetters } from "../common/values.js";
 import { call } from "./api.js";
 import { closeCast, hasVoice } from "./cast.js";
 import { commit, setDraft } from "./drafts.js";
-import { byId, colourBySpeaker, letters } from "./elements.js";
+import { byId, colourBySpeaker } from "./elements.js";
 import { prepareForLiveAudio } from "./queue.js";
 import {
   emit,
@@ -22,96 +23,124 @@ import { addFiles, afterUploads, isUploading, recordTurn, uploadTurns } from "./
 
 const PREVIEW_MILLISECONDS = 200; // without a key, after which the spoken form is fetched
 
-const line = () => byId("line", HTMLTextAreaElement);
-const draftKey = () => `composer ${state.id}`;
+const lineBox = () => byId("line", HTMLTextAreaElement);
+const storageKey = () => `composer ${state.id}`;
 
-/** @type {Map<string, HTMLInputElement>} by speaker */
-const choices = new Map();
+/** @type {Map<string, HTMLInputElement>} The radio button of each speaker, by the speaker's id. */
+const radios = new Map();
 
-/** Makes the radio button that chooses a speaker. @param {{ id: string, name: string }} speaker */
-function chipFor({ id, name }) {
-  const input = make("input", {
-    type: "radio",
-    name: "csm-speaker",
-    onchange: () => pickSpeaker(id),
+/** Makes the chip with which a speaker is picked. @param {{ id: string, name: string }} speaker */
+function speakerChip({ id, name }) {
+  const onchange = () => pickSpeaker(id);
+  const radio = make("input", { type: "radio", name: "csm-speaker", onchange });
+  radios.set(id, radio);
+  return colourBySpeaker(make("label", "chip", radio, name), id);
+}
+
+function drawChips() {
+  const cast = state.speakers.map(({ id, name }) => ({ id, name }));
+  redraw(byId("speakers"), cast, () => {
+    radios.clear();
+    return cast.map(speakerChip);
   });
-  choices.set(id, input);
-  return colourBySpeaker(make("label", "chip", input, name), id);
+  for (const [id, radio] of radios) {
+    const isVoiceless = !hasVoice(id);
+    radio.parentElement?.classList.toggle("voiceless", isVoiceless);
+    radio.title = isVoiceless ? "No voice yet" : "";
+  }
+}
+
+/** Checks a speaker's chip, and scrolls it into view. @param {HTMLInputElement} radio */
+function checkChip(radio) {
+  radio.checked = true;
+  const row = byId("speakers");
+  const chipLeft = radio.parentElement?.offsetLeft ?? 0;
+  row.scrollLeft = chipLeft - row.clientWidth / 3;
 }
 
 function drawSpeakers() {
-  const row = byId("speakers");
-  const cast = state.speakers.map(({ id, name }) => ({ id, name }));
-  redraw(row, cast, () => {
-    choices.clear();
-    return cast.map(chipFor);
-  });
-  for (const [id, input] of choices) {
-    input.parentElement?.classList.toggle("voiceless", !hasVoice(id));
-    input.title = hasVoice(id) ? "" : "No voice yet";
-  }
-  const next = choices.get(nextSpeakerId());
-  if (next && !next.checked) {
-    next.checked = true;
-    const chipLeft = next.parentElement?.offsetLeft ?? 0;
-    row.scrollLeft = chipLeft - row.clientWidth / 3;
-  }
-  colourBySpeaker(byId("composer"), nextSpeakerId());
-  const name = speakerName(nextSpeakerId());
+  drawChips();
+  const speakerId = nextSpeakerId();
+  const radio = radios.get(speakerId);
+  if (radio && !radio.checked) checkChip(radio);
+  colourBySpeaker(byId("composer"), speakerId);
+  const name = speakerName(speakerId);
   const question = name === "You" ? "What do you say?" : `What does ${name} say?`;
-  line().placeholder = next ? question : "";
+  lineBox().placeholder = radio ? question : "";
 }
 
 /** Describes how a text would be spoken, where that isn't plain. @param {string} text */
 async function describeSpokenForm(text) {
   if (!text.trim()) return "";
-  const answer = await call("POST /studio/preview", {}, { text }).catch(() => null);
-  if (!answer) return "";
+  const preview = await call("POST /studio/preview", {}, { text }).catch(() => null);
+  if (!preview) return "";
   const notes = [];
-  if (letters(answer.spoken) !== letters(text)) notes.push(`Said as: ${answer.spoken}`);
-  if (answer.spelt.length) {
-    notes.push(`The practice model will spell out: ${answer.spelt.join(", ")}`);
+  if (!haveSameLetters(preview.spoken, text)) notes.push(`Said as: ${preview.spoken}`);
+  if (preview.spelt.length) {
+    notes.push(`The practice model will spell out: ${preview.spelt.join(", ")}`);
   }
   return notes.join(" · ");
 }
 
 const previewSoon = debounced(async () => {
-  const text = line().value;
+  const text = lineBox().value;
   const description = await describeSpokenForm(text);
-  if (text === line().value) setText(byId("preview"), description);
+  if (text === lineBox().value) setText(byId("preview"), description);
 }, PREVIEW_MILLISECONDS);
 
-/** Keeps what is typed for the next line, and fits the box and the preview to it. */
-function draftChanged() {
-  const { value: text, style } = line();
-  tabStorage.set(draftKey(), text ? { text, picked: state.pickedSpeaker } : null);
-  style.height = "auto";
-  if (text && line().scrollHeight) style.height = `${line().scrollHeight}px`;
+/** Stores what is typed for the next line, and fits the box and the preview to it. */
+function handleLineChange() {
+  const box = lineBox();
+  const text = box.value;
+  tabStorage.set(storageKey(), text ? { text, picked: state.pickedSpeaker } : null);
+  box.style.height = "auto";
+  // A box that is hidden has no height to measure.
+  if (text && box.scrollHeight) box.style.height = `${box.scrollHeight}px`;
   if (!text) setText(byId("preview"), "");
   previewSoon();
 }
 
-/** Makes the typed line a turn, and has it spoken. */
-async function submit() {
-  const value = line().value.trim();
-  const most = state.startInfo.line_characters;
-  if (!value) throw new Refusal("There is no text to speak. Type a line first.");
-  if (value.length > most) {
-    throw new Refusal(`A line may have ${most} characters. Split it, or use Script.`);
+/** Brings back the line that was being typed in this conversation, and its speaker. */
+function restoreLine() {
+  const { text = "", picked = null } = tabStorage.get(storageKey()) ?? {};
+  lineBox().value = text;
+  pickSpeaker(picked);
+}
+
+/** @param {string} text */
+function appendToLine(text) {
+  const box = lineBox();
+  box.value = [box.value, text].filter(Boolean).join("\n");
+  handleLineChange();
+}
+
+/** Throws a Refusal if this text can't become a turn now. @param {string} text */
+function checkLine(text) {
+  const maxLength = state.startInfo.line_characters;
+  if (!text) throw new Refusal("There is no text to speak. Type a line first.");
+  if (text.length > maxLength) {
+    throw new Refusal(`A line may have ${maxLength} characters. Split it, or use Script.`);
   }
   if (state.isRestorable === false) throw new Refusal(`${NOT_HERE} Begin a new one first.`);
   if (state.isDeleted) throw new Refusal("This conversation has been deleted. Restore it first.");
+}
+
+/** Makes the typed line a turn, and has it spoken. */
+async function submit() {
+  const box = lineBox();
+  const text = box.value.trim();
+  checkLine(text);
   /** @type {import("./drafts.js").Address} */
-  const address = { conversation: state.id, field: "line", target: randomId(6) };
+  const address = { conversation: state.id, field: "line", target: randomId() };
   setDraft(address, {
-    value,
+    value: text,
     was: "",
     stage: "typing",
     speaker: speakerById(state.pickedSpeaker)?.id,
     problem: isUploading() ? "It waits for the recording before it." : "",
   });
-  line().value = "";
-  line().focus();
+  box.value = "";
+  box.focus();
   pickSpeaker(null);
   closeCast();
   prepareForLiveAudio();
@@ -119,8 +148,15 @@ async function submit() {
   emit("added");
 }
 
-/** The last suggestion, which the next one replaces unless the person has changed it. */
-let suggested = "";
+let lastSuggestion = "";
+
+/** Takes the last suggestion out of the box, unless the person has changed it. */
+function removeLastSuggestion() {
+  const box = lineBox();
+  if (lastSuggestion && box.value.endsWith(lastSuggestion)) {
+    box.value = box.value.slice(0, -lastSuggestion.length).trimEnd();
+  }
+}
 
 /** Has the language model write the next line into the box. */
 async function suggest() {
@@ -131,18 +167,17 @@ async function suggest() {
   try {
     const { text } = await request("POST /suggestion", { speaker: nextSpeakerId() });
     if (conversation !== state.id) return;
-    if (suggested && line().value.endsWith(suggested)) {
-      line().value = line().value.slice(0, -suggested.length).trimEnd();
-    }
-    suggested = text;
+    removeLastSuggestion();
+    lastSuggestion = text;
     emit("compose", text);
-    line().focus();
+    lineBox().focus();
   } finally {
     suggestButton.disabled = false;
-    draftChanged();
+    handleLineChange();
   }
 }
 
+/** Lets files be dropped anywhere on the conversation. */
 function setUpDropping() {
   const root = byId("root");
   root.ondragover = (event) => {
@@ -155,40 +190,32 @@ function setUpDropping() {
     if (!event.dataTransfer?.files.length) return;
     event.preventDefault();
     root.classList.remove("dropping");
-    addFiles([...event.dataTransfer.files], {
-      conversation: state.id,
-      speaker: nextSpeakerId(),
-      cause: line(),
-    });
+    const files = [...event.dataTransfer.files];
+    addFiles(files, { conversation: state.id, speaker: nextSpeakerId(), cause: lineBox() });
   };
 }
 
 export function setUpComposer() {
-  line().oninput = draftChanged;
-  line().onkeydown = (event) => {
+  const box = lineBox();
+  box.oninput = handleLineChange;
+  box.onkeydown = (event) => {
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     event.preventDefault();
-    attempt(line(), submit);
+    attempt(box, submit);
   };
   onPress(byId("speak"), submit);
-  onPress(byId("record"), () => recordTurn(nextSpeakerId(), line()));
-  onPress(byId("attach"), () => uploadTurns(nextSpeakerId(), line()));
+  onPress(byId("record"), () => recordTurn(nextSpeakerId(), box));
+  onPress(byId("attach"), () => uploadTurns(nextSpeakerId(), box));
   onPress(byId("suggest"), suggest);
+  setUpDropping();
+
   on("status", ({ chat }) => {
     byId("suggest").title = `Suggest the next line. ${chat.where}`;
   });
-  setUpDropping();
   on("change", drawSpeakers);
   on("context", drawSpeakers);
   on("picked", drawSpeakers);
-  on("picked", draftChanged);
-  on("open", () => {
-    const { text = "", picked = null } = tabStorage.get(draftKey()) ?? {};
-    line().value = text;
-    pickSpeaker(picked);
-  });
-  on("compose", (text) => {
-    line().value = [line().value, text].filter(Boolean).join("\n");
-    draftChanged();
-  });
+  on("picked", handleLineChange);
+  on("open", restoreLine);
+  on("compose", appendToLine);
 }

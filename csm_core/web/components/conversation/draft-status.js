@@ -8,7 +8,7 @@ import { emit, on } from "./state.js";
 /** @typedef {import("./drafts.js").Draft} Draft */
 
 const QUOTED_CHARACTERS = 80;
-/** The keys of the drafts whose fields are on the page. Any other draft is a stray. */
+/** The keys of the drafts whose fields are on the page. Any other draft is an orphan. */
 export const keysOnPage = new Set();
 
 /** Returns the words for a draft's state, as docs/studio.md lists them. @param {Draft} draft */
@@ -17,53 +17,50 @@ export function stateLabel({ stage, problem }) {
   return stage === "waiting" && !problem ? "Saving…" : "Unsaved";
 }
 
-/** @param {string} label @param {() => unknown} act */
-const offer = (label, act) => linkButton(label, act);
-
 /** Makes the buttons that send a refused draft again. @param {Draft} draft */
 function offersToSave(draft) {
-  if (draft.stage === "conflict") return [offer(KEEP_MINE, () => keepMine(draft))];
+  if (draft.stage === "conflict") return [linkButton(KEEP_MINE, () => keepMine(draft))];
   const choices = Object.entries(draft.choices ?? {});
-  if (!choices.length) return [offer("Try again", () => commit(draft))];
-  return choices.map(([label, answer]) => offer(label, () => answerWith(draft, answer)));
+  if (!choices.length) return [linkButton("Try again", () => commit(draft))];
+  return choices.map(([label, answer]) => linkButton(label, () => answerWith(draft, answer)));
 }
 
 /** Makes the buttons for a field whose draft has met a problem. @param {Draft} draft */
 export function offersFor(draft) {
   const label = draft.stage === "conflict" ? "Use theirs" : "Put it back";
-  return [...offersToSave(draft), offer(label, () => setDraft(draft, null))];
+  return [...offersToSave(draft), linkButton(label, () => setDraft(draft, null))];
 }
 
-/** @param {Draft} draft */
-function offersForStray(draft) {
+/** Makes the buttons for a draft whose field isn't on the page. @param {Draft} draft */
+function offersForOrphan(draft) {
   if (draft.stage === "typing" || draft.stage === "waiting") return [];
   const discard = () => setDraft(draft, null);
-  if (draft.form) return [...offersToSave(draft), offer("Discard", discard)];
+  if (draft.form) return [...offersToSave(draft), linkButton("Discard", discard)];
   const move = () => {
     emit("compose", draft.value);
     discard();
   };
   return [
     ...offersToSave(draft),
-    offer("Move it to the next line", move),
-    offer("Discard", discard),
+    linkButton("Move it to the next line", move),
+    linkButton("Discard", discard),
   ];
 }
 
 /** @param {Draft} draft */
-function describeStray(draft) {
+function describeOrphan(draft) {
   const words = String(draft.value);
   // A form's value may be a whole script, and its own field still has all of it.
   const isShortened = draft.form && words.length > QUOTED_CHARACTERS;
   const quote = make("q", {}, isShortened ? `${words.slice(0, QUOTED_CHARACTERS)}…` : words);
   const message = make("span", {}, quote, ` is unsaved. ${draft.problem}`);
-  return make("div", { className: "message", role: "alert" }, message, ...offersForStray(draft));
+  return make("div", { className: "message", role: "alert" }, message, ...offersForOrphan(draft));
 }
 
-/** Shows the strays that have met a problem, such as new lines and the words of deleted turns. */
+/** Shows the orphans that have met a problem, such as new lines and the words of deleted turns. */
 export function drawOrphans() {
-  const strays = drafts().filter((draft) => draft.problem && !keysOnPage.has(keyOf(draft)));
-  redraw(byId("strays"), strays, () => strays.map(describeStray));
+  const orphans = drafts().filter((draft) => draft.problem && !keysOnPage.has(keyOf(draft)));
+  redraw(byId("strays"), orphans, () => orphans.map(describeOrphan));
 }
 
 export function setUpOrphans() {

@@ -8,7 +8,7 @@ import { lendQuota } from "./quota.js";
 import { emit, on, request, runInOrder } from "./state.js";
 
 const RETRY_MILLISECONDS = 1500;
-const MOST_UNANSWERED = 8; // as in conversation/fields.py
+const MAX_UNANSWERED = 8; // as in conversation/fields.py
 /** The label under which a refusal holds the value that another tab has stored. */
 export const KEEP_MINE = "Keep mine";
 
@@ -35,11 +35,13 @@ export const KEEP_MINE = "Keep mine";
  * @typedef {{ value: any, notice?: string }} Saved What a write has stored, and has to say.
  */
 
-/** @param {Address} address */
+/** Returns the key under which a field's draft is stored. @param {Address} address */
 export const keyOf = ({ conversation, form, field, target }) =>
   `draft ${form ?? conversation} ${field} ${target}`;
-/** @param {Address} address @returns {Draft | undefined} */
+
+/** Returns a field's draft, if it has one. @param {Address} address @returns {Draft | undefined} */
 export const draftAt = (address) => tabStorage.get(keyOf(address));
+
 /** Lists the drafts in the order in which they were begun. @returns {Draft[]} */
 export const drafts = () => tabStorage.valuesWithPrefix("draft ");
 
@@ -101,7 +103,7 @@ function send(draft) {
     const parameters = { form, index: Number(field), scope: String(target) };
     return call("PUT /studio/forms/{form}/{index}", parameters, { ...write, options, answer });
   }
-  const name = /** @type {ParametersOf<Whole<"PUT /fields/{field}">>["field"]} */ (field);
+  const name = /** @type {FieldName} */ (field);
   return request("PUT /fields/{field}", { conversation, field: name }, { ...write, target });
 }
 
@@ -111,7 +113,7 @@ function send(draft) {
  */
 function noteSending(sent) {
   const earlier = (sent.unanswered ?? []).filter((value) => !isSame(value, sent.value));
-  setDraft(sent, { unanswered: [...earlier, sent.value].slice(-MOST_UNANSWERED) });
+  setDraft(sent, { unanswered: [...earlier, sent.value].slice(-MAX_UNANSWERED) });
 }
 
 /**
@@ -119,25 +121,27 @@ function noteSending(sent) {
  * @param {Draft} sent @param {Saved} saved
  */
 function noteSaved(sent, saved) {
-  const now = draftAt(sent);
-  const isChanged = now && !isSame(now.value, sent.value);
+  const current = draftAt(sent);
+  const isChanged = current && !isSame(current.value, sent.value);
   setDraft(sent, isChanged ? { was: saved.value, unanswered: [] } : null);
   emit("saved", { sent, saved });
 }
 
-/** @param {Draft} sent @param {Refusal} refusal */
+/** Marks a draft as refused or in conflict. @param {Draft} sent @param {Refusal} refusal */
 function noteRefused(sent, { message, choices }) {
-  const now = draftAt(sent);
-  if (!now) return;
-  setDraft(sent, { unanswered: sent.unanswered });
-  if (!isSame(now.value, sent.value)) return; // The refusal is about older words.
+  const current = draftAt(sent);
+  if (!current) return;
+  setDraft(sent, { unanswered: sent.unanswered }); // This value has got its answer.
+  if (!isSame(current.value, sent.value)) return; // The refusal is about older words.
   const stage = KEEP_MINE in choices ? "conflict" : "refused";
   setDraft(sent, { stage, problem: message, choices, answer: undefined });
 }
 
 const isWaiting = (/** @type {Draft} */ draft) => draft.stage === "waiting";
+const firstWaiting = () => drafts().find(isWaiting);
 let retryTimer = 0;
 
+/** Says at each waiting draft that the studio is away, and tries again soon. */
 function waitForTheStudio() {
   for (const draft of drafts().filter(isWaiting)) {
     setDraft(draft, { problem: "It is saved when the studio is back." });
@@ -149,14 +153,17 @@ function waitForTheStudio() {
 function flush() {
   return runInOrder(async () => {
     clearTimeout(retryTimer);
-    for (let draft = drafts().find(isWaiting); draft; draft = drafts().find(isWaiting)) {
+    for (let draft = firstWaiting(); draft; draft = firstWaiting()) {
       noteSending(draft);
       try {
         noteSaved(draft, await send(draft));
       } catch (error) {
         if (!(error instanceof Refusal)) throw error;
         if (error.status === 401) connect(); // The stream of events then offers to log in.
-        if (error.isOutage) return waitForTheStudio();
+        if (error.isOutage) {
+          waitForTheStudio();
+          return;
+        }
         noteRefused(draft, error);
       }
     }

@@ -1,21 +1,40 @@
 // Follows the open conversation through the server's stream of events.
 import { Refusal, showMessage } from "../common/actions.js";
-import { send, unreachable } from "./api.js";
+import { sleep } from "../common/dom.js";
+import { send, throwUnreachable } from "./api.js";
 import { byId } from "./elements.js";
 import { applyChanges, emit, on, state } from "./state.js";
 
 const RETRY_MILLISECONDS = 1000;
-const later = () => new Promise((resolve) => setTimeout(resolve, RETRY_MILLISECONDS));
+const MAX_WAIT_MILLISECONDS = 1000; // for the stream to open, before a line is asked for anyway
+
 let connection = new AbortController();
-let isLost = false;
-/** @type {Promise<unknown>} resolves once the stream is open */
-let opening = Promise.resolve();
+let isConnectionLost = false;
+/** @type {Promise<unknown>} It resolves when the latest stream has brought its first data. */
+let streamOpened = Promise.resolve();
 
-/** So that a line's first sound isn't made before there is a way for it to come. */
-export const streamReady = () => Promise.race([opening, later()]);
+/** Waits briefly for the stream, so that a line's first sound isn't made before it can be sent. */
+export const streamReady = () => Promise.race([streamOpened, sleep(MAX_WAIT_MILLISECONDS)]);
 
-// A browser has six connections to a server, so a hidden tab with nothing to hear lets go of its.
-const canRest = () => document.hidden && !state.queue && (state.cursor || state.isDeleted);
+/**
+ * Tells whether the tab is hidden and expects nothing. It then closes its stream, since a browser
+ * has only six connections to a server.
+ */
+function isIdle() {
+  const hasLoaded = Boolean(state.cursor) || state.isDeleted;
+  return document.hidden && !state.queue && hasLoaded;
+}
+
+/** @param {Schemas["State"]} status */
+function applyStatus(status) {
+  state.isDeleted = false;
+  state.queue = status.queue;
+  state.isMetered = status.is_metered;
+  state.transcribing = status.transcribing;
+  state.status = status;
+  if (status.changes) applyChanges(status.changes, { isPushed: true });
+  emit("status", status);
+}
 
 /** @param {Schemas["State"] | Schemas["Sound"] | Schemas["Trouble"]} event */
 function receive(event) {
@@ -23,64 +42,80 @@ function receive(event) {
     emit("sound", event);
     return;
   }
-  if (event.kind === "trouble") showMessage(byId("messages"), event.message);
-  const [wasDeleted, transcribing] = [state.isDeleted, JSON.stringify(state.transcribing)];
-  if (event.kind === "deleted") Object.assign(state, { isDeleted: true, queue: null });
-  if (event.kind === "state") {
-    Object.assign(state, { isDeleted: false, queue: event.queue, isMetered: event.is_metered });
-    Object.assign(state, { transcribing: event.transcribing, status: event });
-    if (event.changes) applyChanges(event.changes, { isPushed: true });
-    emit("status", event);
+  const wasDeleted = state.isDeleted;
+  const oldTranscribing = JSON.stringify(state.transcribing);
+  switch (event.kind) {
+    case "state":
+      applyStatus(event);
+      break;
+    case "deleted":
+      state.isDeleted = true;
+      state.queue = null;
+      break;
+    case "trouble":
+      showMessage(byId("messages"), event.message);
+      break;
   }
-  if (wasDeleted !== state.isDeleted || transcribing !== JSON.stringify(state.transcribing)) {
+  if (wasDeleted !== state.isDeleted || oldTranscribing !== JSON.stringify(state.transcribing)) {
     emit("change", null);
   }
-  if (isLost) emit("reconnected");
-  isLost = false;
-  if (canRest()) connection.abort();
+  if (isConnectionLost) emit("reconnected");
+  isConnectionLost = false;
+  if (isIdle()) connection.abort();
 }
 
-/** @param {AbortSignal} signal @param {(value?: unknown) => void} opened */
-async function follow(signal, opened) {
+/** Opens one stream, and receives its events until it ends. @param {AbortSignal} signal */
+async function readStream(signal) {
+  let markOpened = () => {};
+  streamOpened = new Promise((resolve) => {
+    markOpened = () => resolve(undefined);
+  });
   const route = "GET /studio/conversations/{conversation}/events";
-  const { body } = await send(
-    route,
-    { conversation: state.id, cursor: state.cursor },
-    undefined,
-    signal,
-  );
-  const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = ""; reader; ) {
-    const { done, value } = await reader.read().catch(() => Promise.reject(unreachable()));
+  const response = await send(route, { conversation: state.id, cursor: state.cursor }, { signal });
+  if (!response.body) return;
+
+  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+  let unfinished = ""; // the start of an event whose end hasn't come yet
+  while (true) {
+    const { done, value } = await reader.read().catch(throwUnreachable);
     if (done || signal.aborted) return;
-    const events = (rest + value).split("\n\n");
-    rest = events.pop() ?? "";
+    // Each event is "data: ", its JSON, and an empty line.
+    const events = (unfinished + value).split("\n\n");
+    unfinished = events.pop() ?? "";
     for (const event of events) receive(JSON.parse(event.slice("data: ".length)));
-    opened();
+    markOpened();
   }
 }
 
+/** @param {unknown} error */
+function reportBrokenStream(error) {
+  if (error instanceof Refusal) {
+    isConnectionLost = true;
+    emit("lost", error);
+  } else {
+    reportError(error);
+  }
+}
+
+/** Replaces the stream with one for the open conversation, and reopens that whenever it ends. */
 export async function connect() {
   connection.abort();
   connection = new AbortController();
   const { signal } = connection;
   while (!signal.aborted) {
-    await new Promise((ended) => {
-      opening = new Promise((opened) => ended(follow(signal, opened)));
-    }).catch((error) => {
-      if (signal.aborted) return;
-      if (!(error instanceof Refusal)) return reportError(error);
-      isLost = true;
-      emit("lost", error);
-    });
-    await later();
+    try {
+      await readStream(signal);
+    } catch (error) {
+      if (!signal.aborted) reportBrokenStream(error);
+    }
+    await sleep(RETRY_MILLISECONDS);
   }
 }
 
 export function setUpEvents() {
   on("open", connect);
   document.addEventListener("visibilitychange", () => {
-    if (canRest()) connection.abort();
+    if (isIdle()) connection.abort();
     else if (connection.signal.aborted) connect();
   });
 }

@@ -23,16 +23,17 @@ function describeProblem(draft) {
   return make("div", { className: "message", role: "alert" }, message, ...offersFor(draft));
 }
 
+/** One of a conversation's fields. What is typed in it is a draft until the server has saved it. */
 export class Field {
   #address;
   #badge = make("span", "badge");
   #problem = make("div", "problem");
   #text = ""; // that is shown while there is no draft
-  #stored = "";
+  #stored = ""; // the value that the server holds
   #hadDraft = false; // when it was last drawn
 
   /**
-   * @param {ParametersOf<Whole<"PUT /fields/{field}">>["field"]} field
+   * @param {FieldName} field
    * @param {string | null} target the id of its turn or speaker
    * @param {string} label
    * @param {HTMLInputElement} [input] the control, for a field of a single line
@@ -41,8 +42,8 @@ export class Field {
     this.#address = { conversation: state.id, field, target };
     this.control = input ?? multilineControl();
     this.control.ariaLabel = label;
-    this.control.oninput = () => this.#keepTyped();
-    this.control.onblur = () => this.#leave();
+    this.control.oninput = () => this.#updateDraft();
+    this.control.onblur = () => this.#finishTyping();
     this.control.onkeydown = (event) => this.#handleKey(event);
     this.element = make("div", "field", this.control, this.#badge, this.#problem);
     fields.set(keyOf(this.#address), this);
@@ -65,11 +66,12 @@ export class Field {
       fields.delete(key);
       keysOnPage.delete(key);
     }
-    this.#leave();
+    this.#finishTyping();
     this.element.remove();
     if (draftAt(this.#address)) drawOrphans();
   }
 
+  /** Tells whether the field has a draft or the focus, and so must stay on the page. */
   get isInUse() {
     return Boolean(draftAt(this.#address)) || document.activeElement === this.control;
   }
@@ -84,20 +86,20 @@ export class Field {
 
   /** @param {import("./drafts.js").Draft | undefined} draft */
   #drawState(draft) {
-    if (!this.#hadDraft) drawOrphans(); // The draft may have been shown as a stray so far.
+    if (!this.#hadDraft) drawOrphans(); // The draft may have been shown as an orphan so far.
     this.#hadDraft = Boolean(draft);
     setText(this.#badge, draft ? stateLabel(draft) : "Saved");
     if (!draft) setTimeout(() => this.#hideSaved(), SAVED_MILLISECONDS);
     this.control.ariaInvalid = String(Boolean(draft?.problem));
-    const facts = [draft?.stage === "conflict", draft?.problem, draft?.choices];
-    redraw(this.#problem, facts, () => [draft?.problem && describeProblem(draft)]);
+    const dependencies = [draft?.stage === "conflict", draft?.problem, draft?.choices];
+    redraw(this.#problem, dependencies, () => [draft?.problem && describeProblem(draft)]);
   }
 
   #hideSaved() {
     if (!this.#hadDraft) setText(this.#badge, "");
   }
 
-  /** @param {string} text */
+  /** Sets the control's text. After a change the caret is at the end. @param {string} text */
   #fill(text) {
     const { control } = this;
     if (control instanceof HTMLInputElement) {
@@ -110,7 +112,7 @@ export class Field {
     }
   }
 
-  #keepTyped() {
+  #updateDraft() {
     const { control } = this;
     const draft = draftAt(this.#address);
     setDraft(this.#address, {
@@ -120,7 +122,8 @@ export class Field {
     });
   }
 
-  #leave() {
+  /** Saves what was being typed, or drops the draft if it would change nothing. */
+  #finishTyping() {
     const draft = draftAt(this.#address);
     if (draft?.stage !== "typing") return;
     const isStoreAsShown = draft.was === this.#stored && !draft.unanswered?.length;

@@ -1,4 +1,4 @@
-// The conversation's title and address, and what stands in its place if it isn't there.
+// The conversation's title and URL, and what stands in its place if it isn't there.
 import { onPress } from "../common/actions.js";
 import { make, setText } from "../common/dom.js";
 import { call } from "./api.js";
@@ -17,22 +17,22 @@ const UNKNOWN = {
 };
 
 /** @type {Field | undefined} */
-let title;
+let titleField;
 
-/** Returns the id of the conversation that the page's address names, if it names one. */
+/** Returns the id of the conversation that the page's URL names, if it names one. */
 export const conversationIdInUrl = () => location.hash.match(/^#([0-9a-f]{12})$/)?.[1];
 
-/** Gives the open conversation its address, and keeps the one before it for the Back button. */
-function showAddress() {
-  const before = conversationIdInUrl();
-  if (!before) history.replaceState(null, "", `#${state.id}`);
-  else if (before !== state.id) history.pushState(null, "", `#${state.id}`);
+/** Gives the open conversation its URL, and keeps the one before it for the Back button. */
+function updateUrl() {
+  const idInUrl = conversationIdInUrl();
+  if (!idInUrl) history.replaceState(null, "", `#${state.id}`);
+  else if (idInUrl !== state.id) history.pushState(null, "", `#${state.id}`);
 }
 
 function replaceTitleField() {
-  title?.dispose();
-  title = new Field("title", null, "Title", make("input"));
-  byId("title").append(title.element);
+  titleField?.dispose();
+  titleField = new Field("title", null, "Title", make("input"));
+  byId("title").append(titleField.element);
 }
 
 /** Says why the conversation isn't there, as soon as that is known. */
@@ -46,8 +46,11 @@ function drawAbsence() {
 
 /** Asks whether a conversation that isn't there can be restored. */
 async function findCauseOfAbsence() {
-  if (!state.isDeleted) state.isRestorable = null;
-  if (!state.isDeleted || state.isRestorable !== null) return;
+  if (!state.isDeleted) {
+    state.isRestorable = null;
+    return;
+  }
+  if (state.isRestorable !== null) return;
   const { id } = state;
   // Without an answer, restoring is offered, and says itself what is wrong.
   const isRestorable = await request("GET /restorable").catch(() => true);
@@ -57,18 +60,23 @@ async function findCauseOfAbsence() {
 }
 
 function draw() {
-  title?.show(state.name, state.title);
+  titleField?.show(state.name, state.title);
   drawAbsence();
   byId("root").classList.toggle("deleted", state.isDeleted);
   byId("root").classList.toggle("loading", !state.cursor);
 }
 
+async function beginConversation() {
+  const id = await call("POST /studio/conversations");
+  openConversation(id);
+}
+
 export function setUpHeader() {
   on("open", replaceTitleField);
-  on("open", showAddress);
+  on("open", updateUrl);
   on("change", findCauseOfAbsence);
   on("change", draw);
   addEventListener("hashchange", () => openConversation(conversationIdInUrl() ?? state.id));
   onPress(byId("restore"), restoreConversation);
-  onPress(byId("begin"), async () => openConversation(await call("POST /studio/conversations")));
+  onPress(byId("begin"), beginConversation);
 }

@@ -1,60 +1,85 @@
-// Undo and redo. They take this tab's own steps, and say what they did.
-import { onPress, Refusal, showMessage } from "../common/actions.js";
+// Undoes and redoes this tab's own steps, and says what was done.
+import { offersForChoices, onPress, Refusal, showMessage } from "../common/actions.js";
+import { setLabel } from "../common/dom.js";
 import { byId } from "./elements.js";
 import { connect } from "./events.js";
 import { edit, on, request, state } from "./state.js";
 
+/** @typedef {"undo" | "redo"} Stack */
+
 /** @type {HTMLElement | undefined} */
-let latest;
-let agreed = ""; // the cursor at which the person last chose to take another tab's step
+let lastMessage;
+/**
+ * The cursor right after the person last agreed to take another tab's step. As long as nothing else
+ * changes the conversation, they can go on through the stack without being asked again.
+ */
+let consentCursor = "";
 
-/** @param {string} message @param {import("../common/actions.js").Offers} offers */
-function say(message, offers, role = "status") {
-  latest?.remove();
-  latest = showMessage(byId("messages"), message, offers, role);
+/**
+ * @param {string} text
+ * @param {import("../common/actions.js").Offers} offers
+ * @param {"status" | "alert"} role
+ */
+function replaceMessage(text, offers, role = "status") {
+  lastMessage?.remove();
+  lastMessage = showMessage(byId("messages"), text, { offers, role });
 }
 
-/** Says what has just been done, and offers to undo that very step. @param {string} message */
-export function offerUndo(message) {
-  const id = state.undo?.id;
-  say(message, { Undo: () => undoOrRedo("undo", id) });
+/** Says what has just been done, and offers to undo that very step. @param {string} text */
+export function offerUndo(text) {
+  const stepId = state.undo?.id;
+  replaceMessage(text, { Undo: () => undoOrRedo("undo", { stepId }) });
 }
 
+/** Brings the open conversation back after it has been deleted. */
 export async function restoreConversation() {
   await request("POST /restore");
   connect();
 }
 
-/** @param {"undo" | "redo"} stack @param {number} [id] of a certain step, whoever made it */
-export async function undoOrRedo(stack, id, isAnothers = false) {
-  if (state.isDeleted) return stack === "undo" ? restoreConversation() : undefined;
-  const wanted = id ?? (agreed === state.cursor ? state[stack]?.id : undefined);
+/**
+ * Undoes or redoes a step. In a deleted conversation, undo restores the conversation.
+ * @param {Stack} stack
+ * @param {object} options
+ * @param {number} [options.stepId] a certain step to take, whoever has made it
+ * @param {boolean} [options.hasConsented] whether the person has just agreed to another tab's step
+ */
+export async function undoOrRedo(stack, { stepId, hasConsented = false } = {}) {
+  if (state.isDeleted) {
+    if (stack === "undo") await restoreConversation();
+    return;
+  }
+  const consentedStepId = consentCursor === state.cursor ? state[stack]?.id : undefined;
+  const step = stepId ?? consentedStepId;
+  const usesConsent = hasConsented || step !== stepId;
   try {
-    const { value: label } = await edit("POST /history/{stack}", { stack, step: wanted });
-    if (isAnothers || wanted !== id) agreed = state.cursor;
-    if (stack === "undo") say(`Undone: ${label}.`, { Redo: () => undoOrRedo("redo") });
+    const { value: label } = await edit("POST /history/{stack}", { stack, step });
+    if (usesConsent) consentCursor = state.cursor;
+    if (stack === "undo") replaceMessage(`Undone: ${label}.`, { Redo: () => undoOrRedo("redo") });
     else offerUndo(`Redone: ${label}.`);
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
-    const offers = Object.entries(error.choices).map(([label, other]) => [
-      label,
-      () => undoOrRedo(stack, Number(other), true),
-    ]);
-    say(error.message, Object.fromEntries(offers), "alert");
+    // A choice's answer is the id of another tab's step.
+    const offers = offersForChoices(error, (answer) =>
+      undoOrRedo(stack, { stepId: Number(answer), hasConsented: true }),
+    );
+    replaceMessage(error.message, offers, "alert");
   }
 }
 
+/** @param {Stack} stack @param {string} verb */
+function setUpButton(stack, verb) {
+  const button = byId(stack, HTMLButtonElement);
+  onPress(button, () => undoOrRedo(stack));
+  on("change", () => {
+    const step = state[stack];
+    button.disabled = !step;
+    setLabel(button, `${verb} ${step?.label ?? ""}`.trim());
+  });
+}
+
 export function setUpHistory() {
-  for (const [stack, verb] of /** @type {const} */ ([
-    ["undo", "Undo"],
-    ["redo", "Redo"],
-  ])) {
-    const button = byId(stack, HTMLButtonElement);
-    onPress(button, () => undoOrRedo(stack));
-    on("change", () => {
-      button.disabled = !state[stack];
-      button.title = button.ariaLabel = `${verb} ${state[stack]?.label ?? ""}`.trim();
-    });
-  }
-  on("open", () => latest?.remove());
+  setUpButton("undo", "Undo");
+  setUpButton("redo", "Redo");
+  on("open", () => lastMessage?.remove());
 }

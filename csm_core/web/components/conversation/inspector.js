@@ -1,82 +1,106 @@
-// The meter of what the next line hears, and the dialog that draws the prompt itself.
+// The meter of the next line's context, and the dialog that draws the prompt itself.
 import { onPress } from "../common/actions.js";
 import { debounced, make, setText } from "../common/dom.js";
-import { byId, colourBySpeaker, formatCount } from "./elements.js";
-import { emit, nextSpeakerId, on, request, speakerName, state } from "./state.js";
+import { formatCount } from "../common/values.js";
+import { byId, colourBySpeaker } from "./elements.js";
+import { emit, nextSpeakerId, on, request, speakerName, state, turnNumber } from "./state.js";
 
-let asked = 0;
+const REFRESH_MILLISECONDS = 250; // without a further change, after which the context is fetched
+// The box that stands for a turn's audio has this width, and more for its frames.
+const MIN_AUDIO_REMS = 4;
+const FRAMES_PER_REM = 8;
 
-async function refresh() {
-  if (!state.cursor) return;
-  const [own, conversation] = [++asked, state.id];
-  const context = await request("GET /context", { speaker: nextSpeakerId() }).catch(
-    () => state.context,
-  );
-  if (own !== asked || conversation !== state.id) return;
-  state.context = context;
+let requestCount = 0;
+
+/** @param {Schemas["NextContext"] | null} context */
+function drawMeter(context) {
   byId("meter").hidden = !context?.rows;
-  if (context) {
-    Object.assign(byId("meter-bar"), { max: context.room, value: context.rows });
-    setText(byId("meter-text"), `Hears ${Math.round(context.seconds)} s`);
-  }
+  if (!context) return;
+  const bar = byId("meter-bar", HTMLProgressElement);
+  bar.max = context.room;
+  bar.value = context.rows;
+  setText(byId("meter-text"), `Hears ${Math.round(context.seconds)} s`);
+}
+
+/** Fetches the next line's context. An answer is dropped if a newer request has begun meanwhile. */
+async function refreshContext() {
+  if (!state.cursor) return;
+  const ownCount = ++requestCount;
+  const conversation = state.id;
+  const speaker = nextSpeakerId();
+  const context = await request("GET /context", { speaker }).catch(() => state.context);
+  if (ownCount !== requestCount || conversation !== state.id) return;
+  state.context = context;
+  drawMeter(context);
   emit("context");
 }
 
 /**
- * A column is a row of the prompt. Its mask fills the upper cell for text, and the lower for
- * audio.
- * @param {Schemas["HeardTurn"]} heard
- * @param {number} first
+ * Counts an item's rows in the prompt: its text, its audio, and the zero frame that ends it.
+ * @param {Schemas["HeardTurn"]} item
  */
-function unit({ turn, speaker, tokens, frames }, first) {
-  const title = turn
-    ? `Turn ${state.order.indexOf(turn) + 1}, ${speakerName(speaker)}`
-    : `The voice of ${speakerName(speaker)}`;
+const rowCount = ({ tokens, frames }) => tokens.length + frames + 1;
+
+/**
+ * Draws one item of the context. Each row of the prompt is drawn as a column, whose mask fills the
+ * upper cell for text, and the lower cell for audio.
+ * @param {Schemas["HeardTurn"]} item
+ * @param {number} rowsBefore
+ */
+function drawItem(item, rowsBefore) {
+  const { turn, speaker, tokens, frames } = item;
+  const name = speakerName(speaker);
+  const title = turn ? `Turn ${turnNumber(turn)}, ${name}` : `The voice of ${name}`;
+  const rowRange = ` rows ${rowsBefore + 1} to ${rowsBefore + rowCount(item)}`;
+  const heading = make("p", {}, make("b", {}, title), make("span", "hint", rowRange));
+
+  const text = tokens.map((token) => make("span", "token", token));
   const audio = make("span", "frames", formatCount(frames, "frame"));
-  audio.style.flexBasis = `${4 + frames / 8}rem`;
-  const columns = [
-    ...tokens.map((token) => make("span", "token", token)),
-    audio,
-    make("span", "frames zero", "zero frame"),
-  ];
-  const rows = make("span", "hint", ` rows ${first + 1} to ${first + tokens.length + frames + 1}`);
-  return colourBySpeaker(
-    make("div", {}, make("p", {}, make("b", {}, title), rows), make("div", "columns", ...columns)),
-    speaker,
+  audio.style.flexBasis = `${MIN_AUDIO_REMS + frames / FRAMES_PER_REM}rem`;
+  const zeroFrame = make("span", "frames zero", "zero frame");
+  const columns = make("div", "columns", ...text, audio, zeroFrame);
+  return colourBySpeaker(make("div", {}, heading, columns), speaker);
+}
+
+/** @param {Schemas["NextContext"]} context */
+function summarize({ rows, room, codebooks, latest }) {
+  const summary =
+    "The model reads rows: one for each token of text, and one for each 80 ms of sound. " +
+    `These are ${rows} of the ${room} that context may take. ` +
+    "The mask opens a row's one text column (bar above) " +
+    `or its ${codebooks} audio columns (bar below).`;
+  if (!latest) return summary;
+  return (
+    `${summary} The latest take's prompt had ${latest.prompt_rows} rows, ` +
+    `of which ${latest.cached_rows} came from the cache.`
   );
 }
 
-function inspect() {
-  if (!state.context) return;
-  const { heard, rows, room, codebooks, latest } = state.context;
-  const cache = latest
-    ? ` The latest take's prompt had ${latest.prompt_rows} rows, of which ${latest.cached_rows} came from the cache.`
-    : "";
-  setText(
-    byId("inspector-summary"),
-    `The model reads rows: one for each token of text, and one for each 80 ms of sound. These are ${rows} of the ${room} ` +
-      `that context may take. The mask opens a row's one text column (bar above) or its ${codebooks} audio columns (bar below).${cache}`,
-  );
-  let first = 0;
-  const units = heard.map((one) => {
-    const element = unit(one, first);
-    first += one.tokens.length + one.frames + 1;
-    return element;
-  });
-  byId("inspector-rows").replaceChildren(...units);
+function openInspector() {
+  const { context } = state;
+  if (!context) return;
+  setText(byId("inspector-summary"), summarize(context));
+  const elements = [];
+  let rowsBefore = 0;
+  for (const item of context.heard) {
+    elements.push(drawItem(item, rowsBefore));
+    rowsBefore += rowCount(item);
+  }
+  byId("inspector-rows").replaceChildren(...elements);
   byId("inspector", HTMLDialogElement).showModal();
 }
 
 export function setUpInspector() {
-  const refreshSoon = debounced(refresh, 250);
-  let model = "";
-  onPress(byId("meter"), inspect);
+  onPress(byId("meter"), openInspector);
   onPress(byId("inspector-close"), () => byId("inspector", HTMLDialogElement).close());
+
+  const refreshSoon = debounced(refreshContext, REFRESH_MILLISECONDS);
   on("change", refreshSoon);
   on("picked", refreshSoon);
   on("script", refreshSoon);
-  on("status", (status) => {
-    if (model !== status.model.speaking_with) refreshSoon();
-    model = status.model.speaking_with ?? "";
+  let lastModel = "";
+  on("status", ({ model }) => {
+    if (lastModel !== model.speaking_with) refreshSoon();
+    lastModel = model.speaking_with ?? "";
   });
 }

@@ -1,4 +1,4 @@
-// Keyboard shortcuts. Keys are known by their place, since Alt changes their letters on a Mac.
+// The conversation's keyboard shortcuts.
 import { attempt } from "../common/actions.js";
 import { microphone } from "../recorder/recorder.js";
 import { byId, isConversationVisible } from "./elements.js";
@@ -11,37 +11,41 @@ import { pickSpeaker, state } from "./state.js";
 const TEXT_FIELD =
   "textarea, [contenteditable], input:not([type=radio], [type=checkbox], [type=range])";
 
-function stopAll() {
+function stopAllSound() {
   pause();
   return stopSpeaking();
 }
 
-/** @param {KeyboardEvent} event */
+function escapeAction() {
+  if (microphone.isOn) return null; // The recorder and Talk have their own uses for Esc.
+  return selectedTurns.size ? selectNone : stopAllSound;
+}
+
+/** @param {string} code the key's place on the keyboard, since Alt changes its letter on a Mac */
+function altAction(code) {
+  if (code === "KeyR") return () => byId("record").click();
+  if (code === "KeyP") return togglePlayAll;
+  const digit = code.match(/^Digit(\d)$/)?.[1];
+  if (!digit) return null;
+  const speaker = state.speakers[Number(digit) - 1];
+  return speaker ? () => pickSpeaker(speaker.id) : null;
+}
+
+/** Returns the action of a shortcut, or null if the key is none. @param {KeyboardEvent} event */
 function actionFor({ key, code, altKey, ctrlKey, metaKey, shiftKey, target }) {
-  if (key === "Escape") return !microphone.isOn && (selectedTurns.size ? selectNone : stopAll);
-  if (altKey && !ctrlKey) {
-    const number = Number(code.match(/^Digit(\d)$/)?.[1]) - 1;
-    if (state.speakers[number]) return () => pickSpeaker(state.speakers[number].id);
-    return { KeyR: () => byId("record").click(), KeyP: togglePlayAll }[code];
-  }
-  const isInText = target instanceof Element && target.matches(TEXT_FIELD);
-  return (
-    (ctrlKey || metaKey) &&
-    key.toLowerCase() === "z" &&
-    !isInText &&
-    (() => undoOrRedo(shiftKey ? "redo" : "undo"))
-  );
+  if (key === "Escape") return escapeAction();
+  if (altKey && !ctrlKey) return altAction(code);
+  const isUndoKey = (ctrlKey || metaKey) && key.toLowerCase() === "z";
+  const isInTextField = target instanceof Element && target.matches(TEXT_FIELD);
+  if (isUndoKey && !isInTextField) return () => undoOrRedo(shiftKey ? "redo" : "undo");
+  return null;
 }
 
 export function setUpKeys() {
   addEventListener("keydown", (event) => {
     const action = actionFor(event);
-    if (
-      !action ||
-      !isConversationVisible() ||
-      byId("root").querySelector("dialog[open], :popover-open")
-    )
-      return;
+    if (!action || !isConversationVisible()) return;
+    if (byId("root").querySelector("dialog[open], :popover-open")) return;
     event.preventDefault();
     attempt(byId("messages"), action);
   });

@@ -1,6 +1,6 @@
 // Starts the conversation, and ties it to the Gradio app around it.
 import { Refusal, showMessage } from "../common/actions.js";
-import { debounced, loadStyles } from "../common/dom.js";
+import { debounced, loadStyles, sleep } from "../common/dom.js";
 import { fetchStartInfo } from "./api.js";
 import { setUpCast } from "./cast.js";
 import { setUpComposer } from "./composer.js";
@@ -38,15 +38,15 @@ const RETRY_MILLISECONDS = 2000;
 const CHANGE_MILLISECONDS = 400; // without a further change, after which Gradio is told
 const VALUE_MILLISECONDS = 50; // within which Gradio has taken a new value
 
-/** Returns the facts that the page starts with, and keeps trying until the studio answers. */
+/** Returns what the page needs to begin, and keeps trying until the studio answers. */
 async function reachTheStudio() {
-  for (;;) {
+  while (true) {
     try {
       return await fetchStartInfo();
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       showLost(error);
-      await new Promise((resolve) => setTimeout(resolve, RETRY_MILLISECONDS));
+      await sleep(RETRY_MILLISECONDS);
     }
   }
 }
@@ -71,10 +71,10 @@ function reportChanges({ trigger }) {
     trigger("change");
     if (!isConversationVisible()) trigger("refresh");
   }, CHANGE_MILLISECONDS);
-  let stamp = "";
-  on("status", (status) => {
-    if (stamp && stamp !== status.stamp) reportSoon();
-    stamp = status.stamp;
+  let lastStamp = ""; // The stamp changes whenever anything in the workspace does.
+  on("status", ({ stamp }) => {
+    if (lastStamp && lastStamp !== stamp) reportSoon();
+    lastStamp = stamp;
   });
   let wasDeleted = false;
   on("change", () => {
@@ -90,7 +90,10 @@ function reportChanges({ trigger }) {
 /** Shows how a script was read once it has become the turns. @param {string} notice */
 export function showAppliedScript(notice) {
   for (const old of byId("messages").querySelectorAll(".script-read")) old.remove();
-  if (notice) showMessage(byId("messages"), notice, {}, "note").classList.add("script-read");
+  if (notice) {
+    const message = showMessage(byId("messages"), notice, { role: "note" });
+    message.classList.add("script-read");
+  }
   emit("script");
 }
 
@@ -101,7 +104,7 @@ function showNotice() {
   localStorage.setItem("notice", notice);
 }
 
-/** @param {string} height */
+/** Shows the component once its styles have come. @param {string} height */
 async function showRoot(height) {
   await loadStyles(import.meta.url, ...STYLES);
   byId("root").style.height = height;
@@ -140,8 +143,8 @@ export async function mount(gradio, { height, sentence }) {
   followValue(gradio);
   reportChanges(gradio);
 
-  const given = String(gradio.props.value ?? "");
-  openConversation(conversationIdInUrl() ?? (given || state.startInfo.latest));
+  const givenId = String(gradio.props.value ?? "");
+  openConversation(conversationIdInUrl() || givenId || state.startInfo.latest);
   setUpDrafts();
   gradio.trigger("start");
   showNotice();

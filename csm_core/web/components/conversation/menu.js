@@ -1,39 +1,77 @@
-// A menu beside the button that opened it. What its items are refused appears at that button.
+// Opens a menu beside a button. If an item's action is refused, that is shown at the button.
 import { attempt, button } from "../common/actions.js";
 import { make } from "../common/dom.js";
 import { byId } from "./elements.js";
 
-/** @typedef {[label: string, act: () => unknown, beside?: HTMLElement]} Item */
+const MARGIN_PIXELS = 8; // between the menu and the window's edges
+const GAP_PIXELS = 4; // between the menu and its button
 
-/** @param {HTMLElement} anchor @param {(Item | false | null | undefined | "")[]} items */
+/**
+ * @typedef {object} MenuItem
+ * @property {string} label
+ * @property {() => unknown} action
+ * @property {HTMLElement} [sideButton] A second button in the item's row.
+ *
+ * @typedef {(MenuItem | false | null | undefined | "")[]} MenuItems Falsy items are left out.
+ */
+
+/**
+ * @param {string} label
+ * @param {() => unknown} action
+ * @param {HTMLElement} [sideButton]
+ * @returns {MenuItem}
+ */
+export const menuItem = (label, action, sideButton) => ({ label, action, sideButton });
+
+/** @param {HTMLElement} anchor @param {MenuItem} item */
+function itemRow(anchor, { label, action, sideButton }) {
+  const choose = () => {
+    byId("popup").hidePopover();
+    anchor.focus();
+    attempt(anchor, action);
+  };
+  const mainButton = button({ label, className: "quiet steps" }, choose);
+  return make("div", { role: "none" }, mainButton, sideButton);
+}
+
+/**
+ * Puts the menu below its button, with their right edges in line, but inside the window.
+ * @param {HTMLElement} popup
+ * @param {HTMLElement} anchor
+ */
+function placeMenu(popup, anchor) {
+  const { right, bottom } = anchor.getBoundingClientRect();
+  popup.style.left = `${Math.max(MARGIN_PIXELS, right - popup.offsetWidth)}px`;
+  const maxTop = innerHeight - popup.offsetHeight - MARGIN_PIXELS;
+  const top = Math.min(bottom + GAP_PIXELS, maxTop);
+  popup.style.top = `${Math.max(MARGIN_PIXELS, top)}px`;
+}
+
+/**
+ * Lets the arrow keys move the focus through the buttons, and around at both ends.
+ * @param {KeyboardEvent} event
+ * @param {HTMLElement[]} buttons
+ */
+function moveFocus(event, buttons) {
+  const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+  if (!step) return;
+  event.preventDefault();
+  const focusedIndex = buttons.findIndex((element) => element === document.activeElement);
+  buttons.at((focusedIndex + step) % buttons.length)?.focus();
+}
+
+/**
+ * @param {HTMLElement} anchor the button that opens the menu
+ * @param {MenuItems} items
+ */
 export function openMenu(anchor, items) {
   const popup = byId("popup");
-  const rows = /** @type {Item[]} */ (items.filter(Boolean)).map(([label, act, beside]) => {
-    const choose = () => {
-      popup.hidePopover();
-      anchor.focus();
-      attempt(anchor, act);
-    };
-    return make(
-      "div",
-      { role: "none" },
-      button({ label, className: "quiet steps" }, choose),
-      beside,
-    );
-  });
-  popup.replaceChildren(...rows);
-  const entries = [...popup.querySelectorAll("button")];
-  for (const entry of entries) entry.role = "menuitem";
+  const shownItems = /** @type {MenuItem[]} */ (items.filter(Boolean));
+  popup.replaceChildren(...shownItems.map((item) => itemRow(anchor, item)));
+  const buttons = [...popup.querySelectorAll("button")];
+  for (const element of buttons) element.role = "menuitem";
   popup.showPopover();
-  const { right, bottom } = anchor.getBoundingClientRect();
-  popup.style.left = `${Math.max(8, right - popup.offsetWidth)}px`;
-  popup.style.top = `${Math.max(8, Math.min(bottom + 4, innerHeight - popup.offsetHeight - 8))}px`;
-  popup.onkeydown = (event) => {
-    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
-    if (!step) return;
-    event.preventDefault();
-    const at = entries.findIndex((entry) => entry === document.activeElement);
-    entries.at((at + step) % entries.length)?.focus();
-  };
-  entries[0]?.focus();
+  placeMenu(popup, anchor);
+  popup.onkeydown = (event) => moveFocus(event, buttons);
+  buttons[0]?.focus();
 }

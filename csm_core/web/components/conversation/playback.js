@@ -5,144 +5,210 @@ import { stopLiveAudio } from "../common/live.js";
 import { microphone } from "../recorder/recorder.js";
 import { fileUrl, withReadableUrl } from "./api.js";
 import { byId } from "./elements.js";
-import { chosenTake, emit, on, request, state } from "./state.js";
+import { chosenTake, emit, on, request, revisionKey, state } from "./state.js";
+
+const END_SECONDS = 0.05; // A position this close to a turn's end counts as after the turn.
+const REFRESH_MILLISECONDS = 300; // without a further change, after which the timeline is fetched
+
+/**
+ * @typedef {object} PlayOptions
+ * @property {number} [from] Where to begin, in seconds of the stored audio.
+ * @property {number} [to] Where to stop, in seconds of the stored audio. With 0, at its end.
+ * @property {boolean} [playsAll] Whether the later turns follow.
+ */
+
+export const playing = {
+  /** The id of the turn that is playing, or the URL of the file. It is empty if nothing plays. */
+  key: "",
+  /** Whether the later turns follow. */
+  playsAll: false,
+  /** Where "Play all" goes on, in seconds of the whole conversation. */
+  resumeAt: 0,
+};
+
+/** @returns {Schemas["Times"]} */
+const emptyTimeline = () => ({ seconds: 0, turns: [], playing: {} });
+/** Which turns sound, when, and at what speed and volume, as the server has worked it out. */
+export const timeline = emptyTimeline();
+let timelineRevision = ""; // the revision key for which the timeline holds
 
 const audio = new Audio();
-/** @type {GainNode | undefined} made only when something is louder than an element can play */
+/** @type {GainNode | undefined} It is made only for a volume above 1, the element's limit. */
 let amplifier;
-let timer = 0;
-let plays = 0; // counts the requests to play, of which only the latest holds
-let times = "";
+let nextTurnTimer = 0;
+let playCount = 0; // of the requests to play, of which only the latest holds
 
-/** What is playing: a turn's id or an address; whether the turns after it follow; and where. */
-export const playing = { key: "", all: false, position: 0 };
-/** @type {Schemas["Times"]} The server says which turns sound, and when. */
-export const timeline = { seconds: 0, turns: [], playing: {} };
+/** Returns the position in the file that is playing, in its own seconds. */
 export const secondsPlayed = () => audio.currentTime;
+
+/** Returns the position in the file that is playing, from 0 to 1. */
 export const fractionPlayed = () => audio.currentTime / audio.duration || 0;
 
-const current = () => timeline.turns.find(({ turn }) => turn === playing.key);
+/** Returns the timeline's entry for the turn that is playing, if it has one. */
+const playingEntry = () => timeline.turns.find(({ turn }) => turn === playing.key);
 
-/** In the whole conversation, in seconds. */
+/** Returns the position in the whole conversation, in seconds. */
 export function timelinePosition() {
-  const sounding = current();
-  return sounding ? sounding.start + audio.currentTime / audio.playbackRate : playing.position;
+  const entry = playingEntry();
+  if (!entry) return playing.resumeAt;
+  return entry.start + audio.currentTime / audio.playbackRate;
 }
 
+/** Stops whatever is playing. "Play all" remembers how far it has come. */
 export function pause() {
-  clearTimeout(timer);
+  clearTimeout(nextTurnTimer);
   audio.pause();
-  Object.assign(playing, {
-    position: playing.all ? timelinePosition() : playing.position,
-    key: "",
-    all: false,
-  });
+  if (playing.playsAll) playing.resumeAt = timelinePosition();
+  playing.key = "";
+  playing.playsAll = false;
   emit("playback");
 }
 
-function setSpeedAndVolume() {
+function createAmplifier() {
+  const context = new AudioContext();
+  const gain = context.createGain();
+  context.createMediaElementSource(audio).connect(gain).connect(context.destination);
+  return gain;
+}
+
+function applySpeedAndVolume() {
   const { speed = 1, volume = 1 } = timeline.playing[playing.key] ?? {};
-  if (volume > 1 && !amplifier) {
-    const context = new AudioContext();
-    amplifier = context.createGain();
-    context.createMediaElementSource(audio).connect(amplifier).connect(context.destination);
-  }
-  audio.playbackRate = audio.defaultPlaybackRate = speed;
+  if (volume > 1) amplifier ??= createAmplifier();
+  audio.defaultPlaybackRate = speed; // Loading a file resets the rate to this.
+  audio.playbackRate = speed;
   audio.volume = Math.min(volume, 1);
   if (amplifier) amplifier.gain.value = Math.max(volume, 1);
 }
 
-/** @param {string} key @param {string} address `from` is in the stored audio's seconds */
-function play(key, address, { from = 0, to = 0, all = false } = {}) {
+/**
+ * Returns the end of a URL that selects a part of the audio, such as "#t=1.500,2.000".
+ * @param {number} from @param {number} to
+ */
+function mediaFragment(from, to) {
+  const start = `#t=${from.toFixed(3)}`;
+  return to ? `${start},${to.toFixed(3)}` : start;
+}
+
+/** @param {string} key @param {string} url @param {PlayOptions} options */
+function play(key, url, { from = 0, to = 0, playsAll = false } = {}) {
   if (microphone.isOn) throw new Refusal("Nothing plays during a recording. Stop that first.");
-  clearTimeout(timer);
+  clearTimeout(nextTurnTimer);
   stopLiveAudio();
-  Object.assign(playing, { key, all });
-  const own = ++plays;
-  withReadableUrl(address, (readable) => {
-    if (own !== plays || playing.key !== key) return; // it was stopped while it was fetched
-    audio.src = `${readable}#t=${from.toFixed(3)}${to ? `,${to.toFixed(3)}` : ""}`;
-    setSpeedAndVolume();
-    audio.play().catch(() => {}); // interrupted by another; a real fault fires `error`
+  playing.key = key;
+  playing.playsAll = playsAll;
+  const ownCount = ++playCount;
+  withReadableUrl(url, (readableUrl) => {
+    if (ownCount !== playCount || playing.key !== key) return; // It was stopped during the fetch.
+    audio.src = readableUrl + mediaFragment(from, to);
+    applySpeedAndVolume();
+    audio.play().catch(() => {}); // Another sound has interrupted it. A real fault fires `error`.
   });
   emit("playback");
 }
 
-/** @param {string} address */
-export const toggleFile = (address) => (playing.key === address ? pause() : play(address, address));
+/** Plays a file, or pauses if that file is playing. @param {string} url */
+export function toggleFile(url) {
+  if (playing.key === url) pause();
+  else play(url, url);
+}
 
-/** @param {string} id @param {{ from?: number, to?: number, all?: boolean }} [options] */
-export function playTurn(id, options) {
-  const chosen = chosenTake(state.turns.get(id));
-  if (chosen) play(id, fileUrl(chosen.take.audio), options);
+/**
+ * Plays a turn's chosen take, or pauses if it has none.
+ * @param {string} turnId
+ * @param {PlayOptions} [options]
+ */
+export function playTurn(turnId, options) {
+  const chosen = chosenTake(state.turns.get(turnId));
+  if (chosen) play(turnId, fileUrl(chosen.take.audio), options);
   else pause();
 }
 
-async function fetchTimeline() {
-  const wanted = `${state.id} ${state.revision}`;
-  if (times === wanted || !state.cursor) return;
-  const answer = await request("GET /timeline");
-  if (!wanted.startsWith(state.id)) return;
-  times = wanted;
-  Object.assign(timeline, answer);
-  setSpeedAndVolume();
+/** Fetches the timeline, unless it is up to date. */
+async function refreshTimeline() {
+  const revision = revisionKey();
+  if (revision === timelineRevision || !state.cursor) return;
+  const newTimeline = await request("GET /timeline");
+  const isSameConversation = revision.startsWith(state.id);
+  if (!isSameConversation) return;
+  timelineRevision = revision;
+  Object.assign(timeline, newTimeline);
+  applySpeedAndVolume();
   emit("playback");
 }
 
-/** @param {number} seconds */
-export async function playFrom(seconds) {
-  await fetchTimeline();
-  const sounding =
-    timeline.turns.find((one) => one.start + one.seconds > seconds + 0.05) ?? timeline.turns[0];
-  const from =
-    sounding && seconds < sounding.start + sounding.seconds - 0.05 ? seconds - sounding.start : 0;
-  const speed = timeline.playing[sounding?.turn]?.speed ?? 1;
-  if (sounding) playTurn(sounding.turn, { from: Math.max(0, from) * speed, all: true });
+/**
+ * Plays the conversation from a position. From its end, it starts over.
+ * @param {number} position in seconds
+ */
+export async function playFrom(position) {
+  await refreshTimeline();
+  const upcoming = timeline.turns.find(
+    ({ start, seconds }) => start + seconds > position + END_SECONDS,
+  );
+  const entry = upcoming ?? timeline.turns[0];
+  if (!entry) return;
+  const isBeforeItsEnd = position < entry.start + entry.seconds - END_SECONDS;
+  const secondsIntoTurn = isBeforeItsEnd ? Math.max(0, position - entry.start) : 0;
+  const speed = timeline.playing[entry.turn]?.speed ?? 1;
+  playTurn(entry.turn, { from: secondsIntoTurn * speed, playsAll: true });
 }
 
-/** @param {string} id */
-export async function playFromTurn(id) {
-  await fetchTimeline();
-  const later = new Set(state.order.slice(state.order.indexOf(id)));
-  const sounding = timeline.turns.find(({ turn }) => later.has(turn));
-  if (!sounding) throw new Refusal("From here on there is nothing to play yet.");
-  playTurn(sounding.turn, { all: true });
+/** Plays the conversation from this turn, or from the next that sounds. @param {string} turnId */
+export async function playFromTurn(turnId) {
+  await refreshTimeline();
+  const remaining = new Set(state.order.slice(state.order.indexOf(turnId)));
+  const entry = timeline.turns.find(({ turn }) => remaining.has(turn));
+  if (!entry) throw new Refusal("From here on there is nothing to play yet.");
+  playTurn(entry.turn, { playsAll: true });
 }
 
-export const togglePlayAll = () => (playing.all ? pause() : playFrom(playing.position));
+/** Pauses the conversation, or plays it on from where it was paused. */
+export async function togglePlayAll() {
+  if (playing.playsAll) pause();
+  else await playFrom(playing.resumeAt);
+}
 
-function goOn() {
-  const sounding = current();
-  const next = playing.all && sounding && timeline.turns[timeline.turns.indexOf(sounding) + 1];
-  if (next) {
-    const silence = next.start - sounding.start - sounding.seconds;
-    timer = setTimeout(() => playTurn(next.turn, { all: true }), 1000 * silence);
+/** Plays the next turn after the silence before it. After the last turn, rewinds and stops. */
+function advance() {
+  const entry = playingEntry();
+  const next = entry && timeline.turns[timeline.turns.indexOf(entry) + 1];
+  if (entry && next) {
+    const silenceSeconds = next.start - entry.start - entry.seconds;
+    const playNext = () => playTurn(next.turn, { playsAll: true });
+    nextTurnTimer = setTimeout(playNext, 1000 * silenceSeconds);
     return;
   }
-  if (playing.all) Object.assign(playing, { all: false, position: 0 });
+  playing.playsAll = false;
+  playing.resumeAt = 0;
   pause();
 }
 
+/** Follows the element when it stops by itself, or when the browser's own controls stop it. */
+function handleAudioPause() {
+  if (!audio.paused || !playing.key) return;
+  if (audio.ended && playing.playsAll) advance();
+  else pause();
+}
+
+function handleAudioError() {
+  pause();
+  const text = "That audio can't be played: its file is missing, or the studio has stopped.";
+  showMessage(byId("messages"), text);
+}
+
+function reset() {
+  pause();
+  Object.assign(timeline, emptyTimeline());
+  timelineRevision = "";
+  playing.resumeAt = 0;
+  emit("playback");
+}
+
 export function setUpPlayback() {
-  audio.onpause = () => {
-    if (audio.paused && playing.key) (audio.ended ? goOn : pause)();
-  };
-  audio.onerror = () => {
-    pause();
-    showMessage(
-      byId("messages"),
-      "That audio can't be played: its file is missing, or the studio has stopped.",
-    );
-  };
+  audio.onpause = handleAudioPause;
+  audio.onerror = handleAudioError;
   microphone.addEventListener("start", pause);
-  on(
-    "change",
-    debounced(() => fetchTimeline().catch(() => {}), 300),
-  ); // the status line says why
-  on("open", () => {
-    pause();
-    Object.assign(timeline, { seconds: 0, turns: [], playing: {} });
-    [playing.position, times] = [0, ""];
-    emit("playback");
-  });
+  const refreshQuietly = () => refreshTimeline().catch(() => {}); // The status line says why.
+  on("change", debounced(refreshQuietly, REFRESH_MILLISECONDS));
+  on("open", reset);
 }

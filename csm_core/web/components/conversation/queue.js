@@ -1,4 +1,4 @@
-// Asks the server's queue for takes, shows how it is getting on, and plays what it makes.
+// Asks the server's speech queue for takes, shows its progress, and plays what it makes.
 import { button, onPress, Refusal } from "../common/actions.js";
 import { make, redraw, setText } from "../common/dom.js";
 import {
@@ -9,108 +9,163 @@ import {
   stopLiveAudio,
   unlock,
 } from "../common/live.js";
+import { formatCount } from "../common/values.js";
 import { microphone } from "../recorder/recorder.js";
 import { drafts } from "./drafts.js";
-import { byId, colourBySpeaker, formatCount } from "./elements.js";
+import { byId, colourBySpeaker } from "./elements.js";
 import { streamReady } from "./events.js";
 import { timeLeft } from "./jobs.js";
 import { pause, playing } from "./playback.js";
 import { lendQuota } from "./quota.js";
-import { edit, on, request, runInOrder, speakerName, state } from "./state.js";
+import { edit, editsFinished, on, request, speakerName, state, turnNumber } from "./state.js";
 
-const QUOTA_MILLISECONDS = 5000; // within which a lent quota shows
-const STAGES = {
+const QUOTA_MILLISECONDS = 5000; // within which speech begins after an event has brought a quota
+const MAX_LINE_FRACTION = 0.95; // that the bar shows of a line, whose length is only an estimate
+const STAGE_LABELS = {
   transcribing: "Waiting for a transcript",
   waiting: "Waiting",
   speaking: "Speaking",
   checking: "Checking",
   retaking: "Retaking",
 };
-/** @type {{ run: string, player: LivePlayer, expected: number, isSilent?: boolean } | null} */
-let coming = null; // the take that is being made
-let asked = 0;
 
-/** From a click or a key, which is when a browser lets sound start. */
+/**
+ * @typedef {object} LiveTake A take whose sound is arriving.
+ * @property {string} streamId
+ * @property {LivePlayer} player
+ * @property {number} expectedSeconds
+ * @property {boolean} isMuted A take that is muted once stays so to its end.
+ */
+
+/** @type {LiveTake | null} */
+let liveTake = null;
+let lastActiveAt = 0; // when speech was last asked for, or seen to be under way
+
+const progressText = make("span", "hint");
+const progressBar = make("progress", { ariaLabel: "Progress" });
+
+/** Gets ready to play a new line. A browser allows that only from a click or a key. */
 export function prepareForLiveAudio() {
   unlock();
   pause();
-  asked = Date.now();
+  lastActiveAt = Date.now();
 }
 
 /**
- * For a route that queues turns. It speaks them as they read here, or not at all.
- * @type {typeof request}
+ * Throws a Refusal if a turn's words on the screen aren't those that the server would speak.
+ * @param {string} conversation
+ * @param {string | undefined} turnId Without it, all turns are checked.
  */
-export async function requestSpeech(route, ...given) {
-  const conversation = state.id;
-  const turn = /** @type {{ turn?: string } | undefined} */ (given[0])?.turn;
-  prepareForLiveAudio();
-  await Promise.all([runInOrder(async () => {}), streamReady()]);
-  const unsaved = drafts().find(
-    ({ field, target, ...draft }) =>
-      draft.conversation === conversation &&
-      ["text", "spoken"].includes(field) &&
-      state.turns.has(String(target)) &&
-      (!turn || turn === target),
-  );
-  if (unsaved) {
-    const number = state.order.indexOf(String(unsaved.target)) + 1;
+function checkWordsAreSaved(conversation, turnId) {
+  for (const draft of drafts()) {
+    const target = String(draft.target);
+    const isOfWords = draft.field === "text" || draft.field === "spoken";
+    if (!isOfWords || draft.conversation !== conversation || !state.turns.has(target)) continue;
+    if (turnId && turnId !== target) continue;
+    const number = turnNumber(target);
     throw new Refusal(`Turn ${number} has words that aren't saved yet, so nothing is spoken.`);
   }
-  given[0] = Object.assign({ conversation }, given[0]);
-  const answer = await edit(route, ...given);
+}
+
+/**
+ * Calls a route that queues turns for speech. They are spoken as they read here, or not at all.
+ * @type {typeof request}
+ */
+export async function requestSpeech(route, ...args) {
+  const conversation = state.id;
+  const parameters = /** @type {{ turn?: string } | undefined} */ (args[0]);
+  prepareForLiveAudio();
+  await Promise.all([editsFinished(), streamReady()]);
+  checkWordsAreSaved(conversation, parameters?.turn);
+  args[0] = Object.assign({ conversation }, args[0]);
+  const answer = await edit(route, ...args);
   lendQuota();
   return answer;
 }
 
-function hush() {
+function muteLiveTake() {
   stopLiveAudio();
-  if (coming) coming.isSilent = true;
+  if (liveTake) liveTake.isMuted = true;
 }
 
+/** Silences the line that is playing, and cancels all that are queued in this conversation. */
 export async function stopSpeaking() {
-  hush();
+  muteLiveTake();
   if (state.queue) await request("DELETE /queue");
 }
 
-/** @param {Schemas["Sound"]} sound */
-function hear(sound) {
-  if (coming?.run !== sound.run)
-    coming = { run: sound.run, player: new LivePlayer(), expected: sound.expected };
-  coming.isSilent ||= Boolean(playing.key) || microphone.isOn || !isUnlocked();
-  if (!coming.isSilent && sound.pcm) coming.player.push(sound);
-  else if (!coming.isSilent) coming.player.flush();
-  if (!sound.pcm) coming = null;
-  showProgress();
+/** Plays a chunk, unless something else has the loudspeaker. @param {Schemas["Sound"]} sound */
+function playChunk(sound) {
+  if (liveTake?.streamId !== sound.run) {
+    liveTake = {
+      streamId: sound.run,
+      player: new LivePlayer(),
+      expectedSeconds: sound.expected,
+      isMuted: false,
+    };
+  }
+  if (playing.key || microphone.isOn || !isUnlocked()) liveTake.isMuted = true;
+  const isEnd = !sound.pcm;
+  if (!liveTake.isMuted) {
+    if (isEnd) liveTake.player.flush();
+    else liveTake.player.push(sound);
+  }
+  if (isEnd) liveTake = null;
+  drawProgress();
 }
 
-/** @param {Schemas["QueueStatus"]} queue */
-function describe({ stage, place, beside }) {
-  const player = stage === "speaking" ? coming?.player : null;
-  if (player?.speed)
-    return `${player.seconds.toFixed(1)} s · ${player.speed.toFixed(1)}× real time`;
+/** Plays what has arrived of a take whose rest won't come. */
+function flushLiveTake() {
+  if (liveTake && !liveTake.isMuted) liveTake.player.flush();
+}
+
+/** Says what is happening to the current line. @param {Schemas["QueueStatus"]} queue */
+function describeStage({ stage, place, beside }) {
+  const player = liveTake?.player;
+  if (stage === "speaking" && player?.speed) {
+    return `${player.receivedSeconds.toFixed(1)} s · ${player.speed.toFixed(1)}× real time`;
+  }
   if (beside.length) return `${beside.length + 1} at once`;
-  return place ? `Number ${place} in the queue` : STAGES[stage ?? "waiting"];
+  if (place) return `Number ${place} in the queue`;
+  return STAGE_LABELS[stage ?? "waiting"];
 }
 
-/** @param {Schemas["QueueStatus"]} queue @param {number} all */
-function remainder({ done, seconds_left: left }, all) {
-  if (all < 2) return "";
-  return [`${Math.min(done + 1, all)} of ${all}`, timeLeft(left)].filter(Boolean).join(" · ");
+/** Counts all lines, spoken or not. @param {Schemas["QueueStatus"]} queue */
+function totalLines({ done, waiting, beside, turn }) {
+  const underWay = beside.length + (turn ? 1 : 0);
+  return done + underWay + waiting;
 }
 
-const note = make("span", "hint");
-const bar = make("progress", { ariaLabel: "Progress" });
+/**
+ * Describes the queue, as in "Checking · 2 of 5 · about 15 s left".
+ * @param {Schemas["QueueStatus"]} queue
+ */
+function describeProgress(queue) {
+  const phrases = [describeStage(queue)];
+  const total = totalLines(queue);
+  if (total > 1) {
+    const current = Math.min(queue.done + 1, total);
+    phrases.push(`${current} of ${total}`, timeLeft(queue.seconds_left));
+  }
+  return phrases.filter(Boolean).join(" · ");
+}
 
-function showProgress() {
+/** Estimates how much of the current line has arrived. */
+function lineFraction() {
+  if (!liveTake) return 0;
+  return Math.min(liveTake.player.receivedSeconds / liveTake.expectedSeconds, MAX_LINE_FRACTION);
+}
+
+function drawProgress() {
   const { queue } = state;
   byId("stop").hidden = !queue && !isLiveAudioPlaying();
   if (!queue) return;
-  const all = queue.done + queue.waiting + queue.beside.length + (queue.turn ? 1 : 0);
-  setText(note, [describe(queue), remainder(queue, all)].filter(Boolean).join(" · "));
-  const fraction = coming ? Math.min(coming.player.seconds / coming.expected, 0.95) : 0;
-  if (all && (fraction || queue.done)) bar.value = (queue.done + fraction) / all;
-  else bar.removeAttribute("value");
+  setText(progressText, describeProgress(queue));
+  const total = totalLines(queue);
+  const fraction = lineFraction();
+  const hasBegun = fraction > 0 || queue.done > 0;
+  if (total && hasBegun) progressBar.value = (queue.done + fraction) / total;
+  else progressBar.removeAttribute("value"); // The bar is then indeterminate.
 }
 
 function resume() {
@@ -119,32 +174,47 @@ function resume() {
   draw();
 }
 
+/** Makes what the row shows while lines wait for a quota. @param {number} waitingCount */
+function pausedContents(waitingCount) {
+  return [
+    make("span", "text", `${formatCount(waitingCount, "line")} to speak`),
+    button({ label: "Resume", icon: "play" }, resume),
+  ];
+}
+
+/**
+ * Makes what the row shows otherwise: the current line, if there is one, and the progress.
+ * @param {string | undefined} name of the line's speaker
+ * @param {string | undefined} text
+ */
+function speakingContents(name, text) {
+  return [name && make("b", {}, name), make("span", "text", text), progressText, progressBar];
+}
+
 function draw() {
   const { queue } = state;
-  const view = state.turns.get(queue?.turn ?? "");
-  if (view) asked = Date.now(); // A render's next event follows by itself.
-  const isPaused = !view && state.isMetered && Date.now() - asked > QUOTA_MILLISECONDS;
-  const [name, text] = view ? [speakerName(view.turn.speaker), view.text] : [];
+  const current = state.turns.get(queue?.turn ?? "");
+  if (current) lastActiveAt = Date.now(); // A render's next event follows by itself.
+  // Where speech needs the visitor's quota, lines wait until the page starts an event for them.
+  const isPaused = !current && state.isMetered && Date.now() - lastActiveAt > QUOTA_MILLISECONDS;
+  const name = current && speakerName(current.turn.speaker);
+  const text = current?.text;
   redraw(byId("queue"), [Boolean(queue), isPaused && queue?.waiting, name, text], () => {
     if (!queue) return [];
-    const row = isPaused
-      ? [
-          make("span", "text", `${formatCount(queue.waiting, "line")} to speak`),
-          button({ label: "Resume", icon: "play" }, resume),
-        ]
-      : [name && make("b", {}, name), make("span", "text", text), note, bar];
-    return [colourBySpeaker(make("div", "pending", ...row), view?.turn.speaker ?? null)];
+    const contents = isPaused ? pausedContents(queue.waiting) : speakingContents(name, text);
+    const row = make("div", "pending", ...contents);
+    return [colourBySpeaker(row, current?.turn.speaker ?? null)];
   });
-  showProgress();
+  drawProgress();
 }
 
 export function setUpQueue() {
   onPress(byId("stop"), stopSpeaking);
-  liveEvents.addEventListener("quiet", showProgress);
-  microphone.addEventListener("start", hush);
-  on("sound", hear);
+  liveEvents.addEventListener("quiet", drawProgress);
+  microphone.addEventListener("start", muteLiveTake);
+  on("sound", playChunk);
   on("status", draw);
   on("change", draw);
-  on("open", hush);
-  on("lost", () => coming?.isSilent || coming?.player.flush());
+  on("open", muteLiveTake);
+  on("lost", flushLiveTake);
 }

@@ -1,9 +1,14 @@
 // The speed and the level of a speaker or of a turn.
 import { make } from "../common/dom.js";
+import { formatNumber } from "../common/values.js";
 import { Field } from "./field.js";
 
+/** Two fields side by side, which are shown and disposed of together. */
 export class SoundFields {
-  /** @param {string} target @param {string} whose as in "Speed of ..." */
+  /**
+   * @param {string} target the id of the speaker or the turn
+   * @param {string} whose as in "Speed of ..."
+   */
   constructor(target, whose) {
     this.speed = new Field("speed", target, "", make("input"));
     this.gain = new Field("gain", target, "", make("input"));
@@ -15,7 +20,7 @@ export class SoundFields {
     this.label(whose);
   }
 
-  /** @param {string} whose */
+  /** Labels both fields for screen readers. @param {string} whose */
   label(whose) {
     this.speed.control.ariaLabel = `Speed of ${whose}`;
     this.gain.control.ariaLabel = `Level of ${whose}`;
@@ -27,8 +32,8 @@ export class SoundFields {
 
   /** @param {{ speed: number, gain: number }} stored */
   show({ speed, gain }) {
-    this.speed.show(String(Number(speed.toPrecision(6))));
-    this.gain.show(String(Number(gain.toPrecision(6))));
+    this.speed.show(formatNumber(speed));
+    this.gain.show(formatNumber(gain));
   }
 
   dispose() {

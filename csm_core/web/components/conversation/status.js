@@ -6,10 +6,14 @@ import { byId } from "./elements.js";
 import { on, state } from "./state.js";
 
 /** @param {string} device */
-const deviceName = (device) => ({ cpu: "CPU", mps: "Apple GPU" })[device] ?? `GPU (${device})`;
+function deviceName(device) {
+  if (device === "cpu") return "CPU";
+  if (device === "mps") return "Apple GPU";
+  return `GPU (${device})`;
+}
 
 /** Says which model is speaking, and where. @param {Schemas["ModelStatus"]} model */
-function describe({ speaking_with: name, device, precision, engine }) {
+function describeModel({ speaking_with: name, device, precision, engine }) {
   let where = `on the ${deviceName(device ?? "")}, in ${precision}`;
   if (engine) where += `, at ${engine}`;
   if (name !== "practice") return `${name} is speaking, ${where}.`;
@@ -24,6 +28,7 @@ function describe({ speaking_with: name, device, precision, engine }) {
  * @param {Schemas["ModelStatus"]} model
  */
 function loadingLine(model) {
+  // While one model loads, the one before it may still be speaking, and the owner can keep that.
   const canKeep = state.startInfo.is_owner && model.speaking_with;
   const keep =
     canKeep && linkButton(`Keep ${model.speaking_with}`, () => call("POST /studio/model/keep"));
@@ -47,7 +52,7 @@ function draw({ model, transcriber, speakers, chat }) {
   redraw(byId("status"), [model, transcriber, speakers, chat.detail], () => [
     loadingLine(model),
     model.fraction !== null && make("progress", { value: model.fraction, ariaLabel: "Download" }),
-    model.speaking_with && make("p", {}, describe(model)),
+    model.speaking_with && make("p", {}, describeModel(model)),
     model.notice && make("p", "warning", model.notice),
     transcriber && make("p", {}, transcriber),
     speakers && make("p", {}, speakers),

@@ -1,145 +1,250 @@
-// Everything else that can be done to a turn.
+// A turn's menu, with all the actions that have no button in the turn's row.
 import { withFollowUpQuestion } from "../common/actions.js";
 import { download, fileUrl } from "./api.js";
-import { openMenu } from "./menu.js";
+import { menuItem, openMenu } from "./menu.js";
 import { playFromTurn } from "./playback.js";
 import { requestSpeech } from "./queue.js";
 import {
   deleteTurns,
   exportTurns,
-  inclusionItems,
+  inclusionItem,
   reassignmentItems,
   selectTurn,
 } from "./selection.js";
 import { chosenTake, edit, emit, runInOrder, state } from "./state.js";
 import { trimmer, wordPicker } from "./turn-cuts.js";
 
-/** @typedef {(view: TurnView, close: () => void) => HTMLElement} Tool which opens below its turn */
+const PEOPLE_COUNTS = [1, 2, 3, 4, 5, 6]; // among which a recording can be split
 
 /**
- * @param {HTMLElement} anchor
- * @param {TurnView} view
- * @param {{ overrule(): void, adjustSound(): void, open(tool: Tool): void }} row which shows the fields for those
+ * @typedef {import("./menu.js").MenuItems} MenuItems
+ * @typedef {(view: TurnView, close: () => void) => HTMLElement} Tool Makes a panel below a turn.
+ *
+ * @typedef {object} MenuRow What the menu needs of its turn's row.
+ * @property {() => void} editSpokenForm
+ * @property {() => void} editSpeedAndLevel
+ * @property {(tool: Tool) => void} openTool
  */
-export function openTurnMenu(anchor, view, row) {
-  const { id: turn, kind, speaker } = view.turn;
-  const [take, index, isSpeech] = [
-    chosenTake(view)?.take,
-    state.order.indexOf(turn),
-    kind === "speech",
-  ];
-  const { original } = view;
-  const setAside = view.turn.recorded;
-  const move = (/** @type {number} */ by) => () =>
-    edit("POST /turns/{turn}/move", { turn }, { by });
-  /** @param {boolean} below @param {Schemas["BlankTurn"]["kind"]} [kind] */
-  const insert = (below, kind) => async () => {
-    await edit("POST /turns", {}, { beside: turn, below, kind });
-    emit("focus", state.order[state.order.indexOf(turn) + (below ? 1 : -1)]);
-  };
-  const others = reassignmentItems([turn], speaker);
-  const [inContext, inExport] = inclusionItems([turn]);
-  const recording = take?.generation ? undefined : chosenTake(view);
-  const hasWords = isSpeech && /\s/.test(view.text);
-  /** @param {string} question @param {(word: number) => unknown} act */
-  const pickWord = (question, act) => () =>
-    runInOrder(async () => row.open((now, close) => wordPicker(now, question, act, close)));
-  const speakAnew = (word = 0) =>
-    withFollowUpQuestion(anchor, (meaning) =>
-      requestSpeech("POST /turns/{turn}/again", { turn, word, meaning }),
-    );
-  /** @param {string} take @param {number} [people] */
-  const splitAnew = (take, people) => () =>
-    withFollowUpQuestion(anchor, (corrections) =>
-      edit("POST /takes/{take}/people", { take, people, corrections }),
-    );
-  const findPeople = (/** @type {string} */ take) => () =>
-    openMenu(anchor, [
-      ["As many people as are heard", splitAnew(take)],
-      ...[1, 2, 3, 4, 5, 6].map(
-        (people) =>
-          /** @type {import("./menu.js").Item} */ ([
-            people > 1 ? `${people} people` : "1 person",
-            splitAnew(take, people),
-          ]),
-      ),
-    ]);
-  const next = state.turns.get(state.order[index + 1]);
-  const isNextRecorded = chosenTake(next)?.take.generation === null;
-  const cuts = () =>
-    openMenu(anchor, [
-      hasWords && [
-        "Split at a word",
-        pickWord("With which word does the new turn begin?", (word) =>
-          edit("POST /turns/{turn}/split", { turn, word }),
-        ),
-      ],
-      next?.turn.kind === "speech" &&
-        isNextRecorded === Boolean(recording) && [
-          "Join with the next turn",
-          () => edit("POST /turns/{turn}/join", { turn }),
-        ],
-      recording && ["Trim", () => row.open((_, close) => trimmer(recording, close))],
-      recording && ["Split the whole recording anew…", findPeople(recording.take.id)],
-    ]);
 
-  openMenu(anchor, [
-    ["Play from here", () => playFromTurn(turn)],
-    ["Redo from here", () => requestSpeech("POST /turns/{turn}/redo", { turn })],
-    take?.generation && [
-      "Three more takes",
-      () => requestSpeech("POST /turns/{turn}/again", { turn, takes: 3 }),
-    ],
-    recording && ["Speak it anew", () => speakAnew()],
-    take &&
-      hasWords && [
-        "Redo from a word",
-        pickWord("From which word on is it to be spoken anew?", speakAnew),
-      ],
-    isSpeech && ["Split, join or trim…", cuts],
-    take?.generation &&
-      !take.generation.kept && [
-        "Reproduce this take",
-        () => requestSpeech("POST /turns/{turn}/again", { turn, like: take.id }),
-      ],
-    isSpeech && ["Change how it is said", () => row.overrule()],
-    isSpeech && ["Speed and level", () => row.adjustSound()],
-    isSpeech && others.length > 0 && ["Give to…", () => openMenu(anchor, others)],
-    [
-      "Insert…",
-      () =>
-        openMenu(anchor, [
-          ["A line above", insert(false)],
-          ["A line below", insert(true)],
-          ["A pause below", insert(true, "pause")],
-          ["A stage direction below", insert(true, "direction")],
-        ]),
-    ],
-    !take &&
-      setAside && [
-        "Go back to its recording",
-        () => edit("POST /takes/{take}/choose", { take: setAside }),
-      ],
-    index > 0 && ["Move up", move(-1)],
-    index < state.order.length - 1 && ["Move down", move(1)],
-    isSpeech && inContext,
-    kind !== "direction" && inExport,
-    speaker &&
-      recording && [
-        "Make this their voice",
-        () => edit("PUT /speakers/{speaker}/voice", { speaker }, { turn }),
-      ],
-    ["Select", () => selectTurn(turn, true)],
-    take && ["Export this turn…", () => exportTurns([turn])],
-    original && [
-      original.is_whole_turn
-        ? "Download the original"
-        : "Download the uncut recording, with any removed parts",
-      () => {
-        const name = original.is_whole_turn ? `turn ${index + 1}` : "recording";
-        return download(fileUrl(original.file), `${name}.${original.file.split(".")[1]}`);
-      },
-    ],
-    ["Delete", () => deleteTurns([turn])],
-  ]);
+/** The menu of one turn, as that turn is when the menu opens. */
+export class TurnMenu {
+  #anchor;
+  #view;
+  #row;
+  #turnId;
+  #index;
+  #isSpeech;
+  #hasSeveralWords;
+  /** The chosen take, if there is one. */
+  #take;
+  /** The chosen take's view, if that take is a recorded one. */
+  #recorded;
+
+  /**
+   * @param {HTMLElement} anchor the button that opens the menu
+   * @param {TurnView} view
+   * @param {MenuRow} row
+   */
+  constructor(anchor, view, row) {
+    const chosen = chosenTake(view);
+    this.#anchor = anchor;
+    this.#view = view;
+    this.#row = row;
+    this.#turnId = view.turn.id;
+    this.#index = state.order.indexOf(view.turn.id);
+    this.#isSpeech = view.turn.kind === "speech";
+    this.#hasSeveralWords = this.#isSpeech && /\s/.test(view.text);
+    this.#take = chosen?.take;
+    this.#recorded = chosen?.take.generation ? undefined : chosen;
+  }
+
+  open() {
+    const turn = this.#turnId;
+    openMenu(this.#anchor, [
+      menuItem("Play from here", () => playFromTurn(turn)),
+      ...this.#retakeItems(),
+      this.#isSpeech && this.#submenu("Split, join or trim…", this.#cutItems()),
+      this.#reproduceItem(),
+      ...this.#deliveryItems(),
+      this.#submenu("Insert…", this.#insertItems()),
+      this.#backToRecordingItem(),
+      ...this.#moveItems(),
+      this.#isSpeech && inclusionItem([turn], "context"),
+      this.#view.turn.kind !== "direction" && inclusionItem([turn], "export"),
+      this.#useAsVoiceItem(),
+      menuItem("Select", () => selectTurn(turn)),
+      this.#take && menuItem("Export this turn…", () => exportTurns([turn])),
+      this.#downloadItem(),
+      menuItem("Delete", () => deleteTurns([turn])),
+    ]);
+  }
+
+  /** Makes an item that opens another menu. @param {string} label @param {MenuItems} items */
+  #submenu(label, items) {
+    return menuItem(label, () => openMenu(this.#anchor, items));
+  }
+
+  /**
+   * Makes an item that asks for one of the turn's words, once any edit of them has been saved.
+   * @param {string} label
+   * @param {string} question
+   * @param {(wordIndex: number) => unknown} onPick
+   */
+  #wordPickerItem(label, question, onPick) {
+    /** @type {Tool} */
+    const tool = (view, close) => wordPicker(view, question, onPick, close);
+    return menuItem(label, () => runInOrder(async () => this.#row.openTool(tool)));
+  }
+
+  /** Asks for a take that keeps the sound before a word. @param {number} word its index */
+  #speakFromWord(word) {
+    // If a recording's words have been edited, the studio asks what those edits mean.
+    return withFollowUpQuestion(this.#anchor, (meaning) =>
+      requestSpeech("POST /turns/{turn}/again", { turn: this.#turnId, word, meaning }),
+    );
+  }
+
+  #retakeItems() {
+    const turn = this.#turnId;
+    const redoFromHere = () => requestSpeech("POST /turns/{turn}/redo", { turn });
+    const items = [menuItem("Redo from here", redoFromHere)];
+    if (this.#take?.generation) {
+      const takeThree = () => requestSpeech("POST /turns/{turn}/again", { turn, takes: 3 });
+      items.push(menuItem("Three more takes", takeThree));
+    }
+    if (this.#recorded) items.push(menuItem("Speak it anew", () => this.#speakFromWord(0)));
+    if (this.#take && this.#hasSeveralWords) {
+      const question = "From which word on is it to be spoken anew?";
+      const redoFrom = (/** @type {number} */ word) => this.#speakFromWord(word);
+      items.push(this.#wordPickerItem("Redo from a word", question, redoFrom));
+    }
+    return items;
+  }
+
+  /** Only a take that was generated as a whole can be reproduced. */
+  #reproduceItem() {
+    const take = this.#take;
+    if (!take?.generation || take.generation.kept) return null;
+    return menuItem("Reproduce this take", () =>
+      requestSpeech("POST /turns/{turn}/again", { turn: this.#turnId, like: take.id }),
+    );
+  }
+
+  #cutItems() {
+    const turn = this.#turnId;
+    const recorded = this.#recorded;
+    const items = [];
+    if (this.#hasSeveralWords) {
+      const question = "With which word does the new turn begin?";
+      const split = (/** @type {number} */ word) =>
+        edit("POST /turns/{turn}/split", { turn, word });
+      items.push(this.#wordPickerItem("Split at a word", question, split));
+    }
+    if (this.#canJoinWithNext()) {
+      const join = () => edit("POST /turns/{turn}/join", { turn });
+      items.push(menuItem("Join with the next turn", join));
+    }
+    if (recorded) {
+      const openTrimmer = () => this.#row.openTool((_view, close) => trimmer(recorded, close));
+      items.push(
+        menuItem("Trim", openTrimmer),
+        this.#submenu("Split the whole recording anew…", this.#peopleItems(recorded.take.id)),
+      );
+    }
+    return items;
+  }
+
+  /** Tells whether the next turn is speech too, and both or neither are recorded. */
+  #canJoinWithNext() {
+    const next = state.turns.get(state.order[this.#index + 1]);
+    if (next?.turn.kind !== "speech") return false;
+    const isNextRecorded = chosenTake(next)?.take.generation === null;
+    return isNextRecorded === Boolean(this.#recorded);
+  }
+
+  /** Makes the items that split a take's recording by speaker again. @param {string} take its id */
+  #peopleItems(take) {
+    // If the person has corrected the transcript, the studio asks before it replaces that.
+    /** @param {number} [people] Without it, the studio detects their number. */
+    const splitAmong = (people) =>
+      withFollowUpQuestion(this.#anchor, (corrections) =>
+        edit("POST /takes/{take}/people", { take, people, corrections }),
+      );
+    const items = [menuItem("As many people as are heard", () => splitAmong())];
+    for (const people of PEOPLE_COUNTS) {
+      const label = people === 1 ? "1 person" : `${people} people`;
+      items.push(menuItem(label, () => splitAmong(people)));
+    }
+    return items;
+  }
+
+  /** Makes the items that change how a line is said, and by whom. */
+  #deliveryItems() {
+    if (!this.#isSpeech) return [];
+    const otherSpeakers = reassignmentItems([this.#turnId], this.#view.turn.speaker);
+    return [
+      menuItem("Change how it is said", () => this.#row.editSpokenForm()),
+      menuItem("Speed and level", () => this.#row.editSpeedAndLevel()),
+      otherSpeakers.length > 0 && this.#submenu("Give to…", otherSpeakers),
+    ];
+  }
+
+  #insertItems() {
+    return [
+      menuItem("A line above", () => this.#insert({ below: false })),
+      menuItem("A line below", () => this.#insert({ below: true })),
+      menuItem("A pause below", () => this.#insert({ below: true, kind: "pause" })),
+      menuItem("A stage direction below", () => this.#insert({ below: true, kind: "direction" })),
+    ];
+  }
+
+  /**
+   * Inserts an empty turn beside this one, and gives it the focus.
+   * @param {Omit<Schemas["BlankTurn"], "beside">} blankTurn
+   */
+  async #insert({ below, kind }) {
+    await edit("POST /turns", {}, { beside: this.#turnId, below, kind });
+    const index = state.order.indexOf(this.#turnId);
+    emit("focus", state.order[below ? index + 1 : index - 1]);
+  }
+
+  /** A turn that has no chosen take may still have a recording, which was set aside. */
+  #backToRecordingItem() {
+    const setAside = this.#view.turn.recorded;
+    if (this.#take || !setAside) return null;
+    return menuItem("Go back to its recording", () =>
+      edit("POST /takes/{take}/choose", { take: setAside }),
+    );
+  }
+
+  #moveItems() {
+    const moveBy = (/** @type {number} */ by) =>
+      edit("POST /turns/{turn}/move", { turn: this.#turnId }, { by });
+    return [
+      this.#index > 0 && menuItem("Move up", () => moveBy(-1)),
+      this.#index < state.order.length - 1 && menuItem("Move down", () => moveBy(1)),
+    ];
+  }
+
+  #useAsVoiceItem() {
+    const { speaker } = this.#view.turn;
+    if (!speaker || !this.#recorded) return null;
+    return menuItem("Make this their voice", () =>
+      edit("PUT /speakers/{speaker}/voice", { speaker }, { turn: this.#turnId }),
+    );
+  }
+
+  /** Makes the item that downloads the uploaded file from which the turn comes, if there is one. */
+  #downloadItem() {
+    const { original } = this.#view;
+    if (!original) return null;
+    const extension = original.file.split(".")[1];
+    const downloadAs = (/** @type {string} */ name) =>
+      download(fileUrl(original.file), `${name}.${extension}`);
+    if (original.is_whole_turn) {
+      return menuItem("Download the original", () => downloadAs(`turn ${this.#index + 1}`));
+    }
+    const label = "Download the uncut recording, with any removed parts";
+    return menuItem(label, () => downloadAs("recording"));
+  }
 }

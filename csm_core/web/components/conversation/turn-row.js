@@ -1,273 +1,338 @@
 // One turn in the list. Its fields and buttons are made once, and only their contents change.
 import { attempt, button } from "../common/actions.js";
-import { make, redraw, setText } from "../common/dom.js";
-import { colourBySpeaker, formatDuration, letters } from "./elements.js";
+import { make, redraw, setLabel, setText } from "../common/dom.js";
+import { formatNumber, haveSameLetters } from "../common/values.js";
+import { colourBySpeaker } from "./elements.js";
 import { Field } from "./field.js";
 import { pause, playing, playTurn } from "./playback.js";
 import { requestSpeech } from "./queue.js";
 import { selectedTurns, selectTurn } from "./selection.js";
 import { SoundFields } from "./sound-fields.js";
 import { chosenTake, speakerName, state } from "./state.js";
-import { openTurnMenu } from "./turn-menu.js";
-import { comparisonPanel, faultsNote, missingWordsNote, soundRow } from "./turn-takes.js";
+import { TurnMenu } from "./turn-menu.js";
+import {
+  comparisonPanel,
+  describeTurn,
+  faultsNote,
+  missingWordsNote,
+  soundRow,
+} from "./turn-takes.js";
 import { seekToCaret } from "./words.js";
 
-const SAMPLE_RATE = 24_000;
-/** @type {Record<string, string>} */
-const STALE = {
+/** @type {Record<string, string>} The needs that make a take stale, each with its explanation. */
+const STALE_REASONS = {
   text: "the words have changed",
   speaker: "the speaker has changed",
   voice: "the speaker's voice has changed",
   model: "the model has changed",
 };
 
-/** @param {TurnView} view */
-export const newRow = (view) =>
-  view.turn.kind === "speech" ? new SpeechRow(view) : new QuietRow(view);
+/** Makes the row for a turn of any kind. It is empty until its `update`. @param {TurnView} view */
+export function newRow(view) {
+  return view.turn.kind === "speech" ? new SpeechRow(view) : new NonSpeechRow(view);
+}
 
+/** What all rows have: a number, a checkbox and a menu. */
 class Row {
-  number = 0;
+  #number = 0;
+  #checkbox = make("input", { type: "checkbox", ariaLabel: "Select this turn" });
 
   /** @param {TurnView} view */
   constructor(view) {
     this.view = view;
-    this.tick = make("input", { type: "checkbox", ariaLabel: "Select this turn" });
-    this.tick.onclick = ({ shiftKey }) => selectTurn(view.turn.id, this.tick.checked, shiftKey);
-    this.more = button({ label: "More for this turn", icon: "more", className: "icon" }, () =>
-      openTurnMenu(this.more, this.view, this),
+    this.#checkbox.onclick = ({ shiftKey }) => {
+      selectTurn(view.turn.id, { isSelected: this.#checkbox.checked, isRange: shiftKey });
+    };
+    const openMenu = () => new TurnMenu(this.menuButton, this.view, this).open();
+    /** @type {HTMLButtonElement} */
+    this.menuButton = button(
+      { label: "More for this turn", icon: "more", className: "icon" },
+      openMenu,
     );
-    this.element = make("li", `turn ${view.turn.kind}`, this.tick);
+    this.element = make("li", `turn ${view.turn.kind}`, this.#checkbox);
     this.element.dataset.place = "";
   }
 
   /** @param {TurnView} view */
   update(view) {
     this.view = view;
-    this.tick.checked = selectedTurns.has(view.turn.id);
+    this.#checkbox.checked = selectedTurns.has(view.turn.id);
     this.element.classList.toggle("left-out", !view.turn.in_export);
   }
 
-  overrule() {}
-  adjustSound() {}
+  /** @param {number} number the turn's place in the conversation, counted from 1 */
+  setNumber(number) {
+    if (number !== this.#number) this.element.dataset.number = String(number);
+    this.#number = number;
+  }
+
+  // The menu calls these, and only a SpeechRow has anything to show for them.
+  editSpokenForm() {}
+  editSpeedAndLevel() {}
   /** @param {import("./turn-menu.js").Tool} _tool */
-  open(_tool) {}
+  openTool(_tool) {}
 }
 
-/** A pause, or a stage direction. */
-class QuietRow extends Row {
-  #unit = make("span");
+/** The row of a pause, or of a stage direction. */
+class NonSpeechRow extends Row {
+  #pauseUnit = make("span");
 
   /** @param {TurnView} view */
   constructor(view) {
     super(view);
     const { id, kind } = view.turn;
     const isPause = kind === "pause";
-    this.text = isPause
+    this.field = isPause
       ? new Field("pause", id, "Seconds of the pause", make("input"))
       : new Field("text", id, "Text of the turn");
-    this.text.control.dataset.placeholder = "A stage direction";
-    if (isPause) this.text.control.before("Pause for");
-    if (isPause) this.text.control.after(this.#unit);
-    if (isPause) this.text.control.title = "Seconds; or 1x, for as long as the line before it";
-    this.element.append(this.text.element, this.more);
+    const { control } = this.field;
+    control.dataset.placeholder = "A stage direction";
+    if (isPause) {
+      control.before("Pause for");
+      control.after(this.#pauseUnit);
+      control.title = "Seconds; or 1x, for as long as the line before it";
+    }
+    this.element.append(this.field.element, this.menuButton);
   }
 
   /** @param {TurnView} view */
   update(view) {
     super.update(view);
     const { kind, seconds, is_relative: isRelative, text } = view.turn;
-    const length = `${Number(seconds.toPrecision(6))}${isRelative ? "x" : ""}`;
-    this.text.show(kind === "pause" ? length : text);
-    setText(this.#unit, isRelative ? "the line before" : "seconds");
+    const pauseLength = `${formatNumber(seconds)}${isRelative ? "x" : ""}`;
+    this.field.show(kind === "pause" ? pauseLength : text);
+    setText(this.#pauseUnit, isRelative ? "the line before" : "seconds");
   }
 
   dispose() {
-    this.text.dispose();
+    this.field.dispose();
   }
 }
 
+/** @param {number} fraction */
+const formatPercent = (fraction) => `${Math.round(100 * fraction)}%`;
+
+/**
+ * @typedef {object} TakeState What a SpeechRow needs to know about its turn's chosen take.
+ * @property {TakeView | undefined} chosen
+ * @property {boolean} isRecorded
+ * @property {number | undefined} transcribed The fraction that is done, while it is transcribed.
+ */
+
+/** @param {TurnView} view @returns {TakeState} */
+function takeStateOf(view) {
+  const chosen = chosenTake(view);
+  const isRecorded = Boolean(chosen && !chosen.take.generation);
+  return { chosen, isRecorded, transcribed: state.transcribing[view.turn.chosen ?? ""] };
+}
+
+/** Returns what a line's field shows while it has no text. @param {TakeState} takeState */
+function placeholderFor({ isRecorded, transcribed }) {
+  if (transcribed === undefined) return isRecorded ? "Type what is said" : "Type the line";
+  return transcribed ? `Listening… ${formatPercent(transcribed)}` : "Listening…";
+}
+
+/** The row of a line, whether that is recorded, generated or not spoken yet. */
 class SpeechRow extends Row {
-  #name = make("b");
-  #note = make("i");
-  #facts = make("span", "facts");
-  #stale = make("span", "warning");
-  #sound = make("div", "sound");
-  #notes = make("div", "notes");
-  #tool = make("div", "tool");
-  /** @type {Field | undefined} */ #spoken;
-  /** @type {SoundFields | undefined} */ #soundFields;
-  #closed = ""; // the last take of a comparison that has been closed
+  #speakerName = make("b");
+  #turnNote = make("i");
+  #description = make("span", "facts");
+  #staleWarning = make("span", "warning");
+  #soundArea = make("div", "sound");
+  #notesArea = make("div", "notes");
+  #toolArea = make("div", "tool");
+  #playButton = button({ label: "", icon: "play", className: "round" }, () => this.#playOrSpeak());
+  /** The buttons that only a generated take has. */
+  #retakeButtons = this.#makeRetakeButtons();
+  /** @type {Field | undefined} */
+  #spokenField;
+  /** @type {SoundFields | undefined} */
+  #soundFields;
+  #closedComparison = ""; // the id of the last take of a comparison that the person has closed
 
   /** @param {TurnView} view */
   constructor(view) {
     super(view);
     const turn = view.turn.id;
-    const again = () => requestSpeech("POST /turns/{turn}/again", { turn });
-    const playOrPause = () => (playing.key === turn ? pause() : playTurn(turn));
-    this.lead = button({ label: "", icon: "play", className: "round" }, () =>
-      this.view.turn.chosen ? playOrPause() : again(),
-    );
-    this.again = button({ label: "Again", icon: "again", className: "quiet" }, again);
-    this.thrice = button({ label: "×3", className: "quiet thrice" }, () =>
-      requestSpeech("POST /turns/{turn}/again", { turn, takes: 3 }),
-    );
-    this.thrice.ariaLabel = "×3: three more takes";
-    this.thrice.title = "Three more takes at once. The checks choose the best.";
-    this.compare = button({ label: "Compare", icon: "compare", className: "quiet compare" }, () =>
-      requestSpeech("POST /turns/{turn}/compare", { turn }),
-    );
-    this.compare.title =
-      "Hear what context does: one take with the conversation, and one with the voice alone";
-    this.text = new Field("text", turn, "Text of the turn");
-    const { control } = this.text;
+    this.field = new Field("text", turn, "Text of the turn");
+    const { control } = this.field;
     control.onclick = () => attempt(control, () => seekToCaret(turn, control));
+
+    const labels = [this.#speakerName, this.#turnNote, this.#description, this.#staleWarning];
+    const contextMark = make("span", "heard"); // CSS fills it while the turn is in the context.
+    const areas = [this.#soundArea, this.#notesArea, this.#toolArea];
     this.element.append(
-      this.lead,
-      make("div", "head", this.#name, this.#note, this.#facts, this.#stale, make("span", "heard")),
-      make("div", "tools", this.compare, this.again, this.thrice, this.more),
-      make("div", "body", this.text.element, this.#sound, this.#notes, this.#tool),
+      this.#playButton,
+      make("div", "head", ...labels, contextMark),
+      make("div", "tools", ...this.#retakeButtons, this.menuButton),
+      make("div", "body", this.field.element, ...areas),
     );
   }
 
   /** @param {TurnView} view */
   update(view) {
-    const { turn } = view;
-    if (view.text !== this.view.text || turn.chosen !== this.view.turn.chosen)
-      this.#tool.replaceChildren();
+    const isToolOutdated =
+      view.text !== this.view.text || view.turn.chosen !== this.view.turn.chosen;
+    if (isToolOutdated) this.#toolArea.replaceChildren();
     super.update(view);
-    const chosen = chosenTake(view);
-    const isRecorded = Boolean(chosen && !chosen.take.generation);
-    const heard = state.transcribing[turn.chosen ?? ""];
-    colourBySpeaker(this.element, turn.speaker);
-    this.lead.classList.toggle("hollow", !chosen);
-    this.lead.dataset.icon = chosen ? "play" : "wave";
-    this.lead.ariaLabel = this.lead.title = chosen ? "Play or pause this turn" : "Say this line";
-    this.again.hidden = this.thrice.hidden = this.compare.hidden = !chosen || isRecorded;
-    setText(this.#name, speakerName(turn.speaker));
-    setText(this.#note, turn.note);
-    const splitting =
-      heard !== undefined && view.text ? ` · listening… ${Math.round(100 * heard)}%` : "";
-    setText(this.#facts, facts(view, chosen) + splitting);
-    setText(this.#stale, STALE[view.need] ? `Stale: ${STALE[view.need]}` : "");
-    this.text.control.dataset.placeholder =
-      heard === undefined
-        ? isRecorded
-          ? "Type what is said"
-          : "Type the line"
-        : `Listening…${heard ? ` ${Math.round(100 * heard)}%` : ""}`;
-    this.text.show(view.text);
-    redraw(this.#sound, [turn.chosen, view.takes.map(({ take }) => take.id)], () =>
-      chosen ? soundRow(view, chosen) : [],
-    );
-    this.#updateSpoken();
-    this.#updateSound();
 
-    const last = view.takes.at(-1)?.take.id ?? "";
-    const isCompared = view.is_compared && this.#closed !== last;
-    const lacksWords = isRecorded && !view.text && heard === undefined;
-    const close = () => {
-      this.#closed = last;
-      this.update(this.view);
-    };
-    redraw(
-      this.#notes,
-      [
-        turn.chosen,
-        isCompared && last,
-        view.failure,
-        lacksWords,
-        chosen?.failed && chosen.take.pieces,
-      ],
-      () => [
-        isCompared && comparisonPanel(view, close),
-        view.failure &&
-          make("div", { className: "note warning", role: "alert" }, `Not spoken: ${view.failure}`),
-        lacksWords && chosen && missingWordsNote(chosen),
-        chosen?.failed && faultsNote(chosen),
-      ],
-    );
+    const takeState = takeStateOf(view);
+    colourBySpeaker(this.element, view.turn.speaker);
+    this.#drawButtons(takeState);
+    this.#drawHead(takeState);
+    this.field.control.dataset.placeholder = placeholderFor(takeState);
+    this.field.show(view.text);
+    this.#drawSound(takeState);
+    this.#drawSpokenField();
+    this.#drawSoundFields();
+    this.#drawNotes(takeState);
   }
 
-  overrule() {
-    this.#updateSpoken(true);
-    this.#spoken?.control.focus();
+  editSpokenForm() {
+    this.#drawSpokenField({ isAskedFor: true });
+    this.#spokenField?.control.focus();
   }
 
-  /** @param {import("./turn-menu.js").Tool} tool */
-  open(tool) {
-    const close = () => {
-      this.#tool.replaceChildren();
-      this.more.focus();
-    };
-    this.#tool.replaceChildren(tool(this.view, close));
-    this.#tool.scrollIntoView({ block: "nearest" });
-    /** @type {HTMLElement | null} */ (this.#tool.querySelector("input, button.word"))?.focus();
-  }
-
-  adjustSound() {
-    this.#updateSound(true);
+  editSpeedAndLevel() {
+    this.#drawSoundFields({ isAskedFor: true });
     this.#soundFields?.speed.control.focus();
   }
 
-  #updateSound(isWanted = false) {
+  /** @param {import("./turn-menu.js").Tool} tool */
+  openTool(tool) {
+    const close = () => {
+      this.#toolArea.replaceChildren();
+      this.menuButton.focus();
+    };
+    this.#toolArea.replaceChildren(tool(this.view, close));
+    this.#toolArea.scrollIntoView({ block: "nearest" });
+    const firstControl = this.#toolArea.querySelector("input, button.word");
+    if (firstControl instanceof HTMLElement) firstControl.focus();
+  }
+
+  dispose() {
+    this.field.dispose();
+    this.#spokenField?.dispose();
+    this.#soundFields?.dispose();
+  }
+
+  async #playOrSpeak() {
+    const { id: turn, chosen } = this.view.turn;
+    if (!chosen) await requestSpeech("POST /turns/{turn}/again", { turn });
+    else if (playing.key === turn) pause();
+    else playTurn(turn);
+  }
+
+  #makeRetakeButtons() {
+    const turn = this.view.turn.id;
+    const compare = button({ label: "Compare", icon: "compare", className: "quiet compare" }, () =>
+      requestSpeech("POST /turns/{turn}/compare", { turn }),
+    );
+    compare.title =
+      "Hear what context does: one take with the conversation, and one with the voice alone";
+    const again = button({ label: "Again", icon: "again", className: "quiet" }, () =>
+      requestSpeech("POST /turns/{turn}/again", { turn }),
+    );
+    const threeMore = button({ label: "×3", className: "quiet thrice" }, () =>
+      requestSpeech("POST /turns/{turn}/again", { turn, takes: 3 }),
+    );
+    threeMore.ariaLabel = "×3: three more takes";
+    threeMore.title = "Three more takes at once. The checks choose the best.";
+    return [compare, again, threeMore];
+  }
+
+  /** @param {TakeState} takeState */
+  #drawButtons({ chosen, isRecorded }) {
+    this.#playButton.classList.toggle("hollow", !chosen);
+    this.#playButton.dataset.icon = chosen ? "play" : "wave";
+    setLabel(this.#playButton, chosen ? "Play or pause this turn" : "Say this line");
+    for (const element of this.#retakeButtons) element.hidden = !chosen || isRecorded;
+  }
+
+  /** @param {TakeState} takeState */
+  #drawHead({ chosen, transcribed }) {
+    const { turn, text, need } = this.view;
+    setText(this.#speakerName, speakerName(turn.speaker));
+    setText(this.#turnNote, turn.note);
+    let description = describeTurn(this.view, chosen);
+    // A turn without text shows this progress in its empty field instead.
+    if (transcribed !== undefined && text) {
+      description += ` · listening… ${formatPercent(transcribed)}`;
+    }
+    setText(this.#description, description);
+    const staleReason = STALE_REASONS[need];
+    setText(this.#staleWarning, staleReason ? `Stale: ${staleReason}` : "");
+  }
+
+  /** @param {TakeState} takeState */
+  #drawSound({ chosen }) {
+    const { view } = this;
+    const takeIds = view.takes.map(({ take }) => take.id);
+    redraw(this.#soundArea, [view.turn.chosen, takeIds], () =>
+      chosen ? soundRow(view, chosen) : [],
+    );
+  }
+
+  /** Draws a comparison, and whatever has gone wrong with the turn. @param {TakeState} takeState */
+  #drawNotes({ chosen, isRecorded, transcribed }) {
+    const { view } = this;
+    const { failure } = view;
+    const lastTakeId = view.takes.at(-1)?.take.id ?? "";
+    const showsComparison = view.is_compared && this.#closedComparison !== lastTakeId;
+    const lacksWords = isRecorded && !view.text && transcribed === undefined;
+    const closeComparison = () => {
+      this.#closedComparison = lastTakeId;
+      this.update(this.view);
+    };
+    const dependencies = [
+      view.turn.chosen,
+      showsComparison && lastTakeId,
+      failure,
+      lacksWords,
+      chosen?.failed && chosen.take.pieces,
+    ];
+    redraw(this.#notesArea, dependencies, () => [
+      showsComparison && comparisonPanel(view, closeComparison),
+      failure &&
+        make("div", { className: "note warning", role: "alert" }, `Not spoken: ${failure}`),
+      lacksWords && chosen && missingWordsNote(chosen),
+      chosen?.failed && faultsNote(chosen),
+    ]);
+  }
+
+  /** Shows the spoken form only if it is special, is being edited, or is asked for. */
+  #drawSpokenField({ isAskedFor = false } = {}) {
+    const { turn, text, to_say: spokenForm } = this.view;
+    const isSpecial = Boolean(turn.spoken) || !haveSameLetters(spokenForm, text);
+    if (isAskedFor || isSpecial || this.#spokenField?.isInUse) {
+      this.#spokenField ??= this.#addSpokenField();
+      this.#spokenField.show(spokenForm, turn.spoken);
+    } else {
+      this.#spokenField?.dispose();
+      this.#spokenField = undefined;
+    }
+  }
+
+  #addSpokenField() {
+    const field = new Field("spoken", this.view.turn.id, "Said as");
+    field.element.classList.add("note");
+    field.element.prepend("Said as");
+    field.control.dataset.placeholder = "Type what is said";
+    this.#notesArea.before(field.element);
+    return field;
+  }
+
+  /** Shows the speed and the level only if one is changed, is being edited, or is asked for. */
+  #drawSoundFields({ isAskedFor = false } = {}) {
     const { turn } = this.view;
-    if (isWanted || turn.speed !== 1 || turn.gain || this.#soundFields?.isInUse) {
+    const isChanged = turn.speed !== 1 || turn.gain !== 0;
+    if (isAskedFor || isChanged || this.#soundFields?.isInUse) {
       this.#soundFields ??= new SoundFields(turn.id, "this turn");
-      if (!this.#soundFields.element.parentNode) this.#notes.before(this.#soundFields.element);
+      if (!this.#soundFields.element.parentNode) this.#notesArea.before(this.#soundFields.element);
       this.#soundFields.show(turn);
     } else {
       this.#soundFields?.dispose();
       this.#soundFields = undefined;
     }
   }
-
-  #updateSpoken(isWanted = false) {
-    const { turn, text, to_say: toSay } = this.view;
-    if (isWanted || turn.spoken || letters(toSay) !== letters(text) || this.#spoken?.isInUse) {
-      this.#spoken ??= this.#addField(new Field("spoken", turn.id, "Said as"), "Said as");
-      this.#spoken.show(toSay, turn.spoken);
-    } else {
-      this.#spoken?.dispose();
-      this.#spoken = undefined;
-    }
-  }
-
-  /** @param {Field} field @param {string} label */
-  #addField(field, label) {
-    field.element.classList.add("note");
-    field.element.prepend(label);
-    field.control.dataset.placeholder = "Type what is said";
-    this.#notes.before(field.element);
-    return field;
-  }
-
-  dispose() {
-    for (const field of [this.text, this.#spoken, this.#soundFields]) field?.dispose();
-  }
-}
-
-/** @param {TurnView} view @param {TakeView | undefined} chosen */
-function facts({ turn, need }, chosen) {
-  const { generation: made, excerpt } = chosen?.take ?? {};
-  return [
-    turn.line_id,
-    chosen
-      ? made
-        ? made.kept
-          ? "mixed: generated from a word on"
-          : "generated"
-        : "recorded"
-      : "not spoken yet",
-    excerpt && `the model hears the first ${formatDuration(excerpt.samples / SAMPLE_RATE)}`,
-    made?.model === "practice" && "practice model",
-    chosen?.take.interrupted && "interrupted",
-    made?.alone && "with the voice alone",
-    made && !need && chosen?.take.pieces.every(({ check }) => check && !check.faults) && "checked",
-    need === "context" && "draft, to be spoken again after the line before it",
-    need === "check" && "not checked yet",
-    !turn.in_context && "left out of the context",
-    !turn.in_export && "left out of the export",
-  ]
-    .filter(Boolean)
-    .join(" · ");
 }

@@ -1,175 +1,219 @@
-// Recordings and dropped files. They arrive in order, in the conversation where they began.
+// Adds recordings and dropped files. They arrive in order, in the conversation where they began.
 import { Refusal, showMessage } from "../common/actions.js";
 import { chooseFiles, make } from "../common/dom.js";
 import { guardAgainstLeaving, microphone, offerRecording, Recorder } from "../recorder/recorder.js";
 import { byId, colourBySpeaker } from "./elements.js";
 import { emit, on, pickSpeaker, request, speakerName, state } from "./state.js";
 
+const SCRIPT_EXTENSION =
+  /\.(txt|md|[ct]sv|jsonl?|srt|vtt|sbv|ass|fountain|fdx|docx?|xlsx?|rtf|od[ts]|pdf)$/i;
+const PROJECT_EXTENSION = /\.csmstudio$/i;
+
+/**
+ * @typedef {object} UploadOptions
+ * @property {string} conversation
+ * @property {string} speaker Who speaks in the first file. Later ones go to whoever is next.
+ * @property {boolean} [isOneSpeaker] Whether all files go to that speaker instead.
+ * @property {Element} cause Where a refusal is shown.
+ * @property {boolean} [isOnlyCopy] Whether the file was recorded here, and so must not get lost.
+ * @property {() => void} [onAdded] It is called after each file.
+ */
+
 /** @type {Recorder} */
 let recorder;
 /** @type {Promise<unknown>} */
-let last = Promise.resolve();
+let lastTask = Promise.resolve();
 
 export const isUploading = () => byId("uploads").hasChildNodes();
 
 /**
- * A line that is typed meanwhile waits for the recordings that it is to hear.
- * @param {() => unknown} work
+ * Runs a task once all earlier uploads have ended. So a line that is typed meanwhile follows the
+ * recordings that are to be its context.
+ * @param {() => unknown} task
  */
-export function afterUploads(work) {
-  const result = last.then(work);
-  last = result.catch(() => {}); // its caller gets the error
+export function afterUploads(task) {
+  const result = lastTask.then(task);
+  lastTask = result.catch(() => {}); // The task's own caller gets the error.
   return result;
 }
 
-/**
- * @typedef {{ conversation: string, speaker: string, cause: Element, isAlone?: boolean, isRecording?: boolean, onAdded?: () => void }} Destination
- */
-
 /** @param {File} file */
-const isScript = ({ name }) =>
-  /\.(txt|md|[ct]sv|jsonl?|srt|vtt|sbv|ass|fountain|fdx|docx?|xlsx?|rtf|od[ts]|pdf)$/i.test(name);
+const isScript = (file) => SCRIPT_EXTENSION.test(file.name);
+/** @param {File} file */
+const isProject = (file) => PROJECT_EXTENSION.test(file.name);
 
 /**
- * Scripts and projects belong to other parts of the page.
+ * Uploads a file through Gradio, and triggers the event by which another tab of the page opens it.
  * @param {File} file
- * @param {string} kind
+ * @param {"script" | "project"} event
  */
-async function handOver(file, kind) {
-  const { path } = await state.gradio
-    .upload(file)
-    .catch(() => Promise.reject(new Refusal(`${file.name} couldn't be sent.`)));
-  state.gradio.trigger(kind, { path, orig_name: file.name });
+async function handToGradio(file, event) {
+  const { path } = await state.gradio.upload(file).catch(() => {
+    throw new Refusal(`${file.name} couldn't be sent.`);
+  });
+  state.gradio.trigger(event, { path, orig_name: file.name });
 }
 
 /**
- * Returns whether it has become a turn.
  * @param {File} file
  * @param {string} conversation
- * @param {string | null} speaker
+ * @param {string | null} speaker With null, the studio chooses whoever is next.
  */
-async function send(file, conversation, speaker) {
-  const kind = isScript(file) ? "script" : /\.csmstudio$/i.test(file.name) && "project";
-  const most = state.startInfo.upload_bytes;
-  if (kind) await handOver(file, kind);
-  else if (file.size > most)
-    throw new Refusal(`${file.name} is larger than ${most / 1e6} MB. Send a smaller one.`);
-  else await request("POST /recordings", { conversation, speaker, name: file.name }, file);
-  return !kind;
+async function sendRecording(file, conversation, speaker) {
+  const maxBytes = state.startInfo.upload_bytes;
+  if (file.size > maxBytes) {
+    throw new Refusal(`${file.name} is larger than ${maxBytes / 1e6} MB. Send a smaller one.`);
+  }
+  await request("POST /recordings", { conversation, speaker, name: file.name }, file);
+}
+
+/** @param {UploadOptions} options */
+function reportAdded({ conversation, onAdded }) {
+  if (conversation === state.id) {
+    emit("added");
+  } else {
+    const text = "It is added to the conversation where it began.";
+    showMessage(byId("messages"), text, { role: "status" });
+  }
+  onAdded?.();
 }
 
 /**
- * Files after the first go to whoever is next, unless the speaker `isAlone`.
- * @param {File[]} files
- * @param {Destination} to
+ * Says why a file wasn't added. A recording stays on offer, and is sent again after an outage.
+ * @param {Refusal} refusal
+ * @param {File} file
+ * @param {UploadOptions} options
  */
-export async function addFiles(files, to) {
-  if (!files.length) return;
-  const { conversation } = to;
-  const rows = files.map(({ name }) =>
-    make(
-      "div",
-      "pending",
-      make("span", "text", `Adding ${name}…`),
-      make("progress", { ariaLabel: "Upload" }),
-    ),
-  );
-  for (const [index, row] of rows.entries()) row.dataset.name = files[index].name;
-  byId("uploads").append(...rows);
-  const [release, settle] = [guardAgainstLeaving(), passOn(to)];
-  await afterUploads(async () => {
-    /** @type {string | null} */
-    let speaker = to.speaker;
-    for (const [index, file] of files.entries()) {
-      try {
-        if (isScript(file) && file !== files.find(isScript))
-          throw new Refusal(`${file.name} is left out: open one script at a time.`);
-        if ((await send(file, conversation, speaker)) && !to.isAlone) speaker = null;
-        if (conversation === state.id) emit("added");
-        else
-          showMessage(
-            byId("messages"),
-            "It is added to the conversation where it began.",
-            {},
-            "status",
-          );
-        to.onAdded?.();
-      } catch (error) {
-        if (!(error instanceof Refusal)) throw error;
-        const cause = to.cause.checkVisibility() ? to.cause : byId("messages");
-        if (to.isRecording) keepTrying(file, to, error.message);
-        else showMessage(cause, error.message);
-      } finally {
-        rows[index].remove();
-      }
-    }
-  }).finally(() => {
-    release();
-    settle();
-  });
-}
-
-/** @param {File} file @param {Destination} to @param {string} cause */
-function keepTrying(file, to, cause) {
-  const note = offerRecording(byId("messages"), cause, file, () => addFiles([file], to));
+function reportRefusal(refusal, file, options) {
+  if (!options.isOnlyCopy) {
+    const cause = options.cause.checkVisibility() ? options.cause : byId("messages");
+    showMessage(cause, refusal.message);
+    return;
+  }
+  const retry = () => addFiles([file], options);
+  const message = offerRecording(byId("messages"), refusal.message, file, retry);
   on("reconnected", () => {
-    if (note.isConnected) note.querySelector("button")?.click();
+    if (message.isConnected) message.querySelector("button")?.click(); // That is "Try again".
   });
 }
 
-let passes = 0;
+/**
+ * Sends files one at a time, and removes each one's row when it is done.
+ * @param {File[]} files
+ * @param {HTMLElement[]} rows
+ * @param {UploadOptions} options
+ */
+async function sendFiles(files, rows, options) {
+  const firstScript = files.find(isScript);
+  /** @type {string | null} */
+  let speaker = options.speaker;
+  for (const [index, file] of files.entries()) {
+    try {
+      if (file === firstScript) {
+        await handToGradio(file, "script");
+      } else if (isScript(file)) {
+        throw new Refusal(`${file.name} is left out: open one script at a time.`);
+      } else if (isProject(file)) {
+        await handToGradio(file, "project");
+      } else {
+        await sendRecording(file, options.conversation, speaker);
+        if (!options.isOneSpeaker) speaker = null;
+      }
+      reportAdded(options);
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      reportRefusal(error, file, options);
+    } finally {
+      rows[index].remove();
+    }
+  }
+}
+
+/** Makes the row that stands for a file while it is being added. @param {File} file */
+function pendingRow({ name }) {
+  const text = make("span", "text", `Adding ${name}…`);
+  const row = make("div", "pending", text, make("progress", { ariaLabel: "Upload" }));
+  row.dataset.name = name;
+  return row;
+}
+
+let pickCount = 0; // of the temporary picks, of which only the latest holds
 
 /**
- * While a turn is on its way, the one after it is shown as next, unless the person picks another.
- * @param {Destination} to
+ * While a turn is on its way, shows the speaker after it as next, unless the person picks another.
+ * Returns the function that takes this temporary pick back.
+ * @param {UploadOptions} options
  */
-function passOn({ conversation, speaker }) {
-  const own = ++passes;
-  let shown = state.pickedSpeaker;
-  const show = (/** @type {string | null} */ next) => {
-    if (own !== passes || conversation !== state.id || state.pickedSpeaker !== shown) return;
-    shown = next;
-    pickSpeaker(next);
-  };
-  request("GET /next-speaker", { conversation, after: speaker }).then(show, () => {}); // the upload fails too, and says why
+function pickFollowingSpeaker({ conversation, speaker }) {
+  const ownCount = ++pickCount;
+  let expectedPick = state.pickedSpeaker;
+
+  /** @param {string | null} speakerId */
+  function pickUnlessOverruled(speakerId) {
+    if (ownCount !== pickCount || conversation !== state.id) return;
+    if (state.pickedSpeaker !== expectedPick) return;
+    expectedPick = speakerId;
+    pickSpeaker(speakerId);
+  }
+
+  const following = request("GET /next-speaker", { conversation, after: speaker });
+  following.then(pickUnlessOverruled, () => {}); // The upload then fails too, and says why.
   return () => {
-    show(null);
-    if (own === passes) passes++;
+    pickUnlessOverruled(null);
+    if (ownCount === pickCount) pickCount++; // An answer that comes after this is too late.
   };
 }
 
 /**
+ * Adds sound files as turns. A script or a project goes to the tab of the page that opens it.
+ * @param {File[]} files
+ * @param {UploadOptions} options
+ */
+export async function addFiles(files, options) {
+  if (!files.length) return;
+  const rows = files.map(pendingRow);
+  byId("uploads").append(...rows);
+  const allowLeaving = guardAgainstLeaving();
+  const takePickBack = pickFollowingSpeaker(options);
+  try {
+    await afterUploads(() => sendFiles(files, rows, options));
+  } finally {
+    allowLeaving();
+    takePickBack();
+  }
+}
+
+/**
+ * Lets the person choose files, and adds them.
  * @param {string} speaker
  * @param {Element} cause
- * @param {() => void} [onAdded] for a speaker's own card
+ * @param {() => void} [onAdded] Only a speaker's card gives this. All files are then theirs.
  */
 export async function uploadTurns(speaker, cause, onAdded) {
   const conversation = state.id;
-  await addFiles(await chooseFiles(), {
-    conversation,
-    speaker,
-    cause,
-    isAlone: Boolean(onAdded),
-    onAdded,
-  });
+  const files = await chooseFiles();
+  await addFiles(files, { conversation, speaker, cause, isOneSpeaker: Boolean(onAdded), onAdded });
 }
 
 /**
- * Or stops, if it is recording.
+ * Records a turn and adds it. If a recording is under way, this stops that instead.
  * @param {string} speaker
  * @param {Element} cause
  * @param {() => void} [onAdded]
  */
 export async function recordTurn(speaker, cause, onAdded) {
-  if (microphone.isOn) return recorder.stop();
+  if (microphone.isOn) {
+    recorder.stop();
+    return;
+  }
   const conversation = state.id;
   colourBySpeaker(recorder.element, speaker);
   const file = await recorder.record(`Recording ${speakerName(speaker)}.`);
   byId("line").focus({ preventScroll: true });
-  if (file) await addFiles([file], { conversation, speaker, cause, isRecording: true, onAdded });
+  if (file) await addFiles([file], { conversation, speaker, cause, isOnlyCopy: true, onAdded });
 }
 
-/** @param {string} sentence */
+/** @param {string} sentence which the recorder invites the person to read aloud */
 export function setUpUploads(sentence) {
   recorder = new Recorder(sentence);
   byId("uploads").before(recorder.element);

@@ -1,64 +1,89 @@
-// A turn's words in time: the one that is being said lights up, and a click on one seeks.
+// Follows a turn's words in time: the one that is being said lights up, and a click on one seeks.
 import { playing, playTurn, secondsPlayed } from "./playback.js";
 import { on, request, state } from "./state.js";
 
-const lit = new Highlight();
-/** @type {Map<string, { key: string, starts: number[] }>} by turn */
-const known = new Map();
+const highlight = new Highlight();
+/**
+ * @type {Map<string, { version: string, starts: number[] }>} When each turn's words begin, by the
+ * turn's id. The version says for which take and text that holds.
+ */
+const cache = new Map();
 
 /**
- * When its words begin, in its take's seconds. None, until the studio has answered.
+ * Returns when a turn's words begin, in its take's seconds. The first call asks the studio, and the
+ * list is empty until that has answered.
  * @param {string} turn
  */
-function startsOf(turn) {
+function wordStarts(turn) {
   const view = state.turns.get(turn);
-  const key = `${view?.turn.chosen} ${view?.text}`;
-  if (view?.turn.chosen && known.get(turn)?.key !== key) {
-    const entry = { key, starts: /** @type {number[]} */ ([]) };
-    known.set(turn, entry);
+  const version = `${view?.turn.chosen} ${view?.text}`;
+  if (view?.turn.chosen && cache.get(turn)?.version !== version) {
+    const entry = { version, starts: /** @type {number[]} */ ([]) };
+    cache.set(turn, entry);
     request("GET /turns/{turn}/words", { turn }).then(
-      ({ starts }) => Object.assign(entry, { starts }),
-      () => {}, // it plays all the same
+      ({ starts }) => {
+        entry.starts = starts;
+      },
+      () => {}, // The turn plays all the same.
     );
   }
-  return known.get(turn)?.starts ?? [];
+  return cache.get(turn)?.starts ?? [];
 }
 
-/** @param {string} text */
-export const wordsOf = (text) => [...text.matchAll(/\S+/g)];
+/** Splits a text into words, each with the index of its first character. @param {string} text */
+export function splitWords(text) {
+  return [...text.matchAll(/\S+/g)].map((match) => ({ text: match[0], index: match.index }));
+}
 
-/** @param {HTMLElement} [text] of the turn that plays */
-export function highlightWord(text) {
-  lit.clear();
-  const node = text?.firstChild;
-  if (!(node instanceof Text) || node.data !== state.turns.get(playing.key)?.text) return;
-  const [starts, now] = [startsOf(playing.key), secondsPlayed()];
-  if (playing.all && starts.length) startsOf(state.order[state.order.indexOf(playing.key) + 1]);
-  const word = wordsOf(node.data)[starts.findLastIndex((start) => start <= now)];
+/** Asks for the next turn's word times, so that they are there when it begins. */
+function prefetchNextTurn() {
+  const index = state.order.indexOf(playing.key);
+  wordStarts(state.order[index + 1]);
+}
+
+/**
+ * Highlights the word that is being said, and no other.
+ * @param {HTMLElement} [textElement] of the turn that is playing
+ */
+export function highlightWord(textElement) {
+  highlight.clear();
+  const node = textElement?.firstChild;
+  const storedText = state.turns.get(playing.key)?.text;
+  if (!(node instanceof Text) || node.data !== storedText) return; // The times don't fit a draft.
+  const starts = wordStarts(playing.key);
+  const now = secondsPlayed();
+  if (playing.playsAll && starts.length) prefetchNextTurn();
+
+  const wordIndex = starts.findLastIndex((start) => start <= now);
+  const word = splitWords(node.data)[wordIndex];
   if (!word) return;
   const range = new Range();
   range.setStart(node, word.index);
-  range.setEnd(node, word.index + word[0].length);
-  lit.add(range);
+  range.setEnd(node, word.index + word.text.length);
+  highlight.add(range);
 }
 
 /**
- * Only while something plays: otherwise a click is the start of an edit.
- * @param {string} turn @param {HTMLElement} text
+ * Plays on from the word that was clicked. That happens only while some turn is playing, since
+ * otherwise a click is the start of an edit.
+ * @param {string} turn
+ * @param {HTMLElement} textElement
  */
-export async function seekToCaret(turn, text) {
+export async function seekToCaret(turn, textElement) {
+  const isAnyTurnPlaying = state.turns.has(playing.key);
+  const hasTake = Boolean(state.turns.get(turn)?.turn.chosen);
+  if (!isAnyTurnPlaying || !hasTake) return;
   const caret = getSelection();
-  if (!(state.turns.has(playing.key) && state.turns.get(turn)?.turn.chosen)) return;
-  if (!caret?.isCollapsed || caret.anchorNode !== text.firstChild) return;
-  const at = wordsOf(text.textContent ?? "").findLastIndex(
-    ({ index }) => index <= caret.anchorOffset,
-  );
-  const { all } = playing;
+  if (!caret?.isCollapsed || caret.anchorNode !== textElement.firstChild) return;
+
+  const words = splitWords(textElement.textContent ?? "");
+  const wordIndex = words.findLastIndex(({ index }) => index <= caret.anchorOffset);
+  const { playsAll } = playing;
   const { starts } = await request("GET /turns/{turn}/words", { turn });
-  playTurn(turn, { from: starts[at] ?? 0, all });
+  playTurn(turn, { from: starts[wordIndex] ?? 0, playsAll });
 }
 
 export function setUpWords() {
-  CSS.highlights.set("csm-word", lit);
-  on("open", () => known.clear());
+  CSS.highlights.set("csm-word", highlight);
+  on("open", () => cache.clear());
 }

@@ -3,35 +3,48 @@ import { button } from "../common/actions.js";
 import { loadStyles, make } from "../common/dom.js";
 import { guardAgainstLeaving, offerRecording, Recorder } from "./recorder.js";
 
-/** @param {Gradio} gradio @param {string} label @param {string} sentence */
+/**
+ * Starts the component. Gradio calls this once, when it has drawn the component's element.
+ * @param {Gradio} gradio
+ * @param {string} label of the button that starts a recording
+ * @param {string} sentence which the person is invited to read aloud
+ */
 export async function mount({ element, props, trigger, upload }, label, sentence) {
   await loadStyles(import.meta.url, "../common/base.css", "../common/icons.css", "recorder.css");
   const recorder = new Recorder(sentence);
+  const startButton = button({ label, icon: "mic", className: "starts" }, record);
+  const downloadLink = make(
+    "a",
+    { className: "hint copy", hidden: true },
+    "Download the recording",
+  );
 
-  /** @param {File} file */
+  /** Uploads a recording, and makes it the component's value. @param {File} file */
   async function send(file) {
-    const release = guardAgainstLeaving();
+    const allowLeaving = guardAgainstLeaving();
     try {
       const { path } = await upload(file);
       props.value = { path, orig_name: file.name, meta: { _type: "gradio.FileData" } };
       trigger("stop_recording");
     } catch {
-      offerRecording(start, "It couldn't be sent.", file, () => send(file));
+      offerRecording(startButton, "It couldn't be sent.", file, () => send(file));
     } finally {
-      release();
+      allowLeaving();
     }
   }
 
-  const start = button({ label, icon: "mic", className: "starts" }, async () => {
+  async function record() {
     const file = await recorder.record("Recording.");
-    start.focus();
+    startButton.focus();
     if (!file) return;
-    // Whether the app could use it isn't known here, so it stays at hand.
-    Object.assign(copy, { href: URL.createObjectURL(file), download: file.name, hidden: false });
+    // Whether the app can use the recording isn't known here, so it stays at hand.
+    downloadLink.href = URL.createObjectURL(file);
+    downloadLink.download = file.name;
+    downloadLink.hidden = false;
     await send(file);
-  });
-  const copy = make("a", { className: "hint copy", hidden: true }, "Download the recording");
-  const root = make("div", "csm", start, recorder.element, copy);
+  }
+
+  const root = make("div", "csm", startButton, recorder.element, downloadLink);
   root.dataset.place = "";
   element.append(root);
 }

@@ -2,136 +2,176 @@
 import { button, linkButton, Refusal, showMessage } from "../common/actions.js";
 import { make, saveFile, setText } from "../common/dom.js";
 
-const RAW = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
-const QUIETEST = -60; // decibels, at which the meter is empty
+const NO_PROCESSING = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
+const BITS_PER_SECOND = 128_000;
+const METER_MILLISECONDS = 80; // between two readings of the level
+const METER_SAMPLES = 4096; // in which each reading looks for the peak
+const METER_FLOOR_DECIBELS = -60; // at which the meter is empty
+const MIN_PEAK = 1e-5; // keeps the logarithm of silence finite
 
-/** Announces "start" and "stop", so that nothing plays into a recording. */
+/** Dispatches "start" and "stop", so that nothing plays into a recording. */
 export const microphone = Object.assign(new EventTarget(), { isOn: false });
 
 /**
- * An iPhone's silent switch mutes Web Audio unless this is "playback", which can't record.
- * @param {string} type
+ * Tells Safari what the page does with sound. An iPhone's silent switch mutes Web Audio unless the
+ * type is "playback", in which nothing can be recorded.
+ * @param {"playback" | "play-and-record"} type
  */
 export function setAudioSession(type) {
   if (navigator.audioSession) navigator.audioSession.type = type;
 }
 
-/** @param {boolean} isOn */
+/** Tells the rest of the page whether the microphone is in use. @param {boolean} isOn */
 export function setMicrophoneOn(isOn) {
   microphone.isOn = isOn;
   setAudioSession(isOn ? "play-and-record" : "playback");
   microphone.dispatchEvent(new Event(isOn ? "start" : "stop"));
 }
 
-/** @param {MediaTrackConstraints} processing @param {string} otherwise what else can be done */
-export async function openMicrophone(processing = {}, otherwise = "upload a file") {
+/**
+ * Asks the browser for the microphone's stream, or throws a Refusal.
+ * @param {MediaTrackConstraints} processing what is to be switched on
+ * @param {string} alternative what the refusal suggests instead
+ */
+export async function openMicrophone(processing = {}, alternative = "upload a file") {
   if (!navigator.mediaDevices) {
     throw new Refusal(
-      `The browser allows a microphone only on https or localhost. Go there, or ${otherwise}.`,
+      `The browser allows a microphone only on https or localhost. Go there, or ${alternative}.`,
     );
   }
   try {
-    return await navigator.mediaDevices.getUserMedia({ audio: { ...RAW, ...processing } });
+    return await navigator.mediaDevices.getUserMedia({
+      audio: { ...NO_PROCESSING, ...processing },
+    });
   } catch (error) {
     const cause = error instanceof Error ? error.message : error;
     throw new Refusal(
-      `The microphone can't be used (${cause}). Allow it in the browser, or ${otherwise}.`,
+      `The microphone can't be used (${cause}). Allow it in the browser, or ${alternative}.`,
     );
   }
 }
 
+/** @param {MediaStream} stream */
+export function closeMicrophone(stream) {
+  for (const track of stream.getTracks()) track.stop();
+}
+
+/** Names a recording for its format, which may be "audio/ogg; codecs=opus". @param {Blob} blob */
+function toFile(blob) {
+  const extension = blob.type.match(/\/(\w+)/)?.[1] ?? "webm";
+  return new File([blob], `The recording.${extension}`);
+}
+
+/** The panel that shows while a recording is made: a sentence to read, the level and the time. */
 export class Recorder {
   #title = make("b");
   #seconds = make("span", "hint seconds");
   #level = make("meter", { ariaLabel: "Level", min: 0, max: 1, high: 0.98, optimum: 0.5 });
-  #done = button({ label: "Stop recording", icon: "stop", className: "primary" }, () =>
+  #stopButton = button({ label: "Stop recording", icon: "stop", className: "primary" }, () =>
     this.stop(),
   );
-  /** @type {((isKept: boolean) => void) | null} */
-  #end = null;
+  /** @type {((outcome: "keep" | "discard") => void) | null} It ends the recording under way. */
+  #finish = null;
 
-  /** @param {string} sentence to read aloud */
+  /** @param {string} sentence which the person is invited to read aloud */
   constructor(sentence) {
-    const cancel = button({ label: "Cancel", className: "quiet" }, () => this.#end?.(false));
+    const cancelButton = button({ label: "Cancel", className: "quiet" }, () => this.#cancel());
     this.element = make(
       "div",
       { className: "recorder", role: "group", ariaLabel: "Recorder", hidden: true },
       make("p", {}, this.#title, " ", make("span", "hint", "Say anything, or read this aloud:")),
       make("p", "sentence", sentence),
-      make("div", "row", this.#level, this.#seconds, cancel, this.#done),
+      make("div", "row", this.#level, this.#seconds, cancelButton, this.#stopButton),
     );
     // The microphone is never on unseen: when its tab is left, what was said so far is kept.
-    new ResizeObserver(() => this.element.offsetWidth || this.stop()).observe(this.element);
+    const observer = new ResizeObserver(() => {
+      if (!this.#isVisible) this.stop();
+    });
+    observer.observe(this.element);
     addEventListener("keydown", ({ key }) => {
-      const closesAnother = document.querySelector("dialog[open], :popover-open");
-      if (key === "Escape" && !closesAnother) this.#end?.(false);
+      const isForPopup = document.querySelector("dialog[open], :popover-open");
+      if (key === "Escape" && !isForPopup) this.#cancel();
     });
   }
 
+  /** Ends the recording that is under way, and keeps it. */
   stop() {
-    this.#end?.(true);
+    this.#finish?.("keep");
   }
 
-  /** Resolves when the person stops, or to null when they cancel. @param {string} title */
+  /**
+   * Records until the person stops, and resolves to the file, or to null if they cancel.
+   * @param {string} title
+   */
   async record(title) {
     if (microphone.isOn) throw new Refusal("Stop the recording that is under way first.");
     setMicrophoneOn(true);
     try {
       const stream = await openMicrophone();
-      return await this.#capture(stream, title).finally(() => {
-        for (const track of stream.getTracks()) track.stop();
-      });
+      return await this.#capture(stream, title).finally(() => closeMicrophone(stream));
     } finally {
       setMicrophoneOn(false);
     }
   }
 
-  /** @param {MediaStream} stream @param {string} title */
-  async #capture(stream, title) {
-    const recorder = new MediaRecorder(stream, { audioBitsPerSecond: 128_000 });
-    /** @type {Promise<Blob>} */
-    const recorded = new Promise((resolve) =>
-      recorder.addEventListener("dataavailable", ({ data }) => resolve(data)),
-    );
-    /** @type {Promise<boolean>} */
-    const ended = new Promise((resolve) => {
-      this.#end = resolve;
-    });
-    recorder.onstop = () => this.stop(); // the microphone has been unplugged
-    recorder.start();
-    const release = guardAgainstLeaving();
-    const stopMeter = this.#showLevel(stream);
-    setText(this.#title, title);
-    this.element.hidden = false;
-    this.#done.focus();
-    if (!this.element.offsetWidth) this.#end?.(false); // left while the browser was asking
-
-    const isKept = await ended;
-    this.#end = recorder.onstop = null;
-    this.element.hidden = true;
-    stopMeter();
-    recorder.stop();
-    const data = await recorded;
-    release();
-    return isKept
-      ? new File([data], `The recording.${data.type.match(/\/(\w+)/)?.[1] ?? "webm"}`)
-      : null;
+  get #isVisible() {
+    return this.element.offsetWidth > 0;
   }
 
-  /** @param {MediaStream} stream */
-  #showLevel(stream) {
-    const [context, started] = [new AudioContext(), Date.now()];
-    const analyser = new AnalyserNode(context, { fftSize: 4096 });
-    const samples = new Float32Array(analyser.fftSize);
+  #cancel() {
+    this.#finish?.("discard");
+  }
+
+  /** @param {MediaStream} stream @param {string} title */
+  async #capture(stream, title) {
+    const mediaRecorder = new MediaRecorder(stream, { audioBitsPerSecond: BITS_PER_SECOND });
+    /** @type {Promise<Blob>} */
+    const recorded = new Promise((resolve) => {
+      mediaRecorder.addEventListener("dataavailable", ({ data }) => resolve(data));
+    });
+    /** @type {Promise<"keep" | "discard">} */
+    const finished = new Promise((resolve) => {
+      this.#finish = resolve;
+    });
+    mediaRecorder.onstop = () => this.stop(); // The microphone has been unplugged.
+    mediaRecorder.start();
+    const allowLeaving = guardAgainstLeaving();
+    const stopMeter = this.#startMeter(stream);
+    setText(this.#title, title);
+    this.element.hidden = false;
+    this.#stopButton.focus();
+    if (!this.#isVisible) this.#cancel(); // The tab was left while the browser was asking.
+
+    const outcome = await finished;
+    this.#finish = null;
+    mediaRecorder.onstop = null;
+    this.element.hidden = true;
+    stopMeter();
+    mediaRecorder.stop();
+    const blob = await recorded;
+    allowLeaving();
+    return outcome === "keep" ? toFile(blob) : null;
+  }
+
+  /**
+   * Shows the level and the time, until the returned function is called.
+   * @param {MediaStream} stream
+   */
+  #startMeter(stream) {
+    const context = new AudioContext();
+    const startedAt = Date.now();
+    const analyser = new AnalyserNode(context, { fftSize: METER_SAMPLES });
+    const samples = new Float32Array(METER_SAMPLES);
     context.createMediaStreamSource(stream).connect(analyser);
-    const show = () => {
+    const draw = () => {
       analyser.getFloatTimeDomainData(samples);
-      const peak = Math.max(1e-5, ...samples.map(Math.abs));
-      this.#level.value = 1 - (20 * Math.log10(peak)) / QUIETEST;
-      setText(this.#seconds, `${Math.floor((Date.now() - started) / 1000)} s`);
+      const peak = Math.max(MIN_PEAK, ...samples.map(Math.abs));
+      const decibels = 20 * Math.log10(peak);
+      this.#level.value = 1 - decibels / METER_FLOOR_DECIBELS;
+      setText(this.#seconds, `${Math.floor((Date.now() - startedAt) / 1000)} s`);
     };
-    const timer = setInterval(show, 80);
-    show();
+    const timer = setInterval(draw, METER_MILLISECONDS);
+    draw();
     return () => {
       clearInterval(timer);
       context.close();
@@ -139,7 +179,7 @@ export class Recorder {
   }
 }
 
-/** The browser asks before the page is left, until the returned function is called. */
+/** Has the browser ask before the page is left, until the returned function is called. */
 export function guardAgainstLeaving() {
   const guard = new AbortController();
   addEventListener("beforeunload", (event) => event.preventDefault(), { signal: guard.signal });
@@ -147,19 +187,24 @@ export function guardAgainstLeaving() {
 }
 
 /**
- * A recording is the only copy, so if it can't be sent, it is offered until the person lets it go.
- * @param {Element} cause @param {string} message @param {File} file @param {() => unknown} retry
+ * Says that a recording couldn't be sent, and offers to try again or to download it. It is the only
+ * copy, so the message stays until the person lets it go. Returns the message's element.
+ * @param {Element} cause
+ * @param {string} reason
+ * @param {File} file
+ * @param {() => unknown} retry
  */
-export function offerRecording(cause, message, file, retry) {
-  const note = showMessage(cause, `Your recording isn't added yet. ${message}`, {
-    "Try again": retry,
-  });
+export function offerRecording(cause, reason, file, retry) {
+  const text = `Your recording isn't added yet. ${reason}`;
+  const message = showMessage(cause, text, { offers: { "Try again": retry } });
+  // Downloading is no offer, since taking an offer closes the message.
   const download = () => saveFile(URL.createObjectURL(file), file.name);
-  note.lastElementChild?.before(linkButton("Download it", download));
-  note.classList.add("stays");
-  return note;
+  message.lastElementChild?.before(linkButton("Download it", download));
+  message.classList.add("stays");
+  return message;
 }
 
+// The browser also asks before the page is left while such a recording is on offer.
 addEventListener("beforeunload", (event) => {
   if (document.querySelector(".csm .message.stays")) event.preventDefault();
 });

@@ -4,8 +4,9 @@ import { LivePlayer } from "../common/live.js";
 import { openSocket } from "../conversation/api.js";
 import { lendQuota } from "../conversation/quota.js";
 
-const REPORT_MILLISECONDS = 25;
-const BACKLOG_BYTES = 1_000_000; // of the microphone, at which the connection counts as lost
+const REPORT_MILLISECONDS = 25; // between reports of how far the answer has played
+const MAX_BACKLOG_BYTES = 1_000_000; // of unsent input, beyond which the connection counts as lost
+const NORMAL_CLOSURE = 1000; // a WebSocket's close code
 const DROPPED = "The connection to the studio was lost. The turns so far are kept.";
 const REFUSED =
   "Talk can't connect. Check that the studio is running, that you are logged in, and that any " +
@@ -19,90 +20,127 @@ const REFUSED =
  * @property {() => void} onEnd
  */
 
+/** A connection to the studio's Talk session, which also plays that session's answers. */
 export class Call {
-  /** The microphone's own, at whatever rate the browser likes. */
-  context = new AudioContext();
+  /** The audio context for the microphone, at whatever rate the browser likes. */
+  inputContext = new AudioContext();
   #socket;
   #listener;
-  #timer = setInterval(() => this.#report(), REPORT_MILLISECONDS);
-  /** @type {{ run: string, player: LivePlayer, reported: number } | null} */
+  #reportTimer = setInterval(() => this.#reportPlayed(), REPORT_MILLISECONDS);
+  /** @type {{ streamId: string, player: LivePlayer, reportedSamples: number } | null} */
   #answer = null;
-  #isHeld = false;
+  /** Whether the studio has paused the answer, since the person may be interrupting it. */
+  #isOnHold = false;
   #hasEnded = false;
 
   /** @param {string} conversation @param {Listener} listener */
   constructor(conversation, listener) {
     this.#listener = listener;
-    this.#socket = openSocket(conversation, this.context.sampleRate);
+    this.#socket = openSocket(conversation, this.inputContext.sampleRate);
     this.#socket.onmessage = ({ data }) => this.#receive(JSON.parse(data));
-    /** @type {Promise<void>} */
+    /** @type {Promise<void>} It is rejected with a Refusal if the socket can't be opened. */
     this.opened = new Promise((resolve, reject) => {
       this.#socket.onclose = () => {
         reject(new Refusal(REFUSED));
         this.end();
       };
       this.#socket.onopen = () => {
-        this.#socket.onclose = ({ code }) => this.end(code === 1000 ? "" : DROPPED);
+        this.#socket.onclose = ({ code }) => this.end(code === NORMAL_CLOSURE ? "" : DROPPED);
         resolve();
       };
     });
   }
 
-  /** @param {Int16Array<ArrayBuffer>} block */
-  hear(block) {
-    if (this.#socket.bufferedAmount > BACKLOG_BYTES) this.end(DROPPED);
-    else if (this.#socket.readyState === WebSocket.OPEN) this.#socket.send(block);
+  /** Sends a block of the microphone's samples. @param {Int16Array<ArrayBuffer>} block */
+  sendAudio(block) {
+    if (this.#socket.bufferedAmount > MAX_BACKLOG_BYTES) this.end(DROPPED);
+    else if (this.#isOpen) this.#socket.send(block);
   }
 
-  /** @param {Schemas["Written"] | Schemas["Pressed"] | Schemas["Played"]} message */
+  /**
+   * Sends what the person has typed or pressed. That may cut the answer, so the studio is first
+   * told how far the answer has played.
+   * @param {Schemas["Written"] | Schemas["Pressed"]} message
+   */
   send(message) {
-    if (message.kind !== "played") this.#report();
-    if (this.#socket.readyState === WebSocket.OPEN) this.#socket.send(JSON.stringify(message));
+    this.#reportPlayed();
+    this.#sendJson(message);
   }
 
+  /** Ends the call, unless it has ended. @param {string} trouble the error to show, if any */
   end(trouble = "") {
     if (this.#hasEnded) return;
     this.#hasEnded = true;
     this.#answer?.player.pause();
-    this.#report();
-    clearInterval(this.#timer);
+    this.#reportPlayed();
+    clearInterval(this.#reportTimer);
     this.#socket.onmessage = null;
     this.#socket.close();
-    this.context.close();
+    this.inputContext.close();
     if (trouble) this.#listener.onTrouble(trouble);
     this.#listener.onEnd();
   }
 
-  #report() {
+  get #isOpen() {
+    return this.#socket.readyState === WebSocket.OPEN;
+  }
+
+  /** @param {Schemas["Written"] | Schemas["Pressed"] | Schemas["Played"]} message */
+  #sendJson(message) {
+    if (this.#isOpen) this.#socket.send(JSON.stringify(message));
+  }
+
+  /** Tells the studio how far the answer has played, if that has changed. */
+  #reportPlayed() {
     const answer = this.#answer;
-    if (!answer || answer.player.position === answer.reported) return;
-    answer.reported = answer.player.position;
-    this.send({ kind: "played", run: answer.run, samples: answer.reported });
+    if (!answer || answer.player.playedSamples === answer.reportedSamples) return;
+    answer.reportedSamples = answer.player.playedSamples;
+    this.#sendJson({ kind: "played", run: answer.streamId, samples: answer.reportedSamples });
   }
 
   /** @param {Schemas["TalkStatus" | "Signal" | "Sound" | "Trouble"]} event */
   #receive(event) {
-    if (event.kind === "status") this.#listener.onStatus(event);
-    if (event.kind === "trouble") this.#listener.onTrouble(event.message);
-    if (event.kind === "sound") this.#play(event);
-    if (event.kind === "work") lendQuota();
-    if (event.kind === "hold" || event.kind === "cut") this.#answer?.player.pause();
-    if (event.kind === "cut") this.#answer = null;
-    if (event.kind === "resume") this.#answer?.player.resume();
-    if (event.kind === "hold") this.#isHeld = true;
-    if (event.kind === "status" && event.phase !== "hearing") this.#isHeld = false;
-    if (event.kind === "cut" || event.kind === "resume") this.#isHeld = false;
+    switch (event.kind) {
+      case "status":
+        this.#listener.onStatus(event);
+        if (event.phase !== "hearing") this.#isOnHold = false;
+        break;
+      case "trouble":
+        this.#listener.onTrouble(event.message);
+        break;
+      case "sound":
+        this.#play(event);
+        break;
+      case "work":
+        lendQuota();
+        break;
+      case "hold":
+        this.#answer?.player.pause();
+        this.#isOnHold = true;
+        break;
+      case "resume":
+        this.#answer?.player.resume();
+        this.#isOnHold = false;
+        break;
+      case "cut":
+        this.#answer?.player.pause();
+        this.#answer = null;
+        this.#isOnHold = false;
+        break;
+    }
   }
 
   /** @param {Schemas["Sound"]} sound */
   #play(sound) {
-    if (this.#answer?.run !== sound.run) {
-      this.#answer = { run: sound.run, player: new LivePlayer(), reported: 0 };
-      if (this.#isHeld) this.#answer.player.pause();
+    if (this.#answer?.streamId !== sound.run) {
+      this.#answer = { streamId: sound.run, player: new LivePlayer(), reportedSamples: 0 };
+      if (this.#isOnHold) this.#answer.player.pause();
     }
     const { player } = this.#answer;
-    if (sound.pcm) player.push(sound);
-    else player.flush();
-    if (player.seconds > 1 && player.speed) this.#listener.onSpeed(player.speed);
+    const isEnd = !sound.pcm;
+    if (isEnd) player.flush();
+    else player.push(sound);
+    // The speed of less than a second of speech says little.
+    if (player.receivedSeconds > 1 && player.speed) this.#listener.onSpeed(player.speed);
   }
 }

@@ -1,19 +1,24 @@
 // An audio worklet that passes the microphone on, as blocks of 16-bit samples.
-const SECONDS = 0.02;
-const scope = /** @type {any} */ (globalThis); // TypeScript knows no worklet's
+const BLOCK_SECONDS = 0.02;
+const MAX_SAMPLE = 32767;
+const worklet = /** @type {any} */ (globalThis); // TypeScript has no types for a worklet's globals.
 
-scope.registerProcessor(
-  "csm-capture",
-  class extends scope.AudioWorkletProcessor {
-    /** @type {number[]} */
-    held = [];
+class Capture extends worklet.AudioWorkletProcessor {
+  /** @type {number[]} The samples that haven't been passed on yet. */
+  pending = [];
 
-    /** @param {Float32Array[][]} inputs */
-    process([[samples = new Float32Array()]]) {
-      for (const sample of samples) this.held.push(32767 * Math.max(-1, Math.min(sample, 1)));
-      if (this.held.length >= SECONDS * scope.sampleRate)
-        this.port.postMessage(Int16Array.from(this.held.splice(0)));
-      return true;
+  /** @param {Float32Array[][]} inputs each with its channels */
+  process(inputs) {
+    const samples = inputs[0][0] ?? []; // An input has no channel while nothing is connected.
+    for (const sample of samples) {
+      const clipped = Math.max(-1, Math.min(sample, 1));
+      this.pending.push(MAX_SAMPLE * clipped);
     }
-  },
-);
+    if (this.pending.length >= BLOCK_SECONDS * worklet.sampleRate) {
+      this.port.postMessage(Int16Array.from(this.pending.splice(0)));
+    }
+    return true; // This keeps the processor running.
+  }
+}
+
+worklet.registerProcessor("csm-capture", Capture);

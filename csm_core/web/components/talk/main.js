@@ -1,16 +1,21 @@
-// Talk's controls: start and stop, the key that is held, and typing.
+// Talk's controls: start and stop, the key that is held to talk, and typing.
 import { attempt, button, Refusal, showMessage } from "../common/actions.js";
 import { loadStyles, make, randomId, setText } from "../common/dom.js";
-import { unlock } from "../common/live.js";
+import { FULL_SCALE, unlock } from "../common/live.js";
 import { tabStorage } from "../common/storage.js";
 import { NOT_HERE, on, state } from "../conversation/state.js";
 import { Call } from "./call.js";
 import { captions, drawCaptions } from "./captions.js";
 import { streamMicrophone } from "./microphone.js";
 
-const SLOW_MILLISECONDS = 8000; // of thinking, after which that is said
+const SLOW_MILLISECONDS = 8000; // of thinking, after which the page says that the answer is slow
+const SLOW_REDRAW_MILLISECONDS = SLOW_MILLISECONDS + 100; // by which that time has surely passed
 const SAVING_MILLISECONDS = 1500; // within which a turn that was saved shows
-const PHASES = {
+const NEAR_REAL_TIME = 0.95; // the speed from which an answer's wait isn't worth a hint
+const LEVEL_DECAY = 0.9; // by which the meter falls with each block of input
+const TEXT_KEY = "talk text";
+const PUSH_TO_TALK_KEY = "talk by key";
+const PHASE_LABELS = {
   preparing: "Getting ready…",
   listening: "Listening",
   hearing: "Listening to you…",
@@ -24,252 +29,329 @@ const METERED =
   "On this shared GPU each answer spends some of your quota, and is spoken only once all of it " +
   "is written, so it begins some seconds later.";
 
-/** @type {Call | null} */
+/** @type {Call | null} A typed line opens one too, without the microphone. */
 let call = null;
-/** @type {(() => void) | null} switches the microphone off */
-let stopListening = null;
+/** @type {(() => void) | null} It switches the microphone off, and is null while that is off. */
+let stopMicrophone = null;
 /** @type {Schemas["TalkStatus"] | null} */
 let status = null;
-/** @type {{ turn: string, text: string } | null} */
-let sent = null;
+/** @type {{ turn: string, text: string } | null} A typed line that is sent, but no turn yet. */
+let pendingLine = null;
 let isHolding = false; // the key or the button, to talk
 let isStarting = false;
-let phaseBegan = 0;
-let speed = 0; // of the last answer, in multiples of real time
+let phaseStartedAt = 0;
+let answerSpeed = 0; // of the last answer, in multiples of real time
 
-const toggle = button({ label: "Start talking", icon: "mic", className: "primary" }, () =>
-  stopListening ? end() : start(),
+const talkButton = button({ label: "Start talking", icon: "mic", className: "primary" }, () =>
+  isMicrophoneOn() ? endCall() : startTalking(),
 );
-const hush = button({ label: "Hush", icon: "stop" }, () => call?.send({ kind: "hush" }));
-const hold = make("button", { type: "button", className: "hold" }, "Hold to talk");
-const handsFree = make("input", { type: "checkbox", checked: !tabStorage.get("talk by key") });
-const phase = make("span", { className: "phase", role: "status" });
-const lamp = make("span", "lamp");
-const level = make("meter", { ariaLabel: "Level", max: 0.5 });
-const text = make("input", { ariaLabel: "Say it in writing", placeholder: "Or type something" });
-const away = make("p", { className: "warning", role: "status" });
-const pace = make("p", "hint");
-const about = make("p", "hint");
+const hushButton = button({ label: "Hush", icon: "stop" }, stopAnswer);
+const holdButton = make("button", { type: "button", className: "hold" }, "Hold to talk");
+const handsFree = make("input", { type: "checkbox", checked: !tabStorage.get(PUSH_TO_TALK_KEY) });
+const phaseLabel = make("span", { className: "phase", role: "status" });
+const microphoneLamp = make("span", "lamp");
+const levelMeter = make("meter", { ariaLabel: "Level", max: 0.5 });
+const textBox = make("input", { ariaLabel: "Say it in writing", placeholder: "Or type something" });
+const engineWarning = make("p", { className: "warning", role: "status" });
+const delayHint = make("p", "hint");
+const modelsHint = make("p", "hint");
 const controls = make(
   "div",
   { className: "controls", role: "group", ariaLabel: "Talk" },
-  make("div", "row", phase, level, lamp),
-  make("div", "row", toggle, hold, hush, make("label", {}, handsFree, "Hands free")),
-  make("div", "row", text, button({ label: "Send" }, sendTyped)),
+  make("div", "row", phaseLabel, levelMeter, microphoneLamp),
+  make(
+    "div",
+    "row",
+    talkButton,
+    holdButton,
+    hushButton,
+    make("label", {}, handsFree, "Hands free"),
+  ),
+  make("div", "row", textBox, button({ label: "Send" }, sendTypedLine)),
 );
-const root = make("div", "csm talk", captions, away, controls, pace, about);
+const root = make("div", "csm talk", captions, engineWarning, controls, delayHint, modelsHint);
 controls.dataset.place = "";
 
+const isVisible = () => root.offsetWidth > 0;
+const isMicrophoneOn = () => stopMicrophone !== null;
+
 /** Tells whether what the microphone picks up is sent to the studio. */
-const isMicrophoneOpen = () => Boolean(stopListening) && (handsFree.checked || isHolding);
+const isSendingInput = () => isMicrophoneOn() && (handsFree.checked || isHolding);
 
 /** Returns the phase to show. The studio isn't shown as listening to a muted microphone. */
 function shownPhase() {
-  if (status?.phase === "listening" && !isMicrophoneOpen()) return undefined;
+  if (status?.phase === "listening" && !isSendingInput()) return undefined;
   return status?.phase;
 }
 
 function describePhase() {
-  const shown = shownPhase();
-  if (!shown) return stopListening ? "Hold Space, or the button, and talk" : "Ready when you are";
-  const isSlow = shown === "thinking" && Date.now() - phaseBegan > SLOW_MILLISECONDS;
-  return isSlow ? "Still thinking: this answer is slow…" : PHASES[shown];
+  const phase = shownPhase();
+  if (!phase)
+    return isMicrophoneOn() ? "Hold Space, or the button, and talk" : "Ready when you are";
+  const isSlow = phase === "thinking" && Date.now() - phaseStartedAt > SLOW_MILLISECONDS;
+  return isSlow ? "Still thinking: this answer is slow…" : PHASE_LABELS[phase];
 }
 
 function describeMicrophone() {
-  if (!stopListening) return "Microphone off";
-  return isMicrophoneOpen() ? "Microphone on" : "Microphone on, muted";
+  if (!isMicrophoneOn()) return "Microphone off";
+  return isSendingInput() ? "Microphone on" : "Microphone on, muted";
 }
 
-function describePace() {
+/** Says why answers begin late, if they do. */
+function describeDelay() {
   if (state.isMetered) return METERED;
-  if (!speed || speed >= 0.95) return "";
+  if (!answerSpeed || answerSpeed >= NEAR_REAL_TIME) return "";
   return (
-    `This machine makes speech at ${speed.toFixed(1)}× real time, ` +
+    `This machine makes speech at ${answerSpeed.toFixed(1)}× real time, ` +
     "so an answer waits until it can play without a gap."
   );
 }
 
 function draw() {
+  const isOn = isMicrophoneOn();
+  const isAnswering = status?.phase === "thinking" || status?.phase === "speaking";
   root.dataset.phase = shownPhase() ?? "";
-  setText(phase, describePhase());
-  setText(toggle, stopListening ? "Stop talking" : "Start talking");
-  toggle.dataset.icon = stopListening ? "stop" : "mic";
-  setText(lamp, describeMicrophone());
-  lamp.classList.toggle("on", Boolean(stopListening));
-  level.hidden = !isMicrophoneOpen();
-  hold.hidden = !stopListening || handsFree.checked;
-  hush.hidden = status?.phase !== "thinking" && status?.phase !== "speaking";
-  setText(pace, describePace());
+  setText(phaseLabel, describePhase());
+  setText(talkButton, isOn ? "Stop talking" : "Start talking");
+  talkButton.dataset.icon = isOn ? "stop" : "mic";
+  setText(microphoneLamp, describeMicrophone());
+  microphoneLamp.classList.toggle("on", isOn);
+  levelMeter.hidden = !isSendingInput();
+  holdButton.hidden = !isOn || handsFree.checked;
+  hushButton.hidden = !isAnswering;
+  setText(delayHint, describeDelay());
   drawCaptions(status);
 }
 
-/** Gives the line that was sent back to the box, unless its turn shows soon. */
-function settleLater() {
-  const awaited = sent;
-  setTimeout(() => {
-    if (awaited === sent) settleSent(true);
-  }, SAVING_MILLISECONDS);
-}
-
-function dismiss() {
-  for (const old of controls.querySelectorAll(".message")) old.remove();
-}
-
-/** Returns the call once it is open, and begins one if there is none. */
-async function connect() {
-  if (!state.id) throw new Refusal("The studio hasn't been reached yet. Try again in a moment.");
-  if (state.isRestorable === false) throw new Refusal(`${NOT_HERE} Open another.`);
-  if (state.isDeleted) throw new Refusal(DELETED);
-  unlock();
-  call ??= new Call(state.id, {
-    onStatus(now) {
-      if (now.phase !== status?.phase) phaseBegan = Date.now();
-      if (now.phase === "thinking") setTimeout(draw, SLOW_MILLISECONDS + 100);
-      status = now;
-      draw();
-    },
-    onSpeed(now) {
-      speed = now;
-    },
-    onTrouble(message) {
-      dismiss();
-      showMessage(controls, message);
-      settleLater();
-    },
-    onEnd() {
-      stopListening?.();
-      call = null;
-      stopListening = null;
-      status = null;
-      isHolding = false;
-      settleLater();
-      draw();
-    },
-  });
-  const own = call;
-  await own.opened;
-  return own;
-}
-
-const end = () => call?.end();
-
-async function start() {
-  if (isStarting) return;
-  isStarting = true;
-  try {
-    const own = await connect();
-    const sendInput = (/** @type {Int16Array<ArrayBuffer>} */ block) => {
-      if (!isMicrophoneOpen()) return;
-      own.hear(block);
-      level.value = Math.max(0.9 * level.value, Math.max(...block) / 32768);
-    };
-    const unplugged = () => own.end("The microphone has been unplugged.");
-    const stop = await streamMicrophone(own.context, sendInput, unplugged).catch((error) => {
-      if (call === own) throw error;
-    });
-    if (call === own) stopListening = stop ?? null;
-    else stop?.(); // the tab was left while the browser was asking
-  } finally {
-    isStarting = false;
-    draw();
-  }
-}
-
-async function sendTyped() {
-  const value = text.value.trim();
-  const most = state.startInfo.line_characters;
-  if (!value) throw new Refusal("Type something to say first.");
-  if (value.length > most) throw new Refusal(`A line may have ${most} characters. Shorten it.`);
-  const own = await connect();
-  if (text.value.trim() !== value) return; // a second Enter has sent it
-  sent = { turn: randomId(6), text: value };
-  own.send({ kind: "typed", ...sent });
-  text.value = "";
-}
-
-/** A line that was sent is kept until it is a turn, and else comes back to the box. */
-function settleSent(hasFailed = false) {
-  if (!sent || !(hasFailed || state.turns.has(sent.turn))) return;
-  if (!state.turns.has(sent.turn)) text.value = `${sent.text} ${text.value}`.trim();
-  tabStorage.set("talk text", text.value);
-  sent = null;
-}
-
-/** @param {boolean} isDown */
-function press(isDown) {
-  if (!stopListening || isDown === isHolding) return;
-  isHolding = isDown;
-  call?.send({ kind: isDown ? "down" : "up" });
-  draw();
-}
-
-/** @param {KeyboardEvent} event */
-function onKey(event) {
-  const { target, type, code } = event;
-  if (code === "Escape" && type === "keydown") call?.send({ kind: "hush" });
-  const isInField =
-    target instanceof Element &&
-    target.matches("input, textarea") &&
-    (target !== text || text.value);
-  if (code !== "Space" || !stopListening || (isInField && !isHolding)) return;
-  event.preventDefault();
-  press(type === "keydown");
-}
-
-/** Says what Talk is waiting for, and which models it uses. @param {Schemas["State"]} status */
-function describeModels({ chat, model, transcriber }) {
+/**
+ * Says what Talk is waiting for, and which models it uses.
+ * @param {Schemas["State"]} studioStatus
+ */
+function drawModels({ chat, model, transcriber }) {
   const isAway = model.state === "away";
-  if (away.textContent && !isAway) dismiss();
-  setText(away, isAway ? model.detail : "");
+  const hasComeBack = engineWarning.textContent && !isAway;
+  if (hasComeBack) dismissMessages();
+  setText(engineWarning, isAway ? model.detail : "");
   const sentences = [
     chat.detail && `${chat.detail}…`,
     chat.where,
     model.speaking_with === "practice" && PRACTICE,
     transcriber,
   ];
-  setText(about, sentences.filter(Boolean).join(" "));
+  setText(modelsHint, sentences.filter(Boolean).join(" "));
 }
 
-/** @param {HTMLElement} element */
+function dismissMessages() {
+  for (const message of controls.querySelectorAll(".message")) message.remove();
+}
+
+/** @type {import("./call.js").Listener} */
+const callListener = {
+  onStatus(newStatus) {
+    if (newStatus.phase !== status?.phase) phaseStartedAt = Date.now();
+    if (newStatus.phase === "thinking") setTimeout(draw, SLOW_REDRAW_MILLISECONDS);
+    status = newStatus;
+    draw();
+  },
+  onSpeed(speed) {
+    answerSpeed = speed;
+  },
+  onTrouble(message) {
+    dismissMessages();
+    showMessage(controls, message);
+    recoverPendingLineSoon();
+  },
+  onEnd() {
+    stopMicrophone?.();
+    call = null;
+    stopMicrophone = null;
+    status = null;
+    isHolding = false;
+    recoverPendingLineSoon();
+    draw();
+  },
+};
+
+/** Returns the call once it is open, and begins one if there is none. */
+async function openCall() {
+  if (!state.id) throw new Refusal("The studio hasn't been reached yet. Try again in a moment.");
+  if (state.isRestorable === false) throw new Refusal(`${NOT_HERE} Open another.`);
+  if (state.isDeleted) throw new Refusal(DELETED);
+  unlock();
+  call ??= new Call(state.id, callListener);
+  const ownCall = call; // The call may end during the wait, and `call` is then null.
+  await ownCall.opened;
+  return ownCall;
+}
+
+function endCall() {
+  call?.end();
+}
+
+function stopAnswer() {
+  call?.send({ kind: "hush" });
+}
+
+/** Sends the microphone's sound to a call, and shows its level. @param {Call} ownCall */
+async function connectMicrophone(ownCall) {
+  /** @param {Int16Array<ArrayBuffer>} block */
+  function sendInput(block) {
+    if (!isSendingInput()) return;
+    ownCall.sendAudio(block);
+    const peak = Math.max(...block) / FULL_SCALE;
+    levelMeter.value = Math.max(LEVEL_DECAY * levelMeter.value, peak);
+  }
+  const onUnplugged = () => ownCall.end("The microphone has been unplugged.");
+
+  // The call ends if the tab is left while the browser is asking for the microphone.
+  try {
+    const stop = await streamMicrophone(ownCall.inputContext, sendInput, onUnplugged);
+    if (call === ownCall) stopMicrophone = stop;
+    else stop();
+  } catch (error) {
+    if (call === ownCall) throw error;
+  }
+}
+
+async function startTalking() {
+  if (isStarting) return;
+  isStarting = true;
+  try {
+    const ownCall = await openCall();
+    await connectMicrophone(ownCall);
+  } finally {
+    isStarting = false;
+    draw();
+  }
+}
+
+async function sendTypedLine() {
+  const text = textBox.value.trim();
+  const maxLength = state.startInfo.line_characters;
+  if (!text) throw new Refusal("Type something to say first.");
+  if (text.length > maxLength) {
+    throw new Refusal(`A line may have ${maxLength} characters. Shorten it.`);
+  }
+  const ownCall = await openCall();
+  if (textBox.value.trim() !== text) return; // A second Enter has sent it meanwhile.
+  pendingLine = { turn: randomId(), text };
+  ownCall.send({ kind: "typed", ...pendingLine });
+  textBox.value = ""; // The stored text stays until the line is a turn.
+}
+
+function storeText() {
+  tabStorage.set(TEXT_KEY, textBox.value);
+}
+
+/** Stops waiting for the pending line. Unless it has become a turn, it goes back into the box. */
+function settlePendingLine() {
+  if (!pendingLine) return;
+  if (!state.turns.has(pendingLine.turn)) {
+    textBox.value = `${pendingLine.text} ${textBox.value}`.trim();
+  }
+  storeText();
+  pendingLine = null;
+}
+
+/** Gives the pending line back to the box, unless its turn shows soon. */
+function recoverPendingLineSoon() {
+  const line = pendingLine;
+  setTimeout(() => {
+    if (line === pendingLine) settlePendingLine();
+  }, SAVING_MILLISECONDS);
+}
+
+/** Tells the studio that the key or the button to talk is down, or up. @param {boolean} isDown */
+function setHolding(isDown) {
+  if (!isMicrophoneOn() || isDown === isHolding) return;
+  isHolding = isDown;
+  call?.send({ kind: isDown ? "down" : "up" });
+  draw();
+}
+
+/**
+ * Tells whether Space is for typing in this element. In Talk's box it is so only after some text.
+ * @param {EventTarget | null} target
+ */
+function needsSpace(target) {
+  if (target === textBox) return textBox.value !== "";
+  return target instanceof Element && target.matches("input, textarea");
+}
+
+/** Esc stops the answer, and Space is held to talk. @param {KeyboardEvent} event */
+function handleKey(event) {
+  const isDown = event.type === "keydown";
+  if (event.code === "Escape" && isDown) stopAnswer();
+  if (event.code !== "Space" || !isMicrophoneOn()) return;
+  if (needsSpace(event.target) && !isHolding) return;
+  event.preventDefault();
+  setHolding(isDown);
+}
+
+function setUpTextBox() {
+  textBox.value = tabStorage.get(TEXT_KEY) ?? "";
+  textBox.oninput = storeText;
+  textBox.onkeydown = ({ key, isComposing }) => {
+    if (key === "Enter" && !isComposing) attempt(textBox, sendTypedLine);
+  };
+}
+
+function setUpPushToTalk() {
+  handsFree.onchange = () => {
+    tabStorage.set(PUSH_TO_TALK_KEY, !handsFree.checked);
+    // A press and a release end the turn that the person may be in.
+    call?.send({ kind: "down" });
+    call?.send({ kind: "up" });
+    if (isMicrophoneOn()) talkButton.focus(); // In the checkbox, Space wouldn't be for talking.
+    draw();
+  };
+  holdButton.onpointerdown = ({ pointerId }) => {
+    holdButton.setPointerCapture(pointerId);
+    setHolding(true);
+  };
+  holdButton.onlostpointercapture = () => setHolding(false);
+  addEventListener("keydown", handleKey);
+  addEventListener("keyup", handleKey);
+  addEventListener("blur", () => setHolding(false));
+}
+
+/** Ends the call when Talk goes out of sight, so that the microphone is never on unseen. */
+function followVisibility() {
+  const observer = new ResizeObserver(() => {
+    if (isVisible()) draw();
+    else endCall();
+  });
+  observer.observe(root);
+  document.addEventListener("visibilitychange", () => {
+    if (document.hidden) endCall();
+  });
+}
+
+function followConversation() {
+  on("open", () => {
+    pendingLine = null;
+    endCall();
+  });
+  on("change", () => {
+    if (pendingLine && state.turns.has(pendingLine.turn)) settlePendingLine();
+    if (state.isDeleted) call?.end(DELETED);
+    if (isVisible()) draw();
+  });
+  on("reconnected", dismissMessages);
+  on("status", drawModels);
+}
+
+/**
+ * Starts the component. Gradio calls this once, when it has drawn the component's element.
+ * @param {HTMLElement} element
+ */
 export async function mount(element) {
   await loadStyles(import.meta.url, "../common/base.css", "../common/icons.css", "talk.css");
   element.append(root);
-  text.value = tabStorage.get("talk text") ?? "";
-  text.oninput = () => tabStorage.set("talk text", text.value);
-  text.onkeydown = ({ key, isComposing }) => {
-    if (key === "Enter" && !isComposing) attempt(text, sendTyped);
-  };
-  handsFree.onchange = () => {
-    tabStorage.set("talk by key", !handsFree.checked);
-    for (const kind of /** @type {const} */ (["down", "up"])) call?.send({ kind }); // ends a turn
-    if (stopListening) toggle.focus(); // where Space is the talk's
-    draw();
-  };
-  hold.onpointerdown = ({ pointerId }) => {
-    hold.setPointerCapture(pointerId);
-    press(true);
-  };
-  hold.onlostpointercapture = () => press(false);
-  addEventListener("keydown", onKey);
-  addEventListener("keyup", onKey);
-  addEventListener("blur", () => press(false));
-  // The microphone is never on unseen.
-  new ResizeObserver(() => (root.offsetWidth ? draw() : end())).observe(root);
-  document.addEventListener("visibilitychange", () => {
-    if (document.hidden) end();
-  });
-  on("open", () => {
-    sent = null;
-    end();
-  });
-  on("change", () => {
-    settleSent();
-    if (state.isDeleted) call?.end(DELETED);
-    if (root.offsetWidth) draw();
-  });
-  on("reconnected", dismiss);
-  on("status", describeModels);
-  if (state.status) describeModels(state.status);
+  setUpTextBox();
+  setUpPushToTalk();
+  followVisibility();
+  followConversation();
+  if (state.status) drawModels(state.status);
   draw();
 }
