@@ -6,14 +6,14 @@
 import { Refusal } from "./components/common/actions.js";
 import { make, redraw } from "./components/common/dom.js";
 import { keepSliderBoxesAsTyped, Widget } from "./components/common/internals.js";
-import { kept } from "./components/common/kept.js";
+import { tabStorage } from "./components/common/storage.js";
 import { isSame } from "./components/common/values.js";
 import { call } from "./components/conversation/api.js";
 import {
-  drawStrays,
+  drawOrphans,
   keysOnPage,
   offersFor,
-  stateOf,
+  stateLabel,
 } from "./components/conversation/draft-status.js";
 import { commit, draftAt, drafts, keyOf, setDraft } from "./components/conversation/drafts.js";
 import { on, state } from "./components/conversation/state.js";
@@ -55,6 +55,7 @@ class KeptValues {
   #widgets;
   /** @type {string | undefined} It is unknown until the first sync. */
   scope;
+  /** Counts the times that values were put back. `keep_typed` returns its change event. */
   restoreCount = 0;
 
   /** @param {string} name @param {unknown[]} initial */
@@ -66,7 +67,7 @@ class KeptValues {
 
   /** @returns {unknown[]} */
   get values() {
-    return kept.get(this.#keyFor(this.scope)) ?? this.#initial;
+    return tabStorage.get(this.#keyFor(this.scope)) ?? this.#initial;
   }
 
   /** Keeps the values that have been edited, and tells whether any has. @param {unknown[]} shown */
@@ -75,7 +76,7 @@ class KeptValues {
     if (!edited.includes(true)) return false;
     const values = this.values.map((value, index) => (edited[index] ? shown[index] : value));
     const areInitial = values.every((value, index) => isSame(value, this.#initial[index]));
-    kept.set(this.#keyFor(this.scope), areInitial ? null : values);
+    tabStorage.set(this.#keyFor(this.scope), areInitial ? null : values);
     return true;
   }
 
@@ -88,7 +89,7 @@ class KeptValues {
 
   /** @param {string} scope */
   forget(scope) {
-    kept.set(this.#keyFor(scope), null);
+    tabStorage.set(this.#keyFor(scope), null);
   }
 
   /** @param {string | undefined} scope */
@@ -174,15 +175,21 @@ class FormField {
       this.#seen = this.stored;
       this.#isSaved = false;
     }
-    const facts = [draft?.target, draft?.stage, draft?.problem, draft?.choices, this.#isSaved];
-    redraw(statusOf(this.#description.elementId), facts, () => [this.#describeState(draft)]);
+    const dependencies = [
+      draft?.target,
+      draft?.stage,
+      draft?.problem,
+      draft?.choices,
+      this.#isSaved,
+    ];
+    redraw(statusOf(this.#description.elementId), dependencies, () => [this.#describeState(draft)]);
     return this.#widget.write(draft ? draft.value : this.stored);
   }
 
   /** @param {Draft | undefined} draft */
   #describeState(draft) {
     if (!draft) return this.#isSaved && make("p", { role: "status" }, "Saved");
-    const words = draft.problem ? `${stateOf(draft)}. ${draft.problem}` : stateOf(draft);
+    const words = draft.problem ? `${stateLabel(draft)}. ${draft.problem}` : stateLabel(draft);
     const needsThePerson = draft.stage === "refused" || draft.stage === "conflict";
     if (!needsThePerson) return make("p", { role: "status" }, words);
     return make("p", { role: "alert" }, make("span", {}, words), ...offersFor(draft));
@@ -249,7 +256,7 @@ class Form {
     });
   }
 
-  /** @param {FormField} field */
+  /** Drops a field's draft, so that it shows the stored value again. @param {FormField} field */
   putBack(field) {
     this.#afterEdits(() => setDraft(field.address, null));
   }
@@ -277,7 +284,7 @@ class Form {
     this.#scope = scope;
     this.#options.scope = scope;
     for (const field of this.fields) field.open(scope);
-    drawStrays();
+    drawOrphans();
     this.refresh();
   }
 
@@ -324,7 +331,7 @@ function statusOf(elementId) {
 function handleKey({ key, target, isComposing }) {
   if (isComposing) return;
   for (const form of forms.values()) {
-    const field = form.fields.find((one) => one.isBeingTyped);
+    const field = form.fields.find(({ isBeingTyped }) => isBeingTyped);
     if (!field || form.hasButton) continue;
     if (key === "Escape") form.putBack(field);
     if (key === "Enter" && target instanceof HTMLInputElement) form.save(field);
@@ -333,11 +340,15 @@ function handleKey({ key, target, isComposing }) {
 
 // forms.py calls the functions below from Gradio's events.
 
-/** @param {FormDescription} description @param {unknown} scope @param {unknown[]} shown */
+/**
+ * Takes the edits in a form's widgets, and returns the outputs for those widgets.
+ * @param {FormDescription} description @param {unknown} scope @param {unknown[]} shown
+ */
 export const syncForm = (description, scope, ...shown) =>
   formFor(description).sync(String(scope ?? ""), shown);
 
 /**
+ * Does the same for a group of `keep_typed`, which has no drafts and no stored values.
  * @param {string} name @param {unknown[]} initial @param {unknown} scope @param {unknown[]} shown
  */
 export function syncKeptValues(name, initial, scope, ...shown) {
@@ -351,16 +362,16 @@ export function syncKeptValues(name, initial, scope, ...shown) {
   return [...outputs, group.restoreCount];
 }
 
-/** @param {FormDescription} description */
+/** Reads a form's stored values again. @param {FormDescription} description */
 export const refresh = (description) => formFor(description).refresh();
 
-/** @param {FormDescription} description @param {number} index */
+/** Saves one of a form's fields. @param {FormDescription} description @param {number} index */
 export function save(description, index) {
   const form = formFor(description);
   form.save(form.fields[index]);
 }
 
-/** @param {FormDescription} description */
+/** Drops the drafts of all of a form's fields. @param {FormDescription} description */
 export function discard(description) {
   const form = formFor(description);
   for (const field of form.fields) form.putBack(field);

@@ -1,14 +1,14 @@
 // The one way in which a field is saved. Its value is a draft, kept here, until the server has it.
 import { Refusal } from "../common/actions.js";
-import { kept } from "../common/kept.js";
+import { tabStorage } from "../common/storage.js";
 import { isSame } from "../common/values.js";
 import { call } from "./api.js";
-import { connect, listening } from "./events.js";
+import { connect, streamReady } from "./events.js";
 import { lendQuota } from "./quota.js";
-import { announce, inTurn, on, request } from "./state.js";
+import { emit, on, request, runInOrder } from "./state.js";
 
 const RETRY_MILLISECONDS = 1500;
-const MOST_UNANSWERED = 8; // as in conversation/fields.py
+const MAX_UNANSWERED = 8; // as in conversation/fields.py
 /** The label under which a refusal holds the value that another tab has stored. */
 export const KEEP_MINE = "Keep mine";
 
@@ -35,13 +35,15 @@ export const KEEP_MINE = "Keep mine";
  * @typedef {{ value: any, notice?: string }} Saved What a write has stored, and has to say.
  */
 
-/** @param {Address} address */
+/** Returns the key under which a field's draft is stored. @param {Address} address */
 export const keyOf = ({ conversation, form, field, target }) =>
   `draft ${form ?? conversation} ${field} ${target}`;
-/** @param {Address} address @returns {Draft | undefined} */
-export const draftAt = (address) => kept.get(keyOf(address));
+
+/** Returns a field's draft, if it has one. @param {Address} address @returns {Draft | undefined} */
+export const draftAt = (address) => tabStorage.get(keyOf(address));
+
 /** Lists the drafts in the order in which they were begun. @returns {Draft[]} */
-export const drafts = () => kept.under("draft ");
+export const drafts = () => tabStorage.valuesWithPrefix("draft ");
 
 /**
  * Begins a draft or changes a part of it. With null, forgets the draft.
@@ -49,8 +51,8 @@ export const drafts = () => kept.under("draft ");
  */
 export function setDraft({ conversation, form, field, target }, content) {
   const address = { conversation, form, field, target };
-  kept.set(keyOf(address), content && { ...address, ...draftAt(address), ...content });
-  announce("draft", address);
+  tabStorage.set(keyOf(address), content && { ...address, ...draftAt(address), ...content });
+  emit("draft", address);
 }
 
 /**
@@ -86,7 +88,7 @@ export function answerWith(draft, answer) {
 
 /** @param {Draft} draft @returns {Promise<Saved>} */
 async function sendLine({ conversation, target, value, speaker }) {
-  await listening();
+  await streamReady();
   await request("POST /lines", { conversation }, { text: value, speaker, turn: String(target) });
   lendQuota();
   return { value };
@@ -101,7 +103,7 @@ function send(draft) {
     const parameters = { form, index: Number(field), scope: String(target) };
     return call("PUT /studio/forms/{form}/{index}", parameters, { ...write, options, answer });
   }
-  const name = /** @type {ParametersOf<Whole<"PUT /fields/{field}">>["field"]} */ (field);
+  const name = /** @type {FieldName} */ (field);
   return request("PUT /fields/{field}", { conversation, field: name }, { ...write, target });
 }
 
@@ -111,7 +113,7 @@ function send(draft) {
  */
 function noteSending(sent) {
   const earlier = (sent.unanswered ?? []).filter((value) => !isSame(value, sent.value));
-  setDraft(sent, { unanswered: [...earlier, sent.value].slice(-MOST_UNANSWERED) });
+  setDraft(sent, { unanswered: [...earlier, sent.value].slice(-MAX_UNANSWERED) });
 }
 
 /**
@@ -119,25 +121,27 @@ function noteSending(sent) {
  * @param {Draft} sent @param {Saved} saved
  */
 function noteSaved(sent, saved) {
-  const now = draftAt(sent);
-  const isChanged = now && !isSame(now.value, sent.value);
+  const current = draftAt(sent);
+  const isChanged = current && !isSame(current.value, sent.value);
   setDraft(sent, isChanged ? { was: saved.value, unanswered: [] } : null);
-  announce("saved", { sent, saved });
+  emit("saved", { sent, saved });
 }
 
-/** @param {Draft} sent @param {Refusal} refusal */
+/** Marks a draft as refused or in conflict. @param {Draft} sent @param {Refusal} refusal */
 function noteRefused(sent, { message, choices }) {
-  const now = draftAt(sent);
-  if (!now) return;
-  setDraft(sent, { unanswered: sent.unanswered });
-  if (!isSame(now.value, sent.value)) return; // The refusal is about older words.
+  const current = draftAt(sent);
+  if (!current) return;
+  setDraft(sent, { unanswered: sent.unanswered }); // This value has got its answer.
+  if (!isSame(current.value, sent.value)) return; // The refusal is about older words.
   const stage = KEEP_MINE in choices ? "conflict" : "refused";
   setDraft(sent, { stage, problem: message, choices, answer: undefined });
 }
 
 const isWaiting = (/** @type {Draft} */ draft) => draft.stage === "waiting";
+const firstWaiting = () => drafts().find(isWaiting);
 let retryTimer = 0;
 
+/** Says at each waiting draft that the studio is away, and tries again soon. */
 function waitForTheStudio() {
   for (const draft of drafts().filter(isWaiting)) {
     setDraft(draft, { problem: "It is saved when the studio is back." });
@@ -147,16 +151,19 @@ function waitForTheStudio() {
 
 /** Sends the waiting drafts, one at a time, so that no write overtakes another. */
 function flush() {
-  return inTurn(async () => {
+  return runInOrder(async () => {
     clearTimeout(retryTimer);
-    for (let draft = drafts().find(isWaiting); draft; draft = drafts().find(isWaiting)) {
+    for (let draft = firstWaiting(); draft; draft = firstWaiting()) {
       noteSending(draft);
       try {
         noteSaved(draft, await send(draft));
       } catch (error) {
         if (!(error instanceof Refusal)) throw error;
         if (error.status === 401) connect(); // The stream of events then offers to log in.
-        if (error.isOutage) return waitForTheStudio();
+        if (error.isOutage) {
+          waitForTheStudio();
+          return;
+        }
         noteRefused(draft, error);
       }
     }
@@ -169,6 +176,6 @@ export function setUpDrafts() {
   for (const draft of drafts()) {
     if (draft.stage === "typing" && !draft.form) setDraft(draft, { stage: "waiting" });
   }
-  on("found", flush);
+  on("reconnected", flush);
   flush();
 }

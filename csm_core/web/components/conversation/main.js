@@ -1,25 +1,25 @@
 // Starts the conversation, and ties it to the Gradio app around it.
-import { Refusal, tell } from "../common/actions.js";
-import { debounced, loadStyles } from "../common/dom.js";
-import { start } from "./api.js";
+import { Refusal, showMessage } from "../common/actions.js";
+import { debounced, loadStyles, sleep } from "../common/dom.js";
+import { fetchStartInfo } from "./api.js";
 import { setUpCast } from "./cast.js";
 import { setUpComposer } from "./composer.js";
-import { setUpStrays } from "./draft-status.js";
+import { setUpOrphans } from "./draft-status.js";
 import { setUpDrafts } from "./drafts.js";
+import { byId, isConversationVisible } from "./elements.js";
 import { setUpEvents } from "./events.js";
 import { setUpFields } from "./field.js";
-import { addressed, setUpHeader } from "./header.js";
+import { conversationIdInUrl, setUpHeader } from "./header.js";
 import { setUpHistory } from "./history.js";
 import { setUpInspector } from "./inspector.js";
 import { setUpJobs } from "./jobs.js";
 import { setUpKeys } from "./keys.js";
 import { setUpLeftovers } from "./leftovers.js";
-import { isShown, part } from "./parts.js";
 import { setUpPlayback } from "./playback.js";
 import { setUpPlayer } from "./player.js";
 import { setUpQueue } from "./queue.js";
 import { setUpSelection } from "./selection.js";
-import { announce, on, open, state } from "./state.js";
+import { emit, on, openConversation, state } from "./state.js";
 import { setUpStatus, showLost } from "./status.js";
 import { setUpTurns } from "./turns.js";
 import { setUpUploads } from "./uploads.js";
@@ -38,15 +38,15 @@ const RETRY_MILLISECONDS = 2000;
 const CHANGE_MILLISECONDS = 400; // without a further change, after which Gradio is told
 const VALUE_MILLISECONDS = 50; // within which Gradio has taken a new value
 
-/** Returns the facts that the page starts with, and keeps trying until the studio answers. */
+/** Returns what the page needs to begin, and keeps trying until the studio answers. */
 async function reachTheStudio() {
-  for (;;) {
+  while (true) {
     try {
-      return await start();
+      return await fetchStartInfo();
     } catch (error) {
       if (!(error instanceof Refusal)) throw error;
       showLost(error);
-      await new Promise((resolve) => setTimeout(resolve, RETRY_MILLISECONDS));
+      await sleep(RETRY_MILLISECONDS);
     }
   }
 }
@@ -54,7 +54,7 @@ async function reachTheStudio() {
 /** Keeps the component's value and the open conversation the same. @param {Gradio} gradio */
 function followValue({ props, trigger, watch }) {
   watch("value", () => {
-    if (props.value) open(String(props.value));
+    if (props.value) openConversation(String(props.value));
   });
   on("open", () => {
     props.value = state.id;
@@ -69,19 +69,19 @@ function followValue({ props, trigger, watch }) {
 function reportChanges({ trigger }) {
   const reportSoon = debounced(() => {
     trigger("change");
-    if (!isShown()) trigger("refresh");
+    if (!isConversationVisible()) trigger("refresh");
   }, CHANGE_MILLISECONDS);
-  let stamp = "";
-  on("status", (status) => {
-    if (stamp && stamp !== status.stamp) reportSoon();
-    stamp = status.stamp;
+  let lastStamp = ""; // The stamp changes whenever anything in the workspace does.
+  on("status", ({ stamp }) => {
+    if (lastStamp && lastStamp !== stamp) reportSoon();
+    lastStamp = stamp;
   });
   let wasDeleted = false;
   on("change", () => {
     if (wasDeleted !== state.isDeleted) trigger("change");
     wasDeleted = state.isDeleted;
   });
-  on("found", () => {
+  on("reconnected", () => {
     trigger("reconnect");
     trigger("refresh");
   });
@@ -89,23 +89,26 @@ function reportChanges({ trigger }) {
 
 /** Shows how a script was read once it has become the turns. @param {string} notice */
 export function showAppliedScript(notice) {
-  for (const old of part("messages").querySelectorAll(".script-read")) old.remove();
-  if (notice) tell(part("messages"), notice, {}, "note").classList.add("script-read");
-  announce("script");
+  for (const old of byId("messages").querySelectorAll(".script-read")) old.remove();
+  if (notice) {
+    const message = showMessage(byId("messages"), notice, { role: "note" });
+    message.classList.add("script-read");
+  }
+  emit("script");
 }
 
 /** Shows what the owner should know about the data folder, once in each browser. */
 function showNotice() {
-  const { notice } = state.facts;
-  if (notice && localStorage.getItem("notice") !== notice) tell(part("messages"), notice);
+  const { notice } = state.startInfo;
+  if (notice && localStorage.getItem("notice") !== notice) showMessage(byId("messages"), notice);
   localStorage.setItem("notice", notice);
 }
 
-/** @param {string} height */
+/** Shows the component once its styles have come. @param {string} height */
 async function showRoot(height) {
   await loadStyles(import.meta.url, ...STYLES);
-  part("root").style.height = height;
-  part("root").hidden = false;
+  byId("root").style.height = height;
+  byId("root").hidden = false;
 }
 
 /**
@@ -115,12 +118,12 @@ async function showRoot(height) {
 export async function mount(gradio, { height, sentence }) {
   state.gradio = gradio;
   const shown = showRoot(height);
-  state.facts = await reachTheStudio();
+  state.startInfo = await reachTheStudio();
   await shown;
 
   setUpEvents();
   setUpFields();
-  setUpStrays();
+  setUpOrphans();
   setUpHeader();
   setUpHistory();
   setUpStatus();
@@ -140,8 +143,8 @@ export async function mount(gradio, { height, sentence }) {
   followValue(gradio);
   reportChanges(gradio);
 
-  const given = String(gradio.props.value ?? "");
-  open(addressed() ?? (given || state.facts.latest));
+  const givenId = String(gradio.props.value ?? "");
+  openConversation(conversationIdInUrl() || givenId || state.startInfo.latest);
   setUpDrafts();
   gradio.trigger("start");
   showNotice();
