@@ -25,7 +25,7 @@ from tests.support.page import (
     write_script,
 )
 
-PROBLEMS = ".csm .field:has(.message), #csm-strays .message, .column.field:has([role=alert])"
+PROBLEMS = ".csm .field:has(.message), #csm-orphans .message, .column.field:has([role=alert])"
 WRITES = re.compile(r"/studio/forms/\w+/\d")
 WORDS_SHOWN = """(all) => all
     .flatMap((one) => [...one.querySelectorAll("input, textarea, .editable, q")])

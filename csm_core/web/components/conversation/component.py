@@ -64,7 +64,7 @@ class Conversation(gr.HTML):
             trigger_mode="multiple",
             concurrency_limit=None,  # ZeroGPU has a queue of its own.
         )
-        go_on = js_call("components/conversation/quota.js", "goOnAfter")
+        go_on = js_call("components/conversation/quota.js", "continueAfterRound")
         in_browser(working.success, go_on, [last_round])
 
     @classmethod

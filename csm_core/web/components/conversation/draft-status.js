@@ -60,7 +60,7 @@ function describeOrphan(draft) {
 /** Shows the orphans that have met a problem, such as new lines and the words of deleted turns. */
 export function drawOrphans() {
   const orphans = drafts().filter((draft) => draft.problem && !keysOnPage.has(keyOf(draft)));
-  redraw(byId("strays"), orphans, () => orphans.map(describeOrphan));
+  redraw(byId("orphans"), orphans, () => orphans.map(describeOrphan));
 }
 
 export function setUpOrphans() {

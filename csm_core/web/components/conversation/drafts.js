@@ -4,7 +4,7 @@ import { tabStorage } from "../common/storage.js";
 import { isSame } from "../common/values.js";
 import { call } from "./api.js";
 import { connect, streamReady } from "./events.js";
-import { lendQuota } from "./quota.js";
+import { startMeteredRound } from "./quota.js";
 import { emit, on, request, runInOrder } from "./state.js";
 
 const RETRY_MILLISECONDS = 1500;
@@ -90,7 +90,7 @@ export function answerWith(draft, answer) {
 async function sendLine({ conversation, target, value, speaker }) {
   await streamReady();
   await request("POST /lines", { conversation }, { text: value, speaker, turn: String(target) });
-  lendQuota();
+  startMeteredRound();
   return { value };
 }
 

@@ -16,7 +16,7 @@ import { byId, colourBySpeaker } from "./elements.js";
 import { streamReady } from "./events.js";
 import { timeLeft } from "./jobs.js";
 import { pause, playing } from "./playback.js";
-import { lendQuota } from "./quota.js";
+import { startMeteredRound } from "./quota.js";
 import { edit, editsFinished, on, request, speakerName, state, turnNumber } from "./state.js";
 
 const QUOTA_MILLISECONDS = 5000; // within which speech begins after an event has brought a quota
@@ -79,7 +79,7 @@ export async function requestSpeech(route, ...args) {
   checkWordsAreSaved(conversation, parameters?.turn);
   args[0] = Object.assign({ conversation }, args[0]);
   const answer = await edit(route, ...args);
-  lendQuota();
+  startMeteredRound();
   return answer;
 }
 
@@ -170,7 +170,7 @@ function drawProgress() {
 
 function resume() {
   prepareForLiveAudio();
-  lendQuota();
+  startMeteredRound();
   draw();
 }
 

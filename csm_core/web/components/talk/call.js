@@ -2,7 +2,7 @@
 import { Refusal } from "../common/actions.js";
 import { LivePlayer } from "../common/live.js";
 import { openSocket } from "../conversation/api.js";
-import { lendQuota } from "../conversation/quota.js";
+import { startMeteredRound } from "../conversation/quota.js";
 
 const REPORT_MILLISECONDS = 25; // between reports of how far the answer has played
 const MAX_BACKLOG_BYTES = 1_000_000; // of unsent input, beyond which the connection counts as lost
@@ -112,7 +112,7 @@ export class Call {
         this.#play(event);
         break;
       case "work":
-        lendQuota();
+        startMeteredRound();
         break;
       case "hold":
         this.#answer?.player.pause();
