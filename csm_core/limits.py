@@ -3,7 +3,7 @@
 # A conversation
 SPEAKERS = 64
 PEOPLE = 24  # who can be told apart in one recording
-SPEAKER_IDS = 1000  # how many ids there are under which a fine-tune may have been trained
+SPEAKER_IDS = 1000  # a fine-tuned model's speaker ids are below this
 NAME_CHARACTERS = 80
 LINE_CHARACTERS = 5000
 SPOKEN_CHARACTERS = 4 * LINE_CHARACTERS  # of a line, with its numbers and signs in words
@@ -36,7 +36,7 @@ PROJECT_INDEX_BYTES = 50_000_000  # of project.json, which holds everything but 
 PROJECT_RECORDS = 500_000  # objects and lists in that index
 PROJECT_PACKING = 20  # A project's sound may unpack to this many times the project's size.
 REQUEST_BYTES = 30_000_000  # of any body that isn't an upload
-ENGINE_BODY_BYTES = 4 * REQUEST_BYTES  # of all the requests that an engine is reading or encoding
+ENGINE_BODY_BYTES = 4 * REQUEST_BYTES  # of request bodies that an engine holds in memory at once
 CONTEXT_TURNS = 30  # in a request to the speech API
 CONTEXT_TURN_SECONDS = 300  # of each of those turns
 
@@ -51,13 +51,14 @@ CHAT_SECONDS = 90  # for an answer, since a chat server may first have to load i
 TALK_IDLE_SECONDS = 600  # after which a talk in which nothing is said ends
 UNDO_STEPS = 200
 UNDO_SECONDS = 3600  # after which what was deleted leaves the disk
-RENDER_SECONDS = 7 * 24 * 3600  # for which a rendered script's takes are kept
+RENDER_RETENTION_SECONDS = 7 * 24 * 3600  # how long a rendered script's takes are kept
 
 # Each visitor of a shared host
 VISITOR_LINES = 4  # that are spoken at once, for the page, the APIs and Talk together
 VISITOR_UPLOADS = 4  # that are arriving or being read
 VISITOR_EXPORTS = 4  # that are under way
 VISITOR_TRANSCRIPTIONS = 16  # that are under way through the API
+VISITOR_WORD_TIMES = 6  # requests, each of which holds one of the server's threads
 VISITOR_WORK_BYTES = 2_000_000_000  # of temporary files: uploads, and recordings that are decoded
 VISITOR_BYTES = 1_000_000_000  # of their workspace, of which a tenth may be text
 VISITOR_IDLE_SECONDS = 7 * 24 * 3600  # without a visit, after which their workspace is removed

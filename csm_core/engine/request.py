@@ -10,7 +10,9 @@ from typing import Any, Literal
 from csm_core.errors import CsmError, InputError
 from csm_core.rates import Audio
 
-Row = tuple[int, ...]  # the codes of a frame, then a text token; the part it lacks is UNUSED
+#: A position in the prompt: either a frame's codes, or a text token in the last place. The places
+#: that it doesn't fill hold UNUSED.
+Row = tuple[int, ...]
 #: Why a line stopped: the model ended it, it reached its `max_frames`, or it fell silent.
 Stop = Literal["end", "limit", "silence"]
 
@@ -67,12 +69,13 @@ class LineState:
     cancelled: bool = False
     slot: int = -1  # of the cache, once the scheduler has admitted the line
     cached_rows: int = 0  # how many of the prompt's rows were found in the cache
-    #: For each frame so far, how many frames in a row have been silent up to that one.
+    #: For each frame so far, how many frames in a row have been silent up to that one. The whole
+    #: history is kept, since the line's reader may be several frames behind.
     silent_frame_counts: list[int] = field(default_factory=list)
     loudest_level: float = 0.0
     has_begun_speaking: bool = False  # and so has set up the codec and the watermark in its slot
-    #: For a resumed line, the codec's and the watermark's state after the frames that were given,
-    #: as SlotStates. The runner moves it to the line's slot.
+    #: For a resumed line, the codec's and the watermark's state after the frames that it had
+    #: before the interruption, as SlotStates. The runner moves it to the line's slot.
     resumed_state: Any = None
     rows: list[Row] = field(init=False)  # the prompt, then the frames so far
     random: Random = field(init=False)

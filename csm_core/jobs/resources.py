@@ -28,13 +28,13 @@ RECOGNITION = Resource("recognition", threads=1, gives_way=True)
 QUICK_RECOGNITION = Resource("quick-recognition", threads=2, is_urgent=True)
 #: The same models, on the takes that have just been spoken.
 CHECKING = Resource("checking", threads=1, gives_way=True)
-#: Reading what a person has uploaded.
-READING = Resource("reading", threads=6, threads_per_owner=2)
+#: Reading what a person has uploaded, or a model's weights.
+READING = Resource("reading", threads=16, threads_per_owner=4)
 #: Writing exports.
-WRITING = Resource("writing", threads=2, gives_way=True)
-#: Downloading a model, and loading it.
+WRITING = Resource("writing", threads=8, gives_way=True)
+#: Downloading a model.
 NETWORK = Resource("network", threads=4, threads_per_owner=4, may_hang=True)
-#: Lines that are being spoken. The speech queue starts no more of them than the engine has slots.
+#: Speaking a line, or preparing its context. The speech queue and the shares bound how many run.
 SPEECH = Resource("speech", threads=MANY, threads_per_owner=MANY, may_hang=True)
 #: Answers that a language model is writing. Each belongs to a talk or to a suggestion.
 CHAT = Resource("chat", threads=MANY, threads_per_owner=MANY, may_hang=True)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-#: Background work pauses for at most this long at a time, and then runs for at least half as long.
+#: Background work pauses for at most this long. It then runs for half as long as it has paused.
 MAX_PAUSE_SECONDS = 2
 
 
@@ -31,6 +31,8 @@ class RightOfWay:
         """Pause background work here until nothing is urgent, but never so long that it starves."""
         if not self._urgent or time.monotonic() < self._undisturbed_until:
             return
+        paused_at = time.monotonic()
         with self._changed:
-            if not self._changed.wait_for(lambda: not self._urgent, MAX_PAUSE_SECONDS):
-                self._undisturbed_until = time.monotonic() + MAX_PAUSE_SECONDS / 2
+            self._changed.wait_for(lambda: not self._urgent, MAX_PAUSE_SECONDS)
+            now = time.monotonic()
+            self._undisturbed_until = max(self._undisturbed_until, now + (now - paused_at) / 2)

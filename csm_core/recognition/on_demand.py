@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from csm_core.errors import LoadError
-from csm_core.jobs import STUDIO, Job, JobKind, Jobs, Steps, one_step
+from csm_core.jobs import STUDIO, Job, JobKind, Jobs, Steps
 from csm_core.jobs.job import current_job
-from csm_core.jobs.resources import NETWORK
+from csm_core.jobs.resources import NETWORK, READING
 from csm_core.model.checkpoint.repository import Repository
 
 log = logging.getLogger(__name__)
@@ -45,8 +45,7 @@ class ModelOnDemand(Generic[T]):
         """Return the model once it is loaded, or raise `LoadError`."""
         if self.loaded is None and time.monotonic() >= self._next_attempt:
             name = self._name
-            load = one_step(self._load)
-            yield self._jobs.submit(LOADING, STUDIO, NETWORK, load, title=name, subject=name)
+            yield self._jobs.submit(LOADING, STUDIO, NETWORK, self._load(), title=name, subject=name)
         if self.loaded is None:
             raise LoadError(self.failure or f"{self._consequence} Its download was cancelled.")
         return self.loaded
@@ -55,13 +54,15 @@ class ModelOnDemand(Generic[T]):
         """Let the next job try again at once."""
         self._next_attempt = 0
 
-    def _load(self) -> None:
+    def _load(self) -> Steps[None]:
         if self.loaded is not None:  # by a job that ended just before this one was submitted
             return
         job = current_job.get()
         assert job
         try:
-            self.loaded = self._build(self._download(job))
+            folder = self._download(job)
+            yield READING  # for which the studio waits as it closes: Python can't end inside torch
+            self.loaded = self._build(folder)
             self.failure = ""
         except Exception as error:  # A damaged file raises many kinds.
             cause = "Its download was cancelled." if job.is_cancelled else str(error)

@@ -17,7 +17,8 @@ from csm_core.synthesis import wire
 ESCAPING_ADVICE = "with any /, ?, # or % in the password as %2F, %3F, %23 or %25"
 CONNECT_SECONDS = 5
 INFO_SECONDS = 8
-SILENT_SECONDS = 30  # a line has a heartbeat, so an engine that says nothing for so long is gone
+#: The engine sends heartbeats while a request is open, so one that is silent this long is gone.
+SILENT_SECONDS = 30
 
 # Such as "gpu-box", "10.0.0.2:7870" or "https://ann:secret@example.com/engine".
 ADDRESS = re.compile(

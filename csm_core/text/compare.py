@@ -80,6 +80,7 @@ def compare(spoken: str, transcript: str) -> Comparison:
 
         indices = token_indices[start:stop]
         # "ice cream" for "I scream" has as many syllables; a lost or added word has not.
+        # The count is rough, so a difference of one syllable still counts as mishearing.
         lost_syllables = count_syllables(expected) - count_syllables(actual)
         if not actual or (len(actual) < len(expected) and lost_syllables > 1):
             missing.update(indices)
@@ -149,6 +150,7 @@ def _changes_meaning(expected: list[str], actual: list[str]) -> bool:
     """Tell whether a negation was lost or added, or one number has become another."""
     if _has_negation(expected) != _has_negation(actual):
         return True
+    # The caller has found that the two differ, so if both are numbers, they are different numbers.
     return one_word_numbers().issuperset(expected + actual)
 
 

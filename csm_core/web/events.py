@@ -3,7 +3,7 @@
 import html
 import json
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from starlette.requests import HTTPConnection
 
 from csm_core.errors import CsmError
 from csm_core.jobs import Job, JobKind, Resource, Steps
+from csm_core.jobs.resources import READING
 from csm_core.studio.store.opened import OpenConversation
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.studio import Studio
@@ -75,6 +76,20 @@ class Caller:
     ) -> Job[Updates]:
         """Start a job of theirs, for an event's function to return."""
         return self.studio.jobs.submit(kind, self.workspace.job_owner, resource, steps, title=title)
+
+    def start_reading(
+        self, kind: JobKind, file: UploadedFile, read: Callable[[Path, str], Steps[Updates]]
+    ) -> Job[Updates]:
+        """Start a job that reads an upload. `read` gets the upload's path and its original name.
+
+        The upload is deleted at the job's end, even if the job is refused or never begins.
+        """
+        upload, name = self.upload(file)
+        with ExitStack() as stack:
+            steps = read(stack.enter_context(upload), name)
+            job = self.studio.jobs.open(kind, self.workspace.job_owner, title=name)
+            job.on_end = stack.pop_all().close
+        return self.studio.jobs.run(job, READING, steps)
 
     def upload(self, file: UploadedFile) -> tuple[AbstractContextManager[Path], str]:
         """Return an upload, which is deleted after its `with` block, and its original name."""

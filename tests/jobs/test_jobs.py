@@ -1,6 +1,7 @@
 """The job system by itself: fairness, waiting, cancelling, progress and shares."""
 
 import threading
+from types import SimpleNamespace
 
 import pytest
 
@@ -153,6 +154,23 @@ def test_background_work_pauses_for_an_urgent_step_but_not_for_ever(jobs, monkey
         else:
             eventually(lambda: jobs.right_of_way._changed._waiters)
     assert export.wait(30)
+
+
+def test_background_work_gets_a_third_of_the_time_among_back_to_back_clips(monkeypatch):
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(right_of_way, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    road = right_of_way.RightOfWay()
+
+    def wait_for_one_clip(*_):
+        clock.now += 1
+        return True
+
+    monkeypatch.setattr(road._changed, "wait_for", wait_for_one_clip)
+    with road.urgent():
+        for _ in range(1000):  # ten seconds of work
+            road.give_way()
+            clock.now += 0.01
+    assert clock.now == pytest.approx(30, abs=1)
 
 
 def test_a_subject_has_one_job_at_a_time(jobs):

@@ -1,4 +1,4 @@
-"""Finds the watermark in audio, down to a single short line among recordings.
+"""Finds the watermark in audio, even where only one short line in a recording is generated.
 
 The watermark raises or lowers each bin below 2 kHz by nearly 2 dB, in a pattern that hardly varies.
 Perth's network recognises it, but also takes tones and some steady voices for it. So a window is
@@ -13,18 +13,21 @@ from torch import Tensor
 from torch.nn.functional import avg_pool1d, conv1d, leaky_relu, max_pool1d, normalize, pad
 
 from csm_core.audio.samples import Samples
+from csm_core.jobs import report_progress
 from csm_core.model.watermark import perth
 from csm_core.model.watermark.perth import BINS, FFT, HOP, RANGE_DB
 from csm_core.rates import Audio
 
-SLICE_COLUMNS = 4  # columns of the spectrum in a slice, the step by which windows move on
+SLICE_COLUMNS = 4  # columns of the spectrum in a slice, which is the windows' stride
 SLICE = SLICE_COLUMNS * HOP  # samples, or 40 ms
 BLOCK_SLICES = 750  # slices that are judged at once, so that hours take little memory
 MARKED_SCORE = 0.5  # what a window scores when it just reaches both of its minimums
 FULL_VOTE = 5.0  # the network gives about 6 for the watermark, and about 0 without it
 SILENT_LEVEL = 0.05  # on the scale of `perth.levels`
-#: Steps between neighbouring bins are clipped, so that a voice's harmonics don't outweigh the rest.
+#: A step is the difference in level between two neighbouring frequency bins. Steps are clipped, so
+#: that a voice's harmonics don't outweigh the rest.
 MAX_STEP_DB = 4.0
+#: Each bin's mean step over a window is clipped again, so that no few bins decide the match.
 MAX_MEAN_STEP_DB = 0.5
 
 
@@ -60,7 +63,7 @@ class Detection:
         if not self.marked:
             return f"{name} has no watermark. That doesn't prove that a person spoke it."
         share = "less than 1%" if self.share < 0.01 else f"{self.share:.0%}"
-        return f"{name} is watermarked, in {share} of its length: it is generated speech."
+        return f"{name} is watermarked, in {share} of its sound: it is generated speech."
 
 
 @dataclass(frozen=True)
@@ -90,7 +93,7 @@ def detect(audio: Samples) -> Detection:
         scores_by_window = torch.stack([_scores(evidence, window) for window in WINDOWS])
         scores = scores_by_window.amax(0)[block]
         best_score = max(best_score, float(scores.max()))
-        # A marked window can reach past a line's ends, where the votes stop.
+        # Each slice counts by its vote, so unmarked audio inside a marked window doesn't count.
         marked_slices += float(evidence.votes[block][scores >= MARKED_SCORE].sum())
         sounding_slices += float(evidence.sounding[block].sum())
     return Detection(score=min(best_score, 1), share=marked_slices / max(sounding_slices, 1))

@@ -20,6 +20,7 @@ def context_samples(take: StoredTake) -> int:
 
 def transcript_of(turn: Turn, take: StoredTake) -> str:
     """Return a take's words, in the spoken form that the person has given them, if any."""
+    # A recorded turn's own text is empty, unless the person wants other words than the take's.
     turn_shows_take = turn.chosen == take.id and not turn.text
     if turn.spoken and turn_shows_take:
         return turn.spoken
@@ -35,7 +36,7 @@ def context_words(turn: Turn, take: StoredTake) -> str:
         return ""
     if take.excerpt.heard:
         return matching_opening(text[: limits.LINE_CHARACTERS], take.excerpt.heard)
-    # Without Whisper, the words are taken to come at an even pace.
+    # An empty string means that Whisper gave no words, so they are taken to come at an even pace.
     words = text.split()
     count = len(words) * take.excerpt.samples // take.samples
     return " ".join(words[: max(1, count)])

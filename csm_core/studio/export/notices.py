@@ -1,4 +1,4 @@
-"""Tells a person, at the moment of an export, which turns the file lacks or has stale."""
+"""Tells a person which turns are missing from an exported file, or are out of date in it."""
 
 from collections.abc import Iterable
 

@@ -20,7 +20,7 @@ from csm_core.errors import (
 )
 from csm_core.jobs import JobKind, Jobs, Steps, report_progress
 from csm_core.jobs.kinds import UPLOADS
-from csm_core.jobs.resources import recognition_for
+from csm_core.jobs.resources import SPEECH, recognition_for
 from csm_core.recognition.speakers import SpeakerModel
 from csm_core.recognition.transcriber import Transcriber
 from csm_core.studio.conversation import edits
@@ -31,6 +31,7 @@ from csm_core.studio.conversation.records import Turn
 from csm_core.studio.conversation.requests import ListeningRequest
 from csm_core.studio.conversation.take import StoredTake
 from csm_core.studio.notifier import Notifier
+from csm_core.studio.recordings.lru import LruCache
 from csm_core.studio.recordings.material import Material
 from csm_core.studio.recordings.recorded import store_recording
 from csm_core.studio.recordings.splitting import ChangedError, Splitter, changed_error
@@ -40,6 +41,7 @@ from csm_core.synthesis.loader import ModelLoader
 
 log = logging.getLogger(__name__)
 ADDING_A_RECORDING = JobKind("recording", "Adding", share=UPLOADS)
+REMEMBERED_CANCELLATIONS = 1000
 LISTENING = JobKind("listening", "Listening to")
 DECODED, LEVELLED = 0.5, 0.7  # the parts of adding a recording that are done at these points
 
@@ -58,6 +60,8 @@ class Recordings:
         self._speakers = speakers
         self._models = models
         self._notifier = notifier
+        #: Whether a person has cancelled a take's last job, by conversation and take.
+        self._was_cancelled: LruCache[bool] = LruCache(REMEMBERED_CANCELLATIONS)
 
     def add(
         self,
@@ -104,6 +108,11 @@ class Recordings:
     ) -> None:
         """Fill in the words that a take lacks. A new one is first split, if it needs to be."""
         self._begin(opened, ListeningRequest(take=take_id, page=opened.page, people=people))
+
+    def transcribe_unless_cancelled(self, opened: OpenConversation, take_id: str) -> None:
+        """Transcribe a take whose words a line needs, unless the person has stopped that."""
+        if not self._was_cancelled.get((opened.id, take_id)):
+            self.transcribe(opened, take_id)
 
     def transcribe_wordless(self, opened: OpenConversation, changes: Iterable[Change]) -> None:
         """Listen to each changed recording that has no words, unless a person removed them."""
@@ -172,8 +181,14 @@ class Recordings:
             title=turns_numbered([conversation.index_of(take.turn) + 1]),
             conversation=opened.id,
             subject=request.take,
-            on_end=partial(self._forget, opened, request),
+            on_end=partial(self._note_end, opened, request),
         )
+
+    def _note_end(self, opened: OpenConversation, request: ListeningRequest) -> None:
+        for job in self._jobs.find(opened.workspace.job_owner, LISTENING):
+            if (job.conversation, job.subject) == (opened.id, request.take):
+                self._was_cancelled.put((opened.id, request.take), job.is_cancelled)
+        self._forget(opened, request)
 
     def _forget(self, opened: OpenConversation, request: ListeningRequest) -> None:
         """Remove a stored request. If the studio is closing, it stays for the next start."""
@@ -229,6 +244,7 @@ class Recordings:
                         opened.workspace.key, f"The recording can't be split. {error}"
                     )
             yield from Transcription(self._transcriber, opened, take_id).steps()
+            yield SPEECH  # since encoding is the engine's work, and a remote one may not answer
             context = opened.files.audio(take.audio)[: context_samples(take)]
             self._models.synthesizer().encode(context, opened.workspace.key)  # for the next line
 

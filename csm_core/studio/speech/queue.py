@@ -132,7 +132,7 @@ class SpeechQueue:
         while info := self._models.info:
             kept_for_talks = min(len(self._jobs.find(kind=TALK)), info.slots // 2)
             with self._lock:
-                if self._schedule.running().total() >= info.slots - kept_for_talks:
+                if self._schedule.slots_in_use() >= info.slots - kept_for_talks:
                     return
                 begun = self._begin_round()
             if not begun:

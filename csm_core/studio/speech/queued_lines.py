@@ -65,6 +65,10 @@ class QueuedLines:
             self._forget(stopped)
         self._on_change(self)
 
+    def note_new_stage(self) -> None:
+        """Tell the queue and the pages that one of the lines has reached another stage."""
+        self._on_change(self)
+
     def obey_other_servers(self) -> None:
         """Drop the lines that someone has stopped through another server on the same folder."""
         if turn_ids := self._stored_jobs.stopped(SPEECH_KIND, self.opened.id, self._server):

@@ -131,7 +131,7 @@ class RoundRunner:
         before = self.round.progress
         self.round.progress = progress
         if not before or (before.request, before.stage) != (progress.request, progress.stage):
-            self.notifier.changed(self.lines.opened.workspace.key)
+            self.lines.note_new_stage()
 
     def _finish(self, finished: Finished) -> None:
         if finished.failure and self.round.lane.holds(finished.request):

@@ -10,7 +10,7 @@ from csm_core.audio.encoding import at_speed
 from csm_core.audio.samples import Samples
 from csm_core.jobs import PART, JobKind, Jobs, Steps
 from csm_core.jobs.kinds import LINES
-from csm_core.jobs.resources import READING
+from csm_core.jobs.resources import SPEECH
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.studio.conversation.voice import OwnVoice
 from csm_core.studio.speech.assembly import Assembler
@@ -129,7 +129,7 @@ class Streams:
                 clip_steps = self._samples.of_clip(audio, turn.transcript, turn.name, settings)
                 return (yield from clip_steps)
 
-        job = self._jobs.submit(PART, workspace.job_owner, READING, steps())
+        job = self._jobs.submit(PART, workspace.job_owner, SPEECH, steps())
         with closing(job.heartbeats()) as heartbeats:
             for _ in heartbeats:
                 yield _empty_chunk()

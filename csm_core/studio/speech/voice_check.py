@@ -23,7 +23,7 @@ class VoiceCheck:
 
     def __init__(self, jobs: Jobs, speakers: SpeakerModel) -> None:
         self._jobs = jobs
-        self._speakers = speakers
+        self._speaker_model = speakers
         self._embedded_references: LruCache[SpeechWindows] = LruCache(CACHED_REFERENCES)
 
     def start(
@@ -51,10 +51,10 @@ class VoiceCheck:
             if not (item.generation and item.turn == takes[0].turn)
         }
         numbers = {member.id: number for number, member in enumerate(cast)}
-        speaker = numbers.get(takes[0].speaker or "")  # who may have left the cast
-        if speaker is None or speaker not in references or len(references) < 2:
+        own_number = numbers.get(takes[0].speaker or "")  # None if they have left the cast
+        if own_number is None or own_number not in references or len(references) < 2:
             return takes
-        encoder = yield from self._speakers.encoder()
+        encoder = yield from self._speaker_model.encoder()
         if not encoder:
             return takes
         voices = yield from self._embed_references(encoder, files, references)
@@ -65,11 +65,11 @@ class VoiceCheck:
             pieces = []
             for piece in take.pieces:
                 new_speech = files.audio(take.audio)[max(piece.start, kept_samples) : piece.stop]
-                other = mistaken_speaker(encoder.of_clip(new_speech), speaker, voices)
+                other = mistaken_speaker(encoder.of_clip(new_speech), own_number, voices)
                 if other is None:
                     pieces.append(piece)
                 else:
-                    pieces.append(_with_wrong_voice(piece, own=cast[speaker], other=cast[other]))
+                    pieces.append(_with_wrong_voice(piece, own=cast[own_number], other=cast[other]))
             checked.append(take.replace(pieces=pieces))
         return checked
 
@@ -85,7 +85,7 @@ class VoiceCheck:
             if voice is None:
                 voice = encoder.of_clip(files.audio(file_name)[item.start : item.stop])
                 self._embedded_references.put(key, voice)
-                yield 0
+                yield 0  # which ends the step, and reports no progress
             voices[speaker] = voice
         return voices
 

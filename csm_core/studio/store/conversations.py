@@ -2,6 +2,8 @@
 
 A conversation is a set of items: its details, and each speaker, turn, take and recording. A change
 writes only the items that it touched, so the edits of two tabs merge.
+
+`page` is the id of a browser tab, each of which undoes its own steps. It is empty for a command.
 """
 
 import hashlib
@@ -129,8 +131,9 @@ class Conversations:
     ) -> AbstractContextManager[Conversation]:
         """Store what a person does to the conversation in the block, or on an error none of it.
 
-        It becomes a step of undo that is called `label`. If the latest step has the same `cause`,
-        it becomes part of that step. After the block, the conversation must not be changed.
+        It becomes a step of undo that is called `label`. `cause` is a key for grouping: if it is
+        not empty and the latest step has the same, the change becomes part of that step. After
+        the block, the conversation must not be changed.
         """
 
         def note(db: Connection, reversals: list[Reversal]) -> None:
@@ -141,8 +144,9 @@ class Conversations:
     def land(
         self, conversation_id: str, label: str = "", page: str = "", cause: str = ""
     ) -> AbstractContextManager[Conversation]:
-        """Store the result of background work, as `edit` does, but leave redo where it can be.
+        """Store the result of background work.
 
+        Unlike `edit`, this keeps the steps of redo, except those that the change conflicts with.
         Without a label it is no step of undo. Such work only fills in what is missing, as a
         transcript, a check or a turn's first take does.
         """
@@ -156,7 +160,10 @@ class Conversations:
     def step(
         self, conversation_id: str, stack: Stack, page: str = "", step_id: int | None = None
     ) -> Stepped:
-        """Undo or redo the page's next step, or a certain one: exactly, or not at all."""
+        """Undo or redo the page's next step, or the step with this id.
+
+        If it can't be reversed completely, raise and change nothing.
+        """
         with self._database.write() as db:
             before = self._read(db, conversation_id)
             history = History(db, conversation_id, page)
@@ -187,7 +194,11 @@ class Conversations:
                 note(db, reversals_of(self._commit(db, before, after)))
 
     def _check_files_are_there(self, changes: list[Change]) -> None:
-        """The sweep takes a file that waits for an hour to be named, as when a laptop sleeps."""
+        """Raise if an audio file that the changes refer to is gone.
+
+        The sweep deletes files that nothing has referred to for an hour, which can happen when a
+        laptop sleeps in the middle of a job.
+        """
         for change in changes:
             for name in files_of(change.new) - files_of(change.old):
                 if not (self._database.folder / FILES_FOLDER / name).exists():
@@ -203,7 +214,11 @@ class Conversations:
 
 
 def add_first_conversation(db: Connection, seed: str) -> None:
-    """Store a blank conversation whose ids depend only on the seed."""
+    """Store a blank conversation whose ids depend only on the seed.
+
+    A visitor's page is shown these ids before their workspace is on the disk, and they must still
+    be right once it is.
+    """
 
     def id_for(name: str) -> str:
         return hashlib.sha256(f"{seed} {name}".encode()).hexdigest()[: len(new_id())]
@@ -231,7 +246,8 @@ def _refusal(
     later = history.latest_about(stack, subjects, step.id) or history.latest(stack, step.id)
     if later:
         return _built_on(stack, step, later)
-    return InputError(f"That change ({step.label}) can't be {stack}ne, since {error.reason}.")
+    taken = "undone" if stack == "undo" else "redone"
+    return InputError(f"That change ({step.label}) can't be {taken}, since {error.reason}.")
 
 
 def _built_on(stack: Stack, step: Step, later: Step) -> ConflictError:

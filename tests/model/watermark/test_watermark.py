@@ -94,7 +94,7 @@ def test_noise_of_any_length_is_not_marked(samples):
 
 
 def test_a_tiny_share_is_not_given_as_none():
-    assert "in less than 1% of its length" in Detection(score=0.8, share=0.001).verdict("talk.wav")
+    assert "in less than 1% of its sound" in Detection(score=0.8, share=0.001).verdict("talk.wav")
 
 
 def test_chunks_of_any_size_are_marked_as_the_engine_marks(takes):

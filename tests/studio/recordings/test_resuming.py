@@ -1,5 +1,7 @@
 """A split or a transcript that a server leaves undone is taken up by the next one."""
 
+from dataclasses import replace
+
 import pytest
 
 from csm_core.jobs import Jobs
@@ -7,6 +9,7 @@ from csm_core.studio.conversation import edits
 from csm_core.studio.notifier import Watcher
 from csm_core.studio.recordings.listening import LISTENING, Recordings
 from csm_core.studio.store.opened import OpenConversation
+from harness.desk import Desk
 from harness.server import eventually
 from tests.support.held import listening_held
 
@@ -61,3 +64,26 @@ def test_a_cancelled_split_keeps_the_recording_and_is_not_resumed(desk, talk):
     desk.studio.recordings.transcribe(desk.opened, turn.chosen)
     eventually(lambda: not desk.transcribing)
     assert desk.turn_speakers == [0, 1, 0, 1]
+
+
+def test_queued_lines_do_not_begin_a_cancelled_split_again(desk, talk):
+    with listening_held(desk):
+        desk.record(0, talk)
+        lines = [desk.orders().say(text) for text in ("Yes.", "No.", "Wait.")][-1]
+        eventually(lambda: desk.queue.stage == "transcribing")
+        (job,) = desk.studio.jobs.find(desk.workspace.job_owner, LISTENING)
+        job.cancel()
+        assert lines.wait(60)
+        assert desk.transcribing == {}
+    assert ["has no transcript" in cause for cause in lines.failures.values()] == [True] * 3
+
+
+def test_a_line_that_waits_for_a_split_leaves_its_slot_to_others(desk, talk, monkeypatch):
+    synthesizer = desk.studio.models.synthesizer()
+    monkeypatch.setattr(synthesizer, "info", replace(synthesizer.info, slots=1))
+    with listening_held(desk):
+        desk.record(0, talk)
+        waiting = desk.orders().say("Yes.")
+        assert Desk(desk.studio, desk.studio.visitor("bob")).orders().say("No.").wait(50)
+        assert not waiting.wait(0)
+    assert waiting.wait(60)

@@ -2,6 +2,8 @@
 
 import io
 import socket
+from collections import Counter
+from pathlib import Path
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from urllib.parse import urlsplit
@@ -12,7 +14,7 @@ import soundfile
 
 from csm_core import limits
 from csm_core.jobs import PART, STUDIO, registry
-from csm_core.jobs.resources import RECOGNITION, WRITING
+from csm_core.jobs.resources import QUICK_RECOGNITION, RECOGNITION, WRITING
 from csm_core.recognition.transcriber import TRANSCRIBING
 from csm_core.studio.export.jobs import EXPORTING
 from csm_core.studio.recordings.listening import ADDING_A_RECORDING
@@ -150,3 +152,23 @@ def test_a_visit_costs_nothing_until_something_is_saved(shared, studio):
     visitor.call("PUT", f"conversations/{conversation}/fields/title", value="Mine", was="Untitled")
     assert len(list(studio.folder.glob("visitors/*"))) == 1
     assert visitor.call("POST", "start")["latest"] == conversation
+
+
+def test_an_upload_whose_job_is_refused_is_removed(ann, studio):
+    (path,) = ann.upload(b"a project", "talk.csmstudio").json()
+    with ExitStack() as stack:
+        for _ in range(limits.VISITOR_UPLOADS):
+            stack.enter_context(studio.jobs.open(ADDING_A_RECORDING, owner_of(studio, ann)))
+        assert "You have 4 uploads" in ann.event("add_project", ann.file(path))[-1]
+    assert not Path(path).exists()
+
+
+def test_requests_for_word_times_cannot_take_all_of_the_servers_threads(ann, studio, voices):
+    conversation = ann.new()
+    ann.record(conversation, voices["John"].read_bytes(), transcript="Hello there.")
+    path = f"/studio/conversations/{conversation}/turns/{ann.turns(conversation)[0]['id']}/words"
+    with ThreadPoolExecutor(45) as pool:
+        with resources_held(studio.jobs, owner_of(studio, ann), QUICK_RECOGNITION):
+            answers = [pool.submit(ann.get, path) for _ in range(45)]
+            eventually(lambda: sum(answer.done() for answer in answers) == 45 - 6, 50)
+        assert Counter(answer.result().status_code for answer in answers) == {200: 6, 429: 39}

@@ -1,4 +1,4 @@
-"""The routes that edit a conversation. Each answers with the changes since the page's cursor."""
+"""The routes that edit a conversation. Each answers with all that the browser tab hasn't seen."""
 
 from typing import Annotated, Literal
 
@@ -51,7 +51,7 @@ class Casting(Message):
 class StepTaken(Message):
     """Answers an undo or a redo."""
 
-    value: str  # the step's label
+    value: str  # the step's label, such as "text edit"
     changes: Changes
 
 
@@ -132,5 +132,6 @@ def _voice_of(opened: Opened, casting: Casting) -> Voice | OwnVoice | None:
 
 @router.post("/history/{stack}")
 def undo_or_redo(opened: Opened, stack: Stack, step: int | None = None) -> StepTaken:
+    # An undo also stops the queued takes that would bring the undone change back.
     label = opened.studio.speech_requests(opened).undo(stack, step)
     return StepTaken(value=label, changes=opened.changes())

@@ -11,7 +11,7 @@ export class Refusal extends Error {
   /**
    * @param {string} message
    * @param {number} status the HTTP status, or 0 if the server didn't answer
-   * @param {Record<string, string>} choices if the message is a question, each label's answer
+   * @param {Record<string, string>} choices for a question: button labels, and what each answers
    */
   constructor(message, status = 400, choices = {}) {
     super(message);
@@ -25,7 +25,7 @@ export class Refusal extends Error {
   }
 }
 
-/** @typedef {Record<string, () => unknown>} Offers A message's buttons: each label's action. */
+/** @typedef {Record<string, () => unknown>} Offers Maps button labels to their actions. */
 
 /**
  * Makes an offer of each of a refusal's choices.
@@ -62,7 +62,7 @@ export function showMessage(cause, text, { offers = {}, role = "alert" } = {}) {
   }
   message.append(button({ label: "Dismiss", icon: "close", className: "icon" }, close));
   place.append(message);
-  // Below the last turn in sight, a refusal or a question would go unseen.
+  // The message may have been added off the screen.
   if (role === "alert") message.scrollIntoView({ block: "nearest" });
   if (role === "status") setTimeout(close, STATUS_MILLISECONDS);
   return message;
@@ -110,7 +110,7 @@ export async function withFollowUpQuestion(cause, action) {
 
 /**
  * Makes a click on an element attempt an action. A double click acts once, unless the element has
- * the class "steps", as the buttons do that people press several times in a row.
+ * the class "steps". That marks buttons such as Undo, which people press repeatedly.
  * @param {HTMLElement} element
  * @param {() => unknown} action
  */
