@@ -4,7 +4,7 @@ from pathlib import Path
 
 PRACTICE = "practice"  # the name of the small speech model in assets/
 DEFAULT_MODEL = "unsloth/csm-1b"
-SPEAKER_MODEL = "ResembleAI/chatterbox"  # of which only the voice encoder is fetched
+SPEAKER_MODEL = "ResembleAI/chatterbox"  # only its voice encoder is downloaded
 # This one is ungated, under Apache 2.0, and small enough to run beside CSM on a laptop.
 CHAT_MODEL = "Qwen/Qwen3-0.6B"
 PRACTICE_CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -25,7 +25,7 @@ class BusyError(CsmError):
 class QuotaError(BusyError):
     """A shared GPU refuses: the visitor's quota is spent, or none is free."""
 
-    lines = 1  # how many the refused request held
+    lines = 1  # how many lines the refused request held
 
     @property
     def may_allow_less(self) -> bool:
@@ -36,7 +36,7 @@ class QuotaError(BusyError):
 class ConflictError(InputError):
     """The person must choose how an edit is meant.
 
-    `choices` maps the label of each choice to the answer with which to send the edit again.
+    `choices` maps each choice's label to its answer. The edit is sent again with the chosen answer.
     """
 
     def __init__(self, message: str, choices: dict[str, str]) -> None:

@@ -39,7 +39,7 @@ FORMATS = {
 FILE_KINDS = ("wav", "flac", "mp3", "opus")
 
 OPUS_FULL_RATE = 48_000  # the only sample rate above SAMPLE_RATE that Opus has
-OGG_PAGE_MICROSECONDS = 80_000  # as long as one chunk of speech
+OGG_PAGE_MICROSECONDS = 80_000  # an Ogg page holds 80 ms, which is one frame of the model's speech
 RIFF_SIZE_OFFSET = 4  # where a WAV file states how many bytes follow its header
 RIFF_HEADER_BYTES = 8
 
@@ -93,7 +93,7 @@ def stream_audio(chunks: Iterable[Audio], kind: str, rate: int = SAMPLE_RATE) ->
 
     The header states no length, since that isn't known yet.
     """
-    if kind == "flac":  # libsndfile refuses a FLAC file with no length, so it is sent when whole
+    if kind == "flac":  # libsndfile refuses FLAC with no length, so send it all at the end
         whole = BytesIO()
         for _ in _encode(whole, chunks, FORMATS[kind], rate, muxer_options={}):
             yield b""

@@ -15,7 +15,7 @@ from csm_core.errors import InputError
 from csm_core.jobs import report_progress
 from csm_core.rates import SAMPLE_RATE, Audio
 
-# Containers that hold their own sound. Playlists, which name other files, are not among them.
+# The formats that FFmpeg may open. Playlists are left out, since they refer to other files.
 CONTAINERS = (
     "aac,ac3,aiff,amr,amrnb,amrwb,ape,asf,au,avi,caf,dsf,dss,dts,dtshd,eac3,flac,flv,iff,ircam,"
     "loas,matroska,mlp,mov,mp3,mpc,mpc8,mpeg,mpegts,mxf,nistsphere,nut,ogg,oma,qcp,rm,shn,sox,tak,"
@@ -25,12 +25,14 @@ PYAV_VERSION = int(av.__version__[:2])
 # Before version 19, PyAV fails on a tag that isn't UTF-8. From then on it has no such argument.
 IGNORE_BAD_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if PYAV_VERSION < 19 else {}
 
-MAX_BAD_PACKETS = 3  # tags and a ragged last frame are ordinary; more than this is damage
-# More channels than this count against the length, or a small file could take hours to decode.
+MAX_BAD_PACKETS = 3  # tags or a cut-off last frame cause a few; more mean that the file is damaged
+# A file with more channels than this counts as proportionally longer against the length limit.
+# Otherwise a small file could take hours to decode.
 ORDINARY_CHANNELS = 8
-CODEC_PADDING_SECONDS = 0.5  # by which a file may pass the limit on its length
+CODEC_PADDING_SECONDS = 0.5  # a file may exceed the length limit by this much
 RESAMPLER_FRAME_SAMPLES = 8192
-OPPOSITE_PHASE = -0.5  # a channel with less of the loudest channel in it is taken as inverted
+# A channel counts as inverted if its share of the loudest channel is below this. See `_Downmix`.
+OPPOSITE_PHASE = -0.5
 HOUR = 3600  # seconds
 
 
@@ -56,7 +58,8 @@ def open_audio(
 ) -> AbstractContextManager[LazyAudio]:
     """Decode a recording as `load_audio` does, but into a temporary file in `folder`.
 
-    Within a job, `progress_until` is the part of the job that is done once it is decoded.
+    Inside a background job, decoding moves the job's progress from 0 up to `progress_until`, a
+    fraction of 1.
     """
     return spooled(_decode(path, name, max_seconds, rate, progress_until), folder)
 
@@ -165,7 +168,7 @@ def _resample_frames(frames: Iterator[av.AudioFrame], rate: int) -> Iterator[Aud
 
 
 class _Downmix:
-    """Adds up the channels at the level of the loudest, judged by all that has come so far.
+    """Sums the channels, scaled to the level of the loudest one in all the audio seen so far.
 
     So copies of one signal are averaged, two people on two channels are both kept, dead channels
     take nothing away, and a channel that is wired in opposite phase doesn't cancel the other.
@@ -182,7 +185,8 @@ class _Downmix:
         self._dot_products += np.einsum("sa,sb->ab", channels, channels, dtype=np.float64)
         loudest = self._dot_products.diagonal().argmax()
         loudest_energy = max(self._dot_products[loudest, loudest], 1e-20)
-        # How much of the loudest channel each holds: 1 for a copy, and 0 for another signal.
+        # How much of the loudest channel each channel holds: 1 for a copy, -1 for an inverted
+        # copy, and 0 for an unrelated signal.
         shares = self._dot_products[loudest] / loudest_energy
         signs = np.where(shares < OPPOSITE_PHASE, -1, 1)
         weights = signs / max(signs @ shares, 1)

@@ -16,23 +16,24 @@ from csm_core.rates import SAMPLE_RATE, Audio
 
 WINDOWS_PER_SECOND = 50
 WINDOW_SAMPLES = SAMPLE_RATE // WINDOWS_PER_SECOND  # samples
-# Samples kept around speech. The model copies the pauses at the ends of the turns in its context.
+# The 150 ms that are kept before and after speech. The margin matters because the model imitates
+# the pauses at the ends of the turns in its context.
 MARGIN_SAMPLES = SAMPLE_RATE * 15 // 100
 CLICK_WINDOWS = 3  # a sound that is no longer than this, such as a click of the mouse, is ignored
 PAUSE_WINDOWS = 13  # longer than the gaps within a word
 
 SILENT_DB = -70.0  # a recording that stays below this has no speech
 EMPTY_DB = SILENT_DB - 30  # and one that stays below this isn't worth amplifying
-NOISE_PERCENTILE = 5  # of a recording's levels, which stands for its noise floor
-ABOVE_NOISE_DB = 8  # by which speech is louder than that floor
-# However clean or noisy a recording is, speech begins this far below its loudest window.
+NOISE_PERCENTILE = 5  # this percentile of a recording's levels is taken as its noise floor
+ABOVE_NOISE_DB = 8  # a window counts as speech if it is this much louder than the noise floor
+# Whatever the noise floor, the threshold for speech stays this far below the loudest window.
 MIN_SPEECH_RANGE_DB = 20
 MAX_SPEECH_RANGE_DB = 40
 
 TARGET_LUFS = -20.0
 MAX_PEAK = 0.95
 KNEE = 0.8  # the amplitude above which `amplified` rounds peaks off
-METERED_SECONDS = 120  # of a longer recording, spread over it
+METERED_SECONDS = 120  # loudness is measured on at most this much, sampled across a recording
 MIN_METERED_SAMPLES = SAMPLE_RATE // 2  # the meter needs at least one of its 400 ms blocks
 
 
@@ -146,7 +147,7 @@ def _ceiling(peaks: Audio) -> np.float32:
 
 
 def _part_to_meter(audio: Samples, levels: Audio) -> Audio:
-    """Return all of a short recording, and of a long one evenly spread seconds that have sound."""
+    """Return all of a short recording, or evenly spaced non-silent seconds of a long one."""
     if len(audio) <= METERED_SECONDS * SAMPLE_RATE:
         return audio[:]
     level_by_second = np.maximum.reduceat(levels, np.arange(0, len(levels), WINDOWS_PER_SECOND))
@@ -170,7 +171,7 @@ def amplified(audio: Audio, decibels: float) -> Audio:
 def split_at_pauses(audio: Samples, longest: float) -> Iterator[Audio]:
     """Split audio into pieces of at most `longest` seconds.
 
-    Each piece ends at the deepest pause in the second half of the time that it may take.
+    Each cut is made at the quietest pause between `longest / 2` and `longest` into the piece.
     """
     max_windows = int(longest * SAMPLE_RATE) // WINDOW_SAMPLES
     min_last_windows = max_windows // 8  # so that no scrap is left over at the end

@@ -16,7 +16,7 @@ import numpy as np
 from csm_core.jobs import claimed_disk, report_progress
 from csm_core.rates import SAMPLE_RATE, Audio
 
-BLOCK_SAMPLES = 30 * SAMPLE_RATE  # that are held in memory at a time
+BLOCK_SAMPLES = 30 * SAMPLE_RATE  # how much of a long recording is held in memory at a time
 FLOAT32_BYTES = 4
 PCM16_SCALE = 32768
 
@@ -29,7 +29,7 @@ class LazyAudio:
     """
 
     length: int
-    read: Callable[[int, int], Audio]  # from a start to a stop, both within the length
+    read: Callable[[int, int], Audio]  # read(start, stop), with 0 <= start <= stop <= length
 
     def __len__(self) -> int:
         return self.length
@@ -102,7 +102,8 @@ def to_16_bits(audio: Audio) -> Audio:
 def to_pcm16(audio: Audio) -> bytes:
     """Return audio as little-endian 16-bit samples.
 
-    They are scaled as the store does, so that a take is the same to the bit wherever it is made.
+    They are rounded as the studio's file store rounds them, so that generated speech is
+    bit-identical whether it was made locally or by a remote engine.
     """
     return (to_16_bits(audio) * PCM16_SCALE).astype("<i2").tobytes()
 

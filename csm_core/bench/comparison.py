@@ -42,10 +42,12 @@ class BenchmarkOptions:
     model: str | None
     device: str
     precision: str
-    peers: list[str] | None  # transformers' precisions; "+compiled" adds its static cache
+    #: The precisions to run transformers in, or None for the defaults. The suffix "+compiled"
+    #: turns on its static cache.
+    peers: list[str] | None
     rounds: int
-    frames: int  # that are timed in each measurement
-    rows: int  # of the conversation in which the first audio is timed
+    frames: int  # how many frames each measurement times
+    rows: int  # the prompt's length in positions, when timing the first audio
 
 
 def run_benchmark(options: BenchmarkOptions) -> dict[str, Any]:
@@ -210,7 +212,7 @@ def _load_contestant(contestant_class: type, setup: Setup, scratch: str) -> None
     from huggingface_hub import constants
 
     global _loaded_contestant
-    constants.HF_ASSETS_CACHE = scratch  # so the first start converts, and nothing stays behind
+    constants.HF_ASSETS_CACHE = scratch  # a temporary cache, so the first start converts weights
     _loaded_contestant = contestant_class(setup)
 
 

@@ -23,10 +23,10 @@ from csm_core.rates import FRAME_RATE
 
 # Long enough that real weights don't finish it while they are timed.
 LINE = "Well, that is a longer story than you might think, so let me start at the beginning."
-LINE_ROWS = 24  # what it takes with CSM-1B's tokenizer
+LINE_ROWS = 24  # the prompt positions ("rows") that LINE takes with CSM-1B's tokenizer
 CODEBOOK_SIZE = 2048
 ONE_FRAME_SECONDS = 1 / FRAME_RATE
-SHARE_OF_RIGHT_GUESSES = 0.49  # which gives 1.7 codes for a pass of three positions
+SHARE_OF_RIGHT_GUESSES = 0.49  # a depth pass of three positions then yields 1.7 codes on average
 FRAMES_PER_GUESSING_TURN = 4
 
 
@@ -57,7 +57,7 @@ class OurEngine:
             precision=setup.precision,
             codec=setup.codec,
             shared=True,
-            speculate=False,  # what it gains depends on the weights, so `csm-studio check` tells
+            speculate=False,  # its gain depends on the weights; `csm-studio check` measures it
         )
         self._random = np.random.default_rng(0)
 
@@ -70,7 +70,7 @@ class OurEngine:
         }
 
     def frame_seconds(self, lines: int, frames: int) -> float:
-        """Measure the time from one frame to the next, while so many lines are spoken together."""
+        """Measure the time from one frame to the next, while `lines` lines are spoken together."""
         streams = [self.engine.stream(LINE, seed=seed) for seed in range(lines)]
         for stream in streams:
             next(stream)
@@ -92,8 +92,9 @@ class OurEngine:
     def guessing_speedups(self, frames: int) -> dict[str, float]:
         """Measure one line's speed with scripted guesses, over its speed without guessing.
 
-        The result has a figure for partly "right" guesses and one for all "wrong" ones. It is empty
-        if this backend doesn't guess ahead.
+        Guessing is the speculative decoding of model/kernels/depth.py. The result has a figure for
+        partly "right" guesses and one for all "wrong" ones. It is empty if this backend doesn't
+        guess ahead.
         """
         model = self.engine.model
         if not model.depth.speculation:
@@ -114,7 +115,7 @@ class OurEngine:
         return {script: seconds["plain"] / seconds[script] for script in ("right", "wrong")}
 
     def first_audio(self, rows: int) -> FirstAudio:
-        """Time the first frame in a new conversation of so many rows, and then on its next turn."""
+        """Time the first frame in a new conversation of `rows` rows, and then on its next turn."""
         # Six rows are left for the context's own text and its end frame.
         context_frames = rows - self.engine.count_rows(Segment(0, LINE)) - 6
         shape = (context_frames, self.engine.config.codebooks)

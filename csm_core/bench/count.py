@@ -29,8 +29,8 @@ from csm_core.model.csm import Csm
 from csm_core.model.mimi.codec import Codec
 from csm_core.model.regions import compiled_by
 
-CACHED_ROWS = 500  # that each line has read
-LOOKUPS = ("embedding", "index", "index_select", "gather")  # which read only what they give
+CACHED_ROWS = 500  # the count assumes that each line has this many positions in its cache
+LOOKUPS = ("embedding", "index", "index_select", "gather")  # these read only what they return
 CPU = torch.device("cpu")
 
 
@@ -47,7 +47,7 @@ class Cost:
 
 
 def count(config: ModelConfig, codec: str, lines: int, compiled: bool) -> Cost:
-    """Count the cost of one frame in bfloat16, by the graph that so many lines would replay."""
+    """Count the cost of one frame in bfloat16, in the CUDA graph for a batch of `lines` lines."""
     mimi = Codec(Repository(codec), config.codebooks)
     with FakeTensorMode(allow_non_fake_inputs=True) as fake_mode:
         stored = {name: torch.empty(shape) for name, shape in expected_shapes(config).items()}

@@ -19,7 +19,7 @@ from csm_core.model.config import ModelConfig
 
 PROBE_BYTES = 2**30  # far more than any cache holds
 PROBE_READS = 15
-PROBE_INPUTS = 2048  # of the matrix that the int8 kernel reads the probe as
+PROBE_INPUTS = 2048  # the int8 kernel reads the probe as a matrix with this many inputs
 
 
 def weights_per_frame(config: ModelConfig) -> int:

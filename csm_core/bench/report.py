@@ -95,7 +95,7 @@ def _precision(result: Result) -> str:
 
 
 def _over_the_floor(floor_seconds: float, result: Result) -> str:
-    is_our_engine = "slots" in result  # the floor is that of our precision
+    is_our_engine = "slots" in result  # the floor was computed for our engine's precision only
     return f"{_frame_seconds(result) / floor_seconds:.2f}" if is_our_engine else ""
 
 

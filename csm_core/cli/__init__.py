@@ -20,10 +20,10 @@ from csm_core.cli.split import split
 from csm_core.cli.voices import voices
 from csm_core.errors import CsmError
 
-# Imports make a million objects that live to the end. At Python's own threshold, the garbage
-# collector would take half a second to look them over.
+# Imports create a million objects that live until exit. At Python's default threshold, the garbage
+# collector would spend half a second scanning them.
 GC_THRESHOLD = 100_000
-ERROR_STATUS = 2  # with which the program exits after an error that a user can cause
+ERROR_STATUS = 2  # the exit status after a CsmError
 
 app = typer.Typer(
     help="Conversations spoken by Sesame's CSM-1B.",
@@ -62,14 +62,14 @@ def _options(
 
 
 def _skip_the_last_collection() -> None:
-    """Spare the garbage collection at exit, unless Triton would report what is left as leaks."""
+    """Skip the garbage collection at exit, unless Triton would report what is left as leaks."""
     if "triton" not in sys.modules:
         gc.freeze()
 
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command that these arguments name, or else that of the command line."""
-    # SIGTERM then tidies up as Ctrl-C does. On any thread but the main one, this raises.
+    # SIGTERM then tidies up as Ctrl-C does. Off the main thread, `signal` raises ValueError.
     with suppress(ValueError):
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.set_threshold(GC_THRESHOLD)

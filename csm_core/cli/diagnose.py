@@ -35,7 +35,7 @@ def check(
     with options.open_studio(None, model, device, precision, lora, tokenizer) as studio:
         for finding in run_checks(studio):
             print(finding, flush=True)
-            if finding.passed is False:  # None is a plain fact, and no failure
+            if finding.passed is False:  # None marks a finding that is only information
                 has_failed = True
     raise typer.Exit(1 if has_failed else 0)
 

@@ -25,10 +25,10 @@ from csm_core.web.address import Address, login_of
 # These keep Ray to this machine and this user. Ray reads them as it is imported, and its
 # processes inherit them.
 PRIVATE_RAY_VARIABLES = {
-    "RAY_USAGE_STATS_ENABLED": "0",  # the statistics would also ask the clouds' metadata addresses
+    "RAY_USAGE_STATS_ENABLED": "0",  # collecting them would also query cloud metadata addresses
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on every system, this keeps Ray on loopback
     "RAY_AUTH_MODE": "token",  # or any user of the machine could have Ray run code
-    "PYTHONWARNINGS": "ignore::DeprecationWarning",  # which Ray would print at each start
+    "PYTHONWARNINGS": "ignore::DeprecationWarning",  # Ray would print these at each start
 }
 
 

@@ -142,7 +142,7 @@ def render(
     )
     with studio, showing_jobs(studio.jobs):
         if engine and so_far and not model:
-            # Takes are kept by their model's name, which only the engine can tell.
+            # Spoken lines are stored under their model's name, so ask the engine for that name.
             studio.models.load()
         try:
             with ProgressBar(studio.models).shown() as progress:
@@ -160,7 +160,8 @@ def render(
                     progress=progress,
                 )
         except IncompleteError as error:
-            # A mix with a hole would pass for whole. Among single files, the missing ones show.
+            # Write partial results only with --each, where a missing file is easy to notice. A
+            # single mix that lacks lines could be mistaken for a complete one.
             notices = write_as_a_job(studio, error.speech, outputs) if each else []
             raise GenerationError("\n".join([str(error), *notices])) from error
         notices = write_as_a_job(studio, speech, outputs)

@@ -110,7 +110,7 @@ def say(
 
 
 def _voice_of(speaker: str, voices: dict[str, str]) -> str:
-    """Return what --voice gives this speaker, or else their name, as that of a library voice."""
+    """Return the speaker's --voice value, or else their name, to be looked up in the library."""
     by_folded_name = {name.casefold(): source for name, source in voices.items()}
     return by_folded_name.get(speaker.casefold(), speaker)
 

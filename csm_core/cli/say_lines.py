@@ -17,7 +17,7 @@ from csm_core.studio.export.sound import SoundOptions, silence
 
 
 def say_lines(say: Callable[[str], Speech], output: Path, finish: SoundOptions) -> None:
-    """Speak every line into `output`. A failed line is named at once, and raises at the end."""
+    """Speak every line into `output`. Report a failed line at once, and raise at the end."""
     failed_numbers: list[int] = []
 
     def chunks() -> Iterator[Audio]:

@@ -58,12 +58,12 @@ def split(
 
         conversation = opened.read().copy()
         has_words = any(conversation.text_of(turn) for turn in conversation.in_order())
-        whisper_failure = studio.transcriber.status  # without Whisper, turns have no words
+        whisper_failure = studio.transcriber.status  # why Whisper is unavailable, or ""
         if not has_words and not whisper_failure:
             raise InputError(f"No words can be made out in {recording.name}.")
         outputs.check_overwrites([recording], conversation)
 
-        title = recording.stem.encode(errors="replace").decode()  # a name may be any bytes
+        title = recording.stem.encode(errors="replace").decode()  # it may not be valid Unicode
         edits.rename(conversation, title[: limits.NAME_CHARACTERS])
         if output:
             with replacing(output) as file:

@@ -38,6 +38,7 @@ def print_turns(conversation: Conversation) -> None:
     for turn in conversation.in_order():
         take = conversation.takes[turn.chosen or ""]
         (section,) = take.sections
+        # The sample of the given file at which the stored, trimmed audio begins.
         lead = conversation.recordings[section.recording].lead or 0
         start = lead + section.start
         line = {

@@ -11,7 +11,7 @@ def read_standard_input() -> str:
     """Read standard input as a script's file is read, within the same limits."""
     from csm_core.text.script.files import text_from_bytes
 
-    data = sys.stdin.buffer.read(limits.DOCUMENT_BYTES + 1)  # one more shows that it is too large
+    data = sys.stdin.buffer.read(limits.DOCUMENT_BYTES + 1)  # an extra byte reveals excess input
     return text_from_bytes(data, "Standard input")
 
 

@@ -1,4 +1,4 @@
-"""Keeps the codes of recent recordings, by their content and their owner."""
+"""Caches the codec's encoding ("codes") of recent recordings, by their content and their owner."""
 
 import hashlib
 import threading

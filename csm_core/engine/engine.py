@@ -39,7 +39,7 @@ from csm_core.rates import FRAME_RATE, Codes
 
 log = logging.getLogger(__name__)
 
-# How long the slowest speaker takes for a text.
+# These estimate how long the slowest speaker would take for a text. See `frame_cap`.
 BASE_SECONDS = 3
 SECONDS_PER_TOKEN = 1
 EXTRA_SECONDS_PER_DIGIT = 0.5  # three digits share a token, and each is a word or two
@@ -69,13 +69,14 @@ class Engine:
         self.notice = notice
         #: Whether frames are replayed as CUDA graphs.
         self.uses_graphs = runner.graphs is not None
-        #: How many rows the model reads: the context, the line and its speech together.
+        #: The model's context length, which the context, the line and its speech must share. A row
+        #: is one position in it: a text token, or a frame of audio.
         self.max_rows = self.config.backbone.max_rows
         self._prompts = PromptBuilder(tokenizer, codec, self.max_rows)
         self._worker = Worker(runner)
         self._can_watermark = runner.frame_step.marker is not None
-        # The worker also closes when the engine is dropped, and at exit, since a thread that is
-        # still inside torch then would abort the process.
+        # Also close the worker when the engine is garbage-collected, and at exit: a thread that is
+        # still inside torch at exit would abort the process.
         self._close = weakref.finalize(self, self._worker.close)
 
     @classmethod
@@ -98,13 +99,14 @@ class Engine:
     ) -> Self:
         """Load a hub name, a folder or "practice". `lora` names an adapter to merge.
 
-        `tokenizer` and `codec` name other sources for those.
+        `tokenizer` and `codec` name a hub model or a folder to load those from instead.
         `slots` lines are spoken together, and `queue` more may wait. By default there are 8 slots,
         or as many as suit the GPU if the engine is `shared` by many people.
         `warm_up` compiles kernels and captures graphs, so that the first line is quick.
-        `speculate` lets the CPU's depth decoder guess ahead where that pays, to the same codes.
+        `speculate` lets the CPU's depth decoder guess ahead for speed. The output is the same.
         `progress` is told how far each download has come.
-        `make_room` is called once every file is there and checked, before the weights take memory.
+        `make_room` is the caller's chance to free memory. It is called after every file has been
+        fetched and checked, and before the weights are loaded.
         """
         if (slots is not None and slots < 1) or queue < 0:
             raise InputError(f"slots must be 1 or more, and queue 0 or more: not {slots}, {queue}.")
@@ -171,11 +173,11 @@ class Engine:
     ) -> Stream:
         """Queue a line, and return its audio in chunks as it is made.
 
-        It is watermarked unless `watermark` is False, or is None on a host without the weights.
+        With `watermark` None, the audio is watermarked if the watermark's weights are installed.
         Lines share cached rows and codes only if they have the same `cache_key`.
-        `opening` is how the line begins, as codes. Only what follows it is returned.
-        `resumed` are the first frames of this same line and seed, as `Stream.codes` gave them.
-        They are only decoded, and the line goes on as it would have.
+        `opening` is audio, as codes, for the model to continue. Only the continuation is returned.
+        `resumed` continues an interrupted stream of the same line and seed: pass its frames from
+        `Stream.codes`. They are decoded, not sampled again, and the line goes on as it would have.
         """
         if watermark and not self._can_watermark:
             raise LoadError(NOT_INSTALLED)
@@ -295,7 +297,7 @@ class Engine:
         raise InputError(f"max_seconds must be a number above 0, not {max_seconds!r}.")
 
     def _place_in_queue(self, line: LineState) -> int:
-        """Ask the worker. A stream holds this method, and so keeps the engine from closing."""
+        """Ask the worker. A Stream holds this bound method, which keeps the engine alive."""
         return self._worker.place_in_queue(line)
 
 
@@ -306,7 +308,7 @@ def _load_tokenizer(
     if not source:
         if any(model_repository.find(filename) for filename in TOKENIZER_FILES.values()):
             return Tokenizer.from_repository(model_repository)
-        source = DEFAULT_MODEL  # fine-tunes often leave it out, and it never changes
+        source = DEFAULT_MODEL  # fine-tunes often omit the tokenizer, and never change it
     return Tokenizer.from_repository(Repository(locate(source), progress))
 
 

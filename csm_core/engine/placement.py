@@ -22,10 +22,10 @@ TIMED_FRAMES = 6
 def load_on_best_device(
     load: LoadRunner, devices: list[torch.device], model_key: object
 ) -> tuple[Runner, str]:
-    """Return a runner, and a notice that says why it isn't on the GPU, or else is empty.
+    """Return a runner and a notice: why it fell back from the GPU to the CPU, or "" if it didn't.
 
     `devices` is either a single device, or a GPU and then the CPU to fall back on. The repr of
-    `model_key` stands for all that the model's speed depends on.
+    `model_key` keys the saved timing result, so it must cover all that the speed depends on.
     """
     if len(devices) == 1:
         return load(devices[0]), ""
@@ -62,7 +62,7 @@ def _gpu_is_faster(
 
     seconds = {}
     for device in (gpu, cpu):
-        # Both may not fit at once, so no variable holds on to the runner.
+        # Two copies of the model may not fit in memory, so keep no reference to the runner.
         seconds[device] = _frame_seconds(_load_and_check(load, device))
         free_memory()
     faster = min(seconds, key=lambda device: seconds[device])

@@ -1,5 +1,6 @@
 """Turns a conversation into the rows that the model reads.
 
+A row is one position in the model's context: a text token, or the codes of one frame of audio.
 A turn is a row for each token of "[SPEAKER]TEXT", then a row for each frame of its audio, and then
 an end frame of zeros. The turn that is to be spoken has no end frame, so the model continues it.
 """
@@ -40,7 +41,7 @@ class Segment:
         if not isinstance(self.text, str):
             raise InputError(f"A turn's text must be a string, not {type(self.text).__name__}.")
         if self.audio is not None:
-            object.__setattr__(self, "audio", _checked_audio(self.audio))  # it is frozen
+            object.__setattr__(self, "audio", _checked_audio(self.audio))  # a frozen dataclass
 
 
 def _checked_audio(given: Audio) -> Audio:
@@ -149,7 +150,7 @@ class PromptBuilder:
         if is_table_of_integers:
             has_every_codebook = codes.shape[1] >= codebooks
             if not has_every_codebook and segment.audio is not None:
-                return None  # a smaller model's take: its audio gives the missing codebooks
+                return None  # made by a model with fewer codebooks, so encode the audio instead
             if has_every_codebook and ((codes >= 0) & (codes < codebook_size)).all():
                 return codes[:, :codebooks]
         raise InputError(

@@ -1,9 +1,9 @@
 """Owns what is on the device: the model, the cache of keys and values, and the codec's state.
 
-The scheduler names a slot by a number that never changes. On the device, the slot's state lies at
-a *batch index*, which can. The slots that speak are moved to the first batch indices, so that a
-frame works on plain slices: nothing is gathered, and a slot is copied only when a line begins or
-ends.
+A *slot* holds that state for one line. The scheduler identifies it by a number that never changes.
+On the device, the slot's state lies at a *batch index*, which can change. The slots that are
+speaking are moved to the first batch indices, so that a frame works on plain slices: nothing is
+gathered, and a slot is copied only when a line begins or ends.
 """
 
 import logging
@@ -25,7 +25,9 @@ from csm_core.model.mimi.codec import Codec
 from csm_core.rates import FRAME_SAMPLES, Audio, Codes
 
 log = logging.getLogger(__name__)
-PRIMING_FRAMES = 8  # at the end of a line's opening, which the codec decodes before it goes on
+# If a line continues given audio (its "opening"), the codec first decodes this many of that audio's
+# last frames, so that there is no audible seam.
+PRIMING_FRAMES = 8
 # The lengths of the warm-up's prompts. A GPU has other kernels for long ones.
 WARM_UP_ROWS = (2,)
 CUDA_WARM_UP_ROWS = (2, 300)
@@ -47,7 +49,7 @@ def limits_for(model: Csm, slots: int | None, queue: int, shared: bool) -> Limit
     if slots is None:
         free_bytes, _ = torch.cuda.mem_get_info(model.device)
         slot_bytes = math.prod(model.config.backbone.cache_shape(1)) * model.dtype.itemsize
-        # The cache may take a third. The rest is for activations and the codec.
+        # The cache may take a third of the free memory. The rest is for activations and the codec.
         slots_that_fit = max(free_bytes // (3 * slot_bytes), 1)
         slots = min(slots_that_fit, SHARED_SLOTS if shared else SLOTS)
     return Limits(slots, queue, prefill=2048, prefill_beside_speech=1024)
@@ -88,12 +90,12 @@ class Runner:
 
     @torch.inference_mode()
     def trial_frame(self) -> None:
-        """Make one frame of no line, so that the device can be timed."""
+        """Make one frame of a dummy line, so that the device can be timed."""
         self.step([self._trial_line(prompt_rows=1)])
 
     @torch.inference_mode()
     def use_graphs(self, capture: Capture) -> None:
-        """Replay the frame step from now on, if replays give what the step itself does."""
+        """Run the frame step as CUDA graphs from now on, if their output matches the step's own."""
         try:
             self.graphs = Graphs(self.frame_step, self.seats, self.limits.slots, capture)
         except RuntimeError as error:
@@ -111,10 +113,10 @@ class Runner:
         self._cached_rows[slot] = rows
 
     def wipe(self, slot: int) -> None:
-        """Zero a slot's cache after a failure, since a NaN spreads even from behind the mask."""
+        """Zero a slot's cache after a failure, since even a masked NaN spreads in attention."""
         for tensor in self._state_of(slot).cache:
             tensor[..., : self._cached_rows[slot], :] = 0
-            tensor[..., -1, :] = 0  # where a batch's padding writes
+            tensor[..., -1, :] = 0  # the dummy lines that pad a batch write to the last row
         self._cached_rows[slot] = 0
 
     def prefill(self, piece: Prefill) -> None:
@@ -125,7 +127,7 @@ class Runner:
         self.model.prefill(rows.to(self.device), self._state_of(line.slot).cache, piece.start)
 
     def step(self, lines: list[LineState]) -> list[FrameResult]:
-        """Make the next frame of each line. All that have begun to speak must be among them."""
+        """Make the next frame of each line. Every line that has begun to speak must be given."""
         batch = self._move_to_the_front(lines)
         for line in lines:
             self._cached_rows[line.slot] = len(line.rows)
@@ -157,14 +159,15 @@ class Runner:
     def decode_resumed(self, line: LineState, frames: Codes) -> Iterator[FrameResult]:
         """Yield the sound of a line's first frames, which were made elsewhere.
 
-        It uses no slot, but a state that it leaves with the line. So any thread may call it.
+        It works on a new state, which it stores as `line.resumed_state`. It touches no slot, so any
+        thread may call it.
         """
         step = self.frame_step
         state = step.new_audio_states(1)
         line.resumed_state = state
         self._prime_decoder(line, state)
         for codes in frames.tolist():
-            line.next_noise_key()  # this frame's is skipped, so that later frames get their own
+            line.next_noise_key()  # discard this frame's key, so later frames get the right ones
             audio = step.decoder(torch.tensor([[codes]], device=self.device), state.decoder)
             marked = step.marker(audio, state.marker) if step.marker else audio
             host_audio, host_marked = torch.cat([audio, marked]).cpu().numpy()
@@ -212,7 +215,7 @@ class Runner:
             saved = front_cache[..., :rows, :].clone()
             front_cache[..., :rows, :] = back_cache[..., :rows, :]
             back_cache[..., :rows, :] = saved
-        front.copy_audio_state(back)  # the idle slot has none that is worth keeping
+        front.copy_audio_state(back)  # one way only: the idle slot's audio state isn't needed
 
         front_index = self._slot_order.index(idle_slot)
         back_index = self._slot_order.index(speaking_slot)

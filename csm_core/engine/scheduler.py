@@ -3,6 +3,8 @@
 A slot holds the keys and values of one line. They stay there when the line ends, so a later prompt
 that starts with the same rows needn't read those again. A prompt's last row is never prefilled: it
 is the input of the frame step, which makes the line's first frame from it.
+
+A row is one position in the model's context, and a round is one pass of the worker's loop.
 """
 
 from collections import deque
@@ -11,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from csm_core.engine.request import LineState, Row
 from csm_core.errors import BusyError
 
-#: A line waits for another's prefill, and then copies its rows, if that saves reading so many.
+#: A line waits for another line's prefill and copies its rows, if that saves at least this many.
 MIN_ROWS_WORTH_WAITING = 4
 
 
@@ -22,14 +24,14 @@ class Limits:
     slots: int  # lines that are spoken together, and conversations that stay cached
     queue: int  # lines that may wait for a slot
     prefill: int  # prompt rows that are read in one round while nothing is being spoken
-    prefill_beside_speech: int  # and while something is, whose next frame has to wait for them
+    prefill_beside_speech: int  # the same while lines are speaking; lower, as it delays their frame
 
 
 @dataclass
 class Slot:
     """Describes what one slot of the cache holds, and who uses it."""
 
-    rows: list[Row] = field(default_factory=list)  # those whose keys and values it holds
+    rows: list[Row] = field(default_factory=list)  # the rows whose keys and values are cached
     cache_key: str = ""
     line: LineState | None = None
     last_used: int = 0  # the higher, the more recently its line ended
@@ -37,10 +39,10 @@ class Slot:
 
 @dataclass(frozen=True)
 class Admission:
-    """Tells the runner to start the line's slot with the first `line.cached_rows` of another."""
+    """Tells the runner to start the line's slot with `line.cached_rows` rows of `source_slot`."""
 
     line: LineState
-    source_slot: int  # which may be the line's own
+    source_slot: int  # if this is the line's own slot, nothing is copied
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,7 @@ class Scheduler:
         return None
 
     def prefills(self) -> list[Prefill]:
-        """Return the pieces of prompts to read in this round, the nearest to speaking first."""
+        """Return the pieces of prompts to read in this round, shortest unread prompt first."""
         is_speaking = any(line.frames for line in self.running)
         budget = self.limits.prefill_beside_speech if is_speaking else self.limits.prefill
         pieces: list[Prefill] = []
@@ -107,7 +109,8 @@ class Scheduler:
             size = min(unread, budget)
             if size == 0:
                 continue
-            # While nothing speaks, a part of this prompt would only delay an earlier first frame.
+            # While nothing speaks, don't read just a part of this prompt: that would only delay
+            # the first frame of the lines already in `pieces`.
             if size < unread and pieces and not is_speaking:
                 continue
             start = len(self.slots[line.slot].rows)
@@ -146,7 +149,7 @@ class Scheduler:
         keeps_half_of_source = 2 * line.cached_rows >= len(self.slots[source].rows)
         if source in free_slots and keeps_half_of_source:
             line.slot = source
-        else:  # it is in use, or mostly holds another conversation: copy to the stalest slot
+        else:  # the source is busy, or mostly holds other rows: copy to the stalest free slot
             line.slot = min(free_slots, key=lambda index: self.slots[index].last_used)
         self.slots[line.slot] = Slot(line.rows[: line.cached_rows], line.request.cache_key, line)
         return Admission(line, source)

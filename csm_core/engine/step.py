@@ -1,6 +1,7 @@
 """The frame step: one frame for each line of a batch, from its last row to watermarked sound.
 
 Its shapes are fixed and it reads nothing back to the host, so it can be replayed as a CUDA graph.
+In shapes, B counts the lines, K the codebooks, and V the codes of one codebook.
 """
 
 from collections.abc import Sequence
@@ -32,8 +33,8 @@ class StepShape(NamedTuple):
     """Holds the sizes that fix the shape of every tensor in a step."""
 
     lines: int
-    visible_rows: int  # of the cache, which attention reads
-    max_top_k: int  # logits that the sampler ranks
+    visible_rows: int  # attention reads this many of the cache's first rows
+    max_top_k: int  # how many of the highest logits the sampler ranks
 
 
 class StepInputs(NamedTuple):
@@ -99,7 +100,7 @@ class FrameStep:
         if perth.installed():
             self.marker = Marker(model.device, model.backend.streams.prepare)
 
-    # Never inference tensors, whoever calls, so that one compilation serves all slot states.
+    # Make ordinary tensors even under inference mode, so that one compilation serves all states.
     @torch.inference_mode(False)
     def new_slot_states(self, slots: int) -> SlotStates:
         cache = self.model.backbone.new_cache(slots)
@@ -127,7 +128,7 @@ class FrameStep:
         return StepInputs(torch.tensor(integers), torch.tensor(temperatures, dtype=torch.float32))
 
     def trial_inputs(self, line_count: int, first_code: int = 0) -> StepInputs:
-        """Build inputs for checks and for padding, whose lines differ in row, top_k and noise.
+        """Build dummy inputs for checks and padding. Each line has its own row, top_k and noise.
 
         They write only to the cache's last row, which is never reused.
         """

@@ -18,7 +18,7 @@ from csm_core.scratch import replacing
 
 @dataclass(frozen=True, eq=False)
 class Take:
-    """One reading of a line. It is empty if the model's first frame was its last."""
+    """One reading of a line. It is empty if the model ended the line at once."""
 
     speaker: int
     text: str
@@ -34,7 +34,7 @@ class Take:
 
     def save(self, path: str | Path) -> None:
         """Write the audio as .wav, .flac, .mp3 or .opus, replacing an old file only when done."""
-        # Imported here, since a bare host lacks the audio libraries.
+        # Imported here, since a host that runs only the engine may lack the audio libraries.
         from csm_core.audio.encoding import kind_of, write_audio
 
         path = Path(path).expanduser()
@@ -127,7 +127,7 @@ class Stream:
 
     @property
     def cached_rows(self) -> int:
-        """How many of the prompt's rows didn't have to be read, once the line has begun."""
+        """How many of the prompt's rows were found in the cache. It is 0 until the line begins."""
         return self._line.cached_rows
 
     def close(self) -> None:

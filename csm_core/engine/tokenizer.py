@@ -30,7 +30,7 @@ class Tokenizer:
         self.special_tokens = special_tokens
         # The backend is used directly, since transformers' wrapper changes it on each call.
         self._backend = backend
-        self._backend.encode_special_tokens = True  # as plain text, that is
+        self._backend.encode_special_tokens = True  # encodes typed special tokens as plain text
         self._backend.no_padding()
         self._backend.no_truncation()
         added_by_id = self._backend.get_added_tokens_decoder()

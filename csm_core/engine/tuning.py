@@ -1,4 +1,7 @@
-"""Compiles the frame step in the background, and offers each form that is correct as a graph."""
+"""Compiles the frame step in the background, once for each set of compiler options ("form").
+
+Each form that agrees with the uncompiled step is offered to `Graphs`, which keeps the fastest.
+"""
 
 import logging
 import threading
@@ -21,9 +24,9 @@ FORMS: dict[str, dict[str, Any]] = {
     "compiled": {},
     "tuned": {"options": {"coordinate_descent_tuning": True}},
 }
-#: Short programs are spared the tuning, since a program can't end in the middle of a compilation.
+#: Tuning starts late so that short programs skip it: a program can't exit during a compilation.
 START_DELAY_SECONDS = 20
-RECOMPILE_LIMIT = 64  # a region is compiled once for each kind of shape
+RECOMPILE_LIMIT = 64  # each @region function is compiled again for each kind of shape
 
 # How far a compiled step may be from the plain one.
 MAX_KL = 0.02  # rounding in another order gives a tenth of this
@@ -61,8 +64,8 @@ class Tuner:
     @torch.inference_mode()
     def _tune(self, step: FrameStep, graphs: Graphs, run_when_idle: RunWhenIdle) -> None:
         self._skip_delay.wait(START_DELAY_SECONDS)
-        # They are made on first use, and laid out as the worker's states are, so that the worker
-        # finds every region compiled.
+        # The scratch states are allocated on first use. They are laid out like the worker's states,
+        # so that what is compiled here needn't be compiled again for the worker.
         scratch_states = cache(partial(step.new_slot_states, graphs.shapes[-1].lines))
         for form, options in FORMS.items():
             if self._stopped:
@@ -74,7 +77,7 @@ class Tuner:
                     _allowing_recompiles(_check_compiled, step, scratch_states(), shape, compiler)
                     offer = partial(_allowing_recompiles, graphs.offer, shape, form, compiler)
                     run_when_idle(offer)
-            except Exception as error:  # no compiler, no Triton, no memory: each of its own kind
+            except Exception as error:  # a lack of compiler, Triton or memory raises varied types
                 cause = " ".join(str(error).strip().splitlines()[:2])
                 if not self._stopped:
                     log.info("Speaking without the %s step: %s", form, cause)

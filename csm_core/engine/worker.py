@@ -41,10 +41,10 @@ class Worker:
             self.tuner = Tuner(runner.frame_step, runner.graphs, self._run_when_idle)
 
     def _reset_for_this_process(self) -> None:
-        """Start with no threads and no lines. A fork has its parent's memory, but none of those."""
+        """Start with no threads and no lines. Also run after a fork, which copies no threads."""
         self._pid = os.getpid()
         self._scheduler = Scheduler(self._limits)
-        # It guards which lines wait and which have a slot, and it wakes the thread.
+        # This condition guards which lines wait and which have a slot, and it wakes the thread.
         self._changed = threading.Condition()
         self._thread: threading.Thread | None = None
         self._idle_tasks: deque[tuple[Callable[[], None], Future[None]]] = deque()
@@ -64,11 +64,12 @@ class Worker:
         Call it before `submit`. It runs on the caller's thread, so that no other line waits.
         """
         runner = self.runner
-        frames = frames[: line.request.max_frames - 1]  # the last frame has to come from a slot
+        frames = frames[: line.request.max_frames - 1]  # ending at the limit needs a slot
         with runner.model.backend.own_threads(), exclusive_access(runner.device):
             for frame in runner.decode_resumed(line, frames):
                 outcome = self._deliver(line, frame)
-                # Silence is refused a frame early, since a line needs its slot to be cut off.
+                # Refuse one frame short of the silence limit. At the limit, `_deliver` would flush
+                # the watermark from the line's slot, and the line has no slot yet.
                 if outcome or line.silent_frames == MAX_SILENT_FRAMES - 1:
                     raise InputError("These frames can't be resumed: the line ends among them.")
 
@@ -155,7 +156,7 @@ class Worker:
             with self._failing_on_error([piece.line]):
                 self.runner.prefill(piece)
                 self._scheduler.mark_read(piece.line, piece.stop)
-        self._admit_lines()  # those that waited for these rows
+        self._admit_lines()  # again, for lines that were waiting to copy the rows just read
         if lines := self._scheduler.speaking():
             with self._failing_on_error(lines):
                 self._speak_frame(lines)

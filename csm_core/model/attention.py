@@ -1,6 +1,7 @@
 """Rotary positions, and attention over a static cache of keys and values.
 
 A layer's cache is (B, 2 * kv heads, rows, head_dim): the key heads, then the value heads.
+A row is one position in a sequence. B counts the lines, T their new rows, and H the query heads.
 """
 
 import math
@@ -16,7 +17,7 @@ class AttentionMetadata(NamedTuple):
 
     cache_rows: Tensor  # (B, T), or (T,) if they are the same in every line
     rotations: Tensor  # what `rotations_at` gives for their positions
-    mask: Tensor  # an `additive_mask` over as many of the cache's first rows as any of them sees
+    mask: Tensor  # an `additive_mask` over the cache, up to the last row that any new row sees
 
 
 def rope_frequencies(head_dim: int, rope: dict[str, Any]) -> Tensor:

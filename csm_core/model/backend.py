@@ -24,7 +24,7 @@ class Backend:
     dtype: torch.dtype  # of activations
     #: Turns the weights into the form that `transformer` and `depth` read.
     convert: Callable[[NamedWeights], dict[str, Tensor]]
-    #: If so, the converted weights are worth keeping on disk.
+    #: Whether `convert` is slow enough that its result is cached on disk.
     converts_slowly: bool = False
     transformer: Any = Transformer  # or a class with the same methods
     depth: Any = DepthDecoder  # or a class with the same methods

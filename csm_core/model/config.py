@@ -8,7 +8,8 @@ from typing import Any
 
 from csm_core.errors import LoadError
 
-# transformers' defaults. Its own reader takes longer to import than a short line takes to speak.
+# transformers' defaults. We don't use its config reader, which takes longer to import than a short
+# line takes to speak.
 _COMMON_DEFAULTS = {"intermediate_size": 8192, "rms_norm_eps": 1e-5, "hidden_act": "silu"}
 BACKBONE_DEFAULTS = _COMMON_DEFAULTS | {
     "num_hidden_layers": 16,
@@ -68,7 +69,7 @@ class StackConfig:
     rope: dict[str, Any]  # rope_type and rope_theta, and for "llama3" the LLAMA3_ROPE_KEYS
 
     def cache_shape(self, slots: int) -> tuple[int, ...]:
-        """Return the shape of all layers' keys and values, for so many lines."""
+        """Return the shape of all layers' keys and values, for `slots` lines at once."""
         return slots, self.layers, 2 * self.kv_heads, self.max_rows, self.head_dim
 
     @classmethod

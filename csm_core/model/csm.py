@@ -2,6 +2,8 @@
 
 A row is K codes and then a text token, with UNUSED in the part that it doesn't have. The backbone's
 state after a row gives the next frame's first code, and the depth decoder gives the rest.
+
+In shapes, B counts the lines, T the rows of each, and K the codebooks. D is a stack's width.
 """
 
 from collections.abc import Mapping
@@ -18,7 +20,7 @@ from csm_core.model.sampling import Sampler
 from csm_core.model.transformer import KVCache
 
 UNUSED = -1
-BROKEN = -1  # stands for every code of a frame whose logits were not finite
+BROKEN = -1  # replaces every code of a frame whose logits were not finite
 
 
 class Csm:
@@ -42,7 +44,7 @@ class Csm:
         self.backbone = self.backend.transformer(config.backbone, weights, "backbone", self.dtype)
         self.depth = self.backend.depth(config, weights, codebook_size, self.dtype)
         offsets = torch.arange(config.codebooks) * config.audio_vocab
-        self.codebook_offsets = offsets.to(self.device)  # (K,) where each begins in `audio_table`
+        self.codebook_offsets = offsets.to(self.device)  # (K,) each codebook's start in the table
 
     @region
     def embed(self, rows: Tensor) -> Tensor:

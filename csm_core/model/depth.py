@@ -50,7 +50,7 @@ class DepthDecoder:
         # The first pass reads two positions, the state and the first code. Later passes read one.
         pass_positions = [[0, 1]] + [[position] for position in range(2, codebooks)]
         device = self.stack.norm.device
-        # Every pass sees all of the rows through its mask, so that one compilation serves them.
+        # Every pass's mask spans the whole cache, so that the passes share one compilation.
         self.pass_metadata = [
             self.stack.attention_metadata(torch.tensor(positions).to(device), codebooks)
             for positions in pass_positions

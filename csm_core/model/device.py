@@ -42,7 +42,7 @@ def choose_devices(name: str, precision: str = "auto") -> list[torch.device]:
 def _automatic_devices(precision: str) -> list[torch.device]:
     counts = _device_counts()
     cpu = torch.device("cpu")
-    if precision != "int8":  # int8 runs on a GPU only if that is named
+    if precision != "int8":  # int8 runs on a GPU only if the user names the device
         for kind in ("cuda", "mps"):
             if counts[kind]:
                 return [torch.device(kind), cpu]

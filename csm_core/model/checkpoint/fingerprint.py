@@ -35,7 +35,7 @@ def _file_digest(path: Path) -> str:
     digest_file = cache_folder() / f"digest-{short_hash(repr(file_version))}.txt"
     with suppress(OSError):
         digest = digest_file.read_text()
-        if len(digest) == SHA256_HEX_LENGTH:  # it was written whole
+        if len(digest) == SHA256_HEX_LENGTH:  # a shorter one is from an unfinished write
             return digest
 
     with path.open("rb") as file:

@@ -55,7 +55,7 @@ def merge(tensors: TensorFiles, repository: Repository) -> None:
                 f"The adapter {repository.name} doesn't fit this model at {module}. Choose the "
                 f"model that it was trained on ({config.get('base_model_name_or_path')})."
             )
-    # The model's fingerprint is taken of these files.
+    # The model's fingerprint hashes `tensors.files`, and must cover the adapter too.
     tensors.files += [adapter_file, repository.file("adapter_config.json")]
 
 

@@ -56,8 +56,8 @@ def open_checkpoint(
 def weight_files(repository: Repository, settings: dict[str, Any]) -> list[str]:
     """Return the names of the model's safetensors files: a single one, or its shards."""
     candidates = ["model.safetensors", "model.safetensors.index.json"]
-    # Sesame's repository names an index here, and its model.safetensors is in another layout.
-    # A copy that was saved again keeps that key but not the index, so the usual names still follow.
+    # Sesame's repository names its index under this key, and its model.safetensors is in another
+    # layout. A re-saved copy keeps the key but lacks that index, so the usual names are tried next.
     if named := settings.get("transformers_weights"):
         candidates.insert(0, named)
 

@@ -47,7 +47,8 @@ class Repository:
     def find(self, filename: str, optional: bool = False) -> Path | None:
         """Return a file's path on this disk, downloaded if need be, or None if the model lacks it.
 
-        An `optional` file is also done without if the hub can't be reached.
+        For an `optional` file, also return None if the hub can't be reached but another of the
+        model's files has been found.
         """
         if self._folder is not None:
             path = self._folder / filename
@@ -78,7 +79,8 @@ class Repository:
         except Exception as error:  # httpx, the Xet client and the OS share no base class
             if self._is_known_absent(filename):
                 return None
-            # Offline, a model that was fetched whole has no note of the files that it lacks.
+            # If a model was downloaded as a whole, the cache has no record of which files it lacks.
+            # Offline, those then look like files that haven't been downloaded.
             is_offline = self._revision and isinstance(error, errors.LocalEntryNotFoundError)
             if is_offline and optional:
                 return None
@@ -91,7 +93,7 @@ class Repository:
 
     def _is_known_absent(self, filename: str) -> bool:
         """Tell whether the hub's cache has noted that the model has no such file."""
-        # It gives a path for a file that it has, None if it doesn't know, and else a marker.
+        # This returns a path if the file is cached, None if unknown, and a marker if it is absent.
         cached = try_to_load_from_cache(self.name, filename, revision=self._revision)
         return cached is not None and not isinstance(cached, str)
 
@@ -101,7 +103,7 @@ class Repository:
             return None  # the hub's own bar, on the terminal
         progress = self._progress
         label = f"{self.name} ({filename})"
-        bytes_done = 0  # by the further of a Xet download's two bars: received, and written
+        bytes_done = 0  # a Xet download has two bars, received and written: report the higher
 
         class ReportingBar(tqdm):
             def __init__(self, **options: Any) -> None:
@@ -119,7 +121,7 @@ class Repository:
 
     def _explain(self, error: Exception, filename: str) -> str:
         """Return a message that names the cause of a failed download, and its remedy."""
-        # When the hub fails and the cache can't stand in, the first failure is the error's cause.
+        # If a request fails and the file isn't cached, the request's own error is in `__cause__`.
         cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else error
         if isinstance(cause, errors.GatedRepoError):
             return (
@@ -158,7 +160,7 @@ class Repository:
 
 
 def describe_download(what: str, done: int, total: int) -> str:
-    """Put the arguments of a Progress callback into a line of text."""
+    """Put the arguments of a DownloadProgress callback into a line of text."""
     return f"Downloading {what}: {done / 1e6:,.0f} of {total / 1e6:,.0f} MB"
 
 

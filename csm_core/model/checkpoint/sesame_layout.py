@@ -80,7 +80,7 @@ def _settings_from_shapes(shapes: Shapes) -> dict[str, Any]:
             stack["vocab_size"] = audio_vocab
         depth_settings["backbone_hidden_size"] = settings["hidden_size"]
         settings["text_vocab_size"] = shapes["embed_text_tokens.weight"][0]
-    except (LookupError, ValueError):  # checking against the published shape will name the tensor
+    except (LookupError, ValueError):  # the caller's shape check will then name the faulty tensor
         return published_settings()
     return settings
 

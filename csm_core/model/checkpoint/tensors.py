@@ -22,8 +22,8 @@ class _Location(NamedTuple):
 class TensorFiles(Mapping[str, Tensor]):
     """The tensors of some safetensors files, each read when it is asked for.
 
-    Nothing is mapped: the memory that a tensor took goes when it does, and Windows would charge
-    each mapping the size of the whole file.
+    The files are read, not memory-mapped, so a tensor's memory is freed along with the tensor.
+    Besides, Windows would count the size of the whole file against memory for each mapping.
     """
 
     def __init__(self, files: list[Path]) -> None:

@@ -19,7 +19,7 @@ from csm_core.model.checkpoint.fingerprint import cache_folder, fingerprint, sho
 from csm_core.scratch import remove_abandoned, scratch_folder
 
 log = logging.getLogger(__name__)
-FORMAT = 2  # of the converted tensors: raise it when their names or layout change
+FORMAT = 2  # the cache's version: raise it when the converted tensors' names or layout change
 MAX_CACHE_BYTES = 7 * 10**9  # three models of CSM-1B's size
 CHECKSUM_BLOCK_BYTES = 2**20
 
@@ -62,13 +62,13 @@ def _store(weights: dict[str, Tensor], folder: Path, key: str) -> Path:
 
 
 def _evict(folder: Path, bytes_to_keep: int) -> None:
-    """Keep the most recently used files that fit in so many bytes, and delete the rest."""
+    """Keep the most recently used files that fit in `bytes_to_keep`, and delete the rest."""
     newest_first = sorted(folder.rglob("*.safetensors"), key=lambda path: -path.stat().st_mtime)
     total_bytes = 0
     for path in newest_first:
         total_bytes += path.stat().st_size
         if total_bytes > bytes_to_keep:
-            with suppress(OSError):  # Windows keeps a file that a model has mapped
+            with suppress(OSError):  # Windows can't delete a file that a loaded model has mapped
                 path.unlink()
 
 

@@ -25,7 +25,7 @@ LAYER_WEIGHTS = {
 def arrange(
     config: ModelConfig, stored: Mapping[str, Tensor], device: torch.device
 ) -> Iterator[tuple[str, Tensor]]:
-    """Yield each weight under our name for it, one at a time so that only one is held twice."""
+    """Yield each weight under our name for it, lazily, so that only one is in memory twice."""
     yield "text_table", stored[names.TEXT_TABLE].to(device)
     yield "audio_table", stored[names.AUDIO_TABLE].to(device)
     yield "first_head", stored[names.FIRST_HEAD].to(device)

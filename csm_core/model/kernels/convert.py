@@ -9,7 +9,7 @@ from torch import Tensor
 
 from csm_core.model.kernels.matrix import pack
 
-NUMBER = re.compile(r"\d+")  # of a layer or a codebook, in a weight's name
+NUMBER = re.compile(r"\d+")  # matches the layer or codebook number in a weight's name
 
 
 def convert(arranged: Iterable[tuple[str, Tensor]]) -> dict[str, Tensor]:
@@ -33,7 +33,7 @@ def convert(arranged: Iterable[tuple[str, Tensor]]) -> dict[str, Tensor]:
                 weights[converted_name] = converted
 
     for name in list(to_stack):
-        weights[name] = torch.stack(to_stack.pop(name))  # popped, so that only one is held twice
+        weights[name] = torch.stack(to_stack.pop(name))  # pop frees the parts after each copy
     return weights
 
 

@@ -4,11 +4,16 @@ As in model/depth.py, position 0 holds the backbone's state, and position k is f
 codebook k - 1 and gives that of codebook k. A code is *settled* once every code that it follows
 from is known to be right. Until then it is a guess.
 
-A pass reads the weights once, however few its rows. So beside the last settled code, it may feed
-guesses to the positions after it, and settle what they give as far as each guess was right. What a
-wrong position gives, or a later head on the last state, is the next guess. A row's sums don't
-depend on its neighbours, nor a code's noise on when it is sampled, so the codes are exactly those
-of plain decoding.
+This is speculative decoding. A pass reads the weights once, however many rows it has (a row is one
+position of one line). So along with the last settled code, a pass may feed guesses to the following
+positions. Their outputs are settled up to the first wrong guess. The outputs after that become the
+next pass's guesses, and codes that no position has reached are guessed by applying their heads to
+the last state.
+
+The codes are exactly those of plain decoding, since a row's sums don't depend on the other rows,
+and a code's sampling noise doesn't depend on when it is sampled.
+
+See parallel.py for `counters`, `cursor`, phases and chunks, and tile.py for panels.
 """
 
 import time
@@ -87,7 +92,7 @@ class Int8DepthDecoder:
     def __call__(
         self, state: Tensor, sampler: Sampler, guesses: Tensor | None = None
     ) -> SampledFrames:
-        """Sample a frame for each line, and guess as far ahead as has paid so far."""
+        """Sample a frame for each line, guessing as far ahead as has been fastest so far."""
         lines = len(state)
         pass_width = self.speculation.width(lines)
         started = time.perf_counter()

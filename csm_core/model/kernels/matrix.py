@@ -2,6 +2,8 @@
 
 Each row is first quantised to int16, with a scale of its own. The sums are then integers, so a
 row's result is the same to the bit whatever rows are beside it.
+
+See tile.py for panels, groups and tiles, and parallel.py for phases, chunks and `cursor`.
 """
 
 from collections.abc import Mapping
@@ -31,11 +33,13 @@ from csm_core.model.kernels.tile import (
 from csm_core.model.transformer import to_int8
 
 INT16_MAX = 32767
-SUM_LIMIT = 1.6e7  # of a quantised row's magnitudes: times 127, it still fits a sum's 32 bits
-CHUNK_BYTES = 256 * 1024  # of weights, in one chunk of a product
-ROW_BLOCK = 96  # rows that pass over a chunk of weights in one go
+# The most that a quantised row's absolute values may add up to. Times 127, the largest weight, this
+# still fits the 32 bits of a sum.
+SUM_LIMIT = 1.6e7
+CHUNK_BYTES = 256 * 1024  # roughly how many bytes of weights one chunk of a product covers
+ROW_BLOCK = 96  # the most rows that one chunk of a product covers
 ROW_MARGIN = 32  # int16s after each quantised row, which keep rows out of each other's cache sets
-_tile1, _tile2, _tile3, _tile4, _tile5, _tile6 = map(make_tile, range(1, 7))  # by their rows
+_tile1, _tile2, _tile3, _tile4, _tile5, _tile6 = map(make_tile, range(1, 7))  # _tileN does N rows
 
 
 def pack(matrix: Tensor) -> tuple[Tensor, Tensor]:
@@ -62,12 +66,12 @@ def to_panels(matrix: Tensor, inputs_per_step: int) -> Tensor:
 
 
 def groups_for(outputs: int) -> int:
-    """Return how many groups of panels it takes to hold so many outputs."""
+    """Return how many groups of panels it takes to hold `outputs` outputs."""
     return -(-outputs // GROUP_OUTPUTS)
 
 
 def new_quantised_rows(rows: int, inputs: int) -> tuple[Array, Array]:
-    """Return room for so many rows as `quantise_row` writes them, and for their scales."""
+    """Allocate the int16 rows that `quantise_row` writes to, and an array for their scales."""
     return np.zeros((rows, inputs + ROW_MARGIN), np.int16), np.empty(rows, np.float32)
 
 
