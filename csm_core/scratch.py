@@ -55,7 +55,8 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 def remove_abandoned(parent: Path | None = None) -> None:
     """Remove the scratch folders in `parent` that no process is using.
 
-    With no `parent`, those in the system's temporary folder go, and those that they point to.
+    With no `parent`, clean the system's temporary folder, and also each directory that an abandoned
+    folder's POINTER_FILE names.
     """
     for folder in Path(parent or gettempdir()).glob(FOLDER_GLOB):
         # The folder may be in use (a TimeoutError), be another user's, or hold no pointer.

@@ -11,7 +11,7 @@ import torch
 PCI_DEVICES = Path("/sys/bus/pci/devices")
 NVIDIA_PCI_VENDOR = "0x10de"
 DISPLAY_PCI_CLASS = "0x03"  # how the class of a display controller starts
-OLDEST_DRIVERS = {12: 525, 13: 580}  # by the major version of CUDA
+OLDEST_DRIVERS = {12: 525, 13: 580}  # the oldest driver that each major version of CUDA runs on
 REINSTALL = (
     "Install the build of torch that suits it, in the studio's environment: "
     "`uv pip install --reinstall-package torch --torch-backend auto torch`."

@@ -1,7 +1,7 @@
 """Marks the regions of a frame that `torch.compile` may fuse. Each compiles whole, by itself.
 
-A frame runs 140 layers, which as one graph would take many minutes to compile. It has only a few
-regions, which it runs many times.
+A *region* is a function decorated with `region`. Generating a frame runs 140 layers, which as one
+graph would take many minutes to compile. But it calls only a few distinct regions, each many times.
 """
 
 from collections.abc import Callable, Iterator
@@ -34,7 +34,7 @@ def region(function: Callable[P, R]) -> Callable[P, R]:
 
 @contextmanager
 def compiled_by(compiler: Compiler | None) -> Iterator[None]:
-    """On this thread, run each region as the compiler makes it. With None, run it as it is."""
+    """On this thread, run each region compiled by `compiler`. With None, run it uncompiled."""
     token = _active_compiler.set(compiler)
     try:
         yield

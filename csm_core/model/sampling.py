@@ -1,7 +1,8 @@
 """Temperature and top-k sampling, as the largest of logit + temperature * Gumbel noise.
 
-The noise depends only on the frame's key, the codebook and the id. So a code is the same whenever
-and beside whatever it is sampled, which batching and speculation both rest on.
+The noise depends only on the frame's noise key, the codebook and the candidate code. So the result
+doesn't depend on when a code is sampled, or on what else is in the batch. Batching and speculation
+both rely on that.
 """
 
 from typing import NamedTuple, TypeVar
@@ -20,7 +21,7 @@ class Sampler(NamedTuple):
     temperature: Tensor  # (B,); zero takes the likeliest code
     top_k: Tensor  # (B,); codes that tie with the k-th count too
     noise_keys: Tensor  # (B,) random numbers of 32 bits
-    max_top_k: int  # no less than any `top_k`, and known to the host, since it sets a shape
+    max_top_k: int  # at least every `top_k`; a plain int, since it sets a tensor's shape
     forced: Tensor | None = None  # (B, K) codes to take instead, so that logits can be compared
 
     @classmethod
@@ -35,7 +36,8 @@ class Sampler(NamedTuple):
         The noise is (K, B, V), since it is made for all codebooks at once.
         """
         max_top_k = min(self.max_top_k, codebook_size)
-        # Made outside the region: Triton would hash an arange in 32 bits, which the factors exceed.
+        # Make the indices outside the compiled region. Inside it, Triton would treat the arange as
+        # 32-bit, and the multipliers in `random_bits` would overflow it.
         indices = torch.arange(codebooks * codebook_size, device=self.noise_keys.device)
         indices = indices.view(codebooks, 1, codebook_size)
         noise = _gumbel_noise(self.noise_keys, self.temperature, indices)

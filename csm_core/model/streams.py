@@ -35,7 +35,7 @@ def _prepare_torch_product(matrix: Tensor, bias: Tensor | None) -> Product:
 
 
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    # On overlapping windows torch would read the weights again for each line.
+    # Without `contiguous`, a view of overlapping windows makes torch reread the weights per line.
     return linear(x.contiguous(), weight, bias)
 
 
@@ -55,7 +55,7 @@ class StateLayout:
         return len(self._reserved) - 1
 
     def new_state(self, lines: int) -> StreamState:
-        """Return the state of so many lines at the start of their clips."""
+        """Return the state of `lines` lines at the start of their clips."""
         return [
             torch.zeros(lines, *shape, dtype=dtype).to(self._device)
             for shape, dtype in self._reserved
@@ -63,7 +63,7 @@ class StateLayout:
 
 
 def prepend_history(history: Tensor, x: Tensor) -> Tensor:
-    """Return the history followed by the signal, and overwrite the history with the end of that."""
+    """Return `history` followed by `x`, and overwrite `history` with the result's last steps."""
     joined = torch.cat([history, x], dim=1)
     history.copy_(joined[:, x.shape[1] :])
     return joined

@@ -85,7 +85,7 @@ class Transformer:
         ]
         frequencies = rope_frequencies(config.head_dim, config.rope)
         rotations = rotations_at(torch.arange(config.max_rows), frequencies)
-        # Not `.to(self.norm)`, which ZeroGPU takes to mean the CPU.
+        # Name the device: on Hugging Face's ZeroGPU, `.to(self.norm)` would move it to the CPU.
         self.rotations = rotations.to(self.norm.device, dtype)  # (max_rows, 2, head_dim)
 
     def new_cache(self, lines: int) -> KVCache:

@@ -11,7 +11,7 @@ RATE = 16_000  # the sample rate that all of this package's networks take
 STEP = 512  # samples at RATE
 STEP_SAMPLES = STEP * SAMPLE_RATE // RATE  # the same step, at SAMPLE_RATE
 
-# Speech must reach the first probability, and lasts while it stays above the second.
+# A region is a run of steps above END_PROBABILITY that reaches START_PROBABILITY somewhere.
 START_PROBABILITY = 0.5
 END_PROBABILITY = 0.25
 MIN_PAUSE_STEPS = 6

@@ -13,8 +13,8 @@ from csm_core.rates import Audio
 # How far a start may move to reach a dip in the level. Whisper's starts are mostly early.
 SEARCH_FRAMES_BEFORE = 3
 SEARCH_FRAMES_AFTER = 7
-LEAD_FRAMES = 4  # of a pause, which stay before the word that follows it
-PAUSE_DB = 6  # above the noise floor, up to which a frame belongs to a pause
+LEAD_FRAMES = 4  # after a pause, a word starts this many frames before its sound does
+PAUSE_DB = 6  # a frame at most this far above the noise floor is part of a pause
 
 
 def align_words(cross_attention: np.ndarray, token_counts: list[int], clip: Audio) -> list[int]:
@@ -45,7 +45,7 @@ def _best_path(scores: np.ndarray) -> np.ndarray:
     # For each token after the first, its best start for every frame at which it might end.
     starts_by_end: list[np.ndarray] = []
     for sums in prefix_sums[1:]:
-        gains = totals - sums  # of starting at each frame
+        gains = totals - sums  # the score of starting at each frame, less a term for the end
         best_gains = np.maximum.accumulate(gains)
         record_starts = np.where(gains == best_gains, np.arange(len(sums)), 0)
         starts_by_end.append(np.maximum.accumulate(record_starts))

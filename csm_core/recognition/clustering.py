@@ -12,19 +12,22 @@ import numpy as np
 from csm_core import limits
 from csm_core.recognition.embeddings import STRIDE_STEPS, WINDOW_STEPS, SpeechWindows
 
-MIN_SEPARATION = 1.3  # up to which two clusters are one person
-CLEAR_SEPARATION = 1.4  # above which they are two people, however much others differ
-SHARE_OF_MEDIAN = 0.9  # between those, a pair needs this much of all pairs' median separation
-MAX_WEIGHT_PAIRS = 50  # a spread that is measured on more pairs of windows weighs no more
+# Two clusters are one person up to MIN_SEPARATION, and two people above CLEAR_SEPARATION. In
+# between, they are two people if they exceed SHARE_OF_MEDIAN times all pairs' median separation.
+MIN_SEPARATION = 1.3
+CLEAR_SEPARATION = 1.4
+SHARE_OF_MEDIAN = 0.9
+MAX_WEIGHT_PAIRS = 50  # a cluster's spread is weighted by its pairs of windows, up to this many
 
-RELIABLE_STEPS = 30  # in a window whose embedding can be trusted
-MIN_PERSON_STEPS = 70  # of speech, for which someone is counted
-MIN_OWN_SHARE = 0.25  # of a person's time, which lies in no one else's windows
+RELIABLE_STEPS = 30  # a shorter window's embedding can't be trusted (a step is 32 ms)
+MIN_PERSON_STEPS = 70  # a cluster with less speech than this doesn't count as a person
+MIN_OWN_SHARE = 0.25  # at least this share of a person's time lies outside others' windows
 MAX_OVERLAPPING = WINDOW_STEPS // STRIDE_STEPS + 2  # neighbours that share a window's sound
 
-# This percentage of overlapping neighbours are less alike than a window and its repeat.
+# A window is a *repeat* of earlier sound if its similarity to an earlier window, which it doesn't
+# overlap, exceeds this percentile of the similarities between overlapping neighbours.
 REPEAT_PERCENTILE = 25
-REPEAT_MEMORY = 2400  # windows within which a repeat is noticed: ten minutes
+REPEAT_MEMORY = 2400  # how many earlier windows are searched for a repeat: ten minutes
 REPEAT_BATCH = REPEAT_MEMORY // 10  # windows that are looked up at once
 
 WINDOWS_PER_INITIAL_CLUSTER = 8
@@ -36,7 +39,7 @@ class _Summary(NamedTuple):
 
     mean: np.ndarray  # of its embeddings; not a unit vector
     spread: float  # the mean cosine distance between those of its windows that share no sound
-    pairs: int  # of such windows
+    pairs: int  # how many pairs of windows the spread was measured on
 
 
 def people_in(windows: SpeechWindows, count: int | None = None) -> np.ndarray:
@@ -94,7 +97,8 @@ class _Clustering:
                 self._remove_with_windows(mixed, labels)
                 return True
 
-        # Beside people who differ clearly, a small difference is one person's two moods.
+        # If the other clusters differ clearly, a small separation is taken to be one person in two
+        # moods. So the threshold rises with the median.
         median = np.median(list(separations.values()))
         threshold = np.clip(SHARE_OF_MEDIAN * median, MIN_SEPARATION, CLEAR_SEPARATION)
         if self._count or separations[closest] <= threshold:
@@ -190,7 +194,7 @@ def _without_repeats(windows: SpeechWindows) -> SpeechWindows:
 
 
 def _mixed_cluster(windows: SpeechWindows, centres: np.ndarray) -> int | None:
-    """Return the cluster, if any, that has only windows in which one person follows another.
+    """Return the cluster, if any, whose windows all straddle a change of speaker.
 
     Such a cluster has little time of its own, since those people's windows cover most of it.
     """

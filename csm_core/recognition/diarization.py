@@ -24,17 +24,19 @@ if TYPE_CHECKING:
 
 BLOCK_SAMPLES = 1875 * STEP_SAMPLES  # a minute, which is analysed in one step of the job
 
-# What a change of speaker costs, in steps that clearly sound like the other person.
+# The penalty for a change of speaker in `_viterbi`. A cost of N is outweighed by about N steps (of
+# 32 ms) that clearly sound like the other person.
 CHANGE_COST_WHEN_LOUD = 12
 CHANGE_COST_WHEN_QUIET = 3
 CHANGE_COST_AFTER_PAUSE = CHANGE_COST_WHEN_QUIET / 2
-QUIET_PERCENTILE = 5  # of the levels of speech
+# The percentiles of the speech's levels at which the quiet and the loud cost apply.
+QUIET_PERCENTILE = 5
 LOUD_PERCENTILE = 60
 
-LONG_PAUSE_STEPS = 62  # which end a turn even if the same person goes on
-CLEAR_PAUSE_STEPS = 16  # which end a turn where people can't be told apart
+LONG_PAUSE_STEPS = 62  # a pause this long ends a turn even if the same person goes on
+CLEAR_PAUSE_STEPS = 16  # a pause this long ends a turn when people can't be told apart
 
-MIN_CLARITY = 0.01  # of a stretch that was compared with the people; 0 means that it wasn't
+MIN_CLARITY = 0.01  # the lowest measured clarity, so that 0 can mean "not measured"
 CLARITY_PERCENTILE = 10
 
 
@@ -249,7 +251,8 @@ def _cut_into_stretches(audio: Samples, turns: list[_SpeakerTurn]) -> Iterator[S
 def _clarity(similarities: np.ndarray, person: int) -> float:
     """Rate how surely a stretch is only this person, from its (windows, people) similarities.
 
-    Its least typical windows count, since one remark of another person spoils a reference.
+    The rating goes by the windows that are least like the person, since a single remark by someone
+    else spoils the stretch as a reference for a voice.
     """
     if not len(similarities):
         return MIN_CLARITY

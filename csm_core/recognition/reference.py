@@ -5,6 +5,7 @@ import numpy as np
 from csm_core.rates import SAMPLE_RATE
 
 # A longer reference is better up to a point, and beyond that it only takes up room in the context.
+# The factor for a length is interpolated between these points.
 LENGTH_SECONDS = (0, 4, 8, 16, 60)
 LENGTH_FACTORS = (0, 0.8, 1, 1, 0.5)
 

@@ -16,7 +16,7 @@ from csm_core.rates import Audio
 from csm_core.recognition.activity import STEP
 
 WEIGHTS_FILE = "silero_vad/data/silero_vad_16k.safetensors"
-CONTEXT_SAMPLES = 64  # from the end of the previous step, with which each step's input begins
+CONTEXT_SAMPLES = 64  # each step's input begins with this much of the previous step's end
 STFT_HOP = 128
 CONVOLUTION_STRIDES = (1, 2, 2, 1)
 LSTM_WIDTH = 128
@@ -27,7 +27,7 @@ def _load_network() -> tuple[dict[str, Tensor], torch.nn.LSTM]:
     """Return all the weights by name, and the LSTM with its own weights loaded."""
     weights = load_file(str(distribution("silero-vad").locate_file(WEIGHTS_FILE)))
     lstm = torch.nn.LSTM(LSTM_WIDTH, LSTM_WIDTH)
-    # The file holds an LSTM cell, whose weights' names have no number of a layer.
+    # The file holds an LSTMCell, whose weights' names lack the layer suffix "_l0".
     lstm.load_state_dict(
         {name: weights[f"lstm_cell.{name.removesuffix('_l0')}"] for name in lstm.state_dict()}
     )

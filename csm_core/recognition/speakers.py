@@ -22,7 +22,7 @@ WITHOUT_THE_MODEL = (
 )
 #: A take is doubted if it is this many times as far from its own voice as from another.
 MIN_DISTANCE_RATIO = 1.1
-MIN_SPEECH_STEPS = 20  # of voice activity, in the shortest speech whose voice can be told
+MIN_SPEECH_STEPS = 20  # steps of 32 ms; shorter speech is too little to identify a voice
 
 
 class SpeakerModel:
@@ -36,11 +36,11 @@ class SpeakerModel:
 
     @property
     def status(self) -> str:
-        """Why the model can't be had, or nothing if it can."""
+        """Why the last attempt to load the model failed, or an empty string."""
         return self._model.failure
 
     def encoder(self) -> Steps["VoiceEncoder | None"]:
-        """Wait for the model, as steps of a job. Return None if it can't be had."""
+        """Wait for the model, as steps of a job. Return None if it can't be loaded."""
         try:
             return (yield from self._model.get())
         except LoadError:

@@ -20,8 +20,8 @@ from csm_core.recognition.silero import VoiceActivity
 MEL_BANDS = 40
 WIDTH = 256  # of the LSTM and of an embedding
 LAYERS = 3
-TRAINING_POWER = 0.3  # of a frame of speech, at the level at which the encoder was trained
-RUMBLE_BANDS = 3  # the lowest, which say nothing of how loud a person is
+TRAINING_POWER = 0.3  # the mean power of a frame of speech in the encoder's training data
+RUMBLE_BANDS = 3  # the lowest bands say nothing of a person's loudness, so the power omits them
 BRIDGED_PAUSE_STEPS = 32  # a window may span a pause that is shorter than this
 BATCH_WINDOWS = 64
 

@@ -32,15 +32,16 @@ from csm_core.recognition.network import DecodeStep, WhisperDecoder, WhisperEnco
 from csm_core.recognition.options import WINDOW_SECONDS, Clip, WhisperOptions
 
 MARGIN_SECONDS = 3  # of silence after a clip, without which Whisper may not notice its end
-MIN_SPEECH_VARIATION_DB = 6  # between a clip's quiet and loud moments; steady noise has less
+MIN_SPEECH_VARIATION_DB = 6  # a clip whose level varies less than this is silence or steady noise
 
-# These allow more than anyone says, and only bound a Whisper that repeats itself.
+# Limits on a transcript's length. Real speech stays below them: they only stop Whisper when it
+# repeats itself endlessly.
 ENGLISH_TOKENS_PER_SECOND = 12
 TOKENS_PER_SECOND = 40  # in other languages, since some scripts take a token for each byte
 SPARE_TOKENS = 16
 MAX_TOKENS = 440
 
-NO_SPEECH_THRESHOLD = 0.6  # Whisper's own
+NO_SPEECH_THRESHOLD = 0.6  # Whisper's default: above this probability, a clip has no speech
 # Below either of these, a transcript may depend on the window's length.
 SURE_MEAN_LOGPROB = -0.3
 SURE_MIN_LOGPROB = -1.0
@@ -79,7 +80,7 @@ class Whisper:
     def __init__(self, folder: Path, device: torch.device) -> None:
         self.device = device
         config = json.loads((folder / "config.json").read_bytes())
-        # It has the ids of the special tokens, and names the heads that follow the audio.
+        # This file has the special tokens' ids, and lists the attention heads that time the words.
         self._generation = json.loads((folder / "generation_config.json").read_bytes())
         dtype = torch.float16 if device.type == "cuda" else torch.float32
         self._dtype = dtype
@@ -141,7 +142,7 @@ class Whisper:
             attention = self._decoder.cross_attention(encoded, tokens.to(self.device))
 
         by_head = [attention[layer, head] for layer, head in generation["alignment_heads"]]
-        # A position attends to the sound of the next token, so the prompt's last position counts.
+        # Each position attends to the sound of the next token, so start at the prompt's last one.
         cross_attention = torch.stack(by_head)[:, len(prompt) - 1 :]
         return align_words(cross_attention.cpu().numpy(), token_counts, clip)
 

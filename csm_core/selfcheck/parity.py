@@ -12,7 +12,7 @@ from csm_core.model.config import ModelConfig
 from csm_core.model.csm import UNUSED, Csm
 from csm_core.model.sampling import Sampler
 
-PREFILL_ROWS = 300  # in one piece
+PREFILL_ROWS = 300  # the most rows in one call of `prefill`
 
 
 def their_model(config: ModelConfig, stored: Mapping[str, Tensor]) -> Any:
@@ -20,7 +20,7 @@ def their_model(config: ModelConfig, stored: Mapping[str, Tensor]) -> Any:
     from transformers import CsmConfig, CsmForConditionalGeneration
 
     settings = deepcopy(config.settings)
-    # Text ids in the config play no part here, and transformers warns wrongly of them.
+    # These token ids aren't used here. Clear them, or transformers gives false warnings about them.
     for role in ("pad", "bos", "audio", "audio_eos"):
         settings[f"{role}_token_id"] = None
     # Later releases of transformers write this key, and earlier ones refuse it.
@@ -32,7 +32,7 @@ def their_model(config: ModelConfig, stored: Mapping[str, Tensor]) -> Any:
     del model.codec_model
     model.load_state_dict({name: stored[name].float() for name in model.state_dict()}, assign=True)
 
-    # Buffers aren't stored, so they are still without data, and are made anew.
+    # The checkpoint has no buffers, so they are still empty on the meta device. Rebuild them.
     for stack in (model.backbone_model, model.depth_decoder.model):
         stack.rotary_emb = type(stack.rotary_emb)(stack.config)
     offsets = torch.arange(config.codebooks) * config.audio_vocab

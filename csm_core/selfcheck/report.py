@@ -36,9 +36,10 @@ SENTENCES = (
     "We will leave early in the morning.",
     "Thank you for the good idea.",
 )
-COMPARED_FRAMES = 12  # whose logits are compared
+COMPARED_FRAMES = 12  # how many frames' logits are compared with transformers'
 CODEBOOK_SIZE = 2048  # transformers also has logits for ids that the codec can't decode
-# Rounding stays ten times below these two. A wrong tensor or a wrong rope goes far above them.
+# Rounding errors stay below a tenth of these two limits. A wrong tensor or wrong rotary position
+# settings go far above them.
 MAX_LOGIT_ERROR = 2e-3
 MAX_KL = 0.02
 MAX_SHARE_OF_WRONG_WORDS = 0.25
@@ -127,7 +128,7 @@ def _check_speech(studio: Studio, engine: Engine, context: list[Segment]) -> Ite
 
 
 class _SpeculationTrial(NamedTuple):
-    """Holds what a line cost and gave when the depth decoder was held to one width of pass."""
+    """Holds a line's cost and codes at a fixed `width`: the positions fed in each depth pass."""
 
     width: int
     passes: int

@@ -2,7 +2,8 @@
 
 Every thread runs the same kernel with the same arguments. The kernel is a series of phases, and a
 phase is a number of chunks, each done by whichever thread claims it first. So nothing waits for a
-thread that is late or has no core: beside other programs the work slows, where OpenMP's stalls.
+thread that is late or has no core. When other programs compete for the cores, a kernel only slows
+down, whereas OpenMP would stall waiting for all of its threads.
 
 The threads share `counters`, which count the claimed and the finished chunks of each phase. Each
 thread has a `cursor` of its own, which holds its phase and its chunk. A kernel looks like this:
@@ -36,8 +37,8 @@ Array = np.ndarray[Any, Any]
 T = TypeVar("T")
 
 MAX_THREADS = 16
-SINGLE_THREAD_LIMIT = 2_000_000  # multiplications that take less time than waking a thread
-MAX_SPINS = 2000  # looks at an unfinished phase before the core is offered to another thread
+SINGLE_THREAD_LIMIT = 2_000_000  # this many multiplications take less time than waking a thread
+MAX_SPINS = 2000  # how often a thread polls an unfinished phase before it starts to yield its core
 
 # Indices into a phase's row of `counters`. The two counters are a cache line apart.
 CLAIMED = 0
@@ -46,14 +47,15 @@ FINISHED = 8
 PHASE = 0
 CHUNK = 1
 
-#: Under `own_threads`, its `threads` is how many threads this thread's kernels may use.
+#: Inside `own_threads`, `_this_thread.threads` is how many threads a kernel may use.
 _this_thread = threading.local()
-#: Held while torch's default is changed, when a new thread would take 1 as its number of threads.
+#: Held while torch's default thread count is briefly 1, so that another thread entering
+#: `own_threads` doesn't read that 1 as its own count.
 _torch_threads_lock = threading.Lock()
 
 NUMBA_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "reassoc", "nsz"}}
-#: Compiles a function that kernels call. Were it not inlined, a kernel that has just been compiled
-#: would round otherwise than the same kernel from the disk.
+#: Compiles a function that kernels call. Without forced inlining, a freshly compiled kernel would
+#: round differently from the same kernel loaded from the disk cache.
 inlined: Callable[[Callable[..., Any]], Any] = njit(forceinline=True, **NUMBA_OPTIONS)
 
 
@@ -79,7 +81,8 @@ def own_threads() -> Iterator[None]:
         threads = torch.get_num_threads()
         _this_thread.threads = threads
         torch.set_num_threads(1)
-        # That also set the number for threads yet to start, which any other thread can put back.
+        # That call also set the default for threads that start later. Restore the default from
+        # another thread, so that this thread's count stays 1.
         restorer = threading.Thread(target=torch.set_num_threads, args=[threads])
         restorer.start()
         restorer.join()
@@ -142,7 +145,7 @@ def _atomic_increment(_: Any, counters: Any, index: Any) -> Any:
 
 @intrinsic
 def _atomic_load(_: Any, counters: Any, index: Any) -> Any:
-    """Read `counters[index]`, so that what other threads wrote before they raised it is seen."""
+    """Read `counters[index]`, and see all that other threads wrote before incrementing it."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address = _element_address(context, builder, signature, values)

@@ -17,7 +17,7 @@ BFLOAT16_NAN = 0x7FC0
 def exp(x: float32) -> float32:
     """Return e ** x, within 3 parts in 10 million.
 
-    The C library's is called a number at a time, so a loop around it wouldn't vectorise.
+    The C library's `exp` takes one number per call, so a loop around it wouldn't vectorise.
     """
     x = min(max(x, float32(-87)), float32(87))  # the result stays a normal float32
     # e ** x is 2 ** exponent * e ** r, where r is small enough for a short Taylor series.
@@ -35,7 +35,7 @@ def exp(x: float32) -> float32:
 def to_bfloat16(x: float32) -> np.int16:
     """Return the bits of the nearest bfloat16, in which keys and values take half the room."""
     bits = float32(x).view(np.int32)
-    # It is the upper half of the bits, with a tie rounded to even. Only a NaN differs from itself.
+    # A bfloat16 is a float32's upper 16 bits. Ties round to even. `x == x` is false only for NaN.
     return np.int16((bits + 0x7FFF + ((bits >> 16) & 1)) >> 16 if x == x else BFLOAT16_NAN)
 
 
@@ -65,7 +65,7 @@ def swiglu(gates: Array, ups: Array) -> None:
 
 @inlined
 def rotate(head: Array, rotation: Array) -> None:
-    """Rotate a head in place, by the (2, head_dim) that `rotations_at` gives for its position."""
+    """Rotate a head in place, by the (2, head_dim) cosines and sines from `rotations_at`."""
     half = len(head) // 2
     low = head[:half]
     high = head[half:]
@@ -87,7 +87,8 @@ def attend(queries: Array, keys: Array, values: Array, scores: Array, out: Array
     """
     rows, head_dim = keys.shape
     last = rows - 1
-    # Four rows at a time, so that a query is loaded once for four. Past the end, the last repeats.
+    # Take four rows at a time, so that each query is loaded once per four keys. If the rows aren't
+    # a multiple of four, the last row is repeated to fill the group.
     for row in range(0, rows, 4):
         row1, row2, row3 = min(row + 1, last), min(row + 2, last), min(row + 3, last)
         for head in range(len(queries)):

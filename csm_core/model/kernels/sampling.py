@@ -28,7 +28,7 @@ def sample_code(
 
 @inlined
 def _kth_largest(scores: Array, k: int) -> np.float32:
-    """Return the highest value that `k` of the scores reach.
+    """Return the k-th largest score: the highest value that at least `k` scores reach.
 
     It is a binary search over all float32s, which settles one bit of the value's ordinal at a time.
     """
@@ -42,7 +42,8 @@ def _kth_largest(scores: Array, k: int) -> np.float32:
 @inlined
 def _float_at(ordinal: int) -> np.float32:
     """Return the float32 at this place, if all are numbered in rising order from 0 to 2**32 - 1."""
-    # The upper half are the positive floats. The negative ones fall as their bits rise.
+    # Ordinals from 2**31 up are the positive floats. Negative floats sort in the reverse order of
+    # their bit patterns, so their bits are inverted.
     return np.uint32(ordinal ^ (1 << 31) if ordinal >> 31 else ~ordinal).view(np.float32)
 
 

@@ -1,4 +1,4 @@
-"""Decides how far the depth decoder guesses ahead, by what that has saved on this machine.
+"""Decides how far the depth decoder guesses ahead, from timings taken on this machine.
 
 A pass's *width* is how many positions of each line it feeds: the one whose code is known, and
 guesses for the rest. So a width of 1 is plain decoding.
@@ -12,10 +12,10 @@ from typing import NamedTuple
 from csm_core.model.kernels.tile import MOST_ROWS
 
 MAX_WIDTH = 3
-MIN_TIMINGS = 2  # frames that are timed at each width before any is chosen
-KEPT_TIMINGS = 6  # frames that are remembered of each width
-TRIAL_INTERVAL = 16  # every so many frames, a width that isn't in use is timed again
-MIN_SPEEDUP = 1.03  # below which it can't be told from noise
+MIN_TIMINGS = 2  # frames that are timed at each width before a width is chosen
+KEPT_TIMINGS = 6  # only this many of the latest timings are kept for each width
+TRIAL_INTERVAL = 16  # one frame in this many runs at another width, to refresh its timings
+MIN_SPEEDUP = 1.03  # a smaller speedup can't be told from noise, so plain decoding is used
 
 
 class _FrameTiming(NamedTuple):
@@ -36,8 +36,8 @@ class Speculation:
         )
 
     def width(self, lines: int) -> int:
-        """Choose the width for the next frame of so many lines."""
-        # Guesses take only the rows that the lines leave free in a tile.
+        """Choose the width for the next frame of a batch of `lines` lines."""
+        # A pass has lines * width rows, and guessing must not grow it beyond one tile (tile.py).
         max_width = min(MAX_WIDTH, MOST_ROWS // lines)
         if not self.enabled or max_width <= 1:
             return 1

@@ -18,11 +18,11 @@ from csm_core.model.streams import StreamOperations
 
 FLOAT_BYTES = 4
 ELU_CHUNK = 16_384  # elements
-ELU_MULTIPLICATIONS = 16  # what one element costs, roughly
+ELU_MULTIPLICATIONS = 16  # the rough cost of one element, as `run_kernel` measures work
 
 
 class FloatMatrix:
-    """A float32 linear layer on the int8 kernels' loop. For a few rows it beats BLAS threefold."""
+    """A float32 linear layer that uses tile.py's loop. On a few rows it beats BLAS threefold."""
 
     def __init__(self, matrix: Tensor, bias: Tensor | None = None) -> None:
         outputs, inputs = matrix.shape
@@ -36,7 +36,8 @@ class FloatMatrix:
         lines, steps, inputs = x.shape
         # The kernel takes flat signals, in which a row of inputs begins every `row_stride` floats.
         if steps >= ROW_BLOCK and x.stride(2) == 1 and not x.is_contiguous():
-            # These are the windows of long signals, which are read where they overlap.
+            # `x` is a view of overlapping windows of long signals. Pass the signals themselves, so
+            # that the windows aren't each copied out.
             row_stride = x.stride(1)
             signal_length = (steps - 1) * row_stride + inputs
             signals = x.as_strided((lines, signal_length), (x.stride(0), 1)).contiguous()
@@ -47,7 +48,7 @@ class FloatMatrix:
             signals = x.reshape(1, -1).contiguous()
             rows = lines * steps
         out = np.empty((len(signals), rows, len(self.panels) * PANEL_OUTPUTS), float32)
-        ones = np.ones(max(out.shape), float32)  # as the scales of both the rows and the outputs
+        ones = np.ones(max(out.shape), float32)  # `multiply` needs row and output scales
         run_kernel(
             _product_kernel,
             signals.numpy(),
@@ -130,7 +131,7 @@ def _attend_kernel(counters: Array, queries: Array, cache: Array, mask: Array, o
     cursor = new_cursor()
     lines, steps, heads, head_dim = queries.shape
     scores = np.empty(cache.shape[2], float32)
-    visible_rows = np.empty(cache.shape[2], np.int64)  # the row that each score is of
+    visible_rows = np.empty(cache.shape[2], np.int64)  # the cache row of each score
     while next_chunk(counters, cursor, lines * heads):
         line, head = divmod(cursor[CHUNK], heads)
         keys = cache[line, head]

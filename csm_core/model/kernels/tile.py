@@ -5,8 +5,8 @@ order in which one instruction multiplies two neighbouring int16 inputs into 16 
 is stored as (inputs, 16, 1). A *tile* is the part of the result that one run of the loop makes: up
 to MOST_ROWS rows, by the outputs of PANELS panels.
 
-The loop is written in LLVM's own language, since no compiler finds that instruction, or keeps 24
-sums in vector registers, by itself.
+The loop is written in LLVM IR, since no compiler picks that instruction by itself, or keeps 24
+vectors of sums in registers.
 """
 
 from abc import ABC, abstractmethod
@@ -24,8 +24,8 @@ PANEL_OUTPUTS = 16
 # A matrix is padded to whole groups of panels, so that one layout serves every CPU's tile.
 GROUP_PANELS = 4
 GROUP_OUTPUTS = GROUP_PANELS * PANEL_OUTPUTS
-PREFETCH_BYTES = 1024  # by which the prefetch leads the loads
-STEP_BYTES = 4  # of a row, in each step of the loop: two int16s, or one float32
+PREFETCH_BYTES = 1024  # how far ahead of the loads the weights are prefetched
+STEP_BYTES = 4  # how much of a row each step of the loop reads: two int16s, or one float32
 
 I8 = ir.IntType(8)
 I16 = ir.IntType(16)
@@ -47,7 +47,7 @@ elif "+avx2," in _FEATURES:
     _LANES = 8
     MOST_ROWS = 6
     PANELS = 1
-else:  # Arm and all others, where a widening multiply-add keeps the two halves of a pair apart
+else:  # Arm and all others use a widening multiply-add, and add up each pair only at the end
     _PAIRWISE_INSTRUCTION = ""
     _LANES = 16
     MOST_ROWS = 3
@@ -67,7 +67,7 @@ class _Operands(NamedTuple):
 
 
 def make_tile(rows: int) -> Callable[..., None]:
-    """Return a function for kernels to call, which writes a tile of so many rows to `out`.
+    """Return a function for kernels to call, which writes a tile of `rows` rows to `out`.
 
     Its arguments are the fields of _Operands. Nothing checks that the tile lies within the arrays.
     """
@@ -101,7 +101,7 @@ def make_tile(rows: int) -> Callable[..., None]:
 
 
 class _Emitter(ABC):
-    """Writes a tile's loop in LLVM's language. A subclass supplies the arithmetic of one dtype.
+    """Writes a tile's loop in LLVM IR. A subclass supplies the arithmetic of one dtype.
 
     A vector holds the sums of _LANES outputs, so a panel has one or two `part`s, a vector each.
     """
@@ -185,7 +185,7 @@ class _Emitter(ABC):
         return address
 
     def load(self, address: Value, element_type: Any, count: int) -> Value:
-        """Load a vector of so many elements, from an address with any alignment."""
+        """Load a vector of `count` elements, from an address with any alignment."""
         pointer_type = ir.VectorType(element_type, count).as_pointer()
         return self.builder.load(self.builder.bitcast(address, pointer_type), align=1)
 

@@ -79,7 +79,7 @@ class Int8Transformer:
         return [torch.from_numpy(np.zeros(self.config.cache_shape(lines), np.int16))]
 
     def new_scratch(self, rows: int) -> Scratch:
-        """Return the working memory that `run_layers` needs for so many rows."""
+        """Return the working memory that `run_layers` needs for `rows` rows."""
         config = self.config
         attended = np.empty((rows, config.heads, config.head_dim), np.float32)
         normed = np.empty((rows, config.width), np.float32)
@@ -170,9 +170,9 @@ def run_layers(
                 elif matrix == DOWN:
                     inputs = previous[row, :ffn]
                     swiglu(inputs, previous[row, ffn:])
-                else:  # QKV and GATE_UP take the normed residual stream, with the last block added
+                else:  # QKV, GATE_UP: add the previous product to the residual stream, and norm it
                     if layer == 0 and matrix == QKV:
-                        previous[row] = 0  # no block comes before the first
+                        previous[row] = 0  # the first layer has no previous product to add
                     inputs = normed[row]
                     add_and_norm(x[row], previous[row], norms[2 * layer + matrix // 2], eps, inputs)
                 row_scales[row] = quantise_row(inputs, quantised[row])

@@ -53,7 +53,7 @@ class Codec:
 
         It runs on the CPU, so any thread may call it, and every device gets the same codes.
         """
-        # Implementations of Mimi agree on a last frame only if it is whole.
+        # Pad to whole frames, since implementations of Mimi encode a partial frame differently.
         padding = -len(audio) % FRAME_SAMPLES
         padded = torch.from_numpy(np.pad(audio, (0, padding)))
         with self.backend.own_threads():
@@ -68,6 +68,6 @@ class Codec:
 
     @cached_property
     def _encoder(self) -> MimiEncoder:
-        """Build the encoder on first use: it takes 0.2 GB, and stored codes never need it."""
+        """Build the encoder on first use: it takes 0.2 GB, and only new audio needs it."""
         builder = LayerBuilder(self._config, self._tensors, CPU, self.backend.streams)
         return MimiEncoder(builder, self.codebooks)

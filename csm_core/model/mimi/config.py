@@ -51,7 +51,7 @@ class MimiConfig:
         return LAYERS_PER_STAGE * len(self.upsampling_ratios) + 2
 
     def quantizers(self, codebooks: int) -> list[Quantizer]:
-        """Return the two quantizers, and how the first so many codebooks are split between them."""
+        """Return the two quantizers, with the first `codebooks` codebooks split between them."""
         semantic = self.num_semantic_quantizers
         return [
             Quantizer("quantizer.semantic_residual_vector_quantizer.", semantic),
@@ -59,7 +59,7 @@ class MimiConfig:
         ]
 
     def expected_shapes(self, codebooks: int) -> Shapes:
-        """Return the name and shape of every tensor that is read when so many codebooks are."""
+        """Return the name and shape of every tensor that is needed for `codebooks` codebooks."""
         width = self.hidden_size
         return {
             "downsample.conv.weight": (width, width, 4),

@@ -16,14 +16,16 @@ from csm_core.model.mimi.layers import (
 from csm_core.model.regions import region
 from csm_core.model.streams import Convolution, StreamState, prepend_history
 
-MAX_FRAMES_PER_PASS = 3  # which sets how far the attention's ring buffer exceeds its window
+#: Longer input is decoded in several passes. The attention's ring buffer holds its window plus the
+#: steps of one pass, so a larger number needs a larger buffer.
+MAX_FRAMES_PER_PASS = 3
 
 
 class _UpsamplingStage(NamedTuple):
     """Multiplies the number of steps by `ratio`, and halves the channels."""
 
     ratio: int
-    convolution: Convolution  # gives `ratio` steps side by side for each step that it takes
+    convolution: Convolution  # outputs `ratio` steps per input step, joined along the channels
     residual: ResidualBlock
 
 

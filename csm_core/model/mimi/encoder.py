@@ -24,7 +24,7 @@ class _DownsamplingStage(NamedTuple):
 
     ratio: int
     residual: ResidualBlock
-    convolution: Convolution  # takes `ratio` steps side by side for each step that it gives
+    convolution: Convolution  # reads `ratio` steps per output step, joined along the channels
 
 
 class _QuantizerWeights(NamedTuple):
@@ -62,7 +62,8 @@ class MimiEncoder:
         pieces = audio.split(FRAMES_PER_PIECE * FRAME_SAMPLES)
         x = torch.cat([self._encode_piece(piece, state) for piece in pieces], dim=1)  # (1, T, D)
 
-        # Of all the convolutions, only the one from steps to frames pads by repeating a step.
+        # Downsample steps to frames. This convolution pads by repeating the first step, while all
+        # the others pad with zeros.
         padding = x[:, :1].expand(-1, STEPS_PER_FRAME, -1)
         x = _side_by_side(torch.cat([padding, x], dim=1), STEPS_PER_FRAME)
         latents = linear(windows(x, taps=2)[0], self.downsample)  # (frames, D)
@@ -78,7 +79,7 @@ class MimiEncoder:
         return self.transformer(x, state)
 
     def _quantize(self, latents: Tensor) -> Tensor:
-        """Take each codebook's nearest vector to what the codebooks before it have left over."""
+        """From each codebook, pick the vector nearest to the residual of the earlier codebooks."""
         codes = []
         for quantizer in self.quantizers:
             remainder = linear(latents, quantizer.projection)  # (frames, codebook_dim)
@@ -95,7 +96,7 @@ def _side_by_side(x: Tensor, steps: int) -> Tensor:
 
 
 def _strided_kernel(weight: Tensor) -> Tensor:
-    """Rewrite a strided convolution as a plain one of two taps, on a stride of steps side by side.
+    """Rewrite a strided convolution as a plain one of two taps, for input from `_side_by_side`.
 
     The stored (outputs, inputs, 2 * stride) becomes (outputs, 2, stride * inputs).
     """

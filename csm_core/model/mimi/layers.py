@@ -1,6 +1,6 @@
 """The layers that Mimi's encoder and decoder share.
 
-Weights are read by their names on disk, which stay put in every release of transformers.
+Weights are read by their names on disk, which are the same in every release of transformers.
 """
 
 from collections.abc import Callable, Mapping
@@ -131,10 +131,11 @@ class WindowedTransformer:
     """A transformer whose steps see only a sliding window, so that it runs on any length."""
 
     def __init__(self, builder: LayerBuilder, name: str, max_frames: int) -> None:
-        """No call may bring more than `max_frames` frames."""
+        """`max_frames` is the most frames that one call may be given. It sizes the ring buffer."""
         config = builder.config
         self.window = config.sliding_window
-        # The oldest key that a call's first step sees must outlive the writing of its last step.
+        # A call writes all its keys before it attends, so the ring needs room for them without
+        # overwriting the oldest key in its first step's window.
         ring_size = self.window - 1 + STEPS_PER_FRAME * max_frames
         ring_size += -ring_size % RING_ALIGNMENT
         self.ring_rows = torch.arange(ring_size).to(builder.device)
@@ -160,7 +161,8 @@ class WindowedTransformer:
     def _attention_metadata(self, positions: Tensor, dtype: torch.dtype) -> AttentionMetadata:
         ring_size = len(self.ring_rows)
         newest = positions[:, -1:]  # (B, 1)
-        # (B, 1, ring): the position in each row once these are written; negative in an empty row.
+        # (B, 1, ring): the position that each row of the ring holds once this call's keys are
+        # written. It is negative for a row that is still empty.
         cached_positions = (newest - (newest - self.ring_rows) % ring_size)[:, None]
         age = positions[..., None] - cached_positions  # (B, T, ring)
         visible = (cached_positions >= 0) & (age >= 0) & (age < self.window)

@@ -2,8 +2,8 @@
 
 A frame is marked within an excerpt that has FRAMES_BEFORE frames before it and FRAMES_AFTER after
 it. The excerpt's spectrum has a column every HOP samples, counted from its start. Perth's network
-gives a gain for each low bin of each column. Only the columns that reach the frame are made, and
-only the change that the gains cause is synthesised, and then added to the frame.
+gives a gain for each low bin of each column. Gains are computed only for the columns whose windows
+overlap the frame. The change that they cause, the *mark*, is synthesised and added to the frame.
 """
 
 import math
@@ -31,7 +31,8 @@ from csm_core.rates import FRAME_SAMPLES, Audio
 
 FRAMES_BEFORE = 3
 FRAMES_AFTER = 1
-#: The columns whose windows reach a hop: three before its start, one at it, and four after it.
+#: How many columns' windows overlap one hop of samples: three columns before the hop's start, one
+#: at it, and four after it.
 COLUMNS_PER_HOP = 8
 FIRST_CHANGED_COLUMN = FRAMES_BEFORE * FRAME_SAMPLES // HOP - 3
 #: Enough for the frame and one hop more, over which its mark fades into the next frame's.
@@ -92,7 +93,8 @@ class Marker:
             if index > 0:
                 x = leaky_relu(x)
             remaining_reach = remaining_reach - taps // 2
-            # Zeros follow the newest column, and later layers need only so many columns.
+            # Pad with zeros after the newest column, and compute only the columns that the
+            # remaining layers need.
             x = pad(x, (0, 0, 0, taps // 2))
             x = product(windows(x, taps)[:, : CHANGED_COLUMNS + 2 * remaining_reach])
         # The network gives a change of level, which is RANGE_DB decibels for each unit.
@@ -137,7 +139,7 @@ def watermark_chunks(chunks: Iterable[Audio]) -> Iterator[Audio]:
     pending = np.zeros(0, np.float32)  # the start of a frame, which waits for the next chunk
     samples_to_skip = FRAME_SAMPLES  # the marker is a frame late, so its first output is no audio
     for chunk in chain(chunks, [None]):
-        if chunk is None:  # fill the last frame, and add the frame of silence that brings it out
+        if chunk is None:  # the end: pad the last frame, and flush it with a frame of silence
             chunk = np.zeros(-len(pending) % FRAME_SAMPLES + FRAME_SAMPLES, np.float32)
         pending = np.concatenate([pending, chunk], dtype=np.float32)
         whole_frames, pending = np.split(pending, [len(pending) // FRAME_SAMPLES * FRAME_SAMPLES])

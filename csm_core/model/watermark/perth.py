@@ -22,8 +22,9 @@ PERTH_FFT = 2048  # samples in a window of Perth's own, at 32 kHz
 FFT = 1536  # samples in a window of ours
 HOP = 240  # samples from one column of the spectrum to the next
 BINS = 128  # the lowest bins, which reach 2 kHz; the watermark leaves the rest alone
-FLOOR_DB = -180  # the level that a network takes as 0
-RANGE_DB = 195  # from there to the level that it takes as 1
+# The networks' input is scaled so that FLOOR_DB is 0, and FLOOR_DB + RANGE_DB is 1.
+FLOOR_DB = -180
+RANGE_DB = 195
 
 
 def installed() -> bool:
@@ -34,7 +35,7 @@ def installed() -> bool:
 def layers(network: str) -> list[tuple[Tensor, Tensor]]:
     """Return the (outputs, inputs, taps) kernel and the bias of each convolution of a network.
 
-    A leaky ReLU belongs between each two of them.
+    The caller must apply a leaky ReLU between consecutive convolutions.
     """
     weights = _weights()
     return [

@@ -1,4 +1,7 @@
-"""Matches the cues of an edited script with those of the old script that they came from."""
+"""Matches the cues of an edited script with those of the old script that they came from.
+
+A *cue* is one entry of a script, which becomes one turn: speech, a stage direction or a pause.
+"""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Sequence
@@ -51,7 +54,7 @@ def align(old: Sequence[Cue], new: Sequence[Cue]) -> list[int | None]:
 def _index_by_line_id(cues: Sequence[Cue]) -> dict[tuple[str, str], int]:
     """Return the index of each line of speech whose id tells it from all other cues.
 
-    An id that is a number may only count the rows, so it identifies a line only with its text.
+    A numeric id may be just a row number, so it identifies a line only together with its text.
     """
     keys = [(cue.line_id, cue.text if cue.line_id.isdigit() else "") for cue in cues]
     occurrences = Counter(keys)
@@ -109,7 +112,8 @@ class _Matcher:
 
     def _match_in_order(self, old_indices: list[int], new_indices: list[int]) -> Pairs:
         """Pair these cues so that no two pairs cross."""
-        # Most edits leave both ends as they were. Where the two overlap, the longer one is right.
+        # Most edits leave both ends as they were, so pair the common prefix and suffix directly. If
+        # they overlap, keep the longer one whole and shorten the other.
         prefix = self._common_prefix(old_indices, new_indices)
         suffix = self._common_prefix(old_indices[::-1], new_indices[::-1])
         room = min(len(old_indices), len(new_indices))
@@ -137,7 +141,7 @@ class _Matcher:
         similarities = self._similarities(old_indices, new_indices)
         # best[n] is the greatest weight for the rows so far and the first n columns.
         best = np.zeros(len(new_indices) + 1, np.int64)
-        # These note the choice in each cell, for the way back.
+        # These record the choice made in each cell, for the backtracking below.
         shape = (len(old_indices), len(new_indices))
         skips_column = np.zeros(shape, bool)
         is_pair = np.zeros(shape, bool)

@@ -96,7 +96,7 @@ class Conversation:
         self.recordings: dict[str, Recording] = {}
         self.order: list[str] = []  # the turns' ids, sorted by their keys
         self._takes_by_turn: dict[str, frozenset[str]] = {}
-        self._sections_in_use: dict[str, int] = {}  # counted by recording
+        self._sections_in_use: dict[str, int] = {}  # by recording id: how many sections use it
         self._before: dict[str, Item | None] = {}  # what each changed key held at the last copy
         for item in items:
             self.put(item)

@@ -64,12 +64,12 @@ def _speaker_after(conversation: Conversation, turn: Turn) -> str:
 
 
 def move(conversation: Conversation, turn_id: str, by: int) -> None:
-    """Move a turn down by so many places, or up if the number is negative."""
+    """Move a turn down `by` places, or up if `by` is negative."""
     index = conversation.index_of(turn_id)
     target = min(max(index + by, 0), len(conversation.order) - 1)
     if target == index:
         return
-    # The turn is still in its old place, so on the way down it goes behind the target.
+    # The turn is still in its old place, so to move down it is inserted after the target.
     insert_at = target + 1 if target > index else target
     insert(conversation, conversation.turn(turn_id), insert_at)
 
@@ -230,7 +230,7 @@ def add_take(conversation: Conversation, take: StoredTake, is_chosen: bool = Tru
 
 
 def choose(conversation: Conversation, take_id: str) -> None:
-    """Choose a take on a person's behalf. A provisional take is then no longer spoken again."""
+    """Choose the take that a person picked. This clears `draft`, so it won't be spoken again."""
     take = conversation.take(take_id)
     turn = conversation.turn(take.turn)
     if take.generation:
@@ -247,7 +247,8 @@ def choose(conversation: Conversation, take_id: str) -> None:
 def _with_recording_chosen(conversation: Conversation, turn: Turn, take: StoredTake) -> Turn:
     """Return the turn with a recorded take chosen, which brings back its words and its speaker.
 
-    A text that neither this take nor the one chosen before says is still wanted, and stays.
+    If the turn's text differs from both this take's and the previously chosen take's, it is an edit
+    that hasn't been spoken yet, so it is kept.
     """
     previous = conversation.chosen(turn)
     previous_text = previous.text if previous else ""

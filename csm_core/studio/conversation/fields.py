@@ -17,16 +17,16 @@ from csm_core.text.script.columns import parse_number
 
 FieldName = Literal["title", "text", "spoken", "pause", "name", "speed", "gain"]
 KEEP_MINE = "Keep mine"
-MOST_UNANSWERED = 8  # values that one write may name
+MOST_UNANSWERED = 8  # the most `unanswered` values that one save may carry; see `check_seen`
 NUMBER_CHARACTERS = 20
 
 
 @dataclass(frozen=True)
 class Field:
-    """A field's functions take a target, which is the id of its turn or its speaker."""
+    """An editable field. `read` and `write` take a target: the id of its turn or its speaker."""
 
-    label: str  # of its step of undo
-    characters: int
+    label: str  # names the undo step that a save makes
+    characters: int  # the most that may be typed
     read: Callable[[Conversation, str], str]
     write: Callable[[Conversation, str, str], None]
 
@@ -98,7 +98,7 @@ def save_field(
     field = FIELDS[name]
     stored = field.read(conversation, target)
     if name == "text" and not was and _shows_whispers_words(conversation, target):
-        was = stored  # They have come while the person was typing, and typed words win.
+        was = stored  # Whisper's transcript arrived during the typing, and typed words win.
 
     def tidy(text: str) -> str:
         return _write(conversation.copy(), field, target, text)
@@ -125,8 +125,8 @@ def check_seen(stored: Any, was: Any, sent: Iterable[Any], tidy: Callable[[Any],
     """Refuse to replace a stored value that the person has neither seen nor written themselves.
 
     `was` is what the field held when their typing began. `sent` has their new value, and the
-    unanswered ones: those that they have sent since, and whose answers never came. `tidy` returns
-    a value as it would be read back once it is stored.
+    *unanswered* values: earlier saves since `was` that got no response, and so may have been
+    stored. `tidy` returns a value as it would be read back once it is stored.
     """
     if stored == was:
         return

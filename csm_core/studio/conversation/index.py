@@ -11,7 +11,7 @@ from csm_core.studio.conversation.take import FollowedVoice, StoredTake
 
 TakesByTurn = Mapping[str, StoredTake]
 RecordedBySpeaker = dict[str | None, TakesByTurn]
-SpeakerVoice = tuple[str | None, FollowedVoice]  # a speaker's id, and a sound their lines followed
+SpeakerVoice = tuple[str | None, FollowedVoice]  # a speaker's id, and a source of their voice
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,8 @@ class Index:
     recorded: RecordedBySpeaker = field(default_factory=dict)
     #: Each speaker's best take in `recorded`.
     best: dict[str | None, StoredTake] = field(default_factory=dict)
-    #: For each sound that generated lines have followed, the id of a turn in `recorded` that still
-    #: holds the sound, or None.
+    #: For each sound that generated lines have *followed* (taken their voice from), the id of a
+    #: turn in `recorded` that still holds the sound, or None if there is no such turn.
     voice_holders: dict[SpeakerVoice, str | None] = field(default_factory=dict)
 
     def updated(self, old: Conversation, new: Conversation, changes: Iterable[Change]) -> "Index":
@@ -107,7 +107,8 @@ class Index:
 def best_recording(conversation: Conversation, takes: Iterable[StoredTake]) -> StoredTake:
     """Choose the take that is the best reference for a voice.
 
-    That is the clearest take that a split has made, or else the earliest in the conversation.
+    Takes are rated by `merit`. Only those that come from splitting a recording by speaker have the
+    clarity that it needs. Among the rest, the earliest in the conversation wins.
     """
 
     def rank(take: StoredTake) -> tuple[float, str]:

@@ -8,7 +8,8 @@ from csm_core.studio.conversation.conversation import Change, Conversation
 from csm_core.studio.conversation.records import Speaker, Turn
 from csm_core.studio.conversation.take import Recording, StoredTake
 
-#: The fields of a take that hold what is known of it. All others hold its sound and its origin.
+#: The fields of a stored take that may change. The others describe its sound and its origin, and
+#: are fixed, but for the few exceptions in `_sound_and_origin`.
 CHANGEABLE_FIELDS = {"speaker", "awaits_listening", "is_typed", "accepted", "unfinished", "draft"}
 
 

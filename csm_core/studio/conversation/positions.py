@@ -9,7 +9,9 @@ from csm_core.studio.conversation.records import Turn
 MIN_DIGITS = 8
 DIGITS_STEP = 4  # how many digits are added where there is no room
 SPARE_DIGITS = 2 * MIN_DIGITS  # how much longer than its neighbours' keys a position may get
-MAX_GAP = 16**3  # which leaves room for a million turns at the end, and some between each two
+#: The largest step between new positions. It leaves room in MIN_DIGITS to append a million turns,
+#: and to insert some between each two.
+MAX_GAP = 16**3
 
 
 def positions_between(before: Turn | None, after: Turn | None, count: int = 1) -> list[str]:
@@ -29,7 +31,8 @@ def positions_between(before: Turn | None, after: Turn | None, count: int = 1) -
 def position_in_place_of(turn: Turn, number: int) -> str:
     """Return a position for one of the turns that replace this one, which are numbered from 0.
 
-    These lie so close behind it that no turn which undo or redo brings back falls among them.
+    The positions extend the turn's own sort key. So they sort directly after it, and no turn that
+    undo or redo brings back can fall among them.
     """
     return turn.sort_key + _as_hex(number + 1, DIGITS_STEP)
 

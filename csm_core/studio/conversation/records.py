@@ -82,17 +82,17 @@ class Turn(Record):
     speaker: Id | None = None  # only speech has one
     #: What the person wants said. While a recording is chosen, empty means "what it says".
     text: LongText = ""
-    spoken: Text = ""  # overrules the spoken form of the text
-    note: Text = ""
+    spoken: Text = ""  # if not empty, this is said instead of the text's automatic spoken form
+    note: Text = ""  # how the line is to be said
     mood: Name = ""
     seconds: Pause = 0  # the length of a pause
-    is_relative: bool = False  # a pause's `seconds` are times the length of the line before
+    is_relative: bool = False  # if so, `seconds` multiplies the length of the line before
     chosen: Id | None = None  # the take that is played and exported
     recorded: Id | None = None  # the recorded take that was chosen last, and perhaps still is
     failure: TurnFailure | None = None
     in_context: bool = True  # later lines may have this turn in their context
     in_export: bool = True
-    line_id: Name = ""  # as a script names it
+    line_id: Name = ""  # the line's id in the script that it came from, if it had one
     chapter: Name = ""  # the title of the chapter that begins with this turn
     is_scene_break: bool = False
     subtitle: SubtitleTimes | None = None

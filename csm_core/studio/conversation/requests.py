@@ -25,7 +25,7 @@ class Continue(Record):
 
     kind: Literal["continue"] = "continue"
     take: Id
-    starts: tuple[Count, ...]  # the first sample of each word that stays, and then where they end
+    starts: tuple[Count, ...]  # each kept word's first sample, and last where the kept part ends
 
 
 class Compare(Record):
@@ -40,9 +40,10 @@ Manner = Annotated[Speak | Reproduce | Continue | Compare, Field(discriminator="
 class Placement(Record):
     """A line's place in a render. Waves follow one another, and a wave's sections run together."""
 
-    wave: Count
+    wave: Count  # speech/render_plan.py explains waves and sections
     section: Count = 0
-    #: The first turn that the line hears beside the voices. None lets it hear what any line would.
+    #: The earliest turn in the line's context, apart from the voices' references. With None, the
+    #: line gets the usual context.
     since: Id | None = None
 
 
@@ -53,9 +54,11 @@ class TakeRequest(Record):
     made: float  # seconds since 1970
     manner: Manner = Speak()
     takes: TakesAtOnce = 1
-    seed: Seed | None = None
+    seed: Seed | None = None  # None means a random seed
     again: bool = False  # It wants a new take even if the present one fits the turn.
-    keeps_voice: bool = False  # It follows its own last take, as lines that are under way do.
+    #: If the context has no reference for the speaker, use the turn's own take as one. It is set
+    #: while other lines are queued, since they may have taken their voice from that take.
+    keeps_voice: bool = False
 
     awaited: bool = False  # Someone is waiting to hear it, so it goes before a render's lines.
     placement: Placement | None = None
@@ -63,8 +66,8 @@ class TakeRequest(Record):
     final_placement: Placement | None = None
 
     page: Name = ""  # the browser tab that asked for it
-    is_played: bool = True  # by that tab, while it is being made
-    model: str | None = None  # the one that was speaking when it was asked for
+    is_played: bool = True  # whether that tab plays the audio while it is being generated
+    model: str | None = None  # the name of the model that was in use when the request was made
     characters: Count = 0  # for estimating the time that is left
 
     @property
@@ -77,7 +80,7 @@ class ListeningRequest(Record):
     """A recorded take that is to be transcribed or split."""
 
     take: Id
-    page: Name = ""  # the browser tab whose step of undo a split becomes
+    page: Name = ""  # the browser tab whose undo history gets the split
     people: Count | None = None  # how many speak in it, if the person has said so
     #: Set for a split that a person asked for: a digest of the turns that they agreed to replace.
     replaces: str | None = None

@@ -17,7 +17,7 @@ from csm_core.studio.conversation.take import Recording
 class Reversal(NamedTuple):
     """The action that takes back the change of one item."""
 
-    subject: str  # what the change was about; steps with a subject in common build on each other
+    subject: str  # see `subject_of`; undo steps that share a subject depend on each other
     key: str  # of the item
     action: Literal["remove", "restore", "reset"]
     value: str  # JSON: the item to restore, or the fields to reset
@@ -25,7 +25,7 @@ class Reversal(NamedTuple):
 
 def subject_of(change: Change) -> str:
     """Name what a change is about. A change of a take is about its turn."""
-    if isinstance(change.item, Speaker):  # no two may have one name, so each depends on the others
+    if isinstance(change.item, Speaker):  # names must be unique, so all speakers are one subject
         return "cast"
     return f"turn:{change.turn_id}" if change.turn_id else change.key
 
@@ -72,9 +72,9 @@ def _apply(conversation: Conversation, reversal: Reversal) -> None:
 
 
 def _remove_speech_if_emptied(conversation: Conversation, turn: Turn) -> None:
-    """Remove the generated takes of a turn whose text has been taken back.
+    """Remove the generated takes of a turn whose text an undo has emptied.
 
-    A turn's first take is no step of undo by itself, so it goes with the words that it says.
+    A turn's first take has no undo step of its own, so it is removed when its words are undone.
     """
     chosen = conversation.takes.get(turn.chosen or "")
     if chosen and chosen.generation and not turn.text:

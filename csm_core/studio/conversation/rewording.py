@@ -14,8 +14,10 @@ from csm_core.studio.conversation.word_times import normalized_word
 
 #: What changed words mean: that the recording says them, or that they are to be said instead.
 Meaning = Literal["corrections", "new words"]
-NEARBY_WORDS = 3  # between the chosen word and an edit, or between two edits that belong together
-QUOTED_WORDS = 4  # of an edit, in the question about it
+#: An edit counts as new words if it begins within this many words after the start of the new take,
+#: or after another edit that counts as new words.
+NEARBY_WORDS = 3
+QUOTED_WORDS = 4  # how many words of an edit the question quotes
 
 
 def true_transcript(earlier: str, typed: str, word: int, meaning: Meaning | None = None) -> str:
@@ -30,8 +32,8 @@ def true_transcript(earlier: str, typed: str, word: int, meaning: Meaning | None
     old_ending = " ".join(old_words[word:])
     new_ending = " ".join(new_words[word:])
     is_rewritten = similarity(old_ending, new_ending) < MIN_CORRECTION_SIMILARITY
-    # An edit that begins at this index or before it is surely new words. Speaking the whole turn
-    # anew points at no word, so then no edit is.
+    # An edit that begins at this index or before it is surely new words. `word` is 0 when the whole
+    # turn is spoken anew. That singles out no word, so -1 keeps any edit from qualifying.
     surely_new_until = word + NEARBY_WORDS if word else -1
 
     transcript = []

@@ -23,7 +23,8 @@ from csm_core.text.script.writer import write_script
 #: speak it anew. Any answer also agrees to remove the recordings that the script no longer has.
 Rewording = Literal["correct", "respeak", "remove"]
 
-# A transcript can be corrected without that question, up to the larger of these two allowances.
+# A transcript is corrected without that question if at most MAX_CORRECTED_WORDS words change, or
+# one word in every WORDS_PER_CORRECTION, whichever allows more.
 MAX_CORRECTED_WORDS = 2
 WORDS_PER_CORRECTION = 10
 
@@ -57,7 +58,7 @@ class _KeptTurn(NamedTuple):
     """A turn of the conversation that the new script still has."""
 
     turn: Turn
-    old_cue: Cue  # under the name that its speaker will have
+    old_cue: Cue  # with its speaker already renamed as in the new script
     new_cue: Cue
 
 
@@ -65,7 +66,7 @@ class ScriptEdit:
     """A plan to change a conversation so that it follows a script.
 
     Making the plan matches each cue with a turn and each name with a speaker, and changes nothing.
-    That can be slow, so it is apart from `apply`, and `still_fits` tells whether the plan is valid.
+    That can be slow, so it is separate from `apply`. `still_fits` tells if the plan is still valid.
     """
 
     def __init__(
@@ -102,7 +103,7 @@ class ScriptEdit:
         self.newcomers = _newcomers(conversation, self._names, kept)
 
     def still_fits(self, conversation: Conversation) -> bool:
-        """Tell whether all that the script was matched with is still as it was."""
+        """Tell whether the parts of the conversation that the plan relies on are unchanged."""
         return _basis(conversation) == self._basis
 
     def apply(self, conversation: Conversation) -> None:
@@ -198,10 +199,10 @@ def _renames_by_shared_lines(old_cues: list[Cue], new_cues: list[Cue]) -> list[t
 
 
 def _newcomers(conversation: Conversation, names: list[str], kept: list[_KeptTurn]) -> list[str]:
-    """List the new names of the speakers who have no sound to keep.
+    """List the new names whose speakers have no existing sound, and so may get a library voice.
 
     A renamed speaker has a sound if they keep a line, and that line has a take or they have a
-    voice. A voice that only came with their old name doesn't count.
+    voice. A speaker whose voice has the same name as they had counts as having no sound.
     """
     numbers_with_sound = set()
     for turn, old_cue, new_cue in kept:

@@ -37,7 +37,7 @@ def cached_spoken_parts(text: str, pronunciations: Mapping[str, str]) -> list[tu
     return _cached_parts(text, tuple(pronunciations.items()))
 
 
-@lru_cache(maxsize=10_000)  # every turn's parts are needed whenever a page opens the conversation
+@lru_cache(maxsize=10_000)  # every turn's parts are needed whenever a tab opens the conversation
 def _cached_parts(
     text: str, pronunciations: tuple[tuple[str, str], ...]
 ) -> list[tuple[str, Silence]]:
@@ -65,7 +65,10 @@ class Staleness:
         self._speakers = {speaker.id: speaker for speaker in self.conversation.speakers}
 
     def premises(self) -> int:
-        """Hash all that can change a turn's need or spoken form while the turn itself stays."""
+        """Hash everything outside a turn that its need or its spoken form depends on.
+
+        When the hash changes, any turn's need may have changed, even if the turn wasn't edited.
+        """
         cast_voices = frozenset(
             (speaker.id, speaker.voice.audio if speaker.voice else None, speaker.own_voice)
             for speaker in self.conversation.speakers
@@ -98,7 +101,7 @@ class Staleness:
         return "check" if take.unfinished else ""
 
     def voice_change(self, turn: Turn, take: StoredTake) -> Need:
-        """Return "speaker" or "voice" if a generated take has another one than its turn now has."""
+        """Return "speaker" or "voice" if that has changed since the take was generated, else ""."""
         assert take.generation
         if take.speaker != turn.speaker or turn.speaker is None:
             return "speaker"
@@ -108,7 +111,7 @@ class Staleness:
         return "" if self._is_voice_of(speaker, take.generation.voice) else "voice"
 
     def _is_voice_of(self, speaker: Speaker, followed: FollowedVoice | None) -> bool:
-        """Tell whether the sound that a take followed still gives this speaker's voice."""
+        """Tell whether the sound that a take got its voice from still sets this speaker's voice."""
         if speaker.voice:
             return followed is not None and followed.digest == digest_of(speaker.voice.audio)
         if speaker.id in self._index.recorded and not speaker.own_voice:

@@ -95,7 +95,7 @@ class Piece(Record):
     text: str  # in its spoken form
     start: Count  # in samples
     stop: Count
-    frames: Count = 0  # of the take's codes
+    frames: Count = 0  # how many frames of the take's codes belong to this piece
     seed: Seed | None = None
     ending: Literal["end", "limit", "silence"] = "end"  # why generation stopped
     check: Check | None = None
@@ -125,17 +125,17 @@ class Generation(Record):
     seed: Seed
     temperature: Temperature
     top_k: TopK
-    voice: FollowedVoice | None
+    voice: FollowedVoice | None  # None if the take got its voice from no sound
     own_voice: OwnVoice | None = None
     mood: Name = ""
     adapter: Digest | None = None  # of the voice's own weights
     alone: bool = False  # the context was only the voice, and not the conversation
-    codes: File | None  # 16-bit integers, a frame after another; if lost, the audio serves
+    codes: File | None  # 16-bit integers, frame by frame; if they are lost, the audio is used
     codebooks: Annotated[int, Field(ge=1)]
-    prompt_rows: Count = 0
-    cached_rows: Count = 0
+    prompt_rows: Count = 0  # the first prompt's length, in positions of the model's context
+    cached_rows: Count = 0  # how many of those were already in the cache
     kept: Count = 0  # how many samples at the start were kept from another take
-    patches: Several[Patch] = ()  # if there are any, all other samples are another take's
+    patches: Several[Patch] = ()  # if any, the audio outside them is copied from another take
 
 
 class Excerpt(Record):
@@ -161,7 +161,7 @@ class StoredTake(Record):
     text: LongText  # what it says: a generated line as it was typed, or a recording's transcript
 
     # A recorded take has these:
-    sections: Several[Section] = ()  # which follow each other in its sound
+    sections: Several[Section] = ()  # the parts of recordings that it is made of, in order
     clarity: Annotated[float, Field(ge=0, le=1)] = 0  # how surely it holds one person alone
     excerpt: Excerpt | None = None
     awaits_listening: bool = False  # it awaits transcription, and may still be split into turns

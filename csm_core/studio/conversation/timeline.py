@@ -72,7 +72,7 @@ class Timeline:
         self.unspoken: list[int] = []  # the numbers of the lines that are left out, having no take
         self.length = 0  # in samples
         gap = 0  # the samples of silence that are due before the next take
-        last_line_seconds = 0.0  # of which a relative pause is a multiple
+        last_line_seconds = 0.0  # a relative pause is a multiple of this
         for turn in exported_turns(conversation, only):
             number = conversation.index_of(turn.id) + 1
             if turn.kind == "pause":

@@ -55,7 +55,7 @@ Text = Annotated[str, Field(max_length=limits.LINE_CHARACTERS), AfterValidator(c
 LongText = Annotated[
     str, Field(max_length=limits.TRANSCRIPT_CHARACTERS), AfterValidator(clean_lines)
 ]
-Count = Annotated[int, Field(ge=0, lt=2**53)]  # what JavaScript holds exactly
+Count = Annotated[int, Field(ge=0, lt=2**53)]  # the integers that JavaScript holds exactly
 Seed = Count
 SpeakerNumber = Annotated[int, Field(ge=0, lt=limits.SPEAKERS)]  # as the speech API counts them
 Pause = Annotated[float, Field(ge=0, le=limits.PAUSE_SECONDS)]

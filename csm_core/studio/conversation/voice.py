@@ -28,9 +28,9 @@ class Adapter(Record):
     """LoRA weights that were trained on a voice."""
 
     weights: File
-    model: str  # the name of the weights that it fits
+    model: str  # the name of the base model that it fits
     fingerprint: str
-    is_default: bool = True  # False where it speaks no better than the clips alone
+    is_default: bool = True  # False if the voice sounds no better with it than with clips alone
 
 
 class Voice(Record):
