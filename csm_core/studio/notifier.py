@@ -1,4 +1,4 @@
-"""Tells the pages that watch a workspace when it changes, and passes them live audio."""
+"""Tells the pages (browser tabs) that watch a workspace when it changes, and sends live audio."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -13,7 +13,7 @@ class LiveAudio:
     """A chunk of a take that is still being spoken."""
 
     stream_id: str  # the same for all chunks of one take
-    offset: int  # in samples, so that a lost chunk would shift nothing
+    offset: int  # the chunk's first sample in the take, so a lost chunk doesn't shift later ones
     audio: Audio  # empty at the take's end
     expected_seconds: float  # roughly how many seconds the whole take will last
 
@@ -23,7 +23,7 @@ class Watcher:
     """Stands for one open page. Its functions are called on any thread, and must not block."""
 
     page: str  # the id of the browser tab
-    conversation_id: str  # that the page has open
+    conversation_id: str  # the conversation that the page has open
     on_change: Callable[[], None]
     on_message: Callable[[LiveAudio | str], None]  # audio, or an error that couldn't be stored
 

@@ -2,6 +2,7 @@
 
 A *written* word is one of the turn's text, such as "$5". The *said* words are those of its spoken
 form, such as "five" and "dollars". Only said words have times, so written ones are mapped to them.
+A *piece* is a part of a take that the model said in one breath.
 """
 
 from collections.abc import Sequence
@@ -57,7 +58,7 @@ def words_at_offsets(piece: Piece, offsets: Sequence[int]) -> list[Word]:
 
 
 def untimed(words: Sequence[str]) -> list[Word]:
-    """Make words that have no times, for `places_among`."""
+    """Make words that have no times, for `said_word_indices`."""
     return [Word(text=word, start=0, stop=0) for word in words]
 
 

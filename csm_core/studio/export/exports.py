@@ -21,7 +21,7 @@ from csm_core.studio.store.database import storage_errors
 from csm_core.studio.store.files import Files
 from csm_core.text.asides import Silence
 
-SAMPLE_BYTES = 2  # of plain 16-bit audio, by whose size an export is limited
+SAMPLE_BYTES = 2  # An export's size limit is measured as uncompressed 16-bit audio.
 #: Matches what stands between the ends of a range, as in "1 - 3" or "1 to 3", or an en dash.
 RANGE_SIGN = re.compile(r"\s*(?:-|\u2013|to)\s*")
 #: Matches "7" or "1-3".
@@ -53,10 +53,10 @@ class Export(SoundOptions):
 def write_export(
     staleness: Staleness, files: Files, asked: Export, folder: Path, max_bytes: int | None = None
 ) -> tuple[Path, str]:
-    """Export the conversation that `staleness` judges, into a new file in `folder`.
+    """Export `staleness.conversation` into a new file in `folder`.
 
-    Return the file, and what the person should know of it. Sound that would take more than
-    `max_bytes` uncompressed is refused.
+    Return the file's path, and a notice for the person, which may be empty. Sound that would take
+    more than `max_bytes` uncompressed is refused.
     """
     conversation = staleness.conversation
     only = _parse_turn_numbers(conversation, asked.turns)
@@ -117,12 +117,12 @@ def _project_notice(conversation: Conversation, only: set[str] | None, lost: lis
 
 
 def _parse_turn_numbers(conversation: Conversation, typed: str) -> set[str] | None:
-    """Return the ids of the turns that a text such as "1-3, 7" names, or None if it names none."""
+    """Return the ids of the turns that a text such as "1-3, 7" selects, or None for all turns."""
     turn_ids: set[str] = set()
     count = len(conversation.order)
     entries = re.findall(r"[^\s,;]+", RANGE_SIGN.sub("-", typed))
     for entry in entries:
-        first = last = 0  # which are refused below
+        first = last = 0  # An entry that doesn't match keeps these, and is refused below.
         if match := NUMBER_OR_RANGE.fullmatch(entry):
             first = int(match["first"])
             last = int(match["last"] or match["first"])
@@ -154,6 +154,6 @@ def _copy_with_only(
     for speaker in conversation.speakers:
         if speaker.id not in used_speaker_ids:
             part.remove(speaker)
-    if not part.speakers:  # A conversation needs one, but their voice isn't given away.
+    if not part.speakers:  # A conversation needs a speaker. Keep one, but don't export their voice.
         part.put(conversation.speakers[0].replace(voice=None))
     return part

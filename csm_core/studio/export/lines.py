@@ -67,7 +67,7 @@ def lines_of(conversation: Conversation) -> list[ExportedLine]:
     """
     lines: list[ExportedLine] = []
     speech_count = 0
-    pauses: list[Turn] = []  # those with a line id, since the last turn of speech
+    pauses: list[Turn] = []  # the pauses that have a line id and follow the last turn of speech
     for turn in conversation.in_order():
         if turn.kind == "pause" and turn.line_id:
             pauses.append(turn)
@@ -148,7 +148,7 @@ def _lines_to_export(
 
 
 def files_in_manifest(folder: Path) -> list[str]:
-    """List the WAV files in a folder that its manifest names, if the studio wrote that manifest."""
+    """List the WAV files in a folder that are in its manifest, if the studio wrote that."""
     try:
         with (folder / MANIFEST).open(encoding="utf-8-sig", newline="") as file:
             header, *rows = csv.reader(file)
@@ -165,7 +165,7 @@ def files_in_manifest(folder: Path) -> list[str]:
 def _row_of_file(
     line: ExportedLine, name: str, timeline: Timeline, staleness: Staleness
 ) -> list[str]:
-    """Describe what the file says and who says it, whatever has been edited since."""
+    """Make a file's manifest row from its takes, since the turns may have been edited since."""
     takes = [placed.take for placed in timeline.placed]
     problems = [problem for take in takes if take.failed for problem in take.problems]
     if any(staleness.need(turn) in STALE for turn in line.turns):

@@ -25,7 +25,8 @@ from csm_core.text.captions import TimedWords, write_captions
 CAPTION_KINDS = ("srt", "vtt", "txt")  # the last is Audacity's labels
 MARKER_CHARACTERS = 60
 WAV_SAMPLE_BYTES = 2
-MAX_WAV_BYTES = 2**32 - 10**6  # of sound: a WAV file's size has 32 bits, and covers its other data
+#: A WAV file stores its size in 32 bits. A megabyte of that is left for the header and markers.
+MAX_WAV_BYTES = 2**32 - 10**6
 OTHERS_TRACK = 0  # for what no speaker of the cast says; the speakers' tracks count from 1
 
 UNSAFE_IN_TITLE = re.compile(r"[^\w '(),&+-]")  # any character that a file name shouldn't have
@@ -52,7 +53,7 @@ class Mix:
         self._originals = originals
 
     def write(self, file: IO[bytes], kind: str, placed: list[PlacedTurn] | None = None) -> None:
-        """Write all turns, or only those that are `placed`, with silence for the others."""
+        """Write all turns, or only those in `placed`, with silence for the others."""
         turns = placed or self._timeline.placed
         if kind in CAPTION_KINDS:
             self._write_captions(file, kind, turns)
@@ -113,7 +114,7 @@ class Mix:
         yield from silence(finish.scaled(self._timeline.length) - position)
 
     def _speaker_name(self, placed: PlacedTurn) -> str:
-        """Name whoever speaks in the take, even if its turn has since been given to another."""
+        """Name whoever speaks in the take, even if its turn has another speaker now."""
         return self._conversation.speaker_name(placed.take.speaker)
 
     def _label(self, placed: PlacedTurn) -> str:

@@ -76,7 +76,7 @@ class OutputFiles:
                 )
 
     def write(self, staleness: Staleness, files: Files) -> list[str]:
-        """Write the conversation that `staleness` judges, and return notices about the files."""
+        """Write `staleness.conversation`, and return notices about the files."""
         conversation = staleness.conversation
         notices = [export_notice(staleness, exported_turns(conversation))]
         timeline = Timeline(conversation, self.pause)
@@ -134,7 +134,7 @@ def _free_path(path: Path) -> Path:
 
 
 def _identity(path: Path) -> tuple[int, str]:
-    """Identify a file, even where the system takes two spellings of a name for one."""
+    """Identify a file, even on a file system that ignores the case of names."""
     return path.stat().st_ino, path.name.casefold()
 
 

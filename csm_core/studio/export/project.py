@@ -1,4 +1,4 @@
-"""Writes and reads a project: a conversation as a zip of project.json and the files it names."""
+"""Writes and reads a project: a conversation as a zip of project.json and the files it uses."""
 
 import zlib
 from pathlib import Path
@@ -65,13 +65,14 @@ def write_project(conversation: Conversation, files: Files, file: IO[bytes]) -> 
     """
     salvaged, lost = salvage(conversation, files)
     with files.scratch() as scratch:
-        # Recordings with their unused sound cut out are new files, which only the project needs.
+        # Cutting the unused sound out of recordings makes new files. Only the project needs them,
+        # so they go into a temporary workspace.
         shortened_files = Workspace(scratch).files
         exported = without_leftovers(salvaged, files, shortened_files)
         names = sorted(_files_of(exported))
         paths = {name: _path_in_either(name, shortened_files, files) for name in names}
         index = _index_of(exported)
-        # A project that is too large to import is refused now, while something can be done.
+        # A project that is too large to import is refused now, while it can still be split.
         sound_bytes = sum(path.stat().st_size for path in paths.values())
         _check_size("The project", sound_bytes, len(index))
         with ZipFile(file, "w") as archive:
@@ -100,9 +101,9 @@ def import_project(workspace: Workspace, path: Path, name: str) -> str:
 
 
 def _import_file(archive: ZipFile, file_name: str, files: Files) -> None:
-    """Store one of a project's files, and check that its content gives it the same name again.
+    """Store one of a project's files, and check that its name matches its content.
 
-    The store names the file, so no name in the zip is ever used as a path.
+    The store names each file by its hash, so no name in the zip is ever used as a path.
     """
     _, _, suffix = file_name.partition(".")
     with archive.open(f"files/{file_name}") as entry:

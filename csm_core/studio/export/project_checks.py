@@ -18,16 +18,16 @@ from csm_core.studio.store.files import Files
 
 MAX_FIELDS = 64  # of a record
 MAX_VALUES = 10 * limits.PROJECT_RECORDS  # numbers and texts, in all records together
-MAX_TAKES = 2 * limits.TAKES  # of a turn, since retakes may pass the limit
-MAX_COMPARISONS = 10_000_000  # of sections, to find the turns that hold the voices of lines
+MAX_TAKES = 2 * limits.TAKES  # per turn; automatic retakes may exceed limits.TAKES
+MAX_COMPARISONS = 10_000_000  # see `_check_indexing_cost`
 MAX_SOUND_SAMPLES = 2 * limits.RECORDING_SECONDS * SAMPLE_RATE
 MAX_CONTEXT_SAMPLES = 2 * WHOLE_SAMPLES  # of a voice, or of a recording in a line's context
-MAX_PIECE_SAMPLES = 300 * SAMPLE_RATE  # which is far more than the model can say at once
-FRAME_BYTES = 2 * 32  # of 16-bit codes, with all of Mimi's codebooks
+MAX_PIECE_SAMPLES = 300 * SAMPLE_RATE  # far more than the model can say at once
+FRAME_BYTES = 2 * 32  # a frame has a 16-bit code for each of the Mimi codec's 32 codebooks
 
 
 def parse_index(index: bytes, name: str) -> dict[str, Any]:
-    """Parse project.json. Its brackets and commas show beforehand how much memory that takes."""
+    """Parse project.json, unless a count of its brackets and commas predicts too much memory."""
     records = index.count(b"{") + index.count(b"[")
     if records > limits.PROJECT_RECORDS or index.count(b",") > MAX_VALUES:
         raise InputError(
@@ -115,7 +115,11 @@ def _check_generated_take(take: StoredTake, files: Files) -> None:
 
 
 def _check_indexing_cost(takes: list[StoredTake]) -> None:
-    """Raise if it would take too long to compare each followed voice with each recorded section."""
+    """Raise if building the conversation's `Index` would take too long.
+
+    The index finds the recorded turn from which each generated take got its voice, by comparing
+    each such voice with each section of the recorded takes.
+    """
     voices = {(take.speaker, take.generation.voice) for take in takes if take.generation}
     # A voice is compared by its digest, and then by each of its sections.
     per_section = sum(1 + len(voice.sections) for _, voice in voices if voice)

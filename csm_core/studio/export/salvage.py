@@ -14,7 +14,7 @@ from csm_core.studio.store.files import Files
 
 
 def salvage(conversation: Conversation, files: Files) -> tuple[Conversation, list[str]]:
-    """Return a copy that names only intact files, and a phrase for each thing that it lacks."""
+    """Return a copy that references only intact files, and a phrase for each thing it lacks."""
     salvager = _Salvager(conversation, files)
     salvager.copy_all()
     return salvager.copy, salvager.lost
@@ -76,7 +76,7 @@ class _Salvager:
         self.copy.put(take)
 
     def _copy_recorded_take(self, take: StoredTake, name: str) -> None:
-        """Copy a take with its recordings. If either is damaged, the other can replace it."""
+        """Copy a take and its recordings. If only one side is damaged, the other replaces it."""
         needed = {section.recording for section in take.sections}
         recordings: dict[str, Recording] = {}
         for recording_id in needed:

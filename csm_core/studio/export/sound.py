@@ -21,7 +21,7 @@ from csm_core.studio.store.files import Files
 
 Rate = Literal[24_000, 44_100, 48_000]
 RATES: tuple[int, ...] = get_args(Rate)
-MAX_DECODED_ORIGINALS = 3  # that are kept at once
+MAX_DECODED_ORIGINALS = 3  # how many stay decoded at once
 SILENCE_CHUNK_SAMPLES = 10 * SAMPLE_RATE
 
 
@@ -48,14 +48,14 @@ class _DecodedOriginal(NamedTuple):
     """The original of a recording, decoded into temporary files."""
 
     temporary_files: ExitStack
-    at_studio_rate: Samples  # at which loudness is measured
+    at_studio_rate: Samples  # for measuring loudness
     at_export_rate: Samples
 
 
 class Originals:
-    """Reads recorded takes from the files that were uploaded, which hold more than the takes kept.
+    """Reads recorded takes from their originals: the uploaded files, at their full quality.
 
-    The latest originals stay decoded until `close`, since one may hold hundreds of turns.
+    The latest originals stay decoded until `close`, since one file may hold hundreds of turns.
     """
 
     def __init__(self, files: Files, conversation: Conversation, finish: SoundOptions) -> None:
@@ -76,7 +76,7 @@ class Originals:
         self._evict(keep=0)
 
     def _evict(self, keep: int) -> None:
-        """Delete the oldest decoded originals, until only so many are left."""
+        """Delete the oldest decoded originals, until at most `keep` are left."""
         while len(self._decoded) > keep:
             oldest = next(iter(self._decoded))
             self._decoded.pop(oldest).temporary_files.close()
@@ -105,7 +105,7 @@ class Originals:
             at_export_rate = at_studio_rate
             if rate != SAMPLE_RATE:
                 at_export_rate = stack.enter_context(open_original(self._files, recording, rate))
-            # Both have been opened, so their files may outlive this block.
+            # Both opened without an error, so `pop_all` keeps their files beyond this block.
             decoded = _DecodedOriginal(stack.pop_all(), at_studio_rate, at_export_rate)
         self._decoded[recording.id] = decoded
         return decoded
@@ -149,6 +149,6 @@ def _stored_sound(
 
 
 def silence(samples: int) -> Iterator[Audio]:
-    """Yield so many samples of silence, in chunks."""
+    """Yield this many samples of silence, in chunks."""
     for start in range(0, samples, SILENCE_CHUNK_SAMPLES):
         yield np.zeros(min(samples - start, SILENCE_CHUNK_SAMPLES), np.float32)

@@ -20,7 +20,7 @@ from csm_core.studio.recordings.sections import cut
 from csm_core.studio.recordings.words import WordTimer
 from csm_core.studio.store.opened import OpenConversation
 
-MIN_TAKE_SAMPLES = SAMPLE_RATE // 10  # that a cut may leave
+MIN_TAKE_SAMPLES = SAMPLE_RATE // 10  # the shortest take that a cut may leave
 MAX_WORD_SAMPLES = SAMPLE_RATE // 2  # any further time until the next word is a pause
 
 
@@ -55,7 +55,7 @@ class Cutter:
             for half_id, take, text in zip([turn_id, new_turn.id], takes, texts, strict=True):
                 if take:
                     edits.add_take(conversation, take.replace(turn=half_id))
-                if not plays_recording:  # it is to be spoken again, so its recording isn't chosen
+                if not plays_recording:  # Each half is to be generated, so it gets no chosen take.
                     edits.change_turn(conversation, half_id, chosen=None, text=text)
 
     def join(self, turn_id: str) -> None:
@@ -116,7 +116,7 @@ class Cutter:
     def _split_recording(
         self, before: Conversation, turn: Turn, word: int
     ) -> tuple[StoredTake | None, StoredTake | None]:
-        """Cut the turn's recording, chosen or not, where its words match that word of the turn.
+        """Cut the turn's recorded take, even if it isn't chosen, before the word with this index.
 
         Return a take for each half of the turn, or None for a half of which nothing is recorded.
         """

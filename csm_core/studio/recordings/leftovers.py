@@ -19,7 +19,7 @@ from csm_core.studio.recordings.sections import union
 from csm_core.studio.store.files import Files
 from csm_core.studio.store.opened import OpenConversation
 
-# A shortened original is stored with these:
+# An original (the uploaded file) that has had its unused sound cut out is stored with these:
 MAX_ORIGINAL_RATE = 48_000  # the highest rate at which anything is exported
 ORIGINAL_BITS = 24
 
@@ -61,7 +61,8 @@ def discard_leftovers(opened: OpenConversation) -> None:
 def _replaced_takes(conversation: Conversation) -> list[StoredTake]:
     """List the takes that may hold what has been trimmed off their turns.
 
-    Those are a turn's other recordings, and what was generated before its last one was cut.
+    Those are a turn's recorded takes other than its last, and the takes that were generated before
+    that last one. A take that is in use is never listed.
     """
     replaced = []
     for turn in conversation.turns.values():
@@ -77,9 +78,10 @@ def _replaced_takes(conversation: Conversation) -> list[StoredTake]:
 
 
 def _takes_in_use(conversation: Conversation, turn: Turn, recorded: StoredTake) -> set[str]:
-    """Return the ids of a turn's last recorded take, its chosen take, and that one's forerunners.
+    """Return the ids of a turn's last recorded take, its chosen take, and any earlier attempts.
 
-    The attempts that a chosen retake was to improve on must stay, as it would be removed with them.
+    If the chosen take is a retake, the attempts that it replaced must stay, since removing a take
+    also removes its retakes.
     """
     in_use = {recorded.id}
     take = conversation.chosen(turn)
@@ -138,7 +140,7 @@ def _shortened_original(
         for extent in extents:
             section = Section(recording=recording.id, start=extent.start, stop=extent.stop)
             old_start = samples_at_rate(recording.offset_of(section) or 0, rate)
-            # The length is rounded by where the extent will lie, so that no error adds up.
+            # Round the new start and stop, and not the length, so rounding errors don't add up.
             new_start = samples_at_rate(extent.offset, rate)
             new_stop = samples_at_rate(extent.offset + section.samples, rate)
             length = new_stop - new_start

@@ -1,6 +1,7 @@
-"""The recorded turns that a split replaces, laid end to end as one sound.
+"""The *material* of a split by speaker: the recorded turns that it replaces, as one sound.
 
-Only their own sound is split, so what was deleted or trimmed away can't come back.
+Only their own sound is split, so what was deleted or trimmed away can't come back. A *stretch* is
+a part of the material in which one person speaks, and becomes a new turn.
 """
 
 from bisect import bisect_left, bisect_right
@@ -15,7 +16,7 @@ from csm_core.studio.conversation.records import Turn
 from csm_core.studio.conversation.take import Section, StoredTake
 from csm_core.studio.recordings.sections import cut
 
-#: A shorter part that a border cuts off a stretch is only the stretch's margin, and is dropped.
+#: When a stretch is cut at a border, a part shorter than this is only its margin, and is dropped.
 MIN_PART_SAMPLES = SAMPLE_RATE // 4
 
 
@@ -49,7 +50,7 @@ class Material:
             self.turns.append(OldTurn(conversation.turn(take.turn), take, start))
             start += take.samples
         self._starts = [old.start for old in self.turns]
-        #: The samples that no new turn may reach across.
+        #: The positions, in samples, that no new turn may cross. See `_are_set_apart`.
         self._borders = [
             later.start
             for earlier, later in pairwise(self.turns)
@@ -63,7 +64,7 @@ class Material:
         takes = []
         for turn in conversation.in_order():
             chosen = conversation.chosen_if_recorded(turn)
-            if not chosen or turn.kind != "speech" or turn.text:  # a text means new words
+            if not chosen or turn.kind != "speech" or turn.text:  # text: it has new words to say
                 continue
             if any(section.recording in recording_ids for section in chosen.sections):
                 takes.append(chosen)

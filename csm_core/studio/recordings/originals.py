@@ -1,4 +1,4 @@
-"""Reads a recording from the file in which it came, which may hold more than the studio's copy."""
+"""Reads a recording's original: the uploaded file, which may be better than the studio's copy."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +13,7 @@ from csm_core.studio.conversation.take import Recording
 from csm_core.studio.store.files import Files
 
 NAME_IN_ERRORS = "The original recording"
-TOLERANCE_SAMPLES = SAMPLE_RATE // 10  # by which two decoders may disagree about a file's length
+TOLERANCE_SAMPLES = SAMPLE_RATE // 10  # how far two decoders may disagree about a file's length
 
 
 @contextmanager
@@ -33,7 +33,7 @@ def open_original(files: Files, recording: Recording, rate: int) -> Iterator[Sam
 
 
 def _find_lead(path: Path, expected_samples: int, scratch_folder: Path) -> int:
-    """Return the sample at which the speech in a file begins. Raise if it has another length."""
+    """Return the sample at which a file's speech begins. Raise if its length is unexpected."""
     with open_audio(path, NAME_IN_ERRORS, folder=scratch_folder) as decoded:
         start, stop = speech_span(decoded, NAME_IN_ERRORS)
     if abs(stop - start - expected_samples) > TOLERANCE_SAMPLES:

@@ -8,9 +8,8 @@ from csm_core.recognition.embeddings import SpeechWindows
 from csm_core.studio.conversation.conversation import Conversation
 from csm_core.studio.conversation.speakers import add_speaker
 
-PersonAndSpeaker = tuple[
-    int, str
-]  # a person, numbered as the diarization has them, and a speaker's id
+#: A person's number in the diarization, and a speaker's id.
+PersonAndSpeaker = tuple[int, str]
 
 
 def assign_speakers(
@@ -23,9 +22,10 @@ def assign_speakers(
 ) -> dict[int, str]:
     """Return each person's speaker, and add speakers to the cast where there are too few.
 
-    A person stays with the speaker who had most of their `shared_samples` in the `replaced` turns.
+    `replaced` holds the ids of the turns that are being split, and `shared_samples` counts how much
+    of each person's sound each speaker had in them. A person stays with the speaker who had most.
     Else they go to a speaker who sounds like them, or to one who has no sound yet: if possible
-    the `first_choice`, to whom the recording was given.
+    `first_choice`, the speaker to whom the recording was given.
     """
     if len(people) < 2:
         return {0: first_choice}

@@ -13,9 +13,8 @@ from csm_core.studio.store.files import Files
 
 #: A recording up to this length goes into a line's context whole, and a longer one as an excerpt.
 WHOLE_SECONDS = 35
-WHOLE_SAMPLES = WHOLE_SECONDS * SAMPLE_RATE + 2 * (
-    MARGIN_SAMPLES + 2 * WINDOW_SAMPLES
-)  # once it has margins
+#: The same limit in samples, with room for the margin that trimming leaves at each end.
+WHOLE_SAMPLES = WHOLE_SECONDS * SAMPLE_RATE + 2 * (MARGIN_SAMPLES + 2 * WINDOW_SAMPLES)
 EXCERPT_SECONDS = 20
 
 

@@ -6,9 +6,9 @@ from csm_core.studio.conversation.take import Section
 
 
 def cut(sections: Iterable[Section], start: int, stop: int) -> list[Section]:
-    """Return what lies between two samples of the sound that these sections make together."""
+    """Lay the sections end to end, and return their parts between samples `start` and `stop`."""
     inside = []
-    offset = 0  # at which the current section begins in that sound
+    offset = 0  # where the current section begins, with all laid end to end
     for section in sections:
         first = max(start - offset, 0)
         last = min(stop - offset, section.samples)

@@ -28,10 +28,11 @@ from csm_core.studio.store.opened import OpenConversation
 if TYPE_CHECKING:
     from csm_core.recognition.voice_encoder import VoiceEncoder
 
-# The shares of the job that are done at these points.
+# The job's progress, from 0 to 1, after each of these stages.
 DIARIZED = 0.1
 TRANSCRIBED = 0.9
-#: Without the speaker model a longer recording is split, since it may hold several people.
+#: Without the speaker model, people can't be told apart. A recording with more samples than this is
+#: then split at its pauses, since it may hold several people.
 LONGEST_WITHOUT_MODEL = WHOLE_SAMPLES // 2
 
 
@@ -47,10 +48,13 @@ class Splitter:
     speakers: SpeakerModel
     opened: OpenConversation
     material: Material
-    is_requested: bool  # A person asked for it. Otherwise it follows an upload by itself.
+    is_requested: bool  # True if a person asked for the split, False if it follows an upload
 
     def steps(self, people: int | None) -> Steps[bool]:
-        """Split the material among this many people, and return whether it has been replaced."""
+        """Split the material, and return whether its turns have been replaced.
+
+        `people` is how many speak in it, or None to detect that.
+        """
         conversation = self.opened.read()
         self._check_unchanged(conversation)
         recordings = conversation.recordings
@@ -86,7 +90,7 @@ class Splitter:
         return {old.turn.id for old in self.material.turns}
 
     def _transcribe(self, audio: Samples, stretches: list[Stretch]) -> Steps[list[str]]:
-        """Return each stretch's words, which are all empty if Whisper can't be had."""
+        """Return each stretch's words, which are all empty if Whisper can't be loaded."""
         clips: list[Samples] = [
             between(audio, stretch.start, stretch.stop) for stretch in stretches
         ]
@@ -109,7 +113,8 @@ class Splitter:
         if not self.is_requested:
             words = " ".join(take.text for take in takes.values() if take.text)
             self._store_whole_transcript(words)
-        # An upload's split joins the upload's own step of undo, if that is still the latest.
+        # Changes with the same cause merge into one step of undo. So an upload's split joins the
+        # upload's own step, if that is still the latest.
         cause = new_id() if self.is_requested else first.take.id
         with self.opened.land("split", cause) as conversation:
             self._check_unchanged(conversation)
@@ -138,7 +143,7 @@ class Splitter:
     ) -> None:
         """Add a turn for each stretch, in the place of the old turns from which its sound comes."""
         any_has_words = any(take.text for take in takes.values())
-        begun: set[str] = set()  # the old turns whose beginning is already in a new one
+        begun: set[str] = set()  # the ids of the old turns that an earlier stretch has overlapped
         for number, (stretch, take) in enumerate(takes.items()):
             sources = [conversation.turn(old.turn.id) for old in self.material.turns_in(stretch)]
             starting_here = [source for source in sources if source.id not in begun]
@@ -158,9 +163,9 @@ class Splitter:
     def _shared_samples(
         self, conversation: Conversation, stretches: list[Stretch]
     ) -> Counter[PersonAndSpeaker]:
-        """Count how much of each person's sound each speaker has had until now."""
+        """Count the samples of each detected person that lie in each speaker's old turns."""
         shared: Counter[PersonAndSpeaker] = Counter()
-        if len(self.material.turns) == 1:  # nobody has been told apart in it yet
+        if len(self.material.turns) == 1:  # One unsplit turn doesn't tell who is who.
             return shared
         for stretch in stretches:
             for old in self.material.turns_in(stretch):
@@ -170,7 +175,7 @@ class Splitter:
         return shared
 
     def _known_voices(self, encoder: "VoiceEncoder | None") -> dict[str, SpeechWindows]:
-        """Return the voices of the speakers who have one apart from this material."""
+        """Embed each speaker's chosen voice, or else their best recording outside the material."""
         if not encoder:
             return {}
         snapshot = self.opened.snapshot()

@@ -42,7 +42,7 @@ class TurnWords:
 
 
 class WordTimer:
-    """Times words when they are asked for, so the times follow corrections. Its methods wait."""
+    """Times words on demand, so the times follow corrections. Its methods block on Whisper."""
 
     def __init__(self, jobs: Jobs, transcriber: Transcriber) -> None:
         self._jobs = jobs
@@ -76,7 +76,7 @@ class WordTimer:
         return _timed_words(piece, self._align(workspace, audio, said.split(), options))
 
     def _word_starts(self, workspace: Workspace, take: StoredTake, piece: Piece) -> list[int]:
-        """Return the sample of a piece at which each word begins, or none if Whisper can't tell."""
+        """Return the sample of a piece at which each word begins, or [] if Whisper can't tell."""
         settings = workspace.settings()
         options = WhisperOptions(settings.whisper) if take.generation else settings.for_transcripts
         key = (workspace.key, take.audio, piece.start, piece.text, options)

@@ -1,4 +1,4 @@
-"""Makes an edited script the turns of a stored conversation."""
+"""Applies an edited script to the turns of a stored conversation."""
 
 from csm_core.errors import InputError
 from csm_core.studio.conversation import edits
@@ -28,7 +28,8 @@ def edit_script(
 ) -> Script:
     """Apply a script as one step of undo, and return how it was read.
 
-    `was` is the script that the person began with, so that nothing newer goes unseen.
+    `was` is the script as it stood before the person's edit. If the conversation has changed since,
+    this raises rather than overwrite that change. None skips the check.
     """
     before = opened.read()
     if was is not None and was != as_script(before):

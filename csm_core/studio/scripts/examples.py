@@ -8,7 +8,8 @@ from csm_core.studio.scripts.editing import edit_script
 from csm_core.studio.store.opened import OpenConversation
 from csm_core.studio.voices.library import Library
 
-COMPARED = "What context does"  # whose last line is also spoken with its voice alone
+#: The title of the example whose last line is spoken both with and without the conversation.
+COMPARED = "What context does"
 
 
 def examples() -> dict[str, Path]:

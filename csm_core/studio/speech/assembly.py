@@ -1,6 +1,7 @@
 """Assembles a request for the Synthesizer from a line's text and its context.
 
 The speech queue, Talk and the APIs all make their requests here, so they say a line alike.
+A *span* is as much of a line as the model says in one breath.
 """
 
 import secrets
@@ -112,7 +113,7 @@ class Assembler:
         return spoken_text(item.text, self.settings.pronunciations)
 
     def rows(self, item: ContextItem) -> int:
-        """Count the rows of the prompt that an item takes."""
+        """Count the rows (positions in the model's context) that an item's text and audio fill."""
         return self.info.rows(self.said(item), item.frames)
 
     def encode(self, item: ContextItem) -> ContextTurn:
@@ -149,7 +150,7 @@ class Assembler:
         return [text for text in texts if tokens(text) and any(map(str.isalpha, text))]
 
     def _stored_codes(self, item: ContextItem) -> Codes | None:
-        """Return a generated piece's own codes, unless they are lost or a smaller model's."""
+        """Return a generated piece's own codes, or None if lost or with too few codebooks."""
         generation = item.generation
         if not generation or generation.codebooks < self.info.codebooks:
             return None

@@ -10,7 +10,7 @@ BAD_ENDINGS = {
 # People take 0.15 to 0.35 seconds for a syllable, and the practice model 0.55.
 MIN_SECONDS_PER_SYLLABLE = 0.09
 MAX_SECONDS_PER_SYLLABLE = 0.9
-SPARE_SECONDS = 2  # that any piece may last beyond what its syllables allow
+SPARE_SECONDS = 2  # how much longer any piece may last than its syllables allow
 
 
 def is_bad(piece: Piece) -> bool:
@@ -19,7 +19,7 @@ def is_bad(piece: Piece) -> bool:
 
 
 def judge(spoken: str, seconds: float, ending: str, transcript: str | None) -> Check | None:
-    """Check speech that was to say `spoken`. A bad ending, length or word is a fault each.
+    """Check speech that was to say `spoken`. Each bad ending, length or word counts as a fault.
 
     Without a transcript only the ending and the length are judged. If those are fine, the result
     is None, since the speech is then still unchecked.

@@ -20,7 +20,9 @@ from csm_core.synthesis.synthesizer import ModelInfo
 
 BEFORE_ALL_TURNS = -1  # the position of an item that stands at the start of the prompt
 NO_RANK = -1  # lower than that of any item
-BLOCK_TURNS = 64  # Recent turns are gathered in blocks, so that where they begin seldom changes.
+#: Recent turns are gathered in blocks of this many, so that the first candidate seldom changes from
+#: one line to the next.
+BLOCK_TURNS = 64
 
 
 class ContextItem(NamedTuple):
@@ -28,13 +30,13 @@ class ContextItem(NamedTuple):
 
     speaker: int  # their number in the cast
     text: str  # a transcript as it is written, or a piece's spoken form
-    rank: int
+    rank: int  # how well it would define its speaker's voice
     frames: int
     audio: str | Audio  # the name of a stored file, or samples
     start: int = 0  # the item is these samples of the audio
     stop: int | None = None
     position: int = BEFORE_ALL_TURNS  # its turn's index in the conversation
-    turn: str | None = None  # the ids of what it comes from, unless it is a chosen voice
+    turn: str | None = None  # the ids of its turn and its take, or None for a chosen voice
     take: str | None = None
     generation: Generation | None = None  # how its take was generated, unless that is a recording
     first_frame: int = 0  # in the take's codes
@@ -70,7 +72,7 @@ class ContextItem(NamedTuple):
 
 
 def frames_in(samples: int) -> int:
-    """Count the frames that hold so many samples, rounding up."""
+    """Count the frames that hold this many samples, rounding up."""
     return -(-samples // FRAME_SAMPLES)
 
 
@@ -122,9 +124,9 @@ class ConversationContext:
         return self._better_reference_from(position, speaker, earlier, respoken) + earlier
 
     def in_a_section(self, since: int, position: int, speaker: int) -> list[ContextItem]:
-        """List the candidates for a line of a render's section, which begins at `since`.
+        """List the candidates for a line of a render's section (see render_plan.py).
 
-        Of the turns outside the section, only the references are among them.
+        They are the turns from position `since` up to the line, and the speakers' references.
         """
         recent: list[ContextItem] = []
         for earlier in reversed(range(since, position)):
@@ -186,7 +188,7 @@ class ConversationContext:
     def _better_reference_from(
         self, position: int, speaker: int, earlier: list[ContextItem], respoken: Collection[str]
     ) -> list[ContextItem]:
-        """List the speaker's reference from this position on, if it outranks all that is `earlier`.
+        """Look ahead for a reference that outranks the speaker's `earlier` items. List it, if any.
 
         So a speaker's first line can be spoken again, in the voice that their later lines have.
         """
@@ -248,7 +250,7 @@ class ConversationContext:
         if take.generation:
             return False
         best = self._best_recordings.get(speaker)
-        # Only a recording whose clarity a split has measured ranks above the others.
+        # Recordings rank alike, unless a split has measured the best one's clarity (0 if not).
         return not best or not best.clarity or best is take
 
     def _items_in(self, positions: range, respoken: Collection[str]) -> list[ContextItem]:
@@ -270,11 +272,13 @@ class ConversationContext:
             return []
         speaker = self._numbers[turn.speaker]
         if not take.generation:
-            # The model's own voice has no reference, and a recording would become one.
+            # A speaker with one of the model's own voices must have no reference, and a recording
+            # in the context would become one.
             return [] if speaker in self.fixed_ids else [self._recorded_item(take, position)]
 
         # A take in another voice would pull the speaker toward it, and so would the practice
-        # model's halting speech. A take with older words is fine: its pieces have what it says.
+        # model's halting speech. A take whose turn has been reworded is fine, since its pieces
+        # hold the words that it really says.
         is_practice = take.generation.model == PRACTICE and self._model.name != PRACTICE
         if is_practice or self._staleness.voice_change(turn, take):
             return []

@@ -1,4 +1,8 @@
-"""One conversation's part of the speech schedule: which turns want a take, and in what order."""
+"""One conversation's part of the speech schedule: which turns want a take, and in what order.
+
+An *awaited* line is one that someone is waiting to hear. A render's lines are placed in *sections*,
+which are spoken side by side, and in *waves*, which follow one another. See render_plan.py.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -10,17 +14,18 @@ from csm_core.studio.conversation.requests import TakeRequest
 from csm_core.studio.speech.progress import Progress, Stage
 from csm_core.studio.speech.render_plan import RenderPlan
 
-LISTED = 4  # of the awaited lines that wait
-LOOK_AHEAD = 200  # more lines than one call of the model can hold
+LISTED = 4  # the most turns that `QueueStatus.awaited` lists
+LOOK_AHEAD = 200  # the most requests in a round, which is more than one call of the model can hold
 
 
 class Chain(NamedTuple):
-    """Names lines that are spoken one after another, since each is context for the next."""
+    """The key of a group of lines that are spoken in order, since each is context for the next."""
 
     wave: int
     section: int
 
 
+# Two special chains. A render's waves count from 0, so these can't clash with them.
 AWAITED = Chain(-2, 0)  # the lines that someone is waiting to hear
 UNPLACED = Chain(-1, 0)  # the lines of a render that is too short to have sections
 
@@ -29,12 +34,12 @@ UNPLACED = Chain(-1, 0)  # the lines of a render that is too short to have secti
 class QueueStatus:
     """What the page shows of a conversation's lines that aren't spoken yet."""
 
-    turn: str | None  # that is being worked on: an awaited one, or else the earliest begun
+    turn: str | None  # the turn being worked on: an awaited one, or else the earliest begun
     stage: Stage | None
-    place: int  # of that turn in the engine's queue
+    place: int  # that turn's place in the engine's queue, or 0 if it isn't waiting there
     beside: list[str]  # the other turns that are being worked on
     waiting: int
-    awaited: list[str]  # the first of the waiting turns that someone is waiting to hear
+    awaited: list[str]  # the first few awaited turns that haven't begun
     done: int
     seconds_left: int | None
 
@@ -55,14 +60,15 @@ class Lane:
     def __init__(self, owner: Owner, conversation_id: str) -> None:
         self.owner = owner
         self.conversation_id = conversation_id
-        self.rounds: list[Round] = []  # that are under way
-        self.most_lines = LOOK_AHEAD  # in one round
+        self.rounds: list[Round] = []  # the rounds that are under way
+        self.most_lines = LOOK_AHEAD  # per round; lowered when a GPU quota refuses a larger call
         self.done = 0
-        self.failures: dict[str, str] = {}  # their causes, by turn
-        self.characters = 0  # that are still to be spoken
+        self.failures: dict[str, str] = {}  # error messages, by turn id
+        self.characters = 0  # how much text is still to be spoken
         self._requests: dict[str, TakeRequest] = {}  # by turn
         self._chains: dict[Chain, dict[str, TakeRequest]] = {}
-        self._asked_twice: set[str] = set()  # turns that may have changed since their line began
+        # Turns that were requested again while being spoken, and so may have changed meanwhile.
+        self._asked_twice: set[str] = set()
 
     def __len__(self) -> int:
         return len(self._requests)
@@ -85,8 +91,9 @@ class Lane:
     def add(self, requests: Iterable[TakeRequest]) -> list[TakeRequest]:
         """Queue requests, and return those that are new.
 
-        A request for another take replaces its turn's request. Any other request for a turn that
-        is already here is dropped, but a line that is under way is then looked at again at its end.
+        A request with `again` replaces its turn's request. Any other request for a turn that is
+        already here is dropped. If that turn is being spoken, its request then stays queued for one
+        more round, which checks whether the new take still fits the turn.
         """
         under_way = {progress.request.turn for progress in self._under_way()}
         added = []
@@ -99,7 +106,7 @@ class Lane:
         return added
 
     def replace(self, old: TakeRequest, new: TakeRequest) -> bool:
-        """Put a request in the place of another, and return whether that was still wanted."""
+        """Replace `old` with `new` if `old` is still wanted, and return whether it was."""
         if not self.holds(old):
             return False
         self._put(new)
@@ -113,7 +120,7 @@ class Lane:
         return stopped
 
     def finish(self, request: TakeRequest, failure: str = "") -> TakeRequest | None:
-        """Note that a round is through with a request. Return the request that its turn has now."""
+        """Note that a round has finished a request. Return its turn's remaining request, if any."""
         turn_id = request.turn
         if not self.holds(request):
             return self._requests.get(turn_id)

@@ -13,7 +13,7 @@ class LiveRelay:
         self._notifier = notifier
         self._workspace_key = workspace.key
         self._conversation_id = conversation_id
-        self._latest: Progress | None = None  # of the stream that is open, if one is
+        self._latest: Progress | None = None  # the open stream's last progress, if one is open
         self._stream_id = ""
         self._sent_samples = 0
 

@@ -30,12 +30,12 @@ def set_new_words_apart(
     if transcript == take.text:
         return seen
 
-    # This says what the latest edit meant, so it joins that edit's step of undo.
+    # This only reinterprets the latest edit. Passing that edit's cause joins its step of undo.
     with opened.edit("text edit", corrections.cause) as conversation:
         turn = conversation.turn(turn_id)
         if turn != seen_turn or conversation.takes[take.id].text != take.text:
             raise InputError("The turn has just been changed. Look at it, and try again.")
         edits.correct_transcript(conversation, take.id, transcript)
         edits.reword(conversation, turn_id, take.text)
-        edits.set_spoken(conversation, turn_id, turn.spoken)  # which those two have emptied
+        edits.set_spoken(conversation, turn_id, turn.spoken)  # The two calls above cleared it.
     return conversation

@@ -29,7 +29,7 @@ def synthesize_in_parallel(
             index: stack.enter_context(closing(synthesizer.synthesize(request)))
             for index, request in enumerate(requests)
         }
-        # These wait for a slot in the engine. Reading from one would hold up those that speak.
+        # The takes that wait for an engine slot. Reading from one would block the running takes.
         queued: set[int] = set()
         while running:
             to_read = [index for index in running if index not in queued] or list(running)

@@ -20,10 +20,10 @@ class PlannedLine:
     position: int  # the turn's index in the conversation
     text: str  # as it is typed
     spans: list[SpanRequest]
-    context: list[ContextItem]  # its context
-    reproduces: Generation | None = None  # an earlier take's, whose sampling it uses
+    context: list[ContextItem]  # what the model hears before the line
+    reproduces: Generation | None = None  # set to reuse an earlier take's sampling settings
     is_alone: bool = False  # its context is only its speaker's reference
-    kept: KeptOpening | None = None  # of the take that it continues
+    kept: KeptOpening | None = None  # set if the line continues the opening of an earlier take
 
     @property
     def characters(self) -> int:

@@ -30,7 +30,7 @@ class Planner:
     def __init__(
         self, assembler: Assembler, snapshot: Snapshot, chosen_model: ModelId | None
     ) -> None:
-        """A take of another model than `chosen_model` is stale. With None, any model's fits."""
+        """A take that `chosen_model` didn't make is stale. With None, the model is ignored."""
         self.assembler = assembler
         self.conversation = snapshot.conversation
         self._staleness = Staleness(snapshot, assembler.settings.pronunciations, chosen_model)
@@ -50,7 +50,7 @@ class Planner:
         if request.again and (not take or take.made < request.made):
             return True
         need = self._staleness.need(turn)
-        if need == "context":  # Its take is provisional, which will do until the final request.
+        if need == "context":  # Its take is provisional, and only the final request replaces that.
             return not request.final_placement
         return need not in ("", "check")
 
@@ -107,7 +107,10 @@ class Planner:
         return replace(line, context=context, is_alone=True)
 
     def check_comparable(self, request: TakeRequest) -> None:
-        """Raise unless a line's takes with and without the conversation differ only in that."""
+        """Raise unless the line can be compared with and without the conversation as context.
+
+        Its speaker needs a voice for both takes to share, and its context needs some other turn.
+        """
         line = self.line(request)
         speaker = self.conversation.speakers[line.speaker]
         reference = self.alone(line).context
@@ -238,7 +241,7 @@ class Planner:
             raise NotFoundError(f"{name}: {error}") from error
 
     def _affinity_of(self, request: TakeRequest) -> str:
-        """Name the lines whose prompts begin alike: a conversation's, or one section's."""
+        """Return a key shared by lines whose prompts begin alike: per conversation or section."""
         if request.placement and request.placement.section:
             return f"{self.conversation.id} section {request.placement.section}"
         return self.conversation.id

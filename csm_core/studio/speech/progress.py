@@ -20,7 +20,7 @@ class Progress:
     stage: Stage
     #: What has been spoken since the previous event. Retakes aren't played, and so have none.
     audio: Audio = field(default_factory=lambda: np.zeros(0, np.float32))
-    place: int = 0  # in the engine's queue
+    place: int = 0  # in the engine's queue, or 0 if the line isn't waiting there
     expected_seconds: float = 0.0  # a rough length of the whole line
 
 

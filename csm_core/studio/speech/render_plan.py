@@ -1,12 +1,13 @@
 """Plans a render as sections of consecutive lines, which are spoken side by side.
 
 A line's context must not depend on which section is ahead, or a seed would give another file each
-time. So that context holds only what its own section or an earlier wave has made. The waves are:
+time. So a line hears only takes from its own section or from an earlier *wave*. The waves run
+one after another:
 
 0. VOICES: the first line of each speaker whose voice is to be invented, one after another.
 1. SECTIONS: each section's first line is provisional, since the line before it doesn't exist yet.
 2. FIRST_LINES: those first lines again, each after the end of the section before.
-3. LATE_VOICES: the lines of wave 0 that came before their turn, again and now in context.
+3. LATE_VOICES: the lines of wave 0 that were spoken ahead of their context, again and now with it.
 """
 
 import math
@@ -21,10 +22,12 @@ from csm_core.studio.conversation.requests import Placement, TakeRequest
 
 VOICES, SECTIONS, FIRST_LINES, LATE_VOICES = range(4)
 SHORT_SCRIPT = 8  # the most lines of a script that is spoken as one section
-BATCH = 8  # sections that fill the smallest batch
+BATCH = 8  # A long script's sections come in multiples of this, so that they fill batches.
 SHORTEST_SECTION = 4  # lines, on average
-LONGEST_SECTION = 20
-LEAD_IN = 2  # lines of context for a section's first line; any more would all have to be read anew
+LONGEST_SECTION = 20  # lines, on average
+#: How many lines of the section before are context for a section's first line in wave 2. They are
+#: few, since the model has to read them all anew.
+LEAD_IN = 2
 
 
 class _Places(NamedTuple):
@@ -91,8 +94,8 @@ class RenderPlan:
             return {}
         places: dict[str, _Places] = {}
         previous = -1  # the index of the last line that has been placed in a section
-        first_in_context = 0  # of the lines of that section
-        first_final = 0  # the first of those lines that isn't provisional
+        first_in_context = 0  # the index of the first line that is context in that section
+        first_final = 0  # the index of the first such line whose take isn't provisional
         for index, turn in enumerate(lines):
             if turn.id not in self._wanted:
                 continue
@@ -135,7 +138,10 @@ class RenderPlan:
 
 
 def cut_into_sections(sizes: Sequence[int]) -> list[int]:
-    """Return each line's section, so that sections are of like size and have two lines or more."""
+    """Return each line's section number, given each line's length in characters.
+
+    Sections are of similar size, and have two lines or more.
+    """
     lines = len(sizes)
     if lines <= SHORT_SCRIPT:
         return [0] * lines

@@ -53,7 +53,7 @@ class TakeFinisher:
             try:
                 takes = yield from self._retake(request, best, takes_so_far=len(checked))
             except (BusyError, GenerationError, InputError, NotFoundError):
-                # The best so far stands, marked, unless it has been undone meanwhile.
+                # Give up retaking. The best take so far stays chosen, with its faults noted.
                 self.store.note_checks(checked, wants_retakes=False)
                 return
 
@@ -100,7 +100,10 @@ class TakeFinisher:
     def _retake_after_opening(
         self, request: TakeRequest, take: StoredTake, planner: Planner, seed_labels: list[str]
     ) -> WorkOnTakes:
-        """Speak again all that follows a take's kept opening, since such a take has no codes."""
+        """Speak again all that follows a take's kept opening.
+
+        Such a take has no stored codes, so its good pieces can't be kept as context.
+        """
         if not isinstance(request.manner, Continue):
             raise InputError("Only its check was asked for.")
         line = planner.line(request)

@@ -17,7 +17,7 @@ TakesByText = dict[str, list[StoredTake]]  # by the text of their turns
 def store_with_earlier_takes(workspace: Workspace, conversation: Conversation) -> OpenConversation:
     """Store a render's conversation, with the takes that fit it from renders of the same title.
 
-    It replaces those renders, except for any that has takes which this one doesn't use.
+    Those renders are then deleted, except any with a chosen take that the new render doesn't use.
     """
     saved = workspace.conversations
     title = conversation.details.title
@@ -36,8 +36,8 @@ def _reuse_takes(conversation: Conversation, earlier: list[Conversation], files:
     for speaker in conversation.speakers:
         turns = [turn for turn in conversation.in_order() if turn.speaker == speaker.id]
         sources = _sources_for(speaker, turns, earlier)
-        # Lines with the same text keep their own takes: those whose ids are known choose first,
-        # and each prefers a take that had its id.
+        # Lines with the same text should each get their own take back. So lines whose ids occur in
+        # an earlier render choose first, and each prefers a take that was chosen for its id.
         for turn in sorted(turns, key=lambda turn: turn.line_id not in known_line_ids):
             candidates = [take for source in sources for take in source.get(turn.text, ())]
             candidates.sort(key=lambda take: line_ids.get(take.id, "") != turn.line_id)
@@ -67,7 +67,7 @@ def _sources_for(
     sources.sort(key=len, reverse=True)
     if speaker.has_voice:
         return sources
-    return sources[:1]  # since each render has invented another voice for them
+    return sources[:1]  # Each render invented another voice for this speaker, so don't mix them.
 
 
 def _matching_takes(render: Conversation, speaker: Speaker, texts: set[str]) -> TakesByText:

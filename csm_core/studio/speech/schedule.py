@@ -1,7 +1,8 @@
 """Decides which line is spoken next. It is a state machine, with no thread, lock, clock or disk.
 
 Each conversation has a lane, which offers its next round. Among the offers, awaited lines go first,
-and owners take turns, as do one owner's conversations.
+and owners take turns, as do one owner's conversations. An owner stands for a workspace, and an
+awaited line is one that someone is waiting to hear.
 """
 
 from collections import Counter
@@ -10,7 +11,8 @@ from collections.abc import Callable
 from csm_core.jobs import Owner
 from csm_core.studio.speech.lane import AWAITED, Lane, Round
 
-#: How many awaited lines of other people may go before an owner's render, before it gets a round.
+#: Once this many rounds of other people's awaited lines have overtaken an owner, that owner goes
+#: first. So a render can't starve.
 PATIENCE = 16
 
 
@@ -21,7 +23,8 @@ class SpeechSchedule:
         self._lanes: dict[tuple[Owner, str], Lane] = {}  # the one that has waited longest first
         self._rounds_begun = 0
         self._last_served: dict[Owner, int] = {}  # the number of each owner's latest round
-        self._overtaken: Counter[Owner] = Counter()  # by awaited lines, since that round
+        # How many rounds of awaited lines have overtaken each owner since their latest round.
+        self._overtaken: Counter[Owner] = Counter()
 
     def find(self, owner: Owner, conversation_id: str) -> Lane | None:
         return self._lanes.get((owner, conversation_id))
@@ -50,7 +53,7 @@ class SpeechSchedule:
         self._rounds_begun += 1
         self._last_served[lane.owner] = self._rounds_begun
         key = lane.owner, lane.conversation_id
-        self._lanes[key] = self._lanes.pop(key)
+        self._lanes[key] = self._lanes.pop(key)  # Move the lane to the back.
         return chosen
 
     def end_round(self, ended: Round) -> None:

@@ -37,7 +37,8 @@ from csm_core.text.script.cues import cues_of
 from csm_core.text.script.layout import TextRow
 
 MAX_PLAYED_LINES = 8  # A longer render isn't played, since it would go on long after it is done.
-LINE_OVERHEAD = 15  # characters that take as long as starting and checking a line
+#: For time estimates: starting and checking a line takes as long as speaking this many characters.
+LINE_OVERHEAD = 15
 
 
 @dataclass(frozen=True)
@@ -58,14 +59,14 @@ class SpeechRequests:
     # One line
 
     def say(self, text: str, speaker: str | None = None, turn_id: str | None = None) -> QueuedLines:
-        """Add a typed line as a turn, and speak it. Sent twice with one id, it is one turn."""
+        """Add a typed line as a turn, and speak it. Repeating a `turn_id` adds no second turn."""
         if not text.strip():
             raise InputError("There is no text to speak. Type a line first.")
         with self.opened.edit("new line") as conversation:
             turn = conversation.turns.get(turn_id or "")
             is_new = turn is None
             if turn is None:
-                if speaker is None:  # No other can write now, so this reads the same conversation.
+                if speaker is None:  # The edit holds the write lock, so the snapshot is current.
                     speaker = next_speaker(self.opened.snapshot())
                 turn = _typed_turn(turn_id or new_id(), speaker, text)
                 edits.insert(conversation, turn)
@@ -84,7 +85,8 @@ class SpeechRequests:
     ) -> QueuedLines:
         """Speak a turn again. Of several `takes`, the checks choose the best.
 
-        `like` is the id of a take to reproduce. The sound before the `word` with that index stays.
+        `like` is the id of a take to reproduce. `word` is the index of the word from which to speak
+        again: the sound before it stays, and 0 keeps nothing.
         `meaning` is the person's answer, if they were asked what their edits of a recording's
         words meant.
         """
@@ -114,7 +116,7 @@ class SpeechRequests:
             awaited=awaited,
             again=True,
         )
-        if awaited:  # or else it follows a render, and its context is still to be spoken
+        if awaited:  # Otherwise it follows a render, and has no context to check yet.
             assembler = Assembler(self.models.synthesizer(), self.opened.workspace)
             planner = Planner(assembler, self.opened.snapshot(), chosen_model=None)
             planner.check_comparable(request)
@@ -197,7 +199,7 @@ class SpeechRequests:
             return None
         seed = reseed(self.seed, position)
         is_command = not self.opened.page
-        if replaced and replaced.generation and is_command:  # or it would get the same take again
+        if replaced and replaced.generation and is_command:  # The same seed would repeat the take.
             return reseed(seed, f"after {replaced.generation.seed}")
         return seed
 
@@ -247,7 +249,10 @@ class SpeechRequests:
         )
 
     def _time_after_takes(self, turns: Iterable[Turn]) -> float:
-        """Return the time, but one after these turns' takes even if a wrong clock dated those."""
+        """Return the current time, or just after these turns' newest take if that is later.
+
+        A wrong clock can date a take in the future, and a request must be newer to replace it.
+        """
         conversation = self.opened.read()
         latest = time.time()
         for turn in turns:

@@ -123,7 +123,7 @@ def _generation_of(
     """Record how a take was made, and save its codes."""
     info = planner.assembler.info
     codes_file = None
-    if not line.kept:  # or else the codes would lack the opening
+    if not line.kept:  # With a kept opening, the codes would cover only part of the take.
         codes = np.concatenate([result.codes for result in results])
         codes_file = planner.assembler.workspace.files.put_codes(codes)
     return Generation(

@@ -76,7 +76,7 @@ class TakeChecker:
         job = self.voice_check.start(files, takes, planner.references(), cast)
         try:
             return (yield from _wait_for(job, request))
-        except NotFoundError:  # Another speaker's audio is lost, which their own lines will say.
+        except NotFoundError:  # Another speaker's audio is lost. Their own lines will report that.
             return takes
 
 
@@ -89,7 +89,11 @@ def _wait_for(job: Job[T], request: TakeRequest) -> Generator[Progress, None, T]
 
 
 def _clip_of(piece: Piece, audio: Samples) -> Clip:
-    """Cut a piece out for Whisper, whose quick pass may clear it. Only a careful pass fails it."""
+    """Cut a piece out for Whisper.
+
+    If Whisper is unsure of its first transcript, it tries again in its longest window, unless that
+    transcript already passes the check.
+    """
     stop = min(piece.stop, piece.start + int(MAX_CLIP_SECONDS * SAMPLE_RATE))
     return Clip(
         audio=audio[piece.start : stop],

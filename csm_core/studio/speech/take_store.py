@@ -40,7 +40,7 @@ class TakeStore:
         conversations = self._opened.workspace.conversations
         is_first = not conversations.has_had_a_take(self._opened.id, take.turn)
         label = "" if is_first or take.retake_of else NEW_TAKE
-        cause = f"speech at {request.made}"  # so lines that were asked for together are one step
+        cause = f"speech at {request.made}"  # Lines requested together share one step of undo.
         by_asking_page = replace(self._opened, page=request.page)
         with by_asking_page.land(label, cause) as conversation:
             turn = conversation.turn(take.turn)

@@ -66,8 +66,9 @@ class TakeMaker:
     def work(self, requests: Sequence[TakeRequest]) -> Events:
         """Speak and finish the first request, and those that can be spoken in the same call.
 
-        It yields at least every HEARTBEAT, and may be closed at any yield. Errors that are no one
-        line's are raised: a full queue or disk, a spent quota, or an engine that is away.
+        It yields at least every HEARTBEAT, and may be closed at any yield. An error of one line is
+        yielded as `Finished`. Errors that affect all lines are raised: a full queue or disk, a
+        spent quota, or an engine that can't be reached.
         """
         first = requests[0]
         planner = self._new_planner()
@@ -89,7 +90,7 @@ class TakeMaker:
         except CsmError as error:
             if not batch.lines:
                 yield Finished(first, str(error))
-            elif len(batch.takes) < len(batch.lines):  # An error after the last take harms none.
+            elif len(batch.takes) < len(batch.lines):  # After the last take, an error is ignored.
                 yield Finished(batch.current_line.request, str(error))
         for request, takes in batch.takes.items():
             yield from self._finish(request, takes)
@@ -139,7 +140,8 @@ class TakeMaker:
             planner = self._new_planner()
             line = planner.line(request)
             missing = {item.take for item in line.context if item.take and not item.text}
-            # A recording gets Whisper's words just before it is split, so those don't end the wait.
+            # A recording gets Whisper's transcript just before it is split. So having words isn't
+            # enough: unless they were typed, also wait until the take's job has ended.
             may_change = missing | _takes_without_typed_words(planner.conversation, line)
             if missing <= asked and may_change.isdisjoint(pending):
                 return planner, line

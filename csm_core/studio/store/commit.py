@@ -16,7 +16,7 @@ class Committed(NamedTuple):
     """The state of a conversation after a commit, and the changes that led to it."""
 
     snapshot: Snapshot
-    version: str  # a random name for this very state, under which its snapshot can be cached
+    version: str  # a random token that identifies this state, and keys its cached snapshot
     changes: list[Change]
 
 
@@ -27,7 +27,7 @@ def settled_changes(after: Conversation) -> list[Change]:
 
 
 def commit(db: Connection, before: Snapshot, after: Conversation) -> Committed:
-    """Write what has changed in a copy of the snapshot, or raise if it breaks an invariant."""
+    """Store `after`, an edited copy of the snapshot `before`. Raise if it breaks an invariant."""
     changes = settled_changes(after)
     check_growth(before.conversation, after)
     revision = before.revision + 1
@@ -69,7 +69,7 @@ def _touch_turns(
 ) -> None:
     """Raise the revision of each turn whose takes have changed, or of all if a recording has.
 
-    A page is sent each turn whose revision is new to it, with its takes and their files.
+    A browser tab is sent a turn, with its takes and their files, only when its revision has risen.
     """
     turn_ids = {change.turn_id for change in changes if isinstance(change.item, StoredTake)}
     if any(isinstance(change.old, Recording) and change.new for change in changes):

@@ -11,7 +11,7 @@ from csm_core.studio.store.tables import FORMAT, format_of
 
 MEMORY = ":memory:"
 FILES_FOLDER = "files"
-LOCK_TIMEOUT_SECONDS = 30  # for which a transaction waits for another's lock
+LOCK_TIMEOUT_SECONDS = 30  # how long a transaction waits for another's lock
 WORKSPACE_FULL = (
     "Your workspace is full. Export and delete some conversations: their room is free once they "
     "can no longer be undone."
@@ -105,7 +105,7 @@ class Database:
         return True
 
     def _upgrade(self, connection: sqlite3.Connection) -> None:
-        """Bring the database to this format in one transaction, so a kill leaves old or new."""
+        """Bring the database to this format in one transaction, so a crash can't half-do it."""
         if format_of(connection) == FORMAT:
             return
         with _transaction(connection, "IMMEDIATE"):

@@ -1,4 +1,7 @@
-"""Audio and codes, in files named by their content. A file is on disk before a row names it."""
+"""Audio and codes, in files named by the hash of their content.
+
+A file is always on disk before a stored record references it.
+"""
 
 import errno
 import filecmp
@@ -26,7 +29,7 @@ from csm_core.studio.store.database import FILES_FOLDER, WORKSPACE_FULL, Databas
 from csm_core.studio.store.tables import named_files
 
 COPY_BLOCK_BYTES = 1 << 20
-DIGEST_CHARACTERS = 32  # of a file's SHA-256 in hex, which are its name before the suffix
+DIGEST_CHARACTERS = 32  # A file's name is this many hex digits of its SHA-256, and a suffix.
 CODE_TYPE = "<u2"  # A code is stored as a little-endian 16-bit number.
 
 
@@ -42,7 +45,8 @@ class Files:
     def scratch(self) -> Iterator[Path]:
         """Make a temporary folder on the workspace's disk, since the system's may be in memory.
 
-        Until the workspace has a folder it is made beside that, so that it creates no workspace.
+        If a visitor's workspace (one with a quota) has no folder yet, use the parent folder, so
+        that temporary work doesn't create the workspace.
         """
         parent = self._database.folder
         with storage_errors(parent):
@@ -59,7 +63,7 @@ class Files:
             path = scratch / "new"
             with path.open("wb") as file:
                 while block := source.read(COPY_BLOCK_BYTES):
-                    report_progress()  # which raises if the job is cancelled
+                    report_progress()  # This raises if the job is cancelled.
                     free_bytes -= file.write(block)
                     if free_bytes < 0:
                         raise StorageError(WORKSPACE_FULL)
@@ -116,7 +120,7 @@ class Files:
         return codes.reshape(-1, codebooks)
 
     def sweep(self, before: float) -> None:
-        """Remove the files that were added before then, and that nothing names any more."""
+        """Delete the files that were added before this time, and that nothing references."""
         remove_abandoned(self._database.folder)
         with self._database.write() as db:
             rows = db.execute("SELECT name FROM files WHERE added < ?", [before])
@@ -126,7 +130,10 @@ class Files:
                 db.execute("DELETE FROM files WHERE name = ?", [name])
 
     def unknown(self) -> set[str]:
-        """List the files that this database never knew. Another may need them, so they stay."""
+        """List the files on disk of which the database has no record.
+
+        They are never swept, since they may belong to a database that was lost or replaced.
+        """
         found = {path.name for path in self.folder.glob("*") if re.fullmatch(FILE_NAME, path.name)}
         with self._database.write() as db:
             known = {name for (name,) in db.execute("SELECT name FROM files")}
@@ -140,8 +147,8 @@ class Files:
         with new.open("r+b") as file:
             os.fsync(file.fileno())
         path = self.folder / f"{_digest(new)}.{suffix}"
-        # The row comes first. For an hour it keeps sweeps away from the file, and after that it
-        # lets them remove the file, if nothing names it.
+        # Write the row in `files` before the file. The sweep spares the file for an hour after the
+        # row's timestamp (limits.UNDO_SECONDS), and then deletes it if nothing references it.
         with self._database.write() as db:
             db.execute("UPDATE files SET added = ? WHERE name = ?", [time.time(), path.name])
             if not path.exists():
@@ -164,7 +171,7 @@ class Files:
 
 
 def _write_flac(path: Path, audio: Samples, rate: int, bits: int) -> None:
-    """Write audio in one channel. Any failure is taken for a full disk."""
+    """Write audio in one channel. Any failure is reported as a full disk."""
     try:
         with soundfile.SoundFile(
             path, "w", samplerate=rate, channels=1, subtype=f"PCM_{bits}", format="FLAC"
@@ -173,7 +180,7 @@ def _write_flac(path: Path, audio: Samples, rate: int, bits: int) -> None:
                 file.write(block.clip(-1, 1))
         # libsndfile doesn't say why a write failed, nor always that it did. So read the end back.
         ending, _ = soundfile.read(path, start=len(audio) - 1)
-        ending.item()  # which raises unless that is exactly one sample
+        ending.item()  # This raises unless exactly one sample was read.
     except (AssertionError, ValueError, soundfile.SoundFileError) as error:
         raise OSError(errno.ENOSPC, "The audio could not be written") from error
 

@@ -1,4 +1,9 @@
-"""The stacks of undo and redo. Each step holds the reversals that take it back."""
+"""The stacks of undo and redo. Each step holds the reversals that take it back.
+
+A *page* is a browser tab's id, or "" for a caller that is no tab. A *cause* is a key that groups
+changes: a change with the same cause as the latest step of undo joins that step. A *subject* is
+what a change is about, such as a turn or the cast.
+"""
 
 import json
 import time
@@ -29,7 +34,7 @@ class Corrections(NamedTuple):
     """The edits of a transcript that can still be undone."""
 
     words_before: str  # the transcript before the first of the edits
-    cause: str  # of the latest of the edits
+    cause: str  # the cause of the latest edit's step
 
 
 class History:
@@ -84,7 +89,7 @@ class History:
         )
 
     def find(self, stack: Stack, step_id: int | None) -> Step:
-        """Return a certain step of anyone's, or with no id the page's own next one."""
+        """Return the step with this id, whoever made it, or for None the page's own next step."""
         if step_id is not None:
             steps = self._steps(stack, "AND step = :step", step=step_id)
             if not steps:
@@ -109,12 +114,12 @@ class History:
         self._db.execute("DELETE FROM history WHERE step = ?", [step.id])
 
     def latest(self, stack: Stack, after: int = 0) -> Step | None:
-        """Return anyone's latest step, if it came after the step with that id."""
+        """Return anyone's latest step, if its id is greater than `after`."""
         steps = self._steps(stack, "AND step > :after ORDER BY step DESC LIMIT 1", after=after)
         return steps[0] if steps else None
 
     def latest_about(self, stack: Stack, subjects: Iterable[str], after: int = 0) -> Step | None:
-        """Return the latest step about one of these subjects, if it came after that id."""
+        """Return the latest step about one of these subjects, if its id is above `after`."""
         steps = self._steps(
             stack,
             """AND step > :after AND EXISTS (
@@ -127,7 +132,7 @@ class History:
         return steps[0] if steps else None
 
     def latest_naming(self, stack: Stack, item_id: str, after: int) -> Step | None:
-        """Return the latest step after that id whose reversals mention this item."""
+        """Return the latest step whose reversals mention this item, if its id is above `after`."""
         steps = self._steps(
             stack,
             """AND step > :after AND EXISTS (
@@ -164,7 +169,7 @@ class History:
 
     def _steps(self, stack: Stack, condition: str, **values: object) -> list[Step]:
         """Select steps of a stack. `condition` ends the query, and `values` are its parameters."""
-        # A step that was made by no page is everyone's, and a caller that is no page owns all.
+        # A step whose page is "" counts as every page's own. A caller whose page is "" owns all.
         rows = self._db.execute(
             f"""SELECT step, label, made, (page IN ('', :page) OR :page = '') AS is_own
             FROM history WHERE conversation = :conversation AND stack = :stack {condition}""",
@@ -193,14 +198,17 @@ class History:
         self._db.executemany("INSERT INTO reversals VALUES (?, ?, ?, ?, ?)", rows)
 
     def _now(self) -> float:
-        """Return the time, but none before the latest step's, in case the clock was set back."""
+        """Return the current time, or the latest step's if the clock has been set back since."""
         query = "SELECT ifnull(max(made), 0) FROM history WHERE conversation = ?"
         (latest,) = self._db.execute(query, [self._id]).fetchone()
         return max(time.time(), latest)
 
 
 def expire_steps(db: Connection, passed: float) -> None:
-    """Forget the steps from before this time. Their dates never fall, so the oldest go first."""
+    """Delete the steps whose timestamps are before `passed`.
+
+    A later step never has an earlier timestamp, so this leaves no gap in a stack.
+    """
     db.execute(
         """UPDATE conversations SET revision = revision + 1
         WHERE id IN (SELECT conversation FROM history WHERE made < ?)""",

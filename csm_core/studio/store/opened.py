@@ -15,7 +15,7 @@ class OpenConversation:
 
     workspace: Workspace
     id: str
-    page: str = ""  # the id of the browser tab whose steps of undo its changes become
+    page: str = ""  # the id of the browser tab that owns the steps of undo; empty for a command
 
     @property
     def files(self) -> Files:

@@ -16,8 +16,8 @@ MOST_PRONUNCIATIONS = 1000
 class Settings(Record):
     temperature: Temperature = 0.9
     top_k: TopK = 50
-    seed: Seed | None = None  # of the page's lines
-    check: bool = True
+    seed: Seed | None = None  # for lines that are spoken from the page; None: a random one each
+    check: bool = True  # check each new take, and retake its bad pieces
     whisper: Literal["tiny", "base", "small"] = "base"
     language: Annotated[str, Field(pattern=r"^([a-z]{2,3})?$")] = "en"  # empty: Whisper detects it
     task: Literal["transcribe", "translate"] = "transcribe"
@@ -33,7 +33,7 @@ class Settings(Record):
 
 
 class ChosenModel(Record):
-    """What the owner has switched to."""
+    """The speech model that the studio's owner last switched to on the page."""
 
     model: str
     lora: str | None = None

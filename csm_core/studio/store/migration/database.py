@@ -79,7 +79,7 @@ def _migrate_conversation(db: Connection, conversation_id: str, files_folder: Pa
         "UPDATE conversations SET updated = ?, deleted = ? WHERE id = ?",
         [updated, deleted, conversation_id],
     )
-    if was_whole:  # else its steps of undo are what corrupted it
+    if was_whole:  # Otherwise drop its history, since its steps of undo are what corrupted it.
         _migrate_stack(db, "undo", conversation, items, converter)
         _migrate_stack(db, "redo", conversation, items, converter)
 
@@ -87,7 +87,7 @@ def _migrate_conversation(db: Connection, conversation_id: str, files_folder: Pa
 def _migrate_stack(
     db: Connection, stack: Stack, conversation: Conversation, items: OldItems, converter: Converter
 ) -> None:
-    """Take the old steps one by one, and note how each changes the converted conversation.
+    """Replay the old steps one by one, and note how each changes the converted conversation.
 
     A step that would corrupt the conversation is dropped, with all that lie beyond it.
     """
@@ -105,7 +105,8 @@ def _migrate_stack(
             break
         conversation = conversation.copy()
         converter.update(conversation, last, state)
-        # These changes lead away from the present, and the step was the way to it.
+        # These changes are what replaying the step does. `reversals_of` wants the changes that the
+        # step takes back, so swap old and new.
         changes = [Change(one.key, old=one.new, new=one.old) for one in conversation.changes()]
         steps.append((label, page, made, reversals_of(changes)))
     latest = 0.0
@@ -115,7 +116,11 @@ def _migrate_stack(
 
 
 def _with_what_landed(restored: OldItems, state: OldConversation) -> OldItems:
-    """An old step held whole items. Keep the first takes and transcripts that came after it."""
+    """Return an old step's items, with what background work has stored since the step was made.
+
+    An old step held whole items, so restoring them as they are would lose a turn's first take or a
+    recording's transcript.
+    """
     merged = dict(restored)
     for key, item in restored.items():
         kind, _, item_id = key.partition(":")

@@ -19,7 +19,7 @@ class OldConversation:
 
     title: str
     independent: bool
-    speakers: list[Json]  # turns and takes name them by their index
+    speakers: list[Json]  # turns and takes reference a speaker by its index here
     order: list[str]  # the turns' ids
     turns: dict[str, Json]
     takes: dict[str, Json]  # the oldest first; also those of deleted turns
@@ -45,7 +45,7 @@ class OldConversation:
 
     @property
     def is_whole(self) -> bool:
-        """Whether the order names each turn once, and each line's speaker is there."""
+        """Whether `order` lists each turn once, and each line's speaker is in the cast."""
         is_ordered = len(self.order) == len(self.turns) and set(self.order) == self.turns.keys()
         return is_ordered and self._speakers_needed() <= len(self.speakers)
 
@@ -56,9 +56,9 @@ class OldConversation:
         self.speakers += [{"name": ""}] * max(missing, 0)
 
     def _repair_order(self) -> None:
-        """Make the order name each turn once.
+        """Make `order` list each turn once.
 
-        An undo could bring back an order from before a recording was split. That order names turns
+        An undo could bring back an order from before a recording was split. That order lists turns
         that are gone, and lacks the turns that replaced them.
         """
         listed = list(dict.fromkeys(self.order))
@@ -78,10 +78,10 @@ class OldConversation:
         self.order = order + unlisted
 
     def _rescue_takes_of(self, turn_id: str) -> bool:
-        """Find a turn for the takes of a missing one. Return whether the missing one was rebuilt.
+        """Rebuild a missing turn from its takes, and return whether it was rebuilt.
 
-        Where another turn has the same sound, they become its earlier takes, so that nothing
-        is played twice.
+        If another turn has the same sound, the takes become that turn's earlier takes instead, so
+        that nothing is played twice.
         """
         takes = self._takes_of(turn_id)
         if not takes:

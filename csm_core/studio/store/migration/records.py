@@ -47,7 +47,7 @@ def length_of_file(path: object) -> int:
 def convert_voice(old: Json) -> Voice:
     """Convert an old voice, which held running totals in the place of clips.
 
-    Under "earlier" it noted how long it had been, and what it had said, before each added clip.
+    Its "earlier" list held the voice's total length and transcript before each added clip.
     """
     clips = []
     samples_before = 0
@@ -153,7 +153,7 @@ class Converter:
 def _recordings_of(recorded_takes: list[Json], length_of: LengthOf) -> dict[str, Recording]:
     """Make the recordings that these takes are cut from, by id. Old formats stored none."""
     last_takes: dict[str, Json] = {}
-    used_lengths: dict[str, int] = {}  # which serve if a file can't be read
+    used_lengths: dict[str, int] = {}  # the fallback for a file that can't be read
     for take in recorded_takes:
         section = _section_of(take)
         last_takes[section.recording] = take
@@ -172,7 +172,8 @@ def _recordings_of(recorded_takes: list[Json], length_of: LengthOf) -> dict[str,
 def _with_take(turn: Turn, take: StoredTake, is_chosen: bool) -> Turn:
     """Return the turn with its `chosen`, `recorded` and `text` set for one more of its takes."""
     if is_chosen:
-        # An empty text stood for any take's words, and now stands only for a recording's.
+        # A turn's empty text used to mean "the chosen take's words". Now it means that only if the
+        # take is recorded.
         if take.generation:
             return turn.replace(chosen=take.id, text=turn.text or take.text)
         return turn.replace(chosen=take.id, recorded=take.id, text="")
@@ -191,11 +192,14 @@ def _with_failure(turn: Turn, old_turn: Json, old_failure: Json | None) -> Turn:
 
 
 def _with_transcript(take: StoredTake, text_of_turn: str, is_chosen: bool) -> StoredTake:
-    """Gather a recording's words in its take. They were kept in the take, its turn and excerpt."""
+    """Return a recorded take with its whole transcript.
+
+    The old formats spread that over the take, its turn and its excerpt.
+    """
     excerpt_words = take.excerpt.heard if take.excerpt else None
-    if text_of_turn and (is_chosen or not take.text):  # what a person typed stood in the turn
+    if text_of_turn and (is_chosen or not take.text):  # Typed words were stored in the turn.
         take = take.replace(text=text_of_turn, is_typed=True)
-    elif take.text and excerpt_words:  # they could correct the excerpt's words too
+    elif take.text and excerpt_words:  # A person could also correct the excerpt's words.
         opening = matching_opening(take.text, excerpt_words)
         if take.text.startswith(opening) and opening != excerpt_words:
             text = excerpt_words + take.text.removeprefix(opening)
@@ -220,7 +224,10 @@ def _convert_speakers(old: list[Json]) -> list[Speaker]:
 
 
 def _is_unchanged(last: OldConversation, turn: Json, takes: list[Json]) -> bool:
-    """Tell whether the last state had these very objects. States share what a step leaves alone."""
+    """Tell whether a turn and its takes are the same as in the state `last`.
+
+    Comparing identity is enough, since states share the objects that a step doesn't change.
+    """
     is_same_turn = last.turns.get(turn["id"]) is turn
     return is_same_turn and all(last.takes.get(take["id"]) is take for take in takes)
 
