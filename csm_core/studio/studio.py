@@ -1,4 +1,4 @@
-"""The studio: it builds all the other parts, and is what the library and the commands call."""
+"""The studio: it builds all the other parts, and is what Python users and the commands call."""
 
 import hashlib
 import logging
@@ -55,8 +55,9 @@ from csm_core.text.script.reader import Script, read_script
 
 log = logging.getLogger(__name__)
 SWEEP_SECONDS = 300
-DIGEST = "[0-9a-f]" * 32  # as a glob, since the data folder may hold other things too
-SAY_SPEAKER = "Speaker"  # of the one line that `say` speaks
+# A glob for the folder names that `_digest` makes. The data folder may hold other things too.
+DIGEST = "[0-9a-f]" * 32
+SAY_SPEAKER = "Speaker"  # the speaker's name in the one-line script that `say` renders
 
 
 class Studio:
@@ -84,13 +85,13 @@ class Studio:
         self.queue = SpeechQueue(self.jobs, models, self.notifier, take_maker_for)
         models.on_loaded = self.queue.dispatch
         models.on_chosen = self._remember
-        #: The kinds of job that outlast a restart, each with what takes up its stored requests.
+        #: The kinds of job that outlast a restart, each with the function that resumes them.
         self._resumers: dict[str, Callable[[OpenConversation, list[str]], None]] = {
             LISTENING.name: self.recordings.resume,
             SPEAKING.name: self.queue.resume,
         }
 
-    # The library
+    # The Python API
 
     @classmethod
     def open(
@@ -160,7 +161,7 @@ class Studio:
         gain: float = 0,
         progress: RenderProgress | None = None,
     ) -> Speech:
-        """Speak one line. Nothing of it is kept once the result is dropped."""
+        """Speak one line. Its temporary files are deleted when the result is garbage-collected."""
         cues = [Cue("speech", checked_line(text), SAY_SPEAKER)]
         self._reach_the_engine()
         render = Render(
@@ -238,7 +239,7 @@ class Studio:
         return Renderer(self.models, self.library, self.owner(), self.speech_requests)
 
     def _reach_the_engine(self) -> None:
-        """Which voices there are, and which takes fit, depends on a remote engine's model."""
+        """Connect to any remote engine. Its model decides the voices and which takes are stale."""
         if self.models.status().engine:
             self.models.load()
 
@@ -283,7 +284,7 @@ class Studio:
 
     @contextmanager
     def serving(self) -> Iterator[None]:
-        """Loads the model, goes on with what was queued, and sweeps from time to time."""
+        """Load the model in the background, and periodically sweep and resume stored jobs."""
 
         def is_alive(server: str) -> bool:
             return bool(server) and (self.folder / server).is_dir()
@@ -298,7 +299,8 @@ class Studio:
                         self.resume(workspace, is_alive)
                 ended.wait(SWEEP_SECONDS)
 
-        # The folder stands for this server, and is abandoned when the server ends in any way.
+        # The folder's name is this server's id, and its existence shows that the server is alive.
+        # If the server is killed, the next sweep by any server removes the folder.
         with scratch_folder(self.folder) as sign_of_life:
             self.jobs.server = sign_of_life.name
             ended = threading.Event()
@@ -310,9 +312,10 @@ class Studio:
                 ended.set()
 
     def resume(self, workspace: Workspace, is_alive: Callable[[str], bool]) -> None:
-        """Take up the stored jobs of the servers that have ended."""
+        """Adopt and resume the stored jobs of servers that are no longer running."""
         adopted = workspace.stored_jobs.adopt(self._resumers, self.jobs.server, is_alive)
-        # Listening comes first, so that a line which hears a recording waits for its split.
+        # Listening jobs are resumed first, so that a line with a recording in its context waits
+        # until that recording has been split into turns.
         for kind, resume in self._resumers.items():
             by_conversation: dict[str, list[str]] = {}
             for job in adopted:
@@ -322,7 +325,7 @@ class Studio:
                 resume(OpenConversation(workspace, conversation_id), requests)
 
     def sweep(self, now: float, running_seconds: float = 0) -> None:
-        """Remove idle visitors' workspaces, and from the others what has been deleted.
+        """Remove idle visitors' workspaces, and purge expired deletions from all other workspaces.
 
         `running_seconds` is for how long the studio has been running since its last sweep.
         """
@@ -366,7 +369,10 @@ class Studio:
         return [self._workspace(path) for one in patterns for path in self.folder.glob(one)]
 
     def _remember(self, spec: ModelSpec) -> None:
-        """With folders as whole paths, since the next start may be from elsewhere."""
+        """Save the owner's choice of model for the next start.
+
+        Local folders are saved as absolute paths, since the working directory may differ then.
+        """
 
         def located(name: str | None) -> str | None:
             is_folder = name and name != PRACTICE and Path(name).expanduser().is_dir()

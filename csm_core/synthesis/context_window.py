@@ -10,7 +10,7 @@ from typing import Protocol
 from csm_core.errors import InputError
 
 PROMPT_SPEAKERS = 8  # at most; that is already more than the model has met in one conversation
-# Old turns leave the context a "stride" at a time, and the room holds about so many strides.
+# Old turns are dropped from the context in groups, called strides. About this many fit in the room.
 STRIDES_IN_ROOM = 3
 # For estimating a turn's rows without the tokenizer.
 CHARACTERS_PER_TOKEN = 4
@@ -50,9 +50,9 @@ def choose_context(
 
     `rows` gives a turn's size by its index, and is called only for turns that might be kept.
 
-    A voice comes from the context alone, so each speaker's reference is pinned. Other turns leave
-    oldest first, several at once: the lines that follow then begin with the same rows, which the
-    engine has cached. Choosing again among turns that have been chosen keeps them all.
+    A voice comes from the context alone, so each speaker's reference is pinned. Other turns are
+    dropped oldest first, several at once: the next lines' prompts then begin with the same rows,
+    which the engine has cached. Calling this again on the chosen turns keeps them all.
     """
     others = _others_latest_first(turns, speaker)
     if len(others) < PROMPT_SPEAKERS and _all_fit(len(turns), rows, room):
@@ -123,8 +123,8 @@ def _pin_references(
 def _next_stride_start(turns: Sequence[TurnLike], first: int, stride_rows: int) -> int:
     """Return the earliest turn from `first` on that begins a stride, or else `first`.
 
-    So the latest turn, which sets the tone, always stays. Strides are counted from the beginning
-    of the conversation, in rows that are estimated and so cost nothing.
+    Falling back to `first` keeps the latest turn, which sets the tone. Strides are counted from the
+    beginning of the conversation, in estimated rows, so that no turn has to be tokenized.
     """
     ends = list(accumulate(map(_estimated_rows, turns)))
     for index in range(first, len(turns)):

@@ -14,7 +14,7 @@ from csm_core.synthesis.synthesizer import ModelInfo, Synthesizer
 from csm_core.synthesis.wire import Description
 
 log = logging.getLogger(__name__)
-WATCH_SECONDS = 1.5  # between two looks at the engine
+WATCH_SECONDS = 1.5  # the interval at which the engine is polled
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class EngineLink(ModelLoader):
     """A ModelLoader that loads nothing, and is ready while the engine answers with its model."""
 
     def __init__(self, address: str, model: str | None = None, lora: str | None = None) -> None:
-        """With no `model`, take the first that the engine is found to have, and never another."""
+        """With no `model`, accept the model that the engine has at first contact, and no other."""
         super().__init__(RemoteSpec(model or "the engine's model", lora=lora))
         self._connection = Connection(address)
         self._wanted_model = model
@@ -81,21 +81,21 @@ class EngineLink(ModelLoader):
         return NotReadyError(self._absence or "The engine has only just come back. Try again.")
 
     def _watch(self) -> None:
-        """Look at the engine from time to time, and note whether it is there, until closed."""
-        # While the engine is away, the wait comes after each failure, so the first look is at once.
+        """Poll the engine until this link is closed, and record whether it can be used."""
+        # While not ready, wait after a failed poll and not before, so the first poll is immediate.
         while not self._closed.wait(WATCH_SECONDS if self.ready else 0):
             try:
                 self._connect()
-            except BusyError:  # An engine that is busy isn't away.
+            except BusyError:  # A busy engine is still reachable.
                 self._closed.wait(WATCH_SECONDS)
-            except (CsmError, RuntimeError) as error:  # the latter, once the client is closed
+            except (CsmError, RuntimeError) as error:  # RuntimeError: the HTTP client is closed
                 if str(error) != self._absence and not self._closed.is_set():
                     log.warning("%s Lines wait for it.", error)
                 self._absence = str(error)
                 self._closed.wait(WATCH_SECONDS)
 
     def _connect(self) -> None:
-        """Ask the engine what it speaks with, and become ready if that is right, or raise."""
+        """Ask the engine for its model. Become ready if it is the expected one, or else raise."""
         description = self._connection.describe()
         known = self.info
         self._check_model(description, known)

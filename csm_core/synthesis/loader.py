@@ -1,4 +1,4 @@
-"""Loads the chosen model in the background, with the practice model to work with meanwhile."""
+"""Loads the chosen model in the background, while the small practice model stands in for it."""
 
 import logging
 import threading
@@ -18,7 +18,7 @@ from csm_core.synthesis.model_spec import ModelSpec
 from csm_core.synthesis.synthesizer import Capabilities, ModelId, ModelInfo, Synthesizer
 
 log = logging.getLogger(__name__)
-DRAIN_SECONDS = 120  # for which a model that must make room may go on with its lines
+DRAIN_SECONDS = 120  # how long a model may go on with its lines before it is unloaded
 DRAIN_POLL_SECONDS = 0.25
 
 #: A function that loads a model. It takes the arguments of `Engine.load`.
@@ -37,7 +37,7 @@ class ModelStatus:
     """What the page and /health say of the model."""
 
     model: str  # the one that is being loaded, or has failed to be; else the chosen one
-    state: Literal["loading", "ready", "failed", "away"]  # "away" is a remote engine's absence
+    state: Literal["loading", "ready", "failed", "away"]  # "away": a remote engine is unusable
     detail: str  # what is being done, or the cause and the remedy of a failure
     fraction: float | None = None  # of the download that is under way
     speaking_with: str | None = None  # the name of the model that speaks now, which may be another
@@ -87,10 +87,11 @@ class ModelLoader:
         self._synthesizer: Synthesizer | None = None
         # The spec of that synthesizer. It stays while the synthesizer is unloaded to make room.
         self._loaded: ModelSpec | None = None
-        # The attempt that is under way or has failed. Any other is given up, and ends by itself.
+        # The attempt that is under way or has failed. A replaced attempt notices and stops.
         self._attempt: _Attempt | None = None
         self._is_final = False  # whether no model may be loaded any more
-        self._placing = threading.Lock()  # held from making room until the new weights are in it
+        # Held from unloading the old model until the new one has loaded or failed.
+        self._placing = threading.Lock()
 
     def start(self) -> None:
         """Begin to load in the background, or try again after a failure."""
@@ -153,7 +154,10 @@ class ModelLoader:
 
     @property
     def chosen_id(self) -> ModelId | None:
-        """The chosen model's id, or None until it is ready, so a stand-in makes no take stale."""
+        """The chosen model's id, or None until it is ready.
+
+        It is never a stand-in's id, which would make the chosen model's takes look stale.
+        """
         info = self.info
         return info.id if info and self.ready else None
 
@@ -167,7 +171,7 @@ class ModelLoader:
     def device_for_small_models(self) -> str:
         """Return the device for smaller models, such as Whisper: the model's GPU, or the CPU.
 
-        Only a CUDA device is shared, since Apple's GPU serves one thread.
+        Only a CUDA device is shared, since Apple's GPU can be used from only one thread.
         """
         info = self.info
         if info and info.device.startswith("cuda") and self.capabilities.shares_its_device:
@@ -175,7 +179,7 @@ class ModelLoader:
         return "cpu"
 
     def synthesizer(self) -> Synthesizer:
-        """Return the chosen model, or else a stand-in. That suits the page, which says which."""
+        """Return the chosen model, or else a stand-in. The page tells the person which it is."""
         synthesizer = self._synthesizer
         if synthesizer is None:
             raise self._not_ready()
@@ -247,7 +251,7 @@ class ModelLoader:
             return
 
         log.warning("%s", failure)
-        # If the old model has been unloaded in vain, it comes back.
+        # If the old model was unloaded to make room for the one that failed, load it again.
         with self._placing:
             unloaded = None if self._synthesizer else self._loaded
         if unloaded:
@@ -312,7 +316,7 @@ class ModelLoader:
         from csm_core.model.device import free_memory
 
         if self._synthesizer and self._synthesizer.info.id.name != PRACTICE:
-            # Only the lines under way hold it from here on, so it is gone when they have ended.
+            # From here on only the lines under way reference it, so it is freed when they end.
             leaving = weakref.ref(self._synthesizer)
             deadline = time.monotonic() + DRAIN_SECONDS
             self._synthesizer = None

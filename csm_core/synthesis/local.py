@@ -25,10 +25,11 @@ from csm_core.synthesis.request import (
 )
 from csm_core.synthesis.synthesizer import ModelId, ModelInfo
 
-# A span may have one token for so many of the model's rows. With CSM-1B that is about 15 s of
-# speech, beyond which the model loses its place.
+# A row is a position in the model's context: a text token or an audio frame. A span may have at
+# most max_rows / ROWS_PER_SPAN_TOKEN text tokens. With CSM-1B that is about 15 s of speech, beyond
+# which the model loses its place.
 ROWS_PER_SPAN_TOKEN = 48
-SPARE_ROWS = 16
+SPARE_ROWS = 16  # a margin that is left free beside the context and the longest span
 MAX_FALSE_STARTS = 3  # times that a span is tried again because it ended before a word was said
 
 # The most frames of silence that are kept before, after and within speech.
@@ -38,7 +39,7 @@ MAX_PAUSE_FRAMES = 15
 # The frames of silence that are added to a span. Between a line's spans, the speaker breathes.
 LINE_END_FRAMES = 1
 BREATH_FRAMES = 2
-FADE_SAMPLES = 120  # at each end of a span, where a step would click
+FADE_SAMPLES = 120  # the fade at each end of a span, since a jump in the waveform would click
 NO_FRAME = -1  # the index that goes with empty audio
 
 
@@ -164,7 +165,7 @@ def _segments(context: list[ContextTurn], ids: dict[int, int]) -> list[Segment]:
 
 
 def _silence(samples: int) -> Iterator[Chunk]:
-    """Yield so many samples of silence, at most a second at a time."""
+    """Yield this many samples of silence, at most a second at a time."""
     for start in range(0, samples, SAMPLE_RATE):
         yield Chunk(np.zeros(min(samples - start, SAMPLE_RATE), np.float32))
 

@@ -32,7 +32,7 @@ from csm_core.synthesis.request import (
 )
 from csm_core.synthesis.synthesizer import ModelId, ModelInfo
 
-RESUME_SECONDS = 60  # for which a line that has broken off looks for an engine to go on with
+RESUME_SECONDS = 60  # how long after its last audio a broken stream is still retried
 PARALLEL_ENCODINGS = 8
 
 
@@ -64,7 +64,7 @@ class RemoteSynthesizer:
     def synthesize(self, request: SynthesisRequest) -> Generator[Event, None, None]:
         """Yield the request's events, and ask again for the rest whenever the stream breaks off."""
         progress = _RequestProgress(request)
-        retry_until = 0.0  # so a request to which nothing has come yet isn't tried again
+        retry_until = 0.0  # 0 until the first event, so a request that fails at once isn't retried
         while True:
             try:
                 with closing(self._events(progress.begin_stream())) as packed_events:
@@ -109,7 +109,7 @@ class RemoteSynthesizer:
     def _post(
         self, path: str, body: str | bytes, headers: dict[str, str]
     ) -> Iterator[httpx.Response]:
-        """Post to the engine. One that came back with another login or version counts as away."""
+        """Post to the engine. If its login or version has changed, treat it as unreachable."""
         try:
             with self._connection.request("POST", path, content=body, headers=headers) as response:
                 yield response
@@ -144,11 +144,11 @@ class _RequestProgress:
     def __init__(self, request: SynthesisRequest) -> None:
         self.has_audio = False
         self._request = request
-        self._turns = list(request.turns)  # in which each finished span becomes context
+        self._turns = list(request.turns)  # each finished span is replaced by a ContextTurn
         # These three are about the span that is under way.
         self._audio: list[Audio] = []
         self._frames: list[Frames] = []
-        self._samples_to_skip = 0  # which have arrived before, but the present stream sends again
+        self._samples_to_skip = 0  # samples already received, which a resumed stream sends again
 
     def begin_stream(self) -> SynthesisRequest:
         """Return the request for what is still missing, and expect its events from now on."""
@@ -196,7 +196,7 @@ class _RequestProgress:
         return result
 
     def _current_span(self) -> tuple[int, SpanRequest]:
-        """Return the first span that isn't finished, after its index among the turns."""
+        """Return the index among the turns of the first unfinished span, and that span."""
         return next(
             (index, turn) for index, turn in enumerate(self._turns) if isinstance(turn, SpanRequest)
         )

@@ -37,7 +37,7 @@ class Frames:
     """A span's frames as the model made them, silence and all, from which it can be resumed."""
 
     codes: Codes = field(repr=False)
-    attempt: int = 0  # how many false starts came before, which decides the seed
+    attempt: int = 0  # the number of earlier tries that stayed silent; it decides the seed
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class SpanRequest:
     ends_line: bool = True
     lead: float = 0.0  # seconds of silence before the span
     pause: Silence = NO_PAUSE  # after the span
-    #: The codes of how the span begins, which the model continues.
+    #: The codes of the span's beginning, kept from an earlier take. The model continues from them.
     opening: Codes | None = field(default=None, repr=False, compare=False)
     #: The frames that were made before the span broke off. Their audio is yielded again.
     resumed: Frames | None = field(default=None, compare=False)
@@ -78,7 +78,9 @@ class SynthesisRequest:
     #: The speakers who must have a certain id in the prompt. The others are assigned free ids.
     fixed_ids: dict[int, int] = field(default_factory=dict)
     watermark: bool = True
-    affinity: str = ""  # requests with the same one begin alike, and so do best on one replica
+    #: A routing key, or "" for none. Requests with the same key begin with the same context, so
+    #: they do best on the same replica of an engine.
+    affinity: str = ""
 
     @property
     def spans(self) -> list[SpanRequest]:
@@ -87,11 +89,11 @@ class SynthesisRequest:
 
 @dataclass(frozen=True, eq=False)
 class Chunk:
-    """Audio as it is made. An empty chunk shows that the work is alive."""
+    """Audio as it is made. An empty chunk is a heartbeat."""
 
     audio: Audio = field(default_factory=lambda: np.zeros(0, np.float32))
     place: int = 0  # in the engine's queue, or 0 once the span has begun
-    frames: Frames | None = None  # all that were made since the previous chunk, up to this one's
+    frames: Frames | None = None  # codes made since the previous chunk, including trimmed silence
 
 
 @dataclass(frozen=True, eq=False)

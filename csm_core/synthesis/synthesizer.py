@@ -21,15 +21,15 @@ class ModelId:
 
 @dataclass(frozen=True)
 class Capabilities:
-    """What the studio may do with a model. The defaults are those of a device of its own."""
+    """What the studio may do with a model. The defaults suit a model on a dedicated device."""
 
-    may_retake: bool = True  # a bad take, without being asked
-    may_work_ahead: bool = True  # on speech that may turn out not to be wanted
-    speaks_side_by_side: bool = True  # so that it pays to send several requests at once
-    shares_its_device: bool = True  # with Whisper and the language model
+    may_retake: bool = True  # may speak a bad take again without being asked
+    may_work_ahead: bool = True  # may make speech that could turn out not to be wanted
+    speaks_side_by_side: bool = True  # sending several requests at once saves time
+    shares_its_device: bool = True  # Whisper and the language model may use the same device
     #: Whether speech can be made only within a request from the visitor who wants it.
     needs_visitors_request: bool = False
-    #: Where each call has a price, lines share one up to so many characters. Elsewhere it is 0.
+    #: If calls cost quota, lines are batched into calls of up to this many characters. Otherwise 0.
     characters_per_call: int = 0
 
 
@@ -41,13 +41,13 @@ class ModelInfo:
     tokenizer: "Tokenizer" = field(repr=False)
     codebooks: int
     max_rows: int  # of a prompt and its speech together; a row is a text token or a frame
-    span_tokens: int  # in the longest span
+    span_tokens: int  # the most text tokens that a span may have
     # The rows left for context beside that span and its speech. The number is the same for every
     # line, so that the cached prefix is too.
     context_rows: int
     device: str
     precision: str
-    slots: int  # lines that are spoken together
+    slots: int  # how many lines can be spoken at the same time
     notice: str = ""  # why the GPU isn't in use, and how to mend that
     capabilities: Capabilities = Capabilities()
 

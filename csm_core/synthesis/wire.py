@@ -17,8 +17,8 @@ from csm_core.text.asides import Silence
 # The names of HTTP headers.
 VERSION = "csm-version"  # the client's, which must be the engine's too
 MODEL = "csm-model"  # the fingerprint and the name of the model that the client expects
-AFFINITY = "csm-affinity"
-CACHE_KEY = "csm-cache-key"
+AFFINITY = "csm-affinity"  # a salted hash of the request's cache key and affinity
+CACHE_KEY = "csm-cache-key"  # a salted hash of the request's cache key
 
 #: The errors that keep their class on the way to the client, by name.
 ERRORS: dict[str, type[errors.CsmError]] = {

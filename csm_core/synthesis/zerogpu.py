@@ -1,4 +1,4 @@
-"""The Synthesizer on Hugging Face's ZeroGPU, which lends a GPU to a fork for one call at a time."""
+"""The Synthesizer on Hugging Face's ZeroGPU, which lends a forked process a GPU for each call."""
 
 import math
 import re
@@ -16,9 +16,10 @@ from csm_core.synthesis.local import LocalSynthesizer
 from csm_core.synthesis.request import Event, SynthesisRequest
 from csm_core.synthesis.synthesizer import Capabilities, Synthesizer
 
-START_SECONDS = 8  # that a call is allowed before it speaks
-SECONDS_PER_CHARACTER = 0.08  # without graphs a GPU speaks about as fast as a person does
-# One and a half times this must fit into an anonymous visitor's two minutes a day.
+START_SECONDS = 8  # the time allowed for a call to start up, before it speaks
+SECONDS_PER_CHARACTER = 0.08  # without CUDA graphs a GPU speaks about as fast as a person does
+# ZeroGPU may multiply the requested time by 1.5, and the result must fit into an anonymous
+# visitor's quota of two minutes a day.
 MAX_CALL_SECONDS = 75
 CAPABILITIES = Capabilities(
     may_retake=False,
@@ -44,7 +45,7 @@ class ZeroGpuSynthesizer:
         def in_the_fork(request: SynthesisRequest) -> Generator[Event | CsmError, None, None]:
             try:
                 yield from local.synthesize(request)
-            except CsmError as error:  # raised here, it would lose its message on the way back
+            except CsmError as error:  # If raised in the fork, it would lose its message.
                 yield error
 
         self._in_the_fork = in_the_fork
@@ -53,7 +54,7 @@ class ZeroGpuSynthesizer:
     def load(cls, **options: Any) -> Self:
         """Load a model, with the arguments of `Engine.load`.
 
-        Call this on the main thread at the start, where ZeroGPU can follow the tensors.
+        Call this on the main thread at the start: only there does ZeroGPU track new tensors.
         """
         options.update(slots=1, warm_up=False)
         return cls(LocalSynthesizer.load(**options))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 CAPTION_CHARACTERS = 84  # in one caption, roughly
 SLACK_CHARACTERS = 12  # by which a caption may exceed its equal share of an utterance
-LONG_CAPTION_SECONDS = 4  # after this, a caption ends with its sentence, however short it is
+LONG_CAPTION_SECONDS = 4  # a caption that lasts longer may end at a sentence, even if it is short
 
 #: Matches the places where SRT's markup would begin: after "<", "{" or "\", and inside "-->".
 INSIDE_SRT_MARKUP = re.compile(r"(?<=[<{\\])|(?<=--)(?=>)")

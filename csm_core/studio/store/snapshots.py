@@ -10,14 +10,15 @@ from csm_core.errors import NotFoundError
 from csm_core.studio.conversation.conversation import Conversation, parse_item
 from csm_core.studio.conversation.index import Snapshot
 
-MAX_CACHED_ITEMS = 60_000  # of all conversations together, in about 150 MB at most
-OVERHEAD_ITEMS = 200  # what a cached conversation counts for, beside its turns and takes
-#: A commit is cached before it is final, so the version before it is kept for readers meanwhile.
+MAX_CACHED_ITEMS = 60_000  # turns and takes in the whole cache, which is about 150 MB at most
+OVERHEAD_ITEMS = 200  # added to each conversation's count of turns and takes
+#: Per conversation. A new version is cached before its transaction commits, so readers still need
+#: the previous one until then.
 MAX_CACHED_VERSIONS = 2
 
 SnapshotsByVersion = dict[str, Snapshot]  # the oldest first
 
-#: The cache, by the database's path and the conversation's id. The latest to be kept comes last.
+#: The cache, by the database's path and the conversation's id. The newest entry comes last.
 _kept: OrderedDict[tuple[Path, str], SnapshotsByVersion] = OrderedDict()
 _lock = threading.Lock()
 
@@ -37,7 +38,8 @@ def read_snapshot(db: Connection, path: Path, conversation_id: str) -> Snapshot:
     with _lock:
         cached = _kept.get((path, conversation_id), {}).get(version)
     if cached:
-        # The revision also rises when steps of undo expire, which leaves the version as it is.
+        # The version identifies the content. The revision is a counter that also rises when undo
+        # steps expire, so the cached snapshot's may be out of date.
         return replace(cached, revision=revision)
     snapshot = Snapshot.of(_read_conversation(db, conversation_id), revision)
     cache_snapshot(path, snapshot, version)
@@ -47,7 +49,7 @@ def read_snapshot(db: Connection, path: Path, conversation_id: str) -> Snapshot:
 def _read_conversation(db: Connection, conversation_id: str) -> Conversation:
     query = "SELECT key, value FROM items WHERE conversation = ? ORDER BY rowid"
     items = (parse_item(key, value) for key, value in db.execute(query, [conversation_id]))
-    # Building it notes every item as a change, and a copy has none noted.
+    # The constructor records every item as a change. A copy starts with no recorded changes.
     return Conversation(conversation_id, items).copy()
 
 

@@ -8,7 +8,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-#: The file in a workspace that holds the idle seconds so far. It is dated when they were counted.
+#: The file in a workspace that holds the idle seconds so far. Its mtime is the last count's time.
 IDLE_FILE = "idle"
 
 

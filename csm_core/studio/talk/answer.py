@@ -19,7 +19,7 @@ from csm_core.studio.talk.chat import ChatMessage, ChatModel, clauses_of
 from csm_core.synthesis.request import Chunk, ContextTurn, SpanRequest, SpanResult, SynthesisRequest
 
 log = logging.getLogger(__name__)
-UNWRITTEN_SECONDS = 3  # of speech that is reckoned with while the writing goes on
+UNWRITTEN_SECONDS = 3  # the assumed length of the part of an answer that isn't written yet
 
 
 @dataclass(frozen=True)
@@ -57,9 +57,9 @@ class Clause:
     """A part of an answer that is spoken as soon as it has been written."""
 
     text: str  # as it is written
-    spans: list[SpanRequest]
-    start: int | None = None  # the sample of the answer at which it begins, once it does
-    results: list[SpanResult] = field(default_factory=list)  # of the spans that are spoken
+    spans: list[SpanRequest]  # its spoken form, in parts that the model says in one breath
+    start: int | None = None  # its first sample in the answer's audio; None until it has audio
+    results: list[SpanResult] = field(default_factory=list)  # one for each span spoken so far
 
     @property
     def characters(self) -> int:
@@ -92,10 +92,13 @@ class Answer:
         self._to_speak: SimpleQueue[Clause | None] = SimpleQueue()  # None means that no more come
         self._samples = 0  # in all chunks
         self._samples_of_whole_spans = 0
-        self._stop_at: int | None = None
+        self._stop_at: int | None = None  # the `at` of `stop`, or None if not stopped
 
     def stop(self, at: int = 0) -> None:
-        """Stop writing and speaking. The span with the sample `at` is finished, to be kept."""
+        """Stop writing, and stop speaking once the first `at` samples all belong to finished spans.
+
+        Only finished spans can be stored, so speaking goes on to the end of the one at `at`.
+        """
         self._stop_at = at
         self._to_speak.put(None)
 
@@ -168,7 +171,7 @@ class Answer:
 
     def _speak(self, plan: AnswerPlan) -> Iterator[None]:
         characters_per_call = plan.assembler.info.capabilities.characters_per_call
-        if characters_per_call:  # Each call spends quota, so the whole answer gets only one.
+        if characters_per_call:  # Each call spends GPU quota, so speak the answer in one call.
             self.writing_ended.wait()
             yield from self._speak_clauses(plan, _first_that_fit(self.clauses, characters_per_call))
             return
@@ -222,7 +225,7 @@ class Answer:
 
 
 def explained(error: BaseException) -> str:
-    """Return the message to show for an error. One that no user can have caused is logged."""
+    """Return the message to show for an error. An unexpected error is also logged."""
     if isinstance(error, CsmError):
         return str(error)
     log.error("Talking failed", exc_info=error)
@@ -230,7 +233,7 @@ def explained(error: BaseException) -> str:
 
 
 def _first_that_fit(clauses: list[Clause], characters: int) -> list[Clause]:
-    """Return as many of the first clauses as have at most so many characters together."""
+    """Return the longest run of leading clauses whose total length is at most `characters`."""
     fitting = []
     room = characters
     for clause in clauses:

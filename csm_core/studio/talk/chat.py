@@ -14,10 +14,11 @@ from csm_core.text.clauses import ClauseSplitter
 
 HISTORY_BYTES = 6000  # about 1,500 tokens, which the smallest usual context holds
 MAX_TURN_BYTES = HISTORY_BYTES // 2  # of a longer turn, only the end is sent
-TURN_OVERHEAD_BYTES = 20
-# So many turns leave the history together, so that a model's cache of it mostly stays valid.
+TURN_OVERHEAD_BYTES = 20  # counted for each turn, on top of its text
+# Old turns are dropped from the history this many at a time (a "stride"). The history's start then
+# rarely changes, so the language model's cache of it mostly stays valid.
 STRIDE_TURNS = 8
-ANSWER_CHARACTERS = 500  # after which no further clause is taken
+ANSWER_CHARACTERS = 500  # an answer ends with the clause that passes this length
 
 STYLE_INSTRUCTION = (
     "This is a spoken conversation. Say only your own next words, in English, in one to three "
@@ -69,7 +70,7 @@ class ChatModel(Protocol):
         """Do now what the first answer would otherwise have to wait for."""
 
     def write(self, messages: Sequence[ChatMessage], cache_key: str) -> Generator[str, None, None]:
-        """Yield the reply's text as it comes. An empty piece shows that the work is alive."""
+        """Yield the reply's text as it comes. An empty string is only a heartbeat."""
         ...
 
 
@@ -118,6 +119,7 @@ def _recent_history(
     """Return the latest lines that fit in HISTORY_BYTES, in the order of the conversation."""
     latest_first = [_HistoryLine(*pending)] if pending else []
     room = HISTORY_BYTES
+    # The number of lines back to the oldest stride boundary so far, or None before the first.
     lines_in_whole_strides: int | None = None
     for index in reversed(range(len(conversation.order))):
         turn = conversation.turns[conversation.order[index]]
@@ -136,7 +138,7 @@ def _recent_history(
 
 def _end_of(text: str) -> str:
     """Return the last MAX_TURN_BYTES of a text, without any character that the cut breaks."""
-    encoded = text[-HISTORY_BYTES:].encode()  # and not all of a very long text
+    encoded = text[-HISTORY_BYTES:].encode()  # sliced first, to avoid encoding a huge text
     return encoded[-MAX_TURN_BYTES:].decode(errors="ignore")
 
 
@@ -151,7 +153,7 @@ def _system_message(name: str, character: str, simply: bool) -> ChatMessage:
 
 
 def _names(conversation: Conversation) -> dict[str, str]:
-    """Return each speaker's name by their id. A language model would take "You" for itself."""
+    """Map speakers' ids to names. "You" becomes "User", since a model reads "You" as itself."""
     return {
         speaker.id: "User" if is_person(speaker) else speaker.name
         for speaker in conversation.speakers
@@ -167,8 +169,8 @@ def clauses_of(
 ) -> Generator[str, None, None]:
     """Have the model write the speaker's line, and yield each clause as soon as it is whole.
 
-    Markdown and the speaker's own label are removed. Empty strings come between the clauses, to
-    show that the work is alive.
+    Markdown and the speaker's own label are removed. Empty strings come between the clauses as
+    heartbeats.
     """
     names = _names(conversation)
     any_name = "|".join(map(re.escape, [*names.values(), "You", "Assistant"]))
@@ -199,7 +201,7 @@ def _split_into_clauses(pieces: Iterator[str]) -> Iterator[str]:
 def _write_within_context(
     chat: ChatModel, messages: list[ChatMessage], cache_key: str
 ) -> Generator[str, None, None]:
-    """Yield the model's reply. Only it knows its context, so halve the history until it agrees."""
+    """Yield the model's reply. Its context size is unknown, so halve the history until it fits."""
     while True:
         try:
             yield from chat.write(messages, cache_key)

@@ -20,7 +20,7 @@ PARALLEL_ANSWERS = 2  # more would only slow each of them
 
 
 class LocalChat:
-    """Writes answers with the model of this name, or else with one that suits the speech model."""
+    """Writes answers with the language model `name`. The default depends on the speech model."""
 
     def __init__(self, models: ModelLoader, name: str | None = None) -> None:
         self._models = models
@@ -50,7 +50,7 @@ class LocalChat:
         while self._loading.locked() or not self._slots.acquire(timeout=HEARTBEAT):
             if self._loading.locked():
                 time.sleep(HEARTBEAT)
-            yield ""  # so that a speculative answer can end, if it is discarded meanwhile
+            yield ""  # a heartbeat, so that the caller can discard the answer while it waits
         try:
             yield from write(self._load(), messages, cache_key)
         except RuntimeError as error:

@@ -14,7 +14,7 @@ from csm_core.errors import GenerationError, InputError
 from csm_core.studio.talk.chat import ChatMessage, ChatStatus, TooLongError
 
 CONNECT_SECONDS = 5
-QUOTED_CHARACTERS = 200  # of a server's own message, in ours
+QUOTED_CHARACTERS = 200  # how much of a server's error message our own error quotes
 
 HTTP_URL = re.compile(r"https?://[^\s/]+\S*")
 VISIBLE_ASCII = re.compile("[!-~]*")

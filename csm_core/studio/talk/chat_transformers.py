@@ -21,10 +21,10 @@ from csm_core.studio.talk.chat import ChatMessage, TooLongError
 TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
 OPTIONAL_FILES = ("generation_config.json", "chat_template.jinja", "special_tokens_map.json")
 MAX_ANSWER_TOKENS = 160
-PREFILL_TOKENS = 128  # of a prompt are read at a time, and in between a cancelled answer can end
+PREFILL_TOKENS = 128  # prompt tokens per forward pass; an answer can be cancelled between passes
 TEMPERATURE = 0.7
 TOP_K = 20
-REPETITION_PENALTY = 0.5  # that a token's logit loses each time it is written
+REPETITION_PENALTY = 0.5  # subtracted from a token's logit for each time it has been written
 
 
 @dataclass
@@ -45,7 +45,8 @@ def load(repository: Repository, device: str) -> LanguageModel:
     from transformers import AutoModelForCausalLM, AutoTokenizer
     from transformers.utils import logging
 
-    # The page shows how the loading goes. Downloads keep their bars, which are the hub's.
+    # Hide transformers' progress bars, since the page shows the loading. The hub's download bars
+    # aren't affected.
     logging.set_tqdm_hook(lambda bar, args, options: bar(*args, **options | {"disable": True}))
     folder = repository.file("config.json").parent
     for name in (*TOKENIZER_FILES, *weight_files(repository, {})):
@@ -67,7 +68,7 @@ def load(repository: Repository, device: str) -> LanguageModel:
     )
     network.to(device).requires_grad_(False)
     backend = backend_for(choose_precision("auto", network.device), network.device)
-    if device == "cpu":  # on torch's threads it would take twice as long beside the speech
+    if device == "cpu":  # With torch's threads it would be half as fast while speech is being made.
         _replace_linear_layers(network, backend)
     return LanguageModel(repository.name, network, tokenizer, backend)
 
@@ -90,7 +91,7 @@ def _linear(product: Product, x: torch.Tensor) -> torch.Tensor:
 def _prompt_ids(tokenizer: Any, messages: Sequence[ChatMessage]) -> list[int]:
     """Apply the model's chat template to the messages, and return the tokens."""
 
-    def without_control_tokens(content: str) -> str:  # one of which would end the message early
+    def without_control_tokens(content: str) -> str:  # They could end the message early.
         for token in tokenizer.get_added_vocab():
             content = content.replace(token, " ")
         return content
@@ -137,7 +138,7 @@ def write(
             ids.append(token)
             yield decoder.step(tokenizer.backend_tokenizer, token) or ""
     finally:
-        # If a step broke off, some layers have more in the cache than others, and it is dropped.
+        # Keep the cache, unless an interrupted forward pass has left its layers at unequal lengths.
         if all(layer.get_seq_length() == cached_length for layer in cache.layers):
             model.caches = {cache_key: (ids[:cached_length], cache)}
 

@@ -13,24 +13,24 @@ from csm_core.recognition import activity
 from csm_core.recognition.activity import END_PROBABILITY, START_PROBABILITY, STEP_SAMPLES
 from csm_core.recognition.silero import VoiceActivity
 
-LEAD_IN_STEPS = 9  # from before an utterance is noticed, which belong to it
+LEAD_IN_STEPS = 9  # an utterance's recording includes this many steps from before it was detected
 
-DELAY_STEPS = 32  # within which what is played comes back as an echo: a second
+DELAY_STEPS = 32  # the longest delay from playing a sound to picking up its echo: about a second
 # An echo is smeared in time, so these steps around each delay count too.
 SPREAD_EARLY_STEPS = 2
 SPREAD_LATE_STEPS = 6
-MIN_OBSERVATIONS = 10  # loud steps of playback, from which the echo at a delay is known
+MIN_OBSERVATIONS = 10  # loud steps of playback needed to trust the estimate for a delay
 MAX_OBSERVATIONS = 250  # steps of playback that are remembered
 LOW_QUANTILE = 0.08  # stands in for the minimum, which noise would spoil
 
 # These are all ratios of power.
-AUDIBLE_POWER = 1e-5  # to full scale
-LOUD_SHARE = 0.1  # to the loudest of what was played
+AUDIBLE_POWER = 1e-5  # relative to full scale; quieter playback counts as silence
+LOUD_SHARE = 0.1  # a played step is "loud" above this share of the loudest one
 # A "coupling" is the ratio of an echo to the sound that was played.
 INITIAL_COUPLING = 0.04
 MIN_COUPLING = 1e-5
-INTELLIGIBLE_COUPLING = 100 * MIN_COUPLING
-PERSON_OVER_ECHO = 10  # by which a person must be louder than the echo
+INTELLIGIBLE_COUPLING = 100 * MIN_COUPLING  # above this, words may be made out in the echo
+PERSON_OVER_ECHO = 10  # input counts as a person only above this multiple of the expected echo
 
 
 class EchoGuard:

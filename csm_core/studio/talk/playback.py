@@ -10,7 +10,7 @@ from csm_core.studio.conversation.word_times import normalized_word
 from csm_core.studio.notifier import LiveAudio
 from csm_core.studio.talk.answer import Answer, Clause
 
-ECHOED_CLAUSES = 2  # the latest that were played, which an echo may repeat
+ECHOED_CLAUSES = 2  # how many of the last played clauses `has_said` compares words with
 
 
 class Playback:
@@ -18,9 +18,10 @@ class Playback:
 
     def __init__(self, answer: Answer) -> None:
         self.answer = answer
-        self.stream_id = new_id()  # by which the page reports
+        self.stream_id = new_id()  # identifies this playback in the page's progress reports
         self.played = 0  # samples
-        #: On ZeroGPU, whether it has been handed to the visitor's own request, which speaks it.
+        #: On ZeroGPU, speech can be made only within a request from the visitor's browser. This is
+        #: set once the written answer has been left for such a request to speak.
         self.is_handed_over = False
         self._sent = np.zeros(0, np.float32)
         self._sent_chunks = 0
@@ -30,8 +31,8 @@ class Playback:
         """Yield the audio that is new, and empty audio once the answer is complete."""
         # This is read first, so that no last chunk can be missed.
         is_done = self.answer.speaking_ended.is_set()
-        # The new chunks go as one, or the page would take a speculative answer's backlog for the
-        # machine's speed.
+        # Send all new chunks as one. The page measures how fast chunks arrive, and a burst of those
+        # that were made ahead of time would make the machine seem faster than it is.
         if chunks := self.answer.chunks[self._sent_chunks :]:
             offset = len(self._sent)
             self._sent_chunks += len(chunks)
@@ -43,7 +44,7 @@ class Playback:
             yield LiveAudio(self.stream_id, len(self._sent), self._sent[:0], 0)
 
     def advance(self, samples: int) -> Audio:
-        """Note that so many samples have been played in all, and return the newly played audio."""
+        """Set the total of played samples, and return the audio played since the last call."""
         before = self.played
         self.played = min(max(samples, before), len(self._sent))
         return self._sent[before : self.played]

@@ -12,7 +12,7 @@ from csm_core.studio.voices.library import Library, as_stored_voice
 
 PERSON_NAME = "You"
 OWN_VOICE_NAME = "Partner"  # for an answerer who has one of a fine-tuned model's own voices
-NUMBERED_NAME_CHARACTERS = 70  # that are kept of a name, so that a number fits after it
+NUMBERED_NAME_CHARACTERS = 70  # a name is cut to this length, so that a number fits after it
 
 
 def talk_voice(library: Library, workspace: Workspace) -> str:
@@ -73,7 +73,7 @@ def _find_or_add(
 
 
 def _add_speaker(conversation: Conversation, name: str) -> str:
-    """Add a speaker, if possible in the place of one whom nobody has named, cast or used."""
+    """Add a speaker and return their id. An untouched default "Speaker N" is reused, if any."""
     name = _unused_name(conversation, name)
     with_turns = {turn.speaker for turn in conversation.turns.values()}
     for number, speaker in enumerate(conversation.speakers, start=1):

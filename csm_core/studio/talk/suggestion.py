@@ -33,7 +33,7 @@ def _write_line(services: TalkServices, opened: OpenConversation, speaker_id: st
     clauses = []
     with closing(writing):
         for clause in writing:
-            report_progress()
+            report_progress()  # raises if the job has been cancelled
             if clause:  # An empty one is only a heartbeat.
                 clauses.append(clause)
     if not clauses:

@@ -14,7 +14,7 @@ from csm_core.synthesis.request import SpanRequest, SpanResult
 from csm_core.text.asides import NO_PAUSE
 
 FADE_SAMPLES = SAMPLE_RATE // 100
-# A word counts as played once half of it has been, or else this much.
+# A word counts as played once half of it, or this many of its samples, have been played.
 RECOGNISABLE_SAMPLES = SAMPLE_RATE // 4
 
 TimeWords = Callable[[Audio, str], list[Word]]  # finds when each word of a text is said

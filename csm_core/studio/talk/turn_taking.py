@@ -11,16 +11,16 @@ from enum import Enum, auto
 from typing import Literal
 
 # Steps of speech.
-ONSET_STEPS = 3  # in a row, which open an utterance
-MIN_WORD_STEPS = 5  # below which an utterance has no word
+ONSET_STEPS = 3  # this many in a row open an utterance
+MIN_WORD_STEPS = 5  # an utterance with fewer is too short to hold a word
 # Steps of silence.
-PAUSE_STEPS = 3  # after which the words so far are transcribed
-FINISHED_STEPS = 20  # which end the turn, if its words seem finished
-UNFINISHED_STEPS = 60  # which end the turn, even if they don't
+PAUSE_STEPS = 3  # this many are a pause, in which the words so far are transcribed
+FINISHED_STEPS = 20  # this many end the turn, if its words seem finished
+UNFINISHED_STEPS = 60  # this many end the turn, even if its words seem unfinished
 # Steps of either kind.
-CAPTION_STEPS = 45  # from one transcript to the next, while the person goes on without a pause
-LONG_UTTERANCE_STEPS = 560  # after which an utterance is split at its next pause
-MAX_UTTERANCE_STEPS = 840  # after which it is split anyway, since Whisper takes at most 875
+CAPTION_STEPS = 45  # the interval between transcripts while the person speaks without a pause
+LONG_UTTERANCE_STEPS = 560  # a longer utterance is split at its next pause
+MAX_UTTERANCE_STEPS = 840  # a longer one is split at once, since Whisper accepts at most 875
 
 # Each of these matches one word of a transcript. Noise, such as "ahem", "cough", "um" or "hmm",
 # says nothing. A backchannel, such as "mhm" or "yeah", only shows that the person is listening.
@@ -48,7 +48,7 @@ FINISHED_ENDING = re.compile(
     r"(?i)\b(?:(?:think|hope|guess) so|(?:love|like|have) to|(?:it|s?he|that|there) (?:is|was)|"
     r"(?:do|did|am) i)\.$"
 )
-ENDING_CHARACTERS = 40  # of a transcript, in which those two are looked for
+ENDING_CHARACTERS = 40  # how much of a transcript's end is searched for those two patterns
 
 #: A speculative answer is begun in a pause, and is played only if the person's turn ends there.
 #: A live answer is playing, and a held one is paused because the person has begun to speak.
@@ -76,16 +76,16 @@ class Utterance:
     """What is known of the person's speech while their turn lasts."""
 
     start_mark: int
-    #: It goes on from a long utterance that was split off, and that is still owed an answer.
+    #: It continues an utterance that was split for its length and hasn't been answered yet.
     is_continuation: bool = False
     #: It began with the talk key held, so even a backchannel in it is meant as a reply.
     is_keyed: bool = False
     steps: int = 0
     silent_steps: int = 0  # at its end
     words: str | None = ""  # the latest transcript, or None if transcribing failed
-    transcribed_mark: int = -1  # up to which the words go
-    requested_mark: int = -1  # of the latest transcript that was asked for
-    requested_step: int = 0  # at which that was
+    transcribed_mark: int = -1  # the mark that `words` is up to date with, or -1 if none yet
+    requested_mark: int = -1  # the mark at the latest request for a transcript, or -1 if none yet
+    requested_step: int = 0  # the value of `steps` at that request
 
 
 class TurnTaking:
@@ -116,7 +116,11 @@ class TurnTaking:
         return actions + self._advance(utterance)
 
     def words(self, mark: int, text: str | None, answer_is_ending: bool = False) -> list[Action]:
-        """Handle the transcript that was asked for at `mark`. Its `text` is None if that failed."""
+        """Handle the transcript that was asked for at `mark`. Its `text` is None if that failed.
+
+        If the answer had almost finished playing (`answer_is_ending`), a backchannel such as
+        "yeah" counts as a reply instead of being ignored.
+        """
         utterance = self.utterance
         if not utterance:
             return []
@@ -190,7 +194,7 @@ class TurnTaking:
         return [*self._end_answer(), Action.KEEP, Action.OPEN]
 
     def _advance(self, utterance: Utterance) -> list[Action]:
-        """Take the next step that is due: transcribe, end the turn, or begin an answer early."""
+        """Return the action that is due: transcribe, end the turn, or begin an answer early."""
         has_new_speech = utterance.transcribed_mark < self.mark
         if has_new_speech and self._may_have_words(utterance):
             return self._request_transcript(utterance)

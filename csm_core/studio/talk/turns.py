@@ -84,7 +84,8 @@ class TalkTurns:
     def keep_utterance(self, audio: Audio, words: str | None) -> None:
         """Store what the person has said, unless it has no words.
 
-        If `words` is None, it is transcribed first. If Whisper can't be had, it is kept without.
+        If `words` is None, the audio is transcribed first. If Whisper can't be loaded, the audio
+        is stored without a transcript.
         """
         if words is None:
             with suppress(LoadError):  # The transcriber's status says why.
@@ -110,7 +111,8 @@ class TalkTurns:
         plan = answer.plan.result()
         turn = Turn(speaker=plan.speaker, text=text)
         take = _take_of_answer(plan, turn, text, results)
-        # A clause alone can read otherwise than within its line, and the take must not be stale.
+        # Clauses were put into spoken form one by one, which can differ from the whole line's
+        # spoken form. If so, store what was said on the turn, or the take would count as stale.
         said = with_pauses(take.parts)
         pronunciations = plan.assembler.settings.pronunciations
         if said != with_pauses(cached_spoken_parts(text, pronunciations)):
@@ -133,7 +135,7 @@ class TalkTurns:
 def _take_of_answer(
     plan: AnswerPlan, turn: Turn, text: str, results: list[SpanResult]
 ) -> StoredTake:
-    """Build a take as the speech queue would. That reads no position or spans, only the results."""
+    """Build a take as the speech queue would. `build_take` ignores `position` and `spans`."""
     line = PlannedLine(
         request=TakeRequest(turn=turn.id, made=time.time()),
         turn=turn,
@@ -148,5 +150,8 @@ def _take_of_answer(
 
 
 def _as_stored(audio: Audio) -> Audio:
-    """Level and round audio exactly as it is stored, so its codes and cached rows serve later."""
+    """Level and round audio exactly as it will be stored.
+
+    What the engine caches for the unstored utterance is then valid for the stored turn too.
+    """
     return to_16_bits(as_context(audio, "What you said")[:])

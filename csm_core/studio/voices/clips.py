@@ -1,6 +1,6 @@
 """The clips of a person's own voices: cutting one from a recording, and correcting their words.
 
-Nothing names the stored recording that a clip is cut from, so it goes as deleted things do.
+Nothing references the stored recording that a clip is cut from, so the sweep deletes it in time.
 """
 
 import math
@@ -21,10 +21,10 @@ from csm_core.studio.recordings.recorded import WHOLE_SAMPLES, WHOLE_SECONDS, ex
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.voices.samples import SampleMaker
 
-PARTS_OF_ONE_PERSON = 4  # that are offered, of a recording that holds only them
-PARTS_OF_EACH_PERSON = 2  # of a recording that holds several people
+PARTS_OF_ONE_PERSON = 4  # the most parts to offer from a recording of one person
+PARTS_OF_EACH_PERSON = 2  # the most to offer per person from a recording of several
 SHORTEST_PART_SAMPLES = 2 * SAMPLE_RATE
-PROGRESS_WHEN_DECODED = 0.1
+PROGRESS_WHEN_DECODED = 0.1  # the job's progress once the recording has been decoded
 
 
 class Part(NamedTuple):

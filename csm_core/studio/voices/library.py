@@ -35,7 +35,7 @@ OWN = "own"  # the model's own voice, as a fine-tune has one. "own:4" is that of
 OWN_VOICE_NAME = re.compile(rf"{OWN}(?::\s*(?P<id>.*))?", re.IGNORECASE)
 DEFAULT_VOICE = "Linda"
 ADDING_A_VOICE = JobKind("voice", "Making a voice of", share=UPLOADS)
-PROGRESS_WHEN_DECODED = 0.3  # the fraction of that job which decoding the recording takes
+PROGRESS_WHEN_DECODED = 0.3  # that job's progress once the recording has been decoded
 
 
 class HumanVoice(NamedTuple):
@@ -83,7 +83,7 @@ class Library:
         self._shipped_samples: dict[Path, Sample] = {}  # by clip, once it has been read
 
     def shipped(self, fetched: bool = True) -> list[str]:
-        """List the shipped voices. Real people's come first, but not for the practice model."""
+        """List the shipped voices. Real people's come first; the practice model has none."""
         has_humans = fetched and self._models.spec.model != PRACTICE
         humans = list(HUMANS) if has_humans else []
         return humans + [name for name in self._local_clips() if name not in humans]
@@ -156,7 +156,7 @@ class Library:
         raise NotFoundError(f"There is no voice called {name!r}. Choose one of: {choices}.")
 
     def _shipped_sample(self, workspace: Workspace, name: str) -> Sample:
-        """Return a shipped voice's sample. The first workspace to ask for it has the clip read."""
+        """Return a shipped voice's sample. It is read once, in a job of the first to ask for it."""
         clip = self.clip_of(name)
         if clip not in self._shipped_samples:
             steps = _read_clip(clip, self._samples.of_clip)
@@ -187,7 +187,7 @@ class Library:
     ) -> Steps[str]:
         """Add a clip as a new voice, or `to` the voice with that id, as the steps of a job.
 
-        Return what the person should know, if anything.
+        Return a notice for the person, or "" if there is none.
         """
         name = one_line(name)
         existing = own_voice_of(workspace, to) if to else None
@@ -197,7 +197,7 @@ class Library:
             raise InputError(f"Trim the sample to between 1 and {WHOLE_SECONDS} seconds.")
         settings = workspace.settings()
         sample = yield from self._samples.of_one_person(audio, transcript, "This part", settings)
-        yield READING  # Saving the voice needn't hold a thread of recognition.
+        yield READING  # Move off the recognition thread, which saving doesn't need.
         if existing:
             workspace.save_voice(to, _with_another_clip(workspace, existing, sample))
         else:
@@ -239,7 +239,7 @@ class Library:
             notice += " The words of that part are Whisper's, and not those that were given."
         sample = replace(sample, name=name, notice=notice)
 
-        yield READING  # Saving the voice needn't hold a thread of recognition.
+        yield READING  # Move off the recognition thread, which saving doesn't need.
         self._check_name(workspace, name)  # another caller may have taken it meanwhile
         workspace.save_voice(new_id(), _store(workspace, sample))
         return sample

@@ -14,17 +14,17 @@ from csm_core.recognition.transcriber import Transcriber
 from csm_core.studio.recordings.recorded import WHOLE_SAMPLES, excerpt
 from csm_core.studio.store.settings import Settings
 
-SEARCHED_SAMPLES = 300 * SAMPLE_RATE  # of a recording, for a stretch of one person alone
+SEARCHED_SAMPLES = 300 * SAMPLE_RATE  # only this much is searched for one person speaking alone
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Speech and its words, ready to be a reference."""
+    """Speech and its words, ready to define a speaker's voice in the model's context."""
 
     audio: Audio
     transcript: str
     name: str = ""  # in the library
-    notice: str = ""  # for whoever gave the clip
+    notice: str = ""  # a message for whoever gave the clip, such as that only a part is used
 
 
 @dataclass(frozen=True)

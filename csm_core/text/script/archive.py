@@ -1,4 +1,4 @@
-"""Opens the zip of XML parts that a Word or Excel file is, within a budget.
+"""Opens a Word or Excel file, which is a zip of XML files called parts, within a size budget.
 
 Only the parts that are asked for are unpacked, so pictures cost nothing. The loaders of
 python-docx and openpyxl aren't used, because they build every part before it can be counted.
@@ -69,7 +69,8 @@ class Archive:
             raise BadZipFile("zipfile can't stop other kinds of compression at a size.")
         self._budget.xml_bytes.charge(entry.file_size)
         with self._zip.open(entry) as file:
-            return file.read(entry.file_size)  # without a size, an understated part is inflated
+            # Without a size, `read` would inflate all the data, even if the zip understates it.
+            return file.read(entry.file_size)
 
 
 class _StructureCheck:

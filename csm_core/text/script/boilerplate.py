@@ -44,7 +44,10 @@ QUESTION_OR_ANSWER = re.compile(r"([QA])\.?\s+(?=[A-Z\d\"'(])")
 
 
 def without_boilerplate(state: ParseState) -> list[str]:
-    """Return the rows, stripped. Boilerplate becomes a comment or an empty row, so numbers stay."""
+    """Return the file's rows (its lines of text), stripped and without boilerplate.
+
+    Boilerplate becomes a comment or an empty row, so that the other rows keep their numbers.
+    """
     rows = [row.strip() for row in state.rows]
     if not state.unambiguous_lines:
         _blank_gutenberg_licence(state, rows)
@@ -105,7 +108,7 @@ def _simplify_chat_header(state: ParseState, rows: list[str], index: int) -> str
 
 
 def _without_line_numbers(rows: list[str]) -> list[str]:
-    """Remove the numbers that begin a court's rows, if two thirds of the rows count upwards."""
+    """Remove a court transcript's line numbers, if two thirds of the rows are numbered in order."""
     matches = [LINE_NUMBER.match(row) for row in rows]
     numbers = [int(match[1]) for match in matches if match]
     consecutive = sum(later == earlier + 1 for earlier, later in pairwise(numbers))

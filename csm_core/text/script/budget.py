@@ -1,4 +1,4 @@
-"""Keeps a small file from standing for a huge one: readers charge a budget before they build."""
+"""Stops a small file from expanding into huge data: readers charge a budget before they build."""
 
 from csm_core import limits
 from csm_core.errors import InputError

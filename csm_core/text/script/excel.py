@@ -23,7 +23,7 @@ EXCEL = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"  # the tag
 RELATIONSHIP_ID = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}id"
 #: Matches the range of cells that are merged within one column, such as "B4:B5".
 MERGED_DOWN = re.compile(r"(?P<column>[A-Z]{1,3})(?P<first>\d+):(?P=column)(?P<last>\d+)")
-HEADER_ROWS = 20  # a sheet that holds a script has its header among so many rows
+HEADER_ROWS = 20  # a sheet that holds a script has its header within this many rows of the top
 FORMAT_CHARACTERS = 255  # Excel's own limit for a number format
 
 Sheet = dict[int, list[str]]  # the filled rows by number, each up to its last filled cell
@@ -134,7 +134,7 @@ class _SheetReader:
             if text := self._cell_text(cell["value"], cell["style_id"]):
                 filled[cell["column"]] = text
         width = max(filled, default=0)
-        self._budget.cells.charge(max(width - len(cells), 0))  # those that the file leaves out
+        self._budget.cells.charge(max(width - len(cells), 0))  # empty cells that the file omits
         return [filled.get(column, "") for column in range(1, width + 1)]
 
     def _cell_text(self, value: object, style: int) -> str:

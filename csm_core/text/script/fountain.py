@@ -69,7 +69,7 @@ def _is_screenplay(rows: list[str]) -> bool:
 
 
 def _find_character_rows(rows: list[str]) -> set[int]:
-    """Return the indices of the rows that name who speaks: each opens a paragraph of several."""
+    """Return the indices of the rows that name who speaks. Each opens a multi-row paragraph."""
     names = {}
     for index, (row, next_row) in enumerate(pairwise(rows)):
         opens_paragraph = index == 0 or not rows[index - 1]
@@ -118,7 +118,7 @@ def _with_forced_kinds(rows: list[str]) -> list[str]:
             marked = f"!{row}"
         else:
             marked = row
-        # A note that never closes would take screenplain minutes.
+        # Break up "[[", since screenplain would take minutes to parse a note that never closes.
         marked_rows.append(marked.replace("[[", "[ ["))
     return marked_rows
 
@@ -130,7 +130,7 @@ def _action_text(paragraph: Any) -> str:
 
 
 def _speech_line(dialog: Any) -> ScriptLine:
-    """Make a line of a speech. An extension such as "(V.O.)" becomes its note."""
+    """Turn one of screenplain's speeches into a line. An extension like "(V.O.)" is its note."""
     name, _, extensions = str(dialog.character).rstrip("^ ").partition("(")
     note = join_notes(extension.strip() for extension in re.split(r"[()]", extensions))
     parts = []
@@ -139,5 +139,5 @@ def _speech_line(dialog: Any) -> ScriptLine:
         if PARENTHETICAL.fullmatch(text):  # in square brackets, it is surely not said
             parts.append(f"[{text[1:-1]}]")
         else:
-            parts.append(text.lstrip("~"))  # which marks lyrics
+            parts.append(text.lstrip("~"))  # "~" marks lyrics
     return ScriptLine(0, name.strip(), " ".join(parts), note)

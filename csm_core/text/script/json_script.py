@@ -16,9 +16,10 @@ COMMENT_ROW = re.compile(r"(?m)^[ \t]*+(?://|#).*")
 START_OF_VALUE = re.compile(r"[^\s,]")  # spaces and commas may stand between the values
 #: A list under one of these keys is preferred to a longer one, which may hold single words.
 PREFERRED_LIST_KEYS = ("utterances", "segments", "messages")
-MAX_KEYS = 100
+MAX_KEYS = 100  # JSON whose entries have more distinct keys than this is refused
 
-NumberedValue = tuple[int, Any]  # the number is as that of a ScriptLine
+#: The number is the value's row in the file, or minus its place in a JSON list. Both count from 1.
+NumberedValue = tuple[int, Any]
 
 
 def read_json(state: ParseState, is_forced: bool) -> bool:
@@ -106,7 +107,7 @@ def _cells_by_key(entry: Any) -> dict[str, str]:
         if key == "content" and _is_list_of_text_parts(value):
             cells[key] = _as_cell(" ".join(_as_cell(part["text"]) for part in value))
         elif isinstance(value, dict | list):
-            # A nested value is never a text, so it gets a title that no role has.
+            # A nested value is never a text, so give it a title that matches no known column.
             plural_key = key if key.endswith("s") else f"{key}s"
             cells[f"nested {plural_key}"] = _as_cell(value)
         else:

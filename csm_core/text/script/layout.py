@@ -38,7 +38,7 @@ DIRECTION = re.compile(
 UNCLOSED_DIRECTION = re.compile(
     r"[*_]{0,2}(?:(?:[A-Z][A-Z ]{2,40})?(?P<square_bracket>\[)[^\]]*+|\([^)]*+)"
 )
-MAX_WRAPPED_DIRECTION_ROWS = 30  # within so many further rows, its bracket must close
+MAX_WRAPPED_DIRECTION_ROWS = 30  # a direction's bracket must close within this many further rows
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,10 @@ class TextRow:
 
 
 class _ChargedTokens(list[Token]):
-    """Charges for each block as the parser adds it, since the parser pads a table's short rows."""
+    """A token list that charges the budget for each block as the parser adds it.
+
+    The parser pads a table's short rows, so a small text can produce a huge number of cells.
+    """
 
     def __init__(self, budget: Budget) -> None:
         super().__init__()
@@ -113,7 +116,7 @@ def read_layout(state: ParseState) -> list[TextRow]:
             if length := _timestamp_length(words, has_many_timestamps):
                 words = words[length:]
                 has_timestamp = True
-            if not words:  # what is known of this row goes to the next one that has words
+            if not words:  # `opens_paragraph` and `has_timestamp` carry over to the next row.
                 continue
             is_list_item = bullet is not None
             row = TextRow(

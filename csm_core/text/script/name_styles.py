@@ -57,7 +57,7 @@ def _above_text(pattern: str, *, is_weak: bool, in_headings: bool = False) -> Na
 # The parts from which the styles are built
 
 _EMPHASIS = r"[*_]{0,3}+"  # Markdown's bold or italics
-# Here NAME isn't possessive, since it may have to give back a stop or an underscore.
+# NAME without its possessive quantifier, so that it can backtrack over a final "." or "_".
 _NAME = NAME.replace("{0,24}+", "{0,24}")
 # This lets the group begin with a surname and a comma, as in "Lee, Ann".
 _NAME_OR_SURNAME_FIRST = _NAME.replace("<name>", r"<name>(?:[A-Z][\w'-]{1,24}, (?=[A-Z]))?")

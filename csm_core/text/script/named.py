@@ -1,7 +1,9 @@
 """Reads the format "named", in which a name begins each line or stands above it.
 
 Most scripts, printed plays and transcripts are in this format. This module decides whether a text
-is one of them, and in which of the `name_styles.py`. Then `named_reader.py` reads its rows.
+is one of them, and which style of `name_styles.py` it uses. Then `named_reader.py` reads its rows.
+A row is a line of the file, and a line is one speech or direction. In a *weak* style, no separator
+marks the name.
 """
 
 from collections import Counter
@@ -28,9 +30,9 @@ from csm_core.text.script.names import (
 from csm_core.text.script.state import ParseState, ScriptLine, ends_sentence
 from csm_core.text.script.unnamed import is_letter, is_prose
 
-#: Names are rare if fewer than one in so many paragraphs begins with one.
+#: Names count as rare if fewer than one in this many paragraphs begins with a name.
 PARAGRAPHS_PER_RARE_NAME = 8
-SHORT_ROW_CHARACTERS = 200  # a shorter row below a heading may be that heading's line
+SHORT_ROW_CHARACTERS = 200  # a shorter row below a heading may be speech, and the heading its name
 
 
 def read_named(state: ParseState, is_forced: bool) -> bool:
@@ -129,7 +131,7 @@ def _most_turns_are_named(
 def _has_enough_proper_names(
     style: NameStyle, lines: list[ScriptLine], body: list[TextRow]
 ) -> bool:
-    """Tell whether names that each stand only once are enough to make the text a script."""
+    """Tell whether names that each occur only once are enough to make the text a script."""
     proper = [line for line in lines if looks_like_a_name(line.speaker)]
     if len(proper) > 1 or 2 * len(proper) >= len(body):
         return True

@@ -62,7 +62,7 @@ class NamedReader:
 
         # The last line that had a name. A paragraph with no name belongs to its speaker.
         self._last_named_line: ScriptLine | None = None
-        # The last paragraph that was nobody's, and so became a direction.
+        # The last paragraph that had no speaker, and so became a direction.
         self._last_unowned_line: ScriptLine | None = None
         self._has_dialogue_begun = False
         self._in_title_page = False
@@ -72,7 +72,7 @@ class NamedReader:
         named_rows = sum(1 for row in rows if self._style.read(row))
         self._most_rows_are_named = 2 * named_rows >= len(rows)
 
-        cast_list: list[TextRow] | None = None  # its rows so far, while we are below its heading
+        cast_list: list[TextRow] | None = None  # its rows so far, or None outside a cast list
         for row in rows:
             if cast_list is not None and _continues_cast_list(row, cast_list):
                 self._state.leave_out(row.text)
@@ -162,8 +162,8 @@ class NamedReader:
         return times_named == 1 and self._may_be_new_speaker(row, open_line)
 
     def _may_be_new_speaker(self, row: TextRow, open_line: ScriptLine | None) -> bool:
-        """Tell whether this row's name, which is in a weak style and stands only once, is one."""
-        if row.is_heading:  # on the first row it is a title, if other headings come again
+        """Tell whether a name that occurs only once, and has no separator, is really a speaker."""
+        if row.is_heading:  # On the first row it is a title, if any other heading repeats.
             no_name_repeats = max(self._name_counts.values()) == 1
             return self._has_dialogue_begun or row.number > 1 or no_name_repeats
         if row.direction:
@@ -174,7 +174,7 @@ class NamedReader:
             return True
         if open_line:
             return self._most_rows_are_named or bool(SET_OFF_NAME.match(row.text))
-        # Right below a scene's number, its place stands as a name would: "A hall."
+        # Right below a scene's number, a setting such as "A hall." looks like a name.
         return self._has_dialogue_begun or row.opens_paragraph
 
     def _is_name_in_other_style(self, row: TextRow, line: ScriptLine, style: NameStyle) -> bool:
@@ -206,7 +206,7 @@ class NamedReader:
         return self._style in (PRINTED, ALONE) and bool(ENTRANCE_OR_EXIT.fullmatch(row.text))
 
     def _is_lead_in(self, row: TextRow, named: ScriptLine) -> bool:
-        """Tell whether the seeming name is said, as "Remember:" or the start of a list item is."""
+        """Tell whether the apparent name is speech, like "Remember:" or a list item's label."""
         if not self._last_named_line or not named.text:
             return False
         if self._in_spoken_list and row.is_list_item and self._times_named(named) <= 1:
@@ -214,7 +214,7 @@ class NamedReader:
         return bool(LEAD_IN.fullmatch(named.speaker))
 
     def _is_clause(self, named: ScriptLine, open_line: ScriptLine | None) -> bool:
-        """Tell whether the seeming name is part of a sentence, as "one thing:" is.
+        """Tell whether the apparent name is part of a sentence, as "one thing:" is.
 
         Where it could be either, this also reports a problem.
         """
@@ -270,13 +270,13 @@ class NamedReader:
             self._add_line(line)
 
     def _is_title_page_field(self, row: TextRow, line: ScriptLine) -> bool:
-        """Tell whether the name is a known label, or stands right below one with no sentence."""
+        """Tell whether the name is a known label, or follows one and its text is no sentence."""
         if TITLE_PAGE_LABEL.fullmatch(line.speaker):
             return True
         return self._in_title_page and not row.opens_paragraph and not ends_sentence(line.text)
 
     def _add_unnamed_row(self, row: TextRow, open_line: ScriptLine | None) -> None:
-        """Give a row to the last speaker. A title, or a row that has none, becomes a direction."""
+        """Give a row to the last speaker. With no speaker, or as a title, it is a direction."""
         if open_line:
             self._lines[-1] = open_line.continued_by(row.text)
             return

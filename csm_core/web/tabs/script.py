@@ -77,12 +77,13 @@ def script_tab(frame: Frame) -> None:
             if not typed.strip() or typed == as_script(stored):
                 return {summary: ""}
             reading = read_edited_script(stored, typed, format or "", columns or "")
-        except CsmError:  # Errors wait for the button, since a line is half typed at most moments.
+        except CsmError:  # Show errors only on Apply, since a line is usually half typed.
             return {summary: ""}
         return {summary: note("\n".join(reading.summary()))}
 
     options = [read_as, columns]
-    # A dropped file is about to replace the script, which must be the latest by then.
+    # `conversation.script` fires when a script file is dropped on the conversation. Refresh then
+    # too, so that the text which the file replaces is up to date.
     refreshes = [*frame.refreshes(tab), conversation.script]
     applied = script_form.connect(refreshes, apply_button, discard_button, options)
     frame.show(applied, "Conversation")
@@ -108,7 +109,7 @@ def _connect_files(
     notes: gr.HTML,
     applied: Trigger,
 ) -> None:
-    """Let a file take the script's place, and keep the scripts that it replaces to bring back."""
+    """Let an opened file replace the editor's text, and keep unapplied text for the back button."""
     conversation = frame.conversation
     replaced = gr.JSON([], visible=False)  # the scripts that weren't applied, the latest last
     file_digest = gr.Textbox("", visible=False)  # of the last file's text
@@ -127,7 +128,8 @@ def _connect_files(
             text = read_text(path, name)
         updates: Updates = {script: text, file_digest: _digest(text)}
         is_unapplied = typed.strip() and typed != as_script(caller.open(conversation_id).read())
-        # A file that is unchanged can be opened again, so it mustn't bury the person's own script.
+        # If the editor holds just the last file's text, don't stack it on the person's own script:
+        # that file can simply be opened again.
         would_bury = earlier and _digest(typed) == last_digest
         if is_unapplied and not would_bury:
             updates[replaced] = [*earlier, typed]

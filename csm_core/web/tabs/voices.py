@@ -69,7 +69,7 @@ def _library_section(frame: Frame, tab: gr.Tab) -> None:
         _, credit = HUMANS.get(chosen, ("", ""))
         updates = show_editor(own_voice)
         updates[player] = gr.update(value=playable(caller, sample.audio), visible=True)
-        if not own_voice:  # The editor shows the words of the person's own.
+        if not own_voice:  # For the person's own voices, the editor already shows the words.
             updates[notes] = note(f"It says: {sample.transcript} {credit}".strip())
         return updates
 
