@@ -38,7 +38,7 @@ def _split(text: str, fits: Callable[[str], bool], splitters: list[SplitFunction
 
 def split_sentences(text: str) -> list[str]:
     """Split a text into sentences that, joined by spaces, are the same text again."""
-    # Python warns of pysbd's source as it compiles it.
+    # Importing pysbd gives SyntaxWarnings when Python compiles its source.
     with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
         from pysbd import Segmenter
 

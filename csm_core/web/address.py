@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from csm_core.errors import InputError
 
-# No site can have these names point at us: browsers and resolvers keep them for this machine.
+# These names are reserved for this machine, so no outside site can serve its pages under them.
 THIS_MACHINE = re.compile(
     r"""
     ( localhost | 127(\.\d+){3} | \[::1\] | host\.(docker|containers)\.internal )
@@ -27,9 +27,9 @@ class Address:
     port: int | None = None  # by default, the first free one from 7860
     share: bool = False  # whether Gradio also opens a public link
     login: tuple[str, str] | None = None  # the user and the password
-    root_path: str = ""  # under which a proxy shows the studio
+    root_path: str = ""  # the URL path under which a proxy serves the studio, such as "/csm"
     allowed_hosts: tuple[str, ...] = ()  # each NAME or NAME:PORT
-    as_owner: bool = False  # whether the login has the owner's workspace
+    as_owner: bool = False  # whether whoever logs in gets the owner's own workspace
 
     def __post_init__(self) -> None:
         if self.as_owner and not self.login:

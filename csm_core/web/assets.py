@@ -16,10 +16,11 @@ gr.set_static_paths(list(ASSETS))
 
 
 def js_import(module: str) -> str:
-    """Write a JavaScript expression for the promise of a module, which is named from this folder.
+    """Write a JavaScript expression that imports a module, given its path within this folder.
 
-    The promise is kept, since each `import` lets other events run, and an event's inputs would be
-    out of date afterwards. A browser remembers a failed import, so a retry uses another address.
+    Its value is a promise, which is cached: each new `import` lets other events run, after which
+    an event's inputs would be out of date. A browser caches a failed import, so a retry adds a
+    query to the URL.
     """
     path = quote((FOLDER / module).as_posix(), safe="/:")
     return f"""(() => {{
@@ -44,7 +45,7 @@ def js_call(module: str, function: str, *arguments: object) -> str:
 def js_notify(module: str, function: str, *arguments: object) -> str:
     """Write a JavaScript function like `js_call`'s, which neither waits nor returns anything.
 
-    If the module can't be fetched, the call is made as soon as it can.
+    If the module can't be fetched, it retries until the call can be made.
     """
     return f"""function notify(...inputs) {{
         {js_import(module)}.then(

@@ -41,7 +41,8 @@ class CachedFiles:
     def receiving(self, user: User, size: int) -> Iterator[list[Path]]:
         """Reserve room for an upload of this size, or raise if the user has too little.
 
-        The block adds the upload's files to the list, and they are the user's from its end.
+        The `with` block adds the upload's files to the yielded list. When the block ends, they are
+        recorded as the user's.
         """
         key = user.workspace.key
         quota = user.workspace.quota
@@ -62,13 +63,13 @@ class CachedFiles:
             yield paths
         finally:
             with self._lock:
-                self._arriving_bytes -= Counter({key: size})  # which drops a count of zero
+                self._arriving_bytes -= Counter({key: size})  # Counter's -= also drops zero counts
                 for path in paths:
                     self._uploaders.setdefault(path, set()).add(key)
 
     @contextmanager
     def using(self, user: User, path: Path) -> Iterator[Path]:
-        """Let the block use the user's upload, and then remove it, unless others have it too."""
+        """Let the block use the user's upload, then delete it unless others uploaded it too."""
         if user.workspace.key not in self._uploaders.get(path, ()):
             raise NotFoundError("That upload is no longer here. Choose the file again.")
         try:

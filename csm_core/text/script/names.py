@@ -48,7 +48,7 @@ _COMMON_WORDS = (
 )
 #: These words begin or make up short lines, and nobody is called by them.
 COMMON_WORDS = frozenset(_COMMON_WORDS.split())
-#: "And" is the only one of them that may stand inside a name, as in "Ann and Bob".
+#: These show that a phrase is a clause. "And" doesn't, since a name may be "Ann and Bob".
 CLAUSE_WORDS = COMMON_WORDS - {"and"}
 
 
@@ -72,15 +72,16 @@ def is_surely_a_name(name: str) -> bool:
 
 
 def can_be_a_speaker(name: str) -> bool:
-    """Tell whether a name is none of the labels that also stand before a colon."""
+    """Tell whether a name could be a speaker's, and isn't a label such as "Title" or "SFX"."""
     labels = (TITLE_PAGE_LABEL, DIRECTION_LABEL, LEAD_IN, NUMBERED_HEADING)
     return not any(label.fullmatch(name) for label in labels)
 
 
 def line_from_fields(number: int, name: str, text: str, note: str = "") -> ScriptLine:
-    """Make a line from a field that holds a name as it would be written before a colon.
+    """Make a line from a name and a text that are already separate, as a table's cells are.
 
-    So the name may be in bold, or have a note in brackets, or be a label such as "SFX".
+    The name may be in bold, or have a note in brackets. If it is a label such as "SFX", the line
+    becomes a stage direction.
     """
     name = name.strip("*_: ")
     if match := NAME_WITH_NOTE.fullmatch(name):

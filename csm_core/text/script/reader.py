@@ -1,4 +1,8 @@
-"""Reads a script's text into cues, with the first format that recognizes it."""
+"""Reads a script's text into cues, with the first format that recognizes it.
+
+A row is one line of the file. A line is what a speaker says, or a stage direction, and may span
+rows. Each line gives one or more cues, each of which becomes a turn of the conversation.
+"""
 
 import re
 import textwrap
@@ -58,7 +62,7 @@ COMMENT_OR_FENCE = re.compile(
     re.DOTALL | re.MULTILINE,
 )
 LOOKS_LIKE_JSON = re.compile(r"\s*[\[{]\s*[{\"]")
-SUMMARY_ITEMS = 12  # so many items are shown in each of a summary's lists
+SUMMARY_ITEMS = 12  # the most items that each of a summary's lists shows
 
 
 @dataclass(frozen=True)
@@ -109,8 +113,9 @@ def read_script(
 ) -> Script:
     """Read a script, or raise one InputError that lists all of its problems.
 
-    `known` has the cues from which the text was written, if it was. Their names and their long
-    lines are allowed. `format` and `columns` are the person's choices, which overrule detection.
+    If the text is to be applied to a conversation, `known` has that conversation's cues. Their
+    speakers' names are recognized however odd they are, and their texts may exceed the length
+    limit. `format` and `columns` are the person's choices, which overrule detection.
     """
     if len(text) > limits.SCRIPT_BYTES:
         raise InputError(f"The script is larger than {limits.SCRIPT_BYTES / 1e6:g} MB. Split it.")
@@ -120,7 +125,7 @@ def read_script(
     text = OTHER_LINE_BREAK.sub("\n", text)
     known_names = {cue.speaker for cue in known if cue.speaker}
 
-    # If every row is as the studio writes it, no format is asked.
+    # If every row is as `write_script` would write it, the formats needn't be tried.
     rows = [row.strip() for row in text.split("\n")]
     studio_lines = read_studio_script(rows, known_names) if format in ("", "named") else None
     if studio_lines and any(line.speaker for line in studio_lines):
@@ -137,7 +142,7 @@ def read_script(
 
 
 def cues_of_row(row: str) -> list[Cue]:
-    """Return the cues that a row gives wherever it stands, or none if that depends on the rest."""
+    """Return a single row's cues, or [] if its meaning depends on the rest of the script."""
     if not row.isprintable():
         return []
     lines = read_studio_script([row], known_names=set())
@@ -177,12 +182,13 @@ def _try_formats(
 
 
 def _split_off_hidden(text: str) -> tuple[str, list[str]]:
-    """Return the text without thinking, comments and code fences, and the words that they held.
+    """Remove comments, code fences and a language model's <think> blocks from the text.
 
-    Their line breaks stay, so that the rows keep their numbers.
+    Return the remaining text, and the removed words. Line breaks stay, so that the rows keep their
+    numbers.
     """
     hidden_texts: list[str] = []
-    if not LOOKS_LIKE_JSON.match(text):  # in JSON, a thought ends with its string
+    if not LOOKS_LIKE_JSON.match(text):  # in JSON, a <think> block ends with its string
         text, hidden_texts = split_off_thinking(text)
 
     def hide(match: re.Match[str]) -> str:

@@ -26,7 +26,8 @@ def rtf_text(data: bytes, budget: Budget) -> str:
     budget.markup.charge(rtf.count("{"))
     rtf = _with_plain_font_table(rtf)
     rtf = LINK.sub(r"\g<0>(\g<address>)", rtf)
-    # RTF ignores a line break after the start of a field, and striprtf then finds no link there.
+    # A line break after "{\field" means nothing in RTF, but keeps striprtf's slow pattern for links
+    # from matching.
     rtf = FIELD_START.sub("\\g<0>\n", rtf)
     return str(rtf_to_text(rtf, errors="replace"))
 

@@ -8,7 +8,7 @@ from csm_core import limits
 from csm_core.errors import InputError
 from csm_core.text.script.budget import Budget
 
-MAX_LISTED_PROBLEMS = 100  # in one message
+MAX_LISTED_PROBLEMS = 100  # in one error message
 NARRATOR = "Narrator"  # the speaker of a script that names nobody
 SENTENCE_ENDINGS = tuple(".?!\u2026)]\"'\u201d\u2019*_")
 
@@ -22,13 +22,13 @@ class ScriptLine:
     text: str
     note: str = ""  # how the line is to be said
     is_literal: bool = False  # the text was quoted, so it isn't searched for notes or pauses
-    has_exact_name: bool = False  # the speaker's name is taken as it stands, with any final stop
-    id: str = ""
+    has_exact_name: bool = False  # the name was quoted or known, so "Ann." isn't merged with "Ann"
+    id: str = ""  # the script's own id for the line, such as "vo_01"
     speed: float | None = None
     gain: float | None = None
 
     def continued_by(self, more: str) -> "ScriptLine":
-        """Add to the text, unless it is so long that it will be refused and joining is slow."""
+        """Append to the text. One far over the limit will be refused, so skip the slow join."""
         if len(self.text) > 2 * limits.LINE_CHARACTERS:
             return self
         return replace(self, text=join_wrapped(self.text, more))
@@ -47,7 +47,7 @@ class ParseState:
     rows: list[str]
     #: The title or number of each column that the person has chosen, by its role, such as "text".
     chosen_columns: Mapping[str, str] = field(default_factory=dict)
-    #: The rows that are already read, by number: they are quoted, or begin with a known speaker.
+    #: The lines that `unambiguous.py` has already read, by row number.
     #: Only the format "named" is given these.
     unambiguous_lines: Mapping[int, ScriptLine] = field(default_factory=dict)
 
@@ -63,12 +63,12 @@ class ParseState:
         return "\n".join(self.rows)
 
     def leave_out(self, text: str) -> None:
-        """List text that is dropped, so that the person can see it. Bare marks aren't listed."""
+        """List dropped text, so that the person can see it. Punctuation alone is skipped."""
         if any(map(str.isalnum, text)):
             self.left_out.append(" ".join(text.split()))
 
     def report(self, number: int, problem: str) -> None:
-        """Note a problem for which the script will be refused. A line keeps only its first."""
+        """Note a problem that makes the script fail. Only the first on each line is kept."""
         if number > 0:
             where = f"Line {number} of the script"
         elif number < 0:

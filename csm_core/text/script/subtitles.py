@@ -24,7 +24,7 @@ VOICE_TAG = re.compile(r"<v(?:\.[^\s<>]{0,60})? (?P<name>[^<>]{1,200})>")  # "<v
 STYLING = re.compile(
     r"</?(?:[vcibu]|font|lang|ruby|rt|\d[\d:.]*)\b[^<>]{0,200}>"  # "<i>", "<00:00:01.500>"
     r"|\{\\[^{}]{0,60}\}"  # "{\an8}"
-    r"|\u2060"  # the invisible joiner that our own SRT files have
+    r"|\u2060"  # the invisible word joiner with which captions.py escapes markup
 )
 #: Matches the dash or ">>" that marks a change of speaker, but not the minus of "-5".
 SPEAKER_CHANGE = re.compile(r"(?:[-\u2013\u2014]|>>+) ?(?=[^\d\s-])|(?:[-\u2013\u2014]|>>+) ")
@@ -32,13 +32,13 @@ SPEAKER_CHANGE = re.compile(r"(?:[-\u2013\u2014]|>>+) ?(?=[^\d\s-])|(?:[-\u2013\
 DISPLAY_NAME = re.compile(r"(?P<name>\w[^:?!]{0,59}): ")
 BRACKETED_NAME = re.compile(r"^\[([^\[\]]{1,60})\]:")
 WORD = re.compile(r"[^\W\d]{2,}")
-MAX_JOINED_CHARACTERS = 600  # after which a line ends, for captions that have no punctuation
+MAX_JOINED_CHARACTERS = 600  # A line ends at this length, in case the captions have no punctuation.
 
 
 class _CaptionRow(NamedTuple):
     """One row of a caption."""
 
-    number: int  # of the caption's first row in the file, or 0 if that is unknown
+    number: int  # the row number in the file at which the caption's words begin, or 0 if unknown
     markup: str  # the row as it was written, with its tags
     text: str
 
@@ -67,7 +67,7 @@ def _plain_text(markup: str) -> str:
 
 
 def _join_into_lines(state: ParseState, captions: list[_CaptionRow]) -> None:
-    is_rolling = "<c>" in state.text  # automatic captions show each row twice
+    is_rolling = "<c>" in state.text  # this tag marks automatic captions, which repeat each row
     has_display_names = _has_display_names(captions)
     lines = state.lines
     speaker = ""
@@ -147,7 +147,7 @@ def _continues(line: ScriptLine, previous: ScriptLine) -> bool:
 
 
 def _srt_like_rows(state: ParseState, rows: list[str]) -> Iterator[tuple[int, str]]:
-    """Yield each row of each caption of SRT, VTT or SBV, with the number of the caption's first."""
+    """Yield (the caption's first row number, the row) for each row of words in SRT, VTT or SBV."""
     timing_indices = [index for index, row in enumerate(rows) if TIMING_ROW.fullmatch(row)]
     srt = _as_plain_srt(state, rows, first_timing=timing_indices[0])
     events = pysubs2.SSAFile.from_string(srt, "srt", keep_html_tags=True)
@@ -180,13 +180,14 @@ def _as_plain_srt(state: ParseState, rows: list[str], first_timing: int) -> str:
         elif index < first_timing or in_vtt_note or is_caption_id:
             state.leave_out(re.sub(r"^WEBVTT|^\S*\d\S*$", "", row))  # a bare id isn't listed
         else:
-            # Otherwise pysubs2 would take a time or a number in the words for the next caption's.
+            # Escape the colons, or pysubs2 would read times in the words as a new caption's. The
+            # "<i>" keeps it from dropping a row of digits as the next caption's number.
             srt_rows.append(row.replace(":", "&#58;") + "<i>")
     return "\n".join(srt_rows)
 
 
 def _substation_rows(state: ParseState) -> Iterator[tuple[int, str]]:
-    """Yield the words of each SubStation event, with its speaker in VTT's tag and no number."""
+    """Yield (0, "<v Speaker>words") for each SubStation event. Its row number is unknown."""
     try:
         with warnings.catch_warnings(action="ignore"):  # it warns of margins and the like
             events = pysubs2.SSAFile.from_string(state.text, "ass")

@@ -15,7 +15,7 @@ from csm_core.text.script.state import ParseState, ends_sentence
 from csm_core.text.script.table_records import TableRecord, read_records
 
 DELIMITERS = ",;\t|"
-TOP_ROWS = 40  # the first header must be among so many rows, below any titles and notes
+TOP_ROWS = 40  # the first header must be within this many rows; titles and notes may precede it
 MAX_TITLE_CHARACTERS = 50
 UNMISTAKABLE_TITLES = {"speaker", "character", "text", "dialogue"}
 #: Matches the "|---|---|" below the header of Markdown's table.
@@ -63,7 +63,7 @@ def _find_headers(
 
 
 def _split_row(row: str, delimiter: str) -> list[str]:
-    """Split the start of a single row into cells, without their emphasis, to see what it is."""
+    """Split a row's start into cells, stripped of marks such as "**". Used only for detection."""
     start_of_row = row[:2000].replace("\0", "")
     reader = csv.reader([start_of_row], delimiter=delimiter, skipinitialspace=True)
     return [cell.strip(" *_'") for cell in next(reader, [])]
@@ -77,7 +77,7 @@ def _is_header(cells: list[str], chosen: Mapping[str, str], is_near_top: bool) -
     if has_sentence and not is_near_top:
         return False
 
-    # A column that was chosen by its number would be found in any row.
+    # Ignore columns that the person chose by number, since any row would seem to have those.
     chosen_titles = {
         role: title for role, title in chosen.items() if title and not title.isdecimal()
     }
@@ -112,7 +112,7 @@ def _read_markdown(state: ParseState, is_forced: bool) -> bool:
             state.leave_out(row.strip("# "))
 
     for (header_number, header), *records in tables:
-        for number, cells in records:  # Markdown drops the cells that the header lacks
+        for number, cells in records:  # Markdown silently drops cells beyond the header's width
             written_cells = UNESCAPED_BAR.split(state.rows[number - 1].strip().strip("|"))
             if len(written_cells) > len(cells):
                 state.report(number, "it has more columns than the header. Write a bar as \\|.")
@@ -123,7 +123,7 @@ def _read_markdown(state: ParseState, is_forced: bool) -> bool:
 def _markdown_tables(state: ParseState) -> list[list[TableRecord]]:
     """Return the records of each Markdown table. The first record is its header."""
     tables: list[list[TableRecord]] = []
-    cells: list[str] = []  # of the record that is being filled
+    cells: list[str] = []  # the current record's cells
     previous_type = ""
     for token in markdown_tokens([row.strip() for row in state.rows], state.budget):
         if token.type == "table_open":
@@ -173,7 +173,7 @@ def _csv_records(
         if not raw_cells:
             continue
         state.budget.cells.charge(max(len(raw_cells), width))
-        if is_text_last:  # typed by hand, the last column's commas go unquoted
+        if is_text_last:  # in a hand-typed table, the text may have commas but no quotes
             text = _rejoin(raw_cells[last_column:], delimiter, row=state.rows[number - 1])
             raw_cells[last_column:] = [text]
         cells = [" ".join(cell.split()) for cell in raw_cells]
@@ -191,7 +191,7 @@ def _csv_records(
 def _rejoin(cells: list[str], delimiter: str, row: str) -> str:
     """Put a text back together that was split at its delimiters.
 
-    A space follows each delimiter, except inside a number such as "1,200" that `row` has so.
+    A space follows each delimiter, except in a number that `row` writes without one, as "1,200".
     """
     parts = [cell for cell in cells if cell.strip()]
     pieces = parts[:1]
@@ -222,7 +222,7 @@ def _read_without_header(state: ParseState, is_forced: bool) -> bool:
         if not is_forced_delimiter and not _all_begin_with_short_cell(rows, delimiter):
             continue
         first_cells = [_split_row(row, delimiter)[0] for row in rows]
-        # A colon that belongs to no time shows a named line, such as "Ann: Well,then".
+        # A colon in a first cell, other than in a time, means "Ann: Well,then" and not a table.
         if is_forced or not any(":" in re.sub(TIME, "", cell) for cell in first_cells):
             return _read_by_position(state, rows, first_number, first_cells, delimiter, is_forced)
     return False
@@ -231,7 +231,8 @@ def _read_without_header(state: ParseState, is_forced: bool) -> bool:
 def _all_begin_with_short_cell(rows: list[str], delimiter: str) -> bool:
     """Tell whether there are several rows, and each begins with a short cell and the delimiter.
 
-    No space may follow the delimiter, as it would in a sentence, nor the thousands of a number.
+    A delimiter doesn't count if a space follows it, as in a sentence, or if it is the comma of a
+    number such as "1,200".
     """
     short_cell = r"""(?:[\w:#][\w .:()\'#-]{0,40}|"[^"]{1,60}"|)"""
     pattern = re.compile(rf"{short_cell}{re.escape(delimiter)}(?!\s|(?<=\d,)\d{{3}}\b)")
@@ -246,7 +247,10 @@ def _read_by_position(
     delimiter: str,
     is_forced: bool,
 ) -> bool:
-    """Make up a header from the shape of the filled `rows`, and read the table with it."""
+    """Guess a header from the shape of the non-empty `rows`, and read the table with it.
+
+    Return whether the script counts as a table, which it also does if a problem was reported.
+    """
     widths = {len(_split_row(row, delimiter)) for row in rows[:TOP_ROWS]}
     has_many_columns = min(widths) > 2
     # A space after a delimiter shows a sentence's comma, which only seems to add a column.

@@ -1,4 +1,7 @@
-"""Turns the records below a table's header into lines. CSV, Markdown and JSON all end here."""
+"""Turns the records below a table's header into lines, for CSV, Markdown and JSON alike.
+
+A column's role is what it holds, such as "speaker" or "text". See `columns.py`.
+"""
 
 import re
 from collections import defaultdict
@@ -39,7 +42,7 @@ def read_records(
         titles = ", ".join(filter(None, header))[:300]
         state.report(header_number, f"{problem} Its columns are {titles}. {NAME_THE_COLUMNS}")
         return
-    for role in NUMBER_RANGES:  # a column of words that is called "speed" is something else
+    for role in NUMBER_RANGES:  # ignore a "speed" or "gain" column that holds words
         if role not in state.chosen_columns and not _holds_only_numbers(records, columns[role]):
             columns[role] = []
 

@@ -9,7 +9,7 @@ from csm_core.text.script.state import ParseState, ScriptLine
 _NUMBERED_SPEAKER = r"(?:S|SPK|[Ss]peaker|SPEAKER|[Pp]erson)[ _]?\d{1,2}"
 SQUARE_TAG = re.compile(rf"\[(?P<name>{_NUMBERED_SPEAKER})\]:?")
 ANGLE_TAG = re.compile(r"<(?P<slash>/?)(?P<name>[\w ]{1,32})>")
-# A name in angle brackets is a speaker's only if one of these two finds it somewhere.
+# A tag counts as a speaker's only if one of the next two patterns finds its name in the text.
 NUMBERED_OPENING_TAG = re.compile(rf"<({_NUMBERED_SPEAKER})>")
 SPEAKER_CLOSING_TAG = re.compile(
     r"</([A-Z][a-z][\w ]{0,30}|host|guest|[Ss]peaker\d\d?|[Pp]erson\d\d?)>"

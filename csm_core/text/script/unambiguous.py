@@ -34,7 +34,7 @@ def split_off_id(row: str) -> tuple[str, str]:
 
 
 def read_studio_script(rows: list[str], known_names: set[str]) -> list[ScriptLine] | None:
-    """Return the lines if every row is as the studio writes it, and else None."""
+    """Return the lines if every row is as `write_script` would write it, and else None."""
     known_speaker = _known_speaker_pattern(known_names)
     lines = []
     for number, row in enumerate(rows, start=1):
@@ -84,7 +84,8 @@ def _read_quoted_row(number: int, row: str) -> ScriptLine | None:
     name = _unquote(match["name"]).strip()
     if not name:
         return None
-    # The paragraphs below repeat the name, so one that will be refused is kept barely too long.
+    # Later paragraphs repeat the name, so cut a huge one short. One extra character is kept, so
+    # that it is still refused as too long.
     name = name[: limits.NAME_CHARACTERS + 1]
     note = _unquote(match["quoted_note"]) if match["quoted_note"] else match["note"]
     is_literal = bool(match["quoted_text"])

@@ -14,7 +14,7 @@ from csm_core.text.script.state import (
     join_wrapped,
 )
 
-MIN_WRAPPED_ROW_CHARACTERS = 40  # a shorter row wasn't broken for its length
+MIN_WRAPPED_ROW_CHARACTERS = 40  # a shorter row isn't taken for the result of word wrapping
 # Rows that are longer on average aren't dialogue. The lower limit is for a text with paragraphs.
 LONG_PARAGRAPH_CHARACTERS = 130
 LONG_ROW_CHARACTERS = 280
@@ -50,7 +50,10 @@ def is_letter(rows: list[TextRow]) -> bool:
 
 
 def _is_wrapped(body: list[TextRow]) -> bool:
-    """Tell whether a quarter of the rows break off, and a third of those go on in small letters."""
+    """Tell whether the text is word-wrapped.
+
+    A quarter of the rows must end mid-sentence, and a third of those continue in lower case.
+    """
     breaks = 0
     lowercase_continuations = 0
     for row, next_row in pairwise(body):
@@ -202,7 +205,7 @@ def read_bare(state: ParseState, _is_forced: bool) -> bool:
 
 
 def _begins_with_title(rows: list[TextRow]) -> bool:
-    """Tell whether the first row is set apart, and is no sentence among rows that are."""
+    """Tell whether the first row stands alone and lacks the full stop that later rows have."""
     if len(rows) <= 2 or not rows[1].opens_paragraph or ends_sentence(rows[0].text):
         return False
     return ends_sentence(rows[1].text) and ends_sentence(rows[-1].text)
@@ -212,5 +215,5 @@ def _continues(row: TextRow, line: ScriptLine) -> bool:
     """Tell whether a row is the wrapped rest of a line's sentence."""
     if not line.speaker or row.opens_paragraph or ends_sentence(line.text):
         return False
-    # A small letter is no sign of that if the line began with one too.
+    # Starting in lower case suggests a continuation, unless the line itself starts that way.
     return row.text[0].islower() and not line.text[0].islower()

@@ -5,7 +5,7 @@ import re
 from csm_core.errors import InputError
 from csm_core.text.spoken.markup import FORMATTING_TAG
 
-SEARCHED_CHARACTERS = 4000  # at the top of a file, for the sign of its kind
+SEARCHED_CHARACTERS = 4000  # how much of a file's start is searched to tell its kind
 
 #: For each kind of file, this has a pattern with which one of its first rows begins.
 UNSUPPORTED_FILES = {

@@ -97,7 +97,7 @@ def _table_blocks(table: Element, budget: Budget) -> Iterator[str]:
     if width > 1 and find_columns(rows[0], chosen={})["text"]:
         rows.insert(1, ["---"] * width)
         yield "\n".join(_markdown_row(cells, width) for cells in rows)
-    else:  # it has names beside their lines, or is a frame around some text
+    else:  # without a header, the table sets names beside their lines, or just frames some text
         for cells in rows:
             yield "\t".join(filter(None, cells))
 

@@ -1,4 +1,7 @@
-"""Writes a script that reads back as it was. What would be misread goes in JSON's quotes."""
+"""Writes cues as a script that reads back as the same cues.
+
+Any name, note or text that would be misread is written as a JSON string.
+"""
 
 import json
 from collections.abc import Iterable

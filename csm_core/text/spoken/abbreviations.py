@@ -90,7 +90,7 @@ def _title_or_street(match: Match) -> str:
 
 def _is_street(match: Match, precedes_capital: bool) -> bool:
     """Tell whether the matched abbreviation ends the name of a street."""
-    # In "on Oak Dr. Then" a sentence begins, and in "on Monday Dr. Lee" a name.
+    # A capital may start a new sentence ("on Oak Dr. Then") or a name ("on Monday Dr. Lee").
     may_be_title = precedes_capital and match[1] in TITLES
     if may_be_title and not CAPITALIZED_NON_NAME.match(text_after(match)):
         return False

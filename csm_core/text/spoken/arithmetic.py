@@ -1,4 +1,4 @@
-"""Rewrites powers, and the signs that are read in one way in a sum and in another in a sentence.
+"""Rewrites powers, and signs such as "-" that are said differently in a formula ("sum") and prose.
 
 The rules apply in the order of this file. They leave the digits for `quantities.py`.
 """
@@ -41,7 +41,7 @@ def _numbers_fall(dash: Match) -> bool:
 
 
 def _is_minus(dash: Match) -> bool:
-    """Tell a subtraction from a range, whose numbers rise, and from a score, which has its verb."""
+    """Tell whether a dash is a minus, and not part of a range ("4 - 9") or score ("won 9 - 4")."""
     before = text_before(dash, 40)
     if ARITHMETIC_QUESTION.search(before):
         return True

@@ -67,7 +67,7 @@ rules.replace(r"(?<=[a-z]{2})-\n(?=[a-z])", "")  # a word that a line break has 
 
 
 def _formula(match: Match) -> str:
-    """Rewrite a LaTeX formula as words and plain signs, which later rules go on with."""
+    """Rewrite a LaTeX formula as words and plain signs. Later rules spell out the signs."""
     displayed, bracketed, inline = match.groups()
     looks_like_latex = not inline or re.search(r"[\\^=_]|^[a-z]$", inline)
     if not looks_like_latex:  # the dollar signs are those of two prices
@@ -124,7 +124,7 @@ rules.replace(
 )
 rules.replace(r"[*`]+|~~", "")  # the marks of emphasis, code and struck-out text
 rules.replace(r"(?<!\S)(?:[:;]-?[()DP]|<3)(?!\S)", "")  # ":)", ";-P", "<3"
-rules.replace(r"\b(I|[Ww]e) ?[\u2764\u2665] ?", r"\1 love ")  # "I" and a heart
+rules.replace(r"\b(I|[Ww]e) ?[\u2764\u2665] ?", r"\1 love ")  # a heart after "I" or "we"
 
 
 # Addresses

@@ -14,8 +14,8 @@ SENTENCE_BOUNDARY = re.compile(r"""["')]*(\s*$|\s+["'(]?[A-Z])""")
 class Rules:
     """A list of substitutions, which are applied in the order in which they were added.
 
-    Each pattern must be bounded, or begin only where a run of like characters begins, so that the
-    time is linear in the length of the text.
+    Matching must take time linear in the length of the text. So a pattern must either limit its
+    repeats, as {1,9} does, or match only from the start of a run, such as a number's first digit.
     """
 
     def __init__(self) -> None:

@@ -29,7 +29,7 @@ def spoken_form(text: str, pronunciations: Mapping[str, str] | None = None) -> s
         raise InputError(f"The text must be a string, not {type(text).__name__}.")
     said = " ".join(phrase.said for phrase in split_into_phrases(text))
     if not said.strip() and text.strip().startswith("("):
-        said = text  # with nothing beside them, round brackets hold no direction
+        said = text  # a text that is all in round brackets is spoken, not taken for a direction
     return _rewrite(said, pronunciations)
 
 
@@ -45,7 +45,7 @@ def spoken_parts(text: str, pronunciations: Mapping[str, str]) -> list[tuple[str
         if parts and not said:
             said, earlier_pause = parts.pop()
             pause = _merge_pauses(earlier_pause, pause)
-        if pause.is_relative and not said:  # there are no words to whose length it could refer
+        if pause.is_relative and not said:  # it multiplies the words' length, and there are none
             pause = NO_PAUSE
         parts.append((said, Silence(round(pause.amount, 3), pause.is_relative)))
     return parts
@@ -58,7 +58,7 @@ def with_pauses(parts: Iterable[tuple[str, Silence]]) -> str:
 
 
 def _merge_pauses(earlier: Silence, later: Silence) -> Silence:
-    """Add two pauses. If only one of them is relative they can't be added, and the later wins."""
+    """Add two pauses. A relative one ("2x") can't be added to seconds, so then the later wins."""
     if earlier.is_relative == later.is_relative or not later.amount:
         return Silence(earlier.amount + later.amount, earlier.is_relative)
     return later

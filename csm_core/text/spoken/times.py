@@ -99,8 +99,8 @@ def _is_date(month: int, day: int) -> bool:
 def _is_order_unclear(month: int, day: int) -> bool:
     """Tell whether the day could be the month, and the month the day.
 
-    Countries differ on their order. So such a date is said as its numbers, and the listener
-    decides, as a reader does.
+    The caller passes the smaller number as `month`. Countries differ on the order of the two, so
+    such a date is said as its numbers, and the listener decides, as a reader does.
     """
     return month < day <= 12
 
@@ -224,7 +224,7 @@ BEFORE_A_DURATION = re.compile(
     r"\b(?:wait\w*|for|in|after|every|about|takes?|took|timeout|"
     r"within|of|to|than|hold|rest|is|was):? $"
 )
-FIRST_BARE_DECADE = 50  # with no word to tell, "80s" is a decade and "30s" is seconds
+FIRST_BARE_DECADE = 50  # without context, "50s" and up are decades, and "40s" and down seconds
 
 
 @rules.say(r"(?<![\w.,])(?:([12]\d\d0)|'?([1-9]0))'?s\b")

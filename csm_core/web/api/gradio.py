@@ -20,7 +20,7 @@ from csm_core.web import internals
 from csm_core.web.middleware.access import studio_of, user_of
 from csm_core.web.responses import explain
 
-#: How often /speak yields while it works. Only then can Gradio end it, if the caller has left.
+#: How often /speak yields while it works. Gradio can cancel an abandoned call only at a yield.
 YIELD_SECONDS = 1
 
 

@@ -34,7 +34,7 @@ OPENAI_VOICES = {
     **dict.fromkeys(["ash", "cedar", "echo", "onyx", "verse"], "John"),
     **dict.fromkeys(["ballad", "fable", "shimmer"], "Cori"),
 }
-CALLER_HAS_LEFT = 499  # nginx's status for that, which nobody receives
+CALLER_HAS_LEFT = 499  # nginx's "client closed request"; no client ever receives it
 Chunks = Generator[Audio, None, None]
 
 
@@ -59,7 +59,7 @@ class ContextRecording(NullIsDefault):
     """An earlier turn of the conversation, which the model gets as context."""
 
     speaker: SpeakerNumber
-    text: Text = ""  # if empty, Whisper's transcript
+    text: Text = ""  # if empty, Whisper transcribes the audio
     audio: Base64Bytes  # any ordinary recording
 
 
@@ -95,7 +95,7 @@ async def speech(request: Request, studio: TheStudio, workspace: TheWorkspace) -
     internals.expose_to_zerogpu(request)
 
     chunks = _speak(studio, workspace, asked)
-    # Each line holds a thread while it waits, so lines don't use the threads of the page's routes.
+    # A line blocks a thread while it waits. A separate pool keeps the page's routes responsive.
     threads = stream_threads(request)
     try:
         # The response waits for the first sound, so that a failure can still have its own status.
@@ -112,7 +112,7 @@ async def speech(request: Request, studio: TheStudio, workspace: TheWorkspace) -
 
 
 def _speak(studio: Studio, workspace: Workspace, asked: SpeechRequest) -> Chunks:
-    """Yield the line's audio, and empty chunks while it waits."""
+    """Yield the line's audio. While no audio is ready, yield empty chunks as heartbeats."""
     voice = asked.voice if isinstance(asked.voice, str) else asked.voice.id
     if not studio.library.has(workspace, voice):
         voice = OPENAI_VOICES.get(voice.lower(), voice)
@@ -182,6 +182,6 @@ def _as_events(blocks: Iterator[bytes]) -> Iterator[bytes]:
         if block:
             yield event(type="speech.audio.delta", audio=base64.b64encode(block).decode())
         else:
-            yield b""  # It frees the thread, so that a caller who has left is noticed.
+            yield b""  # Pass the heartbeat on, so that a disconnect is noticed.
     usage = {"input_tokens": 0, "output_tokens": 0, "total_tokens": 0}
     yield event(type="speech.audio.done", usage=usage)

@@ -27,7 +27,7 @@ router = new_router()
 @router.get("/health")
 async def health(studio: TheStudio) -> dict[str, Any]:
     status = asdict(studio.models.status())
-    del status["detail"], status["engine"]  # this route needs no login, and a cause can name a path
+    del status["detail"], status["engine"]  # no login is needed here, so hide paths and hosts
     return {"ready": studio.models.ready, **status}
 
 

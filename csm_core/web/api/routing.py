@@ -37,7 +37,7 @@ class _Route(APIRoute):
 
         async def answer(request: Request) -> Response:
             try:
-                if self.body_field:  # Uploads have none, and read their body as a stream.
+                if self.body_field:  # Upload routes declare no body, and stream it themselves.
                     body = await body_of(request)
                     request = Request(request.scope, replaying(body, request.receive))
                 return await handle(request)
@@ -55,7 +55,7 @@ def new_router(prefix: str = "") -> APIRouter:
 
 
 def stream_threads(request: HTTPConnection) -> CapacityLimiter:
-    """Return the threads of streamed lines and talks. Edits have others, and so never wait."""
+    """Return the thread pool for streamed lines and talks. It is separate, so edits never wait."""
     state = request.app.state
     if not hasattr(state, "stream_threads"):
         state.stream_threads = CapacityLimiter(STREAM_THREADS)

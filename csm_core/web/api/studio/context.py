@@ -29,27 +29,27 @@ class Preview(Message):
 class HeardTurn(Message):
     """One item of the context: a voice, a recording, or a piece of a take."""
 
-    turn: str | None  # None for a chosen voice
+    turn: str | None  # the id of its turn; None for a voice that was chosen for the speaker
     speaker: str
-    is_reference: bool  # it defines its speaker's voice
-    tokens: list[str]  # of its text in the prompt
-    frames: int  # of its audio
+    is_reference: bool  # whether this item defines its speaker's voice
+    tokens: list[str]  # its text, split as the prompt has it
+    frames: int  # the length of its audio, in codec frames
 
 
 class Reference(Message):
     """The audio that defines a speaker's voice."""
 
     speaker: str
-    turn: str | None  # None for a chosen voice
+    turn: str | None  # the id of its turn; None for a voice that was chosen for the speaker
     audio: str  # the name of a stored file
 
 
 class NextContext(Message):
     """The context that the model would get with a speaker's next line."""
 
-    seconds: float  # of audio in it
-    rows: int  # of the prompt, which it takes
-    room: int  # the rows that it may take
+    seconds: float  # the total length of its audio
+    rows: int  # the positions that it fills in the model's prompt
+    room: int  # the most rows that a context may fill
     codebooks: int
     heard: list[HeardTurn]
     references: list[Reference]  # of all speakers who have one, in the context or not
@@ -81,7 +81,7 @@ def context(opened: Opened, speaker: Id) -> NextContext | None:
     except (InputError, NotReadyError):
         return None
 
-    # An item knows its speaker by their number in the cast, and the prompt by an assigned id.
+    # `item.speaker` is an index into the cast. The prompt numbers its speakers separately.
     prompt_ids = assign_ids((item.speaker for item in items), planner.fixed_ids)
     reference_indices = references_of(items).values()
     turns = [

@@ -68,7 +68,7 @@ def create(workspace: TheWorkspace) -> str:
 
 @router.get(PREFIX)
 def changes(opened: Opened) -> ConversationChanges:
-    """Return what has changed since the cursor, or with no cursor the whole conversation."""
+    """Return what has changed since the page's `Cursor`, or without one the whole conversation."""
     return opened.changes()
 
 

@@ -26,27 +26,29 @@ from csm_core.web.internals import is_stopping
 from csm_core.web.middleware.access import has_logged_out
 
 router = new_router(PREFIX)
-# The state is polled, for what announces nothing: downloads, progress and other servers' writes.
+# The state is also polled, since downloads, progress and other servers' writes don't notify us.
 POLL_SECONDS = 0.5
-KEEP_ALIVE_SECONDS = 15  # after which the state is sent again, or a proxy might end the stream
-IDLE_SECONDS = 3600  # after which a page must ask again, which counts as a visit
-MAX_BACKLOG = 2000  # events, beyond which a page that doesn't read misses audio
+KEEP_ALIVE_SECONDS = 15  # An unchanged state is resent this often, so proxies keep the stream open.
+# A stream ends after this long without an edit. The page then reconnects, which counts as a visit
+# and so keeps a visitor's workspace from being deleted.
+IDLE_SECONDS = 3600
+MAX_BACKLOG = 2000  # While this many events wait for a page to read them, new audio is dropped.
 
 
 class State(Message):
     """All that a page shows of the studio, and what has changed in its conversation."""
 
     kind: Literal["state"] = "state"
-    changes: ConversationChanges | None
-    stamp: str  # changes when anything in the workspace does
-    queue: QueueStatus | None
+    changes: ConversationChanges | None  # None if the page is up to date
+    stamp: str  # a checksum that changes when anything in the workspace does
+    queue: QueueStatus | None  # None if the conversation has no lines queued
     jobs: list[JobStatus]
     transcribing: dict[str, float]  # by take, the fraction that is done
     model: ModelStatus
-    transcriber: str  # why Whisper can't be had, if it can't
-    speakers: str  # why people can't be told apart, if they can't
+    transcriber: str  # why Whisper failed to load, or ""
+    speakers: str  # why the model that tells speakers apart failed to load, or ""
     chat: ChatStatus
-    is_metered: bool  # whether lines are spoken only while the page's Gradio event runs
+    is_metered: bool  # whether speech needs a Gradio event from the page, as on ZeroGPU
 
 
 class Sound(Message):
@@ -110,7 +112,7 @@ async def _stream(opened: OpenOnPage, request: Request) -> AsyncIterator[str]:
 async def _follow_state(
     opened: OpenOnPage, changed: asyncio.Event, outbox: Outbox, request: Request
 ) -> None:
-    """Put each new state in the outbox, and at last end the stream.
+    """Put each new state in the outbox. On returning, end the stream.
 
     This is a task of its own, so that audio never waits for the database.
     """
@@ -146,8 +148,8 @@ async def _follow_state(
 def _read_state(opened: OpenOnPage) -> State:
     studio = opened.studio
     workspace = opened.workspace
-    # The work is read before the changes. It leaves these lists only after its result is stored,
-    # so the page always sees the one or the other.
+    # Read pending work before the changes. Work stays pending until its result is stored, so in
+    # this order the page always sees either the pending work or its result.
     queue = studio.queue.status(opened)
     transcribing = studio.recordings.pending(opened)
     jobs = studio.jobs.shown_to(workspace.job_owner)

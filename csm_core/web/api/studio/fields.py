@@ -1,4 +1,8 @@
-"""The routes that save a field. Each write says what the person saw, and replaces nothing else."""
+"""The routes that save a field.
+
+Each write includes the value that the person last saw (`was`), so that it can't silently overwrite
+a change made elsewhere.
+"""
 
 import asyncio
 import logging
@@ -23,8 +27,8 @@ from csm_core.web.internals import blocks_serving
 log = logging.getLogger(__name__)
 router = new_router()
 MOST_OPTIONS = 100
-#: A form's own functions read and write, so no transaction holds the check and the write together.
-#: Instead, the forms of one workspace are written in turn.
+#: A form reads and writes through its own functions, so the check of `was` and the write can't
+#: share a transaction. Instead, each workspace has a lock, which is kept here by its key.
 _form_locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
 

@@ -15,6 +15,6 @@ def retry(studio: TheStudio) -> None:
 
 @router.post("/keep")
 def keep(studio: TheStudio, user: TheUser) -> None:
-    """Give up the model that is loading or has failed, for the one that speaks."""
+    """Abandon the switch to a model that is loading or has failed, and keep the previous one."""
     user.check_owner()
     studio.models.keep()

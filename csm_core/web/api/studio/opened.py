@@ -28,7 +28,7 @@ class SomeTurns(Message):
 
 @dataclass(frozen=True, kw_only=True)
 class OpenOnPage(OpenConversation):
-    """A conversation that a page has open, with how much of it the page has seen."""
+    """A conversation that a page (a browser tab) has open, and which revision the page has seen."""
 
     studio: Studio
     cursor: str  # see `Cursor`

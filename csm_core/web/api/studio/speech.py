@@ -15,12 +15,12 @@ class TypedLine(Message):
 
     text: Text
     speaker: Id | None = None  # by default, whoever is next
-    turn: Id | None = None  # the id to give it, so that it can be sent again safely
+    turn: Id | None = None  # the new turn's id, so that a repeated request adds no second turn
     seed: Seed | None = None
 
 
 def _speech_requests(opened: OpenOnPage, seed: int | None = None) -> SpeechRequests:
-    """Return the ways to ask for speech, with this seed or else that of the settings."""
+    """Return this conversation's SpeechRequests. The seed defaults to the one in the settings."""
     if seed is None:
         seed = opened.workspace.settings().seed
     return opened.studio.speech_requests(opened, seed)
@@ -44,8 +44,9 @@ def again(
 ) -> None:
     """Ask for new takes of a turn.
 
-    `like` is a take to reproduce. The sound before the `word` with that index stays. `meaning`
-    answers the question of what the edits of a recording's words were.
+    `like` is the id of a take to reproduce. `word` is the index of the first word to speak again;
+    the audio before it is kept. `meaning` is the person's answer, if they were asked whether their
+    edits to a recording's transcript were corrections or new words.
     """
     _speech_requests(opened).again(turn, like, takes, word, meaning)
 

@@ -51,7 +51,7 @@ class Written(Message):
 
     kind: Literal["typed"]
     text: Text
-    turn: Id = Field(default_factory=new_id)  # by which the page sees that it is saved
+    turn: Id = Field(default_factory=new_id)  # the new turn's id, so the page can see it was saved
 
 
 class Pressed(Message):
@@ -98,7 +98,7 @@ async def talk(
     except (CsmError, ValidationError) as error:
         message, _ = explain(error)
         outbox.send(message)
-    except Exception as error:  # or the page would take it for an ordinary end
+    except Exception as error:  # Report it, or the page would think the talk ended normally.
         outbox.send(explained(error))
     finally:
         outbox.close()
@@ -112,7 +112,7 @@ class _Outbox:
         self._socket = socket
         self._loop = asyncio.get_running_loop()
         self._events: asyncio.Queue[ToPage | None] = asyncio.Queue()  # None ends the talk
-        self.last_status_at = time.monotonic()  # which shows for how long the talk has been idle
+        self.last_status_at = time.monotonic()  # used to tell how long the talk has been idle
 
     def send(self, message: TalkStatus | Signal | LiveAudio | str) -> None:
         """Queue a message. A string is an error to show."""
@@ -139,7 +139,7 @@ class _Outbox:
 async def _converse(socket: WebSocket, turns: TalkTurns, rate: int, outbox: _Outbox) -> None:
     """Start a session, and pass the page's messages to it until the talk ends.
 
-    A message is read only when the one before it is done with, so a flood of them just waits.
+    Each message is handled before the next is read, so a flood of messages gets backpressure.
     """
     on_thread = partial(to_thread.run_sync, limiter=stream_threads(socket))
     session = await on_thread(_start_session, turns, rate, outbox)
@@ -153,7 +153,7 @@ async def _converse(socket: WebSocket, turns: TalkTurns, rate: int, outbox: _Out
                 message = await asyncio.wait_for(socket.receive(), POLL_SECONDS)
                 if message["type"] == "websocket.disconnect":
                     return
-                if not await has_logged_out(socket):  # as they may have during the wait
+                if not await has_logged_out(socket):  # they may have logged out during the wait
                     await on_thread(_pass_on, session, message.get("bytes") or message.get("text"))
     finally:
         with CancelScope(shield=True):
@@ -161,7 +161,7 @@ async def _converse(socket: WebSocket, turns: TalkTurns, rate: int, outbox: _Out
 
 
 def _start_session(turns: TalkTurns, rate: int, outbox: _Outbox) -> Session:
-    turns.opened.read()  # which raises if the caller has no such conversation
+    turns.opened.read()  # raises if the caller has no such conversation
     return Session(turns, rate, outbox.send)
 
 

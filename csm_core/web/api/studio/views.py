@@ -18,7 +18,8 @@ from csm_core.studio.studio import Studio
 from csm_core.web.api.routing import Message
 
 #: Says what a page has seen, as "REVISION:PREMISES", or is empty if it has seen nothing.
-#: The premises are a hash of all that can make turns stale without changing them.
+#: PREMISES is a hash of what can make a turn stale without an edit to it: the voices, the
+#: pronunciations and the model. When it changes, every turn is sent again.
 Cursor = Annotated[str, Query(pattern=r"^(\d{1,15}:-?\d{1,20})?$")]
 
 
@@ -34,20 +35,20 @@ class Original(Message):
     """The uploaded file from which a recorded take comes."""
 
     file: str
-    is_whole_turn: bool  # it holds no more than this turn
+    is_whole_turn: bool  # whether the take is the entire recording, and not a part of it
 
 
 class TurnView(Message):
     """A turn with its takes, and with what the page can't work out from them."""
 
     turn: Turn
-    text: str  # the turn's own, or else its recording's
+    text: str  # the turn's own text, or else its recording's transcript
     to_say: str  # in spoken form
     need: Need  # why it needs a new take, if it does
     failure: str  # why it couldn't be spoken, if it couldn't
     takes: list[TakeView]
-    original: Original | None  # from which the chosen take comes
-    is_compared: bool  # its last two takes are with the voice alone, and with the conversation
+    original: Original | None  # the chosen take's uploaded file, if it has one that is kept
+    is_compared: bool  # its last two takes were made without, then with, the earlier turns
 
 
 class ConversationChanges(Message):
@@ -56,7 +57,7 @@ class ConversationChanges(Message):
     id: str
     revision: int
     cursor: str  # for the page's next request
-    since: str  # the cursor that these changes follow; empty if they are all of it
+    since: str  # the cursor that these changes follow; "" if the whole conversation is sent
     title: str
     name: str  # the title, or until it is given one, its first words
     speakers: list[Speaker] | None  # None if they are as they were
@@ -78,7 +79,7 @@ def changes_since(studio: Studio, opened: OpenConversation, cursor: str) -> Conv
     staleness = studio.staleness(workspace, snapshot)
     premises = str(staleness.premises())
 
-    # A page can be ahead of the database, if an older copy of that has been put back.
+    # A page can be ahead of the database, if the database was restored from a backup.
     is_ahead = seen_revision is not None and seen_revision > snapshot.revision
     sends_all = seen_premises != premises or is_ahead
     turns = conversation.in_order() if sends_all else map(conversation.turn, news.turn_ids)

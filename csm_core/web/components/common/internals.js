@@ -14,8 +14,9 @@ export const update = (properties) => ({ __type__: "update", ...properties });
 /**
  * Adds headers to every request to the studio, since Gradio's client takes none.
  *
- * It also makes an event that doesn't get through fail by itself. Otherwise Gradio would stop all
- * events, and reload the page when the server is back, even during a recording.
+ * If a Gradio event can't reach the server, it also fakes an error response, so that only that
+ * event fails. Otherwise Gradio would stop all events, and reload the page when the server is back,
+ * even during a recording.
  * @param {() => Record<string, string>} ownHeaders
  * @param {string} failure the message of such an event
  */
@@ -27,7 +28,7 @@ export function interceptRequests(ownHeaders, failure) {
     if (!isToStudio) return plainFetch(input, options);
     const headers = new Headers(options.headers);
     for (const [name, value] of Object.entries(ownHeaders())) headers.set(name, value);
-    headers.set("x-gradio-server", ROOT); // Behind a proxy, its files' addresses begin with this.
+    headers.set("x-gradio-server", ROOT); // Behind a proxy, Gradio's file URLs begin with this.
     const answer = plainFetch(input, { ...options, headers });
     const isEvent = input.includes("/gradio_api/run/");
     if (!isEvent) return answer;
@@ -40,7 +41,7 @@ export function interceptRequests(ownHeaders, failure) {
 export const endLogin = () => fetch("logout?all_session=false", { redirect: "manual" });
 
 /**
- * Keeps Gradio from changing a slider's box when it is left. Gradio would move an empty box, or a
+ * Keeps Gradio from changing a slider's number box on blur. Gradio would move an empty box, or a
  * number out of range, to the nearest limit, and the page would save a number that nobody typed.
  * @param {string} container a selector for the elements in which this holds
  */
@@ -57,12 +58,13 @@ export function keepSliderBoxesAsTyped(container) {
  * Tracks a Gradio component's value through the inputs and outputs of one repeated event, so that
  * the script's own writes can be told from anybody else's edits.
  *
- * A value that is written while the component is hidden is applied once more, one task after the
- * component appears, and that can undo a newer write. So each write is read back in a later task.
+ * If a value is written while the component is hidden, Gradio applies it again one event-loop task
+ * after the component appears, which can undo a newer write. So after each write the event is run
+ * again in a later task, to read the value back.
  */
 export class Widget {
   #repeatEvent;
-  /** @type {unknown[]} The value that the last write has replaced, until that is read back. */
+  /** @type {unknown[]} The value before the last write, or nothing once it is read back. */
   #replaced = [];
 
   /** @param {unknown} initial @param {() => void} repeatEvent runs the event in a later task */

@@ -5,11 +5,11 @@ import { setAudioSession } from "../recorder/recorder.js";
 
 export const SAMPLE_RATE = 24_000;
 export const FULL_SCALE = 32768; // of a 16-bit sample
-const LEAD_SECONDS = 0.09; // before a line starts, to ride out an uneven network
+const LEAD_SECONDS = 0.09; // the delay before a line starts, to absorb network jitter
 const GAP_SECONDS = 0.2; // between a line and one that is still playing before it
-const MIN_MEASURED_SECONDS = 0.15; // of speech, from which a speed is measured
+const MIN_MEASURED_SECONDS = 0.15; // This much speech must arrive before a speed is measured.
 const MIN_ELAPSED_SECONDS = 0.001; // keeps the speed finite if chunks arrive together
-const TRUSTED_SPEED = 1.3; // above which the last line's speed is assumed for the next
+const TRUSTED_SPEED = 1.3; // If the last line was faster than this, assume its speed for the next.
 const MARGIN = 1.1; // A line may be this much longer, and slower, than it is estimated to be.
 
 /** @type {AudioContext} It is made by `unlock`. Its `currentTime` is the audio clock. */
@@ -17,7 +17,7 @@ let context;
 /** @type {Set<AudioBufferSourceNode>} The scheduled chunks of all players, until each has ended. */
 const sources = new Set();
 let busyUntil = 0; // when the last scheduled chunk ends, on the audio clock
-let lastSpeed = 0; // the latest that any player has measured
+let lastSpeed = 0; // the speed that any player has measured most recently
 
 /** Dispatches "quiet" when the last scheduled chunk has ended. */
 export const liveEvents = new EventTarget();

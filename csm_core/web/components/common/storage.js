@@ -1,7 +1,7 @@
 // Stores what a person has typed and the server doesn't have yet.
 //
-// The values are in sessionStorage, so each tab has its own, and they outlast a reload. A page that
-// goes also leaves them in localStorage, where the next page that loads finds and adopts them. So
+// The values are in sessionStorage, so each tab has its own, and they outlast a reload. When a page
+// unloads, it also copies them to localStorage, where the next page that loads adopts them. So
 // they outlast a closed tab too.
 import { randomId } from "./dom.js";
 
@@ -9,7 +9,10 @@ const VALUES_KEY = "csm kept"; // in sessionStorage
 const PAGE_ID_KEY = "csm page"; // in sessionStorage
 const LEFT_BY_PREFIX = "csm left by "; // in localStorage, followed by a page's id
 
-/** This tab's id. It is stored only between pages, so a duplicated tab gets one of its own. */
+/**
+ * This tab's id. It is in sessionStorage only from one page's unload to the next one's load, so a
+ * duplicated tab, which copies sessionStorage, gets an id of its own.
+ */
 export const pageId = sessionStorage.getItem(PAGE_ID_KEY) ?? randomId();
 sessionStorage.removeItem(PAGE_ID_KEY);
 
@@ -38,7 +41,7 @@ function adoptLeftValues() {
   for (const storageKey of storageKeys) {
     const entries = readEntries(localStorage, storageKey);
     const isFromAnotherTab = storageKey !== LEFT_BY_PREFIX + pageId;
-    // Where this tab has a draft of the same field, the other tab's values wait for the next page.
+    // If any key clashes with one of this tab's, leave all of that tab's values for a later page.
     if (isFromAnotherTab && entries.some(([key]) => values.has(key))) continue;
     for (const [key, value] of entries) values.set(key, value);
     localStorage.removeItem(storageKey);
@@ -77,7 +80,8 @@ addEventListener("pagehide", () => {
   sessionStorage.setItem(PAGE_ID_KEY, pageId);
   if (values.size) writeValues(localStorage, LEFT_BY_PREFIX + pageId);
 });
-// A page that comes back from the browser's cache has left its values, and must adopt them again.
+// A page restored from the back/forward cache gave its values away at "pagehide". Reloading adopts
+// them again.
 addEventListener("pageshow", ({ persisted }) => {
   if (persisted) location.reload();
 });

@@ -5,7 +5,8 @@ import { interceptRequests, ROOT } from "../common/internals.js";
 import { pageId } from "../common/storage.js";
 
 const TOKEN_BYTES = 16;
-const MAX_COPIES = 4; // of files, since a sound may still be playing when the next is fetched
+// How many files `withReadableUrl` keeps in memory. One may still play while the next is fetched.
+const MAX_COPIES = 4;
 
 export const UNREACHABLE = "The studio can't be reached. Check that it is still running.";
 
@@ -14,7 +15,8 @@ export function throwUnreachable() {
   throw new Refusal(UNREACHABLE, 0);
 }
 
-// In a Space's frame Safari keeps no cookie. There the page keeps the visitor's token itself.
+// Safari keeps no cookies in a Hugging Face Space's iframe, so there the page stores the token that
+// identifies the visitor. It is "" wherever cookies work.
 let visitorToken = localStorage.getItem("token") ?? "";
 
 interceptRequests(() => ({ "x-studio-page": pageId, "x-studio-token": visitorToken }), UNREACHABLE);
@@ -115,15 +117,15 @@ const copyUrls = [];
 /**
  * Gives `use` a URL at which a player or a link can read a file of this person's.
  *
- * Players and links send no token. So where the browser keeps no cookie, they get a copy in memory:
- * a URL that opened the file by itself would do so for anyone who is shown it.
+ * Players and links can't send the token's header. So where the browser keeps no cookie, they get a
+ * copy in memory. The token isn't put in the URL, since anyone who saw that could open the file.
  * @param {string} url
  * @param {(readableUrl: string) => unknown} use
  */
 export async function withReadableUrl(url, use) {
   if (!visitorToken) return use(url);
   const response = await fetch(url).catch(() => null);
-  if (!response?.ok) return use(url); // That then fails in the way that it does for everyone.
+  if (!response?.ok) return use(url); // Let the player or link fail in its usual way.
   const copyUrl = URL.createObjectURL(await response.blob());
   copyUrls.unshift(copyUrl);
   for (const oldUrl of copyUrls.splice(MAX_COPIES)) URL.revokeObjectURL(oldUrl);

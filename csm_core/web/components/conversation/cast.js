@@ -10,7 +10,7 @@ import { SoundFields } from "./sound-fields.js";
 import { edit, on, speakerById, speakerName, state, turnNumber } from "./state.js";
 import { recordTurn, uploadTurns } from "./uploads.js";
 
-const MAX_LISTED_NAMES = 4; // in the question of who plays whom
+const MAX_LISTED_NAMES = 4; // Beyond this, "Who plays ...?" gives a count instead of the names.
 
 /** @type {Map<string, Card>} The cards on the page, by their speakers' ids. */
 const cards = new Map();
@@ -91,7 +91,7 @@ class Card {
       make("div", "row ways", recordButton, uploadButton, this.#chooseButton),
       this.#soundFields.element,
     );
-    this.element.dataset.place = "";
+    this.element.dataset.place = ""; // Messages about the card's controls appear in the card.
   }
 
   /** @param {Schemas["Speaker"]} speaker @param {number} index in the cast */
@@ -129,8 +129,8 @@ class Card {
   }
 
   /**
-   * Returns the function to call when a new recording has become a turn. The recording sets the
-   * voice by itself only if the speaker has none, so otherwise that function offers to do so.
+   * Returns a callback for when a new recording has become a turn. A recording becomes the voice of
+   * a speaker who has none. If they had one, the callback offers to replace it with the recording.
    */
   #prepareVoiceOffer() {
     const hadVoice = hasVoice(this.#speakerId);

@@ -53,7 +53,11 @@ class Conversation(gr.HTML):
             self._connect_work()
 
     def _connect_work(self) -> None:
-        """Wire the event that speaks on ZeroGPU. One that has done a round asks for the next."""
+        """Wire the "work" event, which speaks on ZeroGPU.
+
+        Each event does one round, which is one piece of the visitor's queued speech. If there was
+        one to do, the browser triggers the event again.
+        """
         last_round = gr.Textbox("", visible=False)  # a new id after each round
         working = self.work(
             _speak_with_visitors_quota,

@@ -21,7 +21,7 @@ import {
 } from "./state.js";
 import { addFiles, afterUploads, isUploading, recordTurn, uploadTurns } from "./uploads.js";
 
-const PREVIEW_MILLISECONDS = 200; // without a key, after which the spoken form is fetched
+const PREVIEW_MILLISECONDS = 200; // The spoken form is fetched once typing pauses this long.
 
 const lineBox = () => byId("line", HTMLTextAreaElement);
 const storageKey = () => `composer ${state.id}`;
@@ -69,7 +69,7 @@ function drawSpeakers() {
   lineBox().placeholder = radio ? question : "";
 }
 
-/** Describes how a text would be spoken, where that isn't plain. @param {string} text */
+/** Describes how a text would be spoken, or returns "" if as written. @param {string} text */
 async function describeSpokenForm(text) {
   if (!text.trim()) return "";
   const preview = await call("POST /studio/preview", {}, { text }).catch(() => null);

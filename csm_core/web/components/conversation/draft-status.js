@@ -1,4 +1,5 @@
-// What a person is told and offered about a draft, at its field or else below the conversation.
+// Shows the status of a draft (an unsaved value, see drafts.js) and the buttons that resolve it:
+// at its field, or below the conversation if the field isn't on the page.
 import { linkButton } from "../common/actions.js";
 import { make, redraw } from "../common/dom.js";
 import { answerWith, commit, drafts, KEEP_MINE, keepMine, keyOf, setDraft } from "./drafts.js";

@@ -9,7 +9,7 @@ import { emit, on, request, runInOrder } from "./state.js";
 
 const RETRY_MILLISECONDS = 1500;
 const MAX_UNANSWERED = 8; // as in conversation/fields.py
-/** The label under which a refusal holds the value that another tab has stored. */
+/** A refusal with this key in its `choices` is a conflict. The key maps to the stored value. */
 export const KEEP_MINE = "Keep mine";
 
 /**
@@ -22,17 +22,18 @@ export const KEEP_MINE = "Keep mine";
  *
  * @typedef {object} Content
  * @property {any} value
- * @property {any} was What the store held when the typing began.
- * @property {any[]} [unanswered] Values that were sent with no answer, and so may be stored.
+ * @property {any} was The server's value when the typing began. The server checks it for conflicts.
+ * @property {any[]} [unanswered] Values sent without a response, which the server may have saved.
  * @property {"typing" | "waiting" | "refused" | "conflict"} stage
  * @property {string} [problem] Why it isn't saved yet.
- * @property {Record<string, any>} [choices] What its refusal offers, with an answer for each label.
+ * @property {Record<string, any>} [choices] From its refusal: maps each button's label to the
+ *   answer that it sends.
  * @property {string} [answer] The answer that the person has chosen among those.
  * @property {unknown[]} [options] The values of its form's options.
  * @property {string} [speaker] Who says a new line.
  *
  * @typedef {Address & Content} Draft
- * @typedef {{ value: any, notice?: string }} Saved What a write has stored, and has to say.
+ * @typedef {{ value: any, notice?: string }} Saved The stored value, and a message to show.
  */
 
 /** Returns the key under which a field's draft is stored. @param {Address} address */
@@ -69,7 +70,7 @@ export function commit(address) {
 }
 
 /**
- * Ends a conflict by replacing the value that the person has now been shown.
+ * Ends a conflict by overwriting the other value, which the person has now been shown.
  * @param {Draft} draft
  */
 export function keepMine(draft) {
@@ -108,7 +109,7 @@ function send(draft) {
 }
 
 /**
- * Notes a value before it is sent, since the page may be gone when the answer comes.
+ * Adds a value to `unanswered` before it is sent, since the page may close before the response.
  * @param {Draft} sent
  */
 function noteSending(sent) {
@@ -117,7 +118,7 @@ function noteSending(sent) {
 }
 
 /**
- * Forgets a saved draft. If the person has typed on, that builds on what was saved.
+ * Forgets a saved draft. If the person has typed more since, keeps it, based on the saved value.
  * @param {Draft} sent @param {Saved} saved
  */
 function noteSaved(sent, saved) {
@@ -131,7 +132,7 @@ function noteSaved(sent, saved) {
 function noteRefused(sent, { message, choices }) {
   const current = draftAt(sent);
   if (!current) return;
-  setDraft(sent, { unanswered: sent.unanswered }); // This value has got its answer.
+  setDraft(sent, { unanswered: sent.unanswered }); // Undoes `noteSending`: it was answered.
   if (!isSame(current.value, sent.value)) return; // The refusal is about older words.
   const stage = KEEP_MINE in choices ? "conflict" : "refused";
   setDraft(sent, { stage, problem: message, choices, answer: undefined });
@@ -141,7 +142,7 @@ const isWaiting = (/** @type {Draft} */ draft) => draft.stage === "waiting";
 const firstWaiting = () => drafts().find(isWaiting);
 let retryTimer = 0;
 
-/** Says at each waiting draft that the studio is away, and tries again soon. */
+/** Notes on each waiting draft that the studio can't be reached, and tries again soon. */
 function waitForTheStudio() {
   for (const draft of drafts().filter(isWaiting)) {
     setDraft(draft, { problem: "It is saved when the studio is back." });
@@ -171,8 +172,8 @@ function flush() {
 }
 
 export function setUpDrafts() {
-  // What was being typed when the last page went is saved now, as leaving its field would have.
-  // A form does that itself, since it may have a button to wait for.
+  // Save what was still being typed when the previous page closed, as leaving the field would have.
+  // Forms handle their own drafts, since a form may save only when its button is pressed.
   for (const draft of drafts()) {
     if (draft.stage === "typing" && !draft.form) setDraft(draft, { stage: "waiting" });
   }

@@ -6,19 +6,19 @@ import { byId } from "./elements.js";
 import { applyChanges, emit, on, state } from "./state.js";
 
 const RETRY_MILLISECONDS = 1000;
-const MAX_WAIT_MILLISECONDS = 1000; // for the stream to open, before a line is asked for anyway
+const MAX_WAIT_MILLISECONDS = 1000; // If the stream isn't open by then, a line is sent anyway.
 
 let connection = new AbortController();
 let isConnectionLost = false;
 /** @type {Promise<unknown>} It resolves when the latest stream has brought its first data. */
 let streamOpened = Promise.resolve();
 
-/** Waits briefly for the stream, so that a line's first sound isn't made before it can be sent. */
+/** Waits briefly for the stream to open, so that the page doesn't miss a line's first audio. */
 export const streamReady = () => Promise.race([streamOpened, sleep(MAX_WAIT_MILLISECONDS)]);
 
 /**
- * Tells whether the tab is hidden and expects nothing. It then closes its stream, since a browser
- * has only six connections to a server.
+ * Tells whether the tab is hidden, has loaded, and has no lines queued. Such a tab closes its
+ * stream, since a browser allows only six connections to a server across all tabs.
  */
 function isIdle() {
   const hasLoaded = Boolean(state.cursor) || state.isDeleted;

@@ -4,7 +4,7 @@ import { drawOrphans, keysOnPage, offersFor, stateLabel } from "./draft-status.j
 import { commit, draftAt, keyOf, setDraft } from "./drafts.js";
 import { on, state } from "./state.js";
 
-const SAVED_MILLISECONDS = 3000; // for which "Saved" shows
+const SAVED_MILLISECONDS = 3000; // how long "Saved" shows
 /** @type {Map<string, Field>} The fields on the page, by the keys of their drafts. */
 const fields = new Map();
 
@@ -28,9 +28,9 @@ export class Field {
   #address;
   #badge = make("span", "badge");
   #problem = make("div", "problem");
-  #text = ""; // that is shown while there is no draft
+  #text = ""; // what is shown while there is no draft
   #stored = ""; // the value that the server holds
-  #hadDraft = false; // when it was last drawn
+  #hadDraft = false; // whether it had a draft when it was last drawn
 
   /**
    * @param {FieldName} field
@@ -52,7 +52,10 @@ export class Field {
     if (draftAt(this.#address)?.stage === "refused") commit(this.#address);
   }
 
-  /** Shows the server's value. `stored` differs where `text` stands in for an empty value. */
+  /**
+   * Shows the server's value. Pass `stored` too if `text` is only a stand-in for an empty value, as
+   * a conversation's first words are for its title.
+   */
   show(text = "", stored = text) {
     this.#text = text;
     this.#stored = stored;
