@@ -1,4 +1,5 @@
-// Ties the widgets of forms.py to their drafts. drafts.js does all the saving.
+// Ties the widgets of forms.py to their drafts (unsaved edits). drafts.js does all the saving.
+// A form's "scope" is the id of what its fields are about, such as a conversation or a voice.
 //
 // Gradio lets a script read and set a widget only inside an event. So one event, the sync, does
 // both for all forms: it takes the person's edits, and then sets each widget to its draft, or to
@@ -24,13 +25,13 @@ import { on, state } from "./components/conversation/state.js";
  * @property {string} name
  * @property {boolean} hasButton Whether only a button saves it.
  * @property {FieldDescription[]} fields
- * @property {unknown[]} options The first value of each option.
+ * @property {unknown[]} options The initial value of each option (a widget that says how to save).
  * @typedef {import("./components/conversation/drafts.js").Draft} Draft
  */
 
 /** @type {Map<string, Form>} */
 const forms = new Map();
-/** @type {Map<string, KeptValues>} The groups of `keep_typed`. */
+/** @type {Map<string, KeptValues>} One for each `keep_typed` call in forms.py, by name. */
 const keptGroups = new Map();
 /**
  * @type {Map<string, HTMLElement>} Where each field's state is drawn, by the field's element id.
@@ -40,7 +41,7 @@ let isSyncRequested = false;
 
 /** Starts a sync in a task of its own, so that nothing changes a widget while it runs. */
 export function requestSync() {
-  if (isSyncRequested || !state.id) return; // The conversation asks again when it has started.
+  if (isSyncRequested || !state.id) return; // The conversation's "start" event asks again.
   isSyncRequested = true;
   setTimeout(() => {
     isSyncRequested = false;
@@ -55,7 +56,7 @@ class KeptValues {
   #widgets;
   /** @type {string | undefined} It is unknown until the first sync. */
   scope;
-  /** Counts the times that values were put back. `keep_typed` returns its change event. */
+  /** Counts the restorations of values. Each change fires the trigger that `keep_typed` returns. */
   restoreCount = 0;
 
   /** @param {string} name @param {unknown[]} initial */
@@ -116,7 +117,7 @@ class FormField {
     this.address = { conversation: "", form, field: String(index), target: "" };
   }
 
-  /** Turns the field to another scope, whose stored value isn't known yet. @param {string} scope */
+  /** Switches to another scope, whose stored value isn't known yet. @param {string} scope */
   open(scope) {
     keysOnPage.delete(keyOf(this.address));
     this.address = { ...this.address, target: scope };
@@ -135,7 +136,8 @@ class FormField {
   /**
    * Makes a draft of the widget's value, if the person has edited it.
    * @param {unknown} shown
-   * @param {boolean} isFirstSync An earlier page's draft isn't shown until then, so text is added.
+   * @param {boolean} isFirstSync Before the first sync, the widget doesn't show a draft from before
+   *   a reload. So text typed by then is appended to that draft, and doesn't replace it.
    */
   takeEdit(shown, isFirstSync) {
     if (!this.#widget.read(shown)) return;
@@ -148,7 +150,7 @@ class FormField {
   }
 
   /**
-   * Begins or changes the draft. A refusal or a question was about other values, so it goes.
+   * Begins or changes the draft. That clears any refusal or question, but not a conflict.
    * @param {{ value?: unknown, options?: unknown[] }} changes
    */
   edit(changes) {
@@ -202,7 +204,7 @@ class Form {
   #options;
   /** @type {string | undefined} It is unknown until the first sync. */
   #scope;
-  /** @type {(() => void)[]} What the person has asked for, which waits for their last edits. */
+  /** @type {(() => void)[]} Saves and discards to run in the next sync, once it has the edits. */
   #actions = [];
   #readCount = 0;
   #saveCount = 0;
@@ -244,11 +246,11 @@ class Form {
       for (const [index, field] of this.fields.entries()) field.stored = values[index];
       requestSync();
     } catch (error) {
-      if (!(error instanceof Refusal)) throw error; // The conversation's status line says why.
+      if (!(error instanceof Refusal)) throw error; // status.js shows outages.
     }
   }
 
-  /** Saves a field now. The button also saves one that is unchanged. @param {FormField} field */
+  /** Saves a field. A form with a button saves it even if unchanged. @param {FormField} field */
   save(field) {
     this.#afterEdits(() => {
       if (this.hasButton && !draftAt(field.address)) field.edit({ options: this.#options.values });
@@ -299,7 +301,8 @@ class Form {
   }
 
   /**
-   * Saves the drafts whose fields the person has left, also on an earlier page or in another scope.
+   * Saves this form's drafts, except the one being typed. That includes drafts from before a
+   * reload, and those of other scopes.
    */
   #commitWhatIsLeft() {
     const focused = this.fields.find((field) => field.isBeingTyped);
@@ -325,7 +328,7 @@ function statusOf(elementId) {
 }
 
 /**
- * In a field that saves itself, Enter saves a single line and Esc puts it back.
+ * In a field that saves itself, Enter saves a one-line input, and Esc discards the edit.
  * @param {KeyboardEvent} event
  */
 function handleKey({ key, target, isComposing }) {
@@ -385,7 +388,7 @@ export const showStatus = (elementId, element) => element.replaceChildren(status
 
 on("draft", (address) => {
   if (!address.form) return;
-  if (!draftAt(address)) forms.get(address.form)?.refresh(); // Its field shows the store again.
+  if (!draftAt(address)) forms.get(address.form)?.refresh(); // With no draft, show what is stored.
   requestSync();
 });
 on("saved", ({ sent, saved }) => forms.get(sent.form ?? "")?.noteSaved(sent, saved));

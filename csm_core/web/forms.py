@@ -31,7 +31,7 @@ class FieldRequest:
 
     caller: Caller
     scope: str  # the value of the form's scope, such as a conversation's or a voice's id
-    stored: Any = None  # in a write: what the field holds so far
+    stored: Any = None  # in a write: the stored value that is about to be replaced
     answer: str | None = None  # in a write: the person's choice after `write` raised a question
     options: Sequence[Any] = ()  # in a write: the values of the form's options
 
@@ -57,7 +57,8 @@ class Form:
         """Begin a form, whose name is one word that no other form of the page has.
 
         `scope` is a component whose value says what the fields are about. Each value has its own
-        drafts. `conflict` is the message for a conflict, where the other value is too long to show.
+        drafts. `conflict` replaces the usual message when another tab has changed a field. That
+        message quotes the other value, so give this if values are too long to quote.
         """
         self._name = name
         self._scope = scope or gr.Textbox("", visible=False)
@@ -96,9 +97,10 @@ class Form:
     ) -> Trigger:
         """Wire the fields, which read the store again on `refreshes`.
 
-        A field is saved when it is left, or only by `button` if there is one. `discard` puts the
-        fields back. `options` are components that say how to write. They keep their values for
-        each scope until its next save. The returned trigger fires after each save.
+        A field is saved when it loses the focus, or only by `button` if there is one. `discard`
+        drops the unsaved edits. `options` are components whose values are passed to `write`. The
+        browser keeps those values per scope, until that scope is saved. The returned trigger
+        fires after each save.
         """
         conversation = Conversation.of(blocks_being_built())
         if self._name in conversation.forms:
@@ -133,7 +135,7 @@ class Form:
         return self._save_count.change
 
     def read(self, request: FieldRequest) -> list[Any]:
-        """Return each field's stored value, or its first value if the scope doesn't exist."""
+        """Return each field's stored value, or its initial value if the scope doesn't exist."""
         try:
             return [field.read(request) for field in self._fields]
         except NotFoundError:
@@ -144,7 +146,8 @@ class Form:
     ) -> tuple[Any, str]:
         """Save a field, and return what it holds now and any Notice.
 
-        `check_seen` explains `was` and `unanswered`.
+        `was` is what the field held when the typing began. `unanswered` are values sent earlier
+        with no reply, which may have been stored. `check_seen` uses both to detect a conflict.
         """
         if not 0 <= index < len(self._fields):
             raise NotFoundError("The studio has no such field. Reload the page.")
@@ -179,8 +182,8 @@ def keep_typed(
 ) -> Trigger:
     """Keep the values of components that nothing saves, through a reload or a closed tab.
 
-    With a `scope`, each of its values has values of its own. The returned trigger fires when kept
-    values have been put back.
+    With a `scope` component, a separate set of values is kept for each value of `scope`. The
+    returned trigger fires when kept values have been restored.
     """
     scope = scope or gr.Textbox("", visible=False)
     restore_count = gr.Number(0, visible=False)

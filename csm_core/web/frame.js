@@ -2,7 +2,7 @@
 import { endLogin, update } from "./components/common/internals.js";
 import { download as downloadFile } from "./components/conversation/api.js";
 
-const PHONE_PIXELS = 768; // of width, up to which the sidebar covers the page
+const PHONE_PIXELS = 768; // Up to this window width, the sidebar covers the page.
 
 /** Keeps a double click on a button of the class "once" from making two of anything. */
 export function ignoreDoubleClicks() {
@@ -33,10 +33,10 @@ export async function logOut() {
   location.reload();
 }
 
-/** @typedef {{ words: string }} Transcript Whisper's, of a part of a new voice's recording. */
+/** @typedef {{ words: string }} Transcript Whisper's words for a part of a new voice's clip. */
 
 /**
- * Empties a new voice's words if they are Whisper's, since they were for another part.
+ * Empties a new voice's words when another part of its clip is chosen, unless they were typed.
  * @param {Transcript | null} lastTranscript
  * @param {string} words
  */

@@ -27,14 +27,14 @@ API_PREFIX = "/gradio_api"
 LOGIN_ROUTE = "/login"
 #: It answers with a JSON list of the paths at which it has stored the files.
 UPLOAD_ROUTE = f"{API_PREFIX}/upload"
-#: A file's path follows. Gradio serves any file in its cache, and fetches any address.
+#: A file's path follows. Gradio serves any file in its cache, and fetches a URL that is put there.
 FILE_ROUTE = f"{API_PREFIX}/file="
 #: The routes that the page and `gradio_client` need in order to run events.
 EVENT_ROUTES = re.compile(
     rf"{API_PREFIX}/(info/?|startup-events|app_id/?|login_check/?|user/?|cancel|reset/?"
     r"|openapi\.json|queue/(join|data|status)|heartbeat/[^/]+|(call|run)/[\w/-]+|upload_progress)"
 )
-#: The requests, as a method and a path, that the login form makes and that Gradio makes of itself.
+#: The requests, as a method and a path, that the login form makes or that Gradio sends to itself.
 REQUESTS_BEFORE_LOGIN = re.compile(
     rf"POST {LOGIN_ROUTE}/?|(GET|HEAD) (/|/theme\.css|/favicon\.ico|/manifest\.json"
     rf"|/(assets|static)/[\w.@/-]+|{API_PREFIX}/startup-events)"
@@ -66,8 +66,8 @@ def update_as_js(**properties: object) -> str:
 def protect_early_typing(blocks: gr.Blocks) -> None:
     """Keep Gradio from undoing what is typed in the moment when a tab or an accordion opens.
 
-    Gradio hides the fields in there, and resets them a frame after it has shown them. It leaves
-    those alone that an event has declared visible before.
+    Gradio hides the fields in there, and resets them a frame after it has shown them. It skips
+    fields that an event has already set visible, so this sets them all visible on page load.
     """
     fields = components_in(blocks, cast(Any, FormComponent)) + components_in(blocks, gr.Code)
     visible = [field for field in fields if field.visible]
@@ -93,7 +93,8 @@ def upload_folder() -> Path:
 def expose_to_zerogpu(request: Request) -> None:
     """Let a route use ZeroGPU as a Gradio event would, for the rest of the current context.
 
-    ZeroGPU reads from there whose quota it spends, and which sockets its fork must close.
+    ZeroGPU reads Gradio's LocalContext to learn whose quota to spend, and which sockets its forked
+    process must close.
     """
     LocalContext.request.set(gr.Request(request))
     LocalContext.blocks.set(blocks_serving(request))
@@ -105,9 +106,9 @@ async def has_login_cookie(connection: HTTPConnection) -> bool:
 
 
 def end_login_at_logout(connection: HTTPConnection) -> None:
-    """If this is the page's request to log out, end its login for the streams that use it too.
+    """If this is the page's request to log out, revoke its token, so that open streams end too.
 
-    Gradio ends it only if it gets its Secure cookie, which a browser doesn't keep over plain http.
+    Gradio revokes it only if it gets its Secure cookie, which browsers drop over plain http.
     """
     if connection.scope["path"] != "/logout":
         return
@@ -132,7 +133,7 @@ def wait_for_interrupt(blocks: gr.Blocks) -> None:
 
 
 def add_outermost_middleware(blocks: gr.Blocks, wrap: Callable[[ASGIApp], ASGIApp]) -> None:
-    """Wrap a launched app. Gradio's own middleware comes before any that `launch` is given."""
+    """Wrap a launched app. Middleware passed to `launch` would only run after Gradio's own."""
     blocks.app.middleware_stack = wrap(blocks.app.middleware_stack)
 
 

@@ -21,7 +21,7 @@ from csm_core.web.tabs.voices import voices_tab
 Tab = Callable[[Frame], None]
 TABS: tuple[Tab, ...] = (talk_tab, script_tab, voices_tab, export_tab, settings_tab)
 CACHE_SWEEP_SECONDS = 300
-CACHE_AGE_SECONDS = 600  # after which a sweep deletes a file from Gradio's cache
+CACHE_AGE_SECONDS = 600  # A sweep deletes the files in Gradio's cache that are older than this.
 
 
 def build_page(tabs: Sequence[Tab] = TABS) -> gr.Blocks:

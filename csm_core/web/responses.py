@@ -60,7 +60,7 @@ def explain(error: errors.CsmError | InvalidRequest) -> tuple[str, str | None]:
     problem = error.errors()[0]
     location = problem["loc"]
     if isinstance(error, RequestValidationError):
-        location = location[1:]  # FastAPI's begins with "body", "query" or the like
+        location = location[1:]  # FastAPI's location begins with "body", "query" or the like
     field = ".".join(map(str, location))
     return f"{field or 'The request'}: {problem['msg']}.", field or None
 
@@ -104,7 +104,7 @@ async def blocks_of(request: Request, max_bytes: int, name: str) -> AsyncIterato
 
 
 async def body_of(request: Request) -> bytes:
-    """Read the whole body of a request that is no upload, within the limit on those."""
+    """Read a request's whole body, up to limits.REQUEST_BYTES. This isn't for file uploads."""
     blocks = [block async for block in blocks_of(request, limits.REQUEST_BYTES, "The request")]
     return b"".join(blocks)
 
@@ -124,7 +124,7 @@ def replaying(body: bytes, receive: Receive) -> Receive:
 class ClosingStream(StreamingResponse):
     """Streams a body, and calls `close` however the response ends, even if the caller stalls.
 
-    The routes' `close` cancels the line, which frees its slot.
+    The routes pass a `close` that cancels the speech, which frees its slot in the engine.
     """
 
     def __init__(

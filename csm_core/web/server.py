@@ -30,7 +30,7 @@ from csm_core.web.theme import STYLE, studio_theme
 
 log = logging.getLogger(__name__)
 GRADIO_CACHE = "GRADIO_TEMP_DIR"
-QUEUED_EVENTS = 500  # that may wait in Gradio's queue
+QUEUED_EVENTS = 500  # the most events that may wait in Gradio's queue
 #: An app is given as a function, since components note where Gradio's cache is when they are made.
 Build = Callable[[], gr.Blocks]
 
@@ -48,7 +48,7 @@ def launch(
 
 def serve(studio: Studio, address: Address, build: Build = build_page) -> None:
     """Serve a studio until Ctrl-C, and then close it."""
-    # Gradio registers its own tidying later, so that runs before this.
+    # atexit runs handlers in reverse order, so Gradio's cleanup, registered later, still runs.
     atexit.register(_exit_at_once)
     try:
         with closing(studio), running(studio, address, build) as page:
@@ -77,7 +77,10 @@ def running(studio: Studio, address: Address, build: Build = build_page) -> Iter
 
 @contextmanager
 def _private_gradio_cache() -> Iterator[Path]:
-    """Move Gradio's cache, which every user of the machine can read and a killed server leaves."""
+    """Put Gradio's cache in a private scratch folder for the length of the block.
+
+    The default folder is readable by every user of the machine, and stays if the server is killed.
+    """
     before = os.environ.get(GRADIO_CACHE, "")
     with scratch_folder() as folder:
         os.environ[GRADIO_CACHE] = str(folder)
@@ -129,6 +132,6 @@ def _trusted_origins(address: Address) -> list[str]:
 
 
 def _exit_at_once() -> None:
-    """Skip Python's last step, which aborts if another thread is still inside torch."""
+    """Skip the interpreter's teardown, which aborts if another thread is still inside torch."""
     sys.stdout.flush()
     os._exit(0)

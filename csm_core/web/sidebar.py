@@ -65,7 +65,7 @@ def sidebar(frame: Frame) -> None:
         }
 
     def opening(conversation_id: str) -> Updates:
-        """Return the updates that open a conversation, and that let the list show it."""
+        """Return the updates that open a conversation, and clear the search so it is listed."""
         return {conversation: conversation_id, search: ""}
 
     def begin(caller: Caller) -> Updates:
@@ -126,7 +126,7 @@ def sidebar(frame: Frame) -> None:
 
 
 def _check_is_project(path: Path, name: str) -> None:
-    """Refuse a file of another kind, which importing would call damaged."""
+    """Refuse a file that isn't a project. Importing would report it as a damaged project."""
     if not name.lower().endswith(f".{SUFFIX}") and not _has_project_index(path):
         raise InputError(
             f"{name} is not a project (.{SUFFIX}). Open a script under Script, "

@@ -33,13 +33,15 @@ from csm_core.web.address import login_of
 from csm_core.web.engine.replica import EngineCall, EventBytes, Replica
 from csm_core.web.engine.routes import Routes
 
-# A request's affinity picks its replica, and the next on the ring while that one is full.
+# Requests with the same affinity (see `EngineCall`) go to the same replica. While that is full,
+# up to FALLBACK_REPLICAS of the next ones on the hash ring are tried.
 ROUTER = "ray.serve.experimental.consistent_hash_router.ConsistentHashRouter"
 FALLBACK_REPLICAS = 7
-RECOUNT_SECONDS = 1  # after which the running replicas are counted again
-CALL_SECONDS = 20  # that a call other than `synthesize` may wait for a replica
+RECOUNT_SECONDS = 1  # The count of running replicas is cached for this long.
+CALL_SECONDS = 20  # the timeout of every call to a replica, except `synthesize`
 HEALTH_CHECK_SECONDS = 2
-FRONT_REQUESTS = 10_000  # at once: so many that only the replicas' own queue refuses any
+# The limit on `Front`'s concurrent requests. It is high, so that only the replicas' queue refuses.
+FRONT_REQUESTS = 10_000
 OBJECT_STORE_BYTES = 200_000_000
 GPU_PARTS = 10_000  # Ray counts a GPU in ten-thousandths.
 QUIET_LOGGING = {"enable_access_log": False, "log_level": "WARNING"}
@@ -78,7 +80,7 @@ class Cluster:
         return await _result(self._handle.encode.remote(call))
 
     async def synthesize(self, call: EngineCall) -> AsyncGenerator[EventBytes, None]:
-        """Yield a replica's events, and before them a heartbeat while the call waits for one."""
+        """Yield a replica's events. Until the first arrives, yield heartbeats (empty chunks)."""
         handle = self._handle.options(stream=True, session_id=call.affinity)
         events = handle.synthesize.remote(call)
         next_event = asyncio.ensure_future(anext(events, None))
@@ -87,7 +89,7 @@ class Cluster:
             while True:
                 has_arrived, _ = await asyncio.wait([next_event], timeout=HEARTBEAT)
                 if not has_arrived:
-                    if not has_begun:  # a replica has a heartbeat, and Ray's queue has none
+                    if not has_begun:  # A replica sends its own heartbeats. Ray's queue doesn't.
                         yield wire.json_line(wire.PackedChunk(place=1))
                     continue
                 event = next_event.result()
@@ -133,7 +135,10 @@ def _as_csm_error(error: Exception) -> CsmError:
 
 
 def _listen_only_on_the_nodes_address() -> None:
-    """Patch Serve, which opens each replica's own port on every address and has no setting."""
+    """Patch Serve, which would open each replica's gRPC port on all network interfaces.
+
+    Serve has no setting for this.
+    """
     add_port = ray_replica.add_port_to_grpc_server
     node_address = ray.util.get_node_ip_address()
     is_ipv6 = ":" in node_address
@@ -198,8 +203,8 @@ def build(arguments: dict[str, Any]) -> Any:
 
 @contextmanager
 def local_cluster(spec: ModelSpec, count: int, slots: int | None) -> Iterator[Cluster]:
-    """Run `count` replicas on a Ray of this machine's own. They share its GPUs, or its cores."""
-    spec.identify()  # so that the weights are fetched once, and a bad name is a plain error
+    """Run `count` replicas on a new local Ray. They share this machine's GPUs, or its cores."""
+    spec.identify()  # Before Ray starts: fetch the weights once, and fail plainly on a bad name.
     best_device = choose_devices(spec.device, spec.precision)[0]
     ray.init(
         "local",

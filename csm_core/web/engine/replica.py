@@ -29,7 +29,7 @@ from csm_core.synthesis.request import Chunk, ContextTurn, Event, SynthesisReque
 from csm_core.web.responses import explain
 
 log = logging.getLogger(__name__)
-#: The fields of ModelInfo that a client is told as they are.
+#: The fields of ModelInfo that are passed to clients unchanged.
 FACTS = (
     "codebooks",
     "max_rows",
@@ -40,14 +40,14 @@ FACTS = (
     "slots",
     "notice",
 )
-# A message costs more than a GPU's frame. So once the listener has LEAD_SECONDS of audio in hand,
-# events are held back for up to BATCH_SECONDS, and are sent together.
+# Sending a message costs more than generating a frame on a GPU. So once the listener has
+# LEAD_SECONDS of audio buffered, events are held for up to BATCH_SECONDS, and are sent together.
 LEAD_SECONDS = 0.6
 BATCH_SECONDS = 0.2
 WAITING_THREADS = 4 * limits.QUEUE  # for the lines that have no slot yet
-FLOAT_BYTES = 4  # of a sample that is sent to be encoded
-PCM_BYTES = 2  # of a sample in a chunk
-ECHOED_NAME_CHARACTERS = 200  # of the model's name that a client sends, in a message
+FLOAT_BYTES = 4  # per sample of the audio that a client sends to be encoded
+PCM_BYTES = 2  # per sample of a chunk's audio
+ECHOED_NAME_CHARACTERS = 200  # An error message quotes at most this much of a client's model name.
 
 #: One or more events as lines of JSON, or the error that ends a stream.
 EventBytes = bytes | wire.PackedError
@@ -59,7 +59,7 @@ class EngineCall:
 
     body: bytes
     model: str  # what the client expects: "FINGERPRINT NAME", percent-encoded
-    cache_key: str
+    cache_key: str  # Only calls with the same key share cached prompts. Each workspace has its own.
     affinity: str  # Calls with the same affinity go to the same replica.
 
 
@@ -80,8 +80,8 @@ class Replica:
             tokenizer=hashlib.sha256(self._tokenizer).hexdigest(),
             facts={name: getattr(info, name) for name in FACTS},
         )
-        self._threads = CapacityLimiter(info.slots + WAITING_THREADS)  # each line holds one
-        self._may_be_broken = False  # since a line has failed
+        self._threads = CapacityLimiter(info.slots + WAITING_THREADS)  # one thread per line
+        self._may_be_broken = False  # Set when generation fails, until `check_health` passes.
 
     async def describe(self) -> wire.Description:
         return self._description
@@ -111,7 +111,7 @@ class Replica:
                 await to_thread.run_sync(batches.close, limiter=self._threads)
 
     async def check_health(self) -> None:
-        """Answer Ray's health check. After a failed line, a frame shows if the device works."""
+        """Answer Ray's health check. After a failed line, test the device with a tiny request."""
         if not self._may_be_broken:
             return
         codes = np.ones((1, self._synthesizer.info.codebooks), np.int64)

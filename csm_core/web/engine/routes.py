@@ -17,8 +17,8 @@ from csm_core.web.engine.replica import EngineCall, EventBytes
 from csm_core.web.responses import ClosingStream, body_of, refusal, status_of
 
 JSON = "application/json"
-HEADER_CHARACTERS = 1000  # that are read of each of the engine's own headers
-ECHOED_VERSION_CHARACTERS = 40  # of the version that a client sends, in a message
+HEADER_CHARACTERS = 1000  # The model, cache key and affinity headers are cut to this length.
+ECHOED_VERSION_CHARACTERS = 40  # An error message quotes at most this much of a client's version.
 
 
 class Replicas(Protocol):
@@ -35,8 +35,8 @@ class Routes:
 
     def __init__(self, replicas: Replicas, login: tuple[str, str] | None) -> None:
         self._replicas = replicas
-        self._body_bytes = 0  # of the requests that are being read or encoded
-        self._authorizations: list[bytes] = []  # the values of that header which are admitted
+        self._body_bytes = 0  # the total size of the request bodies being read or encoded
+        self._authorizations: list[bytes] = []  # accepted Authorization headers; empty if no login
         if login:
             user, password = login
             self._authorizations = [
@@ -134,7 +134,7 @@ class Routes:
         """Stream a request's events as lines of JSON."""
         events = self._replicas.synthesize(call)
         first = await anext(events)
-        if isinstance(first, wire.PackedError):  # Nothing is sent yet, so it can have a status.
+        if isinstance(first, wire.PackedError):  # Nothing is sent yet, so use an HTTP error status.
             await events.aclose()
             raise first.raised
 

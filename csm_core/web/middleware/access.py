@@ -18,8 +18,8 @@ from csm_core.web.responses import refusal
 
 #: A visitor is known by a random token, which their browser keeps in this cookie.
 TOKEN_COOKIE = "csm_studio"
-#: In a Space's frame Safari keeps no cookie. There the page keeps the token, and sends it in this
-#: header, or as a socket's subprotocol.
+#: In a Hugging Face Space's iframe, Safari keeps no cookie. There the page keeps the token, and
+#: sends it in this header, or as a WebSocket's subprotocol.
 TOKEN_HEADER = "x-studio-token"
 TOKEN = re.compile("[0-9a-f]{32}")
 COOKIE_SECONDS = 365 * 24 * 3600
@@ -65,7 +65,7 @@ def find_user(request: HTTPConnection) -> User | None:
 
 
 async def has_logged_out(request: HTTPConnection) -> bool:
-    """Tell whether the login that let a request in has ended. A stream or a socket must ask."""
+    """Tell whether a request's login has ended since. Open streams and sockets must check this."""
     return await _lacks_login(request, request.scope["studio_login"])
 
 
@@ -103,7 +103,7 @@ class Access:
         elif scope["path"].startswith("/studio/") and scope.get("method") != "GET":
             return await refusal(403, NO_COOKIE)(scope, receive, send)
         else:
-            # A program with no token shares its place in the queue with others at its address.
+            # A program with no token shares its place in the queue with others at its IP address.
             host = request.client.host if request.client else ""
             user = User(self.studio.visitor(f"from {host}"), is_owner=False, can_keep=False)
         scope["studio_user"] = user

@@ -1,4 +1,4 @@
-"""Keeps Gradio's routes private: each file is its owner's alone, and no address is fetched.
+"""Keeps Gradio's routes private: each file is its owner's alone, and no URL is fetched.
 
 The routes that the studio doesn't use are closed.
 """
@@ -25,7 +25,7 @@ READING_METHODS = ("GET", "HEAD")
 #: What /speak returns is served to anyone who knows its random folder.
 SPEECH_FILE = re.compile(
     re.escape(FILE_ROUTE)
-    + r"(?![^/]{2,}:)"  # It is no address, which Gradio would fetch. A drive's letter is fine.
+    + r"(?![^/]{2,}:)"  # Not a URL, which Gradio would fetch. A drive letter (C:) is fine.
     + r".*[/\\][0-9a-f]{32,64}[/\\]speech\.wav"
 )
 
@@ -62,7 +62,7 @@ class GradioRouteFilter:
         return await self.app(scope, receive, send)
 
     def _readable_file(self, request: Request) -> Path | None:
-        """Return the file that the request asks for, if it is the user's or one of the page's."""
+        """Return the file that the request asks for, if it is the user's or a static asset."""
         path = request.scope["path"]
         if request.method not in READING_METHODS or not path.startswith(FILE_ROUTE):
             return None
@@ -116,7 +116,7 @@ def _is_open(request: Request) -> bool:
 
 
 def _with_private_caching(send: Send, file: Path) -> Send:
-    """Wrap `send`, so that no proxy keeps a person's file, and no browser an outdated script."""
+    """Wrap `send`, so that proxies don't cache a person's file, and browsers recheck scripts."""
 
     async def send_file(message: Message) -> None:
         if message["type"] == "http.response.start":

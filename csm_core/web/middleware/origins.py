@@ -22,9 +22,9 @@ def refuse_foreign(request: HTTPConnection, address: Address) -> Response | None
     if address.allows(origin):
         return None
     site = request.headers.get("sec-fetch-site")
-    # A proxy may leave the port out of Host, and then only the browser knows the origin as ours.
+    # A proxy may drop the port from Host. The origin then doesn't match, so rely on Sec-Fetch-Site.
     is_ours = origin in hosts or (site == "same-origin" and address.knows(origin))
-    # Browsers let any site open a socket, and some name that site only in Origin.
+    # Browsers let any site open a WebSocket, and some then send Origin but no Sec-Fetch-Site.
     needs_own_origin = address.local or request.scope["type"] == "websocket"
     if needs_own_origin and origin and not is_ours:
         return _refusal(origin)
@@ -36,7 +36,8 @@ def refuse_foreign(request: HTTPConnection, address: Address) -> Response | None
 def _is_harmless(request: HTTPConnection, address: Address) -> bool:
     """Tell whether another site may send this request.
 
-    It may link to the page. On a shared host, a request with no cookie gets an empty workspace.
+    Following a link to the page is harmless. So is a request without cookies to a server that isn't
+    local-only, since it gets an empty workspace.
     """
     is_navigation = request.headers.get("sec-fetch-mode") == "navigate"
     if request.scope["path"] == "/" and is_navigation:
@@ -52,7 +53,7 @@ def _refusal(host: str) -> Response:
 class Cors:
     """Middleware that allows a preflight exactly if the request itself will be allowed.
 
-    It must come before Gradio's own, which has another rule.
+    It must run before Gradio's own CORS middleware, which has a different rule.
     """
 
     def __init__(self, app: ASGIApp, address: Address) -> None:

@@ -34,7 +34,8 @@ class RootPath:
     def _has_prefix(self, scope: Scope) -> bool:
         """Tell whether the proxy has left the prefix on the path.
 
-        With a prefix such as /studio, a route's own path begins the same way without it.
+        With a prefix such as /studio, a stripped path can still begin with it, as the studio's own
+        routes do. So a path that already matches a route counts as stripped.
         """
         if not scope["path"].startswith(f"{self.prefix}/"):
             return False

@@ -71,7 +71,7 @@ def export_tab(frame: Frame) -> None:
         file = gr.File(visible=False)
 
     def warn(caller: Caller, conversation_id: str) -> Updates:
-        """Say beforehand which turns an export would leave out or would have as stale takes."""
+        """Warn of the turns that an export would leave out, and of those with stale takes."""
         staleness = _staleness(caller, conversation_id)
         notice = export_notice(staleness, exported_turns(staleness.conversation))
         return {notes: note(f"About the export: {notice}" if notice else "")}
@@ -86,7 +86,7 @@ def export_tab(frame: Frame) -> None:
         folder = caller.files.new_folder(caller.user)
         try:
             path, notice = write_export(staleness, workspace.files, wanted, folder, workspace.quota)
-        except CsmError:  # Half of a file would take the place of an earlier download.
+        except CsmError:  # Only a few downloads are kept, and a partial file would count as one.
             shutil.rmtree(folder, ignore_errors=True)
             raise
         message = f"{path.name} is downloaded. {notice}".strip()

@@ -65,8 +65,8 @@ class NewVoice:
             self.upload_button = gr.UploadButton("Upload a voice")
         self.notes = new_note()
         self.clip = gr.Textbox("", visible=False)  # the name of its stored file
-        self.new_transcript = gr.JSON(visible=False)  # as it arrives
-        self.last_transcript = gr.JSON(visible=False)  # once it has been offered as the words
+        self.new_transcript = gr.JSON(visible=False)  # Whisper's latest, for fillTranscript
+        self.last_transcript = gr.JSON(visible=False)  # the one that fillTranscript last handled
         with gr.Column(visible=False) as self.editor:
             self.best_parts = gr.Radio(label="Its best parts", visible=False)
             self.player = new_player("The part that is kept")
@@ -130,7 +130,7 @@ class NewVoice:
         self._follow_part(reading.success)
 
     def _follow_part(self, triggers: Triggers) -> None:
-        """Play and transcribe the part anew after the triggers, which may have changed it."""
+        """After each trigger, load the part into the player and transcribe it again."""
         set_in_browser(triggers, {self.trial_player: gr.update(visible=False)})
         in_browser(
             triggers,
@@ -307,7 +307,7 @@ def _are_whispers(words: str, transcript: Transcript | None) -> bool:
 
 
 def _words_for(part: list[Any], words: str | None, transcript: Transcript | None) -> str:
-    """Return the words in the box, unless they are Whisper's for another part.
+    """Return the words in the box, or "" if they are Whisper's for another part.
 
     Without words, the part is transcribed when it is used.
     """

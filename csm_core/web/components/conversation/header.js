@@ -1,4 +1,4 @@
-// The conversation's title and URL, and what stands in its place if it isn't there.
+// The conversation's title and URL, and the notice that replaces a missing conversation.
 import { onPress } from "../common/actions.js";
 import { make, setText } from "../common/dom.js";
 import { call } from "./api.js";
@@ -22,7 +22,7 @@ let titleField;
 /** Returns the id of the conversation that the page's URL names, if it names one. */
 export const conversationIdInUrl = () => location.hash.match(/^#([0-9a-f]{12})$/)?.[1];
 
-/** Gives the open conversation its URL, and keeps the one before it for the Back button. */
+/** Puts the open conversation's id in the URL. The previous URL stays for the Back button. */
 function updateUrl() {
   const idInUrl = conversationIdInUrl();
   if (!idInUrl) history.replaceState(null, "", `#${state.id}`);
@@ -52,7 +52,7 @@ async function findCauseOfAbsence() {
   }
   if (state.isRestorable !== null) return;
   const { id } = state;
-  // Without an answer, restoring is offered, and says itself what is wrong.
+  // If this request fails, offer Restore anyway: pressing it will show what is wrong.
   const isRestorable = await request("GET /restorable").catch(() => true);
   if (id !== state.id || !state.isDeleted) return;
   state.isRestorable = isRestorable;

@@ -1,4 +1,5 @@
-// Undoes and redoes this tab's own steps, and says what was done.
+// Undoes and redoes this browser tab's own steps, and says what was done. For a step that another
+// tab made, the server first asks for consent.
 import { offersForChoices, onPress, Refusal, showMessage } from "../common/actions.js";
 import { setLabel } from "../common/dom.js";
 import { byId } from "./elements.js";
@@ -10,8 +11,8 @@ import { edit, on, request, state } from "./state.js";
 /** @type {HTMLElement | undefined} */
 let lastMessage;
 /**
- * The cursor right after the person last agreed to take another tab's step. As long as nothing else
- * changes the conversation, they can go on through the stack without being asked again.
+ * The value of `state.cursor` right after the person last agreed to undo or redo another tab's
+ * step. Until something else changes the conversation, they can go on without being asked again.
  */
 let consentCursor = "";
 
@@ -41,7 +42,7 @@ export async function restoreConversation() {
  * Undoes or redoes a step. In a deleted conversation, undo restores the conversation.
  * @param {Stack} stack
  * @param {object} options
- * @param {number} [options.stepId] a certain step to take, whoever has made it
+ * @param {number} [options.stepId] the step to undo or redo, whichever tab made it
  * @param {boolean} [options.hasConsented] whether the person has just agreed to another tab's step
  */
 export async function undoOrRedo(stack, { stepId, hasConsented = false } = {}) {
@@ -59,7 +60,7 @@ export async function undoOrRedo(stack, { stepId, hasConsented = false } = {}) {
     else offerUndo(`Redone: ${label}.`);
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
-    // A choice's answer is the id of another tab's step.
+    // If the refusal asks for consent, its button's answer is the id of the other tab's step.
     const offers = offersForChoices(error, (answer) =>
       undoOrRedo(stack, { stepId: Number(answer), hasConsented: true }),
     );

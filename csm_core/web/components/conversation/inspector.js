@@ -1,12 +1,13 @@
 // The meter of the next line's context, and the dialog that draws the prompt itself.
+// A "row" here is one position in the model's prompt: a token of text, or a frame of audio.
 import { onPress } from "../common/actions.js";
 import { debounced, make, setText } from "../common/dom.js";
 import { formatCount } from "../common/values.js";
 import { byId, colourBySpeaker } from "./elements.js";
 import { emit, nextSpeakerId, on, request, speakerName, state, turnNumber } from "./state.js";
 
-const REFRESH_MILLISECONDS = 250; // without a further change, after which the context is fetched
-// The box that stands for a turn's audio has this width, and more for its frames.
+const REFRESH_MILLISECONDS = 250; // The context is fetched this long after the last change.
+// The box for a turn's audio is MIN_AUDIO_REMS wide, plus 1 rem for every FRAMES_PER_REM frames.
 const MIN_AUDIO_REMS = 4;
 const FRAMES_PER_REM = 8;
 
@@ -42,8 +43,8 @@ async function refreshContext() {
 const rowCount = ({ tokens, frames }) => tokens.length + frames + 1;
 
 /**
- * Draws one item of the context. Each row of the prompt is drawn as a column, whose mask fills the
- * upper cell for text, and the lower cell for audio.
+ * Draws one item of the context: a voice, a recording, or a part of a take. The prompt's rows run
+ * from left to right. Bars show the model's mask: one above for text, and one below for audio.
  * @param {Schemas["HeardTurn"]} item
  * @param {number} rowsBefore
  */

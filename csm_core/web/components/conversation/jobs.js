@@ -1,4 +1,4 @@
-// Lists the person's long work, with its progress, the time left and a button to cancel it.
+// Lists the person's long-running jobs, each with its progress, time left and a Cancel button.
 import { linkButton } from "../common/actions.js";
 import { make, setText } from "../common/dom.js";
 import { call } from "./api.js";
@@ -25,6 +25,7 @@ function newRow({ id, label, title, is_shared: isShared }) {
   const bar = make("progress", { ariaLabel: name });
   const cancel = linkButton("Cancel", () => call("DELETE /studio/jobs/{job}", { job: id }));
   cancel.ariaLabel = `Cancel: ${name}`;
+  // A shared job serves all users, so only the studio's owner may cancel it.
   const mayCancel = state.startInfo.is_owner || !isShared;
   const element = make("div", "job", make("span", "text", name), hint, mayCancel && cancel, bar);
   return { element, hint, bar };
@@ -37,7 +38,7 @@ function showProgress({ hint, bar }, job) {
   else bar.removeAttribute("value");
 }
 
-/** The open conversation's lines have a row of their own while that conversation is in view. */
+/** Leaves out the open conversation's speech while it is in view, since queue.js shows that. */
 function jobsToList() {
   const jobs = state.status?.jobs ?? [];
   const isOwnSpeech = (/** @type {Schemas["JobStatus"]} */ job) =>
@@ -52,7 +53,7 @@ function placeList() {
   if (list.parentElement !== place) place.append(list);
 }
 
-/** An upload has a row from the moment when its file is chosen. Its job's row replaces that. */
+/** Hides the placeholder row that uploads.js shows for a file, once that file's job is listed. */
 function hideUploadsListedIn(/** @type {Schemas["JobStatus"][]} */ jobs) {
   const names = jobs.filter(({ kind }) => kind === "recording").map(({ title }) => title);
   for (const row of byId("uploads").querySelectorAll("div")) {
@@ -78,7 +79,7 @@ function draw() {
 }
 
 export function setUpJobs() {
-  list.dataset.place = "";
+  list.dataset.place = ""; // Messages about a job appear in the list (see common/actions.js).
   on("status", draw);
   on("lost", () => {
     list.replaceChildren();

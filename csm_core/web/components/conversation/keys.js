@@ -31,7 +31,7 @@ function altAction(code) {
   return speaker ? () => pickSpeaker(speaker.id) : null;
 }
 
-/** Returns the action of a shortcut, or null if the key is none. @param {KeyboardEvent} event */
+/** Returns a key's action, or null if it isn't a shortcut. @param {KeyboardEvent} event */
 function actionFor({ key, code, altKey, ctrlKey, metaKey, shiftKey, target }) {
   if (key === "Escape") return escapeAction();
   if (altKey && !ctrlKey) return altAction(code);

@@ -1,4 +1,4 @@
-// Says when recorded sound is kept that no turn uses, and offers to discard it.
+// Tells the person when the studio stores recorded sound that no turn uses, and offers to drop it.
 import { onPress } from "../common/actions.js";
 import { debounced, setText } from "../common/dom.js";
 import { formatDuration } from "../common/values.js";
@@ -6,10 +6,10 @@ import { byId, pixelsToEnd, scrollToEnd } from "./elements.js";
 import { offerUndo } from "./history.js";
 import { edit, on, request, revisionKey, state } from "./state.js";
 
-const MIN_SECONDS = 0.1; // Less than this is no sound that anyone could make out.
-const REFRESH_MILLISECONDS = 500; // without a further change, after which the studio is asked
+const MIN_SECONDS = 0.1; // Anything shorter can't be made out, so it gets no notice.
+const REFRESH_MILLISECONDS = 500; // The studio is asked this long after the last change.
 
-let shownRevision = ""; // the revision key for which the notice holds
+let shownRevision = ""; // the `revisionKey()` for which the notice was last drawn
 
 /** @param {number} seconds of unused sound */
 function drawNotice(seconds) {
@@ -26,7 +26,7 @@ function drawNotice(seconds) {
 async function refresh() {
   const revision = revisionKey();
   if (!state.cursor || revision === shownRevision) return;
-  const seconds = await request("GET /leftovers").catch(() => null); // The status line says why.
+  const seconds = await request("GET /leftovers").catch(() => null); // status.js shows outages.
   if (seconds === null || revision !== revisionKey()) return;
   shownRevision = revision;
   drawNotice(seconds);

@@ -35,8 +35,8 @@ const STYLES = [
 ];
 
 const RETRY_MILLISECONDS = 2000;
-const CHANGE_MILLISECONDS = 400; // without a further change, after which Gradio is told
-const VALUE_MILLISECONDS = 50; // within which Gradio has taken a new value
+const CHANGE_MILLISECONDS = 400; // Gradio is told this long after the last change.
+const VALUE_MILLISECONDS = 50; // the time allowed for Gradio to pick up a new `props.value`
 
 /** Returns what the page needs to begin, and keeps trying until the studio answers. */
 async function reachTheStudio() {
@@ -87,7 +87,10 @@ function reportChanges({ trigger }) {
   });
 }
 
-/** Shows how a script was read once it has become the turns. @param {string} notice */
+/**
+ * Shows how a script was interpreted. The Script tab calls this after it has applied one.
+ * @param {string} notice
+ */
 export function showAppliedScript(notice) {
   for (const old of byId("messages").querySelectorAll(".script-read")) old.remove();
   if (notice) {
@@ -104,7 +107,7 @@ function showNotice() {
   localStorage.setItem("notice", notice);
 }
 
-/** Shows the component once its styles have come. @param {string} height */
+/** Shows the component once its styles have loaded. @param {string} height */
 async function showRoot(height) {
   await loadStyles(import.meta.url, ...STYLES);
   byId("root").style.height = height;

@@ -1,4 +1,4 @@
-// Opens a menu beside a button. If an item's action is refused, that is shown at the button.
+// Opens a menu beside a button. If an item's action is refused, the message appears by the button.
 import { attempt, button } from "../common/actions.js";
 import { make } from "../common/dom.js";
 import { byId } from "./elements.js";
@@ -48,7 +48,7 @@ function placeMenu(popup, anchor) {
 }
 
 /**
- * Lets the arrow keys move the focus through the buttons, and around at both ends.
+ * Lets the arrow keys move the focus through the buttons, wrapping around at both ends.
  * @param {KeyboardEvent} event
  * @param {HTMLElement[]} buttons
  */

@@ -8,7 +8,7 @@ import { byId } from "./elements.js";
 import { chosenTake, emit, on, request, revisionKey, state } from "./state.js";
 
 const END_SECONDS = 0.05; // A position this close to a turn's end counts as after the turn.
-const REFRESH_MILLISECONDS = 300; // without a further change, after which the timeline is fetched
+const REFRESH_MILLISECONDS = 300; // The timeline is fetched this long after the last change.
 
 /**
  * @typedef {object} PlayOptions
@@ -22,21 +22,24 @@ export const playing = {
   key: "",
   /** Whether the later turns follow. */
   playsAll: false,
-  /** Where "Play all" goes on, in seconds of the whole conversation. */
+  /** Where "Play all" resumes, in seconds of the whole conversation. */
   resumeAt: 0,
 };
 
 /** @returns {Schemas["Times"]} */
 const emptyTimeline = () => ({ seconds: 0, turns: [], playing: {} });
-/** Which turns sound, when, and at what speed and volume, as the server has worked it out. */
+/**
+ * The server's plan for playing the conversation. `turns` says which turns play, and when.
+ * `playing` has, by turn id, the speed and volume of those that don't play as they are stored.
+ */
 export const timeline = emptyTimeline();
-let timelineRevision = ""; // the revision key for which the timeline holds
+let timelineRevision = ""; // the `revisionKey()` for which the timeline was fetched
 
 const audio = new Audio();
 /** @type {GainNode | undefined} It is made only for a volume above 1, the element's limit. */
 let amplifier;
 let nextTurnTimer = 0;
-let playCount = 0; // of the requests to play, of which only the latest holds
+let playCount = 0; // Numbers the calls of `play`, so that a slow fetch can't override a later call.
 
 /** Returns the position in the file that is playing, in its own seconds. */
 export const secondsPlayed = () => audio.currentTime;
@@ -101,7 +104,8 @@ function play(key, url, { from = 0, to = 0, playsAll = false } = {}) {
     if (ownCount !== playCount || playing.key !== key) return; // It was stopped during the fetch.
     audio.src = readableUrl + mediaFragment(from, to);
     applySpeedAndVolume();
-    audio.play().catch(() => {}); // Another sound has interrupted it. A real fault fires `error`.
+    // This rejects if another sound interrupts it. A real fault fires the `error` event.
+    audio.play().catch(() => {});
   });
   emit("playback");
 }
@@ -137,7 +141,7 @@ async function refreshTimeline() {
 }
 
 /**
- * Plays the conversation from a position. From its end, it starts over.
+ * Plays the conversation from a position, or from the start if that position is at the end.
  * @param {number} position in seconds
  */
 export async function playFrom(position) {
@@ -153,7 +157,7 @@ export async function playFrom(position) {
   playTurn(entry.turn, { from: secondsIntoTurn * speed, playsAll: true });
 }
 
-/** Plays the conversation from this turn, or from the next that sounds. @param {string} turnId */
+/** Plays the conversation from this turn, or the next one with audio. @param {string} turnId */
 export async function playFromTurn(turnId) {
   await refreshTimeline();
   const remaining = new Set(state.order.slice(state.order.indexOf(turnId)));
@@ -183,7 +187,7 @@ function advance() {
   pause();
 }
 
-/** Follows the element when it stops by itself, or when the browser's own controls stop it. */
+/** Moves on or pauses when the audio ends, or when the browser's own controls stop it. */
 function handleAudioPause() {
   if (!audio.paused || !playing.key) return;
   if (audio.ended && playing.playsAll) advance();
@@ -208,7 +212,7 @@ export function setUpPlayback() {
   audio.onpause = handleAudioPause;
   audio.onerror = handleAudioError;
   microphone.addEventListener("start", pause);
-  const refreshQuietly = () => refreshTimeline().catch(() => {}); // The status line says why.
+  const refreshQuietly = () => refreshTimeline().catch(() => {}); // status.js shows outages.
   on("change", debounced(refreshQuietly, REFRESH_MILLISECONDS));
   on("open", reset);
 }

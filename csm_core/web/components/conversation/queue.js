@@ -19,8 +19,9 @@ import { pause, playing } from "./playback.js";
 import { startMeteredRound } from "./quota.js";
 import { edit, editsFinished, on, request, speakerName, state, turnNumber } from "./state.js";
 
-const QUOTA_MILLISECONDS = 5000; // within which speech begins after an event has brought a quota
-const MAX_LINE_FRACTION = 0.95; // that the bar shows of a line, whose length is only an estimate
+// On ZeroGPU (see quota.js), the queue is shown as paused after this long without any speech.
+const QUOTA_MILLISECONDS = 5000;
+const MAX_LINE_FRACTION = 0.95; // A line's progress stops here, since its length is an estimate.
 const STAGE_LABELS = {
   transcribing: "Waiting for a transcript",
   waiting: "Waiting",
@@ -34,7 +35,7 @@ const STAGE_LABELS = {
  * @property {string} streamId
  * @property {LivePlayer} player
  * @property {number} expectedSeconds
- * @property {boolean} isMuted A take that is muted once stays so to its end.
+ * @property {boolean} isMuted Once muted, a take stays muted until it ends.
  */
 
 /** @type {LiveTake | null} */
@@ -68,7 +69,8 @@ function checkWordsAreSaved(conversation, turnId) {
 }
 
 /**
- * Calls a route that queues turns for speech. They are spoken as they read here, or not at all.
+ * Calls a route that queues turns for speech. It waits for pending edits, and refuses if words on
+ * the screen are still unsaved, since the server would speak the old ones.
  * @type {typeof request}
  */
 export async function requestSpeech(route, ...args) {
@@ -94,7 +96,11 @@ export async function stopSpeaking() {
   if (state.queue) await request("DELETE /queue");
 }
 
-/** Plays a chunk, unless something else has the loudspeaker. @param {Schemas["Sound"]} sound */
+/**
+ * Plays a chunk of a take, unless stored audio is playing, the microphone is on, or the browser
+ * doesn't allow sound yet.
+ * @param {Schemas["Sound"]} sound
+ */
 function playChunk(sound) {
   if (liveTake?.streamId !== sound.run) {
     liveTake = {
@@ -119,7 +125,11 @@ function flushLiveTake() {
   if (liveTake && !liveTake.isMuted) liveTake.player.flush();
 }
 
-/** Says what is happening to the current line. @param {Schemas["QueueStatus"]} queue */
+/**
+ * Says what is happening to the current line. `place` is its position in the engine's queue (0 if
+ * it isn't waiting there), and `beside` lists the other turns that are being worked on.
+ * @param {Schemas["QueueStatus"]} queue
+ */
 function describeStage({ stage, place, beside }) {
   const player = liveTake?.player;
   if (stage === "speaking" && player?.speed) {
@@ -194,8 +204,8 @@ function speakingContents(name, text) {
 function draw() {
   const { queue } = state;
   const current = state.turns.get(queue?.turn ?? "");
-  if (current) lastActiveAt = Date.now(); // A render's next event follows by itself.
-  // Where speech needs the visitor's quota, lines wait until the page starts an event for them.
+  if (current) lastActiveAt = Date.now(); // Don't show a pause between a render's rounds.
+  // On ZeroGPU, queued lines wait until the page starts a round for them (see quota.js).
   const isPaused = !current && state.isMetered && Date.now() - lastActiveAt > QUOTA_MILLISECONDS;
   const name = current && speakerName(current.turn.speaker);
   const text = current?.text;

@@ -22,7 +22,7 @@ function setSelected(turns, isSelected) {
 }
 
 /**
- * Selects or deselects a turn. With `isRange`, so are all turns from the last clicked one to it.
+ * Selects or deselects a turn. `isRange` extends that to all turns from the last clicked one.
  * @param {string} id
  */
 export function selectTurn(id, { isSelected = true, isRange = false } = {}) {
@@ -40,7 +40,7 @@ export async function deleteTurns(turns) {
   offerUndo(turns.length > 1 ? `${turns.length} turns deleted.` : "Turn deleted.");
   const focused = document.activeElement;
   const isFocusLost = !focused?.checkVisibility() || focused === document.body;
-  if (isFocusLost) emit("focus", "");
+  if (isFocusLost) emit("focus", ""); // "" focuses the list of turns, where Ctrl+Z undoes this.
 }
 
 /**

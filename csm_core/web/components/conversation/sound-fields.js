@@ -7,7 +7,7 @@ import { Field } from "./field.js";
 export class SoundFields {
   /**
    * @param {string} target the id of the speaker or the turn
-   * @param {string} whose as in "Speed of ..."
+   * @param {string} whose completes the labels "Speed of ..." and "Level of ..."
    */
   constructor(target, whose) {
     this.speed = new Field("speed", target, "", make("input"));

@@ -6,7 +6,10 @@ export const NOT_HERE = "There is no conversation of yours at this address.";
 /** Returns the state of a conversation that the server hasn't described yet. */
 const emptyConversation = () => ({
   revision: -1,
-  /** Tells the server what the page has seen. It is empty until the conversation has loaded. */
+  /**
+   * The server's marker for the version of the conversation that this browser tab has. Requests
+   * send it back, to get only the later changes. It is empty until the conversation has loaded.
+   */
   cursor: "",
   title: "",
   /** The title, or else the conversation's first words. */
@@ -35,7 +38,7 @@ const emptyConversation = () => ({
   transcribing: {},
   /** Whether the server has no such conversation for this person, for whatever reason. */
   isDeleted: false,
-  /** @type {boolean | null} Whether it is among their deleted ones, once that is known. */
+  /** @type {boolean | null} Whether a missing conversation can be restored; null if unknown. */
   isRestorable: null,
 });
 
@@ -45,7 +48,7 @@ export const state = {
   ...emptyConversation(),
   /** Whether speech spends the visitor's quota, as it does on ZeroGPU. */
   isMetered: false,
-  /** @type {Schemas["State"] | null} The last that the server has sent. */
+  /** @type {Schemas["State"] | null} The latest status that the server has sent. */
   status: null,
   // main.js sets these two before it starts the other modules.
   /** @type {Schemas["Start"]} */
@@ -73,7 +76,7 @@ export const turnNumber = (id) => state.order.indexOf(id) + 1;
 export const revisionKey = () => `${state.id} ${state.revision}`;
 
 /**
- * @typedef {object} Events The events by which the modules follow each other, with their details.
+ * @typedef {object} Events The events that the modules send each other, and each one's payload.
  * @property {void} open Another conversation has been opened.
  * @property {string[] | null} change These turns have changed. With null, any may have.
  * @property {Schemas["State"]} status The server has sent its state.
@@ -87,7 +90,7 @@ export const revisionKey = () => `${state.id} ${state.revision}`;
  * @property {{ sent: import("./drafts.js").Draft, saved: import("./drafts.js").Saved }} saved
  *   The server has stored a draft.
  * @property {string} compose This text is to be added to the next line.
- * @property {string} focus This turn's text is to get the focus. With "", the list of turns is.
+ * @property {string} focus Focus the text of the turn with this id, or with "" the list of turns.
  * @property {void} added The person has added a turn at the end.
  * @property {void} script A script has been applied.
  */
@@ -139,8 +142,8 @@ function dropRemovedTurns() {
 }
 
 /**
- * Takes over changes from the server, unless they are known already or leave a gap.
- * Answers and pushed events overtake each other, so either may bring a change first.
+ * Applies changes from the server, unless they are applied already, or build on a revision that
+ * hasn't arrived. A change comes both in a request's answer and as a pushed event, in either order.
  * @param {Changes} changes
  */
 export function applyChanges(changes, { isPushed = false } = {}) {

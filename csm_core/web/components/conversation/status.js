@@ -24,7 +24,8 @@ function describeModel({ speaking_with: name, device, precision, engine }) {
 }
 
 /**
- * Makes the line about a model that isn't ready, if it isn't.
+ * Makes the line about a model that is loading, has failed, or is on a remote engine that can't be
+ * reached ("away"). Returns null if the model is ready.
  * @param {Schemas["ModelStatus"]} model
  */
 function loadingLine(model) {
@@ -47,7 +48,11 @@ function loadingLine(model) {
   }
 }
 
-/** @param {Schemas["State"]} status */
+/**
+ * `transcriber` and `speakers` say why transcribing, or telling people apart, isn't available.
+ * They are empty if it is.
+ * @param {Schemas["State"]} status
+ */
 function draw({ model, transcriber, speakers, chat }) {
   redraw(byId("status"), [model, transcriber, speakers, chat.detail], () => [
     loadingLine(model),

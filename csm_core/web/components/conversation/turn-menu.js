@@ -14,7 +14,7 @@ import {
 import { chosenTake, edit, emit, runInOrder, state } from "./state.js";
 import { trimmer, wordPicker } from "./turn-cuts.js";
 
-const PEOPLE_COUNTS = [1, 2, 3, 4, 5, 6]; // among which a recording can be split
+const PEOPLE_COUNTS = [1, 2, 3, 4, 5, 6]; // the choices for how many people speak in a recording
 
 /**
  * @typedef {import("./menu.js").MenuItems} MenuItems
@@ -85,7 +85,7 @@ export class TurnMenu {
   }
 
   /**
-   * Makes an item that asks for one of the turn's words, once any edit of them has been saved.
+   * Makes an item that lets the person pick one of the turn's words, once pending edits have ended.
    * @param {string} label
    * @param {string} question
    * @param {(wordIndex: number) => unknown} onPick
@@ -96,7 +96,7 @@ export class TurnMenu {
     return menuItem(label, () => runInOrder(async () => this.#row.openTool(tool)));
   }
 
-  /** Asks for a take that keeps the sound before a word. @param {number} word its index */
+  /** Speaks again from a word on, keeping the sound before it. @param {number} word its index */
   #speakFromWord(word) {
     // If a recording's words have been edited, the studio asks what those edits mean.
     return withFollowUpQuestion(this.#anchor, (meaning) =>
@@ -121,7 +121,7 @@ export class TurnMenu {
     return items;
   }
 
-  /** Only a take that was generated as a whole can be reproduced. */
+  /** Only a wholly generated take can be reproduced. `kept` counts samples from another take. */
   #reproduceItem() {
     const take = this.#take;
     if (!take?.generation || take.generation.kept) return null;

@@ -19,7 +19,7 @@ import {
 } from "./turn-takes.js";
 import { seekToCaret } from "./words.js";
 
-/** @type {Record<string, string>} The needs that make a take stale, each with its explanation. */
+/** @type {Record<string, string>} Explains each value of `view.need` that means a stale take. */
 const STALE_REASONS = {
   text: "the words have changed",
   speaker: "the speaker has changed",
@@ -50,7 +50,7 @@ class Row {
       openMenu,
     );
     this.element = make("li", `turn ${view.turn.kind}`, this.#checkbox);
-    this.element.dataset.place = "";
+    this.element.dataset.place = ""; // Messages about this turn appear in its row.
   }
 
   /** @param {TurnView} view */
@@ -116,7 +116,7 @@ const formatPercent = (fraction) => `${Math.round(100 * fraction)}%`;
  * @typedef {object} TakeState What a SpeechRow needs to know about its turn's chosen take.
  * @property {TakeView | undefined} chosen
  * @property {boolean} isRecorded
- * @property {number | undefined} transcribed The fraction that is done, while it is transcribed.
+ * @property {number | undefined} transcribed Progress from 0 to 1, if it is being transcribed.
  */
 
 /** @param {TurnView} view @returns {TakeState} */
@@ -148,7 +148,7 @@ class SpeechRow extends Row {
   #spokenField;
   /** @type {SoundFields | undefined} */
   #soundFields;
-  #closedComparison = ""; // the id of the last take of a comparison that the person has closed
+  #closedComparison = ""; // Identifies the comparison that the person closed, by its last take.
 
   /** @param {TurnView} view */
   constructor(view) {
@@ -300,7 +300,10 @@ class SpeechRow extends Row {
     ]);
   }
 
-  /** Shows the spoken form only if it is special, is being edited, or is asked for. */
+  /**
+   * Shows the spoken form (the words that the model is given) only if the person has overridden it,
+   * its letters differ from the text's, it is being edited, or it is asked for.
+   */
   #drawSpokenField({ isAskedFor = false } = {}) {
     const { turn, text, to_say: spokenForm } = this.view;
     const isSpecial = Boolean(turn.spoken) || !haveSameLetters(spokenForm, text);

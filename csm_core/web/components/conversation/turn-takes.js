@@ -77,7 +77,7 @@ function seedHint({ model, temperature, top_k: topK, seed }) {
 }
 
 /**
- * Makes the arrows that choose and play a turn's other takes, and go around at both ends.
+ * Makes the arrows that choose and play a turn's other takes, wrapping around at both ends.
  * @param {TurnView} view
  * @param {TakeView} chosen
  */
@@ -167,7 +167,11 @@ function markWords(text, wordIndices) {
   return line;
 }
 
-/** Says what a piece's check has found, if that is a fault. @param {Schemas["Piece"]} piece */
+/**
+ * Describes the faults that the check found in one piece of a take, or returns null if it has none.
+ * A generated take consists of pieces, each with its own check.
+ * @param {Schemas["Piece"]} piece
+ */
 function describeFaults({ text, check }) {
   if (!check?.faults) return null;
   return make(

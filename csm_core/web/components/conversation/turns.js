@@ -1,4 +1,4 @@
-// The list of turns. Only the rows that have changed are drawn, and none under a pressed pointer.
+// The list of turns. Only changed rows are redrawn, and not while the pointer is pressed.
 import { button, onPress } from "../common/actions.js";
 import { setText } from "../common/dom.js";
 import { formatCount } from "../common/values.js";
@@ -14,15 +14,15 @@ const NEAR_END_PIXELS = 60; // A list that is scrolled this close to its end sta
 // The animation frames for which the list is held at its end: after a new turn, and after a load.
 const ADDED_FRAMES = 3;
 const LOADED_FRAMES = 12;
-const TAB_SWITCH_MILLISECONDS = 300; // within which the conversation is shown after a script
+const TAB_SWITCH_MILLISECONDS = 300; // the time allowed to switch back from the Script tab
 const RELEASE_EVENTS = ["pointerup", "pointercancel", "dragend", "contextmenu", "blur"];
 
 /** @type {Map<string, ReturnType<typeof newRow>>} The rows, by their turns' ids. */
 const rows = new Map();
-/** @type {Set<string> | null} The turns that wait to be drawn. With null, the whole list does. */
+/** @type {Set<string> | null} The ids of the turns to redraw. Null means the whole list. */
 let dirtyTurns = new Set();
 let isPointerDown = false;
-let sharedDependencies = ""; // what all rows were last drawn from, beside their own turns, as JSON
+let sharedDependencies = ""; // JSON of the state that all rows use. A change redraws them all.
 
 /** @param {string[] | null} ids With null, any turn may have changed, and so may their order. */
 function markDirty(ids) {
@@ -62,9 +62,10 @@ function removeObsoleteRows() {
 }
 
 /**
- * Puts a row in its place, with as few moves as may be, and returns what is in the next place.
+ * Puts a row at the current position, moving as few nodes as it can. Returns the next position's
+ * occupant.
  * @param {HTMLElement} element
- * @param {ChildNode | null} occupant what is in that place now
+ * @param {ChildNode | null} occupant the node that is at the current position now
  */
 function placeRow(element, occupant) {
   if (element === occupant) return element.nextSibling;
@@ -134,7 +135,7 @@ function markQueuedTurns() {
 function markContextTurns() {
   /** @type {Map<string, string>} */
   const values = new Map();
-  // A long turn is several items. If any of them defines a voice, the turn is marked for that.
+  // A long turn is several context items. If any of them defines a voice, the turn gets "voice".
   for (const { turn, is_reference: isReference } of state.context?.heard ?? []) {
     if (!turn) continue;
     if (isReference) values.set(turn, "voice");
@@ -156,7 +157,7 @@ let animationFrame = 0;
 /** @type {HTMLElement | undefined} */
 let playingElement;
 
-/** Marks the row that is playing, and follows its waveform and its words at each frame. */
+/** Marks the row that is playing, and advances its waveform and word highlight at each frame. */
 function drawPlayback() {
   cancelAnimationFrame(animationFrame);
   const row = rows.get(playing.key);

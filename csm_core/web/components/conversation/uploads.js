@@ -1,4 +1,5 @@
-// Adds recordings and dropped files. They arrive in order, in the conversation where they began.
+// Adds recordings and dropped files. They are added in order, to the conversation that was open
+// when the recording or upload began.
 import { Refusal, showMessage } from "../common/actions.js";
 import { chooseFiles, make } from "../common/dom.js";
 import { guardAgainstLeaving, microphone, offerRecording, Recorder } from "../recorder/recorder.js";
@@ -14,7 +15,7 @@ const PROJECT_EXTENSION = /\.csmstudio$/i;
  * @property {string} conversation
  * @property {string} speaker Who speaks in the first file. Later ones go to whoever is next.
  * @property {boolean} [isOneSpeaker] Whether all files go to that speaker instead.
- * @property {Element} cause Where a refusal is shown.
+ * @property {Element} cause The control that started this. A refusal is shown near it.
  * @property {boolean} [isOnlyCopy] Whether the file was recorded here, and so must not get lost.
  * @property {() => void} [onAdded] It is called after each file.
  */
@@ -43,7 +44,7 @@ const isScript = (file) => SCRIPT_EXTENSION.test(file.name);
 const isProject = (file) => PROJECT_EXTENSION.test(file.name);
 
 /**
- * Uploads a file through Gradio, and triggers the event by which another tab of the page opens it.
+ * Uploads a file through Gradio, and triggers the Gradio event whose handler opens it.
  * @param {File} file
  * @param {"script" | "project"} event
  */
@@ -79,7 +80,8 @@ function reportAdded({ conversation, onAdded }) {
 }
 
 /**
- * Says why a file wasn't added. A recording stays on offer, and is sent again after an outage.
+ * Says why a file wasn't added. For a recording made here, the message offers to retry or download
+ * it, and retries by itself when the studio can be reached again.
  * @param {Refusal} refusal
  * @param {File} file
  * @param {UploadOptions} options
@@ -137,11 +139,11 @@ function pendingRow({ name }) {
   return row;
 }
 
-let pickCount = 0; // of the temporary picks, of which only the latest holds
+let pickCount = 0; // Numbers the temporary picks, so that only the latest one has any effect.
 
 /**
- * While a turn is on its way, shows the speaker after it as next, unless the person picks another.
- * Returns the function that takes this temporary pick back.
+ * While a turn is uploading, picks the speaker who would follow it as the next speaker, unless the
+ * person picks another. Returns the function that undoes this temporary pick.
  * @param {UploadOptions} options
  */
 function pickFollowingSpeaker({ conversation, speaker }) {
@@ -157,7 +159,7 @@ function pickFollowingSpeaker({ conversation, speaker }) {
   }
 
   const following = request("GET /next-speaker", { conversation, after: speaker });
-  following.then(pickUnlessOverruled, () => {}); // The upload then fails too, and says why.
+  following.then(pickUnlessOverruled, () => {}); // If this fails, the upload reports why.
   return () => {
     pickUnlessOverruled(null);
     if (ownCount === pickCount) pickCount++; // An answer that comes after this is too late.
@@ -165,7 +167,7 @@ function pickFollowingSpeaker({ conversation, speaker }) {
 }
 
 /**
- * Adds sound files as turns. A script or a project goes to the tab of the page that opens it.
+ * Adds sound files as turns. A script goes to the Script tab, and a project is imported.
  * @param {File[]} files
  * @param {UploadOptions} options
  */
@@ -187,7 +189,7 @@ export async function addFiles(files, options) {
  * Lets the person choose files, and adds them.
  * @param {string} speaker
  * @param {Element} cause
- * @param {() => void} [onAdded] Only a speaker's card gives this. All files are then theirs.
+ * @param {() => void} [onAdded] Only a speaker's card passes this. All files then go to `speaker`.
  */
 export async function uploadTurns(speaker, cause, onAdded) {
   const conversation = state.id;
@@ -213,7 +215,7 @@ export async function recordTurn(speaker, cause, onAdded) {
   if (file) await addFiles([file], { conversation, speaker, cause, isOnlyCopy: true, onAdded });
 }
 
-/** @param {string} sentence which the recorder invites the person to read aloud */
+/** @param {string} sentence the text that the recorder invites the person to read aloud */
 export function setUpUploads(sentence) {
   recorder = new Recorder(sentence);
   byId("uploads").before(recorder.element);

@@ -5,7 +5,7 @@ import { on, request, state } from "./state.js";
 const highlight = new Highlight();
 /**
  * @type {Map<string, { version: string, starts: number[] }>} When each turn's words begin, by the
- * turn's id. The version says for which take and text that holds.
+ * turn's id. `version` identifies the take and the text that the times belong to.
  */
 const cache = new Map();
 
@@ -24,7 +24,7 @@ function wordStarts(turn) {
       ({ starts }) => {
         entry.starts = starts;
       },
-      () => {}, // The turn plays all the same.
+      () => {}, // If this fails, the turn plays without highlights.
     );
   }
   return cache.get(turn)?.starts ?? [];
@@ -49,7 +49,8 @@ export function highlightWord(textElement) {
   highlight.clear();
   const node = textElement?.firstChild;
   const storedText = state.turns.get(playing.key)?.text;
-  if (!(node instanceof Text) || node.data !== storedText) return; // The times don't fit a draft.
+  // The word times are for the stored text, so they don't fit an unsaved edit.
+  if (!(node instanceof Text) || node.data !== storedText) return;
   const starts = wordStarts(playing.key);
   const now = secondsPlayed();
   if (playing.playsAll && starts.length) prefetchNextTurn();

@@ -7,7 +7,7 @@ import { guardAgainstLeaving, offerRecording, Recorder } from "./recorder.js";
  * Starts the component. Gradio calls this once, when it has drawn the component's element.
  * @param {Gradio} gradio
  * @param {string} label of the button that starts a recording
- * @param {string} sentence which the person is invited to read aloud
+ * @param {string} sentence the text that the person is invited to read aloud
  */
 export async function mount({ element, props, trigger, upload }, label, sentence) {
   await loadStyles(import.meta.url, "../common/base.css", "../common/icons.css", "recorder.css");
@@ -37,7 +37,7 @@ export async function mount({ element, props, trigger, upload }, label, sentence
     const file = await recorder.record("Recording.");
     startButton.focus();
     if (!file) return;
-    // Whether the app can use the recording isn't known here, so it stays at hand.
+    // The app may yet reject the recording, so keep a link from which it can be downloaded.
     downloadLink.href = URL.createObjectURL(file);
     downloadLink.download = file.name;
     downloadLink.hidden = false;
@@ -45,6 +45,6 @@ export async function mount({ element, props, trigger, upload }, label, sentence
   }
 
   const root = make("div", "csm", startButton, recorder.element, downloadLink);
-  root.dataset.place = "";
+  root.dataset.place = ""; // Messages appear in here (see common/actions.js).
   element.append(root);
 }

@@ -5,8 +5,8 @@ import { make, saveFile, setText } from "../common/dom.js";
 const NO_PROCESSING = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
 const BITS_PER_SECOND = 128_000;
 const METER_MILLISECONDS = 80; // between two readings of the level
-const METER_SAMPLES = 4096; // in which each reading looks for the peak
-const METER_FLOOR_DECIBELS = -60; // at which the meter is empty
+const METER_SAMPLES = 4096; // Each reading is the peak of this many samples.
+const METER_FLOOR_DECIBELS = -60; // The meter is empty at this level.
 const MIN_PEAK = 1e-5; // keeps the logarithm of silence finite
 
 /** Dispatches "start" and "stop", so that nothing plays into a recording. */
@@ -56,7 +56,10 @@ export function closeMicrophone(stream) {
   for (const track of stream.getTracks()) track.stop();
 }
 
-/** Names a recording for its format, which may be "audio/ogg; codecs=opus". @param {Blob} blob */
+/**
+ * Wraps a recording in a File, with the extension from its type, such as "audio/ogg; codecs=opus".
+ * @param {Blob} blob
+ */
 function toFile(blob) {
   const extension = blob.type.match(/\/(\w+)/)?.[1] ?? "webm";
   return new File([blob], `The recording.${extension}`);
@@ -70,10 +73,10 @@ export class Recorder {
   #stopButton = button({ label: "Stop recording", icon: "stop", className: "primary" }, () =>
     this.stop(),
   );
-  /** @type {((outcome: "keep" | "discard") => void) | null} It ends the recording under way. */
+  /** @type {((outcome: "keep" | "discard") => void) | null} Ends the recording; null if idle. */
   #finish = null;
 
-  /** @param {string} sentence which the person is invited to read aloud */
+  /** @param {string} sentence the text that the person is invited to read aloud */
   constructor(sentence) {
     const cancelButton = button({ label: "Cancel", className: "quiet" }, () => this.#cancel());
     this.element = make(
@@ -83,7 +86,7 @@ export class Recorder {
       make("p", "sentence", sentence),
       make("div", "row", this.#level, this.#seconds, cancelButton, this.#stopButton),
     );
-    // The microphone is never on unseen: when its tab is left, what was said so far is kept.
+    // Never record unseen: if the panel is hidden by a switch of tabs, stop and keep the recording.
     const observer = new ResizeObserver(() => {
       if (!this.#isVisible) this.stop();
     });
@@ -140,7 +143,7 @@ export class Recorder {
     setText(this.#title, title);
     this.element.hidden = false;
     this.#stopButton.focus();
-    if (!this.#isVisible) this.#cancel(); // The tab was left while the browser was asking.
+    if (!this.#isVisible) this.#cancel(); // The tab was left during the permission prompt.
 
     const outcome = await finished;
     this.#finish = null;
@@ -188,8 +191,8 @@ export function guardAgainstLeaving() {
 
 /**
  * Says that a recording couldn't be sent, and offers to try again or to download it. It is the only
- * copy, so the message stays until the person lets it go. Returns the message's element.
- * @param {Element} cause
+ * copy, so the message stays until the person dismisses it. Returns the message's element.
+ * @param {Element} cause the element near which the message appears
  * @param {string} reason
  * @param {File} file
  * @param {() => unknown} retry
@@ -197,14 +200,14 @@ export function guardAgainstLeaving() {
 export function offerRecording(cause, reason, file, retry) {
   const text = `Your recording isn't added yet. ${reason}`;
   const message = showMessage(cause, text, { offers: { "Try again": retry } });
-  // Downloading is no offer, since taking an offer closes the message.
+  // Download isn't among the `offers`, since pressing one of those closes the message.
   const download = () => saveFile(URL.createObjectURL(file), file.name);
   message.lastElementChild?.before(linkButton("Download it", download));
   message.classList.add("stays");
   return message;
 }
 
-// The browser also asks before the page is left while such a recording is on offer.
+// The browser also asks before the page is left while a message of `offerRecording` shows.
 addEventListener("beforeunload", (event) => {
   if (document.querySelector(".csm .message.stays")) event.preventDefault();
 });

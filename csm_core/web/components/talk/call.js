@@ -1,11 +1,12 @@
-// One talk's socket: the microphone goes up, the answer comes down, and its playing is reported.
+// One talk's WebSocket. It sends the microphone's sound, plays the spoken answer that comes back,
+// and reports how much of the answer has played.
 import { Refusal } from "../common/actions.js";
 import { LivePlayer } from "../common/live.js";
 import { openSocket } from "../conversation/api.js";
 import { startMeteredRound } from "../conversation/quota.js";
 
 const REPORT_MILLISECONDS = 25; // between reports of how far the answer has played
-const MAX_BACKLOG_BYTES = 1_000_000; // of unsent input, beyond which the connection counts as lost
+const MAX_BACKLOG_BYTES = 1_000_000; // With more unsent input, the connection counts as lost.
 const NORMAL_CLOSURE = 1000; // a WebSocket's close code
 const DROPPED = "The connection to the studio was lost. The turns so far are kept.";
 const REFUSED =
@@ -16,7 +17,7 @@ const REFUSED =
  * @typedef {object} Listener
  * @property {(status: Schemas["TalkStatus"]) => void} onStatus
  * @property {(message: string) => void} onTrouble
- * @property {(speed: number) => void} onSpeed in seconds of speech a second
+ * @property {(speed: number) => void} onSpeed Gets how fast speech arrives; 1 is real time.
  * @property {() => void} onEnd
  */
 
@@ -140,7 +141,7 @@ export class Call {
     const isEnd = !sound.pcm;
     if (isEnd) player.flush();
     else player.push(sound);
-    // The speed of less than a second of speech says little.
+    // A speed measured on less than a second of speech is unreliable.
     if (player.receivedSeconds > 1 && player.speed) this.#listener.onSpeed(player.speed);
   }
 }

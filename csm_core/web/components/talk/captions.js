@@ -34,7 +34,11 @@ function storedCaptions() {
   return stored;
 }
 
-/** Returns the captions of what isn't a turn yet. @param {Schemas["TalkStatus"]} status */
+/**
+ * Returns the captions of what isn't a turn yet. `answer` and `person` are the words so far of the
+ * answer and of the person, and `answerer` is the id of the answer's speaker.
+ * @param {Schemas["TalkStatus"]} status
+ */
 function liveCaptions({ answer, answerer, person }) {
   const you = state.speakers.find(({ name }) => name.toLowerCase() === "you");
   const live = [];

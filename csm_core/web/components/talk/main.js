@@ -8,11 +8,11 @@ import { Call } from "./call.js";
 import { captions, drawCaptions } from "./captions.js";
 import { streamMicrophone } from "./microphone.js";
 
-const SLOW_MILLISECONDS = 8000; // of thinking, after which the page says that the answer is slow
-const SLOW_REDRAW_MILLISECONDS = SLOW_MILLISECONDS + 100; // by which that time has surely passed
-const SAVING_MILLISECONDS = 1500; // within which a turn that was saved shows
-const NEAR_REAL_TIME = 0.95; // the speed from which an answer's wait isn't worth a hint
-const LEVEL_DECAY = 0.9; // by which the meter falls with each block of input
+const SLOW_MILLISECONDS = 8000; // After thinking this long, the answer is labelled as slow.
+const SLOW_REDRAW_MILLISECONDS = SLOW_MILLISECONDS + 100; // a redraw just after that, to show it
+const SAVING_MILLISECONDS = 1500; // the time allowed for a typed line to show up as a turn
+const NEAR_REAL_TIME = 0.95; // Below this speed, a hint explains why answers begin late.
+const LEVEL_DECAY = 0.9; // The meter's level is multiplied by this with each block of input.
 const TEXT_KEY = "talk text";
 const PUSH_TO_TALK_KEY = "talk by key";
 const PHASE_LABELS = {
@@ -29,15 +29,15 @@ const METERED =
   "On this shared GPU each answer spends some of your quota, and is spoken only once all of it " +
   "is written, so it begins some seconds later.";
 
-/** @type {Call | null} A typed line opens one too, without the microphone. */
+/** @type {Call | null} The open call. Typing a line also opens one, with no microphone. */
 let call = null;
 /** @type {(() => void) | null} It switches the microphone off, and is null while that is off. */
 let stopMicrophone = null;
 /** @type {Schemas["TalkStatus"] | null} */
 let status = null;
-/** @type {{ turn: string, text: string } | null} A typed line that is sent, but no turn yet. */
+/** @type {{ turn: string, text: string } | null} A typed line that is sent but not saved yet. */
 let pendingLine = null;
-let isHolding = false; // the key or the button, to talk
+let isHolding = false; // whether Space or the "Hold to talk" button is down
 let isStarting = false;
 let phaseStartedAt = 0;
 let answerSpeed = 0; // of the last answer, in multiples of real time
@@ -70,7 +70,7 @@ const controls = make(
   make("div", "row", textBox, button({ label: "Send" }, sendTypedLine)),
 );
 const root = make("div", "csm talk", captions, engineWarning, controls, delayHint, modelsHint);
-controls.dataset.place = "";
+controls.dataset.place = ""; // Messages appear in here (see common/actions.js).
 
 const isVisible = () => root.offsetWidth > 0;
 const isMicrophoneOn = () => stopMicrophone !== null;
@@ -128,7 +128,7 @@ function draw() {
  * @param {Schemas["State"]} studioStatus
  */
 function drawModels({ chat, model, transcriber }) {
-  const isAway = model.state === "away";
+  const isAway = model.state === "away"; // A remote engine can't be reached.
   const hasComeBack = engineWarning.textContent && !isAway;
   if (hasComeBack) dismissMessages();
   setText(engineWarning, isAway ? model.detail : "");
@@ -203,7 +203,7 @@ async function connectMicrophone(ownCall) {
   }
   const onUnplugged = () => ownCall.end("The microphone has been unplugged.");
 
-  // The call ends if the tab is left while the browser is asking for the microphone.
+  // The call may end during the browser's permission prompt, if the person leaves the tab.
   try {
     const stop = await streamMicrophone(ownCall.inputContext, sendInput, onUnplugged);
     if (call === ownCall) stopMicrophone = stop;
@@ -236,7 +236,7 @@ async function sendTypedLine() {
   if (textBox.value.trim() !== text) return; // A second Enter has sent it meanwhile.
   pendingLine = { turn: randomId(), text };
   ownCall.send({ kind: "typed", ...pendingLine });
-  textBox.value = ""; // The stored text stays until the line is a turn.
+  textBox.value = ""; // The copy in tabStorage stays until the line has become a turn.
 }
 
 function storeText() {
@@ -253,7 +253,7 @@ function settlePendingLine() {
   pendingLine = null;
 }
 
-/** Gives the pending line back to the box, unless its turn shows soon. */
+/** Puts the pending line back into the text box, unless it shows up as a turn soon. */
 function recoverPendingLineSoon() {
   const line = pendingLine;
   setTimeout(() => {
@@ -270,7 +270,7 @@ function setHolding(isDown) {
 }
 
 /**
- * Tells whether Space is for typing in this element. In Talk's box it is so only after some text.
+ * Tells whether Space should type a space in this element. In Talk's empty text box it should not.
  * @param {EventTarget | null} target
  */
 function needsSpace(target) {
@@ -299,7 +299,7 @@ function setUpTextBox() {
 function setUpPushToTalk() {
   handsFree.onchange = () => {
     tabStorage.set(PUSH_TO_TALK_KEY, !handsFree.checked);
-    // A press and a release end the turn that the person may be in.
+    // If the person is in mid-speech, a simulated press and release ends their turn.
     call?.send({ kind: "down" });
     call?.send({ kind: "up" });
     if (isMicrophoneOn()) talkButton.focus(); // In the checkbox, Space wouldn't be for talking.
