@@ -45,7 +45,9 @@ class ModelOnDemand(Generic[T]):
         """Return the model once it is loaded, or raise `LoadError`."""
         if self.loaded is None and time.monotonic() >= self._next_attempt:
             name = self._name
-            yield self._jobs.submit(LOADING, STUDIO, NETWORK, self._load(), title=name, subject=name)
+            yield self._jobs.submit(
+                LOADING, STUDIO, NETWORK, self._load(), title=name, subject=name
+            )
         if self.loaded is None:
             raise LoadError(self.failure or f"{self._consequence} Its download was cancelled.")
         return self.loaded

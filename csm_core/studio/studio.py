@@ -344,7 +344,7 @@ class Studio:
     def sweep_after_commands(self, now: float) -> None:
         """Remove old renders' takes, and what killed processes left. It needs no server."""
         remove_abandoned()
-        passed = now - limits.RENDER_SECONDS
+        passed = now - limits.RENDER_RETENTION_SECONDS
         for folder in self.folder.glob(f"renders/{DIGEST}"):
             with _tidying():
                 workspace = Workspace(folder)

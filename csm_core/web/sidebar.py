@@ -8,8 +8,7 @@ import gradio as gr
 
 from csm_core import limits
 from csm_core.errors import InputError
-from csm_core.jobs import Job, one_step
-from csm_core.jobs.resources import READING
+from csm_core.jobs import Job, Steps
 from csm_core.studio.export.jobs import IMPORTING
 from csm_core.studio.export.project import INDEX, SUFFIX, import_project
 from csm_core.studio.store.listing import Summary
@@ -84,14 +83,13 @@ def sidebar(frame: Frame) -> None:
 
     def add_project(caller: Caller, file: UploadedFile | None = None) -> Job[Updates]:
         """Import the button's file, or else the one that was dropped on the conversation."""
-        upload, name = caller.upload(file or caller.data)
 
-        def read() -> Updates:
-            with upload as path:
-                _check_is_project(path, name)
-                return opening(import_project(caller.workspace, path, name))
+        def read(path: Path, name: str) -> Steps[Updates]:
+            _check_is_project(path, name)
+            yield 0
+            return opening(import_project(caller.workspace, path, name))
 
-        return caller.start(IMPORTING, READING, one_step(read), name)
+        return caller.start_reading(IMPORTING, file or caller.data, read)
 
     on(conversation.start, greet, outputs=[visitor_notes, log_out_button])
     on(

@@ -84,6 +84,7 @@ def detect(audio: Samples) -> Detection:
     # Each block is judged with a margin at both ends, so that windows can cross its edges.
     margin = max(window.slices for window in WINDOWS)
     for block_start in range(0, len(audio) // SLICE, BLOCK_SLICES):
+        report_progress(block_start * SLICE / len(audio))
         margin_before = min(block_start, margin)
         excerpt_start = block_start - margin_before
         excerpt_stop = block_start + BLOCK_SLICES + margin

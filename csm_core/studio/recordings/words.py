@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from csm_core.errors import InputError, LoadError
-from csm_core.jobs import PART, Jobs
+from csm_core.jobs import PART, JobKind, Jobs
+from csm_core.jobs.kinds import WORD_TIMES
 from csm_core.jobs.resources import QUICK_RECOGNITION
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.recognition.options import WINDOW_SECONDS, WhisperOptions
@@ -24,6 +25,7 @@ from csm_core.studio.store.workspace import Workspace
 
 CACHED_PIECES = 512
 MAX_ALIGNED_SAMPLES = WINDOW_SECONDS[-1] * SAMPLE_RATE  # Whisper's longest window
+TIMING_WORDS = JobKind("word times", share=WORD_TIMES)
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,9 @@ class WordTimer:
         """Time the words of generated speech that isn't stored."""
         piece = Piece(text=said, start=0, stop=len(audio))
         options = WhisperOptions(workspace.settings().whisper)
-        return _timed_words(piece, self._align(workspace, audio, said.split(), options))
+        # It is a part of storing a talk's turn, which no share may refuse.
+        starts = self._align(PART, workspace, audio, said.split(), options)
+        return _timed_words(piece, starts)
 
     def _word_starts(self, workspace: Workspace, take: StoredTake, piece: Piece) -> list[int]:
         """Return the sample of a piece at which each word begins, or [] if Whisper can't tell."""
@@ -86,18 +90,23 @@ class WordTimer:
         if not words or piece.stop - piece.start > MAX_ALIGNED_SAMPLES:
             return []
         clip = workspace.files.audio(take.audio)[piece.start : piece.stop]
-        starts = self._align(workspace, clip, words, options)
+        starts = self._align(TIMING_WORDS, workspace, clip, words, options)
         if starts:  # A failure isn't cached, since Whisper may be there the next time.
             self._aligned_pieces.put(key, starts)
         return starts
 
     def _align(
-        self, workspace: Workspace, clip: Audio, words: list[str], options: WhisperOptions
+        self,
+        kind: JobKind,
+        workspace: Workspace,
+        clip: Audio,
+        words: list[str],
+        options: WhisperOptions,
     ) -> list[int]:
         """Have Whisper find the sample at which each word begins. The list is empty if it can't."""
         steps = self._transcriber.word_starts(clip, words, options)
         try:
-            return self._jobs.submit(PART, workspace.job_owner, QUICK_RECOGNITION, steps).result()
+            return self._jobs.submit(kind, workspace.job_owner, QUICK_RECOGNITION, steps).result()
         except LoadError:  # The transcriber's status says why.
             return []
 

@@ -37,6 +37,12 @@ class SpeechSchedule:
         """Count each owner's rounds that are under way."""
         return Counter(lane.owner for lane in self._lanes.values() for _ in lane.rounds)
 
+    def slots_in_use(self) -> int:
+        """Count the rounds that need the engine. One that waits for a transcript doesn't."""
+        rounds = [running for lane in self._lanes.values() for running in lane.rounds]
+        stages = [running.progress.stage if running.progress else None for running in rounds]
+        return sum(stage != "transcribing" for stage in stages)
+
     def begin_round(self, may_begin: Callable[[Round], bool]) -> Round | None:
         """Begin the most urgent of the rounds that are ready and allowed, if there is one."""
         offers = [lane.next_round() for lane in self._lanes.values()]

@@ -146,7 +146,7 @@ class TakeMaker:
             if missing <= asked and may_change.isdisjoint(pending):
                 return planner, line
             for take_id in missing - asked:
-                self._recordings.transcribe(self._opened, take_id)
+                self._recordings.transcribe_unless_cancelled(self._opened, take_id)
             asked |= missing
             time.sleep(HEARTBEAT)
 

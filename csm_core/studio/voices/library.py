@@ -16,7 +16,7 @@ from csm_core.bundled import PRACTICE, asset
 from csm_core.errors import InputError, NotFoundError
 from csm_core.jobs import PART, JobKind, Jobs, Steps, portion
 from csm_core.jobs.kinds import UPLOADS
-from csm_core.jobs.resources import READING
+from csm_core.jobs.resources import READING, SPEECH
 from csm_core.model.checkpoint.repository import Repository
 from csm_core.rates import SAMPLE_RATE
 from csm_core.studio.conversation.values import clean_lines, new_id, one_line
@@ -160,7 +160,7 @@ class Library:
         clip = self.clip_of(name)
         if clip not in self._shipped_samples:
             steps = _read_clip(clip, self._samples.of_clip)
-            sample = self._jobs.submit(PART, workspace.job_owner, READING, steps).result()
+            sample = self._jobs.submit(PART, workspace.job_owner, SPEECH, steps).result()
             self._shipped_samples[clip] = replace(sample, name=name)
         return self._shipped_samples[clip]
 

@@ -1,6 +1,7 @@
 """The section of the Voices tab that cuts a voice from a recording, tries it, and saves it."""
 
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Any, TypedDict
 
 import gradio as gr
@@ -170,14 +171,12 @@ class NewVoice:
 
     def read_clip(self, caller: Caller, file: UploadedFile) -> Job[Updates]:
         """Store a recording, and offer its best parts."""
-        upload, file_name = caller.upload(file)
 
-        def steps() -> Steps[Updates]:
-            with upload as path:
-                clip = yield from add_clip(caller.studio.samples, caller.workspace, path, file_name)
+        def read(path: Path, file_name: str) -> Steps[Updates]:
+            clip = yield from add_clip(caller.studio.samples, caller.workspace, path, file_name)
             return self._offering(clip, file_name)
 
-        return caller.start(ADDING_A_VOICE, READING, steps(), file_name)
+        return caller.start_reading(ADDING_A_VOICE, file, read)
 
     def _offering(self, stored: StoredClip, file_name: str) -> Updates:
         """Return the updates that show a clip's best parts, with the first of them chosen."""

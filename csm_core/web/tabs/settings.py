@@ -1,12 +1,13 @@
 """The Settings tab: checks, pronunciations, transcripts, sampling, the model and the watermark."""
 
+from pathlib import Path
+
 import gradio as gr
 
 from csm_core.audio.files import open_audio
 from csm_core.errors import InputError
-from csm_core.jobs import Job, JobKind, one_step
+from csm_core.jobs import Job, JobKind, Steps
 from csm_core.jobs.kinds import UPLOADS
-from csm_core.jobs.resources import READING
 from csm_core.model.watermark.detector import detect
 from csm_core.studio.store.settings import Settings, parse_pronunciations
 from csm_core.text.spoken.pronunciations import write_pronunciations
@@ -196,13 +197,12 @@ def _watermark_section() -> None:
             button = gr.UploadButton("Check a file for the watermark")
         notes = new_note()
 
+    def listen(path: Path, name: str) -> Steps[Updates]:
+        with open_audio(path, name, folder=path.parent) as audio:
+            yield 0
+            return {notes: note(detect(audio).verdict(name))}
+
     def look_for_watermark(caller: Caller, file: UploadedFile) -> Job[Updates]:
-        upload, name = caller.upload(file)
-
-        def listen() -> Updates:
-            with upload as path, open_audio(path, name, folder=path.parent) as audio:
-                return {notes: note(detect(audio).verdict(name))}
-
-        return caller.start(DETECTING, READING, one_step(listen), name)
+        return caller.start_reading(DETECTING, file, listen)
 
     on(button.upload, look_for_watermark, [button], notes=notes, doing="Listening…")

@@ -3,9 +3,9 @@
 import io
 import socket
 from collections import Counter
-from pathlib import Path
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import numpy as np
