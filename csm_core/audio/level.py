@@ -26,9 +26,10 @@ SILENT_DB = -70.0  # a recording that stays below this has no speech
 EMPTY_DB = SILENT_DB - 30  # and one that stays below this isn't worth amplifying
 NOISE_PERCENTILE = 5  # this percentile of a recording's levels is taken as its noise floor
 ABOVE_NOISE_DB = 8  # a window counts as speech if it is this much louder than the noise floor
-# Whatever the noise floor, the threshold for speech stays this far below the loudest window.
+# Whatever the noise floor, the threshold for speech is 20 to 40 dB below the loudest window.
 MIN_SPEECH_RANGE_DB = 20
 MAX_SPEECH_RANGE_DB = 40
+PEAK_HEADROOM = 2  # Peaks up to 6 dB above the lasting ones count as speech, and not as clicks.
 
 TARGET_LUFS = -20.0
 MAX_PEAK = 0.95
@@ -112,10 +113,11 @@ def levelled(audio: Samples, measured: Samples | None = None) -> Samples:
     """
     import pyloudnorm  # with scipy, which takes a second
 
-    reference = audio if measured is None else measured
-    if len(reference) <= METERED_SECONDS * SAMPLE_RATE:
-        reference = reference[:]  # decoded once, and not at each pass
-    source = reference if measured is None else audio
+    if measured is None:
+        source = reference = _in_memory_if_short(audio)
+    else:
+        source = audio
+        reference = _in_memory_if_short(measured)
 
     levels = envelope(reference)
     if levels.max() < EMPTY_DB:
@@ -143,7 +145,12 @@ def _ceiling(peaks: Audio) -> np.float32:
     highest_lasting = _without_clicks(peaks).max()
     if not highest_lasting:
         return highest
-    return min(2 * highest_lasting, highest)
+    return min(PEAK_HEADROOM * highest_lasting, highest)
+
+
+def _in_memory_if_short(audio: Samples) -> Samples:
+    """Read a short recording now, so that it is decoded once and not at each pass."""
+    return audio[:] if len(audio) <= METERED_SECONDS * SAMPLE_RATE else audio
 
 
 def _part_to_meter(audio: Samples, levels: Audio) -> Audio:

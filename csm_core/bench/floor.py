@@ -52,6 +52,7 @@ def _int8_reader(probe: torch.Tensor) -> Callable[[], object]:
     from csm_core.model.kernels.matrix import Int8Matrix
     from csm_core.model.kernels.tile import PANEL_OUTPUTS
 
+    # The kernels store inputs in pairs: (panels, pairs of inputs, outputs, 2).
     panels = probe.view(torch.int8).view(-1, PROBE_INPUTS // 2, PANEL_OUTPUTS, 2)
     scales = torch.ones(PANEL_OUTPUTS * len(panels))
     matrix = Int8Matrix({"probe": panels, "probe.scales": scales}, "probe", outputs=len(scales))

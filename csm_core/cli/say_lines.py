@@ -16,7 +16,7 @@ from csm_core.studio.export.rendered import Speech
 from csm_core.studio.export.sound import SoundOptions, silence
 
 
-def say_lines(say: Callable[[str], Speech], output: Path, finish: SoundOptions) -> None:
+def say_lines(say: Callable[[str], Speech], output: Path, sound_options: SoundOptions) -> None:
     """Speak every line into `output`. Report a failed line at once, and raise at the end."""
     failed_numbers: list[int] = []
 
@@ -33,18 +33,18 @@ def say_lines(say: Callable[[str], Speech], output: Path, finish: SoundOptions) 
                 continue
             has_spoken = True
             tell_doubts(speech)
-            yield from speech.chunks(finish)
-            yield from silence(round(PAUSE.amount * finish.rate))
+            yield from speech.chunks(sound_options)
+            yield from silence(round(PAUSE.amount * sound_options.rate))
         if not has_spoken:
             raise InputError("Standard input had no line that could be spoken.")
 
     if output == STANDARD_OUTPUT:
-        for data in stream_audio(chunks(), "wav", finish.rate):
+        for data in stream_audio(chunks(), "wav", sound_options.rate):
             sys.stdout.buffer.write(data)
             sys.stdout.buffer.flush()
     else:
         with replacing(output) as file:
-            write_audio(file, chunks(), kind_of(output), finish.rate)
+            write_audio(file, chunks(), kind_of(output), sound_options.rate)
     if failed_numbers:
         raise GenerationError(
             f"{len(failed_numbers)} of the lines couldn't be spoken, as said above."

@@ -44,7 +44,7 @@ class FrameResult(NamedTuple):
 def limits_for(model: Csm, slots: int | None, queue: int, shared: bool) -> Limits:
     """Return the limits that suit the model's device. Without `slots`, choose their number too."""
     if model.device.type != "cuda":
-        # 48 prompt rows take about as long as a frame.
+        # These are prompt rows for each round. 48 take about as long as a frame, and 192 as four.
         return Limits(slots or SLOTS, queue, prefill=192, prefill_beside_speech=48)
     if slots is None:
         free_bytes, _ = torch.cuda.mem_get_info(model.device)
@@ -66,7 +66,9 @@ class Runner:
         if self.device.type == "cuda":  # cuDNN's attention would plan anew for every length
             torch.backends.cuda.enable_cudnn_sdp(False)
         self.frame_step = FrameStep(model, codec)
-        self.seats = self.frame_step.new_slot_states(limits.slots)  # all slots, by batch index
+        self.slot_states = self.frame_step.new_slot_states(
+            limits.slots
+        )  # all slots, by batch index
         self.graphs: Graphs | None = None
         self._slot_order = list(range(limits.slots))  # the slot at each batch index
         self._cached_rows = [0] * limits.slots  # how many rows each slot has in the cache
@@ -97,7 +99,7 @@ class Runner:
     def use_graphs(self, capture: Capture) -> None:
         """Run the frame step as CUDA graphs from now on, if their output matches the step's own."""
         try:
-            self.graphs = Graphs(self.frame_step, self.seats, self.limits.slots, capture)
+            self.graphs = Graphs(self.frame_step, self.slot_states, self.limits.slots, capture)
         except RuntimeError as error:
             log.warning("Running without CUDA graphs, which is several times slower: %s", error)
 
@@ -140,7 +142,9 @@ class Runner:
         else:
             shape = inputs.smallest_shape()
             watermark = any(line.request.watermark for line in lines)
-            codes, audio, _ = self.frame_step(self.seats, inputs.to(self.device), shape, watermark)
+            codes, audio, _ = self.frame_step(
+                self.slot_states, inputs.to(self.device), shape, watermark
+            )
 
         results: dict[LineState, FrameResult] = {}
         for line, frame_codes, (plain, marked) in zip(
@@ -187,6 +191,7 @@ class Runner:
     def _prime_decoder(self, line: LineState, state: SlotStates) -> None:
         """Decode the end of the line's opening, if it has one, so that there is no seam."""
         newest_first = reversed(line.rows[-PRIMING_FRAMES:])
+        # A row whose last place, the text token, is unused holds audio.
         opening = list(takewhile(lambda row: row[-1] == UNUSED, newest_first))
         for row in reversed(opening):
             self.frame_step.decoder(torch.tensor([[row[:-1]]], device=self.device), state.decoder)
@@ -194,7 +199,7 @@ class Runner:
     def _state_of(self, slot: int) -> SlotStates:
         """Return views of one slot's state, with a first axis of 1."""
         index = self._slot_order.index(slot)
-        return self.seats[index : index + 1]
+        return self.slot_states[index : index + 1]
 
     def _move_to_the_front(self, lines: list[LineState]) -> list[LineState]:
         """Move the lines' slots to the first batch indices, and return the lines in that order."""

@@ -1,6 +1,7 @@
 """The frame step: one frame for each line of a batch, from its last row to watermarked sound.
 
 Its shapes are fixed and it reads nothing back to the host, so it can be replayed as a CUDA graph.
+A row is one position of a line's prompt or speech: K audio codes, and then a text token.
 In shapes, B counts the lines, K the codebooks, and V the codes of one codebook.
 """
 
@@ -130,7 +131,8 @@ class FrameStep:
     def trial_inputs(self, line_count: int, first_code: int = 0) -> StepInputs:
         """Build dummy inputs for checks and padding. Each line has its own row, top_k and noise.
 
-        They write only to the cache's last row, which is never reused.
+        They write only to the cache's last row, which is never part of a reused prefix. The
+        range of top_k is arbitrary.
         """
         config = self.model.config
         lines = []
@@ -164,7 +166,7 @@ class FrameStep:
         positions = inputs.integers[:, POSITION : POSITION + 1]  # (B, 1)
         codes, logits = self.model.step(rows, states.cache, positions, shape.visible_rows, sampler)
 
-        # (B, 1). A line ends with a frame of zeros, but that frame's last code can be anything.
+        # (B, 1). A line ends when all codes but the last are zero. The last one is ignored.
         goes_on = codes[:, :-1].any(1, keepdim=True)
         decodable = codes.clamp(min=0)[:, None]  # (B, 1, K); a BROKEN frame is decoded as zeros
         # The mask silences an end frame with no branch, which a graph couldn't take.

@@ -31,7 +31,8 @@ from csm_core.web.theme import STYLE, studio_theme
 log = logging.getLogger(__name__)
 GRADIO_CACHE = "GRADIO_TEMP_DIR"
 QUEUED_EVENTS = 500  # the most events that may wait in Gradio's queue
-#: An app is given as a function, since components note where Gradio's cache is when they are made.
+#: An app is given as a function, so that it can be built after the private cache is set up.
+#: Components record the cache's path when they are made.
 Build = Callable[[], gr.Blocks]
 
 
@@ -54,7 +55,7 @@ def serve(studio: Studio, address: Address, build: Build = build_page) -> None:
         with closing(studio), running(studio, address, build) as page:
             internals.wait_for_interrupt(page)
     except Exception:
-        atexit.unregister(_exit_at_once)
+        atexit.unregister(_exit_at_once)  # or the failure would end with the status 0
         raise
 
 
@@ -119,6 +120,7 @@ def _start_server(page: gr.Blocks, studio: Studio, address: Address, files: Cach
     except OSError as error:
         raise address.unusable() from error
     if address.local:
+        # On loopback Gradio answers preflights by its own rule, before any middleware it is given.
         internals.add_outermost_middleware(page, lambda app: Cors(app, address))
 
 

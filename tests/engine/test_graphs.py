@@ -95,7 +95,7 @@ def test_the_step_is_one_graph_that_reads_no_value_on_the_host(folder, precision
     monkeypatch.setattr(backend, "KERNEL_DEVICES", ())
     with Engine.load(folder, device="cpu", precision=precision) as engine, torch.inference_mode():
         runner = engine._worker.runner
-        arguments = runner.seats, runner.frame_step.trial_inputs(2), StepShape(2, 32, 64)
+        arguments = runner.slot_states, runner.frame_step.trial_inputs(2), StepShape(2, 32, 64)
         whole = torch.compile(runner.frame_step, fullgraph=True, backend="eager")
         assert torch.equal(whole(*arguments).codes, runner.frame_step(*arguments).codes)
 
@@ -156,6 +156,6 @@ def test_an_engine_that_closes_early_compiles_nothing(tuned):
 def test_slot_states_are_of_one_kind_whoever_makes_them(engine):
     """A compilation for inference tensors doesn't serve for others, and a capture can't compile."""
     with torch.inference_mode():
-        seats = engine._worker.runner.frame_step.new_slot_states(1)
-    tensors = *seats.cache, *seats.decoder, *seats.marker
+        slot_states = engine._worker.runner.frame_step.new_slot_states(1)
+    tensors = *slot_states.cache, *slot_states.decoder, *slot_states.marker
     assert {tensor.is_inference() for tensor in tensors} == {False}

@@ -112,6 +112,6 @@ def test_two_visitors_on_zerogpu(tab, tmp_path):
 def test_zerogpu_knows_of_every_tensor_that_a_line_needs():
     command = [sys.executable, "-m", "tests.support.zerogpu_tensors"]
     found = json.loads(subprocess.check_output(command, cwd=ROOT))
-    assert found["runner.seats.cache.0"] is found["runner.seats.decoder.0"] is True
+    assert found["runner.slot_states.cache.0"] is found["runner.slot_states.decoder.0"] is True
     assert len(found) > 100
     assert [name for name, will_move in found.items() if not will_move] == []

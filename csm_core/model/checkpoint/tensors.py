@@ -48,6 +48,9 @@ class TensorFiles(Mapping[str, Tensor]):
             tensor = function(tensor)
         return tensor
 
+    def __contains__(self, name: object) -> bool:
+        return name in self._locations  # Mapping's own would read the tensor.
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._locations)
 

@@ -35,7 +35,8 @@ class TurnWords:
     take: StoredTake
     written: list[str]  # such as "$5"
     said: list[Word]  # such as "five" and "dollars", with their times
-    said_indices: list[float]  # where each written word begins among the said ones
+    #: Where each written word begins among the said ones. A fraction lies within a said word.
+    said_indices: list[float]
 
     @property
     def starts(self) -> list[int]:
@@ -75,13 +76,14 @@ class WordTimer:
         """Time the words of generated speech that isn't stored."""
         piece = Piece(text=said, start=0, stop=len(audio))
         options = WhisperOptions(workspace.settings().whisper)
-        # It is a part of storing a talk's turn, which no share may refuse.
+        # Talk needs these times to store an interrupted answer, so no limit on jobs applies.
         starts = self._align(PART, workspace, audio, said.split(), options)
         return _timed_words(piece, starts)
 
     def _word_starts(self, workspace: Workspace, take: StoredTake, piece: Piece) -> list[int]:
         """Return the sample of a piece at which each word begins, or [] if Whisper can't tell."""
         settings = workspace.settings()
+        # Generated speech is always English, and a recording is in the language of the settings.
         options = WhisperOptions(settings.whisper) if take.generation else settings.for_transcripts
         key = (workspace.key, take.audio, piece.start, piece.text, options)
         if cached := self._aligned_pieces.get(key):

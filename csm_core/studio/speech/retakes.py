@@ -33,7 +33,8 @@ class TakeFinisher:
 
         A long line is retaken again for as long as each attempt leaves fewer pieces bad.
         """
-        if not takes[0].unfinished:
+        awaits_check = takes[0].unfinished  # It is false when the checks are switched off.
+        if not awaits_check:
             return
         wants_exactly_these = isinstance(request.manner, Reproduce | Compare) or request.takes > 1
         may_retake = self.assembler.info.capabilities.may_retake and not wants_exactly_these
@@ -46,6 +47,7 @@ class TakeFinisher:
             best = best_of(checked)
             bad_now = sum(map(is_bad, best.pieces))
             wants_retakes = may_retake and 0 < bad_now < bad_before
+            # None are due if the person has accepted or undone one of the takes meanwhile.
             retakes_are_due = self.store.note_checks(checked, wants_retakes)
             if not retakes_are_due:
                 return
@@ -61,7 +63,8 @@ class TakeFinisher:
         """Speak and store new attempts at a bad take, each with other seeds."""
         yield Progress(request, "retaking")
         planner = self.new_planner()
-        if planner.wants_speech(request):
+        take_is_out_of_date = planner.wants_speech(request)
+        if take_is_out_of_date:
             raise InputError("The turn has been changed since its take was made.")
         numbers = range(takes_so_far, takes_so_far + RETAKES_AT_ONCE)
         seed_labels = [f"again {number}" for number in numbers]
@@ -105,7 +108,8 @@ class TakeFinisher:
         Such a take has no stored codes, so its good pieces can't be kept as context.
         """
         if not isinstance(request.manner, Continue):
-            raise InputError("Only its check was asked for.")
+            # A later request found the take unchecked, and doesn't know which words were kept.
+            raise InputError("A continued take can be retaken only by the request that made it.")
         line = planner.line(request)
         attempts = [planner.request([line.reseeded(label)]) for label in seed_labels]
         spoken = yield from self._synthesize(request, attempts)

@@ -13,8 +13,8 @@ MEMORY = ":memory:"
 FILES_FOLDER = "files"
 LOCK_TIMEOUT_SECONDS = 30  # how long a transaction waits for another's lock
 WORKSPACE_FULL = (
-    "Your workspace is full. Export and delete some conversations: their room is free once they "
-    "can no longer be undone."
+    "Your workspace is full. Export and delete some conversations: the space is freed once the "
+    "deletion can no longer be undone."
 )
 
 
@@ -30,8 +30,8 @@ class Database:
     ) -> None:
         """`quota` is in bytes, and `on_change` is called after each write that changes a row.
 
-        `fill` writes what a new database holds. It must write the same each time, since every
-        read before the first write fills a database of its own in memory.
+        `fill` writes what a new database holds. Until the file exists, each read builds a
+        temporary database in memory with `fill`, so it must write the same each time.
         """
         self.folder = folder
         self.path = folder / "studio.sqlite3"

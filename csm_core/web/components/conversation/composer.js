@@ -121,7 +121,8 @@ function checkLine(text) {
   if (text.length > maxLength) {
     throw new Refusal(`A line may have ${maxLength} characters. Split it, or use Script.`);
   }
-  if (state.isRestorable === false) throw new Refusal(`${NOT_HERE} Begin a new one first.`);
+  const isGoneForGood = state.isRestorable === false; // It is null until the server has said.
+  if (isGoneForGood) throw new Refusal(`${NOT_HERE} Begin a new one first.`);
   if (state.isDeleted) throw new Refusal("This conversation has been deleted. Restore it first.");
 }
 
@@ -132,6 +133,7 @@ async function submit() {
   checkLine(text);
   /** @type {import("./drafts.js").Address} */
   const address = { conversation: state.id, field: "line", target: randomId() };
+  // The stage "typing" holds the line back until earlier uploads are done, and `problem` shows why.
   setDraft(address, {
     value: text,
     was: "",
@@ -141,7 +143,7 @@ async function submit() {
   });
   box.value = "";
   box.focus();
-  pickSpeaker(null);
+  pickSpeaker(null); // whose event also resizes the box, and clears its preview and stored text
   closeCast();
   prepareForLiveAudio();
   await afterUploads(() => commit(address));

@@ -36,6 +36,7 @@ export function offersFor(draft) {
 function offersForOrphan(draft) {
   if (draft.stage === "typing" || draft.stage === "waiting") return [];
   const discard = () => setDraft(draft, null);
+  // A form's value isn't a line, so it can't be moved to the composer.
   if (draft.form) return [...offersToSave(draft), linkButton("Discard", discard)];
   const move = () => {
     emit("compose", draft.value);
