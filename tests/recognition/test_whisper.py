@@ -32,7 +32,7 @@ def windows(whisper, monkeypatch):
 
 
 def test_the_whole_window_gives_transformers_words(whisper, context, monkeypatch):
-    monkeypatch.setattr(module, "WINDOWS", (30,))
+    monkeypatch.setattr(module, "WINDOW_SECONDS", (30,))
     clips = [context[0].audio, context[1].audio[:60_000]]
     assert whisper.transcribe([*map(Clip, clips)], ENGLISH) == [
         text.strip() for text in hear(clips)

@@ -47,7 +47,7 @@ def test_two_servers_share_a_folder_and_ctrl_c_ends_one_cleanly(url, desk, voice
         messages = clients[1].speak(desk.id, f"{private}. " * 100)
         assert any(message.get("pcm") for message in messages)
         desk.studio.resume(desk.workspace, lambda name: (desk.studio.folder / name).is_dir())
-        assert desk.queue is None  # the line is the other server's
+        assert (desk.queue.waiting, desk.studio.jobs.find()) == (1, [])  # It stays the other's.
         server.send_signal(signal.SIGINT)
         assert server.wait(60) == 0
 

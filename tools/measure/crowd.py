@@ -87,7 +87,7 @@ def job_counts(visitor: Client) -> Counter[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--rounds", type=int, default=24)
     rounds = parser.parse_args().rounds
     speech = load_audio(built_in_voices()["John"])
     clip = flac(speech[: 2 * SAMPLE_RATE])

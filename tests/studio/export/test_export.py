@@ -36,6 +36,7 @@ SCRIPT = "Ann: Good morning.\n[A door opens.]\n[pause 2s]\nBob: Hello my friend.
 def scene(shared_studio, tmp_path_factory, voices):
     """Three spoken lines, the second with two takes, and then a recording."""
     desk = Desk(shared_studio, Workspace(tmp_path_factory.mktemp("scene")))
+    desk.workspace.change_settings(check=False)  # The tests count its takes.
     desk.script(SCRIPT)
     desk.cast(1, "John")
     for index in (0, 3, 3, 4):

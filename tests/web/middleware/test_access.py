@@ -1,6 +1,8 @@
 """Who can reach what: on this machine, behind a login, and as one of many visitors."""
 
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
@@ -11,11 +13,12 @@ import pytest
 from playwright.sync_api import expect
 
 from csm_core import limits
+from csm_core.studio.speech.streaming import STREAMED_LINE
 from csm_core.web.address import Address
 from csm_core.web.assets import FOLDER
 from harness.client import Client
 from harness.desk import add_voice
-from harness.server import SharedAddress, free_port, serving
+from harness.server import SharedAddress, eventually, free_port, serving
 from tests.support.gate import Gate
 from tests.support.page import click, log_in, speak, turns
 
@@ -104,7 +107,7 @@ def test_one_visitor_cannot_list_fetch_change_or_detect_anothers(shared, studio,
     found = answers(mine, take["audio"], voice)
     assert found == answers("0" * 12, "0" * 32 + ".flac", "0" * 12)
     assert {status for status, _ in found[0]} == {404}
-    assert bob.listed() == []
+    assert [bob.turns(listed) for listed in bob.listed()] == [[]]  # only his own blank one
     assert "Secret" not in bob.get("/v1/audio/voices").text + str(bob.call("GET", "voices"))
     assert len(ann.turns(mine)) == 1
     elsewhere = {"sec-fetch-site": "cross-site"}
@@ -140,18 +143,20 @@ def test_the_cookie_works_in_a_spaces_frame(shared):
 
 @pytest.mark.parametrize("has_a_cookie", [True, False])
 def test_a_visitor_has_only_a_share_of_the_queue(shared, studio, engine, monkeypatch, has_a_cookie):
-    monkeypatch.setattr(limits, "VISITOR_LINES", 1)
     ann, gate = Client(shared), Gate(engine, monkeypatch)
     if not has_a_cookie:
         ann.cookies.clear()
         assert ann.upload(b"").status_code == 400
-    first = threading.Thread(target=lambda: ann.post("/v1/audio/speech", json=SPEECH))
-    first.start()
-    assert gate.reached.wait(60)
-    assert ann.post("/v1/audio/speech", json=SPEECH).status_code == 429
-    gate.allow()
-    assert Client(shared).post("/v1/audio/speech", json=SPEECH).status_code == 200
-    first.join()
+    with ThreadPoolExecutor(limits.VISITOR_LINES) as pool:
+        try:
+            speak_a_line = partial(ann.post, "/v1/audio/speech", json=SPEECH)
+            answers = [pool.submit(speak_a_line) for _ in range(limits.VISITOR_LINES)]
+            eventually(lambda: len(studio.jobs.find(kind=STREAMED_LINE)) == limits.VISITOR_LINES)
+            assert speak_a_line().status_code == 429
+        finally:
+            gate.allow()
+        assert Client(shared).post("/v1/audio/speech", json=SPEECH).status_code == 200
+    assert {answer.result().status_code for answer in answers} == {200}
 
 
 def test_the_server_fetches_no_address_that_it_is_given(shared, studio):
@@ -233,7 +238,8 @@ def test_a_login_covers_all_but_health(studio, tab, caplog):
         with pytest.raises(openai.AuthenticationError):
             openai.OpenAI(base_url=url + "v1", api_key="guess").models.list()
         key = {"authorization": "Bearer sés:ame".encode()}
-        assert httpx.post(url + "v1/audio/speech", json=SPEECH, headers=key).status_code == 200
+        spoken = httpx.post(url + "v1/audio/speech", json=SPEECH, headers=key, timeout=60)
+        assert spoken.status_code == 200
         client = gradio_client.Client(url, auth=("ann", "sés:ame"), verbose=False)
         assert "John" in client.predict(api_name="/voices")
 
