@@ -143,6 +143,31 @@ def test_undo_takes_the_tabs_own_step_and_a_deleted_conversation_comes_back(page
     expect(line(other)).to_have_value("Typed here.")
 
 
+def type_at_the_end(page, box, text, meanwhile=lambda: None):
+    """Return whether the text got into the box. It can't if another tab deletes the turn first."""
+    element = box.element_handle()
+    element.evaluate("(box) => box.addEventListener('input', () => { box.hadInput = true })")
+    element.evaluate("(box) => { box.hadInput = false; box.focus() }")
+    page.keyboard.press("Control+End")
+    meanwhile()
+    page.keyboard.insert_text(text)
+    had_input, is_on_the_page = element.evaluate("(box) => [box.hadInput, box.isConnected]")
+    assert had_input or not is_on_the_page
+    return had_input
+
+
+def test_keys_pressed_just_after_a_turn_is_deleted_elsewhere_reach_no_other_turn(page, desk):
+    desk.script("Ann: One.\nBob: Two.")
+    expect(turns(page)).to_have_count(2)
+
+    def delete():
+        desk.edit(edits.delete, desk.now.order[0])
+        expect(turns(page)).to_have_count(1)
+
+    assert not type_at_the_end(page, text_of(turns(page).first), " More.", meanwhile=delete)
+    expect(text_of(turns(page))).to_have_text(["Two."])
+
+
 @pytest.mark.parametrize("seed", [1, 7])
 def test_two_tabs_with_random_edits_reloads_and_outages(tab, relay, desk, seed):
     """Each edit adds a word of its own, and nothing takes one away but a deletion that saw it."""
@@ -169,10 +194,8 @@ def test_two_tabs_with_random_edits_reloads_and_outages(tab, relay, desk, seed):
             box = {"text": text_of(row), "title": title(page)}.get(
                 action, page.get_by_label("Pronunciations")
             )
-            box.focus()
-            page.keyboard.press("Control+End")
-            page.keyboard.insert_text(f"\n{word} = a" if action == "setting" else f" {word}")
-            typed.append((page, word))
+            if type_at_the_end(page, box, f"\n{word} = a" if action == "setting" else f" {word}"):
+                typed.append((page, word))
             if action == "setting":
                 go(page, "Conversation")
             elif ends:
