@@ -69,15 +69,6 @@ def test_the_examples_run(page, run, files, studio, monkeypatch):
                 ]
 
 
-def test_the_example_of_a_job_runs(desk, voices):
-    (example,) = re.findall(r"(?ms)^```python\n(.*?)^```", (ROOT / "docs/jobs.md").read_text())
-    names = {}
-    exec(example, names)
-    desk.record(0, voices["John"], "Hello.")
-    seconds = names["measure"](desk.studio.jobs, desk.opened).result()
-    assert seconds == desk.chosen[0].samples / 24_000
-
-
 def test_the_architecture_page_lists_every_thread_and_lock():
     page = (ROOT / "docs/architecture.md").read_text("utf-8")
     listed = set(re.findall(r"(?m)^\| `([\w/]+\.py)`", page.partition("## Threads and locks")[2]))

@@ -61,4 +61,5 @@ def _update(bars: dict[str, Any], statuses: list[JobStatus]) -> None:
             bars[status.id] = tqdm(desc=description, total=1, bar_format=BAR_FORMAT, leave=False)
         bar = bars[status.id]
         bar.n = status.fraction or 0
-        bar.set_postfix_str(f"about {status.seconds_left} s left" if status.seconds_left else "")
+        left = status.seconds_left
+        bar.set_postfix_str(f"about {tqdm.format_interval(left)} left" if left else "")

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from csm_core.errors import JobCancelledError
 from csm_core.jobs.kinds import STUDIO, JobKind, Owner
+from csm_core.jobs.time_left import TimeLeft
 
 if TYPE_CHECKING:
     from csm_core.jobs.registry import Jobs
 
 T = TypeVar("T")
 HEARTBEAT = 0.25  # seconds after which whoever waits gets a chance to give up
-ESTIMATE_AFTER_SECONDS = 1  # of work, since an earlier estimate of the time left is only noise
 
 #: The job whose step this thread is taking, if any.
 current_job: ContextVar["Job[Any] | None"] = ContextVar("current_job", default=None)
@@ -31,6 +31,7 @@ class JobStatus:
     label: str
     title: str
     conversation: str
+    page: str
     fraction: float | None
     seconds_left: int | None
     is_waiting: bool  # for its first turn
@@ -57,6 +58,9 @@ class Job(Generic[T]):
     portion: tuple[float, float] = (0, 1)
     #: The job's own estimate. Without one, the time left is worked out from the fraction.
     seconds_left: int | None = None
+    _time_left: TimeLeft = field(default_factory=TimeLeft)
+    #: The browser tab that is waiting for the result, if it would be lost without that tab.
+    page: str = ""
     disk_bytes: int = 0  # in temporary files
     is_cancelled: bool = False
     gives_way: bool = False  # as the resource of its present step does
@@ -86,7 +90,7 @@ class Job(Generic[T]):
         """Note how much of the present portion is done. Progress never goes backwards."""
         first, last = self.portion
         self.fraction = max(self.fraction or 0, first + min(fraction, 1) * (last - first))
-        self.started_at = self.started_at or time.monotonic()
+        self._time_left.note(time.monotonic(), self.fraction)
 
     def cancel(self) -> None:
         """Ask the job to stop. A step that is under way stops when it next reports progress."""
@@ -98,7 +102,8 @@ class Job(Generic[T]):
 
     def check_not_cancelled(self) -> None:
         if self.is_cancelled:
-            raise JobCancelledError(f"{self.kind.label or 'The work'} was cancelled.")
+            work = f"{self.kind.label} {self.title}" if self.kind.label else "The work"
+            raise JobCancelledError(f"{work} was cancelled.")
 
     def end(self, result: Any = None, error: Exception | None = None) -> None:
         """Take the job off the registry, and then wake whoever waits for it."""
@@ -143,16 +148,9 @@ class Job(Generic[T]):
             label=self.kind.label,
             title=self.title,
             conversation=self.conversation,
+            page=self.page,
             fraction=None if self.fraction is None else round(self.fraction, 3),
-            seconds_left=self._estimate_seconds_left(),
+            seconds_left=self.seconds_left or self._time_left.seconds(time.monotonic()),
             is_waiting=self.has_steps and self.started_at is None,
             is_shared=self.owner == STUDIO,
         )
-
-    def _estimate_seconds_left(self) -> int | None:
-        if self.seconds_left is not None or not (self.fraction and self.started_at):
-            return self.seconds_left
-        elapsed = time.monotonic() - self.started_at
-        if elapsed < ESTIMATE_AFTER_SECONDS:
-            return None
-        return round(elapsed * (1 - self.fraction) / self.fraction)

@@ -136,6 +136,7 @@ def on(
             caller = Caller.of(connection, internals.data_of(event))
             outcome = await to_thread.run_sync(function, caller, *values)
             if isinstance(outcome, Job):
+                outcome.page = caller.page  # so that the tab asks before it is left
                 outcome = await result_of(outcome, connection if cancel_on_leaving else None)
             updates |= outcome or {}
         except (CsmError, ValidationError) as error:

@@ -37,7 +37,7 @@ class FieldRequest:
 
 
 @dataclass(frozen=True)
-class Field:
+class FormField:
     """A component, with the functions that `Form.add` describes."""
 
     component: Any
@@ -63,7 +63,7 @@ class Form:
         self._name = name
         self._scope = scope or gr.Textbox("", visible=False)
         self._conflict = conflict
-        self._fields: list[Field] = []
+        self._fields: list[FormField] = []
         self._save_count = gr.Number(0, visible=False)
         #: This holds the Notice of the last save, for the events that follow it.
         self.notice = gr.Textbox("", visible=False)
@@ -86,7 +86,7 @@ class Form:
             component.render()
             show_status = js_notify(SCRIPT, "showStatus", element_id)
             new_note(js_on_load=f"({show_status})(element)")
-        self._fields.append(Field(component, read, write, tidy))
+        self._fields.append(FormField(component, read, write, tidy))
 
     def connect(
         self,

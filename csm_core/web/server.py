@@ -15,8 +15,6 @@ from starlette.middleware import Middleware
 from csm_core.bundled import DEFAULT_MODEL
 from csm_core.scratch import scratch_folder
 from csm_core.studio.studio import Studio
-from csm_core.synthesis.loader import ModelLoader
-from csm_core.synthesis.model_spec import ModelSpec
 from csm_core.web import internals
 from csm_core.web.address import Address
 from csm_core.web.api.routes import all_routes
@@ -37,13 +35,17 @@ Build = Callable[[], gr.Blocks]
 
 
 def launch(
-    build: Build, model: str = DEFAULT_MODEL, data_dir: Path | None = None, **address: Any
+    build: Build,
+    model: str = DEFAULT_MODEL,
+    data_dir: str | Path | None = None,
+    speaker_model: str | None = None,
+    **address: Any,
 ) -> None:
     """Serve the Blocks that a function builds, with a new studio behind them, until Ctrl-C.
 
     The other options are the fields of `Address`.
     """
-    studio = Studio(ModelLoader(ModelSpec(model)), data_dir)
+    studio = Studio.open(model, data_dir, speaker_model=speaker_model)
     serve(studio, Address(**address), build)
 
 

@@ -22,6 +22,7 @@ from csm_core.jobs import (
     right_of_way,
 )
 from csm_core.jobs.fair_queue import BEGUN_PER_OWNER
+from csm_core.jobs.time_left import TimeLeft
 from harness.server import eventually
 from tests.support.held import resources_held
 
@@ -121,7 +122,7 @@ def test_cancelling_a_job_cancels_the_one_whose_result_it_waits_for(jobs):
         assert isinstance(inner.future.exception(0), JobCancelledError)
 
 
-def test_progress_is_counted_in_portions_and_gives_the_time_left(jobs, monkeypatch):
+def test_progress_is_counted_in_portions(jobs, monkeypatch):
     monkeypatch.setattr(registry, "SHOWN_AFTER_SECONDS", 0)
     go_on = threading.Event()
 
@@ -133,11 +134,10 @@ def test_progress_is_counted_in_portions_and_gives_the_time_left(jobs, monkeypat
 
     job = jobs.submit(COUNTING, ANN, ONE_THREAD, one_step(work), title="sheep")
     eventually(lambda: job.fraction)
-    job.started_at -= 1000
     (status,) = jobs.shown_to(ANN)
     go_on.set()
     assert (status.id, status.label, status.title) == (job.id, "Counting", "sheep")
-    assert (status.fraction, status.seconds_left // 1000) == (0.25, 3)
+    assert status.fraction == 0.25
     assert jobs.shown_to(BOB) == []
 
 
@@ -171,6 +171,18 @@ def test_background_work_gets_a_third_of_the_time_among_back_to_back_clips(monke
             road.give_way()
             clock.now += 0.01
     assert clock.now == pytest.approx(30, abs=1)
+
+
+def test_the_time_left_follows_the_recent_pace_and_never_climbs_in_a_stall():
+    left = TimeLeft()
+    left.note(0, 0)
+    left.note(1, 0.5)  # a quick first phase
+    assert left.seconds(1) is None
+    for second in range(2, 32):
+        left.note(second, 0.5 + (second - 1) / 100)
+    assert left.seconds(31) == 20
+    left.note(40, 0.8)  # no progress
+    assert [left.seconds(second) for second in (41, 50, 60)] == [10, 1, None]
 
 
 def test_a_subject_has_one_job_at_a_time(jobs):

@@ -96,12 +96,13 @@ def test_voices_are_added_with_the_words_given_and_removed(studio, voices, conte
         (lambda studio, _: studio.say("Hi.", speed=9), "from 0.25 to 4"),
         (lambda studio, _: studio.say("Hi.", seed=-1), "A seed is a whole number"),
         (lambda studio, _: studio.render("absent.txt"), "can't be read"),
+        (lambda studio, _: studio.say("Hi.", speed="fast"), "A speed is a number"),
         (lambda studio, clip: studio.add_voice("john", clip), "a name that no other voice has"),
         (lambda studio, _: studio.add_voice("Ann", "absent.wav"), "There is no file"),
         (lambda studio, _: studio.remove_voice("John"), "can't be removed"),
         (lambda studio, _: studio.remove_voice("Nobody"), "no voice called"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_bad_input_is_an_error_of_ours_in_words(studio, voices, call, message):
     with pytest.raises(CsmError, match=message):

@@ -64,3 +64,17 @@ def test_the_manuals_apps_work(tab, desk, monkeypatch):
         expect(page.get_by_text("Saved", exact=True)).to_be_visible()
         assert desk.now.details.title == "Episode one"
         page.close()
+
+
+def test_the_manuals_kind_of_job_works(tab, desk, voices, monkeypatch):
+    builds = []
+    monkeypatch.setattr("csm_core.web.server.serve", lambda _, __, build: builds.append(build))
+    (code,) = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/jobs.md").read_text("utf-8"))
+    exec(code, {})
+    desk.record(0, voices["John"], "Hello.")
+    with running(desk.studio, Address(port=free_port()), builds[0]) as app:
+        go(page := ready(tab(app.local_url)), "Length")
+        click(page, "Measure")
+        seconds = round(desk.chosen[0].samples / 24_000)
+        expect(page.get_by_label("Seconds of sound")).to_have_value(str(seconds))
+        page.close()

@@ -60,9 +60,9 @@ class SpeechQueue:
     def submit(self, opened: OpenConversation, requests: list[TakeRequest]) -> QueuedLines:
         """Queue turns of a conversation, and return all of its lines that are queued."""
         owner = opened.workspace.job_owner
-        title = ""
+        title = "a conversation"
         with suppress(CsmError):  # If it can't be read, its first round deals with that.
-            title = opened.read().name
+            title = f"the lines of “{opened.read().name}”"
         with self._lock:
             lane = self._schedule.lane_for(owner, opened.id)
             if lane not in self._lines:

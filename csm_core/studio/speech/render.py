@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
+from numbers import Real
 from pathlib import Path
 
 from csm_core import limits
@@ -234,5 +235,5 @@ def _check_names(option: str, names: Collection[str], speakers: dict[str, str]) 
 
 def _check_range(option: str, values: Collection[float], bounds: tuple[float, float]) -> None:
     lowest, highest = bounds
-    if not all(lowest <= value <= highest for value in values):
+    if not all(isinstance(value, Real) and lowest <= value <= highest for value in values):
         raise InputError(f"A {option} is a number from {lowest:g} to {highest:g}.")

@@ -35,7 +35,7 @@ OWN = "own"  # the model's own voice, as a fine-tune has one. "own:4" is that of
 OWN_VOICE_NAME = re.compile(rf"{OWN}(?::\s*(?P<id>.*))?", re.IGNORECASE)
 DEFAULT_VOICE = "Linda"
 ADDING_A_VOICE = JobKind("voice", "Making a voice of", share=UPLOADS)
-PROGRESS_WHEN_DECODED = 0.3  # that job's progress once the recording has been decoded
+PROGRESS_WHEN_DECODED = 0.05  # that job's progress once the recording has been decoded
 
 
 class HumanVoice(NamedTuple):
@@ -285,8 +285,10 @@ class Library:
             raise InputError(f"A name may have {limits.NAME_CHARACTERS} characters. Shorten it.")
         if self.own_voice(workspace, name):
             raise InputError(f"{name!r} stands for the model's own voice. Choose another name.")
-        if not name or self.has(workspace, name):
-            raise InputError("Give the voice a name that no other voice has.")
+        if not name:
+            raise InputError("Give the voice a name.")
+        if self.has(workspace, name):
+            raise InputError(f"{name} is taken. Give the voice a name that no other voice has.")
 
 
 def as_stored_voice(workspace: Workspace, voice: Sample | OwnVoice) -> Voice | OwnVoice:

@@ -1,11 +1,12 @@
 """The library's voices in OpenAI's API: the list of them, and adding one."""
 
 import time
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from fastapi import Request
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
+from csm_core.errors import InputError
 from csm_core.jobs import Steps
 from csm_core.jobs.resources import READING
 from csm_core.studio.conversation.values import Name, Text
@@ -23,7 +24,7 @@ class VoiceRequest(BaseModel):
 
     name: Name
     #: OpenAI takes the id of a recorded consent. Here any text affirms that the speaker has agreed.
-    consent: Annotated[str, Field(pattern=r"\S")]
+    consent: str = ""
     type: Literal["audio_sample"] = "audio_sample"
     text: Text = ""  # what is said, or else Whisper's transcript. OpenAI has no such field.
 
@@ -50,6 +51,8 @@ async def add_voice(request: Request, studio: TheStudio, user: TheUser) -> dict[
     with studio.jobs.open(ADDING_A_VOICE, workspace.job_owner, title="a recording") as job:
         async with recording_form(request, workspace, job, "audio_sample") as form:
             asked = VoiceRequest.model_validate(dict(form.fields))
+            if not asked.consent.strip():
+                raise InputError("Affirm in `consent` that the speaker has agreed to this use.")
             studio.jobs.run(job, READING, add(form, asked))
             added: Sample = await result_of(job)
     return {

@@ -127,7 +127,15 @@ class NewVoice:
     def _connect_source(self, trigger: Trigger, source: Any) -> None:
         """Read the recording that a component holds whenever the trigger fires."""
         outputs = [*self.part, self.consent, self.best_parts]
-        reading = on(trigger, self.read_clip, [source], outputs, notes=self.notes, doing="Reading…")
+        reading = on(
+            trigger,
+            self.read_clip,
+            [source],
+            outputs,
+            notes=self.notes,
+            doing="Reading…",
+            cancel_on_leaving=True,
+        )
         self._follow_part(reading.success)
 
     def _follow_part(self, triggers: Triggers) -> None:

@@ -243,7 +243,7 @@ def test_a_render_is_a_job_that_can_be_cancelled(desk, gate):
     lines = desk.orders().render()
     assert gate.reached.wait(60)
     (job,) = desk.studio.jobs.find(desk.workspace.job_owner, SPEAKING)
-    assert (job.conversation, job.title) == (desk.id, desk.now.name)
+    assert (job.conversation, job.title) == (desk.id, f"the lines of “{desk.now.name}”")
     job.cancel()
     finished(lines)
     assert (desk.now.takes, desk.queue) == ({}, None)

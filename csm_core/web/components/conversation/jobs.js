@@ -1,6 +1,7 @@
 // Lists the person's long-running jobs, each with its progress, time left and a Cancel button.
 import { linkButton } from "../common/actions.js";
 import { make, setText } from "../common/dom.js";
+import { pageId } from "../common/storage.js";
 import { call } from "./api.js";
 import { byId, isConversationVisible } from "./elements.js";
 import { on, state } from "./state.js";
@@ -78,7 +79,13 @@ function draw() {
   placeList();
 }
 
+/** A download or a new voice's parts reach only the tab that asked, so leaving would lose them. */
+function askBeforeLeaving(/** @type {BeforeUnloadEvent} */ event) {
+  if (rows.size && state.status?.jobs.some((job) => job.page === pageId)) event.preventDefault();
+}
+
 export function setUpJobs() {
+  addEventListener("beforeunload", askBeforeLeaving);
   list.dataset.place = ""; // Messages about a job appear in the list (see common/actions.js).
   on("status", draw);
   on("lost", () => {

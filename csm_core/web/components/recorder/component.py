@@ -1,11 +1,10 @@
 """The recorder as a Gradio component. Gradio's own suppresses noise, which colours a voice."""
 
-import json
 from typing import Any
 
 import gradio as gr
 
-from csm_core.web.assets import js_import
+from csm_core.web.assets import js_notify
 
 #: What the person is invited to read aloud.
 SENTENCE = (
@@ -23,10 +22,9 @@ class Recorder(gr.HTML):
         self, value: None = None, *, label: str = "Record", sentence: str = SENTENCE, **options: Any
     ) -> None:
         self.sentence = sentence
-        texts = json.dumps([label, sentence])
-        mount = f"main.mount({{ element, props, trigger, upload }}, ...{texts})"
-        main = js_import("components/recorder/main.js")
-        options["js_on_load"] = f"{main}.then((main) => {mount});"
+        # Its tab may first be opened while the studio is down, so this keeps trying.
+        mount = js_notify("components/recorder/main.js", "mount", label, sentence)
+        options["js_on_load"] = f"({mount})({{ element, props, trigger, upload }});"
         options["html_template"] = ""
         options["apply_default_css"] = False
         super().__init__(value, label=label, **options)

@@ -5,11 +5,11 @@ import { guardAgainstLeaving, offerRecording, Recorder } from "./recorder.js";
 
 /**
  * Starts the component. Gradio calls this once, when it has drawn the component's element.
- * @param {Gradio} gradio
  * @param {string} label of the button that starts a recording
  * @param {string} sentence the text that the person is invited to read aloud
+ * @param {Gradio} gradio
  */
-export async function mount({ element, props, trigger, upload }, label, sentence) {
+export async function mount(label, sentence, { element, props, trigger, upload }) {
   await loadStyles(import.meta.url, "../common/base.css", "../common/icons.css", "recorder.css");
   const recorder = new Recorder(sentence);
   const startButton = button({ label, icon: "mic", className: "starts" }, record);
