@@ -1,4 +1,4 @@
-"""Lets long background work pause while someone waits for a short piece, since they share cores."""
+"""Lets long background work pause while someone waits for a short job, since they share cores."""
 
 import threading
 import time

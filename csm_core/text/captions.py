@@ -72,7 +72,8 @@ def _split_into_captions(utterance: TimedWords) -> Iterator[Caption]:
 
 def _audacity_label(utterance: TimedWords) -> str:
     text = " ".join(utterance.words)
-    return f"{utterance.starts[0]:.6f}\t{utterance.stop:.6f}\t{utterance.name}: {text}\n"
+    label = f"{utterance.name}: {text}" if utterance.name else text
+    return f"{utterance.starts[0]:.6f}\t{utterance.stop:.6f}\t{label}\n"
 
 
 def _vtt_block(caption: Caption) -> str:

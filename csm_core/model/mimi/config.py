@@ -122,6 +122,7 @@ class MimiConfig:
         add(f"decoder.layers.{last}", outputs=1, inputs=channels, taps=3)
         for stage, ratio in enumerate(reversed(self.upsampling_ratios)):
             before = LAYERS_PER_STAGE * stage  # the layer before the encoder's stage
+            # The decoder mirrors the encoder, so its layers are counted back from the last.
             for block in (f"encoder.layers.{before + 1}", f"decoder.layers.{last - before - 2}"):
                 add(f"{block}.block.1", outputs=channels // 2, inputs=channels, taps=3)
                 add(f"{block}.block.3", outputs=channels, inputs=channels // 2, taps=1)

@@ -38,7 +38,8 @@ class Cutter:
     def split(self, turn_id: str, word: int) -> None:
         """Split a line before the word with this index.
 
-        Its takes are removed, since each holds both halves. Its recording is cut in two instead.
+        Its generated takes are removed, since each holds both halves. A recorded take is cut in
+        two.
         """
         before = self.opened.read()
         turn = before.turn(turn_id)
@@ -124,10 +125,10 @@ class Cutter:
         if not whole:
             return None, None
         words = self.timer.of_take(self.opened.workspace, before, whole)
-        cut_sample = words.starts[word]
+        cut_sample = words.starts[word]  # `word` and `starts` both count the turn's own words
         transcript = whole.text.split()
         cut_word = word  # as an index into the transcript
-        if turn.text:  # the turn has words of its own, which may differ from the recording's
+        if turn.text:  # It is empty unless the person wants other words than the recording's.
             says_both_halves = MIN_TAKE_SAMPLES <= cut_sample <= whole.samples - MIN_TAKE_SAMPLES
             if not says_both_halves:
                 uncut = whole.replace(id=new_id())
@@ -188,7 +189,10 @@ class Cutter:
 
 
 def _recording_to_cut(conversation: Conversation, turn: Turn) -> StoredTake | None:
-    """Return the turn's chosen take if it is recorded. Raise if the turn has other words now."""
+    """Return the turn's chosen take if it is recorded.
+
+    Raise if the turn has a text of its own, which means that the person wants other words.
+    """
     take = conversation.chosen_if_recorded(turn)
     if take and turn.text:
         raise InputError(

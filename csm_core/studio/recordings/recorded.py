@@ -14,6 +14,7 @@ from csm_core.studio.store.files import Files
 #: A recording up to this length goes into a line's context whole, and a longer one as an excerpt.
 WHOLE_SECONDS = 35
 #: The same limit in samples, with room for the margin that trimming leaves at each end.
+#: Trimming works in whole windows, so two more of those allow for its rounding.
 WHOLE_SAMPLES = WHOLE_SECONDS * SAMPLE_RATE + 2 * (MARGIN_SAMPLES + 2 * WINDOW_SAMPLES)
 EXCERPT_SECONDS = 20
 
@@ -22,6 +23,7 @@ def excerpt(audio: Samples) -> Audio:
     """Return the part of a recording that serves as context: all, or its opening up to a pause."""
     if len(audio) <= WHOLE_SAMPLES:
         return audio[:]
+    # Twice the length is enough to choose the first pause, and spares reading the whole file.
     opening = audio[: 2 * EXCERPT_SECONDS * SAMPLE_RATE]
     return next(split_at_pauses(opening, EXCERPT_SECONDS))
 

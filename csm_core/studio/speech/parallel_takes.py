@@ -49,7 +49,7 @@ def synthesize_in_parallel(
                 elif isinstance(event, SpanResult):
                     results[index].append(event)
                 else:
-                    if event.place:
+                    if event.place:  # its position in the engine's queue, or 0 once it is spoken
                         queued.add(index)
                     else:
                         queued.discard(index)

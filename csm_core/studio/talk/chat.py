@@ -116,7 +116,12 @@ def messages_for(
 def _recent_history(
     conversation: Conversation, pending: tuple[str, str] | None
 ) -> list[_HistoryLine]:
-    """Return the latest lines that fit in HISTORY_BYTES, in the order of the conversation."""
+    """Return the latest lines that fit in HISTORY_BYTES, in the order of the conversation.
+
+    If not all fit, the history begins at a turn whose index is a multiple of STRIDE_TURNS, so that
+    its beginning seldom moves and stays cached. That rule yields if it would leave fewer lines than
+    one stride. The `pending` line is always included, beyond that size.
+    """
     latest_first = [_HistoryLine(*pending)] if pending else []
     room = HISTORY_BYTES
     # The number of lines back to the oldest stride boundary so far, or None before the first.
@@ -138,7 +143,7 @@ def _recent_history(
 
 def _end_of(text: str) -> str:
     """Return the last MAX_TURN_BYTES of a text, without any character that the cut breaks."""
-    encoded = text[-HISTORY_BYTES:].encode()  # sliced first, to avoid encoding a huge text
+    encoded = text[-MAX_TURN_BYTES:].encode()  # sliced first, to avoid encoding a huge text
     return encoded[-MAX_TURN_BYTES:].decode(errors="ignore")
 
 
@@ -214,8 +219,9 @@ def _write_within_context(
 def _drop_older_half(messages: list[ChatMessage]) -> bool:
     """Shorten the history that follows the system message. Return False if it is just one line."""
     if len(messages) > 2:
-        exchanges = len(messages) // 4  # each is two messages, so that the roles still alternate
-        del messages[1 : 1 + 2 * exchanges]
+        exchanges = len(messages) // 2  # Whole exchanges go, so that the roles still alternate.
+        dropped_exchanges = exchanges // 2
+        del messages[1 : 1 + 2 * dropped_exchanges]
         return True
     lines = messages[1]["content"].split("\n")
     if len(lines) == 1:

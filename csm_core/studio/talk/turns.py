@@ -70,7 +70,7 @@ class TalkTurns:
         messages = messages_for(
             conversation,
             answerer,
-            simply=models.is_practising,
+            simply=models.is_practising,  # The tiny practice model can say only simple words.
             character=assembler.settings.character,
             pending=(person, words) if words else None,
         )
@@ -124,7 +124,7 @@ class TalkTurns:
         self, turn: Turn, take: StoredTake | None = None, recording: Recording | None = None
     ) -> None:
         with self.opened.edit("new line") as conversation:
-            if turn.id not in conversation.turns:
+            if turn.id not in conversation.turns:  # The page may send a typed line twice.
                 edits.insert(conversation, turn)
             if recording:
                 conversation.put(recording)
@@ -145,8 +145,8 @@ def _take_of_answer(
         spans=[],
         context=plan.context,
     )
-    sampling_only = plan.assembler.request(turns=[], fixed_ids={})
-    return build_take(plan.planner, line, sampling_only, results)
+    request_with_sampling_settings = plan.assembler.request(turns=[], fixed_ids={})
+    return build_take(plan.planner, line, request_with_sampling_settings, results)
 
 
 def _as_stored(audio: Audio) -> Audio:

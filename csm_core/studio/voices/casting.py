@@ -14,6 +14,7 @@ def voices_by_name(
     library: Library, source: Workspace, target: Workspace, names: Collection[str]
 ) -> dict[str, Voice | OwnVoice]:
     """Copy into `target` each voice of `source`'s library that has one of these names."""
+    # Voices that must be downloaded are left out, so that a script's names start no download.
     known = {name.casefold() for name in library.names(source, fetched=False)}
     wanted = [name for name in names if name.casefold() in known]
     return {name: as_stored_voice(target, library.sample(source, name)) for name in wanted}

@@ -35,7 +35,7 @@ def read_records(
     state: ParseState, header: Sequence[str], records: Iterable[TableRecord], header_number: int
 ) -> None:
     """Add a line for each record, or report at the header's line why its columns are unclear."""
-    state.budget.tables.charge(1)
+    state.budget.tables.charge(1)  # which raises if the script has too many tables
     columns = find_columns(header, state.chosen_columns)
     records = list(records)
     if problem := _column_problem(header, columns, state.chosen_columns, records):
@@ -100,6 +100,7 @@ def _read_record(
     if is_comment or not re.search(r"\w", text + name):
         state.leave_out(" ".join(fields.values()))
     elif not name and IN_BRACKETS.fullmatch(text):
+        # A line without a speaker is a stage direction.
         state.lines.append(ScriptLine(number, speaker="", text=text[1:-1].strip()))
         state.leave_out(f"{fields['id']} {fields['note']}")
     elif not name and has_speaker_column:

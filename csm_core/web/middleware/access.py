@@ -42,6 +42,7 @@ class User:
             raise InputError("Only the studio's owner can switch its model.")
 
     def check_can_keep(self) -> None:
+        """Refuse a caller who has no cookie or token, and so can't store anything."""
         if not self.can_keep:
             raise InputError(NO_COOKIE)
 

@@ -5,7 +5,6 @@ The routes that the studio doesn't use are closed.
 
 import json
 import re
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -103,8 +102,12 @@ class GradioRouteFilter:
                 raise InputError("That file isn't one that you have uploaded here.")
             return value
 
-        with suppress(ValueError, RecursionError):  # Gradio itself refuses what isn't JSON.
+        try:
             json.loads(body, object_hook=check)
+        except (json.JSONDecodeError, UnicodeDecodeError):
+            pass  # It isn't JSON, as the login form isn't, so Gradio can find no file in it.
+        except (ValueError, RecursionError) as error:  # Gradio may read what couldn't be checked.
+            raise InputError("The request is nested too deeply, or holds a huge number.") from error
 
 
 def _is_open(request: Request) -> bool:

@@ -255,3 +255,9 @@ def test_a_login_covers_all_but_health(studio, tab, caplog):
         expect(page.locator("input[type=password]")).to_be_visible()
         page.close()
     assert "Tomorrow" not in caplog.text
+
+
+def test_a_request_whose_files_cannot_be_checked_is_refused(shared, studio):
+    body = b'{"data": [' + b"9" * 5000 + b', {"path": "not-mine"}]}'
+    answer = Client(shared).post("/gradio_api/run/page_add_project", content=body)
+    assert (answer.status_code, "huge number" in answer.text) == (400, True)
