@@ -93,8 +93,20 @@ def test_the_answer_does_not_interrupt_itself_but_a_person_can(page, controls, d
     say_aloud(page, john("How are you?"))
     expect(controls.get_by_role("status")).to_have_text("Speaking")
     say_aloud(page, john("No, thank you."))
-    eventually(lambda: "thankyou" in said(page, desk, 4)[-1])
-    assert sum(take.text == LONG for take in desk.now.takes.values()) == 1
+
+    def is_settled():
+        """The person's words are stored, or else the answer has gone on to its end."""
+        page.wait_for_timeout(1)
+        takes = desk.chosen
+        recorded = sum(not take.generation for take in takes)
+        return recorded >= 3 or sum(take.text == LONG for take in takes) > 1
+
+    eventually(is_settled)
+    assert desk.texts.count(LONG) == 1, desk.texts
+    interruption = [take.text for take in desk.chosen if not take.generation][2]
+    found = compare("No, thank you.", interruption)
+    assert set(found.missing) <= {0}, desk.texts  # The echo may cover the first word's onset.
+    assert not found.is_mostly_misheard, desk.texts
 
 
 def test_an_exchange_with_the_embedded_model_by_a_held_key(page, controls, desk, john):
