@@ -52,7 +52,7 @@ class Job(Generic[T]):
     id: str = field(default_factory=lambda: secrets.token_hex(6))
     future: futures.Future[T] = field(default_factory=futures.Future)
     opened_at: float = field(default_factory=time.monotonic)
-    started_at: float | None = None
+    has_started: bool = False  # whether its first step has begun
     fraction: float | None = None
     #: The part of the whole that progress reports are about at the moment. See `portion`.
     portion: tuple[float, float] = (0, 1)
@@ -151,6 +151,6 @@ class Job(Generic[T]):
             page=self.page,
             fraction=None if self.fraction is None else round(self.fraction, 3),
             seconds_left=self.seconds_left or self._time_left.seconds(time.monotonic()),
-            is_waiting=self.has_steps and self.started_at is None,
+            is_waiting=self.has_steps and not self.has_started,
             is_shared=self.owner == STUDIO,
         )

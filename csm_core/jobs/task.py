@@ -1,6 +1,5 @@
 """A job together with its steps, and the rule for taking one of them."""
 
-import time
 from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -32,7 +31,7 @@ class Task:
 
     def _advance(self) -> None:
         job = self.job
-        job.started_at = job.started_at or time.monotonic()
+        job.has_started = True
         self.waits_for = None
         job.gives_way = self.resource.gives_way
         urgency = job.registry.right_of_way.urgent() if self.resource.is_urgent else nullcontext()

@@ -116,7 +116,7 @@ def test_cancelling_a_job_cancels_the_one_whose_result_it_waits_for(jobs):
     with resources_held(jobs, BOB, ANOTHER):
         inner = jobs.submit(PART, ANN, ANOTHER, one_step(lambda: None))
         outer = jobs.submit(PART, ANN, ONE_THREAD, one_step(inner.result))
-        eventually(lambda: outer.started_at)
+        eventually(lambda: outer.has_started)
         outer.cancel()
         assert outer.wait(60)
         assert isinstance(inner.future.exception(0), JobCancelledError)
@@ -226,7 +226,7 @@ def test_closing_cancels_all_but_does_not_wait_for_a_step_that_may_hang(jobs):
     network, never = Resource("network", threads=1, may_hang=True), threading.Event()
     hanging = jobs.submit(PART, ANN, network, one_step(never.wait))
     endless = jobs.submit(PART, ANN, ONE_THREAD, (0 for _ in iter(int, 1)))
-    eventually(lambda: hanging.started_at)
+    eventually(lambda: hanging.has_started)
     jobs.close()
     late = jobs.submit(PART, ANN, ANOTHER, one_step(lambda: None))
     assert (endless.is_done, hanging.is_done) == (True, False)
