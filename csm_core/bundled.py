@@ -4,10 +4,12 @@ from pathlib import Path
 
 PRACTICE = "practice"  # the name of the small speech model in assets/
 DEFAULT_MODEL = "unsloth/csm-1b"
-SPEAKER_MODEL = "ResembleAI/chatterbox"  # only its voice encoder is downloaded
+SPEAKER_MODEL = "csukuangfj/speaker-embedding-models"  # only one of its files is downloaded
 # This one is ungated, under Apache 2.0, and small enough to run beside CSM on a laptop.
 CHAT_MODEL = "Qwen/Qwen3-0.6B"
 PRACTICE_CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+#: The commits that are fetched of models that a person, and not their makers, keeps on the hub.
+REVISIONS = {SPEAKER_MODEL: "0743f301363dec56491a490f6d6cbc9d67f9a3bf"}
 ENGINE_PORT = 7870
 
 

@@ -27,7 +27,7 @@ from harness import standin
 from harness.chat import chat_server
 from harness.desk import Desk
 from harness.server import engine_process, free_port
-from harness.speakers import write_speaker_model
+from harness.speakers import speaker_model_folder
 from tests.support.hub import MockHub
 from tests.support.llama import save_llama_tokenizer
 
@@ -55,9 +55,9 @@ def weight_cache(tmp_path_factory):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def speaker_model(tmp_path_factory):
-    """Resemblyzer's release of the voice encoder, so that no test needs the hub's."""
-    folder = write_speaker_model(tmp_path_factory.mktemp("speakers"))
+def speaker_model():
+    """Our own export of the speaker model, so that no test needs the hub's."""
+    folder = speaker_model_folder()
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(bundled, "SPEAKER_MODEL", str(folder))
         patch.setenv("CSM_STUDIO_SPEAKER_MODEL", str(folder))
@@ -70,6 +70,12 @@ def talk(context, tmp_path_factory):
     path = tmp_path_factory.mktemp("talk") / "talk.wav"
     soundfile.write(path, np.concatenate([turn.audio for turn in context * 2]), 24_000)
     return path
+
+
+@pytest.fixture(scope="session")
+def german():
+    """A recording of eSpeak NG, which says "Guten Morgen" and a sentence about a train."""
+    return Path(__file__).parent / "recognition" / "german.flac"
 
 
 @pytest.fixture(scope="session")

@@ -47,7 +47,7 @@ TokenizerSource = Annotated[
 SpeakerModel = Annotated[
     str | None,
     _model_option(
-        "speaker-model", "A hub name or a folder with ve.safetensors, to tell voices apart."
+        "speaker-model", "A hub name or a folder with CAM++'s ONNX file, to tell voices apart."
     ),
 ]
 DataDir = Annotated[Path | None, option("data-dir", "Where conversations and voices are kept.")]

@@ -41,6 +41,7 @@ def split(
 
     from csm_core.cli.job_bars import showing_jobs
     from csm_core.cli.split_turns import print_turns, split_into_turns
+    from csm_core.recognition.passage import foreign_language_notice
     from csm_core.scratch import replacing, scratch_folder
     from csm_core.studio.conversation import edits
     from csm_core.studio.export.outputs import OutputFiles
@@ -71,6 +72,8 @@ def split(
         staleness = studio.staleness(workspace, opened.snapshot())
         notices = outputs.write(staleness, workspace.files)
         tell(*notices)
+        languages = {take.foreign_language for take in conversation.takes.values()} - {""}
+        tell(*(foreign_language_notice(code, f"Speech in {recording.name}") for code in languages))
 
     print_turns(conversation)
     speaker_ids = {turn.speaker for turn in conversation.in_order()}

@@ -3,7 +3,7 @@
 A frame here is 20 ms: one output of Whisper's encoder, and one window of the clip's envelope.
 """
 
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -30,6 +30,20 @@ def align_words(cross_attention: np.ndarray, token_counts: list[int], clip: Audi
     word_frames = [_move_to_dip(levels, frame) for frame in token_frames[first_tokens].tolist()]
     in_order = np.maximum.accumulate(word_frames)
     return (in_order * WINDOW_SAMPLES).tolist()
+
+
+def word_stops(clip: Audio, starts: list[int]) -> list[int]:
+    """Return the sample at which each word ends, which is before any pause that follows it."""
+    levels = envelope(clip)
+    is_sound = levels > _pause_level(levels)
+    stops = []
+    for start, next_start in pairwise([*starts, len(clip)]):
+        sounding = np.flatnonzero(is_sound[start // WINDOW_SAMPLES : next_start // WINDOW_SAMPLES])
+        if len(sounding):
+            stops.append(start + (int(sounding[-1]) + 1) * WINDOW_SAMPLES)
+        else:
+            stops.append(next_start)
+    return stops
 
 
 def _best_path(scores: np.ndarray) -> np.ndarray:
@@ -71,7 +85,11 @@ def _move_to_dip(levels: Audio, frame: int) -> int:
     distances = abs(nearby - frame - 1)  # each frame away counts as 1 dB louder
     dip = int(nearby[(levels[nearby] + distances).argmin()])
 
-    noise_floor = np.percentile(levels, NOISE_PERCENTILE)
-    pause_level = max(noise_floor + PAUSE_DB, levels.max() - MAX_SPEECH_RANGE_DB)
-    sound_resumes = dip + int((levels[dip:] > pause_level).argmax())
+    sound_resumes = dip + int((levels[dip:] > _pause_level(levels)).argmax())
     return max(dip, sound_resumes - LEAD_FRAMES)
+
+
+def _pause_level(levels: Audio) -> float:
+    """Return the level, in dB, up to which a frame is part of a pause."""
+    noise_floor = np.percentile(levels, NOISE_PERCENTILE)
+    return float(max(noise_floor + PAUSE_DB, levels.max() - MAX_SPEECH_RANGE_DB))

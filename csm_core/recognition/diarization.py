@@ -15,7 +15,7 @@ from csm_core.jobs import Steps
 from csm_core.rates import Audio
 from csm_core.recognition.activity import RATE, STEP_SAMPLES, speech_regions
 from csm_core.recognition.clustering import people_in
-from csm_core.recognition.embeddings import SpeechWindows
+from csm_core.recognition.embeddings import Embedding, SpeechWindows
 from csm_core.recognition.options import MAX_CLIP_SECONDS
 from csm_core.recognition.reference import merit
 
@@ -55,10 +55,11 @@ class Stretch(NamedTuple):
 
 
 class Diarization(NamedTuple):
-    """The stretches of a recording in order, and the embeddings of each person in it."""
+    """The stretches of a recording in order, and the voice of each person in it."""
 
     stretches: list[Stretch]
-    people: list[SpeechWindows]  # empty, if there was no encoder or no speech
+    people: list[Embedding]  # empty, if there was no encoder or no speech
+    people_heard: int = 0  # how many the model itself counts, whatever number it was given
 
     def best(self) -> list[Stretch]:
         """Rank the stretches as references for a voice.
@@ -105,7 +106,8 @@ def diarize(
         turns = [_SpeakerTurn(0, start, stop) for start, stop in regions]
         return Diarization(list(_cut_into_stretches(audio, turns)), people=[])
 
-    similarities = windows.embeddings @ people_in(windows, count).T  # (windows, people)
+    voices = people_in(windows, count)
+    similarities = windows.embeddings @ np.stack(voices).T  # (windows, people)
     regions = speech_regions(probabilities)
     turns = _speaker_turns(regions, _label_steps(windows, similarities, regions, levels))
     by_first_turn = list(dict.fromkeys(turn.person for turn in turns))
@@ -117,9 +119,8 @@ def diarize(
         clarity = _clarity(similarities[first_window:end_window], person)
         stretches.append(Stretch(by_first_turn.index(person), start, stop, clarity))
 
-    window_labels = similarities.argmax(1)
-    people = [windows.where(window_labels == person) for person in by_first_turn]
-    return Diarization(stretches, people)
+    people = [voices[person] for person in by_first_turn]
+    return Diarization(stretches, people, len(people_in(windows) if count else people))
 
 
 def _analyse(audio: Samples, encoder: "VoiceEncoder | None") -> Steps[_Analysis]:
@@ -138,7 +139,7 @@ def _analyse(audio: Samples, encoder: "VoiceEncoder | None") -> Steps[_Analysis]
         probabilities.append(block_probabilities)
         levels.append(_step_levels(block, len(block_probabilities)))
         if encoder:
-            spans, embeddings = encoder.embed_speech(sound, block_probabilities)
+            spans, embeddings = encoder.windows_in(sound, block_probabilities)
             windows.append(SpeechWindows(spans + start // STEP_SAMPLES, embeddings))
     return _Analysis(
         speech_probabilities=np.concatenate(probabilities),

@@ -1,24 +1,22 @@
-"""Holds speaker embeddings: unit vectors that lie close together when they are of one person.
-
-How close differs among the encoder's releases, so embeddings are only ever compared with each
-other, and never with a fixed distance.
-"""
+"""Holds speaker embeddings: unit vectors that lie close together when they are of one person."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-# In steps of voice activity: a window of 1.6 seconds begins every quarter of a second.
-WINDOW_STEPS = 50
-STRIDE_STEPS = 8
+#: A unit vector that stands for one voice. The product of two is their cosine similarity.
+Embedding = np.ndarray
+
+#: Two voices are one person's if their similarity is above this.
+SAME_PERSON_SIMILARITY = 0.5
 
 
 class SpeechWindows(NamedTuple):
-    """Overlapping windows of speech in the order of time, each with its embedding."""
+    """Windows of speech in the order of time, each with its embedding. They may overlap."""
 
     spans: np.ndarray  # (windows, 2): the start and the stop, in steps of voice activity
-    embeddings: np.ndarray  # (windows, 256)
+    embeddings: np.ndarray  # (windows, embedding size)
 
     @classmethod
     def joined(cls, parts: Sequence["SpeechWindows"]) -> "SpeechWindows":
@@ -27,17 +25,25 @@ class SpeechWindows(NamedTuple):
             embeddings=np.concatenate([part.embeddings for part in parts]),
         )
 
-    def where(self, mask: np.ndarray) -> "SpeechWindows":
-        """Return the windows for which the mask is true."""
-        return SpeechWindows(self.spans[mask], self.embeddings[mask])
-
-    @property
-    def mean(self) -> np.ndarray:
-        """One unit embedding for all the windows, in which each weighs by its length."""
-        total = self.steps @ self.embeddings
-        return total / max(float(np.linalg.norm(total)), 1e-9)
-
     @property
     def steps(self) -> np.ndarray:
         """The length of each window, in steps."""
         return self.spans[:, 1] - self.spans[:, 0]
+
+    @property
+    def own_steps(self) -> np.ndarray:
+        """The length of each window, when it shares each overlap equally with its neighbour."""
+        starts, stops = self.spans.T
+        overlaps = (stops[:-1] - starts[1:]).clip(min=0)
+        return self.steps - np.append(0, overlaps) / 2 - np.append(overlaps, 0) / 2
+
+
+def mean_embedding(embeddings: np.ndarray, weights: np.ndarray) -> Embedding:
+    """Return one embedding for the voice in several windows, each of which has a weight."""
+    total = weights @ embeddings
+    return total / np.linalg.norm(total)
+
+
+def are_one_person(first: Embedding, second: Embedding) -> bool:
+    """Tell whether two voices are so alike that they are taken for one person's."""
+    return bool(first @ second > SAME_PERSON_SIMILARITY)

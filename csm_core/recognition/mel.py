@@ -1,4 +1,4 @@
-"""Computes the mel spectrograms that Whisper and the voice encoder both take as input."""
+"""Computes the mel spectrograms that Whisper takes as input."""
 
 import torch
 from torch import Tensor

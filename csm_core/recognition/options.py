@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from csm_core.rates import Audio
+from csm_core.recognition.languages import ENGLISH
 
 MAX_CLIP_SECONDS = 28.0  # so that some silence follows a clip in the longest window
 # The lengths in seconds to which a clip may be padded. Its own length picks one of them, so its
@@ -26,5 +27,8 @@ class WhisperOptions:
     """Which Whisper model to use, and what to ask of it."""
 
     size: str = "base"
-    language: str | None = "en"  # with None, Whisper detects it
+    #: The codes of the languages that the speech may be in. With none, it may be in any.
+    languages: tuple[str, ...] = (ENGLISH,)
     task: str = "transcribe"
+    #: The language of a clip that is too short or too unclear to tell.
+    usual_language: str = ENGLISH

@@ -4,25 +4,27 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from csm_core import bundled
+from csm_core.audio.files import load_audio
 from csm_core.errors import LoadError
 from csm_core.jobs import Jobs, Steps
-from csm_core.recognition.clustering import are_different_people
-from csm_core.recognition.embeddings import SpeechWindows
+from csm_core.model.checkpoint.repository import damaged_file_error
+from csm_core.recognition.embeddings import Embedding, are_one_person
 from csm_core.recognition.on_demand import ModelOnDemand
 
 if TYPE_CHECKING:
     from csm_core.recognition.voice_encoder import VoiceEncoder
 
-WEIGHTS_FILE = "ve.safetensors"
+MODEL_FILE = "3dspeaker_speech_campplus_sv_zh_en_16k-common_advanced.onnx"
 #: What a person is told if the model fails to load.
 WITHOUT_THE_MODEL = (
     "The speaker model can't be loaded, so people in a recording aren't told apart, and takes "
     "aren't checked for their voice."
 )
-#: A take is doubted if it is this many times as far from its own voice as from another.
-MIN_DISTANCE_RATIO = 1.1
-MIN_SPEECH_STEPS = 20  # steps of 32 ms; shorter speech is too little to identify a voice
+#: A take is doubted if its similarity to another voice exceeds that to its own by this much.
+MIN_SIMILARITY_LEAD = 0.1
 
 
 class SpeakerModel:
@@ -30,9 +32,7 @@ class SpeakerModel:
 
     def __init__(self, name: str | None, jobs: Jobs) -> None:
         self.name = name or bundled.SPEAKER_MODEL
-        self._model = ModelOnDemand(
-            jobs, self.name, [WEIGHTS_FILE], _load_encoder, WITHOUT_THE_MODEL
-        )
+        self._model = ModelOnDemand(jobs, self.name, [MODEL_FILE], _load_encoder, WITHOUT_THE_MODEL)
 
     @property
     def status(self) -> str:
@@ -54,22 +54,42 @@ class SpeakerModel:
 def _load_encoder(folder: Path) -> "VoiceEncoder":
     from csm_core.recognition.voice_encoder import VoiceEncoder
 
-    return VoiceEncoder(folder / WEIGHTS_FILE)
+    path = folder / MODEL_FILE
+    try:
+        encoder = VoiceEncoder(path)
+    except RuntimeError as error:
+        raise damaged_file_error(path, error) from error
+    if not _tells_built_in_voices_apart(encoder):
+        raise LoadError(
+            f"{path.name} can't tell the built-in voices apart, so it isn't the right model. "
+            f"Delete {path.resolve()} and download it again."
+        )
+    return encoder
 
 
-def mistaken_speaker(
-    take: SpeechWindows, speaker: int, voices: Mapping[int, SpeechWindows]
-) -> int | None:
+def _tells_built_in_voices_apart(encoder: "VoiceEncoder") -> bool:
+    """Test that the first half of each built-in clip matches its second half, and no other's."""
+    halves: list[tuple[Embedding, Embedding]] = []
+    for path in bundled.asset("voices").glob("*.flac"):
+        first, second = map(encoder.voice_in, np.array_split(load_audio(path), 2))
+        if first is None or second is None:
+            return False
+        halves.append((first, second))
+    return all(
+        are_one_person(first, second) == (first_clip == second_clip)
+        for first_clip, (first, _) in enumerate(halves)
+        for second_clip, (_, second) in enumerate(halves)
+    )
+
+
+def mistaken_speaker(take: Embedding, speaker: int, voices: Mapping[int, Embedding]) -> int | None:
     """Return the other speaker whose voice a take has, or None if it passes for its own speaker's.
 
     Two speakers whose voices sound alike are never mistaken for each other.
     """
-    voices = {number: voice for number, voice in voices.items() if len(voice.spans)}
-    if speaker not in voices or take.steps.max(initial=0) < MIN_SPEECH_STEPS:
-        return None
-    distances = {number: 1 - take.mean @ voice.mean for number, voice in voices.items()}
-    nearest = min(distances, key=lambda number: distances[number])
-    is_nearer_to_another = distances[speaker] > MIN_DISTANCE_RATIO * distances[nearest]
-    if is_nearer_to_another and are_different_people(voices[speaker], voices[nearest]):
+    similarities = {number: float(take @ voice) for number, voice in voices.items()}
+    nearest = max(similarities, key=lambda number: similarities[number])
+    lead = similarities[nearest] - similarities[speaker]
+    if lead > MIN_SIMILARITY_LEAD and not are_one_person(voices[speaker], voices[nearest]):
         return nearest
     return None

@@ -3,9 +3,9 @@
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain, islice
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
@@ -15,8 +15,10 @@ from csm_core.jobs import PART, STUDIO, Job, JobKind, Jobs, Owner, Steps
 from csm_core.jobs.kinds import TRANSCRIPTIONS
 from csm_core.jobs.resources import CHECKING, recognition_for
 from csm_core.rates import SAMPLE_RATE, Audio
+from csm_core.recognition.loops import may_be_loop, without_loop
 from csm_core.recognition.on_demand import RETRY_SECONDS, ModelOnDemand
 from csm_core.recognition.options import MAX_CLIP_SECONDS, Clip, WhisperOptions
+from csm_core.recognition.passage import Passage, Transcript
 
 if TYPE_CHECKING:
     from csm_core.recognition.whisper import Whisper
@@ -27,16 +29,20 @@ FILES = ("config.json", "generation_config.json", "tokenizer.json", "model.safet
 WITHOUT_WHISPER = "Whisper can't be loaded, so nothing is transcribed or checked."
 BATCH = 8  # clips in one step
 CPU_PIECES = 2  # of the longest kind in one step on the CPU, since other jobs wait for the step
+MIN_HEARD_AGAIN_SECONDS = 6  # A loop in a shorter piece is cut.
 #: A transcript that someone asks for by itself, and not for a turn.
 TRANSCRIBING = JobKind("transcription", "Transcribing", share=TRANSCRIPTIONS)
 
 
-class Passage(NamedTuple):
-    """A piece of a recording, and its words."""
+class SampleRange(NamedTuple):
+    """The place of a piece in its recording."""
 
     start: int  # in samples
     stop: int
-    text: str
+
+    @property
+    def samples(self) -> int:
+        return self.stop - self.start
 
 
 @dataclass(eq=False)
@@ -91,54 +97,57 @@ class Transcriber:
     def transcribe(
         self, audio: Samples, options: WhisperOptions | None = None, owner: Owner = STUDIO
     ) -> Job[str]:
-        """Start a job that transcribes a recording."""
-        steps = self.transcript(audio, options or WhisperOptions())
-        return self._jobs.submit(PART, owner, recognition_for(len(audio)), steps)
+        """Start a job whose result is the text of a recording."""
 
-    def transcript(self, audio: Samples, options: WhisperOptions) -> Steps[str]:
-        """Transcribe a recording of any length."""
-        passages = yield from self.passages(audio, options)
-        return " ".join(passage.text for passage in passages)
+        def steps() -> Steps[str]:
+            transcript = yield from self.transcript(audio, options or WhisperOptions())
+            return transcript.text
 
-    def passages(self, audio: Samples, options: WhisperOptions) -> Steps[list[Passage]]:
-        """Cut a recording at its pauses, and return the pieces that have words."""
+        return self._jobs.submit(PART, owner, recognition_for(len(audio)), steps())
+
+    def transcript(self, audio: Samples, options: WhisperOptions) -> Steps[Transcript]:
+        """Transcribe a recording of any length, in pieces that are cut at its pauses."""
         if not len(audio):
-            return []
-        yield from self._load(options.size)
-        pieces = split_at_pauses(audio, MAX_CLIP_SECONDS)
-        passages = []
-        start = 0
-        while batch := list(islice(pieces, self._batch_size(MAX_CLIP_SECONDS * SAMPLE_RATE))):
-            texts = self._hear([Clip(piece) for piece in batch], options)
-            for piece, text in zip(batch, texts, strict=True):
-                if text:
-                    passages.append(Passage(start, start + len(piece), text))
-                start += len(piece)
-            if start < len(audio):
-                yield start / len(audio)
-        return passages
+            return Transcript([])
+        pieces = yield from self.transcripts(audio, _pieces(audio, MAX_CLIP_SECONDS), options)
+        return Transcript([passage for piece in pieces for passage in piece.passages])
 
-    def transcripts(self, clips: list[Samples], options: WhisperOptions) -> Steps[list[str]]:
-        """Transcribe clips of up to MAX_CLIP_SECONDS. Those of like length share a batch."""
+    def transcripts(
+        self, audio: Samples, pieces: list[SampleRange], options: WhisperOptions
+    ) -> Steps[list[Transcript]]:
+        """Transcribe these pieces of a recording, each of which lasts MAX_CLIP_SECONDS at most.
+
+        Pieces of like length share a batch. The longest go first, since they tell the recording's
+        language most surely, and the short ones then follow that.
+        """
         yield from self._load(options.size)
-        waiting = sorted(range(len(clips)), key=lambda index: len(clips[index]))
-        texts: dict[int, str] = {}
+        waiting = sorted(pieces, key=lambda piece: piece.samples, reverse=True)
+        all_samples = sum(piece.samples for piece in pieces)
+        transcripts: dict[SampleRange, Transcript] = {}
+        passages: list[Passage] = []
         while waiting:
-            yield sum(len(clips[index]) for index in texts) / sum(map(len, clips))
-            size = self._batch_size(max(len(clips[index]) for index in waiting[:BATCH]))
+            if transcripts:
+                yield sum(piece.samples for piece in transcripts) / all_samples
+            size = self._batch_size(waiting[0].samples)
             batch = waiting[:size]
             waiting = waiting[size:]
-            heard = self._hear([Clip(clips[index][:]) for index in batch], options)
-            texts.update(zip(batch, heard, strict=True))
-        return [texts[index] for index in range(len(clips))]
+            for piece, passage in zip(batch, self._hear_pieces(audio, batch, options), strict=True):
+                transcripts[piece] = Transcript(self._without_loops(audio, passage, options))
+                passages += transcripts[piece].passages
+            options = replace(options, usual_language=Transcript(passages).language)
+        return [transcripts[piece] for piece in pieces]
 
     def word_starts(
         self, clip: Audio, words: list[str], options: WhisperOptions
     ) -> Steps[list[int]]:
         """Find the sample at which each word starts, or none if the clip or text is too long."""
         yield from self._load(options.size)
-        language = options.language or "en"
+        language = options.usual_language
         return self._run(options, lambda whisper: whisper.word_starts(clip, words, language))
+
+    def tokens_of(self, text: str, options: WhisperOptions) -> list[int]:
+        """Return Whisper's tokens for a text that it has just written with these options."""
+        return self._run(options, lambda whisper: whisper.tokens_of(text))
 
     def check(self, clips: list[Clip], options: WhisperOptions) -> Job[list[str]]:
         """Start a job that transcribes short clips, in batches with those of other such jobs."""
@@ -156,12 +165,44 @@ class Transcriber:
             own_first = dict.fromkeys(chain(own, *self._pending_checks.copy().values()))
             unheard = [pending for pending in own_first if pending.text is None]
             batch = [pending for pending in unheard if pending.options == options][:BATCH]
-            texts = self._hear([pending.clip for pending in batch], options)
-            for pending, text in zip(batch, texts, strict=True):
-                pending.text = text
+            # A loop isn't cut here, since a take that repeats itself must fail its check.
+            passages = self._hear([pending.clip for pending in batch], options)
+            for pending, passage in zip(batch, passages, strict=True):
+                pending.text = passage.text
             if left := sum(pending.text is None for pending in own):
                 yield 1 - left / len(own)
         return [pending.text or "" for pending in own]
+
+    def _without_loops(
+        self, audio: Samples, passage: Passage, options: WhisperOptions
+    ) -> list[Passage]:
+        """Return the passages with words that a passage amounts to.
+
+        One that may be a loop is heard again in shorter pieces. That ends most loops, and keeps
+        what a person has really repeated. A loop in a piece that is already short is cut.
+        """
+        if not may_be_loop(passage):
+            return [passage] if passage.text else []
+        seconds = (passage.stop - passage.start) / SAMPLE_RATE
+        if seconds < MIN_HEARD_AGAIN_SECONDS:
+            return [replace(passage, text=without_loop(passage.text), is_cut_off=False)]
+        sound = audio[passage.start : passage.stop]
+        pieces = _pieces(sound, longest=seconds * 2 / 3, offset=passage.start)
+        options = replace(options, usual_language=passage.language)
+        mended = []
+        for shorter in self._hear_pieces(audio, pieces, options):
+            mended += self._without_loops(audio, shorter, options)
+        return mended
+
+    def _hear_pieces(
+        self, audio: Samples, pieces: list[SampleRange], options: WhisperOptions
+    ) -> list[Passage]:
+        """Transcribe pieces of a recording in one batch, and place the passages in it."""
+        passages = self._hear([Clip(audio[start:stop]) for start, stop in pieces], options)
+        return [
+            replace(passage, start=start, stop=stop)
+            for passage, (start, stop) in zip(passages, pieces, strict=True)
+        ]
 
     def _batch_size(self, longest_samples: float) -> int:
         if self._device() != "cpu":
@@ -179,7 +220,7 @@ class Transcriber:
         self._last_used = model = self._models.setdefault(size, model)
         yield from model.get()
 
-    def _hear(self, clips: list[Clip], options: WhisperOptions) -> list[str]:
+    def _hear(self, clips: list[Clip], options: WhisperOptions) -> list[Passage]:
         return self._run(options, lambda whisper: whisper.transcribe(clips, options))
 
     def _run(self, options: WhisperOptions, work: Callable[["Whisper"], T]) -> T:
@@ -194,3 +235,9 @@ class Transcriber:
                 log.warning("Whisper goes on without %s: %s", device, error)
                 self._gpu_rests_until = time.monotonic() + RETRY_SECONDS
         return work(loaded.on("cpu"))
+
+
+def _pieces(audio: Samples, longest: float, offset: int = 0) -> list[SampleRange]:
+    """Cut audio at pauses into pieces of at most `longest` seconds, counted from `offset`."""
+    borders = accumulate(map(len, split_at_pauses(audio, longest)), initial=offset)
+    return [SampleRange(start, stop) for start, stop in pairwise(borders)]

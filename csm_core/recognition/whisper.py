@@ -27,9 +27,11 @@ from csm_core.model.device import choose_precision
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.recognition.activity import RATE
 from csm_core.recognition.alignment import align_words
+from csm_core.recognition.languages import ENGLISH, language_of
 from csm_core.recognition.mel import mel_filters, mel_power, stft
 from csm_core.recognition.network import DecodeStep, WhisperDecoder, WhisperEncoder, WhisperWeights
 from csm_core.recognition.options import WINDOW_SECONDS, Clip, WhisperOptions
+from csm_core.recognition.passage import Passage
 
 MARGIN_SECONDS = 3  # of silence after a clip, without which Whisper may not notice its end
 MIN_SPEECH_VARIATION_DB = 6  # a clip whose level varies less than this is silence or steady noise
@@ -51,6 +53,8 @@ SURE_MIN_LOGPROB = -1.0
 class Hypothesis:
     """One clip's transcript as it is being decoded, with Whisper's confidence in it."""
 
+    language: str
+    sounds_like: str  # the language that it would have been given, had any been allowed
     max_tokens: int
     no_speech_probability: float
     tokens: list[int] = field(default_factory=list)
@@ -91,15 +95,17 @@ class Whisper:
         self._decoder = WhisperDecoder(config, weights)
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._mel_filters = mel_filters(config["num_mel_bins"])
+        self._language_ids: dict[str, int] = {
+            name.strip("<|>"): token for name, token in self._generation["lang_to_id"].items()
+        }
 
     @torch.inference_mode()
-    def transcribe(self, clips: Sequence[Clip], options: WhisperOptions) -> list[str]:
-        """Return each clip's text. Silence and noise give an empty one, and not made-up words."""
-        if options.language and f"<|{options.language}|>" not in self._generation["lang_to_id"]:
-            raise InputError(
-                f"Whisper knows no language {options.language!r}. Give a code such as en."
-            )
-        texts = [""] * len(clips)
+    def transcribe(self, clips: Sequence[Clip], options: WhisperOptions) -> list[Passage]:
+        """Return a passage for each clip. Silence and noise give no text, and not made-up words."""
+        for language in options.languages:
+            if language not in self._language_ids:
+                raise InputError(f"Whisper knows no language {language!r}. Give a code such as en.")
+        passages = [Passage(0, len(clip.audio)) for clip in clips]
         window_by_clip = {
             index: _shortest_window(clip.audio)
             for index, clip in enumerate(clips)
@@ -112,26 +118,27 @@ class Whisper:
                     continue
                 hypotheses = self._decode([clips[index].audio for index in batch], window, options)
                 for index, hypothesis in zip(batch, hypotheses, strict=True):
-                    texts[index] = self._tokenizer.decode(hypothesis.tokens).strip()
-                    if not (hypothesis.is_sure or clips[index].accepts(texts[index])):
+                    passages[index] = self._passage(clips[index].audio, hypothesis)
+                    if not (hypothesis.is_sure or clips[index].accepts(passages[index].text)):
                         window_by_clip[index] = WINDOW_SECONDS[-1]  # so it joins the last batch
-        return texts
+        return passages
+
+    def tokens_of(self, text: str) -> list[int]:
+        """Return the tokens with which Whisper writes a word or a sentence after a space."""
+        return self._tokenizer.encode(f" {text}", add_special_tokens=False).ids
 
     @torch.inference_mode()
     def word_starts(self, clip: Audio, words: Sequence[str], language: str) -> list[int]:
         """Return the sample at which each word begins, or [] if the clip or text is too long."""
-        word_tokens = [
-            self._tokenizer.encode(f" {word}", add_special_tokens=False).ids for word in words
-        ]
+        word_tokens = [self.tokens_of(word) for word in words]
         token_counts = [len(tokens) for tokens in word_tokens]
         if sum(token_counts) > MAX_TOKENS or len(clip) > WINDOW_SECONDS[-1] * SAMPLE_RATE:
             return []
 
         generation = self._generation
-        language_ids = generation["lang_to_id"]
         prompt = [
             generation["decoder_start_token_id"],
-            language_ids.get(f"<|{language}|>", language_ids["<|en|>"]),
+            self._language_ids.get(language, self._language_ids[ENGLISH]),
             generation["task_to_id"]["transcribe"],
             generation["no_timestamps_token_id"],
         ]
@@ -146,6 +153,18 @@ class Whisper:
         cross_attention = torch.stack(by_head)[:, len(prompt) - 1 :]
         return align_words(cross_attention.cpu().numpy(), token_counts, clip)
 
+    def _passage(self, clip: Audio, hypothesis: Hypothesis) -> Passage:
+        return Passage(
+            start=0,
+            stop=len(clip),
+            text=self._tokenizer.decode(hypothesis.tokens).strip(),
+            language=hypothesis.language,
+            sounds_like=hypothesis.sounds_like,
+            mean_logprob=fmean(hypothesis.logprobs or [0]),
+            no_speech_probability=hypothesis.no_speech_probability,
+            is_cut_off=bool(hypothesis.tokens) and not hypothesis.has_ended,
+        )
+
     def _decode(self, clips: list[Audio], window: int, options: WhisperOptions) -> list[Hypothesis]:
         """Decode a batch of clips, each padded to `window` seconds."""
         generation = self._generation
@@ -158,24 +177,28 @@ class Whisper:
         no_speech_probabilities = logits.softmax(1)[:, no_speech_id].tolist()
         if not all(map(math.isfinite, no_speech_probabilities)):
             raise RuntimeError(f"its output in {self._dtype} is not a number")
-        hypotheses = [
-            Hypothesis(_max_tokens(clip, options.language), probability)
-            for clip, probability in zip(clips, no_speech_probabilities, strict=True)
-        ]
-        step(self._language_tokens(logits, options.language))
+        hypotheses = []
+        for index, clip in enumerate(clips):
+            language, sounds_like = self._languages_of(clip, logits[index], options)
+            max_tokens = _max_tokens(clip, language)
+            no_speech = no_speech_probabilities[index]
+            hypotheses.append(Hypothesis(language, sounds_like, max_tokens, no_speech))
+        language_tokens = [self._language_ids[hypothesis.language] for hypothesis in hypotheses]
+        step(torch.tensor(language_tokens, device=self.device))
         step(self._repeated(generation["task_to_id"][options.task], len(clips)))
         self._extend_greedily(hypotheses, step)
         return hypotheses
 
-    def _language_tokens(self, logits: Tensor, language: str | None) -> Tensor:
-        """Return each clip's language token: that of `language`, or else the likeliest."""
-        candidates = [
-            token
-            for name, token in self._generation["lang_to_id"].items()
-            if not language or name == f"<|{language}|>"
-        ]
-        likeliest = logits[:, candidates].argmax(1)
-        return torch.tensor(candidates, device=self.device)[likeliest]
+    def _languages_of(
+        self, clip: Audio, logits: Tensor, options: WhisperOptions
+    ) -> tuple[str, str]:
+        """Choose a clip's language among those that the options allow, and then among all."""
+        probabilities = logits[list(self._language_ids.values())].softmax(0).tolist()
+        of_all = dict(zip(self._language_ids, probabilities, strict=True))
+        of_allowed = {language: of_all[language] for language in options.languages or of_all}
+        seconds = len(clip) / SAMPLE_RATE
+        language = language_of(of_allowed, seconds, options.usual_language)
+        return language, language_of(of_all, seconds, usual=language)
 
     def _extend_greedily(self, hypotheses: list[Hypothesis], step: DecodeStep) -> None:
         """Feed the prompt's last token, and then add the likeliest tokens until all have ended."""
@@ -220,8 +243,8 @@ def _shortest_window(clip: Audio) -> int:
     )
 
 
-def _max_tokens(clip: Audio, language: str | None) -> int:
-    per_second = ENGLISH_TOKENS_PER_SECOND if language == "en" else TOKENS_PER_SECOND
+def _max_tokens(clip: Audio, language: str) -> int:
+    per_second = ENGLISH_TOKENS_PER_SECOND if language == ENGLISH else TOKENS_PER_SECOND
     return min(SPARE_TOKENS + int(per_second * len(clip) / SAMPLE_RATE), MAX_TOKENS)
 
 

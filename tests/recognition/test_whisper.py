@@ -34,18 +34,17 @@ def windows(whisper, monkeypatch):
 def test_the_whole_window_gives_transformers_words(whisper, context, monkeypatch):
     monkeypatch.setattr(module, "WINDOW_SECONDS", (30,))
     clips = [context[0].audio, context[1].audio[:60_000]]
-    assert whisper.transcribe([*map(Clip, clips)], ENGLISH) == [
-        text.strip() for text in hear(clips)
-    ]
+    passages = whisper.transcribe([*map(Clip, clips)], ENGLISH)
+    assert [passage.text for passage in passages] == [text.strip() for text in hear(clips)]
 
 
 def test_a_batch_in_short_windows_gives_each_clips_own_words(whisper, context, windows):
     audio = [context[0].audio, np.zeros(500, np.float32), context[1].audio[:60_000]]
     clips = [Clip(one, lambda _: True) for one in audio]
-    texts = whisper.transcribe(clips, WhisperOptions(language=None))
+    texts = [passage.text for passage in whisper.transcribe(clips, WhisperOptions(languages=()))]
     assert max(windows) < (30, 0)
     assert word_error([context[0].text], texts[:1]) < 0.15
-    assert texts == [whisper.transcribe([clip], ENGLISH)[0] for clip in clips]
+    assert texts == [whisper.transcribe([clip], ENGLISH)[0].text for clip in clips]
     assert texts[1] == ""
 
 

@@ -183,6 +183,12 @@ def split_anew(play, tab):
     return take and answered(play, ask, "corrections")
 
 
+@action(2)
+def keep_whole(play, tab):
+    take = play.recording(tab)
+    return take and tab.send("POST", f"/takes/{take}/whole")
+
+
 @action(1)
 def transcribe(play, tab):
     take = play.recording(tab)

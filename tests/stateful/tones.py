@@ -12,6 +12,7 @@ import soundfile
 
 from csm_core.rates import FRAME_SAMPLES, SAMPLE_RATE
 from csm_core.recognition.diarization import Diarization, Stretch
+from csm_core.recognition.passage import Passage
 from csm_core.recognition.transcriber import Transcriber
 from csm_core.synthesis.request import Chunk, SpanResult
 from csm_core.synthesis.synthesizer import ModelId, ModelInfo
@@ -111,7 +112,7 @@ class ToneTranscriber(Transcriber):
         yield from ()
 
     def _hear(self, clips, _options):
-        return [self._words(clip.audio) for clip in clips]
+        return [Passage(0, len(clip.audio), self._words(clip.audio)) for clip in clips]
 
     def _words(self, audio):
         if tones := tones_in(audio):

@@ -83,7 +83,7 @@ def test_voices_are_added_with_the_words_given_and_removed(studio, voices, conte
     soundfile.write(path := tmp_path / "long.wav", np.tile(context[1].audio, 9), 24_000)
     long = studio.add_voice("Long", path, text="All of it.")
     assert long.transcript.startswith("Hello there")
-    assert "are used. The words of that part are Whisper's" in long.notice
+    assert "are used. The given words don't begin as that part does" in long.notice
     studio.remove_voice("ANN")
     assert studio.voices() == ["Cori", "John", "Linda", "Long"]
 

@@ -11,6 +11,7 @@ from huggingface_hub import constants, errors, hf_hub_download, try_to_load_from
 from huggingface_hub.utils import validate_repo_id
 from tqdm import tqdm
 
+from csm_core import bundled
 from csm_core.errors import LoadError, is_disk_full
 
 DownloadProgress = Callable[
@@ -24,7 +25,8 @@ class Repository:
     def __init__(self, name: str | Path, progress: DownloadProgress | None = None) -> None:
         self.name = str(name)
         self._progress = progress
-        self._revision: str | None = None  # the hub's commit, once a file has come from it
+        # The hub's commit. Unless it is pinned, it is known once a file has come from it.
+        self._revision = bundled.REVISIONS.get(self.name)
         path = Path(name).expanduser()
         self._folder = path if name and path.is_dir() else None
         if self._folder is None:

@@ -121,4 +121,5 @@ def _sound_and_origin(take: StoredTake) -> dict[str, object]:
     ignored["excerpt"] = {"heard"}
     if not take.generation:
         ignored["text"] = True  # a transcript can be corrected
+        ignored["foreign_language"] = True  # which arrives with the transcript
     return take.model_dump(exclude=ignored)  # type: ignore[arg-type]

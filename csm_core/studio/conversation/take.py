@@ -64,6 +64,8 @@ class Recording(Record):
     original: File | None = None  # the same sound in the quality in which it came
     #: The sample of the original at which `audio` begins. None means where its speech begins.
     lead: Annotated[int, Field(gt=-SAMPLE_RATE, lt=2**31)] | None = None
+    #: The pauses and music that a split has left out, which return if it is kept whole.
+    gaps: Several[Section] = ()
 
     @property
     def samples(self) -> int:
@@ -164,6 +166,8 @@ class StoredTake(Record):
     sections: Several[Section] = ()  # the parts of recordings that it is made of, in order
     clarity: Annotated[float, Field(ge=0, le=1)] = 0  # how surely it holds one person alone
     excerpt: Excerpt | None = None
+    #: The code of the language that it sounds like, or empty for English or if that isn't known.
+    foreign_language: Annotated[str, Field(pattern=r"^([a-z]{2,3})?$")] = ""
     awaits_listening: bool = False  # it awaits transcription, and may still be split into turns
     is_typed: bool = False  # a person has typed, corrected or emptied its transcript
 

@@ -1,7 +1,7 @@
-"""The cuts that a person makes by hand: splitting a turn, joining two, and trimming a recording."""
+"""The cuts that a person makes by hand: splitting and joining turns, and trimming a recording."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
@@ -12,11 +12,12 @@ from csm_core.rates import SAMPLE_RATE
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.conversation import Conversation
 from csm_core.studio.conversation.records import Turn
-from csm_core.studio.conversation.take import StoredTake
+from csm_core.studio.conversation.take import Section, StoredTake
 from csm_core.studio.conversation.values import new_id
 from csm_core.studio.conversation.word_times import said_word_indices, untimed
+from csm_core.studio.recordings.material import Material
 from csm_core.studio.recordings.recorded import cut_take
-from csm_core.studio.recordings.sections import cut
+from csm_core.studio.recordings.sections import cut, with_gaps
 from csm_core.studio.recordings.words import WordTimer
 from csm_core.studio.store.opened import OpenConversation
 
@@ -67,28 +68,49 @@ class Cutter:
         if not second or first.kind != "speech" or second.kind != "speech":
             raise InputError("Only two lines that follow each other can be joined.")
         _check_both_or_neither_left_out(first, second)
+        turns = [first, second]
+        takes = [_recording_to_cut(before, turn) for turn in turns]
+        recorded = [take for take in takes if take]
+        if len(recorded) == 1:
+            raise InputError("A recording can be joined only with another recording.")
+        sections = [section for take in recorded for section in take.sections]
+        take = self._joined_take(before, recorded, sections) if recorded else None
+        with self._editing("join", before, *turns) as conversation:
+            _make_one_turn(conversation, turns, take)
 
-        first_text = before.text_of(first)
-        second_text = before.text_of(second)
-        text = _joined(first_text, second_text)
-        take = self._join_recordings(before, first, second)
-        if take:
-            take = take.replace(text=text)
-        spoken = ""
-        if first.spoken or second.spoken:
-            spoken = _joined(first.spoken or first_text, second.spoken or second_text)
-        note = first.note
-        if second.note != first.note:
-            note = _joined(first.note, second.note, separator="; ")
+    def keep_whole(self, take_id: str) -> StoredTake:
+        """Make one turn, which stays unsplit, of all that are cut from a take's recording.
 
-        with self._editing("join", before, first, second) as conversation:
-            edits.delete(conversation, second.id)
-            if take:
-                _remove_takes(conversation, turn_id)
-                edits.add_take(conversation, take)
-            else:
-                edits.reword(conversation, turn_id, text)
-            edits.change_turn(conversation, turn_id, spoken=spoken, note=note)
+        The pauses and music that a split left out come back. What the person removed doesn't.
+        """
+        before = self.opened.read()
+        material = Material.around(before, edits.recorded_take(before, take_id))
+        if not material.turns:
+            raise InputError("No turn sounds as it was recorded. First flip back to the recording.")
+        if not material.is_one_run:
+            raise InputError(
+                "This recording's turns have other turns between them, or differ in what is set on "
+                "them. Make them alike and move them together, or join them two at a time."
+            )
+        takes = [old.take for old in material.turns]
+        gaps = [
+            gap
+            for recording in before.recordings.values()
+            for gap in recording.gaps
+            if recording.offset_of(gap) is not None  # Otherwise its sound has been discarded.
+        ]
+        sections = with_gaps(material.sections, gaps)
+        if len(takes) == 1 and sections == material.sections and not takes[0].awaits_listening:
+            raise InputError("This recording is one turn already.")
+
+        turns = [old.turn for old in material.turns]
+        take = self._joined_take(before, takes, sections)
+        with self._editing("keeping a recording whole", before, *turns) as conversation:
+            if conversation.recordings != before.recordings:
+                raise _changed_meanwhile()
+            _make_one_turn(conversation, turns, take)
+            _forget_gaps(conversation, set(sections))
+            return conversation.takes[take.id]
 
     def trim(self, take_id: str, start: float, stop: float) -> StoredTake:
         """Trim a recorded take to these seconds, and to the words that lie mostly within them.
@@ -151,29 +173,27 @@ class Cutter:
         return take.replace(
             speaker=whole.speaker,
             clarity=whole.clarity,
+            foreign_language=whole.foreign_language,
             awaits_listening=whole.awaits_listening,
             is_typed=whole.is_typed,
         )
 
-    def _join_recordings(
-        self, before: Conversation, first_turn: Turn, second_turn: Turn
-    ) -> StoredTake | None:
-        """Join two turns' recordings in a take with no words, or return None if they have none."""
-        first = _recording_to_cut(before, first_turn)
-        second = _recording_to_cut(before, second_turn)
-        if not first and not second:
-            return None
-        if not first or not second:
-            raise InputError("A recording can be joined only with another recording.")
-        if any(take.awaits_listening and not take.text for take in (first, second)):
+    def _joined_take(
+        self, before: Conversation, takes: list[StoredTake], sections: list[Section]
+    ) -> StoredTake:
+        """Make one take, with no words yet, of the sections into which these takes are joined."""
+        if len(takes) > 1 and any(take.awaits_listening and not take.text for take in takes):
             raise InputError("A recording has no words yet. Wait for them, or type them.")
-        if first.samples + second.samples > limits.RECORDING_SECONDS * SAMPLE_RATE:
+        if sum(section.samples for section in sections) > limits.RECORDING_SECONDS * SAMPLE_RATE:
             raise InputError("These recordings are too long to join.")
-        sections = [*first.sections, *second.sections]
-        take = cut_take(self.opened.files, before.recordings, first.turn, sections)
-        # The two may be different people, which would make it a poor reference for a voice.
-        clarity = min(first.clarity, second.clarity) / 2
-        return take.replace(clarity=clarity, is_typed=first.is_typed or second.is_typed)
+        joined = cut_take(self.opened.files, before.recordings, takes[0].turn, sections)
+        longest = max(takes, key=lambda take: take.samples)
+        return joined.replace(
+            # They may be different people, which would make it a poor reference for a voice.
+            clarity=min(take.clarity for take in takes) / 2,
+            foreign_language=longest.foreign_language,
+            is_typed=any(take.is_typed for take in takes),
+        )
 
     @contextmanager
     def _editing(self, label: str, before: Conversation, *turns: Turn) -> Iterator[Conversation]:
@@ -186,6 +206,32 @@ class Cutter:
             if indices[-1] - indices[0] != len(turns) - 1:  # a turn has come between them
                 raise _changed_meanwhile()
             yield now
+
+
+def _make_one_turn(conversation: Conversation, turns: list[Turn], take: StoredTake | None) -> None:
+    """Give the first turn the words and notes of all, and any joined take. Delete the others."""
+    first, *others = turns
+    text = _joined(conversation.text_of(turn) for turn in turns)
+    spoken = ""
+    if any(turn.spoken for turn in turns):
+        spoken = _joined(turn.spoken or conversation.text_of(turn) for turn in turns)
+    note = _joined(dict.fromkeys(turn.note for turn in turns), separator="; ")
+
+    edits.delete(conversation, *(turn.id for turn in others))
+    if take:
+        _remove_takes(conversation, first.id)
+        edits.add_take(conversation, take.replace(text=text))
+    else:
+        edits.reword(conversation, first.id, text)
+    edits.change_turn(conversation, first.id, spoken=spoken, note=note)
+
+
+def _forget_gaps(conversation: Conversation, restored: set[Section]) -> None:
+    """Take gaps that a turn holds again off their recordings, so that a trim of them lasts."""
+    for recording in list(conversation.recordings.values()):
+        if restored.intersection(recording.gaps):
+            gaps = [gap for gap in recording.gaps if gap not in restored]
+            conversation.put(recording.replace(gaps=gaps))
 
 
 def _recording_to_cut(conversation: Conversation, turn: Turn) -> StoredTake | None:
@@ -229,7 +275,7 @@ def _check_both_or_neither_left_out(first: Turn, second: Turn) -> None:
     )
 
 
-def _joined(*texts: str, separator: str = " ") -> str:
+def _joined(texts: Iterable[str], separator: str = " ") -> str:
     """Join the texts that aren't empty."""
     return separator.join(text for text in texts if text)
 

@@ -26,6 +26,7 @@ from csm_core.recognition.transcriber import Transcriber
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.conversation import Change, Conversation
 from csm_core.studio.conversation.excerpts import context_samples
+from csm_core.studio.conversation.invariants import InvariantError
 from csm_core.studio.conversation.phrases import turns_numbered
 from csm_core.studio.conversation.records import Turn
 from csm_core.studio.conversation.requests import ListeningRequest
@@ -74,7 +75,8 @@ class Recordings:
     ) -> None:
         """Add a file as the last turn. `name` is the file's name as the person knows it.
 
-        Long files take seconds, so this is the work of a job of the kind ADDING_A_RECORDING.
+        `people` is how many speak in it, if the person has said so. Long files take seconds, so
+        this is the work of a job of the kind ADDING_A_RECORDING.
         """
         turn = Turn(speaker=speaker_id)
         files = opened.files
@@ -208,16 +210,22 @@ class Recordings:
     def _split_anew(
         self, opened: OpenConversation, material: Material, request: ListeningRequest
     ) -> Steps[None]:
-        splitter = Splitter(self._transcriber, self._speakers, opened, material, is_requested=True)
+        splitter = self._splitter(opened, material, is_requested=True)
         try:
             if _digest_of(material) != request.replaces:  # while no server was running it
                 raise changed_error()
             if not (yield from splitter.steps(request.people)):
                 raise InputError("This recording seems to be one turn of one person.")
         except JobCancelledError:
-            pass
+            splitter.tell("The split was cancelled, so the turns stay as they are.")
         except CsmError as error:
-            self._notifier.send(opened.workspace.key, str(error), (opened.page, opened.id))
+            splitter.tell(str(error))
+
+    def _splitter(
+        self, opened: OpenConversation, material: Material, is_requested: bool
+    ) -> Splitter:
+        tell = partial(self._notifier.send, opened.workspace.key, to=(opened.page, opened.id))
+        return Splitter(self._transcriber, self._speakers, opened, material, is_requested, tell)
 
     def _listen(
         self,
@@ -225,15 +233,12 @@ class Recordings:
         take_id: str,
         people: int | None,
     ) -> Steps[None]:
-        # If Whisper can't be had, its status says why; if the turn has gone, no one is waiting.
-        with suppress(CsmError):
+        try:
             conversation = opened.read()
             take = edits.recorded_take(conversation, take_id)
             if take.awaits_listening and not (take.text or conversation.turn(take.turn).spoken):
                 material = Material(conversation, [take])
-                splitter = Splitter(
-                    self._transcriber, self._speakers, opened, material, is_requested=False
-                )
+                splitter = self._splitter(opened, material, is_requested=False)
                 try:
                     if (yield from splitter.steps(people)):
                         return
@@ -247,6 +252,10 @@ class Recordings:
             yield SPEECH  # since encoding is the engine's work, and a remote one may not answer
             context = opened.files.audio(take.audio)[: context_samples(take)]
             self._models.synthesizer().encode(context, opened.workspace.key)  # for the next line
+        except InvariantError:  # That is a fault in the program, which must be reported.
+            raise
+        except CsmError:  # The turn has gone, or a model can't be had and its status says why.
+            pass
 
 
 def _digest_of(material: Material) -> str:

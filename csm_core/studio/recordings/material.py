@@ -75,6 +75,20 @@ class Material:
         """The sections of recordings that make up the whole material."""
         return [section for old in self.turns for section in old.take.sections]
 
+    @property
+    def is_one_run(self) -> bool:
+        """Whether its turns follow each other, and the person has set none apart from the rest."""
+        return not self._borders
+
+    def sections_outside(self, stretches: list[Stretch]) -> list[Section]:
+        """List the sections of recordings that lie before, between and after the stretches."""
+        starts = [0, *(stretch.stop for stretch in stretches)]
+        stops = [*(stretch.start for stretch in stretches), self.turns[-1].stop]
+        sections: list[Section] = []
+        for start, stop in zip(starts, stops, strict=True):
+            sections += self.sections_of(Stretch(0, start, stop, clarity=0))
+        return sections
+
     def turns_in(self, stretch: Stretch) -> list[OldTurn]:
         """List the old turns that a stretch of the material overlaps."""
         first = bisect_right(self._starts, stretch.start) - 1

@@ -3,8 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterable
 
-from csm_core.recognition.clustering import are_different_people
-from csm_core.recognition.embeddings import SpeechWindows
+from csm_core.recognition.embeddings import Embedding, are_one_person
 from csm_core.studio.conversation.conversation import Conversation
 from csm_core.studio.conversation.speakers import add_speaker
 
@@ -14,8 +13,8 @@ PersonAndSpeaker = tuple[int, str]
 
 def assign_speakers(
     conversation: Conversation,
-    people: list[SpeechWindows],
-    known_voices: dict[str, SpeechWindows],
+    people: list[Embedding],
+    known_voices: dict[str, Embedding],
     shared_samples: Counter[PersonAndSpeaker],
     replaced: Collection[str],
     first_choice: str,
@@ -49,14 +48,14 @@ def assign_speakers(
 
 
 def _similar_pairs(
-    people: list[SpeechWindows], known_voices: dict[str, SpeechWindows]
+    people: list[Embedding], known_voices: dict[str, Embedding]
 ) -> list[PersonAndSpeaker]:
     """List each person and speaker who could have the same voice, the most similar first."""
     similarities: dict[PersonAndSpeaker, float] = {}
     for person, voice in enumerate(people):
         for speaker_id, known in known_voices.items():
-            if len(known.spans) > 0 and not are_different_people(voice, known):
-                similarities[person, speaker_id] = float(voice.mean @ known.mean)
+            if are_one_person(voice, known):
+                similarities[person, speaker_id] = float(voice @ known)
     return sorted(similarities, key=lambda pair: similarities[pair], reverse=True)
 
 

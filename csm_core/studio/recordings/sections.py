@@ -30,6 +30,24 @@ def merge_adjacent(sections: Iterable[Section]) -> list[Section]:
     return merged
 
 
+def with_gaps(sections: Iterable[Section], gaps: Iterable[Section]) -> list[Section]:
+    """Return the sections with each gap that borders on one of them, once, in its place."""
+    unused = set(gaps)
+    by_start = {(gap.recording, gap.start): gap for gap in unused}
+    by_stop = {(gap.recording, gap.stop): gap for gap in unused}
+    filled = []
+    for section in sections:
+        before = by_stop.get((section.recording, section.start))
+        after = by_start.get((section.recording, section.stop))
+        if before and before in unused:
+            filled.append(before)
+        filled.append(section)
+        if after and after in unused:
+            filled.append(after)
+        unused -= {before, after}
+    return filled
+
+
 def union(sections: Iterable[Section]) -> list[Section]:
     """Return the sound that some sections of one recording cover, in order and without repeats."""
     merged: list[Section] = []

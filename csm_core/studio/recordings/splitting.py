@@ -1,35 +1,38 @@
 """Splits recorded turns where the person who speaks changes, and gives each part its speaker."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from csm_core import limits
-from csm_core.audio.samples import Samples, between, concatenated
+from csm_core.audio.samples import Samples, concatenated
 from csm_core.errors import InputError, LoadError
 from csm_core.jobs import Steps, guarded, portion
 from csm_core.recognition.diarization import Diarization, Stretch, diarize
-from csm_core.recognition.embeddings import SpeechWindows
+from csm_core.recognition.embeddings import Embedding
+from csm_core.recognition.passage import Transcript
 from csm_core.recognition.speakers import SpeakerModel
-from csm_core.recognition.transcriber import Transcriber
+from csm_core.recognition.transcriber import SampleRange, Transcriber
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.conversation import Conversation
 from csm_core.studio.conversation.index import best_recording
 from csm_core.studio.conversation.positions import position_in_place_of
 from csm_core.studio.conversation.records import Turn
-from csm_core.studio.conversation.take import StoredTake
+from csm_core.studio.conversation.take import Section, StoredTake
 from csm_core.studio.conversation.values import new_id
 from csm_core.studio.conversation.voice import Voice
 from csm_core.studio.recordings.material import Material
 from csm_core.studio.recordings.people import PersonAndSpeaker, assign_speakers
 from csm_core.studio.recordings.recorded import WHOLE_SAMPLES, cut_take, sounds_of
+from csm_core.studio.recordings.sections import union
 from csm_core.studio.store.opened import OpenConversation
 
 if TYPE_CHECKING:
     from csm_core.recognition.voice_encoder import VoiceEncoder
 
 # The job's progress, from 0 to 1, after each of these stages.
-DIARIZED = 0.1
+DIARIZED = 0.3
 TRANSCRIBED = 0.9
 #: Without the speaker model, people can't be told apart. A recording with more samples than this is
 #: then split at its pauses, since it may hold several people.
@@ -49,6 +52,7 @@ class Splitter:
     opened: OpenConversation
     material: Material
     is_requested: bool  # True if a person asked for the split, False if it follows an upload
+    tell: Callable[[str], None]  # shows the person a message
 
     def steps(self, people: int | None) -> Steps[bool]:
         """Split the material, and return whether its turns have been replaced.
@@ -64,6 +68,11 @@ class Splitter:
         with portion(0, DIARIZED):
             found = yield from guarded(diarize(audio, encoder, people), self._check_still_there)
         stretches = list(self.material.cut_at_borders(found.stretches))
+        if people == 1 and found.people_heard > 1 and not self.is_requested:
+            self.tell(
+                f"The recording sounds like {found.people_heard} people, but is kept as one "
+                "speaker's. To change that, choose “Split the whole recording anew” in its menu."
+            )
 
         longest_unsplit = WHOLE_SAMPLES if encoder else LONGEST_WITHOUT_MODEL
         is_wanted = self.is_requested or len(audio) > longest_unsplit or len(found.people) > 1
@@ -74,45 +83,47 @@ class Splitter:
         if other_turns + len(stretches) > limits.TURNS:
             raise InputError(f"A conversation can have {limits.TURNS:,} turns. Use a shorter one.")
 
-        texts = yield from self._transcribe(audio, stretches)
-        takes = []
-        for stretch, text in zip(stretches, texts, strict=True):
+        transcripts = yield from self._transcribe(audio, stretches)
+        whole = Transcript([passage for part in transcripts for passage in part.passages])
+        takes: dict[Stretch, StoredTake] = {}
+        for stretch, transcript in zip(stretches, transcripts, strict=True):
             take = cut_take(files, recordings, new_id(), self.material.sections_of(stretch))
-            is_noise = any(texts) and not text  # such as a laugh or a cough
-            takes.append(take.replace(text=text, clarity=0 if is_noise else stretch.clarity))
-            yield TRANSCRIBED + (1 - TRANSCRIBED) * len(takes) / len(texts)
-        takes_by_stretch = dict(zip(stretches, takes, strict=True))
-        self._store(found, takes_by_stretch, self._known_voices(encoder))
+            is_noise = bool(whole.passages) and not transcript.text  # such as a laugh or a cough
+            takes[stretch] = take.replace(
+                text=transcript.text,
+                foreign_language=transcript.foreign_language,
+                clarity=0 if is_noise else stretch.clarity,
+            )
+            yield TRANSCRIBED + (1 - TRANSCRIBED) * len(takes) / len(stretches)
+        known_voices = self._known_voices(encoder)
+        if not self.is_requested:
+            self._store_whole_transcript(whole)
+        self._store(found, takes, known_voices)
         return True
 
     @property
     def _replaced_turn_ids(self) -> set[str]:
         return {old.turn.id for old in self.material.turns}
 
-    def _transcribe(self, audio: Samples, stretches: list[Stretch]) -> Steps[list[str]]:
-        """Return each stretch's words, which are all empty if Whisper can't be loaded."""
-        clips: list[Samples] = [
-            between(audio, stretch.start, stretch.stop) for stretch in stretches
-        ]
+    def _transcribe(self, audio: Samples, stretches: list[Stretch]) -> Steps[list[Transcript]]:
+        """Return each stretch's transcript. All are empty if Whisper can't be loaded."""
+        pieces = [SampleRange(stretch.start, stretch.stop) for stretch in stretches]
         options = self.opened.workspace.settings().for_transcripts
-        steps = self.transcriber.transcripts(clips, options)
+        steps = self.transcriber.transcripts(audio, pieces, options)
         try:
             with portion(DIARIZED, TRANSCRIBED):
                 return (yield from guarded(steps, self._check_still_there))
         except LoadError:  # the transcriber's status says why, and the words can be typed
-            return [""] * len(stretches)
+            return [Transcript([])] * len(stretches)
 
     def _store(
         self,
         found: Diarization,
         takes: dict[Stretch, StoredTake],
-        known_voices: dict[str, SpeechWindows],
+        known_voices: dict[str, Embedding],
     ) -> None:
         """Replace the old turns by a turn for each of these takes, as one step of undo."""
         first = self.material.turns[0]
-        if not self.is_requested:
-            words = " ".join(take.text for take in takes.values() if take.text)
-            self._store_whole_transcript(words)
         # Changes with the same cause merge into one step of undo. So an upload's split joins the
         # upload's own step, if that is still the latest.
         cause = new_id() if self.is_requested else first.take.id
@@ -127,13 +138,17 @@ class Splitter:
             )
             self._add_turns(conversation, takes, speaker_ids)
             edits.delete(conversation, *replaced)
+            _note_gaps(conversation, self.material.sections_outside(list(takes)))
 
-    def _store_whole_transcript(self, words: str) -> None:
+    def _store_whole_transcript(self, transcript: Transcript) -> None:
         """Give an upload all its words, so that it still has them if only the split is undone."""
         with self.opened.land() as conversation:
             self._check_unchanged(conversation)
             whole = conversation.takes[self.material.turns[0].take.id]
-            conversation.put(whole.replace(text=words, is_typed=False, awaits_listening=False))
+            whole = whole.replace(
+                text=transcript.text, foreign_language=transcript.foreign_language
+            )
+            conversation.put(whole.replace(is_typed=False, awaits_listening=False))
 
     def _add_turns(
         self,
@@ -174,7 +189,7 @@ class Splitter:
                 shared[stretch.person, speaker_id] += overlap
         return shared
 
-    def _known_voices(self, encoder: "VoiceEncoder | None") -> dict[str, SpeechWindows]:
+    def _known_voices(self, encoder: "VoiceEncoder | None") -> dict[str, Embedding]:
         """Embed each speaker's chosen voice, or else their best recording outside the material."""
         if not encoder:
             return {}
@@ -188,8 +203,11 @@ class Splitter:
             sound: Voice | StoredTake | None = speaker.voice
             if not sound and others:
                 sound = best_recording(snapshot.conversation, others)
-            if sound and files.is_whole(sound.audio):
-                voices[speaker.id] = encoder.of_clip(files.audio(sound.audio)[:WHOLE_SAMPLES])
+            if not sound or not files.is_whole(sound.audio):
+                continue
+            voice = encoder.voice_in(files.audio(sound.audio)[:WHOLE_SAMPLES])
+            if voice is not None:
+                voices[speaker.id] = voice
         return voices
 
     def _check_unchanged(self, conversation: Conversation) -> None:
@@ -207,6 +225,13 @@ class Splitter:
         """End the job early if its first turn has gone, as when the upload is undone."""
         if self.material.turns[0].turn.id not in self.opened.read().turns:
             raise changed_error()
+
+
+def _note_gaps(conversation: Conversation, gaps: list[Section]) -> None:
+    """Add the sections that a split has left out to the gaps of their recordings."""
+    for recording in list(conversation.recordings.values()):
+        if own := [gap for gap in gaps if gap.recording == recording.id]:
+            conversation.put(recording.replace(gaps=union([*recording.gaps, *own])))
 
 
 def _new_turn(sources: list[Turn], starting_here: list[Turn]) -> Turn:

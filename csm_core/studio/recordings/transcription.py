@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from csm_core.audio.samples import between
 from csm_core.errors import LoadError
 from csm_core.jobs import Steps, guarded, portion
+from csm_core.recognition.passage import Passage, Transcript
 from csm_core.recognition.transcriber import Transcriber
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.conversation import Conversation
@@ -33,6 +34,7 @@ class Transcription:
         take = self._current_take()
         excerpt_words = ""
         excerpt_stop = 0
+        passages: list[Passage] = []
         # A long take's excerpt is all that a line needs as context. It comes first, so that lines
         # can be spoken while the rest is transcribed.
         if take.excerpt:
@@ -40,17 +42,20 @@ class Transcription:
             if take.excerpt.heard:
                 excerpt_words = take.excerpt.heard
             else:
-                excerpt_words = yield from self._transcribe(take, 0, excerpt_stop)
+                opening = yield from self._transcribe(take, 0, excerpt_stop)
+                excerpt_words = opening.text
+                passages += opening.passages
             self._save_excerpt(excerpt_words)
             yield excerpt_stop / take.samples
 
-        transcript = ""
+        words = ""
         if not self._current_take().text:  # The person may have typed the words meanwhile.
             rest = yield from self._transcribe(take, excerpt_stop, take.samples)
-            transcript = f"{excerpt_words} {rest}"
-        self._save_transcript(transcript)
+            words = f"{excerpt_words} {rest.text}"
+            passages += rest.passages
+        self._save_transcript(words, Transcript(passages).foreign_language)
 
-    def _transcribe(self, take: StoredTake, start: int, stop: int) -> Steps[str]:
+    def _transcribe(self, take: StoredTake, start: int, stop: int) -> Steps[Transcript]:
         audio = between(self.opened.files.audio(take.audio), start, stop)
         options = self.opened.workspace.settings().for_transcripts
         steps = self.transcriber.transcript(audio, options)
@@ -63,11 +68,12 @@ class Transcription:
             if take.excerpt and not take.excerpt.heard:
                 conversation.put(take.replace(excerpt=take.excerpt.replace(heard=words)))
 
-    def _save_transcript(self, words: str) -> None:
+    def _save_transcript(self, words: str, foreign_language: str) -> None:
         """Store the whole take's words, unless it has some by now."""
         with self._changing_the_take() as (conversation, take):
             if words.strip() and not take.text:
-                conversation.put(take.replace(text=words, is_typed=False))
+                take = take.replace(text=words, foreign_language=foreign_language)
+                conversation.put(take.replace(is_typed=False))
 
     @contextmanager
     def _changing_the_take(self) -> Iterator[tuple[Conversation, StoredTake]]:

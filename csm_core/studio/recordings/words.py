@@ -7,6 +7,7 @@ from csm_core.jobs import PART, JobKind, Jobs
 from csm_core.jobs.kinds import WORD_TIMES
 from csm_core.jobs.resources import QUICK_RECOGNITION
 from csm_core.rates import SAMPLE_RATE, Audio
+from csm_core.recognition.languages import ENGLISH
 from csm_core.recognition.options import WINDOW_SECONDS, WhisperOptions
 from csm_core.recognition.transcriber import Transcriber
 from csm_core.studio.conversation.conversation import Conversation
@@ -82,9 +83,8 @@ class WordTimer:
 
     def _word_starts(self, workspace: Workspace, take: StoredTake, piece: Piece) -> list[int]:
         """Return the sample of a piece at which each word begins, or [] if Whisper can't tell."""
-        settings = workspace.settings()
-        # Generated speech is always English, and a recording is in the language of the settings.
-        options = WhisperOptions(settings.whisper) if take.generation else settings.for_transcripts
+        language = take.foreign_language or ENGLISH
+        options = WhisperOptions(workspace.settings().whisper, usual_language=language)
         key = (workspace.key, take.audio, piece.start, piece.text, options)
         if cached := self._aligned_pieces.get(key):
             return cached

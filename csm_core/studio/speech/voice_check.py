@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from csm_core.jobs import PART, STUDIO, Job, Jobs, Steps
 from csm_core.jobs.resources import CHECKING
-from csm_core.recognition.embeddings import SpeechWindows
+from csm_core.recognition.embeddings import Embedding
 from csm_core.recognition.speakers import SpeakerModel, mistaken_speaker
 from csm_core.studio.conversation.records import Speaker
 from csm_core.studio.conversation.take import Check, Piece, StoredTake
@@ -24,7 +24,7 @@ class VoiceCheck:
     def __init__(self, jobs: Jobs, speakers: SpeakerModel) -> None:
         self._jobs = jobs
         self._speaker_model = speakers
-        self._embedded_references: LruCache[SpeechWindows] = LruCache(CACHED_REFERENCES)
+        self._embedded_references: LruCache[Embedding] = LruCache(CACHED_REFERENCES)
 
     def start(
         self,
@@ -58,6 +58,8 @@ class VoiceCheck:
         if not encoder:
             return takes
         voices = yield from self._embed_references(encoder, files, references)
+        if own_number not in voices:
+            return takes
 
         checked = []
         for take in takes:
@@ -65,7 +67,8 @@ class VoiceCheck:
             pieces = []
             for piece in take.pieces:
                 new_speech = files.audio(take.audio)[max(piece.start, kept_samples) : piece.stop]
-                other = mistaken_speaker(encoder.of_clip(new_speech), own_number, voices)
+                voice = encoder.voice_in(new_speech)
+                other = None if voice is None else mistaken_speaker(voice, own_number, voices)
                 if other is None:
                     pieces.append(piece)
                 else:
@@ -75,18 +78,19 @@ class VoiceCheck:
 
     def _embed_references(
         self, encoder: "VoiceEncoder", files: Files, references: dict[int, ContextItem]
-    ) -> Steps[dict[int, SpeechWindows]]:
-        """Return each speaker's embeddings. Each reference that isn't cached takes a step."""
+    ) -> Steps[dict[int, Embedding]]:
+        """Embed each reference that has enough speech. Each that isn't cached takes a step."""
         voices = {}
         for speaker, item in references.items():
             file_name = str(item.audio)
             key = (file_name, item.start, item.stop)
             voice = self._embedded_references.get(key)
             if voice is None:
-                voice = encoder.of_clip(files.audio(file_name)[item.start : item.stop])
-                self._embedded_references.put(key, voice)
+                voice = encoder.voice_in(files.audio(file_name)[item.start : item.stop])
                 yield 0  # which ends the step, and reports no progress
-            voices[speaker] = voice
+            if voice is not None:
+                self._embedded_references.put(key, voice)
+                voices[speaker] = voice
         return voices
 
 

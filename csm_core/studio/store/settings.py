@@ -19,7 +19,7 @@ class Settings(Record):
     seed: Seed | None = None  # for lines that are spoken from the page; None: a random one each
     check: bool = True  # check each new take, and retake its bad pieces
     whisper: Literal["tiny", "base", "small"] = "base"
-    language: Annotated[str, Field(pattern=r"^([a-z]{2,3})?$")] = "en"  # empty: Whisper detects it
+    language: Annotated[str, Field(pattern=r"^([a-z]{2,3})?$")] = ""  # empty: Whisper detects it
     task: Literal["transcribe", "translate"] = "transcribe"
     pronunciations: Annotated[dict[Name, Name], Field(max_length=MOST_PRONUNCIATIONS)] = Field(
         default={}
@@ -29,7 +29,8 @@ class Settings(Record):
 
     @property
     def for_transcripts(self) -> WhisperOptions:
-        return WhisperOptions(self.whisper, self.language or None, self.task)
+        languages = (self.language,) if self.language else ()
+        return WhisperOptions(self.whisper, languages, self.task)
 
 
 class ChosenModel(Record):

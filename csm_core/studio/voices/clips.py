@@ -30,7 +30,7 @@ PROGRESS_WHEN_DECODED = 0.1  # the job's progress once the recording has been de
 class Part(NamedTuple):
     """A stretch of a recording that could be a voice."""
 
-    person: int
+    person: int | None  # None for all of a recording that sounds like several people
     start: float  # in seconds
     stop: float
 
@@ -54,9 +54,11 @@ def add_clip(
         found = yield from samples.people_in(audio)
     people = len(found.people)
     parts = _best_parts(found) if people > 1 or len(audio) > WHOLE_SAMPLES else []
+    opening_seconds = math.ceil(10 * len(excerpt(audio)) / SAMPLE_RATE) / 10
     if not parts:
-        tenths_of_a_second = math.ceil(10 * len(excerpt(audio)) / SAMPLE_RATE)
-        parts = [Part(0, 0, tenths_of_a_second / 10)]
+        parts.append(Part(0, 0, opening_seconds))
+    elif len(audio) <= WHOLE_SAMPLES:  # The person may know better that it is one voice.
+        parts.append(Part(None, 0, opening_seconds))
     return StoredClip(file, parts, people)
 
 

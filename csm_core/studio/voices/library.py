@@ -187,7 +187,7 @@ class Library:
     ) -> Steps[str]:
         """Add a clip as a new voice, or `to` the voice with that id, as the steps of a job.
 
-        Return a notice for the person, or "" if there is none.
+        The person has chosen the clip, so all of it is kept. Return a notice for them, or "".
         """
         name = one_line(name)
         existing = own_voice_of(workspace, to) if to else None
@@ -196,7 +196,7 @@ class Library:
         if not SAMPLE_RATE <= len(audio) <= WHOLE_SAMPLES:
             raise InputError(f"Trim the sample to between 1 and {WHOLE_SECONDS} seconds.")
         settings = workspace.settings()
-        sample = yield from self._samples.of_one_person(audio, transcript, "This part", settings)
+        sample = yield from self._samples.of_clip(audio, transcript, "This part", settings)
         yield READING  # Move off the recognition thread, which saving doesn't need.
         if existing:
             workspace.save_voice(to, _with_another_clip(workspace, existing, sample))
@@ -227,18 +227,7 @@ class Library:
                 sample = yield from self._samples.of_one_person(
                     audio, clean_lines(transcript), file_name, workspace.settings()
                 )
-            is_shortened = len(audio) > WHOLE_SAMPLES and sample.transcript != transcript
-
-        notice = sample.notice
-        if is_shortened and not notice:
-            seconds = len(sample.audio) / SAMPLE_RATE
-            notice = (
-                f"A voice holds {WHOLE_SECONDS} seconds, so {seconds:.0f} of {file_name} are used."
-            )
-        if notice and transcript:
-            notice += " The words of that part are Whisper's, and not those that were given."
-        sample = replace(sample, name=name, notice=notice)
-
+        sample = replace(sample, name=name)
         yield READING  # Move off the recognition thread, which saving doesn't need.
         self._check_name(workspace, name)  # another caller may have taken it meanwhile
         workspace.save_voice(new_id(), _store(workspace, sample))

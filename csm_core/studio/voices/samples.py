@@ -9,9 +9,11 @@ from csm_core.jobs import Steps, portion
 from csm_core.jobs.resources import QUICK_RECOGNITION, recognition_for
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.recognition.diarization import Diarization, diarize
+from csm_core.recognition.passage import foreign_language_notice
 from csm_core.recognition.speakers import SpeakerModel
 from csm_core.recognition.transcriber import Transcriber
-from csm_core.studio.recordings.recorded import WHOLE_SAMPLES, excerpt
+from csm_core.studio.conversation.excerpts import matching_opening
+from csm_core.studio.recordings.recorded import WHOLE_SAMPLES, WHOLE_SECONDS, excerpt
 from csm_core.studio.store.settings import Settings
 
 SEARCHED_SAMPLES = 300 * SAMPLE_RATE  # only this much is searched for one person speaking alone
@@ -43,7 +45,12 @@ class SampleMaker:
     def of_one_person(
         self, audio: Samples, transcript: str, name: str, settings: Settings
     ) -> Steps[Sample]:
-        """Make a sample of a recording. If it holds several people, use the one who speaks most."""
+        """Make a sample of a recording. If it holds several people, use the one who speaks most.
+
+        With a transcript, the person has said what the voice is made of, so no one is left out.
+        """
+        if transcript.strip():
+            return (yield from self.of_clip(audio, transcript, name, settings))
         with portion(0, 0.5):
             found = yield from self.people_in(audio[:SEARCHED_SAMPLES])
         if len(found.people) < 2:
@@ -54,19 +61,28 @@ class SampleMaker:
             f"from second {best.start / SAMPLE_RATE:.1f} to {best.stop / SAMPLE_RATE:.1f}."
         )
         sample = yield from self.of_clip(audio[best.start : best.stop], "", name, settings)
-        return replace(sample, notice=notice)
+        return replace(sample, notice=f"{notice} {sample.notice}".strip())
 
     def of_clip(
         self, audio: Samples, transcript: str, name: str, settings: Settings
     ) -> Steps[Sample]:
-        """Make a sample of a clip. A long one gives an excerpt, whose words are Whisper's."""
+        """Make a sample of a clip. A long one gives its opening, and that part of its words."""
         whole = as_context(audio, name)
         # It is rounded as it would be stored, so that it gives the same codes wherever it is used.
         kept = to_16_bits(whole[:] if len(audio) <= WHOLE_SAMPLES else excerpt(whole))
         if len(kept) == len(whole) and transcript.strip():
             return Sample(kept, transcript)
         yield QUICK_RECOGNITION
-        words = yield from self.transcriber.transcript(kept, settings.for_transcripts)
-        if not words:
+        heard = yield from self.transcriber.transcript(kept, settings.for_transcripts)
+        if not heard.text:
             raise InputError(f"No words can be made out in {name}. Give its transcript.")
-        return Sample(kept, words)
+        words = matching_opening(transcript, heard.text)
+        notices = []
+        if len(kept) < len(whole):
+            used = f"the first {len(kept) / SAMPLE_RATE:.0f} of {name} are used"
+            notices.append(f"A voice holds {WHOLE_SECONDS} seconds, so {used}.")
+        if transcript.strip() and not " ".join(transcript.split()).startswith(words):
+            notices.append("The given words don't begin as that part does, so it has Whisper's.")
+        if heard.foreign_language:
+            notices.append(foreign_language_notice(heard.foreign_language, name))
+        return Sample(kept, words, notice=" ".join(notices))

@@ -11,6 +11,7 @@ from csm_core.audio.samples import Samples
 from csm_core.errors import InputError, NotFoundError
 from csm_core.jobs import Job, Steps
 from csm_core.jobs.resources import QUICK_RECOGNITION, READING
+from csm_core.recognition.passage import foreign_language_notice
 from csm_core.recognition.transcriber import TRANSCRIBING
 from csm_core.studio.speech.streaming import GivenTurn, StreamRequest
 from csm_core.studio.voices.clips import Part, StoredClip, add_clip, part_of
@@ -236,9 +237,13 @@ class NewVoice:
         options = caller.workspace.settings().for_transcripts
 
         def steps() -> Steps[Updates]:
-            text = yield from caller.studio.transcriber.transcript(audio, options)
+            heard = yield from caller.studio.transcriber.transcript(audio, options)
+            text = heard.text
             transcript = Transcript(words=text, part=[clip, start, stop])
             updates: Updates = {self.new_transcript: transcript}
+            if heard.foreign_language:
+                notice = foreign_language_notice(heard.foreign_language, "This part")
+                updates[self.part_notes] = note(notice)
             if words and words != text and not _are_whispers(words, last):
                 warning = f"Your own words are kept. Check them: Whisper now hears “{text}”"
                 updates[self.part_notes] = note(warning, is_refusal=True)
@@ -325,6 +330,8 @@ def _words_for(part: list[Any], words: str | None, transcript: Transcript | None
 
 def _label(part: Part, people: int) -> str:
     seconds = f"{part.start:g} to {part.stop:g} s"
+    if part.person is None:
+        return "All of it"
     return f"Person {part.person + 1}, {seconds}" if people > 1 else seconds
 
 

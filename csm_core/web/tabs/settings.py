@@ -19,6 +19,7 @@ from csm_core.web.tabs.setting_fields import add_setting
 DEFAULTS = Settings()
 SEED_DIGITS = 15  # JavaScript holds every number of this length exactly.
 LANGUAGES = [
+    ("Any: find out", ""),
     ("English", "en"),
     ("Arabic", "ar"),
     ("Chinese", "zh"),
@@ -47,7 +48,6 @@ LANGUAGES = [
     ("Turkish", "tr"),
     ("Ukrainian", "uk"),
     ("Vietnamese", "vi"),
-    ("Any: find out", ""),
 ]
 WHISPER_SIZES = [("Quick", "tiny"), ("Usual", "base"), ("Careful", "small")]
 WHISPER_TASKS = [("As they are said", "transcribe"), ("Translated to English", "translate")]

@@ -19,6 +19,7 @@ from csm_core.studio.conversation.timeline import Timeline
 from csm_core.studio.export.mix import Mix
 from csm_core.studio.export.project import import_project, write_project
 from csm_core.studio.export.sound import SoundOptions
+from csm_core.studio.notifier import Watcher
 from csm_core.studio.speech.assembly import Assembler
 from csm_core.studio.speech.planning import Planner
 from csm_core.studio.store.opened import OpenConversation
@@ -97,6 +98,55 @@ def test_one_person_stays_one_and_a_count_can_be_given(desk, context, talk, tmp_
     desk.studio.recordings.split(desk.opened, split(desk, talk)[2].chosen, 1)
     eventually(lambda: not desk.transcribing)
     assert len({turn.speaker for turn in desk.now.in_order()}) == 1
+
+
+def test_a_recording_that_is_said_to_be_one_persons_stays_one_turn(desk, talk):
+    told = []
+    watcher = Watcher(desk.opened.page, desk.id, on_change=lambda: None, on_message=told.append)
+    with desk.studio.notifier.watching(desk.workspace.key, watcher):
+        desk.studio.recordings.add(desk.opened, desk.speaker(1), talk, "talk.wav", people=1)
+        eventually(lambda: not desk.transcribing)
+    assert (desk.turn_speakers, desk.texts[0].count("coffee")) == ([1], 2)
+    assert "sounds like 2 people" in told[0]
+
+
+@pytest.fixture
+def talk_with_pauses(context, tmp_path):
+    """Linda, John and Linda, with three seconds of a faint tone between them."""
+    tone = 0.01 * np.sin(np.arange(72_000) / 9)
+    linda, john = (turn.audio for turn in context)
+    path = tmp_path / "paused.wav"
+    soundfile.write(path, np.concatenate([linda, tone, john, tone, linda]), 24_000)
+    return path
+
+
+def test_a_recording_is_kept_whole_with_its_pauses_and_corrections(desk, cutter, talk_with_pauses):
+    turns = split(desk, talk_with_pauses)
+    (recording,) = desk.now.recordings.values()
+    assert sum(take.samples for take in desk.chosen) < recording.samples - 5 * 24_000
+    desk.edit(edits.set_text, turns[1].id, desk.texts[1].replace("Hello", "Hullo"))
+    before = desk.now
+
+    whole = cutter.keep_whole(turns[2].chosen)
+    assert (desk.chosen, whole.samples) == ([whole], recording.samples)
+    assert whole.text == " ".join(before.text_of(turn) for turn in before.in_order())
+    trimmed = cutter.trim(whole.id, 0, 5)
+    with pytest.raises(CsmError, match="one turn already"):
+        cutter.keep_whole(trimmed.id)
+    desk.undo()
+    desk.undo()
+    assert desk.now == before
+
+
+def test_keeping_it_whole_brings_no_deleted_turn_back(desk, cutter, talk_with_pauses):
+    turns = split(desk, talk_with_pauses)
+    desk.edit(edits.change_turn, turns[1].id, in_export=False)
+    with pytest.raises(CsmError, match="differ in what is set"):
+        cutter.keep_whole(turns[0].chosen)
+    desk.edit(edits.delete, turns[1].id)
+    words = heard(desk, cutter.keep_whole(turns[0].chosen))
+    assert "coffee" in words
+    assert "weather" not in words
 
 
 def test_splitting_anew_keeps_peoples_speakers_and_doubles_no_turn(desk, talk):
@@ -260,8 +310,10 @@ def test_a_voice_is_made_of_one_person_and_can_hold_several_clips(desk, talk, co
     _, parts, people = run_job(
         desk.studio, workspace, add_clip(desk.studio.samples, workspace, talk, "It")
     )
-    assert (people, sorted(part.person for part in parts)) == (2, [0, 0, 1, 1])
-    assert "holds 2 people" in desk.add_voice("Mine", load_audio(talk), "All of it.")
+    *best, whole = parts
+    assert (people, sorted(part.person for part in best)) == (2, [0, 0, 1, 1])
+    assert whole == (None, 0, pytest.approx(20.2, abs=0.4))
+    assert "holds 2 people" in desk.studio.add_voice("Mine", talk).notice
     ((key, voice),) = workspace.voices().items()
     assert voice.samples < 7 * 24_000
     assert any(not compare(turn.text, voice.transcript).missing for turn in context)
@@ -269,6 +321,23 @@ def test_a_voice_is_made_of_one_person_and_can_hold_several_clips(desk, talk, co
     assert workspace.voices()[key].transcript == f"{voice.transcript} More."
     voices.remove_last_clip(workspace, key)
     assert workspace.voices()[key] == voice
+
+
+def test_a_chosen_stretch_and_a_typed_transcript_are_kept_as_given(desk, talk):
+    assert desk.add_voice("Chosen", load_audio(talk), "") == ""
+    assert desk.studio.add_voice("Typed", talk, text="All of it.").notice == ""
+    chosen, typed = desk.workspace.voices().values()
+    assert min(chosen.samples, typed.samples) > 19 * 24_000
+    assert (chosen.transcript.count("coffee"), typed.transcript) == (2, "All of it.")
+
+
+def test_a_long_clips_opening_keeps_its_part_of_the_typed_words(desk, context, tmp_path):
+    soundfile.write(path := tmp_path / "long.wav", np.tile(context[1].audio, 8), 24_000)
+    typed = " ".join([context[1].text.replace("Hello", "Hullo")] * 8)
+    voice = desk.studio.add_voice("Long", path, text=typed)
+    assert typed.startswith(voice.transcript)
+    assert 2 <= voice.transcript.count("Hullo") <= 4
+    assert voice.notice.endswith("of long.wav are used.")
 
 
 def test_peoples_voices_come_first_and_are_fetched_on_first_use(desk, voices, request, tmp_path):

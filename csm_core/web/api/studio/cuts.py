@@ -59,6 +59,15 @@ def trim(opened: Opened, take: Id, start: Seconds, stop: Seconds) -> Changes:
     return opened.changes()
 
 
+@router.post("/takes/{take}/whole")
+def keep_whole(opened: Opened, take: Id) -> Changes:
+    """Make one turn of the take's recording. If it has no words yet, it is transcribed."""
+    whole = _cutter(opened).keep_whole(take)
+    if not whole.text:
+        opened.studio.recordings.transcribe(opened, whole.id)
+    return opened.changes()
+
+
 @router.post("/takes/{take}/people")
 def find_people(
     opened: Opened,

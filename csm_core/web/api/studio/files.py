@@ -2,10 +2,12 @@
 
 from functools import partial
 from pathlib import Path
+from typing import Annotated
 
-from fastapi import Request
+from fastapi import Query, Request
 from fastapi.responses import FileResponse
 
+from csm_core import limits
 from csm_core.jobs import one_step
 from csm_core.jobs.resources import READING
 from csm_core.studio.conversation.speakers import next_speaker
@@ -59,10 +61,12 @@ async def record(
     name: str,
     speaker: Id | None = None,
     transcript: Text = "",
+    people: Annotated[int | None, Query(ge=1, le=limits.PEOPLE)] = None,
 ) -> ConversationChanges:
     """Add a recording as the last turn, by default of the speaker who is next.
 
-    The request's whole body is the file, and `name` is what the person calls it.
+    The request's whole body is the file, and `name` is what the person calls it. `people` is how
+    many speak in it, if that is known.
     """
     workspace = opened.workspace
     jobs = opened.studio.jobs
@@ -70,7 +74,7 @@ async def record(
 
     def add(path: Path) -> ConversationChanges:
         speaker_id = next_speaker(opened.snapshot()) if speaker is None else speaker
-        opened.studio.recordings.add(opened, speaker_id, path, name, transcript)
+        opened.studio.recordings.add(opened, speaker_id, path, name, transcript, people)
         return opened.changes()
 
     with (

@@ -7,6 +7,7 @@ from fastapi import Query
 from pydantic import SkipValidation
 
 from csm_core.rates import SAMPLE_RATE
+from csm_core.recognition.languages import language_name
 from csm_core.studio.conversation.conversation import Conversation
 from csm_core.studio.conversation.records import Speaker, Turn
 from csm_core.studio.conversation.speakers import next_speaker
@@ -29,6 +30,7 @@ class TakeView(Message):
     take: StoredTake
     seconds: float
     failed: bool
+    language: str  # the name of the language that a recording sounds like, unless that is English
 
 
 class Original(Message):
@@ -115,7 +117,12 @@ def _turn_view(staleness: Staleness, turn: Turn) -> TurnView:
 
 
 def _take_view(take: StoredTake) -> TakeView:
-    return TakeView(take=take, seconds=take.samples / SAMPLE_RATE, failed=take.failed)
+    return TakeView(
+        take=take,
+        seconds=take.samples / SAMPLE_RATE,
+        failed=take.failed,
+        language=take.foreign_language and language_name(take.foreign_language),
+    )
 
 
 def _ends_with_a_comparison(takes: Sequence[StoredTake]) -> bool:

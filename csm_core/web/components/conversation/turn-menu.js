@@ -145,10 +145,12 @@ export class TurnMenu {
       items.push(menuItem("Join with the next turn", join));
     }
     if (recorded) {
+      const take = recorded.take.id;
       const openTrimmer = () => this.#row.openTool((_view, close) => trimmer(recorded, close));
       items.push(
         menuItem("Trim", openTrimmer),
-        this.#submenu("Split the whole recording anew…", this.#peopleItems(recorded.take.id)),
+        this.#submenu("Split the whole recording anew…", this.#peopleItems(take)),
+        menuItem("Keep the recording whole", () => edit("POST /takes/{take}/whole", { take })),
       );
     }
     return items;

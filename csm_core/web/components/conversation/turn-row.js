@@ -259,6 +259,7 @@ class SpeechRow extends Row {
     if (transcribed !== undefined && text) {
       description += ` · listening… ${formatPercent(transcribed)}`;
     }
+    if (chosen?.language) description += ` · in ${chosen.language}, but CSM speaks English`;
     setText(this.#description, description);
     const staleReason = STALE_REASONS[need];
     setText(this.#staleWarning, staleReason ? `Stale: ${staleReason}` : "");

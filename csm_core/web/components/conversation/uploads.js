@@ -14,7 +14,8 @@ const PROJECT_EXTENSION = /\.csmstudio$/i;
  * @typedef {object} UploadOptions
  * @property {string} conversation
  * @property {string} speaker Who speaks in the first file. Later ones go to whoever is next.
- * @property {boolean} [isOneSpeaker] Whether all files go to that speaker instead.
+ * @property {boolean} [isOneSpeaker] Whether all files, and all that is said in them, are that
+ *   speaker's instead.
  * @property {Element} cause The control that started this. A refusal is shown near it.
  * @property {boolean} [isOnlyCopy] Whether the file was recorded here, and so must not get lost.
  * @property {() => void} [onAdded] It is called after each file.
@@ -57,15 +58,16 @@ async function handToGradio(file, event) {
 
 /**
  * @param {File} file
- * @param {string} conversation
  * @param {string | null} speaker With null, the studio chooses whoever is next.
+ * @param {UploadOptions} options
  */
-async function sendRecording(file, conversation, speaker) {
+async function sendRecording(file, speaker, { conversation, isOneSpeaker }) {
   const maxBytes = state.startInfo.upload_bytes;
   if (file.size > maxBytes) {
     throw new Refusal(`${file.name} is larger than ${maxBytes / 1e6} MB. Send a smaller one.`);
   }
-  await request("POST /recordings", { conversation, speaker, name: file.name }, file);
+  const people = isOneSpeaker ? 1 : null;
+  await request("POST /recordings", { conversation, speaker, people, name: file.name }, file);
 }
 
 /** @param {UploadOptions} options */
@@ -118,7 +120,7 @@ async function sendFiles(files, rows, options) {
       } else if (isProject(file)) {
         await handToGradio(file, "project");
       } else {
-        await sendRecording(file, options.conversation, speaker);
+        await sendRecording(file, speaker, options);
         if (!options.isOneSpeaker) speaker = null;
       }
       reportAdded(options);
@@ -201,7 +203,7 @@ export async function uploadTurns(speaker, cause, onAdded) {
  * Records a turn and adds it. If a recording is under way, this stops that instead.
  * @param {string} speaker
  * @param {Element} cause
- * @param {() => void} [onAdded]
+ * @param {() => void} [onAdded] Only a speaker's card passes this. The recording is then theirs alone.
  */
 export async function recordTurn(speaker, cause, onAdded) {
   if (microphone.isOn) {
@@ -212,7 +214,9 @@ export async function recordTurn(speaker, cause, onAdded) {
   colourBySpeaker(recorder.element, speaker);
   const file = await recorder.record(`Recording ${speakerName(speaker)}.`);
   byId("line").focus({ preventScroll: true });
-  if (file) await addFiles([file], { conversation, speaker, cause, isOnlyCopy: true, onAdded });
+  if (!file) return;
+  const isOneSpeaker = Boolean(onAdded);
+  await addFiles([file], { conversation, speaker, cause, isOneSpeaker, isOnlyCopy: true, onAdded });
 }
 
 /** @param {string} sentence the text that the recorder invites the person to read aloud */
