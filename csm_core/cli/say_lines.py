@@ -1,7 +1,7 @@
 """`csm-studio say - --lines`, which speaks each line of standard input as it arrives."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from csm_core.audio.encoding import kind_of, stream_audio, write_audio
@@ -14,6 +14,7 @@ from csm_core.studio.conversation.timeline import PAUSE
 from csm_core.studio.export.outputs import STANDARD_OUTPUT
 from csm_core.studio.export.rendered import Speech
 from csm_core.studio.export.sound import SoundOptions, silence
+from csm_core.text.machine_text import ends_in_hidden_block, without_hidden_blocks
 
 
 def say_lines(say: Callable[[str], Speech], output: Path, sound_options: SoundOptions) -> None:
@@ -22,9 +23,7 @@ def say_lines(say: Callable[[str], Speech], output: Path, sound_options: SoundOp
 
     def chunks() -> Iterator[Audio]:
         has_spoken = False
-        for number, line in enumerate(lines_of_standard_input(), start=1):
-            if not line.strip():
-                continue
+        for number, line in _lines_to_speak(lines_of_standard_input()):
             try:
                 speech = say(line)
             except (GenerationError, InputError) as error:
@@ -49,3 +48,18 @@ def say_lines(say: Callable[[str], Speech], output: Path, sound_options: SoundOp
         raise GenerationError(
             f"{len(failed_numbers)} of the lines couldn't be spoken, as said above."
         )
+
+
+def _lines_to_speak(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
+    """Yield each line with its number, but none of a language model's thinking or code."""
+    block_opening = ""  # the line in which a block that hasn't ended yet began
+    for number, line in enumerate(lines, start=1):
+        text = f"{block_opening}\n{line}" if block_opening else line
+        if ends_in_hidden_block(text):
+            block_opening = block_opening or line
+            continue
+        block_opening = ""
+        if shown := without_hidden_blocks(text).strip():
+            yield number, shown
+    if shown := without_hidden_blocks(block_opening).strip():
+        yield number, shown

@@ -1,4 +1,4 @@
-"""Finds the asides of a line, which aren't said: directions, pauses, and a model's thinking."""
+"""Finds the asides of a line, which aren't said: its directions and its pauses."""
 
 import re
 from dataclasses import dataclass, field
@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from csm_core import limits
 from csm_core.errors import InputError
+from csm_core.text.machine_text import without_hidden_blocks
 
 _AMOUNT = r"\d{0,6}[.,]?\d{1,6}"
 #: Matches "beat", "long pause", "a 2-second silence", "pause: 500 ms" or "wait 3".
@@ -33,12 +34,16 @@ PAUSE_SECONDS_BY_SIZE = {
     "x-strong": 1.5,
 }
 
+#: Matches the part of a Markdown link that follows its text: "(https://example.com)", "(a/b.md)".
+LINK_TARGET = (
+    r"\((?=[^()\s]{0,200}?[/#]|[\w-]{1,80}\.[a-z])[^()\s]{1,500}+(?: \"[^\"]{0,200}+\")?\)"
+)
 _SOUND_TAGS = "laugh|chuckle|giggle|sigh|cough|sniffle|groan|yawn|gasp|breath"
 #: Matches whatever may be an aside. Its one group makes `split` keep the matches.
 POSSIBLE_ASIDE = re.compile(
     r"("
     r"(?<!\*)\*\([^()]{1,200}+\)\*(?!\*)"  # *(laughing)*
-    r"|\[[^\[\]]{1,600}+\](?!\((?:https?:|[/#]))"  # [laughs], unless it is a Markdown link's text
+    rf"|\[[^\[\]]{{1,600}}+\](?!{LINK_TARGET})"  # [laughs], unless it is a link's text
     r"|\([^()]{1,200}+\)"  # (laughs)
     r"|(?<!\*)\*[^*]{1,60}+\*(?!\*)"  # *laughs*, but not **bold**
     rf"|(?i:<(?:break\b[^<>]{{0,80}}+|(?:{_SOUND_TAGS})s? ?/?)>)"  # <break time="1s"/>, <sigh>
@@ -62,8 +67,17 @@ PLAYWRIGHTS_DIRECTION = re.compile(
 )
 MAX_SHORT_ASIDE_WORDS = 4
 
-#: Matches a tag around a language model's thinking. Its group is "/" if the tag closes, else "".
-THINKING_TAG = re.compile(r"(?i)<(/?)(?:think|thinking|thought|reasoning)>")
+#: Matches a numeral in brackets that numbers the item of a list, such as "(iii)".
+ITEM_NUMERAL = re.compile(r"\([ivx]{1,5}\)")
+#: Matches an action as role play writes it: "*leans in*", "*Looks away*", "*a long breath*".
+STARRED_ACTION = re.compile(r"\*(?:[a-z]+(?:s|ing)|(?:[a-z]+,?|[A-Z][a-z]+s) [^*]*[a-z])\*")
+
+#: Matches brackets that Markdown has escaped. With a sign or a digit inside, they are LaTeX's.
+ESCAPED_BRACKETS = re.compile(r"\\\[((?:[^\W\d_]|[ ,.'-]){2,200}+)\\?\]")
+#: Matches a Markdown link that names its target elsewhere, within a sentence: "see [this][one]".
+REFERENCE_LINK = re.compile(r"(?<=\w )\[(?P<text>[^\[\]]{1,200}+)\]\[(?P<label>[\w .-]{0,60}+)\]")
+#: Matches the line on which such a link's target stands: "[one]: https://example.com".
+LINK_DEFINITION = re.compile(r"(?m)^ {0,3}\[[\w .-]{1,60}+\]: ++(?:https?:|\.{0,2}/|#)\S*+.*$")
 
 
 class Silence(NamedTuple):
@@ -114,8 +128,8 @@ class Phrase:
 
 
 def split_into_phrases(text: str) -> list[Phrase]:
-    """Split a line at its pauses, and take the directions and the thinking out of its words."""
-    text, _ = split_off_thinking(text)
+    """Split a line at its pauses, and take directions, thinking and code out of its words."""
+    text = _with_plain_brackets(without_hidden_blocks(text))
     first, *rest = POSSIBLE_ASIDE.split(text)  # the rest alternate: an aside, the text after it
     phrases = [Phrase(said=first)]
     for aside, after in zip(rest[::2], rest[1::2], strict=True):
@@ -131,30 +145,6 @@ def split_into_phrases(text: str) -> list[Phrase]:
         else:
             phrase.said += aside + after
     return phrases
-
-
-def split_off_thinking(text: str) -> tuple[str, list[str]]:
-    """Return the text without a language model's thinking, and the thoughts that were removed.
-
-    The opening or the closing tag may be missing. A thought leaves its line breaks behind, so
-    that the text keeps its line numbers.
-    """
-    first, *rest = THINKING_TAG.split(text)  # the rest alternate: a tag's slash, the text after it
-    slashes = rest[::2]
-    starts_in_thought = bool(slashes) and slashes[0] == "/"
-    parts = [(first, starts_in_thought)]
-    parts += [(part, slash != "/") for slash, part in zip(slashes, rest[1::2], strict=True)]
-
-    kept = []
-    thoughts = []
-    for part, is_thought in parts:
-        if not is_thought:
-            kept.append(part)
-            continue
-        kept.append(" " + "\n" * part.count("\n"))
-        if part.strip():
-            thoughts.append(part)
-    return "".join(kept), thoughts
 
 
 def pause_in(direction: str) -> Silence | None:
@@ -174,6 +164,20 @@ def pause_in(direction: str) -> Silence | None:
     if unit.startswith("m"):  # minutes
         return Silence(amount * 60)
     return Silence(amount, is_relative=unit in ("x", "\u00d7", "times"))
+
+
+def _with_plain_brackets(text: str) -> str:
+    """Resolve the Markdown that would be mistaken for an aside, or that would hide one."""
+
+    def link_text(link: re.Match[str]) -> str:
+        are_asides = any(
+            pause_in(content) or STARTS_WITH_ACTION_OR_MANNER.match(f"[{content}")
+            for content in link.groups()
+        )
+        return link[0] if are_asides else link["text"]
+
+    text = ESCAPED_BRACKETS.sub(r"[\1]", text)
+    return REFERENCE_LINK.sub(link_text, LINK_DEFINITION.sub("", text))
 
 
 def _pause_in_break_tag(content: str) -> Silence | None:
@@ -207,7 +211,12 @@ def _is_direction(aside: str, before: str, after: str) -> bool:
 
     is_short = len(aside.split()) <= MAX_SHORT_ASIDE_WORDS
     if aside[0] == "*":
-        return is_short and is_between_clauses and bool(STARTS_WITH_ACTION.match(aside))
+        if is_short and is_between_clauses and STARTS_WITH_ACTION.match(aside):
+            return True
+        # Emphasis is a part of its sentence, and an action stands by itself between two.
+        follows_sentence = is_between_clauses and last_character != ","
+        precedes_sentence = not after.strip() or bool(re.match(r"\s+[\"\u201c]?[A-Z]", after))
+        return follows_sentence and precedes_sentence and bool(STARRED_ACTION.fullmatch(aside))
     if aside[0] == "(":
         # A manner that ends its sentence is said, as in "He left (quietly)."
         ends_sentence = before[-2:].strip().isalpha() and after[:1] == "."
@@ -216,7 +225,8 @@ def _is_direction(aside: str, before: str, after: str) -> bool:
             return True
         # Words in brackets at the start of a line are a direction, but "(555)" is not.
         opens_line = not before[-200:].strip()
-        return opens_line and bool(re.search(r"[^\W\d_]{2}", aside))
+        has_word = bool(re.search(r"[^\W\d_]{2}", aside)) and not ITEM_NUMERAL.fullmatch(aside)
+        return opens_line and has_word
 
     is_index = before[-1:].isalnum() and len(aside) <= 3  # as in x[i]
     is_formula = aside.endswith("\\]")  # LaTeX's \[ ... \]

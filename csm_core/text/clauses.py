@@ -2,8 +2,9 @@
 
 import re
 
-from csm_core.text.asides import THINKING_TAG, split_off_thinking
+from csm_core.text.machine_text import ends_in_hidden_block, without_hidden_blocks
 from csm_core.text.sentences import split_sentences
+from csm_core.text.spoken.spoken_form import spoken_form
 
 MAX_PIECE_CHARACTERS = 300  # beyond this, a piece ends at any space
 MIN_FIRST_CLAUSE_WORDS = 3  # with this many words, the first piece may end at a comma
@@ -15,13 +16,15 @@ GAP = re.compile(r"\s+(?=(?P<next_word>\S+))")
 EMPHASIS_MARK = re.compile(r"\*+\w|\S\*+")
 #: Matches text that has a letter and ends with a stop, perhaps inside quotes or brackets.
 ENDS_WITH_STOP = re.compile(r"[^\W\d].*[.?!\u2026]\W*$")
+#: Matches the start of what may turn out to be "</think>", and so make all before it a thought.
+MAY_BECOME_CLOSING_MARK = re.compile(r"[<\[](?:/[\w:]{0,20})?")
 
 
 class ClauseSplitter:
     """Collects a language model's text as it arrives, and hands out each complete piece.
 
     A piece is a sentence or a line. The first may be a clause, so that speech starts sooner.
-    The model's thinking is left out.
+    The model's thinking, its calls of tools and its code are left out.
     """
 
     def __init__(self) -> None:
@@ -31,10 +34,9 @@ class ClauseSplitter:
     def push(self, text: str) -> list[str]:
         """Add more text, and return the pieces that it completes."""
         self._pending += text
-        if _is_still_thinking(self._pending):
+        if ends_in_hidden_block(self._pending):
             return []
-        said, _ = split_off_thinking(self._pending)
-        self._pending = said.lstrip()
+        self._pending = without_hidden_blocks(self._pending).lstrip()
         pieces = []
         while length := self._next_piece_length():
             pieces.append(" ".join(self._pending[:length].split()))
@@ -44,8 +46,7 @@ class ClauseSplitter:
 
     def finish(self) -> list[str]:
         """Return the last piece, if there is one, once no more text will come."""
-        said, _ = split_off_thinking(self._pending)
-        piece = " ".join(said.split())
+        piece = " ".join(without_hidden_blocks(self._pending).split())
         return [piece] if piece else []
 
     def _next_piece_length(self) -> int:
@@ -62,7 +63,7 @@ class ClauseSplitter:
 
     def _is_complete(self, piece: str, gap: str, next_word: str) -> bool:
         """Tell whether a piece may end here, given the space and the word that follow it."""
-        if _has_unclosed_markup(piece):
+        if _has_unclosed_markup(piece) or MAY_BECOME_CLOSING_MARK.fullmatch(next_word):
             return False
         if "\n" in gap:
             return True
@@ -73,18 +74,16 @@ class ClauseSplitter:
         if not ENDS_WITH_STOP.search(piece):
             return False
         # The stop may be an abbreviation's, so see whether the next word begins a sentence.
+        if next_word[0].islower() and piece[-1] == ".":  # "1 tbsp. of"
+            last_words = " ".join(piece.split()[-2:])
+            if "." not in spoken_form(f"{last_words} {next_word}"):
+                return False
         continued = " ".join(f"{piece} {next_word}".split())
         return split_sentences(continued)[-1] == next_word
 
 
-def _is_still_thinking(text: str) -> bool:
-    """Tell whether the last of the text's thinking tags is an opening one."""
-    slashes = THINKING_TAG.findall(text)
-    return bool(slashes) and slashes[-1] != "/"
-
-
 def _has_unclosed_markup(text: str) -> bool:
-    """Tell whether the text ends inside brackets, a block of code, or emphasis."""
+    """Tell whether the text ends inside brackets or emphasis."""
     if any(text.count(opening) > text.count(closing) for opening, closing in BRACKETS):
         return True
-    return text.count("```") % 2 == 1 or len(EMPHASIS_MARK.findall(text)) % 2 == 1
+    return len(EMPHASIS_MARK.findall(text)) % 2 == 1

@@ -61,10 +61,11 @@ def test_each_line_is_spoken_before_the_next_has_arrived(studio, tmp_path):
 
 def test_a_line_that_cannot_be_spoken_is_named_and_the_others_are_saved(run, studio, monkeypatch):
     typed = b"Thank you.\n---\n\xff\xfe\n" + b"word " * 9000 + b"\nGood night.\n"
+    typed += b"<think>\nCoffee.\n</think>\n```\ncoffee\n```\n"
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(typed)))
     code, _, told = run("say", "-", "--lines", "--no-check", "--seed", 1, "-o", "all.flac")
     named = [line.split()[1] for line in told.splitlines() if "isn't spoken" in line]
     assert (code, named) == (2, ["2", "3", "4"])
     heard = studio.transcriber.transcribe(load_audio("all.flac")).result().lower()
-    assert ("thank you" in heard, "night" in heard) == (True, True)
+    assert ("thank you" in heard, "night" in heard, "coffee" in heard) == (True, True, False)
     assert "Give - as the text" in run("say", "Yes.", "--lines", "-o", "a.wav")[2]

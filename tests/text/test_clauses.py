@@ -20,6 +20,7 @@ def cut(text, size):
         ["It was on May 5, 1999.", "Yes!"],
         ["[She laughs. Then stops.] Fine.", "Go on."],
         ["*Sighs. Deeply.* Fine.", "Go on."],
+        ["Stir in 1 tbsp. of oil.", "Then wait."],
         ["It costs 1,000 dollars.", "“Really?”", "Yes."],
     ],
 )
@@ -34,6 +35,22 @@ def test_thinking_is_never_a_piece(size):
         "Hi.",
     ]
     assert cut("<think>It never ends. Ever. ", size) == []
+
+
+@pytest.mark.parametrize("size", [1, 4, 999])
+@pytest.mark.parametrize(
+    "hidden",
+    [
+        "They say hello.\n</think>\n",
+        "[THINK]They greet me. So I will, too.[/THINK]",
+        '<details type="reasoning" done="true">\n<summary>Thought</summary>\nHm. So.\n</details>\n',
+        "<|channel|>analysis<|message|>They greet me. So.<|end|>",
+        '<tool_call>{"name": "rain"}</tool_call>\n<tool_result>rain=3. Wet.</tool_result>',
+        "```python\n" + "print(1)  # One. Two.\n" * 40 + "```\n",
+    ],
+)
+def test_no_kind_of_thinking_or_code_is_a_piece(hidden, size):
+    assert cut(f"{hidden}Good morning. Hi.", size) == ["Good morning.", "Hi."]
 
 
 def test_words_without_an_end_are_cut_anyway():

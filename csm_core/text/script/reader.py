@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from csm_core import limits
 from csm_core.errors import InputError
-from csm_core.text.asides import split_off_thinking
+from csm_core.text.machine_text import split_off_thinking
 from csm_core.text.script.cues import Cue, cues_of
 from csm_core.text.script.fountain import read_fountain
 from csm_core.text.script.json_script import read_json
@@ -189,7 +189,7 @@ def _split_off_hidden(text: str) -> tuple[str, list[str]]:
     """
     hidden_texts: list[str] = []
     if not LOOKS_LIKE_JSON.match(text):  # in JSON, a <think> block ends with its string
-        text, hidden_texts = split_off_thinking(text)
+        text, hidden_texts, _ = split_off_thinking(text)
 
     def hide(match: re.Match[str]) -> str:
         hidden_texts.append(match["comment"] or "")

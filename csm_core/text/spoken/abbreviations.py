@@ -51,12 +51,17 @@ SYMBOLS = word_table(
 
 _ROMAN_ONES = ("", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX")
 ROMAN_NUMERALS = {"X" * (value // 10) + _ROMAN_ONES[value % 10]: value for value in range(1, 30)}
-NUMBERED_THINGS = "War|Chapter|Part|Act|Scene|Book|Volume|Episode|Phase"
+NUMBERED_THINGS = (
+    "War|Chapter|Part|Act|Scene|Book|Volume|Episode|Phase|Stage|Type|Class|Grade|Level|Tier|Title|"
+    "Article|Section|Appendix|Table|Figure|Lesson|Unit|Step|Round|Season|Track|Day|Week|Division"
+)
+LETTERED_THINGS = ("Type", "Class", "Appendix", "Table", "Figure")  # "Type X" may be no ten
 RULERS = "Henry|Elizabeth|Charles|George|Louis|Edward|Richard|William|James|Paul|Napoleon"
 
 #: Matches a word with a capital that is no name: it opens a sentence, or continues an address.
 CAPITALIZED_NON_NAME = re.compile(
     r" ?(?:[AI]|An|The|Then|It|We|You|He|She|They|There|This|That|And|But|So|If|When|My|Our|Turn|"
+    r"These|Those|Its|His|Her|Their|Many|Most|Some|However|Yet|Now|Here|What|Why|How|For|As|"
     r"Go|Come|Take|Please|In|On|At|Apt|Suite|[NS][EW]?)\b"
 )
 #: Matches the start of an address at the end of a text: "12 Main ", "on Old Oak " or "5th ".
@@ -71,6 +76,23 @@ before_numbers = Rules()
 
 before_numbers.replace(r"~ ?(?=[$£€]?\d)", "about ")
 before_numbers.replace(r"\bp\. ?(?=\d)", "page ")
+before_numbers.replace(r"(?<=[A-Za-z.] )v\.?(?= [A-Z])", "versus")  # "Hale v. Reed"
+before_numbers.replace(
+    rf"(?i)\b({NUMBERED_THINGS}) 0{{1,2}}(?=[1-9]\d?\b(?![:/]\d))", r"\1 "
+)  # "Act 01"
+
+
+@before_numbers.say(
+    r"(?:^|(?<=[.,;:] )|(?<=and )|(?<=or ))\(?([ivx]{1,5})\)"  # "iii) Pay", "(iii) pay"
+    r"|(?<=\w )\(([ivx]{2,5})\)"  # "must (iii) pay", but not "for each (x)"
+    r"|(?:^|(?<=\. ))([ivx]{2,5})\.(?= )"  # "iii. Pay"
+)
+def _numbered_item(match: Match) -> str:
+    """Rewrite the small Roman numeral that numbers the item of a list."""
+    numeral = next(group for group in match.groups() if group).upper()
+    if numeral not in ROMAN_NUMERALS or numeral == "X":
+        return match[0]
+    return f"{cardinal(ROMAN_NUMERALS[numeral])},"
 
 
 @before_numbers.say(rf"\b({any_of(TITLES | STREETS)})\b\.?")
@@ -125,17 +147,20 @@ after_numbers = Rules()
 def _initialism(match: Match) -> str:
     """Rewrite "U.S." as "U S"."""
     letters = match[0].upper().replace(".", " ").strip()
-    # A capital after it is no sign of a new sentence: "the U.S. Army" goes on.
-    ends_text = not text_after(match).strip("\"') ")
-    return f"{letters}." if ends_text else letters
+    after = text_after(match)
+    ends_text = not after.strip("\"') ")
+    # A name after it is no sign of a new sentence: "the U.S. Army" goes on.
+    ends_sentence = ends_text or (after[0] == " " and CAPITALIZED_NON_NAME.match(after))
+    return f"{letters}." if ends_sentence else letters
 
 
-@after_numbers.say(rf"\b(?:({NUMBERED_THINGS})|({RULERS})) ({any_of(ROMAN_NUMERALS)})\b(?!')")
+@after_numbers.say(rf"\b(?:((?i:{NUMBERED_THINGS}))|({RULERS})) ({any_of(ROMAN_NUMERALS)})\b(?!')")
 def _roman_numeral(match: Match) -> str:
     """Rewrite "Act II" as "Act two", and "Henry VIII" as "Henry the eighth"."""
     thing, ruler, numeral = match.groups()
     is_pronoun = numeral == "I" and thing != "War" and re.match(" [a-z]", text_after(match))
-    if is_pronoun:  # "Charles I think so"
+    is_letter = len(numeral) == 1 and thing and (thing.islower() or thing in LETTERED_THINGS)
+    if is_pronoun or is_letter:  # "Charles I think so"
         return match[0]
     value = ROMAN_NUMERALS[numeral]
     return f"{thing} {cardinal(value)}" if thing else f"{ruler} the {ordinal(value)}"

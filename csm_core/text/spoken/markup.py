@@ -7,8 +7,10 @@ import html
 import re
 import unicodedata
 
+from csm_core.text.asides import LINK_TARGET
+from csm_core.text.machine_text import without_tags
 from csm_core.text.spoken.numbers import say_digits
-from csm_core.text.spoken.rules import Match, Rules, pad_with_spaces, word_table
+from csm_core.text.spoken.rules import Match, Rules, pad_with_spaces, text_before, word_table
 
 TYPOGRAPHY = str.maketrans(
     dict.fromkeys("\u2018\u2019\u201a\u201b\u02bc\u00b4", "'")  # apostrophes and single quotes
@@ -17,13 +19,19 @@ TYPOGRAPHY = str.maketrans(
     | dict.fromkeys("\u2014\u2015", " -- ")  # long dashes
     # Invisible characters, the modifiers of emoji, and the signs of trademarks.
     | dict.fromkeys("\u00ad\u200b\u200c\u200d\u2060\ufeff\ufe0f\u20e3\u2122\u00ae", "")
-    | {"\u00b2": " squared", "\u00b3": " cubed"}
     | {"\u00ba": "\u00b0"}  # the ordinal indicator, which people type for a degree sign
     | {"\u3002": "."}  # the ideographic full stop
     # Without the space, normalization would turn "2½" into "21/2".
     | {fraction: f" {fraction}" for fraction in "¼½¾⅐⅑⅒⅓⅔⅕⅖⅗⅘⅙⅚⅛⅜⅝⅞"}
 )
 FRACTION_SLASH = "\u2044"
+#: Matches a raised number, in HTML's tag or in Unicode's own characters.
+SUPERSCRIPT = re.compile(
+    r"(?i)<sup>\[?(?P<tagged>[-\u2212]?\d[\d,]{0,12}|n)\]?</sup>"
+    r"|\u207b?[\u2070\u00b9\u00b2\u00b3\u2074-\u2079]++"
+)
+#: Matches what a footnote's mark follows: a line's start, punctuation, or a word that is no unit.
+BEFORE_A_FOOTNOTE = re.compile(r"""(?:^|\n|[.,;:?!"'\u2019\u201d]|(?<!\d )\b[^\W\d_]{4,})$""")
 
 ADDRESS_WORDS = word_table(
     ". dot, @ at, / slash, - dash, _ underscore, + plus, : colon, ? question mark, = equals, "
@@ -53,11 +61,19 @@ rules = Rules()
 def to_plain_text(text: str) -> str:
     """Return the text as one line with plain characters, in which no markup is left."""
     text = re.sub(r"&#?\w{2,8};", lambda entity: html.unescape(entity[0]), text)
+    text = SUPERSCRIPT.sub(_superscript, text)
     text = unicodedata.normalize("NFKC", text.translate(TYPOGRAPHY))
     text = text.replace(FRACTION_SLASH, "/")
     text = re.sub(r"\d", lambda digit: str(int(digit[0])), text)  # any alphabet's digits, as 0 to 9
     lines = [" ".join(line.split()) for line in text.splitlines()]
     return rules.apply("\n".join(lines))
+
+
+def _superscript(match: Match) -> str:
+    """Rewrite a power as "^3", and drop the mark of a footnote."""
+    if BEFORE_A_FOOTNOTE.search(text_before(match)):
+        return ""
+    return "^" + unicodedata.normalize("NFKC", match["tagged"] or match[0])
 
 
 rules.replace(r"(?<=[a-z]{2})-\n(?=[a-z])", "")  # a word that a line break has cut
@@ -112,9 +128,13 @@ rules.replace(r"(?m)^(?:> )+|^[-*_=]{3,}$", "")  # a quotation's marks, or a hor
 rules.replace(r"(?<=\w)\n\n", ". ")  # a paragraph that ends without a stop
 rules.replace(r"\s+", " ")
 # Of a link or a picture, only the text is said. Of SSML's <sub>, only the alias is.
-rules.replace(r"!?\[([^\[\]]{1,200})\]\((?:https?:|/|#)[^()\s]{0,500}\)", r"\1")
+rules.replace(rf"!?\[([^\[\]]{{1,200}})\]{LINK_TARGET}", r"\1")
 rules.replace(r"""<sub alias=["']([^<>"']{1,200})["']>[^<>]{0,200}</sub>""", r"\1")
+rules.replace(r"<((?:https?://|[\w.+-]{1,64}+@)[^<>\s]{1,500}+)>", r"\1")  # "<jo@example.com>"
+rules.replace(r"(?i)(?<=\d)<sup>(st|nd|rd|th)</sup>", r"\1")
 rules.replace(FORMATTING_TAG, " ")
+rules.replace(r"(?s).+", lambda text: without_tags(text[0]))
+rules.replace(r"\\(?=[*_#.!+()\[\]-])", "")  # Markdown's escapes
 rules.replace(
     r"(?<=\d) ?\* ?(?=\(?\d)"  # "3*4"
     r"|(?<=\d\))\*(?=\(?\d)"  # "(2+3)*4"

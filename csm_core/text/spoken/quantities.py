@@ -9,13 +9,14 @@ from csm_core.text.spoken.numbers import (
     NUMBER,
     cardinal,
     ordinal,
+    pluralize,
     say_digits,
     say_fraction,
     say_number,
     say_year,
 )
 from csm_core.text.spoken.rules import Match, Rules, any_of, text_after, text_before
-from csm_core.text.spoken.units import CURRENCIES, RATE_UNITS, SCALES, UNITS
+from csm_core.text.spoken.units import CURRENCIES, RATE_UNITS, SCALES, UNITS, UNITS_OF_ONE_QUANTITY
 
 rules = Rules()
 
@@ -75,7 +76,7 @@ rules.replace(  # "flight BA249"
 # Set phrases
 
 rules.replace(r"(?<=\d ft )(\d\d?) in\b(?! [a-z])", r"\1 inches")  # "5 ft 11 in"
-rules.replace(r"(?<=\d) ?sq\.? ?(ft|k?m|mi|yd)\b", r" \1 squared")  # "1,500 sq ft"
+rules.replace(r"(?<=\d) ?sq\.? ?(ft|k?m|mi|yd)\b(?:\.(?= [a-z]))?", r" \1 squared")  # "1,500 sq ft"
 rules.replace(r"(?<=\d)/(5|10)(?= stars)", r" out of \1")  # "3.5/5 stars"
 rules.replace(r"(?<=\d(?:st|nd|rd|th)) ?- ?(?=\d{1,3}(?:st|nd|rd|th)\b)", " to ")  # "1st-3rd"
 rules.replace(  # "1-800-FLOWERS"
@@ -104,16 +105,22 @@ def _version(match: Match) -> str:
 # Ranges, negative numbers and rates
 
 
-@rules.say(r"(?<![\d.,-])([12]\d{3}) ?- ?([12]\d{3}|\d\d)(?![\d-])")
+@rules.say(r"(?<![\d.,/-])([12]\d{3})(?: ?- ?|/)([12]\d{3}|\d\d)(?![\d/-])")
 def _range_of_years(match: Match) -> str:
-    """Rewrite "1939-1945" or "2019-20", but not round amounts such as "1000-1500"."""
+    """Rewrite "1939-1945", "2019-20" or "2021/22", but not round amounts such as "1000-1500"."""
     first, last = map(int, match.groups())
+    if "/" in match[0] and last not in (first + 1, (first + 1) % 100):
+        return match[0]
     if first % 500 == 0 and last % 500 == 0:
         return match[0]
     return f"{say_year(first)} to {say_year(last)}"
 
 
 _CURRENCY_SIGN = any_of(written for written in CURRENCIES if not written.isalpha())
+# An accountant's loss: "£(2.4m)" becomes "minus £2.4m".
+rules.replace(
+    rf"(?<![A-Za-z])({_CURRENCY_SIGN})\(({NUMBER}(?: ?(?:{any_of(SCALES)}))?)\)", r"minus \1\2"
+)
 # "$20.00-$35" becomes "$20-$35".
 rules.replace(rf"({_CURRENCY_SIGN})(\d[\d,]{{0,12}})\.00(?= ?- ?\1?\d)", r"\1\2")
 # "$1.50-2.25" becomes "$1.50 to $2.25".
@@ -185,11 +192,48 @@ rules.replace(r'(?<![^ ])([aA]n? [\d.]{1,5})" (?=[a-z])', r"\1 inch ")  # a 27" 
 rules.replace(r"\b24/7\b", "twenty-four seven")
 rules.replace(r"\b50/50\b", "fifty-fifty")
 
-#: Matches " km" or " m squared". Its groups are the unit and the power.
-_UNIT = rf"(?: ?({any_of(UNITS)})(?![A-Za-z']|\.[a-z])(?: (squared|cubed))?)"
+_UNIT_DOT = r"(?<=[a-z])\.(?=[),;/]| [a-z(])"  # as in "tbsp. of", where it ends no sentence
+#: Matches " km", " oz." or " m squared". Its groups are the unit and the power.
+_UNIT = rf"(?: ?({any_of(UNITS)})(?![A-Za-z']|\.[a-z])(?:{_UNIT_DOT})?(?: +(squared|cubed))?)"
 POWER_PREFIXES = {"squared": "square ", "cubed": "cubic "}
+BEFORE_A_PLURAL = re.compile(
+    r"(?i)\b(?:all|two|three|four|some|any|many|my|your|straight|pairs? of|\d'?s (?:and|or)) $"
+)
 RATING_SCALES = (5, 10, 100)
 RATING_WORD = re.compile(r"(?i)rat|scor|gave")  # as in "I rate it 9/10"
+
+
+_CONVERTIBLE = any_of(set().union(*UNITS_OF_ONE_QUANTITY))
+
+
+def _conversion(match: Match) -> str:
+    """Rewrite the slash of "70°C / 158°F" as "or"."""
+    first, second = match.groups()
+    is_conversion = first != second and any(
+        {first, second} <= units for units in UNITS_OF_ONE_QUANTITY
+    )
+    return f"{first} or " if is_conversion else match[0]
+
+
+rules.replace(
+    rf"(?:(?<=\d)|(?<=\d ))({_CONVERTIBLE})\.? ?/ ?(?=\d[\d./ ]{{0,8}}({_CONVERTIBLE})\b)",
+    _conversion,
+)
+rules.replace(  # "20 x 30 cm", "2 m x 3 m", "20 x 30 x 5 inches"
+    r"(?<=[\dmt]) ?[x\u00d7] ?(?=(?:[\d.]{1,8} ?[x\u00d7] ?)?\d[\d.]{0,7}[ -]?"
+    r"(?:[kcm]?m|ft|feet|foot|inch(?:es)?|px|pixels|meters|metres)\b)",
+    lambda match: " by " if re.search(r"\d ?(?:[kcm]?m|ft)?$", text_before(match)) else match[0],
+)
+
+
+@rules.say(r"(?<![\w.,-])(?<!\d )(\d)'?s\b")
+def _plural_digit(match: Match) -> str:
+    """Rewrite "all 7s" or "1s and 0s". Seconds, as in "it took 7s", are left for `_measure`."""
+    follows_amount = BEFORE_A_PLURAL.search(text_before(match))
+    precedes_another = re.match(r" (?:and|or) \d'?s\b", text_after(match))
+    if follows_amount or precedes_another or "'" in match[0]:
+        return pluralize(cardinal(int(match[1])))
+    return match[0]
 
 
 @rules.say(
@@ -226,8 +270,10 @@ rules.replace(r"° (?=[CF]\b)", "°")  # "5° C"
 def _measure(match: Match) -> str:
     """Rewrite "2.5 km" or "20 m squared". After a hyphen the unit is singular: "a 5-km run"."""
     amount, hyphen, unit, power = match.groups()
-    prefix = POWER_PREFIXES[power] if power else ""
     unit_name = UNITS[unit].singular if hyphen else UNITS[unit].after(amount)
+    if power and "/" in unit:  # The power of "m/s" is that of its seconds.
+        return f"{say_number(amount)} {unit_name} {power}"
+    prefix = POWER_PREFIXES[power] if power else ""
     return f"{say_number(amount)} {prefix}{unit_name}"
 
 
@@ -238,6 +284,10 @@ rules.replace(  # "4x4", "3 x 4"
 )
 rules.replace(r"(?<=\d)x\b", " times")  # "10x faster"
 rules.replace(r"(?<=\d)(k|M|bn)\b", lambda match: f" {SCALES[match[1]]}")  # "10k people"
+rules.replace(  # "7B parameters", but not "seat 7B"
+    r"(?<=\d)([KBT])(?=[ -](?:param|token|users|people|views|downloads|active|rows|words))",
+    lambda match: f" {SCALES[match[1]]}",
+)
 rules.replace(r"(?<=\d):(?=\d)", " to ")  # "16:9"
 rules.replace(r"(?:#|(?<!\? )\bNo\. ?)(?=\d)", "number ")  # "No. 5", unless it answers a question
 

@@ -2,7 +2,14 @@
 
 import re
 
-from csm_core.text.spoken.numbers import cardinal, ordinal, pluralize, say_two_digits, say_year
+from csm_core.text.spoken.numbers import (
+    cardinal,
+    ordinal,
+    pluralize,
+    say_digits,
+    say_two_digits,
+    say_year,
+)
 from csm_core.text.spoken.rules import (
     Match,
     Rules,
@@ -165,6 +172,18 @@ def _month_and_year(match: Match) -> str:
 
 # Times
 
+
+@rules.say(r"(?<![\d:.])(\d{1,3}):([0-5]\d)\.(\d{1,3})(?!\d|[.:]\d)")
+def _race_time(match: Match) -> str:
+    """Rewrite minutes and seconds that have a fraction, such as "1:43.5"."""
+    minutes, seconds, fraction = match.groups()
+    whole = f"{cardinal(int(minutes))} {say_two_digits(int(seconds))}"
+    return f"{whole} point {say_digits(fraction)}"
+
+
+rules.replace(  # the fraction of "1:02:03.5"
+    r"(?<=:\d\d:\d\d)\.\d{1,6}\b", lambda match: f" point {say_digits(match[0])}"
+)
 rules.replace(r"(?i)(\d:\d\d|\d ?[ap]\.?m\.?) ?- ?(?=\d)", r"\1 to ")  # "9:30-11", "9am-5"
 rules.replace(r"(?i)(?<=\d) ?- ?(?=\d\d?(?::\d\d)? ?[ap]\.?m\b)", " to ")  # "9-5pm"
 

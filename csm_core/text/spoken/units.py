@@ -42,6 +42,12 @@ CURRENCIES = {
     **dict.fromkeys(["A$", "AU$"], Currency(_noun("Australian dollar"), _CENT)),
     "NZ$": Currency(_noun("New Zealand dollar"), _CENT),
     "HK$": Currency(_noun("Hong Kong dollar"), _CENT),
+    **dict.fromkeys(["S$", "SG$", "SGD"], Currency(_noun("Singapore dollar"), _CENT)),
+    "NT$": Currency(_noun("Taiwan dollar")),
+    **dict.fromkeys(["MX$", "MXN"], Currency(_noun("Mexican peso"))),
+    **dict.fromkeys(["R$", "BRL"], Currency(_noun("real/reais"))),
+    **dict.fromkeys(["CNY", "RMB"], Currency(_noun("yuan/yuan"))),
+    "CHF": Currency(_noun("Swiss franc")),
 }
 
 #: These multiply the number before them, as in "$50k".
@@ -63,6 +69,15 @@ _UNIT_NAMES = word_table(
     "% percent/percent, ‰ per mille/per mille"
 )
 UNITS = {written: _noun(forms) for written, forms in _UNIT_NAMES.items()}
+
+#: Each of these holds units of one quantity. A slash between two of them offers a conversion.
+UNITS_OF_ONE_QUANTITY = (
+    {"°C", "°F"},
+    {"g", "kg", "oz", "lb", "lbs"},
+    {"ml", "mL", "l", "L", "oz", "fl", "gal", "tsp", "tbsp", "cup", "cups"},
+    {"mm", "cm", "m", "km", "in", "inch", "inches", "ft", "yd", "mi", "miles"},
+    {"km/h", "kph", "mph"},
+)
 
 #: These may follow the slash of a rate, as in "$15/hr".
 RATE_UNITS = word_table(
