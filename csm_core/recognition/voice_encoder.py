@@ -8,6 +8,7 @@ from sherpa_onnx import SpeakerEmbeddingExtractor, SpeakerEmbeddingExtractorConf
 
 from csm_core.audio.files import resampled
 from csm_core.jobs import report_progress
+from csm_core.model.kernels.parallel import shared_map
 from csm_core.rates import Audio
 from csm_core.recognition.activity import RATE, STEP, speech_regions
 from csm_core.recognition.embeddings import Embedding, SpeechWindows, mean_embedding
@@ -21,6 +22,7 @@ MIN_VOICE_STEPS = 20  # shorter speech is too little to identify a voice
 #: Each window's sound is repeated to exactly this length. The network pools its frames two seconds
 #: at a time, and its exports to ONNX disagree about a part that is left over.
 INPUT_SAMPLES = 2 * RATE
+BATCH_WINDOWS = 8  # which are embedded side by side, each on one thread
 
 
 class VoiceEncoder:
@@ -46,14 +48,17 @@ class VoiceEncoder:
         spans: list[tuple[int, int]] = []
         for start, stop in speech_regions(speech_probabilities, BRIDGED_PAUSE_STEPS):
             spans += _window_spans(start, stop, stride)
-        embeddings = [self._embed(sound[start * STEP : stop * STEP]) for start, stop in spans]
+        windows = [sound[start * STEP : stop * STEP] for start, stop in spans]
+        embeddings: list[Embedding] = []
+        for first in range(0, len(windows), BATCH_WINDOWS):
+            report_progress()  # where a job can be cancelled, or give way to urgent work
+            embeddings += shared_map(self._embed, windows[first : first + BATCH_WINDOWS])
         return SpeechWindows(
             spans=np.array(spans, np.int64).reshape(-1, 2),
             embeddings=np.array(embeddings, np.float32).reshape(-1, self._extractor.dim),
         )
 
     def _embed(self, sound: Audio) -> Embedding:
-        report_progress()  # where a job can be cancelled, or give way to urgent work
         stream = self._extractor.create_stream()
         stream.accept_waveform(RATE, np.resize(sound, INPUT_SAMPLES))
         stream.input_finished()
