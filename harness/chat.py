@@ -20,7 +20,10 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         self.server.asked.append(body | {"path": self.path, "key": self.headers["authorization"]})
-        answer = self.server.answer(body["messages"])
+        if unknown := self.server.unknown_fields & body.keys():
+            answer = 400, json.dumps({"error": {"message": f"Unrecognized: {min(unknown)}"}})
+        else:
+            answer = self.server.answer(body["messages"])
         status, kind, parts = 200, "text/event-stream", answer
         if isinstance(answer, tuple):
             status, kind, parts = answer[0], "application/json", [answer[1]]
@@ -40,6 +43,7 @@ def chat_server(answer=lambda messages: "Yes."):
     """`answer` gives a text, or the parts of a stream, or a status and a body."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.answer, server.asked = answer, []
+        server.unknown_fields = set()  # A request that has one of these is refused.
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         try:

@@ -200,9 +200,11 @@ def run(studio, monkeypatch, tmp_path, capsys):
 
 @pytest.fixture
 def chat(studio, monkeypatch):
-    """The studio's words come from this server."""
+    """The studio's words come from this server, of which it knows that it doesn't think."""
     with chat_server() as server:
         monkeypatch.setattr(studio, "chat", ChatServer(server.url, "tiny", "sk-secret"))
+        studio.chat.prepare()
+        server.asked.clear()
         yield server
 
 

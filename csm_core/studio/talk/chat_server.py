@@ -4,14 +4,16 @@ import json
 import re
 import time
 from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
 from http import HTTPStatus
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx
 
 from csm_core import limits
 from csm_core.errors import GenerationError, InputError
 from csm_core.studio.talk.chat import ChatMessage, ChatStatus, TooLongError
+from csm_core.text.asides import THINKING_TAG
 
 CONNECT_SECONDS = 5
 QUOTED_CHARACTERS = 200  # how much of a server's error message our own error quotes
@@ -23,9 +25,34 @@ TOO_LONG = re.compile(r"(?i)context.(length|size|window)|too (long|many tokens)"
 # The JSON string in a body such as {"error": {"message": "Slow down"}}.
 ERROR_MESSAGE = re.compile(r'"(?:message|error|detail)": ?"((?:[^"\\]|\\.)*)"')
 
+NO_REASONING = {"reasoning_effort": "none"}  # for Ollama and OpenAI
+NO_THINKING_IN_TEMPLATE = {"chat_template_kwargs": {"enable_thinking": False}}  # vLLM, llama.cpp
+#: The fields that ask a model not to think. A server that refuses one set is sent the next.
+NO_THINKING_FIELDS: tuple[dict[str, Any], ...] = (
+    NO_REASONING | NO_THINKING_IN_TEMPLATE,
+    NO_THINKING_IN_TEMPLATE,
+    NO_REASONING,
+    {},
+)
+UNKNOWN_FIELD_STATUSES = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
+#: The reply to this shows whether the server's model thinks.
+TRIAL_MESSAGE = ChatMessage(role="user", content="Say only: OK")
+
+
+class _Delta(NamedTuple):
+    """The next part of a reply."""
+
+    text: str
+    is_cut_off: bool = False  # whether the reply ends here because it has run out of tokens
+
 
 class ChatServer:
-    """Asks a server for answers. No error shows the key, or the password in the address."""
+    """Asks a server for answers. No error shows the key, or the password in the address.
+
+    Some chat templates open a thought in the prompt, whatever is asked for. The reply then begins
+    with thinking that no tag announces. Only a closing tag gives that away, so a reply is held back
+    unless the server's last reply has shown that this doesn't happen.
+    """
 
     def __init__(self, url: str, model: str | None = None, key: str | None = None) -> None:
         base = _parse_url(url.strip())
@@ -43,6 +70,9 @@ class ChatServer:
             auth=(base.username, base.password) if base.userinfo and not key else None,
             timeout=httpx.Timeout(limits.CHAT_SECONDS, connect=CONNECT_SECONDS),
         )
+        self._accepted_fields = NO_THINKING_FIELDS[0]
+        # Whether the last reply began in the middle of a thought. It is None before the first.
+        self._begins_in_thought: bool | None = None
 
     def status(self) -> ChatStatus:
         model = f" ({self._model})" if self._model else ""
@@ -52,17 +82,46 @@ class ChatServer:
         )
 
     def prepare(self) -> None:
-        pass
+        """Find out whether the model thinks, so that the first answer needn't be held back."""
+        if self._begins_in_thought is None:
+            for _ in self.write([TRIAL_MESSAGE], cache_key=""):
+                pass
 
     def write(self, messages: Sequence[ChatMessage], cache_key: str) -> Generator[str, None, None]:
-        body: dict[str, Any] = {"messages": messages, "stream": True}
-        if self._model:
-            body["model"] = self._model
+        may_begin_in_thought = self._begins_in_thought is not False
+        with closing(self._reply(messages)) as deltas:
+            if may_begin_in_thought:
+                yield from self._skip_opening_thought(deltas)
+            text = ""
+            for delta in deltas:
+                text += delta.text
+                if not may_begin_in_thought and (tag := THINKING_TAG.search(text)):
+                    self._begins_in_thought = _is_closing(tag)  # The server's model has changed.
+                yield delta.text
+
+    def _skip_opening_thought(self, deltas: Iterator[_Delta]) -> Iterator[str]:
+        """Read up to the first thinking tag, or to the end, and yield only heartbeats until then.
+
+        Then yield what has been read, without any thought that the tag has closed.
+        """
+        held = ""
+        for delta in deltas:
+            held += delta.text
+            if tag := THINKING_TAG.search(held):
+                self._begins_in_thought = _is_closing(tag)
+                yield held[tag.end() :] if _is_closing(tag) else held
+                return
+            if delta.is_cut_off:
+                raise self._error("ran out of tokens, and may still have been thinking.")
+            yield ""
+        if held.strip():  # An empty reply shows nothing about the model.
+            self._begins_in_thought = False
+        yield held
+
+    def _reply(self, messages: Sequence[ChatMessage]) -> Generator[_Delta, None, None]:
+        """Yield the reply as the server sends it, or raise an error that says what went wrong."""
         try:
-            with self._client.stream("POST", self._url, json=body) as response:
-                if not response.is_success:
-                    response.read()
-                    raise self._refusal(response.status_code, response.text)
+            with closing(self._post(messages)) as response:
                 if "event-stream" in response.headers.get("content-type", ""):
                     yield from self._streamed_reply(response)
                 else:
@@ -76,10 +135,29 @@ class ChatServer:
         except (ValueError, LookupError, TypeError, AttributeError):  # not the JSON that we expect
             raise self._error("doesn't answer as OpenAI's API does. Check --chat-url.") from None
 
-    def _streamed_reply(self, response: httpx.Response) -> Iterator[str]:
+    def _post(self, messages: Sequence[ChatMessage]) -> httpx.Response:
+        """Ask for a reply without thinking, in the first way that the server accepts."""
+        body: dict[str, Any] = {"messages": messages, "stream": True}
+        if self._model:
+            body["model"] = self._model
+        for fields in NO_THINKING_FIELDS[NO_THINKING_FIELDS.index(self._accepted_fields) :]:
+            request = self._client.build_request("POST", self._url, json=body | fields)
+            response = self._client.send(request, stream=True)
+            if response.is_success:
+                self._accepted_fields = fields
+                return response
+            with closing(response):
+                response.read()
+            refusal = self._refusal(response.status_code, response.text)
+            is_too_long = isinstance(refusal, TooLongError)
+            if is_too_long or response.status_code not in UNKNOWN_FIELD_STATUSES:
+                break
+        raise refusal
+
+    def _streamed_reply(self, response: httpx.Response) -> Iterator[_Delta]:
         """Yield the text in each line of server-sent events, or "" for a line that has none.
 
-        A stream that takes too long or breaks off raises httpx's errors, for `write` to explain.
+        A stream that takes too long or breaks off raises httpx's errors, for `_reply` to explain.
         """
         deadline = time.monotonic() + limits.CHAT_SECONDS
         for line in response.iter_lines():
@@ -95,8 +173,9 @@ class ChatServer:
                 raise self._refusal(HTTPStatus.INTERNAL_SERVER_ERROR.value, data)
             choices = event.get("choices") or [{}]
             delta = choices[0].get("delta") or {}
-            yield str(delta.get("content") or "")
-            if choices[0].get("finish_reason"):
+            finish_reason = choices[0].get("finish_reason")
+            yield _Delta(str(delta.get("content") or ""), is_cut_off=finish_reason == "length")
+            if finish_reason:
                 return
         raise httpx.ReadError("")
 
@@ -138,7 +217,12 @@ def _parse_url(url: str) -> httpx.URL:
         raise InputError("The host or the port of --chat-url can't be read.") from None
 
 
-def _whole_reply(response: httpx.Response) -> str:
+def _is_closing(thinking_tag: re.Match[str]) -> bool:
+    return thinking_tag[0].startswith("</")
+
+
+def _whole_reply(response: httpx.Response) -> _Delta:
     """Return the text from a server that answers in one piece, though it was asked to stream."""
-    completion = json.loads(response.read())
-    return str(completion["choices"][0]["message"]["content"] or "")
+    choice = json.loads(response.read())["choices"][0]
+    text = str(choice["message"]["content"] or "")
+    return _Delta(text, is_cut_off=choice.get("finish_reason") == "length")

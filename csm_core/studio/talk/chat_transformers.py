@@ -17,6 +17,7 @@ from csm_core.model.checkpoint.repository import Repository
 from csm_core.model.device import choose_precision
 from csm_core.model.streams import Product
 from csm_core.studio.talk.chat import ChatMessage, TooLongError
+from csm_core.text.asides import THINKING_TAG
 
 TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
 OPTIONAL_FILES = ("generation_config.json", "chat_template.jinja", "special_tokens_map.json")
@@ -25,6 +26,7 @@ PREFILL_TOKENS = 128  # prompt tokens per forward pass; an answer can be cancell
 TEMPERATURE = 0.7
 TOP_K = 20
 REPETITION_PENALTY = 0.5  # subtracted from a token's logit for each time it has been written
+TAG_TOKENS = 12  # enough to hold a thinking tag and the white space after it
 
 
 @dataclass
@@ -32,6 +34,7 @@ class LanguageModel:
     """A loaded model, and the KV cache of the latest answer that it wrote."""
 
     name: str
+    device: str
     network: Any
     tokenizer: Any
     backend: Backend
@@ -70,7 +73,7 @@ def load(repository: Repository, device: str) -> LanguageModel:
     backend = backend_for(choose_precision("auto", network.device), network.device)
     if device == "cpu":  # With torch's threads it would be half as fast while speech is being made.
         _replace_linear_layers(network, backend)
-    return LanguageModel(repository.name, network, tokenizer, backend)
+    return LanguageModel(repository.name, device, network, tokenizer, backend)
 
 
 def _replace_linear_layers(network: Any, backend: Backend) -> None:
@@ -99,9 +102,23 @@ def _prompt_ids(tokenizer: Any, messages: Sequence[ChatMessage]) -> list[int]:
     cleaned = [
         message | {"content": without_control_tokens(message["content"])} for message in messages
     ]
-    return tokenizer.apply_chat_template(
+    ids = tokenizer.apply_chat_template(
         cleaned, add_generation_prompt=True, enable_thinking=False, return_dict=False
     )
+    return ids + _end_of_thought(tokenizer, ids)
+
+
+def _end_of_thought(tokenizer: Any, ids: list[int]) -> list[int]:
+    """Return the tokens that close a thought which these have just opened, or else none.
+
+    Some templates and models open one though they are asked not to. A model whose thought is closed
+    at once goes on to its answer.
+    """
+    ending = tokenizer.decode(ids[-TAG_TOKENS:]).rstrip()
+    _, bracket, rest = ending.rpartition("<")
+    if rest.startswith("/") or not THINKING_TAG.fullmatch(bracket + rest):
+        return []
+    return tokenizer.encode(f"\n</{rest}\n\n", add_special_tokens=False)
 
 
 def write(
@@ -113,7 +130,7 @@ def write(
     ids = _prompt_ids(tokenizer, messages)
     prompt_length = len(ids)
     max_length = prompt_length + MAX_ANSWER_TOKENS
-    if max_length > network.config.max_position_embeddings:
+    if max_length > getattr(network.config, "max_position_embeddings", max_length):
         raise TooLongError(f"This turn is too long for {model.name}. Say less.")
 
     cache, cached_length = _take_cache(model, cache_key, ids)
@@ -122,12 +139,15 @@ def write(
     parameters = signature(network.forward).parameters
     cache_argument = {"cache" if "cache" in parameters else "past_key_values": cache}
     decoder = DecodeStream(skip_special_tokens=True)
+    is_in_forward_pass = False
     try:
         while len(ids) < max_length:
             unread = ids[cached_length : cached_length + PREFILL_TOKENS]
             inputs = torch.tensor([unread], device=network.device)
+            is_in_forward_pass = True
             with torch.inference_mode(), model.backend.own_threads():
                 logits = network(inputs, logits_to_keep=1, **cache_argument).logits[0, -1]
+            is_in_forward_pass = False
             cached_length += len(unread)
             if cached_length < len(ids):
                 yield ""
@@ -135,11 +155,12 @@ def write(
             token = _sample(logits.float().cpu(), written=ids[prompt_length:])
             if token in end_ids:
                 return
-            ids.append(token)
-            yield decoder.step(tokenizer.backend_tokenizer, token) or ""
+            new_ids = [token, *_end_of_thought(tokenizer, [*ids, token])]
+            ids += new_ids
+            for new_id in new_ids:
+                yield decoder.step(tokenizer.backend_tokenizer, new_id) or ""
     finally:
-        # Keep the cache, unless an interrupted forward pass has left its layers at unequal lengths.
-        if all(layer.get_seq_length() == cached_length for layer in cache.layers):
+        if not is_in_forward_pass:  # One that has failed leaves the layers at unequal lengths.
             model.caches = {cache_key: (ids[:cached_length], cache)}
 
 
@@ -147,16 +168,31 @@ def _take_cache(model: LanguageModel, cache_key: str, ids: list[int]) -> tuple[A
     """Take the model's KV cache under this key, or a new one, and say how many tokens it holds.
 
     It is cut back to the prefix that it shares with `ids`. Their last token is always left to be
-    read, since its logits are needed.
+    read, since its logits are needed. A hybrid model's state can't be cut back, so that is used
+    only if `ids` go on from all of it.
     """
     from transformers import DynamicCache
 
-    cached_ids, cache = model.caches.pop(cache_key, ([], DynamicCache()))
+    config = model.network.config
+    is_hybrid = _is_hybrid(config)
+    # With no config, even a sliding window's layers keep every token, and so can be cut back.
+    new_cache = DynamicCache(config=config if is_hybrid else None)
+    cached_ids, cache = model.caches.pop(cache_key, ([], new_cache))
     shared_length = Prefix.similarity(cached_ids, ids[:-1])
     surplus = len(cached_ids) - shared_length
-    if surplus > 0:
+    if surplus and is_hybrid:
+        return new_cache, 0
+    if surplus:
         cache.crop(-surplus)
     return cache, shared_length
+
+
+def _is_hybrid(config: Any) -> bool:
+    """Tell whether some of a model's layers keep another state than attention's keys and values."""
+    from transformers.cache_utils import DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
+
+    kinds = {type(layer) for layer in DynamicCache(config=config).layers}
+    return not kinds <= {DynamicLayer, DynamicSlidingWindowLayer}
 
 
 def _sample(logits: torch.Tensor, written: list[int]) -> int:

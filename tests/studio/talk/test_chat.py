@@ -6,7 +6,7 @@ import threading
 
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, Qwen3Config
+from transformers import AutoConfig, AutoModelForCausalLM
 
 from csm_core import limits
 from csm_core.errors import CsmError, InputError, LoadError
@@ -17,7 +17,7 @@ from csm_core.studio.talk import chat, chat_transformers
 from csm_core.studio.talk.chat import clauses_of, messages_for
 from csm_core.studio.talk.chat_local import LocalChat
 from csm_core.studio.talk.chat_server import ChatServer
-from harness.chat import chat_server, event
+from harness.chat import chat_server, event, streamed
 from harness.server import free_port
 
 KEY = "sk-very-secret"
@@ -169,6 +169,61 @@ def test_only_the_speakers_own_plain_words_are_taken(text, kept):
         assert " ".join(written(ChatServer(server.url), "Hi.")) == kept
 
 
+@pytest.mark.parametrize(
+    "unknown",
+    [
+        set(),
+        {"reasoning_effort"},
+        {"chat_template_kwargs"},
+        {"reasoning_effort", "chat_template_kwargs"},
+    ],
+    ids=range(4),
+)
+def test_a_server_is_asked_not_to_think_in_each_way_that_it_knows(unknown):
+    ways = {"reasoning_effort": "none", "chat_template_kwargs": {"enable_thinking": False}}
+    with chat_server() as server:
+        server.unknown_fields = unknown
+        model = ChatServer(server.url)
+        assert written(model, "Hi.") == ["Yes."]
+        server.asked.clear()
+        assert written(model, "Hi.") == ["Yes."]
+    (asked,) = server.asked
+    sent = {name: asked[name] for name in ways if name in asked}
+    assert sent == {name: value for name, value in ways.items() if name not in unknown}
+
+
+THOUGHT = "Okay, the user says hi. I should be brief. "
+
+
+@pytest.mark.parametrize("is_prepared", [False, True])
+@pytest.mark.parametrize("opening", ["", "<think>"])
+def test_a_server_that_thinks_anyway_has_no_thought_spoken(is_prepared, opening):
+    reply = [*map(event, [opening, THOUGHT, "</th", "ink>"]), *streamed("Hello. And you?")]
+    with chat_server(lambda _: reply) as server:
+        model = ChatServer(server.url)
+        if is_prepared:
+            model.prepare()
+        for _ in range(2):
+            assert written(model, "Hi.") == ["Hello.", "And you?"]
+
+
+def test_only_a_server_that_thinks_is_held_back():
+    def first_words(reply):
+        server.answer = lambda _: reply
+        return next(filter(None, [*model.write([], "")]))
+
+    with chat_server() as server:
+        model = ChatServer(server.url)
+        model.prepare()
+        assert first_words("One two.") == "One"
+        first_words(f"{THOUGHT}</think> Hi.")  # Its model has been changed for one that thinks.
+        assert first_words(f"{THOUGHT}</think> Hi.") == " Hi."
+        with pytest.raises(CsmError, match="may still have been thinking"):
+            first_words([event(THOUGHT), event(None, "length")])
+        assert first_words("One two.") == "One two."  # And it has been changed back.
+        assert first_words("One two.") == "One"
+
+
 def test_the_embedded_model_writes_as_transformers_does_whatever_it_has_cached(studio, monkeypatch):
     monkeypatch.setattr(chat_transformers, "TOP_K", 1)
     monkeypatch.setattr(chat_transformers, "REPETITION_PENALTY", 0)
@@ -189,13 +244,94 @@ def test_the_embedded_model_writes_as_transformers_does_whatever_it_has_cached(s
     assert "France" in ours
 
 
-def test_a_folder_with_the_defaults_architecture_and_a_small_context(studio, tmp_path):
-    (tokenizer := studio.chat._load().tokenizer).save_pretrained(tmp_path)
-    shape = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "head_dim": 16}
-    heads = {"num_attention_heads": 4, "num_key_value_heads": 2}
-    config = Qwen3Config(vocab_size=len(tokenizer), max_position_embeddings=300, **shape, **heads)
-    AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path)
-    model = LocalChat(studio.models, str(tmp_path))
+@pytest.fixture
+def tiny_model(studio, tmp_path):
+    """Saves a random language model of some architecture, and returns the ChatModel that has it."""
+
+    def make(architecture="qwen3", **settings):
+        tokenizer = studio.chat._load().tokenizer
+        tokenizer.save_pretrained(tmp_path)
+        shape = {"hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2, "head_dim": 16}
+        heads = {"num_attention_heads": 4, "num_key_value_heads": 2}
+        config = AutoConfig.for_model(
+            architecture, vocab_size=len(tokenizer), **shape, **heads, **settings
+        )
+        torch.manual_seed(0)
+        AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path)
+        return LocalChat(studio.models, str(tmp_path))
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("architecture", "settings"),
+    [
+        ("lfm2", {"layer_types": ["conv", "full_attention"]}),
+        ("qwen3_5_text", {"layer_types": ["linear_attention", "full_attention"]}),
+        ("mistral", {"sliding_window": 16}),
+    ],
+)
+def test_hybrids_and_sliding_windows_write_as_transformers_does(
+    tiny_model, monkeypatch, architecture, settings
+):
+    monkeypatch.setattr(chat_transformers, "TOP_K", 1)
+    monkeypatch.setattr(chat_transformers, "REPETITION_PENALTY", 0)
+    monkeypatch.setattr(chat_transformers, "MAX_ANSWER_TOKENS", 6)
+    monkeypatch.setattr(chat_transformers, "PREFILL_TOKENS", 30)
+    model = tiny_model(architecture, initializer_range=0.3, **settings)
+    loaded = model._load()
+    reference = AutoModelForCausalLM.from_pretrained(loaded.name, dtype="float32")
+    cats = messages_for(conversation_of("Tell me about cats."), SECOND, False)
+    dogs = messages_for(conversation_of("And about dogs?"), SECOND, False)
+    dropped = model.write(cats, "")
+    next(dropped)
+    dropped.close()
+    for messages in (cats, dogs):  # The first goes on from the cache, and the second departs.
+        ids = chat_transformers._prompt_ids(loaded.tokenizer, messages)
+        theirs = reference.generate(torch.tensor([ids]), max_new_tokens=6, do_sample=False)
+        expected = loaded.tokenizer.decode(theirs[0, len(ids) :], skip_special_tokens=True)
+        assert "".join(model.write(messages, "")) == expected
+
+
+def test_a_thought_that_the_template_or_the_model_opens_is_closed_at_once(tiny_model, monkeypatch):
+    model = tiny_model()
+    tokenizer = model._load().tokenizer
+    script = [*tokenizer.encode("<think>"), *tokenizer.encode("Hello."), tokenizer.eos_token_id]
+    monkeypatch.setattr(chat_transformers, "_sample", lambda *_, **__: script.pop(0))
+    assert written(model, "Hi.") == ["Hello."]
+
+    tokenizer.chat_template += "<think>\n"
+    ids = chat_transformers._prompt_ids(tokenizer, [{"role": "user", "content": "Hi."}])
+    assert "".join(tokenizer.decode(ids).split()).endswith("assistant<think></think>")
+
+
+@pytest.mark.parametrize("fails_in", ["loading", "writing"])
+def test_the_cpu_takes_over_from_a_card_that_is_full(studio, tiny_model, monkeypatch, fails_in):
+    def out_of_memory(*_, **__):
+        raise torch.OutOfMemoryError("CUDA out of memory")
+
+    def load_on_full_card(repository, device):
+        devices.append(device)
+        loaded = real_load(repository, "cpu")
+        if device == "cuda":
+            if fails_in == "loading":
+                out_of_memory()
+            loaded.device = device
+            loaded.network.forward = out_of_memory
+        return loaded
+
+    model, devices, real_load = tiny_model(), [], chat_transformers.load
+    monkeypatch.setattr(chat_transformers, "MAX_ANSWER_TOKENS", 6)
+    monkeypatch.setattr(chat_transformers, "load", load_on_full_card)
+    monkeypatch.setattr(studio.models, "device_for_small_models", lambda: "cuda")
+    assert written(model, "Hi.")
+    assert written(model, "Hi.")
+    assert devices == ["cuda", "cpu"]
+    assert "runs on the CPU" in model.status().where
+
+
+def test_a_folder_with_the_defaults_architecture_and_a_small_context(tiny_model):
+    model = tiny_model(max_position_embeddings=300)
     assert written(model, *["One more line."] * 99)
     with pytest.raises(CsmError, match="too long"):
         written(model, "word " * 400)
