@@ -65,7 +65,7 @@ class Engine:
         self.precision = runner.model.precision
         self.config = runner.model.config
         self.limits = runner.limits
-        #: Why the machine's GPU isn't in use, and how to mend that; else empty.
+        #: Why the machine's GPU is unused or slow, and how to mend that; else empty.
         self.notice = notice
         #: Whether frames are replayed as CUDA graphs.
         self.uses_graphs = runner.graphs is not None
@@ -93,6 +93,7 @@ class Engine:
         shared: bool = False,
         queue: int = limits.QUEUE,
         warm_up: bool = True,
+        graphs: bool = True,
         speculate: bool = True,
         progress: DownloadProgress | None = None,
         make_room: Callable[[], None] | None = None,
@@ -103,6 +104,7 @@ class Engine:
         `slots` lines are spoken together, and `queue` more may wait. By default there are 8 slots,
         or as many as suit the GPU if the engine is `shared` by many people.
         `warm_up` compiles kernels and captures graphs, so that the first line is quick.
+        Without `graphs`, CUDA runs each frame eagerly, and nothing is compiled in the background.
         `speculate` lets the CPU's depth decoder guess ahead for speed. The output is the same.
         `progress` is told how far each download has come.
         `make_room` is the caller's chance to free memory. It is called after every file has been
@@ -133,6 +135,8 @@ class Engine:
                 runner = Runner(network, mimi, limits_for(network, slots, queue, shared))
                 if warm_up:
                     runner.warm_up()
+                if warm_up and graphs:
+                    runner.capture_graphs()
                 return runner
 
         if make_room:
@@ -141,6 +145,11 @@ class Engine:
         if runner.device.type == "cpu":
             mimi.backend = runner.model.backend  # so that recordings are encoded by its kernels too
 
+        if runner.graph_failure:
+            notice = (
+                "Speech is several times slower, since CUDA graphs couldn't be captured "
+                f"({runner.graph_failure}). Close other programs that use the GPU, and restart."
+            )
         if not notice and device == "auto":
             notice = unused_gpu()
         if notice:

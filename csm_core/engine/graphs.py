@@ -34,11 +34,12 @@ def cuda_capture(device: torch.device) -> Capture:
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.device(device):
             side_stream.wait_stream(torch.cuda.current_stream())
+            # This block also puts the thread back on its own stream after a capture that fails.
             with torch.cuda.stream(side_stream):
                 step()  # libraries choose their kernels and take their memory on first use
-            # Another engine's worker, or Whisper, may be using the device meanwhile.
-            with torch.cuda.graph(graph, pool, side_stream, capture_error_mode="thread_local"):
-                outputs = step()
+                # Another engine's worker, or Whisper, may be using the device meanwhile.
+                with torch.cuda.graph(graph, pool, side_stream, capture_error_mode="thread_local"):
+                    outputs = step()
 
         def replay() -> StepOutputs:
             with torch.cuda.device(device):

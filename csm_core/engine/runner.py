@@ -8,6 +8,7 @@ gathered, and a slot is copied only when a line begins or ends.
 
 import logging
 import math
+import time
 from collections.abc import Iterator
 from itertools import takewhile
 from typing import NamedTuple
@@ -31,6 +32,10 @@ PRIMING_FRAMES = 8
 # The lengths of the warm-up's prompts. A GPU has other kernels for long ones.
 WARM_UP_ROWS = (2,)
 CUDA_WARM_UP_ROWS = (2, 300)
+GRAPH_DEVICES = ("cuda",)
+# Another thread's work on the device, such as Whisper's, can break a capture, and is soon over.
+CAPTURE_ATTEMPTS = 3
+SECONDS_BETWEEN_CAPTURES = 1
 
 
 class FrameResult(NamedTuple):
@@ -70,6 +75,7 @@ class Runner:
             limits.slots
         )  # all slots, by batch index
         self.graphs: Graphs | None = None
+        self.graph_failure = ""  # why the last attempt to capture graphs failed, if it did
         self._slot_order = list(range(limits.slots))  # the slot at each batch index
         self._cached_rows = [0] * limits.slots  # how many rows each slot has in the cache
 
@@ -87,8 +93,17 @@ class Runner:
         if self.frame_step.marker:
             self.flush_watermark(line)
         self.wipe(line.slot)
-        if on_cuda:
-            self.use_graphs(cuda_capture(self.device))
+
+    def capture_graphs(self) -> None:
+        """Begin to use graphs, if the device has them. A capture that fails is tried again."""
+        if self.device.type not in GRAPH_DEVICES:
+            return
+        for attempt in range(CAPTURE_ATTEMPTS):
+            if attempt:
+                time.sleep(SECONDS_BETWEEN_CAPTURES)
+            self.use_graphs(cuda_capture(self.device))  # each attempt with a new pool of memory
+            if self.graphs:
+                return
 
     @torch.inference_mode()
     def trial_frame(self) -> None:
@@ -100,7 +115,9 @@ class Runner:
         """Run the frame step as CUDA graphs from now on, if their output matches the step's own."""
         try:
             self.graphs = Graphs(self.frame_step, self.slot_states, self.limits.slots, capture)
+            self.graph_failure = ""
         except RuntimeError as error:
+            self.graph_failure = str(error).strip().partition("\n")[0] or type(error).__name__
             log.warning("Running without CUDA graphs, which is several times slower: %s", error)
 
     def start(self, admission: Admission) -> None:

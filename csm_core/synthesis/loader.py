@@ -29,7 +29,9 @@ def load_here(**options: Any) -> Synthesizer:
     """Load a model into this process. Only now is torch imported."""
     from csm_core.synthesis.local import LocalSynthesizer
 
-    return LocalSynthesizer.load(**options)
+    # The practice model speaks while another is being loaded. Its graphs would bring a tuner, whose
+    # captures and waits for the whole device can break that other model's capture.
+    return LocalSynthesizer.load(graphs=options["model"] != PRACTICE, **options)
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class ModelStatus:
     device: str | None = None
     precision: str | None = None
     slots: int | None = None
-    notice: str = ""  # why the GPU isn't in use, and how to mend that
+    notice: str = ""  # why the GPU is unused or slow, and how to mend that
     engine: str = ""  # the host of a remote engine
 
 

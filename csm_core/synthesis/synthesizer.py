@@ -48,7 +48,7 @@ class ModelInfo:
     device: str
     precision: str
     slots: int  # how many lines can be spoken at the same time
-    notice: str = ""  # why the GPU isn't in use, and how to mend that
+    notice: str = ""  # why the GPU is unused or slow, and how to mend that
     capabilities: Capabilities = Capabilities()
 
     def tokens(self, text: str) -> int:

@@ -12,9 +12,12 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 from csm_core import Engine
 from csm_core.engine import graphs, tuning
+from csm_core.engine import runner as runner_module
 from csm_core.engine.runner import Runner
 from csm_core.engine.step import StepOutputs, StepShape
 from csm_core.model import backend
+from csm_core.synthesis.loader import ModelLoader
+from csm_core.synthesis.model_spec import ModelSpec
 from harness import standin
 from tests.support.gate import Gate
 
@@ -88,6 +91,41 @@ def test_without_sound_graphs_it_runs_eagerly_and_says_so(engine, eager, caplog,
     assert "Running without CUDA graphs" in caplog.text
     assert cause in caplog.text
     assert engine.generate(**LINES[0]).codes.tolist() == eager[0].codes.tolist()
+
+
+@pytest.fixture
+def captures(monkeypatch):
+    """Gives the CPU graphs. Each attempt to capture them takes the next function of this list."""
+    captures = []
+    monkeypatch.setattr(runner_module, "GRAPH_DEVICES", ("cpu",))
+    monkeypatch.setattr(runner_module, "SECONDS_BETWEEN_CAPTURES", 0)
+    monkeypatch.setattr(runner_module, "cuda_capture", lambda _: captures.pop(0))
+    monkeypatch.setattr(graphs, "shapes_for", lambda *_: [StepShape(1, 64, 64)])
+    return captures
+
+
+def run_eagerly(work):
+    return work
+
+
+@pytest.mark.parametrize("last_capture", [run_eagerly, refuse])
+def test_a_failed_capture_is_tried_again_and_then_shown(folder, captures, last_capture):
+    captures += [refuse, refuse, last_capture]
+    models = ModelLoader(ModelSpec(str(folder), "cpu", "float32"))
+    models.load()
+    uses_graphs, notice = models.synthesizer().engine.uses_graphs, models.status().notice
+    models.close()
+    assert uses_graphs == (last_capture is run_eagerly)
+    assert ("several times slower" in notice and "not permitted" in notice) == (not uses_graphs)
+
+
+def test_the_studios_practice_model_has_no_graphs_and_no_tuner(captures):
+    captures.append(run_eagerly)
+    models = ModelLoader(ModelSpec("practice", "cpu", "float32"))
+    models.load()
+    engine = models.synthesizer().engine
+    assert (engine.uses_graphs, engine._worker.tuner, captures) == (False, None, [run_eagerly])
+    models.close()
 
 
 @pytest.mark.parametrize("precision", ["bfloat16", "int8"])
