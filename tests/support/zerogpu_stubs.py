@@ -16,6 +16,7 @@ sys.modules["spaces.zero.torch.patching"] = Mock(
 )
 
 import gradio as gr  # noqa: E402
+from gradio.context import LocalContext  # noqa: E402, TID251
 from spaces.zero import client  # noqa: E402
 
 
@@ -29,6 +30,7 @@ def schedule(task_id, request, duration, gpu_size):
     if token == "spent" or (token == "poor" and seconds > 9):
         raise gr.Error("Your quota is spent. <a href='/'>Get more</a>")
     note(token=token, seconds=seconds)
+    note(**{f"event of {token}": LocalContext.event_id.get(None)})
     return SimpleNamespace(allowToken="", nvidiaIndex=0, nvidiaUUID="", idle=True)
 
 

@@ -25,6 +25,20 @@ def test_the_repository_is_a_space():
     assert len(front["short_description"]) <= 60
 
 
+def test_the_page_asks_a_spaces_iframe_for_room(tab, url, desk):
+    page = tab(url, viewport={"width": 1000, "height": 150})  # an iframe's height at first
+    page.add_init_script(
+        "window.parentIFrame = { autoResize() {}, size(height) { window.asked = height; } }"
+    )
+    page.reload()
+    ready(page).wait_for_function("window.asked >= 600")
+    height = page.evaluate("asked")
+    page.set_viewport_size({"width": 1000, "height": round(height)})
+    go(page, "Settings")
+    expect(page.get_by_label("Pronunciations")).to_be_visible()
+    assert page.evaluate("asked") == height
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="ZeroGPU forks")
 def test_two_visitors_on_zerogpu(tab, tmp_path):
     port, command = free_port(), (sys.executable, ROOT / "tests/support/zerogpu_host.py")
@@ -103,6 +117,7 @@ def test_two_visitors_on_zerogpu(tab, tmp_path):
             page.close()
 
     assert (noted("token").count("rich"), noted("token").count("poor")) == (1, 4)
+    assert len(set(noted("event of poor"))) == 4  # Each event brings a token that hasn't expired.
     assert noted("started") == [server.pid]
     assert noted("forked")
     assert server.pid not in noted("forked")
