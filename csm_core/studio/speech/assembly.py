@@ -5,7 +5,7 @@ A *span* is as much of a line as the model says in one breath.
 """
 
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from csm_core import limits
@@ -44,6 +44,18 @@ def checked_line(text: str) -> str:
     if not any(words for words, _ in parts):
         raise InputError("Give a text of words. What is in [brackets] isn't said.")
     return text
+
+
+def silence_of(text: str, pronunciations: Mapping[str, str]) -> float | None:
+    """Return the seconds of the pauses in a text that has nothing to say, such as "..." or "[hm]".
+
+    The result is None if the text has words, whether or not the model can say them.
+    """
+    parts = cached_spoken_parts(text, pronunciations)
+    if any(character.isalnum() for words, _ in parts for character in words):
+        return None
+    _check_length(parts)
+    return sum(pause.seconds_after(0) for _, pause in parts)
 
 
 def spelt_words(info: ModelInfo, spoken: str) -> list[str]:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from itertools import chain
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from anyio import CapacityLimiter, to_thread
 from fastapi import Request
 from pydantic import Base64Bytes, BaseModel, Field, model_validator
@@ -17,9 +18,10 @@ from csm_core.audio.encoding import FORMATS, stream_audio
 from csm_core.audio.files import open_audio
 from csm_core.audio.samples import Samples
 from csm_core.errors import NotFoundError
-from csm_core.rates import Audio
+from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.scratch import scratch_folder
 from csm_core.studio.conversation.values import Seed, SpeakerNumber, Speed, Temperature, Text, TopK
+from csm_core.studio.speech.assembly import silence_of
 from csm_core.studio.speech.streaming import GivenTurn, StreamRequest
 from csm_core.studio.store.workspace import Workspace
 from csm_core.studio.studio import Studio
@@ -35,6 +37,7 @@ OPENAI_VOICES = {
     **dict.fromkeys(["ballad", "fable", "shimmer"], "Cori"),
 }
 CALLER_HAS_LEFT = 499  # nginx's "client closed request"; no client ever receives it
+MIN_SILENCE_SECONDS = 0.2  # the answer to an input without words
 Chunks = Generator[Audio, None, None]
 
 
@@ -113,6 +116,13 @@ async def speech(request: Request, studio: TheStudio, workspace: TheWorkspace) -
 
 def _speak(studio: Studio, workspace: Workspace, asked: SpeechRequest) -> Chunks:
     """Yield the line's audio. While no audio is ready, yield empty chunks as heartbeats."""
+    # A voice agent cuts a reply into inputs by itself, and an error for "..." could end its call.
+    pauses = silence_of(asked.input, workspace.settings().pronunciations)
+    if asked.input and pauses is not None:
+        seconds = max(pauses / asked.speed, MIN_SILENCE_SECONDS)
+        yield np.zeros(round(seconds * SAMPLE_RATE), np.float32)
+        return
+
     voice = asked.voice if isinstance(asked.voice, str) else asked.voice.id
     if not studio.library.has(workspace, voice):
         voice = OPENAI_VOICES.get(voice.lower(), voice)

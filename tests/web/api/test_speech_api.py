@@ -70,8 +70,17 @@ def test_voices_by_name_and_by_context(hear, client, url, studio, context, voice
     }
     assert [model.id for model in client.models.list()] == ["practice"]
     assert whose_voice(hear(voice={"id": "mine"})) == "Linda"
+    add_voice(studio, studio.owner(), "Onyx", context[0].audio, context[0].text)
+    assert whose_voice(hear(voice="onyx")) == "Linda"  # and not John, who stands in for OpenAI's
     turn = {"speaker": 3, "audio": base64.b64encode(voices["Cori"].read_bytes()).decode()}
     assert whose_voice(hear(extra_body={"speaker": 3, "context": [turn], "seed": 1})) == "Cori"
+
+
+def test_an_input_with_nothing_to_say_is_a_short_silence(hear):
+    for text, seconds in {"...": 0.2, " \n": 0.2, "🙂": 0.2, "—": 0.2, "[pause 1.5]": 1.5}.items():
+        audio = hear(input=text, response_format="pcm")
+        assert (len(audio), audio.any()) == (seconds * 24_000, False)
+    assert not hear(input="...", response_format="mp3").any()
 
 
 def test_server_sent_events(client, hear):
@@ -108,13 +117,14 @@ def test_a_caller_that_leaves_before_any_sound_frees_its_slot(client, engine, mo
     ("options", "message"),
     [
         ({"input": ""}, "no words"),
+        ({"input": "你好"}, "no words"),
         ({"input": "a" * 5001}, "input: String should have at most 5000"),
         ({"voice": "nobody"}, "no voice called 'nobody'. Choose one of: Cori"),
         ({"speed": 9}, "speed: "),
         ({"response_format": "midi"}, "response_format: "),
         ({"extra_body": {"context": [{"speaker": 0, "audio": "bm8="}]}}, "context.0.audio is dam"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_bad_input(hear, options, message):
     with pytest.raises(openai.BadRequestError) as caught:
