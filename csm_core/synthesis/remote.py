@@ -174,9 +174,10 @@ class _RequestProgress:
             return Chunk(place=chunk.place)
         self.has_audio = True
         self._audio.append(audio)
-        if chunk.frames:
-            self._frames.append(chunk.frames.plain)
-        return Chunk(audio, chunk.place)
+        frames = chunk.frames.plain if chunk.frames else None
+        if frames:
+            self._frames.append(frames)
+        return Chunk(audio, chunk.place, frames)
 
     def _receive_result(self, packed: wire.PackedResult) -> SpanResult:
         index, span = self._current_span()

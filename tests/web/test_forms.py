@@ -5,8 +5,10 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from csm_core.studio.conversation.records import Partner
 from csm_core.web.tabs import script as script_tab
 from harness.client import Client
+from harness.desk import Desk
 from harness.server import eventually
 from tests.support.page import (
     alert,
@@ -108,6 +110,19 @@ def test_talks_voice_is_saved_when_it_is_chosen_and_follows_other_tabs(page, des
     page.reload()
     go(ready(page), "Talk")
     expect(voice).to_have_value("Cori")
+
+    # A conversation that has had a talk shows its own, though the library has lost that voice.
+    earlier = Desk(desk.studio, desk.workspace)
+    earlier.cast(1, "John")
+    answerer = earlier.now.speakers[1]
+    with earlier.opened.edit("talk") as conversation:
+        conversation.put(answerer.replace(voice=answerer.voice.replace(name="Lost")))
+        partner = Partner(answerer=answerer.id, character="A pirate")
+        conversation.put(conversation.details.replace(partner=partner))
+    open_conversation(page, earlier.id)
+    go(page, "Talk")
+    expect(voice).to_have_value("Lost")
+    expect(page.get_by_label("Character")).to_have_value("A pirate")
 
 
 def test_ones_own_script_comes_back_after_two_files_and_a_reload(page, desk):

@@ -25,10 +25,14 @@ UNTITLED = "Untitled"
 
 
 class Partner(Record):
-    """The roles in a conversation that was held in Talk: who talks with whom."""
+    """The roles in a conversation that was held in Talk: who talks with whom.
 
-    person: Id  # the speaker whom the user speaks as
-    answerer: Id  # the speaker whom the model answers as
+    A role is vacant until it is first needed, and again once its speaker has left the cast.
+    """
+
+    person: Id | None = None  # the speaker whom the user speaks as
+    answerer: Id | None = None  # the speaker whom the model answers as
+    voice: Name = ""  # the library's voice for answers, by which a vacant role is filled
     character: Annotated[Text, Field(max_length=limits.PERSONA_CHARACTERS)] = ""
 
 

@@ -58,7 +58,19 @@ def merge_speakers(conversation: Conversation, speaker_id: str, into: str) -> No
     for take in list(conversation.takes.values()):
         if take.speaker == speaker_id:
             conversation.put(take.replace(speaker=into))
+    _pass_on_talk_role(conversation, speaker_id, into)
     conversation.remove(speaker)
+
+
+def _pass_on_talk_role(conversation: Conversation, speaker_id: str, into: str) -> None:
+    """Give a speaker's role in Talk to another speaker, unless that one has the other role."""
+    partner = conversation.details.partner
+    if not partner or into in (partner.person, partner.answerer):
+        return
+    if partner.person == speaker_id:
+        conversation.put(conversation.details.replace(partner=partner.replace(person=into)))
+    elif partner.answerer == speaker_id:
+        conversation.put(conversation.details.replace(partner=partner.replace(answerer=into)))
 
 
 def cast(conversation: Conversation, speaker_id: str, voice: Voice | OwnVoice | None) -> None:

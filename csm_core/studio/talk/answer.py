@@ -2,12 +2,15 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from queue import Empty, SimpleQueue
+
+import numpy as np
 
 from csm_core.errors import UNEXPECTED, CsmError, GenerationError, InputError
 from csm_core.jobs import HEARTBEAT
@@ -20,6 +23,7 @@ from csm_core.synthesis.request import Chunk, ContextTurn, SpanRequest, SpanResu
 
 log = logging.getLogger(__name__)
 UNWRITTEN_SECONDS = 3  # the assumed length of the part of an answer that isn't written yet
+STALL_SECONDS = 3  # A stopped answer waits no longer than this for its span's next audio.
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,8 @@ class Clause:
     spans: list[SpanRequest]  # its spoken form, in parts that the model says in one breath
     start: int | None = None  # its first sample in the answer's audio; None until it has audio
     results: list[SpanResult] = field(default_factory=list)  # one for each span spoken so far
+    #: What there is of the next span, if speaking ended in the middle of it. Its text is whole.
+    broken_span: SpanResult | None = None
 
     @property
     def characters(self) -> int:
@@ -78,10 +84,17 @@ class Answer:
     """
 
     def __init__(
-        self, chat: ChatModel, plan: Future[AnswerPlan], on_change: Callable[[], None]
+        self,
+        chat: ChatModel,
+        start_planning: Callable[[threading.Event], Future[AnswerPlan]],
+        on_change: Callable[[], None],
     ) -> None:
-        """`on_change` is called when there is new audio, and when writing or speaking ends."""
-        self.plan = plan
+        """`start_planning` is given an event that is set when the answer is stopped.
+
+        `on_change` is called when there is new audio, and when writing or speaking ends.
+        """
+        self._stopped = threading.Event()
+        self.plan = start_planning(self._stopped)
         self.clauses: list[Clause] = []
         self.chunks: list[Audio] = []
         self.failure = ""  # the message of the first error
@@ -92,14 +105,15 @@ class Answer:
         self._to_speak: SimpleQueue[Clause | None] = SimpleQueue()  # None means that no more come
         self._samples = 0  # in all chunks
         self._samples_of_whole_spans = 0
-        self._stop_at: int | None = None  # the `at` of `stop`, or None if not stopped
+        self._stop_at = 0  # the `at` of `stop`
 
     def stop(self, at: int = 0) -> None:
         """Stop writing, and stop speaking once the first `at` samples all belong to finished spans.
 
-        Only finished spans can be stored, so speaking goes on to the end of the one at `at`.
+        Words are timed best in a finished span, so speaking goes on to the end of the one at `at`.
         """
         self._stop_at = at
+        self._stopped.set()
         self._to_speak.put(None)
 
     @property
@@ -137,14 +151,13 @@ class Answer:
         except Exception as error:
             self._fail(error)
         finally:
-            if not self._is_stopped:
-                self._stop_at = 0  # so that the writing ends too
+            self._stopped.set()  # so that the writing ends too
             self.speaking_ended.set()
             self._on_change()
 
     @property
     def _is_stopped(self) -> bool:
-        return self._stop_at is not None
+        return self._stopped.is_set()
 
     def _write(self, plan: AnswerPlan) -> None:
         assembler = plan.assembler
@@ -202,16 +215,32 @@ class Answer:
         # The clause of each span that is still to come. The first is the one being spoken.
         owners = [clause for clause in clauses for _ in clause.spans]
         request = plan.request(*earlier, *spans)
-        with closing(plan.assembler.synthesizer.synthesize(request)) as events:
-            for event in events:
-                if not isinstance(event, Chunk):
-                    owners.pop(0).results.append(event)
-                    self._samples_of_whole_spans = self._samples
-                elif len(event.audio):
-                    self._add_audio(owners[0], event.audio)
-                if self._stop_at is not None and self._samples_of_whole_spans >= self._stop_at:
-                    return
-                yield
+        span_chunks: list[Chunk] = []  # of the span that is being spoken
+        last_audio_at = time.monotonic()
+        try:
+            with closing(plan.assembler.synthesizer.synthesize(request)) as events:
+                for event in events:
+                    if not isinstance(event, Chunk):
+                        owners.pop(0).results.append(event)
+                        span_chunks = []
+                        self._samples_of_whole_spans = self._samples
+                    elif len(event.audio):
+                        span_chunks.append(event)
+                        last_audio_at = time.monotonic()
+                        self._add_audio(owners[0], event.audio)
+                    has_stalled = time.monotonic() - last_audio_at > STALL_SECONDS
+                    if self._has_all_that_was_played or (self._is_stopped and has_stalled):
+                        return
+                    yield
+        finally:
+            if span_chunks and not self._has_all_that_was_played:
+                clause = owners[0]
+                clause.broken_span = _result_so_far(clause.spans[len(clause.results)], span_chunks)
+
+    @property
+    def _has_all_that_was_played(self) -> bool:
+        """Whether the answer was stopped within spans that are finished."""
+        return self._is_stopped and self._samples_of_whole_spans >= self._stop_at
 
     def _add_audio(self, clause: Clause, audio: Audio) -> None:
         if clause.start is None:
@@ -221,7 +250,9 @@ class Answer:
         self._on_change()
 
     def _fail(self, error: Exception) -> None:
-        self.failure = self.failure or explained(error)
+        message = explained(error)
+        if not self._is_stopped:
+            self.failure = self.failure or message
 
 
 def explained(error: BaseException) -> str:
@@ -230,6 +261,19 @@ def explained(error: BaseException) -> str:
         return str(error)
     log.error("Talking failed", exc_info=error)
     return UNEXPECTED
+
+
+def _result_so_far(span: SpanRequest, chunks: list[Chunk]) -> SpanResult | None:
+    """Join the chunks of a span that wasn't finished. Return None if they are only silence."""
+    audio = []
+    codes = []
+    for chunk in chunks:
+        if chunk.frames:
+            audio.append(chunk.audio)
+            codes.append(chunk.frames.codes[-1])  # Any earlier frames are trimmed silence.
+    if not audio:
+        return None
+    return SpanResult(span, np.concatenate(audio), np.stack(codes), ending="end")
 
 
 def _first_that_fit(clauses: list[Clause], characters: int) -> list[Clause]:

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, Protocol, TypedDict
 
 from csm_core.errors import GenerationError
 from csm_core.studio.conversation.conversation import Conversation
-from csm_core.studio.talk.roles import is_person
+from csm_core.studio.talk.roles import is_called_you
 from csm_core.text.clauses import ClauseSplitter
 
 HISTORY_BYTES = 6000  # about 1,500 tokens, which the smallest usual context holds
@@ -160,7 +160,7 @@ def _system_message(name: str, character: str, simply: bool) -> ChatMessage:
 def _names(conversation: Conversation) -> dict[str, str]:
     """Map speakers' ids to names. "You" becomes "User", since a model reads "You" as itself."""
     return {
-        speaker.id: "User" if is_person(speaker) else speaker.name
+        speaker.id: "User" if is_called_you(speaker) else speaker.name
         for speaker in conversation.speakers
     }
 

@@ -17,9 +17,10 @@ from csm_core.jobs.resources import CHAT, SPEECH
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.studio.notifier import LiveAudio
 from csm_core.studio.speech.queue import TALK
-from csm_core.studio.talk.answer import Answer, explained
+from csm_core.studio.talk.answer import Answer, AnswerPlan, explained
 from csm_core.studio.talk.microphone import Microphone
 from csm_core.studio.talk.playback import Playback
+from csm_core.studio.talk.roles import find_person
 from csm_core.studio.talk.turn_taking import Action, TurnTaking, Utterance
 from csm_core.studio.talk.turns import TalkTurns
 from csm_core.synthesis.synthesizer import Capabilities
@@ -35,6 +36,7 @@ class TalkStatus:
 
     phase: Phase
     person: str  # the person's words so far
+    talker: str  # the id of the person's speaker, or "" if they have none yet
     answer: str  # the answer's clauses that have begun to play
     answerer: str  # the id of the answer's speaker
     kind: Literal["status"] = "status"
@@ -82,6 +84,7 @@ class Session:
         self._microphone = Microphone(rate)
         self._transcribed: _Transcribed | None = None  # of the open utterance
         self._typed = _TypedLine(turn_id="", text="")  # the latest
+        self._talker = ""  # the id of the person's speaker
         self._speculative: Answer | None = None
         self._playback: Playback | None = None
         self._sent_status: TalkStatus | None = None
@@ -177,6 +180,13 @@ class Session:
         self._microphone.open()
         if not self._read_ahead_job or self._read_ahead_job.is_done:
             self._read_ahead_job = self._in_background(SPEECH, self._read_ahead)
+        self._turn_thread.submit(self._find_talker)
+
+    def _find_talker(self) -> None:
+        """Look up whose name the person's words are to be shown under."""
+        person = find_person(self._turns.opened.read())
+        with self._lock:
+            self._talker = person.id if person else ""
 
     def _transcribe(self) -> None:
         """Ask for a transcript of the utterance so far, in the place of any that is under way."""
@@ -228,7 +238,8 @@ class Session:
 
     def _speculate(self) -> None:
         """Begin an answer to the utterance so far, in case the person has finished."""
-        if self._transcribed and self._capabilities.may_work_ahead:
+        is_model_loaded = self._services.models.info is not None
+        if self._transcribed and is_model_loaded and self._capabilities.may_work_ahead:
             self._speculative = self._begin_answer(self._transcribed.audio, self._transcribed.words)
 
     def _discard_speculative(self) -> None:
@@ -238,8 +249,11 @@ class Session:
 
     def _begin_answer(self, audio: Audio | None = None, words: str = "") -> Answer:
         """Begin to answer the conversation, and any given utterance, which isn't stored yet."""
-        plan = self._turn_thread.submit(self._turns.plan, audio, words)
-        answer = Answer(self._services.chat, plan, on_change=self._update_page)
+
+        def start_planning(is_stopped: threading.Event) -> Future[AnswerPlan]:
+            return self._turn_thread.submit(self._turns.plan_once_loaded, is_stopped, audio, words)
+
+        answer = Answer(self._services.chat, start_planning, on_change=self._update_page)
         self._in_background(CHAT, answer.write)
         if not self._capabilities.needs_visitors_request:  # or else `_hand_over` has it spoken
             self._services.queue.executor.run(self._owner, answer.speak())
@@ -291,7 +305,9 @@ class Session:
         phase = self._phase()
         words = utterance.words if utterance else None
         answer, answerer = playback.caption if playback else ("", "")
-        status = TalkStatus(phase=phase, person=words or "", answer=answer, answerer=answerer)
+        status = TalkStatus(
+            phase=phase, person=words or "", talker=self._talker, answer=answer, answerer=answerer
+        )
         if status != self._sent_status:
             self._send(status)
         self._sent_status = status

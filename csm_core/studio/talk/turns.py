@@ -1,5 +1,6 @@
 """Stores both sides of a talk as turns of its conversation, and plans answers on those turns."""
 
+import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,8 +9,9 @@ from functools import partial
 from csm_core.audio.level import as_context
 from csm_core.audio.samples import to_16_bits
 from csm_core.errors import InputError, LoadError
-from csm_core.jobs import Job
+from csm_core.jobs import HEARTBEAT, Job
 from csm_core.rates import Audio
+from csm_core.recognition.options import WhisperOptions
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.records import Turn
 from csm_core.studio.conversation.requests import TakeRequest
@@ -24,9 +26,9 @@ from csm_core.studio.speech.take_building import build_take
 from csm_core.studio.store.opened import OpenConversation
 from csm_core.studio.talk.answer import Answer, AnswerPlan
 from csm_core.studio.talk.chat import messages_for
-from csm_core.studio.talk.roles import answerer_in, person_in
+from csm_core.studio.talk.roles import answerer_in, partner_of, person_in
 from csm_core.studio.talk.services import TalkServices
-from csm_core.studio.talk.truncation import played_part_of
+from csm_core.studio.talk.truncation import played_part_of, with_only_said_words
 from csm_core.synthesis.request import RECORDED, SpanResult
 from csm_core.text.spoken.spoken_form import with_pauses
 
@@ -42,6 +44,16 @@ class TalkTurns:
         """Start a job that finds the words of the person's speech."""
         options = self.opened.workspace.settings().for_transcripts
         return self.services.transcriber.transcribe(audio, options, self.opened.workspace.job_owner)
+
+    def plan_once_loaded(
+        self, is_unwanted: threading.Event, audio: Audio | None, words: str
+    ) -> AnswerPlan:
+        """Wait while no speech model has loaded yet, unless the answer is dropped, and plan it."""
+        models = self.services.models
+        while not models.info and models.status().state == "loading":
+            if is_unwanted.wait(HEARTBEAT):
+                break
+        return self.plan(audio, words)
 
     def plan(self, audio: Audio | None = None, words: str = "") -> AnswerPlan:
         """Plan an answer to the conversation and any given utterance, which isn't stored yet."""
@@ -71,7 +83,7 @@ class TalkTurns:
             conversation,
             answerer,
             simply=models.is_practising,  # The tiny practice model can say only simple words.
-            character=assembler.settings.character,
+            character=partner_of(self.opened.workspace, conversation).character,
             pending=(person, words) if words else None,
         )
         context = assembler.fit_to_window(candidates, answerer_number)
@@ -103,6 +115,9 @@ class TalkTurns:
         if not played:
             return
         answer.speaking_ended.wait()
+        for clause in answer.clauses:
+            if broken := clause.broken_span:
+                clause.results.append(with_only_said_words(broken, self._words_in(broken.audio)))
         time_words = partial(self.services.words.of_span, self.opened.workspace)
         text, results = played_part_of(answer.clauses, played, time_words)
         if not results:
@@ -119,6 +134,15 @@ class TalkTurns:
             turn = turn.replace(spoken=said)
         is_whole = text == " ".join(clause.text for clause in answer.clauses)
         self._insert(turn, take.replace(unfinished=False, interrupted=not is_whole))
+
+    def _words_in(self, generated: Audio) -> str | None:
+        """Return Whisper's words for generated speech, or None if Whisper can't be loaded."""
+        workspace = self.opened.workspace
+        options = WhisperOptions(workspace.settings().whisper)  # Such speech is always English.
+        with suppress(LoadError):
+            job = self.services.transcriber.transcribe(generated, options, workspace.job_owner)
+            return job.result()
+        return None
 
     def _insert(
         self, turn: Turn, take: StoredTake | None = None, recording: Recording | None = None

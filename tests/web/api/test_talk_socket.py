@@ -1,6 +1,7 @@
 """Talk through its socket, with real speech, Whisper and the practice model."""
 
 import threading
+import time
 
 import httpx
 import numpy as np
@@ -8,10 +9,16 @@ import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from csm_core import limits
-from csm_core.errors import LoadError
-from csm_core.rates import SAMPLE_RATE
+from csm_core.errors import LoadError, NotReadyError
+from csm_core.rates import FRAME_SAMPLES, SAMPLE_RATE
+from csm_core.studio.conversation import speakers
+from csm_core.studio.talk import answer as answer_module
+from csm_core.studio.talk import roles
+from csm_core.studio.talk.session import Session
+from csm_core.synthesis.request import Chunk
 from csm_core.web.address import Address
 from harness.chat import event, streamed
+from harness.desk import Desk
 from harness.server import SharedAddress, eventually, free_port, serving
 from harness.talker import Talker
 
@@ -133,11 +140,114 @@ def test_the_persons_turn_is_kept_though_the_voice_cannot_be_had(talker, desk, s
     def offline(*_):
         raise LoadError("The hub can't be reached.")
 
-    desk.workspace.change_settings(talk_voice="Cori")
+    roles.choose_voice(studio.library, desk.opened, "Cori")
     monkeypatch.setattr(studio.library, "find", offline)
     talker.send("typed", text="Hello.")
     assert talker.until("trouble")["message"] == "The hub can't be reached."
     assert lines(desk, 1) == [("You", "Hello.")]
+
+
+@pytest.mark.parametrize("is_hushed", [True, False])
+def test_what_was_heard_is_kept_when_the_engine_goes_in_mid_sentence(
+    talker, desk, chat, studio, monkeypatch, is_hushed
+):
+    sentence = "I think that we can go home now."
+    chat.answer = lambda _: sentence
+    talker.send("typed", text="Hello.")
+    talker.hear_the_answer()
+    words = studio.words.of_span(desk.workspace, talker.sound, sentence)
+    synthesizer = studio.models.synthesizer()
+    real = synthesizer.synthesize
+
+    def until_the_sixth_word(request):
+        """As a remote engine's client does: it waits for the engine, and at last gives up."""
+        samples = 0
+        for chunk in real(request):
+            samples += len(chunk.audio)
+            if samples > words[5].start:
+                break
+            yield chunk
+        while request.spans:
+            if not is_hushed:
+                raise NotReadyError("The engine can't be reached.")
+            time.sleep(0.02)
+            yield Chunk()
+
+    monkeypatch.setattr(answer_module, "STALL_SECONDS", 0.1)
+    monkeypatch.setattr(synthesizer, "synthesize", until_the_sixth_word)
+    desk.undo(), desk.undo()  # With the same context and seed, the same sound comes again.
+    talker.send("typed", text="Hello.")
+    talker.until("sound")
+    eventually(lambda: talker.receive(0.02) or len(talker.sound) > words[5].start - FRAME_SAMPLES)
+    talker.play()
+    if is_hushed:
+        talker.send("hush")
+    assert lines(desk, 2)[1] == ("Linda", "I think that we can")
+    take = desk.chosen[1]
+    assert (take.samples, take.interrupted) == (len(talker.sound), True)
+    assert not desk.need(take.turn)
+
+
+def exchange(talker):
+    talker.send("typed", text="Hello.")
+    talker.hear_the_answer()
+
+
+def test_the_roles_stay_with_their_speakers_through_renaming_merging_and_undo(talker, desk, chat):
+    desk.edit(speakers.rename_speaker, desk.speaker(0), "Sam")
+    desk.edit(speakers.rename_speaker, desk.speaker(1), "Doctor")
+    exchange(talker)
+    assert lines(desk, 2) == [("Sam", "Hello."), ("Doctor", "Yes.")]
+    desk.edit(speakers.add_speaker, "Ann")
+    desk.edit(speakers.merge_speakers, desk.speaker(0), desk.speaker(2))
+    exchange(talker)
+    assert [name for name, _ in lines(desk, 4)] == ["Ann", "Doctor"] * 2
+    assert [m["content"] for m in chat.asked[-1]["messages"][1:]] == ["Hello.", "Yes.", "Hello."]
+    while desk.now.details.partner:
+        desk.undo()
+    exchange(talker)
+    assert lines(desk, 2) == [("You", "Hello."), ("Linda", "Yes.")]
+
+
+def test_each_conversation_keeps_its_own_voice_and_character(talker, desk, chat, studio):
+    later = Desk(studio, desk.workspace)
+    roles.choose_voice(studio.library, later.opened, "Cori")
+    roles.choose_character(later.opened, "A pirate")
+    exchange(talker)
+    assert lines(desk, 2)[1] == ("Linda", "Yes.")
+    assert "A curious friend" in chat.asked[-1]["messages"][0]["content"]
+
+    for name in ("Cori", "John"):  # Only a voice that comes to answer gets a speaker.
+        roles.choose_voice(studio.library, desk.opened, name)
+    roles.choose_character(desk.opened, "A judge")
+    exchange(talker)
+    assert lines(desk, 4)[3] == ("John", "Yes.")
+    assert "A judge" in chat.asked[-1]["messages"][0]["content"]
+    assert [speaker.name for speaker in desk.now.speakers] == ["You", "Linda", "John"]
+    while desk.undo() != "Talk's character":
+        pass
+    desk.undo(), desk.undo()
+    assert roles.talk_voice(studio.library, desk.opened) == "Linda"
+
+
+def test_a_line_is_answered_once_the_model_has_loaded(talker, desk, studio, monkeypatch):
+    with monkeypatch.context() as loading:
+        loading.setattr(studio.models, "_synthesizer", None)
+        talker.send("typed", text="Hello.")
+        talker.send("typed", text="Are you there?")
+        lines(desk, 2)  # The answer that waits doesn't keep a later line from being stored.
+    talker.until("sound", pcm="")
+    talker.play()
+    assert [text for _, text in lines(desk, 3)] == ["Hello.", "Are you there?", "Yes."]
+
+
+def test_pings_are_answered_while_a_busy_machine_is_behind_the_microphone(talker, monkeypatch):
+    has_time = threading.Event()
+    monkeypatch.setattr(Session, "hear", lambda *_: has_time.wait(60))
+    talker.rest(20)
+    is_answered = talker.socket.ping().wait(30)
+    has_time.set()
+    assert is_answered
 
 
 def test_a_talk_joins_a_conversation_that_has_other_people(url, desk, chat):

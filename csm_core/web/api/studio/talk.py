@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import deque
 from contextlib import suppress
 from functools import partial
 from typing import Annotated, Literal
@@ -31,6 +32,9 @@ from csm_core.web.responses import explain
 router = new_router(PREFIX)
 PROTOCOL = "csm-talk"
 MAX_BLOCK_BYTES = 65_536  # of the microphone's 16-bit samples, in one message
+MAX_UNHANDLED_BYTES = 12_000_000  # two minutes of a microphone at 48 kHz
+MESSAGE_OVERHEAD_BYTES = 100  # counted for each message, on top of its length
+BATCH_MESSAGES = 100  # the most that are passed to the session in one visit to a thread
 POLL_SECONDS = 1  # how often a quiet talk checks whether it should end
 IDLE_TOO_LONG = (
     f"Nothing was said for {limits.TALK_IDLE_SECONDS // 60} minutes, so the talk has ended."
@@ -136,26 +140,71 @@ class _Outbox:
             self._loop.call_soon_threadsafe(self._events.put_nowait, event)
 
 
-async def _converse(socket: WebSocket, turns: TalkTurns, rate: int, outbox: _Outbox) -> None:
-    """Start a session, and pass the page's messages to it until the talk ends.
+class _Inbox:
+    """Reads the page's messages as they come, and keeps them until the session has time.
 
-    Each message is handled before the next is read, so a flood of messages gets backpressure.
+    If a busy machine left them unread, the browser's answer to the server's ping would wait behind
+    them, and both sides would take the connection for lost. Only a flood gets backpressure.
     """
+
+    def __init__(self, socket: WebSocket) -> None:
+        self._socket = socket
+        self._messages: deque[bytes | str] = deque()
+        self._bytes = 0
+        self._has_news = asyncio.Event()
+        self._has_room = asyncio.Event()
+        self._has_page_gone = False
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether the page has gone, and all of its messages have been taken."""
+        return self._has_page_gone and not self._messages
+
+    async def read(self) -> None:
+        """Read messages until the page goes."""
+        try:
+            while (event := await self._socket.receive())["type"] != "websocket.disconnect":
+                message = event.get("bytes") or event.get("text") or ""
+                self._messages.append(message)
+                self._bytes += len(message) + MESSAGE_OVERHEAD_BYTES
+                self._has_news.set()
+                while self._bytes > MAX_UNHANDLED_BYTES:
+                    self._has_room.clear()
+                    await self._has_room.wait()
+        finally:
+            self._has_page_gone = True
+            self._has_news.set()
+
+    async def take(self) -> list[bytes | str]:
+        """Return the next messages, or an empty list if none comes within POLL_SECONDS."""
+        if not self._messages:
+            self._has_news.clear()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._has_news.wait(), POLL_SECONDS)
+        count = min(len(self._messages), BATCH_MESSAGES)
+        messages = [self._messages.popleft() for _ in range(count)]
+        self._bytes -= sum(len(message) + MESSAGE_OVERHEAD_BYTES for message in messages)
+        self._has_room.set()
+        return messages
+
+
+async def _converse(socket: WebSocket, turns: TalkTurns, rate: int, outbox: _Outbox) -> None:
+    """Start a session, and pass the page's messages to it until the talk ends."""
     on_thread = partial(to_thread.run_sync, limiter=stream_threads(socket))
     session = await on_thread(_start_session, turns, rate, outbox)
+    inbox = _Inbox(socket)
+    reading = asyncio.create_task(inbox.read())
     try:
-        while not is_stopping(socket):
+        while not is_stopping(socket) and not inbox.has_ended:
+            messages = await inbox.take()
             if time.monotonic() - outbox.last_status_at > limits.TALK_IDLE_SECONDS:
                 raise InputError(IDLE_TOO_LONG)
             if await has_logged_out(socket):
                 raise InputError(LOGGED_OUT)
-            with suppress(TimeoutError):
-                message = await asyncio.wait_for(socket.receive(), POLL_SECONDS)
-                if message["type"] == "websocket.disconnect":
-                    return
-                if not await has_logged_out(socket):  # they may have logged out during the wait
-                    await on_thread(_pass_on, session, message.get("bytes") or message.get("text"))
+            if messages:
+                await on_thread(_pass_on_all, session, messages)
     finally:
+        reading.cancel()
         with CancelScope(shield=True):
             await on_thread(session.close)
 
@@ -165,14 +214,19 @@ def _start_session(turns: TalkTurns, rate: int, outbox: _Outbox) -> Session:
     return Session(turns, rate, outbox.send)
 
 
-def _pass_on(session: Session, message: bytes | str | None) -> None:
+def _pass_on_all(session: Session, messages: list[bytes | str]) -> None:
+    for message in messages:
+        _pass_on(session, message)
+
+
+def _pass_on(session: Session, message: bytes | str) -> None:
     """Give the session one message of the page's: the microphone's samples, or JSON."""
     if isinstance(message, bytes):
         if len(message) > MAX_BLOCK_BYTES or len(message) % 2:
             raise InputError(f"Send 16-bit samples, at most {MAX_BLOCK_BYTES} bytes at a time.")
         session.hear(from_pcm16(message))
         return
-    match _from_page.validate_json(message or ""):
+    match _from_page.validate_json(message):
         case Played(run=run, samples=samples):
             session.played(run, samples)
         case Written(turn=turn, text=text):
