@@ -7,7 +7,12 @@ from csm_core.audio.samples import to_pcm16
 ROOM = """(echo) => {
     const room = new AudioContext(), air = new GainNode(room), streams = [];
     const { connect } = AudioNode.prototype, { stop } = AudioBufferSourceNode.prototype;
+    navigator.audioSession ??= { type: "auto" };
     navigator.mediaDevices.getUserMedia = async () => {
+        // This is WebKit's rule, in its MediaDevices.cpp.
+        if (!["auto", "play-and-record"].includes(navigator.audioSession.type)) {
+            throw new DOMException("AudioSession category is not compatible with audio capture.");
+        }
         await room.resume();
         return streams[streams.push(air.connect(room.createMediaStreamDestination()).stream) - 1];
     };
@@ -46,6 +51,13 @@ ROOM = """(echo) => {
 
 def enter(page, echo_decibels=None):
     page.evaluate(ROOM, 0 if echo_decibels is None else 10 ** (echo_decibels / 20))
+
+
+def keep_busy(page):
+    """Blocks the page's thread for 0.3 s of each second, as a slow or loaded machine does."""
+    page.evaluate(
+        "setInterval(() => { for (const end = Date.now() + 300; Date.now() < end; ); }, 1000)"
+    )
 
 
 def say_aloud(page, audio):

@@ -1,15 +1,17 @@
 """Talk in Chromium, with a fake microphone and a chat server on loopback."""
 
 import re
+import threading
 
 import pytest
 from playwright.sync_api import expect
 
 from csm_core import limits
 from csm_core.audio.level import speech_span
+from csm_core.studio.conversation import speakers
 from csm_core.text.compare import compare
 from csm_core.web.address import Address
-from harness.room import enter, say_aloud
+from harness.room import enter, keep_busy, say_aloud
 from harness.server import eventually, free_port, serving
 from tests.support.page import MARKUP, alert, click, go, line, log_in, ready, turns
 
@@ -86,6 +88,7 @@ def test_three_exchanges_and_an_interruption(page, controls, desk, chat, john):
 def test_the_answer_does_not_interrupt_itself_but_a_person_can(page, controls, desk, chat, john):
     chat.answer = lambda _: LONG
     start(page, controls, echo_decibels=-15)
+    keep_busy(page)
     say_aloud(page, john("Hello."))
     assert said(page, desk, 2)[1:] == [re.sub("[^a-z]", "", LONG.lower())]
     assert_kept_whole(desk, 0, "Hello.", john("Hello."))
@@ -157,6 +160,42 @@ def test_without_a_microphone_typing_works_and_faults_are_told(tab, url, desk, c
     assert page.title() == "CSM Studio"
 
 
+def test_a_talk_goes_on_through_an_error_a_new_name_and_the_microphones_start(
+    page, controls, desk, chat, john
+):
+    desk.script("You: Hello.\n" * 30)
+    captions = page.get_by_role("log", name="Captions")
+    expect(captions.locator("p")).to_have_count(30)
+    expect(captions.locator("p").last).to_be_in_viewport()
+    captions.evaluate("(log) => { log.scrollTop = 0; }")
+    chat.answer = lambda _: "Café café café café café."
+    enter(page)
+    page.get_by_label("Say it in writing").fill("Hello.")
+    click(controls, "Send")
+    expect(controls.get_by_role("status")).to_have_text("Speaking")
+    click(controls, "Start talking")
+    expect(controls).to_contain_text("Microphone on")
+    assert page.evaluate("stops") == []
+    page.wait_for_function("Date.now() / 1000 > played[0].heard + 1.5")  # a word
+    page.keyboard.press("Escape")
+    expect(captions.locator("p").nth(29)).to_contain_text("é—")
+    assert captions.evaluate("(log) => log.scrollTop") == 0
+    captions.evaluate("(log) => { log.scrollTop = log.scrollHeight; }")
+
+    desk.edit(speakers.rename_speaker, desk.speaker(0), "Sam")
+    chat.answer = lambda _: (503, "")
+    page.keyboard.down("Space")  # The words stay a live caption while it is held.
+    say_aloud(page, john("Hello."))
+    expect(captions.locator(".live b")).to_have_text("Sam")
+    page.keyboard.up("Space")
+    expect(alert(controls, "HTTP 503")).to_be_visible()
+    chat.answer = lambda _: "Yes."
+    say_aloud(page, john("Hello."))
+    expect(captions.locator("p").last).to_have_text("LindaYes.")
+    expect(captions.locator("p").last).to_be_in_viewport()
+    expect(controls.get_by_role("alert")).to_have_count(0)
+
+
 def test_the_composer_suggests_the_next_line(page, desk, chat):
     desk.script("Ann: Who is there?\nBob: It is me.")
     expect(turns(page)).to_have_count(2)
@@ -168,10 +207,20 @@ def test_the_composer_suggests_the_next_line(page, desk, chat):
     system, *_, last = chat.asked[-1]["messages"]
     assert system["content"].startswith("You are Ann.")
     assert last["content"] == "It is me."
+
+    is_picked = threading.Event()
+    chat.asked.clear()
+    chat.answer = lambda messages: is_picked.wait(60) and messages[0]["content"][:12]
+    click(page, "Suggest the next line")
+    eventually(lambda: page.wait_for_timeout(1) or chat.asked)
+    page.locator(".chip", has_text="Bob").click()
+    is_picked.set()
+    expect(line(page)).to_have_value("Well.\nYou are Bob.")
+
     chat.answer = lambda _: (401, "")
     click(page, "Suggest the next line")
     expect(alert(page, "refuses the key")).to_be_visible()
-    expect(line(page)).to_have_value("Well.\nGo away.")
+    expect(line(page)).to_have_value("Well.\nYou are Bob.")
 
 
 def test_a_typed_line_that_is_not_saved_comes_back(page, controls, desk, chat, monkeypatch):

@@ -14,8 +14,8 @@ const MARGIN = 1.1; // A line may be this much longer, and slower, than it is es
 
 /** @type {AudioContext} It is made by `unlock`. Its `currentTime` is the audio clock. */
 let context;
-/** @type {Set<AudioBufferSourceNode>} The scheduled chunks of all players, until each has ended. */
-const sources = new Set();
+/** @type {Map<AudioBufferSourceNode, LivePlayer>} Each scheduled chunk's player, until it ends. */
+const sources = new Map();
 let busyUntil = 0; // when the last scheduled chunk ends, on the audio clock
 let lastSpeed = 0; // the speed that any player has measured most recently
 
@@ -31,9 +31,11 @@ export function unlock() {
   context.resume();
 }
 
-/** Stops the scheduled chunks of all players. */
+/** Stops the scheduled chunks of all players but Talk's, which pauses and ends its own. */
 export function stopLiveAudio() {
-  for (const source of sources) source.stop();
+  for (const [source, player] of sources) {
+    if (!player.isForTalk) source.stop();
+  }
   busyUntil = 0;
 }
 
@@ -47,8 +49,9 @@ function decodePcm(base64) {
  * Schedules samples to play at a time on the audio clock, and returns their source node.
  * @param {Int16Array} samples
  * @param {number} startTime
+ * @param {LivePlayer} player
  */
-function playAt(samples, startTime) {
+function playAt(samples, startTime, player) {
   const floats = Float32Array.from(samples, (sample) => sample / FULL_SCALE);
   const buffer = context.createBuffer(1, samples.length, SAMPLE_RATE);
   buffer.copyToChannel(floats, 0);
@@ -59,7 +62,7 @@ function playAt(samples, startTime) {
     if (!sources.size) liveEvents.dispatchEvent(new Event("quiet"));
   };
   source.start(startTime);
-  sources.add(source);
+  sources.set(source, player);
   return source;
 }
 
@@ -99,12 +102,16 @@ export class LivePlayer {
   /** @type {{ time: number, receivedSeconds: number } | null} */
   #firstArrival = null;
 
-  /** Counts the samples that have been played so far. */
-  get playedSamples() {
-    const now = context.currentTime;
-    const chunk = this.#scheduled.findLast(({ startTime }) => startTime <= now);
+  constructor({ isForTalk = false } = {}) {
+    this.isForTalk = isForTalk;
+  }
+
+  /** Counts the samples that have been played so far, or had been a short while ago. */
+  playedSamples(secondsAgo = 0) {
+    const time = context.currentTime - secondsAgo;
+    const chunk = this.#scheduled.findLast(({ startTime }) => startTime <= time);
     if (!chunk) return this.#samplesAtPause;
-    const elapsedSamples = Math.round((now - chunk.startTime) * SAMPLE_RATE);
+    const elapsedSamples = Math.round((time - chunk.startTime) * SAMPLE_RATE);
     return chunk.offset + Math.min(elapsedSamples, chunk.samples.length);
   }
 
@@ -129,7 +136,7 @@ export class LivePlayer {
 
   /** Stops at once, and puts the samples that weren't played back into the buffer. */
   pause() {
-    const played = this.playedSamples;
+    const played = this.playedSamples();
     /** @type {Chunk[]} */
     const unplayed = [];
     for (const { samples, offset, source } of this.#scheduled.splice(0)) {
@@ -190,7 +197,7 @@ export class LivePlayer {
       this.#origin = (Math.ceil(earliest * SAMPLE_RATE) - offset) / SAMPLE_RATE;
     }
     const startTime = this.#origin + offset / SAMPLE_RATE;
-    const source = playAt(samples, startTime);
+    const source = playAt(samples, startTime, this);
     this.#scheduled.push({ samples, offset, startTime, source });
     this.#scheduledSamples = offset + samples.length;
     busyUntil = this.#origin + this.#scheduledSamples / SAMPLE_RATE;

@@ -160,6 +160,18 @@ function removeLastSuggestion() {
   }
 }
 
+/**
+ * Returns a line for whoever is next. If that changes meanwhile, it asks for another.
+ * @returns {Promise<string>}
+ */
+async function suggestedLine() {
+  const conversation = state.id;
+  const speaker = nextSpeakerId();
+  const { text } = await request("POST /suggestion", { speaker });
+  const isForAnother = conversation === state.id && speaker !== nextSpeakerId();
+  return isForAnother ? suggestedLine() : text;
+}
+
 /** Has the language model write the next line into the box. */
 async function suggest() {
   const conversation = state.id;
@@ -167,7 +179,7 @@ async function suggest() {
   suggestButton.disabled = true;
   setText(byId("preview"), `Writing a line. ${state.status?.chat.where ?? ""}`);
   try {
-    const { text } = await request("POST /suggestion", { speaker: nextSpeakerId() });
+    const text = await suggestedLine();
     if (conversation !== state.id) return;
     removeLastSuggestion();
     lastSuggestion = text;

@@ -22,14 +22,15 @@ export function setAudioSession(type) {
 }
 
 /** Tells the rest of the page whether the microphone is in use. @param {boolean} isOn */
-export function setMicrophoneOn(isOn) {
+function setMicrophoneOn(isOn) {
   microphone.isOn = isOn;
   setAudioSession(isOn ? "play-and-record" : "playback");
   microphone.dispatchEvent(new Event(isOn ? "start" : "stop"));
 }
 
 /**
- * Asks the browser for the microphone's stream, or throws a Refusal.
+ * Asks the browser for the microphone's stream, or throws a Refusal. The microphone then counts as
+ * on until the stream is passed to `closeMicrophone`.
  * @param {MediaTrackConstraints} processing what is to be switched on
  * @param {string} alternative what the refusal suggests instead
  */
@@ -39,11 +40,14 @@ export async function openMicrophone(processing = {}, alternative = "upload a fi
       `The browser allows a microphone only on https or localhost. Go there, or ${alternative}.`,
     );
   }
+  if (microphone.isOn) throw new Refusal("Stop the recording that is under way first.");
+  setMicrophoneOn(true); // This comes first, since Safari gives no microphone during "playback".
   try {
     return await navigator.mediaDevices.getUserMedia({
       audio: { ...NO_PROCESSING, ...processing },
     });
   } catch (error) {
+    setMicrophoneOn(false);
     const cause = error instanceof Error ? error.message : error;
     throw new Refusal(
       `The microphone can't be used (${cause}). Allow it in the browser, or ${alternative}.`,
@@ -54,6 +58,7 @@ export async function openMicrophone(processing = {}, alternative = "upload a fi
 /** @param {MediaStream} stream */
 export function closeMicrophone(stream) {
   for (const track of stream.getTracks()) track.stop();
+  setMicrophoneOn(false);
 }
 
 /**
@@ -107,13 +112,11 @@ export class Recorder {
    * @param {string} title
    */
   async record(title) {
-    if (microphone.isOn) throw new Refusal("Stop the recording that is under way first.");
-    setMicrophoneOn(true);
+    const stream = await openMicrophone();
     try {
-      const stream = await openMicrophone();
-      return await this.#capture(stream, title).finally(() => closeMicrophone(stream));
+      return await this.#capture(stream, title);
     } finally {
-      setMicrophoneOn(false);
+      closeMicrophone(stream);
     }
   }
 

@@ -6,6 +6,7 @@ import { openSocket } from "../conversation/api.js";
 import { startMeteredRound } from "../conversation/quota.js";
 
 const REPORT_MILLISECONDS = 25; // between reports of how far the answer has played
+const INPUT_PAUSE_MILLISECONDS = 1000; // With no block for this long, the microphone is muted.
 const MAX_BACKLOG_BYTES = 1_000_000; // With more unsent input, the connection counts as lost.
 const NORMAL_CLOSURE = 1000; // a WebSocket's close code
 const DROPPED = "The connection to the studio was lost. The turns so far are kept.";
@@ -27,7 +28,8 @@ export class Call {
   inputContext = new AudioContext();
   #socket;
   #listener;
-  #reportTimer = setInterval(() => this.#reportPlayed(), REPORT_MILLISECONDS);
+  #reportTimer = setInterval(() => this.#reportUnlessInputDoes(), REPORT_MILLISECONDS);
+  #lastInputAt = -Infinity; // by `performance.now`
   /** @type {{ streamId: string, player: LivePlayer, reportedSamples: number } | null} */
   #answer = null;
   /** Whether the studio has paused the answer, since the person may be interrupting it. */
@@ -52,8 +54,15 @@ export class Call {
     });
   }
 
-  /** Sends a block of the microphone's samples. @param {Int16Array<ArrayBuffer>} block */
-  sendAudio(block) {
+  /**
+   * Sends a block of the microphone's samples, and how far the answer had played when the block was
+   * recorded. The studio tells an echo by that, so it must hold when a busy page gets blocks late.
+   * @param {Int16Array<ArrayBuffer>} block
+   * @param {number} time when the block ended, on the clock of `inputContext`
+   */
+  sendAudio(block, time) {
+    this.#lastInputAt = performance.now();
+    this.#reportPlayed(Math.max(this.inputContext.currentTime - time, 0));
     if (this.#socket.bufferedAmount > MAX_BACKLOG_BYTES) this.end(DROPPED);
     else if (this.#isOpen) this.#socket.send(block);
   }
@@ -91,12 +100,19 @@ export class Call {
     if (this.#isOpen) this.#socket.send(JSON.stringify(message));
   }
 
-  /** Tells the studio how far the answer has played, if that has changed. */
-  #reportPlayed() {
+  /** Reports while no input is being sent. Otherwise this could overtake blocks that are late. */
+  #reportUnlessInputDoes() {
+    if (performance.now() - this.#lastInputAt > INPUT_PAUSE_MILLISECONDS) this.#reportPlayed();
+  }
+
+  /** Tells the studio how far the answer has played, or had a while ago, if that is news. */
+  #reportPlayed(secondsAgo = 0) {
     const answer = this.#answer;
-    if (!answer || answer.player.playedSamples === answer.reportedSamples) return;
-    answer.reportedSamples = answer.player.playedSamples;
-    this.#sendJson({ kind: "played", run: answer.streamId, samples: answer.reportedSamples });
+    if (!answer) return;
+    const samples = answer.player.playedSamples(secondsAgo);
+    if (samples <= answer.reportedSamples) return;
+    answer.reportedSamples = samples;
+    this.#sendJson({ kind: "played", run: answer.streamId, samples });
   }
 
   /** @param {Schemas["TalkStatus" | "Signal" | "Sound" | "Trouble"]} event */
@@ -134,7 +150,8 @@ export class Call {
   /** @param {Schemas["Sound"]} sound */
   #play(sound) {
     if (this.#answer?.streamId !== sound.run) {
-      this.#answer = { streamId: sound.run, player: new LivePlayer(), reportedSamples: 0 };
+      const player = new LivePlayer({ isForTalk: true });
+      this.#answer = { streamId: sound.run, player, reportedSamples: 0 };
       if (this.#isOnHold) this.#answer.player.pause();
     }
     const { player } = this.#answer;

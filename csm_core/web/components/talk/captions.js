@@ -1,9 +1,11 @@
 // Shows the last turns of the open conversation, and the words that are being said now.
 import { make, redraw } from "../common/dom.js";
 import { colourBySpeaker } from "../conversation/elements.js";
-import { chosenTake, speakerName, state } from "../conversation/state.js";
+import { chosenTake, on, speakerName, state } from "../conversation/state.js";
 
 const SHOWN_TURNS = 30;
+const END_PIXELS = 20; // Captions that are scrolled this near to their end follow new words.
+const ENDS_IN_A_WORD = /[\p{L}\p{M}\p{N}]$/u;
 const EMPTY_HINT = "What you both say becomes turns of the open conversation.";
 
 /** @typedef {{ speaker: string | null, name: string, text: string }} Caption */
@@ -15,11 +17,25 @@ export const captions = make("div", {
   tabIndex: 0,
 });
 
+/** Whether the captions scroll to new words. They don't while the person reads earlier ones. */
+let isFollowing = true;
+on("open", () => {
+  isFollowing = true;
+});
+let lastScrollTop = 0; // as `drawCaptions` left it
+
+/** Notes whether the person has scrolled up since the last drawing, or back to the end. */
+function noteScrolling() {
+  const pixelsBelow = captions.scrollHeight - captions.clientHeight - captions.scrollTop;
+  if (pixelsBelow < END_PIXELS) isFollowing = true;
+  else if (captions.scrollTop < lastScrollTop) isFollowing = false;
+}
+
 /** @param {string | null} speaker @param {string} text @returns {Caption} */
 const caption = (speaker, text) => ({ speaker, name: speakerName(speaker), text });
 
 /** Adds a dash to a text that ends in a word, and not in punctuation. @param {string} text */
-const markAsInterrupted = (text) => (/\w$/.test(text) ? `${text}—` : text);
+const markAsInterrupted = (text) => (ENDS_IN_A_WORD.test(text) ? `${text}—` : text);
 
 /** Returns the captions of the last turns. */
 function storedCaptions() {
@@ -36,14 +52,13 @@ function storedCaptions() {
 
 /**
  * Returns the captions of what isn't a turn yet. `answer` and `person` are the words so far of the
- * answer and of the person, and `answerer` is the id of the answer's speaker.
+ * answer and of the person, and `answerer` and `talker` are the ids of their speakers.
  * @param {Schemas["TalkStatus"]} status
  */
-function liveCaptions({ answer, answerer, person }) {
-  const you = state.speakers.find(({ name }) => name.toLowerCase() === "you");
+function liveCaptions({ answer, answerer, person, talker }) {
   const live = [];
   if (answer) live.push(caption(answerer, answer));
-  if (person) live.push(caption(you?.id ?? null, person));
+  if (person) live.push(caption(talker, person));
   return live;
 }
 
@@ -57,6 +72,7 @@ function captionElement({ speaker, name, text }, className = "") {
 export function drawCaptions(status) {
   const stored = storedCaptions();
   const live = status ? liveCaptions(status) : [];
+  noteScrolling();
   redraw(captions, [stored, live, Boolean(status)], () => {
     if (!stored.length && !status) return [make("p", "hint empty", EMPTY_HINT)];
     return [
@@ -64,5 +80,6 @@ export function drawCaptions(status) {
       ...live.map((line) => captionElement(line, "live")),
     ];
   });
-  captions.scrollTop = captions.scrollHeight;
+  if (isFollowing) captions.scrollTop = captions.scrollHeight;
+  lastScrollTop = captions.scrollTop;
 }

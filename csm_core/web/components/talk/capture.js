@@ -15,7 +15,8 @@ class Capture extends worklet.AudioWorkletProcessor {
       this.pending.push(MAX_SAMPLE * clipped);
     }
     if (this.pending.length >= BLOCK_SECONDS * worklet.sampleRate) {
-      this.port.postMessage(Int16Array.from(this.pending.splice(0)));
+      const block = Int16Array.from(this.pending.splice(0));
+      this.port.postMessage({ block, time: worklet.currentTime });
     }
     return true; // This keeps the processor running.
   }

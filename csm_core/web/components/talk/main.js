@@ -24,6 +24,7 @@ const PHASE_LABELS = {
 };
 const DELETED =
   "This conversation has been deleted. Restore it under Conversation, or open another.";
+const LOADING = "The speech model is still loading, and answers wait for it.";
 const PRACTICE = "The practice model is speaking, and spells out the words that it doesn't know.";
 const METERED =
   "On this shared GPU each answer spends some of your quota, and is spoken only once all of it " +
@@ -37,6 +38,8 @@ let stopMicrophone = null;
 let status = null;
 /** @type {{ turn: string, text: string } | null} A typed line that is sent but not saved yet. */
 let pendingLine = null;
+/** @type {Element[]} The messages from before the person last began to speak. */
+let earlierMessages = [];
 let isHolding = false; // whether Space or the "Hold to talk" button is down
 let isStarting = false;
 let phaseStartedAt = 0;
@@ -133,6 +136,7 @@ function drawModels({ chat, model, transcriber }) {
   if (hasComeBack) dismissMessages();
   setText(engineWarning, isAway ? model.detail : "");
   const sentences = [
+    model.state === "loading" && !model.speaking_with && LOADING,
     chat.detail && `${chat.detail}…`,
     chat.where,
     model.speaking_with === "practice" && PRACTICE,
@@ -145,10 +149,20 @@ function dismissMessages() {
   for (const message of controls.querySelectorAll(".message")) message.remove();
 }
 
+/** Dismisses an error once the person has spoken again and is answered. @param {string} phase */
+function dismissOutdatedMessages(phase) {
+  if (phase === "hearing") earlierMessages = [...controls.querySelectorAll(".message")];
+  if (phase !== "speaking") return;
+  for (const message of earlierMessages.splice(0)) message.remove();
+}
+
 /** @type {import("./call.js").Listener} */
 const callListener = {
   onStatus(newStatus) {
-    if (newStatus.phase !== status?.phase) phaseStartedAt = Date.now();
+    if (newStatus.phase !== status?.phase) {
+      phaseStartedAt = Date.now();
+      dismissOutdatedMessages(newStatus.phase);
+    }
     if (newStatus.phase === "thinking") setTimeout(draw, SLOW_REDRAW_MILLISECONDS);
     status = newStatus;
     draw();
@@ -194,10 +208,10 @@ function stopAnswer() {
 
 /** Sends the microphone's sound to a call, and shows its level. @param {Call} ownCall */
 async function connectMicrophone(ownCall) {
-  /** @param {Int16Array<ArrayBuffer>} block */
-  function sendInput(block) {
+  /** @param {Int16Array<ArrayBuffer>} block @param {number} time */
+  function sendInput(block, time) {
     if (!isSendingInput()) return;
-    ownCall.sendAudio(block);
+    ownCall.sendAudio(block, time);
     const peak = Math.max(...block) / FULL_SCALE;
     levelMeter.value = Math.max(LEVEL_DECAY * levelMeter.value, peak);
   }
@@ -318,8 +332,8 @@ function setUpPushToTalk() {
 /** Ends the call when Talk goes out of sight, so that the microphone is never on unseen. */
 function followVisibility() {
   const observer = new ResizeObserver(() => {
-    if (isVisible()) draw();
-    else endCall();
+    if (!isVisible()) endCall();
+    draw();
   });
   observer.observe(root);
   document.addEventListener("visibilitychange", () => {
