@@ -20,7 +20,15 @@ from csm_core.audio.samples import Samples
 from csm_core.errors import NotFoundError
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.scratch import scratch_folder
-from csm_core.studio.conversation.values import Seed, SpeakerNumber, Speed, Temperature, Text, TopK
+from csm_core.studio.conversation.values import (
+    Seed,
+    SpeakerNumber,
+    Speed,
+    Temperature,
+    Text,
+    TopK,
+    new_id,
+)
 from csm_core.studio.speech.assembly import silence_of
 from csm_core.studio.speech.streaming import GivenTurn, StreamRequest
 from csm_core.studio.store.workspace import Workspace
@@ -179,7 +187,9 @@ def _streamed_response(
     async def close() -> None:
         await to_thread.run_sync(chunks.close, limiter=threads)
 
-    return ClosingStream(body(), close, media_type)
+    response = ClosingStream(body(), close, media_type)
+    response.headers["x-request-id"] = f"req_{new_id()}"  # LiveKit warns of each line without one.
+    return response
 
 
 def _as_events(blocks: Iterator[bytes]) -> Iterator[bytes]:

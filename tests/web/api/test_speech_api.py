@@ -85,7 +85,9 @@ def test_an_input_with_nothing_to_say_is_a_short_silence(hear):
 
 def test_server_sent_events(client, hear):
     options = LINE | {"voice": "onyx", "response_format": "pcm", "stream_format": "sse"}
-    text = client.audio.speech.create(**options).text
+    speech = client.audio.speech.create(**options)
+    assert speech.response.headers["x-request-id"].startswith("req_")
+    text = speech.text
     *deltas, done = (json.loads(event[6:]) for event in text.strip().split("\n\n"))
     assert done["type"] == "speech.audio.done"
     pcm = b"".join(base64.b64decode(delta["audio"]) for delta in deltas)
