@@ -3,6 +3,9 @@ import { button, linkButton, Refusal, showMessage } from "../common/actions.js";
 import { make, saveFile, setText } from "../common/dom.js";
 
 const NO_PROCESSING = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
+// The first of these that a browser has is used, or else its default. WebKit on Linux can default
+// to an AAC encoder that writes nothing.
+const PREFERRED_TYPES = ["audio/webm;codecs=opus", "audio/mp4;codecs=opus"];
 const BITS_PER_SECOND = 128_000;
 const METER_MILLISECONDS = 80; // between two readings of the level
 const METER_SAMPLES = 4096; // Each reading is the peak of this many samples.
@@ -130,7 +133,10 @@ export class Recorder {
 
   /** @param {MediaStream} stream @param {string} title */
   async #capture(stream, title) {
-    const mediaRecorder = new MediaRecorder(stream, { audioBitsPerSecond: BITS_PER_SECOND });
+    const mediaRecorder = new MediaRecorder(stream, {
+      mimeType: PREFERRED_TYPES.find((type) => MediaRecorder.isTypeSupported(type)),
+      audioBitsPerSecond: BITS_PER_SECOND,
+    });
     /** @type {Promise<Blob>} */
     const recorded = new Promise((resolve) => {
       mediaRecorder.addEventListener("dataavailable", ({ data }) => resolve(data));
