@@ -175,7 +175,8 @@ def test_what_was_heard_is_kept_when_the_engine_goes_in_mid_sentence(
 
     monkeypatch.setattr(answer_module, "STALL_SECONDS", 0.1)
     monkeypatch.setattr(synthesizer, "synthesize", until_the_sixth_word)
-    desk.undo(), desk.undo()  # With the same context and seed, the same sound comes again.
+    for _ in lines(desk, 2):  # With the same context and seed, the same sound comes again.
+        desk.undo()
     talker.send("typed", text="Hello.")
     talker.until("sound")
     eventually(lambda: talker.receive(0.02) or len(talker.sound) > words[5].start - FRAME_SAMPLES)
@@ -224,9 +225,8 @@ def test_each_conversation_keeps_its_own_voice_and_character(talker, desk, chat,
     assert lines(desk, 4)[3] == ("John", "Yes.")
     assert "A judge" in chat.asked[-1]["messages"][0]["content"]
     assert [speaker.name for speaker in desk.now.speakers] == ["You", "Linda", "John"]
-    while desk.undo() != "Talk's character":
-        pass
-    desk.undo(), desk.undo()
+    undone = [desk.undo() for _ in range(6)]
+    assert undone[-3:] == ["Talk's character", "Talk's voice", "Talk's voice"]
     assert roles.talk_voice(studio.library, desk.opened) == "Linda"
 
 
