@@ -3,6 +3,9 @@ import { button, linkButton, Refusal, showMessage } from "../common/actions.js";
 import { make, saveFile, setText } from "../common/dom.js";
 
 const NO_PROCESSING = { echoCancellation: false, noiseSuppression: false, autoGainControl: false };
+// The first of these that a browser has is used, or else its default. WebKit on Linux can default
+// to an AAC encoder that writes nothing.
+const PREFERRED_TYPES = ["audio/webm;codecs=opus", "audio/mp4;codecs=opus"];
 const BITS_PER_SECOND = 128_000;
 const METER_MILLISECONDS = 80; // between two readings of the level
 const METER_SAMPLES = 4096; // Each reading is the peak of this many samples.
@@ -22,14 +25,15 @@ export function setAudioSession(type) {
 }
 
 /** Tells the rest of the page whether the microphone is in use. @param {boolean} isOn */
-export function setMicrophoneOn(isOn) {
+function setMicrophoneOn(isOn) {
   microphone.isOn = isOn;
   setAudioSession(isOn ? "play-and-record" : "playback");
   microphone.dispatchEvent(new Event(isOn ? "start" : "stop"));
 }
 
 /**
- * Asks the browser for the microphone's stream, or throws a Refusal.
+ * Asks the browser for the microphone's stream, or throws a Refusal. The microphone then counts as
+ * on until the stream is passed to `closeMicrophone`.
  * @param {MediaTrackConstraints} processing what is to be switched on
  * @param {string} alternative what the refusal suggests instead
  */
@@ -39,11 +43,14 @@ export async function openMicrophone(processing = {}, alternative = "upload a fi
       `The browser allows a microphone only on https or localhost. Go there, or ${alternative}.`,
     );
   }
+  if (microphone.isOn) throw new Refusal("Stop the recording that is under way first.");
+  setMicrophoneOn(true); // This comes first, since Safari gives no microphone during "playback".
   try {
     return await navigator.mediaDevices.getUserMedia({
       audio: { ...NO_PROCESSING, ...processing },
     });
   } catch (error) {
+    setMicrophoneOn(false);
     const cause = error instanceof Error ? error.message : error;
     throw new Refusal(
       `The microphone can't be used (${cause}). Allow it in the browser, or ${alternative}.`,
@@ -54,6 +61,7 @@ export async function openMicrophone(processing = {}, alternative = "upload a fi
 /** @param {MediaStream} stream */
 export function closeMicrophone(stream) {
   for (const track of stream.getTracks()) track.stop();
+  setMicrophoneOn(false);
 }
 
 /**
@@ -107,13 +115,11 @@ export class Recorder {
    * @param {string} title
    */
   async record(title) {
-    if (microphone.isOn) throw new Refusal("Stop the recording that is under way first.");
-    setMicrophoneOn(true);
+    const stream = await openMicrophone();
     try {
-      const stream = await openMicrophone();
-      return await this.#capture(stream, title).finally(() => closeMicrophone(stream));
+      return await this.#capture(stream, title);
     } finally {
-      setMicrophoneOn(false);
+      closeMicrophone(stream);
     }
   }
 
@@ -127,7 +133,10 @@ export class Recorder {
 
   /** @param {MediaStream} stream @param {string} title */
   async #capture(stream, title) {
-    const mediaRecorder = new MediaRecorder(stream, { audioBitsPerSecond: BITS_PER_SECOND });
+    const mediaRecorder = new MediaRecorder(stream, {
+      mimeType: PREFERRED_TYPES.find((type) => MediaRecorder.isTypeSupported(type)),
+      audioBitsPerSecond: BITS_PER_SECOND,
+    });
     /** @type {Promise<Blob>} */
     const recorded = new Promise((resolve) => {
       mediaRecorder.addEventListener("dataavailable", ({ data }) => resolve(data));
