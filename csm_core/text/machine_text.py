@@ -74,6 +74,21 @@ def split_off_thinking(text: str) -> Separated:
     return Separated("".join(shown), [part for part in hidden if part.strip()], is_inside)
 
 
+def first_block_mark(text: str) -> re.Match[str] | None:
+    """Find the first mark that opens or closes a hidden block. Its group "opening" tells which."""
+    marks = (mark for mark in BLOCK_MARK.finditer(text) if not mark["ends_only_a_block"])
+    return next(marks, None)
+
+
+def mark_to_close(text: str) -> str:
+    """Return the mark that closes a block which the text's last characters open, or else ""."""
+    for mark in BLOCK_MARK.finditer(text):
+        closing = f"{mark[0][0]}/{mark[0][1:]}"  # "</think>" for "<think>"
+        if mark.end() == len(text) and BLOCK_MARK.fullmatch(closing):
+            return closing
+    return ""
+
+
 def without_hidden_blocks(text: str) -> str:
     """Return a text without its thinking, its calls of tools and its blocks of code."""
     return FENCED_CODE.sub("\n\n", split_off_thinking(text).shown)

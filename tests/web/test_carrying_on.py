@@ -42,6 +42,21 @@ def test_drop_a_conversation_change_a_word_add_lines_and_export(page, desk, talk
     assert re.search("coffee.*really good.*coffee.*really nice.*thank you.*good ?night", words)
 
 
+def test_a_recording_is_kept_whole_on_request_or_on_a_speakers_card(page, desk, talk, german):
+    drop(page, talk)
+    expect(turns(page)).to_have_count(4)
+    from_menu(page, turns(page).nth(2), CUTS, "Keep the recording whole")
+    expect(turns(page)).to_have_count(1)
+
+    give_file(page, "Upload", talk, card(page, "Speaker 2"))
+    expect(page.get_by_text("sounds like 2 people, but is kept as one")).to_be_visible()
+    expect(text_of(turns(page).nth(1))).to_contain_text("weather")
+    assert desk.turn_speakers == [0, 1]
+
+    drop(page, german)
+    expect(turns(page).last).to_contain_text("in German, but CSM speaks English")
+
+
 def test_words_light_up_and_turns_are_cut_by_hand(page, desk, voices):
     give_file(page, "Upload a turn", voices["John"])
     expect(text_of(turn := turns(page).first)).to_contain_text("weather")

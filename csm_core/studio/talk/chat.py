@@ -11,6 +11,7 @@ from csm_core.errors import GenerationError
 from csm_core.studio.conversation.conversation import Conversation
 from csm_core.studio.talk.roles import is_called_you
 from csm_core.text.clauses import ClauseSplitter
+from csm_core.text.machine_text import without_tags
 
 HISTORY_BYTES = 6000  # about 1,500 tokens, which the smallest usual context holds
 MAX_TURN_BYTES = HISTORY_BYTES // 2  # of a longer turn, only the end is sent
@@ -33,7 +34,7 @@ CLOSING_MESSAGE = "Go on."
 MARKDOWN = re.compile(
     r"""
       ^ (?: \#+ | [-*>\u2022] ) [ ]   # the mark of a heading, a bullet or a quotation
-    | ```\w* | `                      # code
+    | `                               # code within a line
     | \*\*                            # bold
     | \|                              # a table
     | -{3,}                           # a rule
@@ -174,8 +175,8 @@ def clauses_of(
 ) -> Generator[str, None, None]:
     """Have the model write the speaker's line, and yield each clause as soon as it is whole.
 
-    Markdown and the speaker's own label are removed. Empty strings come between the clauses as
-    heartbeats.
+    Markdown, tags and the speaker's own label are removed. Empty strings come between the clauses
+    as heartbeats.
     """
     names = _names(conversation)
     any_name = "|".join(map(re.escape, [*names.values(), "You", "Assistant"]))
@@ -183,7 +184,7 @@ def clauses_of(
     room = ANSWER_CHARACTERS
     with closing(_write_within_context(chat, list(messages), cache_key)) as pieces:
         for written in _split_into_clauses(pieces):
-            clause = " ".join(MARKDOWN.sub("", written).split())
+            clause = " ".join(MARKDOWN.sub("", without_tags(written)).split())
             if label := label_pattern.match(clause):
                 if label[1].casefold() not in (names[speaker].casefold(), "assistant"):
                     return  # the model has gone on to write someone else's line

@@ -13,7 +13,7 @@ import httpx
 from csm_core import limits
 from csm_core.errors import GenerationError, InputError
 from csm_core.studio.talk.chat import ChatMessage, ChatStatus, TooLongError
-from csm_core.text.asides import THINKING_TAG
+from csm_core.text.machine_text import first_block_mark
 
 CONNECT_SECONDS = 5
 QUOTED_CHARACTERS = 200  # how much of a server's error message our own error quotes
@@ -95,7 +95,7 @@ class ChatServer:
             text = ""
             for delta in deltas:
                 text += delta.text
-                if not may_begin_in_thought and (tag := THINKING_TAG.search(text)):
+                if not may_begin_in_thought and (tag := first_block_mark(text)):
                     self._begins_in_thought = _is_closing(tag)  # The server's model has changed.
                 yield delta.text
 
@@ -107,7 +107,7 @@ class ChatServer:
         held = ""
         for delta in deltas:
             held += delta.text
-            if tag := THINKING_TAG.search(held):
+            if tag := first_block_mark(held):
                 self._begins_in_thought = _is_closing(tag)
                 yield held[tag.end() :] if _is_closing(tag) else held
                 return
@@ -218,7 +218,7 @@ def _parse_url(url: str) -> httpx.URL:
 
 
 def _is_closing(thinking_tag: re.Match[str]) -> bool:
-    return thinking_tag[0].startswith("</")
+    return not thinking_tag["opening"]
 
 
 def _whole_reply(response: httpx.Response) -> _Delta:

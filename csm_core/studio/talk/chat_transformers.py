@@ -17,7 +17,7 @@ from csm_core.model.checkpoint.repository import Repository
 from csm_core.model.device import choose_precision
 from csm_core.model.streams import Product
 from csm_core.studio.talk.chat import ChatMessage, TooLongError
-from csm_core.text.asides import THINKING_TAG
+from csm_core.text.machine_text import mark_to_close
 
 TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json")
 OPTIONAL_FILES = ("generation_config.json", "chat_template.jinja", "special_tokens_map.json")
@@ -114,11 +114,10 @@ def _end_of_thought(tokenizer: Any, ids: list[int]) -> list[int]:
     Some templates and models open one though they are asked not to. A model whose thought is closed
     at once goes on to its answer.
     """
-    ending = tokenizer.decode(ids[-TAG_TOKENS:]).rstrip()
-    _, bracket, rest = ending.rpartition("<")
-    if rest.startswith("/") or not THINKING_TAG.fullmatch(bracket + rest):
+    closing_mark = mark_to_close(tokenizer.decode(ids[-TAG_TOKENS:]).rstrip())
+    if not closing_mark:
         return []
-    return tokenizer.encode(f"\n</{rest}\n\n", add_special_tokens=False)
+    return tokenizer.encode(f"\n{closing_mark}\n\n", add_special_tokens=False)
 
 
 def write(

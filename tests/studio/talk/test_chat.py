@@ -154,8 +154,8 @@ def test_a_turn_that_is_too_long_does_not_spoil_the_next():
     ("text", "kept"),
     [
         (
-            "## Good day\n**Yes**, I can:\n- go `home`\n---\n```py\nx\n```",
-            "Good day Yes, I can: go home x",
+            "## Good day\n<mood value='glad'/>**Yes**, I can:\n- go `home`\n---\n```py\nx\n```",
+            "Good day Yes, I can: go home",
         ),
         ("Speaker 2: Yes.\nSpeaker 1: No.\nSpeaker 2: Oh.", "Yes."),
         ("**Speaker 2:** Yes. You: No.", "Yes."),
