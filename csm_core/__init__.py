@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from csm_core.engine.stream import Take
     from csm_core.engine.tokenizer import Tokenizer
     from csm_core.studio.studio import Studio
+    from csm_core.text.script.speakers import SpeakerCorrections
     from csm_core.text.spoken.spoken_form import spoken_form
 
 __version__ = "0.3.0"
@@ -19,6 +20,7 @@ __all__ = [
     "CsmError",
     "Engine",
     "Segment",
+    "SpeakerCorrections",
     "Studio",
     "Take",
     "Tokenizer",
@@ -31,6 +33,7 @@ __all__ = [
 _LAZY_MODULES = {
     "Engine": "engine.engine",
     "Segment": "engine.prompt",
+    "SpeakerCorrections": "text.script.speakers",
     "Studio": "studio.studio",
     "Take": "engine.stream",
     "Tokenizer": "engine.tokenizer",

@@ -31,6 +31,12 @@ from csm_core.errors import GenerationError, InputError
 if TYPE_CHECKING:
     from csm_core.text.script.cues import Cue
 
+HOW_TO_CORRECT = (
+    "To correct a speaker, give --merge NAME=OTHER, --leave-out NAME, --no-speaker NAME or "
+    "--is-speaker NAME."
+)
+HOW_TO_ALTERNATE = "For two speakers by turns, give --format bare or two voices."
+
 _script_option = partial(option, rich_help_panel="The script")
 _script_flag = partial(flag, rich_help_panel="The script")
 
@@ -73,6 +79,22 @@ def render(
             "columns", "Such as speaker=2,text=Line.", metavar="ROLE=TITLE,...", show_default=False
         ),
     ] = "",
+    merge: Annotated[
+        list[str] | None,
+        _script_option("merge", "Give a speaker's lines to another.", metavar="NAME=OTHER"),
+    ] = None,
+    leave_out: Annotated[
+        list[str] | None,
+        _script_option("leave-out", "Don't speak this speaker's lines.", metavar="NAME"),
+    ] = None,
+    no_speaker: Annotated[
+        list[str] | None,
+        _script_option("no-speaker", "Read this label as ordinary words.", metavar="NAME"),
+    ] = None,
+    is_speaker: Annotated[
+        list[str] | None,
+        _script_option("is-speaker", "Take this label for a speaker.", metavar="NAME"),
+    ] = None,
     pause: Annotated[
         str,
         sound_option(
@@ -96,20 +118,28 @@ def render(
 
     Run again, it resumes, and speaks only the lines that changed.
     """
+    from csm_core.studio.conversation.scripts import ReadAs, conversation_of, read_to_render
     from csm_core.text.asides import Silence
-    from csm_core.text.script.columns import parse_columns
     from csm_core.text.script.files import read_text
-    from csm_core.text.script.reader import SUMMARY_ITEMS, read_script
+    from csm_core.text.script.speakers import SpeakerCorrections
+    from csm_core.text.script.summary import SUMMARY_ITEMS
 
     voices = parse_voices(voice)
     silence = Silence.parse(pause)
     speeds = parse_by_speaker("speed", speed)
     gains = parse_by_speaker("gain", gain)
+    corrections = SpeakerCorrections(
+        _parse_merges(merge), leave_out or (), no_speaker or (), is_speaker or ()
+    )
 
     is_piped = str(script) == "-"
     text = read_standard_input() if is_piped else read_text(script, script.name)
-    parsed = read_script(text, format=format.lower(), columns=parse_columns(columns))
+    parsed = read_to_render(text, ReadAs(format.lower(), columns, corrections), list(voices))
     tell(*parsed.summary(None if dry_run else SUMMARY_ITEMS))
+    if parsed.has_doubts:
+        tell(HOW_TO_CORRECT)
+    if parsed.may_alternate and not format:
+        tell(HOW_TO_ALTERNATE)
     if dry_run:
         _print_lines(parsed.cues, data_dir)
         return
@@ -119,7 +149,6 @@ def render(
 
     from csm_core.cli.job_bars import showing_jobs, write_as_a_job
     from csm_core.cli.render_progress import ProgressBar
-    from csm_core.studio.conversation.scripts import conversation_of
     from csm_core.studio.export.outputs import OutputFiles
     from csm_core.studio.export.rendered import IncompleteError
     from csm_core.studio.export.sound import SoundOptions
@@ -167,6 +196,17 @@ def render(
         notices = write_as_a_job(studio, speech, outputs)
         tell(*notices)
         tell_doubts(speech)
+
+
+def _parse_merges(arguments: list[str] | None) -> dict[str, str]:
+    """Read the NAME=OTHER values of --merge, and return each other name by the first."""
+    merges: dict[str, str] = {}
+    for argument in arguments or ():
+        name, _, other = (part.strip() for part in argument.partition("="))
+        if not name or not other or name in merges:
+            raise InputError("Give one --merge for a name, as NAME=OTHER, such as ANNIE=Ann.")
+        merges[name] = other
+    return merges
 
 
 def _parse_line_ids(arguments: list[str] | None) -> list[str]:

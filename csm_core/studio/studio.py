@@ -23,6 +23,7 @@ from csm_core.recognition.speakers import SpeakerModel
 from csm_core.recognition.transcriber import Transcriber
 from csm_core.scratch import remove_abandoned, scratch_folder
 from csm_core.studio.conversation.index import Snapshot
+from csm_core.studio.conversation.scripts import ReadAs, read_to_render
 from csm_core.studio.conversation.staleness import Staleness
 from csm_core.studio.conversation.voice import OwnVoice
 from csm_core.studio.export.rendered import Speech
@@ -48,10 +49,10 @@ from csm_core.studio.voices.library import ADDING_A_VOICE, Library, transcript_b
 from csm_core.studio.voices.samples import Sample, SampleMaker
 from csm_core.synthesis.loader import Load, ModelLoader, load_here
 from csm_core.synthesis.model_spec import ModelSpec
-from csm_core.text.script.columns import parse_columns
 from csm_core.text.script.cues import Cue
 from csm_core.text.script.files import read_text
-from csm_core.text.script.reader import Script, read_script
+from csm_core.text.script.speakers import NO_CORRECTIONS, SpeakerCorrections
+from csm_core.text.script.summary import Script
 
 log = logging.getLogger(__name__)
 SWEEP_SECONDS = 300
@@ -192,6 +193,7 @@ class Studio:
         so_far: bool = False,
         format: str = "",
         columns: str = "",
+        corrections: SpeakerCorrections = NO_CORRECTIONS,
         keep_for: str | Path | None = None,
         progress: RenderProgress | None = None,
     ) -> Speech:
@@ -205,9 +207,12 @@ class Studio:
             path = Path(script).expanduser()
             inputs.append(path)
             keep_for = keep_for or path
-            script = read_script(read_text(path, path.name), (), format, parse_columns(columns))
-            if script.left_out:
+            text = read_text(path, path.name)
+            script = read_to_render(text, ReadAs(format, columns, corrections), list(voices or {}))
+            if script.needs_a_look:
                 log.warning("%s", "\n".join(script.summary()))
+        elif corrections.names:
+            raise InputError("This script has been read already. Give its file, to correct it.")
         if keep_for is None:
             raise InputError("Give `keep_for` a path, under which this script's takes are kept.")
         render = Render(

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 
 from csm_core.errors import CsmError
-from csm_core.studio.conversation.scripts import as_script
+from csm_core.studio.conversation.scripts import ReadAs, as_script
 from csm_core.studio.scripts.editing import edit_script
 from csm_core.studio.store.opened import OpenConversation
+from csm_core.text.script.speakers import SpeakerCorrections
 from tests.stateful import tones
 
 
@@ -283,7 +284,25 @@ def apply_a_script(play, tab):
     answer = play.random.choice([None, "correct", "respeak"])
     script, library = "\n".join(lines), play.world.studio.library
     try:
-        edit_script(library, opened, script, was, answer, format="named")
+        edit_script(library, opened, script, was, answer, read_as=ReadAs("named"))
+    except CsmError:
+        return SimpleNamespace(status_code=400)
+    return SimpleNamespace(status_code=200)
+
+
+@action(1, removes_words=True)
+def correct_a_scripts_speakers(play, tab):
+    """Apply the conversation's own script with one of the corrections that its preview offers."""
+    opened = OpenConversation(play.world.workspace, play.id, tab.page)
+    was = as_script(opened.read())
+    name, other = (play.random.choice(tab.speakers)["name"] for _ in range(2))
+    correction = play.random.choice(
+        [{"merge": {name: other}}, {"leave_out": [name]}, {"no_speaker": [name]}]
+    )
+    read_as = ReadAs(corrections=SpeakerCorrections(**correction))
+    answer = play.random.choice([None, "correct", "respeak"])
+    try:
+        edit_script(play.world.studio.library, opened, was, was, answer, read_as=read_as)
     except CsmError:
         return SimpleNamespace(status_code=400)
     return SimpleNamespace(status_code=200)

@@ -26,7 +26,7 @@ from csm_core.studio.voices.library import built_in_voices, transcript_beside
 from csm_core.synthesis.loader import ModelLoader
 from csm_core.synthesis.model_spec import ModelSpec
 from csm_core.text.script.cues import Cue
-from csm_core.text.script.reader import Script
+from csm_core.text.script.summary import Script
 from harness.desk import Desk
 from harness.practice import SENTENCES
 

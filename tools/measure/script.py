@@ -15,7 +15,7 @@ from csm_core.studio.studio import Studio
 from csm_core.synthesis.loader import ModelLoader
 from csm_core.synthesis.model_spec import ModelSpec
 from csm_core.text.script.cues import Cue
-from csm_core.text.script.reader import Script
+from csm_core.text.script.summary import Script
 from harness.listen import hear, whose_voice, word_error
 from harness.practice import SENTENCES
 

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Literal, NamedTuple
 
@@ -16,7 +17,9 @@ from csm_core.studio.conversation.conversation import Conversation
 from csm_core.studio.conversation.records import Speaker, Turn
 from csm_core.text.script.columns import parse_columns
 from csm_core.text.script.cues import Cue
-from csm_core.text.script.reader import Script, read_script
+from csm_core.text.script.reader import read_script
+from csm_core.text.script.speakers import NO_CORRECTIONS, SpeakerCorrections
+from csm_core.text.script.summary import Script
 from csm_core.text.script.writer import write_script
 
 #: The person's answer when a recorded line has been given other words: correct its transcript, or
@@ -36,15 +39,37 @@ def as_script(conversation: Conversation) -> str:
     return write_script(_cues_of(conversation))
 
 
-def read_edited_script(
-    conversation: Conversation, text: str, format: str = "", columns: str = ""
-) -> Script:
+@dataclass(frozen=True)
+class ReadAs:
+    """Holds what a person has said about how a script is to be read."""
+
+    format: str = ""
+    columns: str = ""  # such as "speaker=2, text=Line"
+    corrections: SpeakerCorrections = NO_CORRECTIONS
+
+
+AS_DETECTED = ReadAs()
+
+
+def read_edited_script(conversation: Conversation, text: str, read_as: ReadAs) -> Script:
     """Read a text as a new version of the conversation's script.
 
     The conversation's own speaker names and long lines are accepted, even where a new script's
     wouldn't be.
     """
-    return read_script(text, _cues_of(conversation), format, parse_columns(columns))
+    columns = parse_columns(read_as.columns)
+    return read_script(text, _cues_of(conversation), read_as.format, columns, read_as.corrections)
+
+
+def read_to_render(text: str, read_as: ReadAs, voiced: Sequence[str]) -> Script:
+    """Read a script that stands alone. `voiced` are the names that have been given voices.
+
+    Nobody sees a preview here, so a correction of a label that the script lacks is refused.
+    """
+    columns = parse_columns(read_as.columns)
+    script = read_script(text, (), read_as.format, columns, read_as.corrections, voiced)
+    read_as.corrections.check_names(script.found)
+    return script
 
 
 def conversation_of(cues: list[Cue]) -> Conversation:

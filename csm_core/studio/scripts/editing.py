@@ -4,6 +4,8 @@ from csm_core.errors import InputError
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.conversation import Conversation
 from csm_core.studio.conversation.scripts import (
+    AS_DETECTED,
+    ReadAs,
     Rewording,
     ScriptEdit,
     as_script,
@@ -13,7 +15,7 @@ from csm_core.studio.conversation.speakers import cast_all
 from csm_core.studio.store.opened import OpenConversation
 from csm_core.studio.voices.casting import voices_by_name
 from csm_core.studio.voices.library import Library
-from csm_core.text.script.reader import Script
+from csm_core.text.script.summary import Script
 
 
 def edit_script(
@@ -23,8 +25,7 @@ def edit_script(
     was: str | None,
     rewording: Rewording | None = None,
     title: str | None = None,
-    format: str = "",
-    columns: str = "",
+    read_as: ReadAs = AS_DETECTED,
 ) -> Script:
     """Apply a script as one step of undo, and return how it was read.
 
@@ -35,7 +36,7 @@ def edit_script(
     if was is not None and was != as_script(before):
         raise _changed_meanwhile()
     # Reading and matching can take seconds, so the workspace is locked only afterwards.
-    read = read_edited_script(before, script, format, columns)
+    read = read_edited_script(before, script, read_as)
     edit = ScriptEdit(before, read.cues, rewording)
     voices = voices_by_name(library, opened.workspace, opened.workspace, edit.newcomers)
     with opened.edit("script") as conversation:
@@ -48,9 +49,9 @@ def edit_script(
     return read
 
 
-def script_once_applied(conversation: Conversation, script: str, format: str, columns: str) -> str:
+def script_once_applied(conversation: Conversation, script: str, read_as: ReadAs) -> str:
     """Return the conversation's script as it would be after this one is applied. Store nothing."""
-    cues = read_edited_script(conversation, script, format, columns).cues
+    cues = read_edited_script(conversation, script, read_as).cues
     copy = conversation.copy()
     ScriptEdit(conversation, cues).apply(copy)
     return as_script(copy)

@@ -6,16 +6,30 @@ Publishers, courts, meeting and chat programs, and language models each add thei
 import re
 from itertools import pairwise
 
-from csm_core.text.script.names import TIME, is_surely_a_name
+from csm_core.text.asides import POSSIBLE_ASIDE
+from csm_core.text.script.names import TIME
 from csm_core.text.script.state import ParseState
+from csm_core.text.spoken.markup import FORMATTING_TAG
 
 GUTENBERG_MARK = re.compile(r"\*{3} ?(?P<edge>START|END) OF TH\w+ PROJECT GUTENBERG")
 #: Matches a whole row that a program, a publisher or a court's reporter has added.
 NOTICE = re.compile(
     r"Transcribed by \S+|[^:]{1,60} (?:started|stopped) transcription|Meeting ended after .*|"
     r"Copyright (?:\u00a9|\(c\)).*|\d+ repl(?:y|ies)|Messages and calls are end-to-end .*|"
-    r"BY (?:MRS?|MS)\. [A-Z'-]+:|(?:(?:RE)?DIRECT|(?:RE)?CROSS)[ -]EXAMINATION|Page \d+"
+    r"BY (?:MRS?|MS)\. [A-Z'-]+:|(?:(?:RE)?DIRECT|(?:RE)?CROSS)[ -]EXAMINATION|Page \d+|"
+    r"\|.*\||!\[[^\[\]]*\]\([^()]*\)|\[[^\[\]]+\]: https?:\S+"  # Markdown's table, picture or link
 )
+#: Matches the credit with which a book or a recording's transcript begins.
+OPENING_CREDIT = re.compile(r"(?:Produced|Transcribed|E-text prepared) by [A-Z]")
+MAX_CREDIT_ROWS = 4
+#: Matches what a program puts in a person's line, although they didn't say it.
+NOT_SAID = re.compile(
+    r"[\u266a\u266b][^\u266a\u266b]*+[\u266a\u266b]*|"  # music, between two notes or after one
+    r"^(?:Reacted to|Removed a \S+ reaction from) [\"\u201c].*|"
+    r"^Replying to [\"\u201c][^\"\u201d]*.|^<Media omitted>$"
+)
+#: Matches an HTML tag at either end of a row.
+OUTER_TAG = re.compile(r"^</?[A-Za-z][\w-]*+(?: [^<>]*+)?/?>|</[A-Za-z][\w-]*+>$")
 #: Matches a language model's last words, such as "Let me know if you want a longer version."
 CLOSING_OFFER = re.compile(
     r"(?:Let me know if|Would you like me to|Feel free to|Want me to) .{0,200}"
@@ -32,8 +46,6 @@ MEETING_CHAT_HEADER = re.compile(
 MESSAGE_DATE = re.compile(rf"\u200e?\[?\d{{1,4}}[/.-]\d\d?[/.-]\d{{2,4}},? {TIME}(?:\]| -) ")
 #: Matches the "Today at " of "Ann - Today at 10:02 AM".
 MESSAGE_DAY = re.compile(rf"(?<=[\u2014-] )(?:Today|Yesterday) at (?={TIME}$)")
-#: Matches a time that stands on a row of its own, below the sender's name.
-MESSAGE_TIME = re.compile(r"\d\d?:\d\d [AP]M")
 #: Matches "1 minute, 5 seconds", which repeats the time in digits on the row above.
 TIME_IN_WORDS = re.compile(r"(?:\d+ (?:hours?|minutes?|seconds?)(?:, |$)){1,3}")
 
@@ -51,12 +63,13 @@ def without_boilerplate(state: ParseState) -> list[str]:
     rows = [row.strip() for row in state.rows]
     if not state.unambiguous_lines:
         _blank_gutenberg_licence(state, rows)
+        _blank_opening_credit(state, rows)
     rows = _without_line_numbers(rows)
     rows = _with_colons_after_q_and_a(rows)
 
     last_filled = max((index for index, row in enumerate(rows) if row), default=0)
     for index in range(len(rows)):
-        row = _simplify_chat_header(state, rows, index)
+        row = _simplify_chat_header(state, rows[index])
         if index + 1 in state.unambiguous_lines:
             continue
         previous = rows[index - 1] if index else ""
@@ -68,8 +81,30 @@ def without_boilerplate(state: ParseState) -> list[str]:
         elif NOTICE.fullmatch(row) or (may_be_offer and CLOSING_OFFER.fullmatch(row)):
             rows[index] = f"// {row}"
         else:
-            rows[index] = row
+            rows[index] = _without_outer_tags(state, row)
     return rows
+
+
+def _without_outer_tags(state: ParseState, row: str) -> str:
+    """Remove the tags that frame an article's paragraph, such as "<Note>" and "</Note>"."""
+
+    def remove(tag: re.Match[str]) -> str:
+        if POSSIBLE_ASIDE.fullmatch(tag[0]) or re.fullmatch(FORMATTING_TAG, tag[0]):
+            return tag[0]  # it means something within a line
+        state.leave_out(tag[0])
+        return ""
+
+    return OUTER_TAG.sub(remove, row).strip()
+
+
+def _blank_opening_credit(state: ParseState, rows: list[str]) -> None:
+    """Empty the rows of a short first paragraph such as "Produced by A Volunteer"."""
+    start = next((index for index, row in enumerate(rows) if row), 0)
+    following = rows[start : start + MAX_CREDIT_ROWS + 1]
+    if OPENING_CREDIT.match(rows[start]):
+        stop = start + (following.index("") if "" in following else 1)
+        state.leave_out(" ".join(rows[start:stop]))
+        rows[start:stop] = [""] * (stop - start)
 
 
 def _blank_gutenberg_licence(state: ParseState, rows: list[str]) -> None:
@@ -87,12 +122,8 @@ def _blank_gutenberg_licence(state: ParseState, rows: list[str]) -> None:
         rows[outside] = [""] * len(rows[outside])
 
 
-def _simplify_chat_header(state: ParseState, rows: list[str], index: int) -> str:
-    """Return the row at this index, with a chat's header in a form that the format "named" knows.
-
-    A time on the row below a sender's name is moved up, which empties that row in `rows`.
-    """
-    row = rows[index]
+def _simplify_chat_header(state: ParseState, row: str) -> str:
+    """Return a row with any chat's header in a form that the format "named" knows."""
     if header := MEETING_CHAT_HEADER.match(row):
         message = row[header.end() :]
         return f"{header['sender']} (to {header['recipient'].strip()}): {message}".strip()
@@ -100,10 +131,6 @@ def _simplify_chat_header(state: ParseState, rows: list[str], index: int) -> str
         words_in_date = re.sub(r"[^A-Za-z ]|\b[AaPp][Mm]\b", "", date[0])
         state.leave_out(words_in_date)
         return row[: date.start()] + row[date.end() :]
-    below = rows[index + 1] if index + 1 < len(rows) else ""
-    if row and MESSAGE_TIME.fullmatch(below) and is_surely_a_name(row):
-        rows[index + 1] = ""
-        return f"{row} {below}"
     return row
 
 

@@ -15,7 +15,7 @@ TITLES = {
     "speaker": "speaker, character, name, role, who, voice, actor, person, from, sender, npc",
     "text": (
         "text, dialogue, dialog, utterance, speech, says, transcript, content, message, "
-        "sentence, quote, line, lines, script, value"
+        "narration, voiceover, voice over, sentence, quote, line, lines, script, value"
     ),
     "id": "id, line id, string id, key, file name, filename, file, asset, cue id, dialogue id",
     "note": (
@@ -27,7 +27,7 @@ TITLES = {
 }
 NOTE_TITLES = TITLES["note"].split(", ")
 #: Matches "text english" or "final dialogue", but not "text id".
-QUALIFIED_TEXT_TITLE = r"(?:\w+ )?(?:text|dialogue)(?: (?!id|no|type|key)\w+)?"
+QUALIFIED_TEXT_TITLE = r"(?:\w+ )?(?:text|dialogue|narration|voiceover)(?: (?!id|no|type|key)\w+)?"
 #: The lowest and the highest value of each role that holds a number.
 NUMBER_RANGES = {"speed": limits.SPEEDS, "gain": limits.DECIBELS}
 TYPED_NUMBER = re.compile(r"(?i)([+-]?\d{0,4}[.,]?\d{1,17}) ?(?:x|\u00d7|db)?")

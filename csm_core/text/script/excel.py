@@ -18,6 +18,7 @@ from csm_core.errors import InputError
 from csm_core.text.script.archive import Archive
 from csm_core.text.script.budget import Budget
 from csm_core.text.script.columns import find_columns
+from csm_core.text.script.number_formats import as_shown
 
 EXCEL = "{http://schemas.openxmlformats.org/spreadsheetml/2006/main}"  # the tags' namespace
 RELATIONSHIP_ID = "{http://schemas.openxmlformats.org/officeDocument/2006/relationships}id"
@@ -96,7 +97,7 @@ class _SheetReader:
         durations = set(filter(is_timedelta_format, set(formats)))
         self._date_styles = {style for style, code in enumerate(formats) if code in dates}
         self._duration_styles = {style for style, code in enumerate(formats) if code in durations}
-        self._percent_styles = {style for style, code in enumerate(formats) if "%" in code}
+        self._formats = formats
 
     def read(self, worksheet: Element) -> Sheet:
         """Return the filled rows, with the text of each merged cell in all of its rows."""
@@ -140,11 +141,8 @@ class _SheetReader:
     def _cell_text(self, value: object, style: int) -> str:
         if value is None:
             return ""
-        if isinstance(value, int | float) and style in self._percent_styles:
-            value = f"{100 * value:g}%"
-        elif isinstance(value, float) and value.is_integer():
-            value = int(value)
-        text = str(value)
+        number_format = self._formats[style] if 0 <= style < len(self._formats) else ""
+        text = as_shown(value, number_format)
         self._budget.characters.charge(len(text))
         return " ".join(text.split())
 

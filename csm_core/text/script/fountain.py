@@ -4,26 +4,23 @@ Its speeches become speakers' lines, and all other paragraphs become directions.
 """
 
 import re
-from collections import Counter
 from itertools import pairwise
 from typing import Any
 
 from screenplain.parsers import fountain
 from screenplain.types import Dialog, DualDialog
 
+from csm_core.text.script.evidence import Label, Mark, Place, judge
 from csm_core.text.script.name_styles import read_plain_row
-from csm_core.text.script.names import (
-    COMMON_WORDS,
-    DIRECTION_LABEL,
-    SECTION_TITLE,
-    TITLE_PAGE_LABEL,
-)
+from csm_core.text.script.names import DIRECTION_LABEL, TITLE_PAGE_LABEL
 from csm_core.text.script.state import ParseState, ScriptLine, join_notes
 
-#: Matches the row that names who speaks: "NORA", "NORA (V.O.)", "@McKay" or "NORA ^".
+#: Matches the row that names who speaks: "NORA", "McCOY (V.O.)", "@Nora" or "NORA ^".
 #: An "@" forces a name, and a "^" marks the second of two people who speak at once.
 CHARACTER_ROW = re.compile(
-    r"(?P<name>@[^()^]{1,40}?|[^\W\d_a-z][^()a-z:!?,\[\]^]{0,40}?(?<!\.))"
+    r"(?P<name>@[^()^]{1,40}?|"
+    # Its only small letters are those of a prefix, as in "McCOY", "DeWITT" or "Dr. LEE".
+    r"[^\W\d_a-z](?:[^()a-z:!?,\[\]^]|(?<=\b[A-Z])[a-z]{1,2}(?=(?:\. )?[A-Z]{2})){0,40}?(?<!\.))"
     r"(?: ?\([^()]{1,60}\)){0,3} ?\^?"
 )
 #: Matches a scene's heading, a shot or a transition, which are in capitals as names are.
@@ -31,7 +28,12 @@ SCENE_OR_SHOT = re.compile(
     r"(?:INT|EXT|EST|I/E)\b.*|(?:.* )?(?:LATER|CONTINUOUS|MONTAGE|FLASHBACK|POV|SHOT)|"
     r"(?:FADE|CUT|DISSOLVE|BACK TO|CLOSE|ANGLE|INSERT|SUPER|TITLE|END OF|INTERCUT|BLACK)\b.*"
 )
-SCENE_START = re.compile(r"(?:INT|EXT)[. ]|FADE IN")
+SCENE_START = re.compile(r"(?:\d+\.? +)?(?:INT|EXT)[. /]|FADE IN")
+#: Matches a row that only a title page has.
+TITLE_PAGE_ROW = re.compile(
+    r"(?i:(?:written |screenplay |story |teleplay )?by):?(?: [A-Z].{0,40})?"
+)
+MAX_TITLE_PAGE_ROWS = 60
 #: Matches Fountain's `/* comment */` and `[[note]]`.
 COMMENT_OR_NOTE = re.compile(r"/\*((?:(?!/\*|\*/).)*+)\*/|\[\[([^\[\]]*+)\]\]", re.DOTALL)
 PARENTHETICAL = re.compile(r"\([^\[\]]*\)")
@@ -40,11 +42,19 @@ PARENTHETICAL = re.compile(r"\([^\[\]]*\)")
 def read_fountain(state: ParseState, is_forced: bool) -> bool:
     """Read the script if it is a screenplay, and return whether it is."""
     rows = [row.strip() for row in state.rows]
-    if not is_forced and not _is_screenplay(rows):
-        return False
     rows = _without_comments(state, rows)
     rows = _without_title_page(state, rows)
-    for paragraph in fountain.parse_body(_with_forced_kinds(rows)):
+    has_scenes = any(SCENE_START.match(row) for row in rows)
+    labels = _find_labels(rows, has_scenes)
+    paragraphs = sum(1 for previous, row in pairwise(["", *rows]) if row and not previous)
+    if not is_forced and not _may_be_screenplay(rows, len(labels), has_scenes):
+        return False
+    state.settle(judge(list(labels.values()), paragraphs - len(labels), is_forced or has_scenes))
+    speeches = {index for index, label in labels.items() if state.is_speaker(label.name)}
+    if not speeches:
+        return False
+
+    for paragraph in fountain.parse_body(_with_forced_kinds(rows, speeches)):
         if isinstance(paragraph, Dialog):
             state.lines.append(_speech_line(paragraph))
         elif isinstance(paragraph, DualDialog):
@@ -56,35 +66,36 @@ def read_fountain(state: ParseState, is_forced: bool) -> bool:
     return True
 
 
-def _is_screenplay(rows: list[str]) -> bool:
-    """Tell whether the rows have scenes or many speeches, and fewer lines such as `Ann: Hello`."""
-    speeches = len(_find_character_rows(rows))
-    named_lines = sum(1 for line in map(read_plain_row, rows) if line and line.speaker)
-    if speeches <= named_lines:
+def _may_be_screenplay(rows: list[str], speeches: int, has_scenes: bool) -> bool:
+    """Tell whether the rows have scenes or several speeches, and fewer such as `Ann: Hello`."""
+    if not speeches or (speeches == 1 and not has_scenes):
         return False
-    if any(SCENE_START.match(row) for row in rows):
-        return True
-    paragraphs = sum(1 for previous, row in pairwise(["", *rows]) if row and not previous)
-    return speeches > 1 and 3 * speeches >= paragraphs
+    return speeches > sum(1 for line in map(read_plain_row, rows) if line and line.speaker)
 
 
-def _find_character_rows(rows: list[str]) -> set[int]:
-    """Return the indices of the rows that name who speaks. Each opens a multi-row paragraph."""
-    names = {}
-    for index, (row, next_row) in enumerate(pairwise(rows)):
-        opens_paragraph = index == 0 or not rows[index - 1]
-        if opens_paragraph and next_row and (match := CHARACTER_ROW.fullmatch(row)):
-            names[index] = match["name"].strip()
-    name_counts = Counter(names.values())
-    return {index for index, name in names.items() if _is_character(name, name_counts[name])}
+def _find_labels(rows: list[str], has_scenes: bool) -> dict[int, Label]:
+    """Return the label of each paragraph that opens as a speech does, by the index of its row.
 
+    In a screenplay with scenes, most names may stand apart from their words, and then all count.
+    """
+    labels = {}
+    for index, (previous, row) in enumerate(pairwise(["", *rows])):
+        match = None if previous else CHARACTER_ROW.fullmatch(row)
+        if not match:
+            continue
+        name = match["name"].strip()
+        is_forced = name.startswith("@")
+        if not is_forced and (SCENE_OR_SHOT.fullmatch(name) or DIRECTION_LABEL.fullmatch(name)):
+            continue
+        below = "\n".join(rows[index + 1 : index + 8])
+        words = below.strip().partition("\n\n")[0]
+        if words and (is_forced or name != name.lower()):
+            place: Place = "paragraph" if rows[index + 1] else "apart"
+            mark = Mark.EXACT if is_forced else Mark.NONE
+            labels[index] = Label(name.removeprefix("@"), words, mark, place)
 
-def _is_character(name: str, times_named: int) -> bool:
-    if name.startswith("@"):
-        return True
-    if any(pattern.fullmatch(name) for pattern in (SCENE_OR_SHOT, SECTION_TITLE, DIRECTION_LABEL)):
-        return False
-    return name.isupper() and (times_named > 1 or name.casefold() not in COMMON_WORDS)
+    close = {index: label for index, label in labels.items() if label.place == "paragraph"}
+    return labels if has_scenes and 4 * len(close) < len(labels) else close
 
 
 def _without_comments(state: ParseState, rows: list[str]) -> list[str]:
@@ -98,7 +109,13 @@ def _without_comments(state: ParseState, rows: list[str]) -> list[str]:
 
 
 def _without_title_page(state: ParseState, rows: list[str]) -> list[str]:
-    """Leave out the first paragraph if it begins with a label such as "Title:"."""
+    """Leave out all above the first scene if it has a credit, or a first paragraph of fields."""
+    for index, row in enumerate(rows[:MAX_TITLE_PAGE_ROWS]):
+        if SCENE_START.match(row):
+            if any(TITLE_PAGE_ROW.fullmatch(above) for above in rows[:index]):
+                state.leave_out(" ".join(rows[:index]))
+                return rows[index:]
+            break
     label, colon, _ = rows[0].partition(":")
     if not colon or not TITLE_PAGE_LABEL.fullmatch(label):
         return rows
@@ -107,17 +124,21 @@ def _without_title_page(state: ParseState, rows: list[str]) -> list[str]:
     return rows[stop:]
 
 
-def _with_forced_kinds(rows: list[str]) -> list[str]:
+def _with_forced_kinds(rows: list[str], speeches: set[int]) -> list[str]:
     """Tell screenplain what each paragraph is: "@" makes it a speech, and "!" makes it action."""
-    character_rows = _find_character_rows(rows)
-    marked_rows = []
+    marked_rows: list[str] = []
+    awaits_words = False  # a name stands apart, so the empty rows below it are dropped
     for index, (previous, row) in enumerate(pairwise(["", *rows])):
-        if index in character_rows:
+        if awaits_words and not row:
+            continue
+        if index in speeches and not awaits_words:
             marked = f"@{row.removeprefix('@')}"
-        elif row and not previous:
+        elif row and not previous and not awaits_words:
             marked = f"!{row}"
         else:
             marked = row
+        is_note_above_words = awaits_words and not previous and PARENTHETICAL.fullmatch(row)
+        awaits_words = index in speeches or bool(is_note_above_words)
         # Break up "[[", since screenplain would take minutes to parse a note that never closes.
         marked_rows.append(marked.replace("[[", "[ ["))
     return marked_rows
@@ -140,4 +161,4 @@ def _speech_line(dialog: Any) -> ScriptLine:
             parts.append(f"[{text[1:-1]}]")
         else:
             parts.append(text.lstrip("~"))  # "~" marks lyrics
-    return ScriptLine(0, name.strip(), " ".join(parts), note)
+    return ScriptLine(0, name.strip(), " ".join(parts), note, has_label=True)

@@ -7,7 +7,10 @@ import json
 import re
 from typing import Any
 
-from csm_core.text.script.state import ParseState
+from csm_core.text.script.columns import find_columns
+from csm_core.text.script.evidence import Mark, judge_lines
+from csm_core.text.script.state import ParseState, join_notes
+from csm_core.text.script.subtitles import join_captions
 from csm_core.text.script.table_records import read_records
 
 #: Matches `[{"`, `[["` or `{"`, with which a script begins, but not `[A door opens.]`.
@@ -16,6 +19,8 @@ COMMENT_ROW = re.compile(r"(?m)^[ \t]*+(?://|#).*")
 START_OF_VALUE = re.compile(r"[^\s,]")  # spaces and commas may stand between the values
 #: A list under one of these keys is preferred to a longer one, which may hold single words.
 PREFERRED_LIST_KEYS = ("utterances", "segments", "messages")
+#: Entries that have one of these keys are captions, and so may be parts of sentences.
+CAPTION_KEYS = {"start", "offset", "start_time", "startTime"}
 MAX_KEYS = 100  # JSON whose entries have more distinct keys than this is refused
 
 #: The number is the value's row in the file, or minus its place in a JSON list. Both count from 1.
@@ -38,6 +43,7 @@ def read_json(state: ParseState, is_forced: bool) -> bool:
         _, document = values[0]
         entries = _find_entries(state, document)
         values = [(-place, entry) for place, entry in enumerate(entries, start=1)]
+    values = _without_groups(state, values)
 
     objects = [(number, _cells_by_key(value)) for number, value in values]
     header = list(dict.fromkeys(key for _, cells in objects for key in cells))
@@ -47,7 +53,32 @@ def read_json(state: ParseState, is_forced: bool) -> bool:
         state.budget.cells.charge(len(objects) * len(header))
         records = ((number, _in_header_order(cells, header)) for number, cells in objects)
         read_records(state, header, records, header_number=0)
+    judge_lines(state, Mark.FIELD)
+    if not CAPTION_KEYS.isdisjoint(header):
+        captions = state.lines
+        state.lines = []
+        join_captions(state, captions)
     return True
+
+
+def _without_groups(state: ParseState, values: list[NumberedValue]) -> list[NumberedValue]:
+    """If each value holds a list of lines, as a data set's conversations do, return those lines."""
+    while values and all(_is_group(value) for _, value in values):
+        if len(values) > 1:
+            count = f"{len(values):,} conversations or scenes, one after another"
+            state.column_summary = join_notes([state.column_summary, count])
+        values = [
+            (number, entry) for number, value in values for entry in _find_entries(state, value)
+        ]
+    return values
+
+
+def _is_group(value: Any) -> bool:
+    """Tell whether a value holds a list of entries, and has no text of its own."""
+    if not isinstance(value, dict):
+        return _is_list_of_entries(value)
+    has_text = find_columns(list(_cells_by_key(value)), chosen={})["text"]
+    return not has_text and any(map(_is_list_of_entries, value.values()))
 
 
 def _decode_values(text: str) -> list[NumberedValue]:
@@ -80,7 +111,8 @@ def _find_entries(state: ParseState, document: Any) -> list[Any]:
         chosen_key = preferred_keys[0]
     else:
         chosen_key = max(lists, key=lambda key: len(_as_cell(lists[key])))
-    state.column_summary = f"the list {chosen_key}"
+    if (which_list := f"the list {chosen_key}") not in state.column_summary:
+        state.column_summary = join_notes([state.column_summary, which_list])
     for key, value in document.items():
         if key != chosen_key:
             state.leave_out(f"{key}: {_as_cell(value)}")

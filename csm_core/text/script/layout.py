@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -17,12 +18,17 @@ from csm_core.text.script.state import ParseState, ScriptLine, ends_sentence
 
 #: Matches "- ", "> " or "1. ", or several of them.
 BULLET = re.compile(r"(?:[-*+>\u2022]\s+|\d{1,4}[.)]\s+){1,4}")
-#: Matches "[0:03] ", "**0:03** " or "00:01:09.5 - ".
-LEADING_TIMESTAMP = re.compile(rf"[*_]{{0,2}}{TIMESTAMP}[*_]{{0,2}}(?: ?[-\u2013\u2014|](?= ))?\s*")
+#: Matches "[0:03] ", "**0:03** ", "(0:03):" or "00:01:09.5 - ". The time may be a link.
+LEADING_TIMESTAMP = re.compile(
+    rf"[*_]{{0,2}}{TIMESTAMP}(?:\((?:https?:|#)[^()\s]*\))?:?[*_]{{0,2}}"
+    r"(?: ?[-\u2013\u2014|](?= ))?\s*"
+)
 FULL_TIME = re.compile(r"\d\d:\d\d:\d\d")
-#: Matches "## Title", "#note", a horizontal rule, or "// note".
-HEADING_OR_COMMENT = re.compile(r"#{1,6} .*|# ?\D[^:]*|([-*_=~])(?: ?\1){2,}+|// .*")
-FRONT_MATTER_FIELD = re.compile("(?i)(title|author|date|lang|description):")
+#: Matches "## Title", "#note", a horizontal rule, "=== Title ===", or "// note".
+HEADING_OR_COMMENT = re.compile(
+    r"#{1,6} .*|# ?\D[^:]*|([-*_=~])(?: ?\1){2,}+|([-=])\2{2,}+ .* \2{3,}+|// .*"
+)
+FRONT_MATTER_FIELD = re.compile(r"[a-z_]+:|(?i:title|author|date):")
 
 #: Matches a row that is a stage direction. The one group that takes part holds its words.
 DIRECTION = re.compile(
@@ -38,6 +44,7 @@ DIRECTION = re.compile(
 UNCLOSED_DIRECTION = re.compile(
     r"[*_]{0,2}(?:(?:[A-Z][A-Z ]{2,40})?(?P<square_bracket>\[)[^\]]*+|\([^)]*+)"
 )
+MIN_WRAPPED_ROW_CHARACTERS = 40  # a shorter row isn't taken for the result of word wrapping
 MAX_WRAPPED_DIRECTION_ROWS = 30  # a direction's bracket must close within this many further rows
 
 
@@ -52,7 +59,7 @@ class TextRow:
     is_list_item: bool = False
     has_timestamp: bool = False  # at its start, or on a row of its own above it
 
-    @property
+    @cached_property
     def direction(self) -> ScriptLine | None:
         """Return the stage direction that this whole row is, if it is one."""
         match = DIRECTION.fullmatch(self.text)
@@ -105,7 +112,7 @@ def read_layout(state: ParseState) -> list[TextRow]:
             rows.append(TextRow(number, text, opens_paragraph))
             opens_paragraph = not text
         elif number in headings or HEADING_OR_COMMENT.fullmatch(text):
-            title = headings.get(number, text).strip("#/ ") if re.search(r"\w", text) else ""
+            title = headings.get(number, text).strip("#/= ") if re.search(r"\w", text) else ""
             rows.append(TextRow(number, title, opens_paragraph=True, is_heading=True))
             opens_paragraph = True
         elif not text:
@@ -118,7 +125,7 @@ def read_layout(state: ParseState) -> list[TextRow]:
                 has_timestamp = True
             if not words:  # `opens_paragraph` and `has_timestamp` carry over to the next row.
                 continue
-            is_list_item = bullet is not None
+            is_list_item = bool(bullet and bullet[0].strip("> \t"))  # and not just a quotation
             row = TextRow(
                 number,
                 words,

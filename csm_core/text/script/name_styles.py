@@ -1,129 +1,111 @@
-"""Lists the styles in which a row can name its speaker, such as `Ann: Hello` or `[Ann] Hello`."""
+"""Lists the styles in which a row can have a label, such as `Ann: Hello` or `[Ann] Hello`.
+
+A style only finds the label. Whether that is a speaker is decided in `evidence.py`.
+"""
 
 import re
 import unicodedata
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from csm_core.text.script.boilerplate import NOT_SAID
 from csm_core.text.script.layout import BULLET, HEADING_OR_COMMENT, LEADING_TIMESTAMP, TextRow
 from csm_core.text.script.names import (
-    NAME,
+    DIRECTION_LABEL,
+    TIME,
     TIMESTAMP,
-    can_be_a_speaker,
-    is_surely_a_name,
-    looks_like_a_name,
+    is_capitalized,
+    is_phrase,
+    names_part_of_a_text,
+    split_label,
 )
-from csm_core.text.script.state import ScriptLine, join_notes
+from csm_core.text.script.state import ScriptLine
 
 #: Matches a direction that a printed play sets far to the right of a line's last words.
 TRAILING_EXIT = re.compile(r"(?<=\S)\s{3,}+((?:Exit|Exeunt)\b.*)")
-#: Matches a name that begins with a letter, and has only letters, digits and spaces.
-SIMPLE_NAME = re.compile(r"[^\W\d_][^\W_]*(?: \w+)*")
+#: Matches one to four words of letters and digits, perhaps with a note, before a colon.
+PLAIN_LABEL = re.compile(r"[^\W\d_][^\W_]*(?: \w+){0,3}(?: ?\([^()]+\))?: ")
+
+
+class LabelledRow(NamedTuple):
+    """A row that has a label, read as the line that it would begin."""
+
+    line: ScriptLine
+    is_marked: bool  # a separator, a time or a job title shows that it is a label
 
 
 @dataclass(frozen=True, eq=False)
 class NameStyle:
     """One way of writing who speaks."""
 
-    pattern: re.Pattern[str]  # matches a whole row, with the groups "name", "note" and "text"
-    is_weak: bool  # no separator marks the name, so only the look of its words makes it one
+    pattern: re.Pattern[str]  # matches a whole row, with the groups "label" and "text"
+    is_marked: bool  # if not, only the look of its words makes it a label
     in_headings: bool = False  # it reads headings, and no other rows
 
-    def read(self, row: TextRow) -> ScriptLine | None:
-        """Return the line that this row begins, or None if it has no name in this style."""
+    def read(self, row: TextRow) -> LabelledRow | None:
+        """Return the line that this row would begin, or None if it has no label in this style."""
         if row.is_heading != self.in_headings:
             return None
         match = self.pattern.fullmatch(row.text)
-        if not match or (self.is_weak and not is_surely_a_name(match["name"])):
+        label = split_label(match["label"]) if match else None
+        if not match or not label:
             return None
-        notes = re.split(r"[()\[\]]", match["note"] or "")
-        return ScriptLine(
-            row.number,
-            speaker=match["name"],
-            text=TRAILING_EXIT.sub(r" [\1]", match["text"] or ""),
-            note=join_notes(note.strip("*_,| ") for note in notes),
-        )
+        if not self.is_marked and (not is_capitalized(label.name) or label.name.endswith(".")):
+            return None
+        text = TRAILING_EXIT.sub(r" [\1]", match["text"] or "")
+        line = ScriptLine(row.number, label.name, text, label.note, has_label=True)
+        has_job_title = label.has_role and not text and is_capitalized(label.note)
+        return LabelledRow(line, self.is_marked or has_job_title)
 
 
-def _before_text(pattern: str, *, is_weak: bool = False) -> NameStyle:
-    """Make a style in which the text follows the name on the same row."""
-    return NameStyle(re.compile(rf"{pattern}\s*(?P<text>.*)"), is_weak)
+def _style(label: str, separator: str, *, is_marked: bool = True) -> NameStyle:
+    """Make a style in which the text follows the label, on the same row or below it."""
+    return NameStyle(re.compile(rf"(?P<label>{label}){separator}\s*(?P<text>.*)"), is_marked)
 
-
-def _above_text(pattern: str, *, is_weak: bool, in_headings: bool = False) -> NameStyle:
-    """Make a style in which the name has a row of its own, so that the group "text" is empty."""
-    return NameStyle(re.compile(rf"{pattern}(?P<text>)"), is_weak, in_headings)
-
-
-# The parts from which the styles are built
 
 _EMPHASIS = r"[*_]{0,3}+"  # Markdown's bold or italics
-# NAME without its possessive quantifier, so that it can backtrack over a final "." or "_".
-_NAME = NAME.replace("{0,24}+", "{0,24}")
-# This lets the group begin with a surname and a comma, as in "Lee, Ann".
-_NAME_OR_SURNAME_FIRST = _NAME.replace("<name>", r"<name>(?:[A-Z][\w'-]{1,24}, (?=[A-Z]))?")
+_NOTE = r"(?:\([^()]{1,200}+\)|\[[^\[\]]{1,300}+\])"
+# Up to 120 characters, in which a time or a note counts as one, so that its colon ends no label.
+_ANY_LABEL = rf"(?>{TIME}|{_NOTE}|[^:\uff1a\t]){{1,120}}?"
 _TITLE = r"(?i:Mrs?|Ms|Dr|St|Prof|Capt|[A-Z])\."  # or an initial
-_NAME_WITHOUT_STOP = (  # its only stops are those of its titles: "Mrs. J. Lee"
-    rf"(?P<name>(?:{_TITLE} ){{0,3}}+\w[\w'\u2019-]{{0,24}}(?: [\w'\u2019-]{{1,24}}){{0,3}})"
-)
-_NAME_IN_CAPITALS = r"(?P<name>(?:[A-Z]{1,20}+\.? ){0,3}[A-Z]{3,20}+)"
-# " (softly)", " *[to Bob]* (rising)"
-_BRACKETED_NOTES = rf"(?:,? ?{_EMPHASIS}[(\[][^()\[\]]{{1,200}}+[)\]]{_EMPHASIS}){{1,3}}"
-_NOTE = rf"(?P<note>{_BRACKETED_NOTES})?"
-# The ", HOST" of "ANN LEE, HOST:", or the " | Acme" of "Ann | Acme:".
-_ROLE = r"(?<=[A-Z]{2}), [A-Z][A-Z ]{2,30}(?=:)| \| [^:|]{1,40}(?=:)"
-# A name with all that may stand between it and its separator: "**Ann** [0:03] (softly)".
-_SPEAKER = (
-    rf"{_EMPHASIS}{_NAME}(?<!_){_EMPHASIS}(?:,? {TIMESTAMP})?(?P<note>{_BRACKETED_NOTES}|{_ROLE})?"
-)
+_WORD_IN_CAPITALS = r"(?:Ma?c)?[A-Z][A-Z'-]{1,20}+"
 
-
-# The styles
-
-# "Ann: Hello". The colon of "https://" or of "9:45" doesn't count.
-COLON = _before_text(rf"{_SPEAKER}\s*[:\uff1a](?!//|(?<=\d:)\d\d\b)(?:[*_]{{1,3}}(?=\s|$))?")
+# "Ann: Hello". The colon of "https://" doesn't count.
+COLON = _style(_ANY_LABEL, r"[:\uff1a](?!//)(?:\*\*+|[*_]{1,3}(?=\s|$)|</\w+>)?")
 # "Ann", a tab, and "Hello".
-TAB = _before_text(rf"{_SPEAKER} *\t")
+TAB = _style(_ANY_LABEL, r"\t")
 # "Ann - Hello", "Ann > Hello".
-DASH = _before_text(rf"{_SPEAKER}(?: +-{{1,2}} | *[\u2013\u2014]| *[|>=] )")
+DASH = _style(_ANY_LABEL, r"(?: -{1,2} |[\u2013\u2014]|[|>=] )")
 # "[Ann] Hello".
-BRACKETED = _before_text(rf"\[{_NAME}\]{_NOTE}:?(?=\s*[^\s:])")
+BRACKETED = _style(rf"{_EMPHASIS}\[[^\[\]]{{1,80}}\]{_EMPHASIS}(?: ?{_NOTE})?", r":?(?=\s*[^\s:])")
 # "**Ann** Hello".
-BOLD = _before_text(rf"\*\*{_NAME}\*\*{_NOTE}(?=\s*\S)")
+BOLD = _style(rf"\*\*[^*:]{{1,120}}\*\*(?: ?{_EMPHASIS}{_NOTE}{_EMPHASIS})?", r"(?=\s*[^\s:])")
+# "Ann Lee  0:03" or "[Ann] 10:15:02", as a meeting's transcript has it. A range is a section's.
+WITH_TIME = _style(
+    rf"[^:]{{1,120}}?(?<!\d)(?=[\[(]?{TIME}(?! ?[-\u2013] ?\d)){TIMESTAMP}{_EMPHASIS}",
+    r":?(?=$|\s+[A-Z])",
+)
 # "Ann.  Hello", as a printed play has it.
-PRINTED = _before_text(
-    rf"{_EMPHASIS}{_NAME_WITHOUT_STOP}(?<!_){_EMPHASIS}{_NOTE}\.{_EMPHASIS}(?=\s|$)", is_weak=True
+PRINTED = _style(
+    rf"{_EMPHASIS}(?:{_TITLE} ){{0,3}}+(?>{_NOTE}|[^.:]){{1,60}}?",
+    rf"\.{_EMPHASIS}(?=\s|$)",
+    is_marked=False,
 )
-# "ANN  Hello" with two spaces, "ANN [rising] Hello", or only "ANN".
-CAPITALS = _before_text(
-    rf"{_NAME_IN_CAPITALS}(?P<note>,? \[[^\[\]]{{1,300}}+\])?(?:(?<=\])|  +(?=[^\s\d])|$)"
+# "ANN Hello", "ANN [rising] Hello", or only "ANN".
+CAPITALS = _style(
+    rf"(?:{_WORD_IN_CAPITALS}\.? ){{0,3}}{_WORD_IN_CAPITALS}(?:,? {_NOTE})?",
+    r"(?:$| (?= |[A-Z\"'\u201c\u2018.]))",
+    is_marked=False,
 )
-# "Ann Lee  0:03" or "[Ann] 10:15:02", as a meeting's transcript has it.
-WITH_TIME = _above_text(
-    rf"\[?{_EMPHASIS}{_NAME_OR_SURNAME_FIRST}{_EMPHASIS}\]?{_NOTE}"
-    rf"[ \t|,\u2013\u2014-]{{1,12}}{TIMESTAMP}:?",
-    is_weak=False,
-)
-# "Ann Lee -- Chief Executive".
-WITH_JOB_TITLE = _above_text(rf"{_NAME} -- (?P<note>[A-Z][^.?!]{{2,80}})", is_weak=True)
-# "Ann", "**Ann**" or "[Ann]".
-ALONE = _above_text(rf"(?:{_EMPHASIS}|\[){_NAME}(?<![._])(?:{_EMPHASIS}|\]){_NOTE}", is_weak=True)
+# "Ann", "**Ann**", "[Ann]" or "Ann Reed, Acme Ltd. - CFO", with the words below.
+ALONE = _style(r".{1,160}", "$", is_marked=False)
 # "### Ann".
-HEADING = _above_text(rf"{_SPEAKER}:?{_EMPHASIS}", is_weak=True, in_headings=True)
+HEADING = NameStyle(
+    re.compile(rf"(?P<label>.{{1,160}}?):?{_EMPHASIS}(?P<text>)"), is_marked=False, in_headings=True
+)
 
-#: A script is read in the style that fits most of its rows. Of equals, the first here wins.
-NAME_STYLES = [
-    WITH_TIME,
-    COLON,
-    WITH_JOB_TITLE,
-    TAB,
-    DASH,
-    BRACKETED,
-    BOLD,
-    PRINTED,
-    ALONE,
-    HEADING,
-    CAPITALS,
-]
+#: A script is read in the style that finds the most speakers' lines. Of equals, the first wins.
+NAME_STYLES = [WITH_TIME, COLON, ALONE, TAB, DASH, BRACKETED, BOLD, PRINTED, HEADING, CAPITALS]
 
 
 def read_plain_row(text: str) -> ScriptLine | None:
@@ -137,15 +119,14 @@ def read_plain_row(text: str) -> ScriptLine | None:
     if direction := row.direction:
         is_substation_header = text == "[Script Info]"
         return direction if text[0] == "[" and not is_substation_header else None
-    line = COLON.read(row)
-    if line and line.text and _is_plain_name(line.speaker):
-        return line
-    return None
+    labelled = COLON.read(row) if PLAIN_LABEL.match(text) else None
+    if not labelled or not _is_plain_name(labelled.line.speaker):
+        return None
+    line = labelled.line
+    return line if line.text and not NOT_SAID.search(line.text) else None
 
 
 def _is_plain_name(name: str) -> bool:
-    if not SIMPLE_NAME.fullmatch(name) or name.islower():
+    if not is_capitalized(name) or not unicodedata.is_normalized("NFKC", name):
         return False
-    if not unicodedata.is_normalized("NFKC", name):
-        return False
-    return looks_like_a_name(name) and can_be_a_speaker(name)
+    return not (is_phrase(name) or names_part_of_a_text(name) or DIRECTION_LABEL.fullmatch(name))

@@ -1,16 +1,29 @@
-"""Tells a speaker's name from a label, a heading, and the first words of a sentence."""
+"""Takes a label apart into a name and its notes, and knows the words that are seldom names."""
 
 import re
+from typing import NamedTuple
 
 from csm_core.text.script.state import ScriptLine, join_notes
 
-#: Matches one to four words that could be a name, such as "Dr. Ann O'Neil" or "Guard #2".
-NAME = r"(?P<name>\w[\w.'\u2019#-]{0,24}+(?: [\w.'\u2019#][\w.'\u2019#-]{0,24}+){0,3}?)"
 #: Matches "0:03", "00:01:09.5" or "10:02 AM".
 TIME = r"\d{1,3}:(?:\d\d?:\d\d?\b|\d\d)(?:[.,]\d{1,3})?(?: ?[AaPp][Mm]\b)?"
 #: Matches a time or a range of times, perhaps in brackets: "[0:03]", "0:03 --> 0:07".
 TIMESTAMP = rf"[\[(]?{TIME}(?: ?(?:-{{1,2}}>?|\u2013) ?{TIME})?[\])]?"
 NAME_WITH_NOTE = re.compile(r"(?P<name>.+?) ?[(\[](?P<note>[^()\[\]]{1,200}+)[)\]]")
+
+#: Matches one to six words that could be a name, such as "Dr. Ann O'Neil", "Guard #2" or "A & B".
+NAME = re.compile(r"[@+]?\w[\w.,'\u2019#/@-]{0,40}+(?: [\w.,'\u2019#/&|-]{1,30}+){0,5}(?<!,)")
+SENTENCE_BREAK = re.compile(r"\w{5}\. ")  # A title or an initial is shorter.
+#: Matches what a label may have for the eye alone: emphasis, a link's address, or an emoji.
+DECORATION = re.compile(
+    r"\*|(?<!\w)_+|_+(?!\w)|</?(?:b|i|u|p|em|strong)>|(?<=\])\((?:https?:|#)[^()\s]*\)|"
+    r"[\u2600-\u27bf\ufe0f\u200d\U0001f300-\U0001faff]"
+)
+IN_BRACKETS = re.compile(r"\(([^()]*)\)|\[([^\[\]]*)\]")
+BEFORE_ROLE = re.compile(r", | (?:-{1,2}|[|\u2013\u2014]) ")
+#: Matches a name with its surname first, as in "Lee, Ann".
+SURNAME_FIRST = re.compile(r"[A-Z][\w'-]+, [A-Z][a-z]+")
+MAX_MANNER_WORDS = 2  # after the comma of "Bob, whispering"
 
 #: Matches the labels of a title page, such as "Title", "Written by" or "Word count".
 TITLE_PAGE_LABEL = re.compile(
@@ -22,21 +35,28 @@ TITLE_PAGE_LABEL = re.compile(
 )
 #: Matches the labels of stage directions, such as "SFX" or "Scene 2". These are never speakers.
 DIRECTION_LABEL = re.compile(
-    r"(?i)(?:scene|act|setting|location|sfx|fx|sound|sounds|sound effects?|music|note|visual|"
-    r"stage directions?|direction|action|on screen|b-roll|at rise|atmos|grams)"
+    r"(?i)(?:scene|act|setting|location|sfx|fx|sounds?|sound effects?|music|(?:\S+ )?notes?|"
+    r"visuals?|(?:stage )?directions?|action|on.screen(?: text)?|b-roll|at rise|atmos|grams)"
     r"(?: \d+| [IVX]+| one| two| three)?"
 )
 #: Matches the words that lead into a remark and are said with it, as in "Remember: go slowly."
 LEAD_IN = re.compile(
-    r"(?i)remember|(?:pro )?tip|example|warning|hint|important|p\.? ?s\.?|step \d+"
-)
-NUMBERED_HEADING = re.compile(
-    r"(?i)(?:chapter|part|section|lesson|segment|episode|day|slide|unit) \d+"
+    r"(?i)remember|(?:pro )?tip|(?:for )?example|warning|hint|important|p\.? ?s\.?"
 )
 SECTION_TITLE = re.compile(
     r"(?i)(?:chapter|part|section|scene|act|step|lesson|segment|episode|day|book|page|slide|unit)"
-    r"\b.*"
+    r" (?:\d|(?:[ivx]+|one|two|three|four|five|six|seven|eight|nine|ten)\b).*"
     r"|intro(?:duction)?|outro|conclusion|summary|prologue|epilogue|overview|the end|end|curtain"
+)
+#: Matches the labels that more often say what is shown or done than who speaks.
+PRODUCTION_LABEL = re.compile(
+    r"(?i)(?:\w+ )?(?:video|audio|camera|shot|screen|graphics?|image|text|caption|overlay|cue|"
+    r"transition|animation|hook|cta|system|tool|function)"
+)
+#: Matches the labels that are nothing but speakers.
+SPEAKING_ROLE = re.compile(
+    r"(?i)(?:narrator|narration|voice.?over|v\.?o\.?|announcer|(?:co-?)?host|guest|presenter|"
+    r"interviewer|moderator|speaker|person)(?:[ _]?(?:\d+|[A-Z]))?"
 )
 
 _COMMON_WORDS = (
@@ -48,33 +68,70 @@ _COMMON_WORDS = (
 )
 #: These words begin or make up short lines, and nobody is called by them.
 COMMON_WORDS = frozenset(_COMMON_WORDS.split())
-#: These show that a phrase is a clause. "And" doesn't, since a name may be "Ann and Bob".
-CLAUSE_WORDS = COMMON_WORDS - {"and"}
+#: Matches the words that make a label a clause, such as "The plan is" or "Ann said".
+CLAUSE_WORD = re.compile(
+    r"(?i)\b(?:is|are|was|were|it|we|you|this|that|here|there|what|why|how|when|if|not|"
+    r"said|says|asked|replied|wrote)\b"
+)
 
 
-def looks_like_a_name(name: str) -> bool:
-    """Tell whether the words before a colon are a name, and not a clause such as "The plan is"."""
-    words = name.split()
-    if len(words) == 1:
-        return True
-    is_a_clause = any(word.islower() and word in CLAUSE_WORDS for word in words[1:])
-    return not words[-1].islower() and not is_a_clause
+class SplitLabel(NamedTuple):
+    """The parts of a label such as "**Ann Reed, CFO** (softly) 0:03"."""
+
+    name: str
+    note: str  # its role and whatever it has in brackets
+    has_role: bool
 
 
-def is_surely_a_name(name: str) -> bool:
-    """Tell whether words are a name by their look alone, where no colon or the like marks them."""
-    words = name.split()
-    if words[0].isdigit() or SECTION_TITLE.fullmatch(name):
+def split_label(label: str) -> SplitLabel | None:
+    """Take a label apart, or return None if it holds nothing that has the form of a name."""
+    label = re.sub(TIMESTAMP, " ", DECORATION.sub("", label))
+    notes = [(rounded or square).strip() for rounded, square in IN_BRACKETS.findall(label)]
+    words = " ".join(IN_BRACKETS.sub(" ", label).split())
+    if label.endswith(" ") or notes:  # the mark that stood before a time or a note
+        words = words.rstrip(" ,|-\u2013\u2014")
+    if not words and notes and label.lstrip().startswith("["):  # "[Ann]"
+        words = notes.pop(0)
+
+    name, *roles = BEFORE_ROLE.split(words)
+    if SURNAME_FIRST.fullmatch(words) or not all(map(_is_role_or_manner, roles)):
+        name = words
+        roles = []
+    if not NAME.fullmatch(name) or SENTENCE_BREAK.search(name):
+        return None
+    return SplitLabel(name, join_notes([", ".join(roles), *notes]), has_role=bool(roles))
+
+
+def _is_role_or_manner(text: str) -> bool:
+    """Tell whether the words after a name are such as "Chief of Staff" or "whispering"."""
+    if is_ordinary_word(text) or CLAUSE_WORD.search(text) or re.search(r"[?!:]|\w{5}\.$", text):
         return False
-    if all(word.strip(".").casefold() in COMMON_WORDS for word in words):
+    return is_capitalized(text) or (text.islower() and len(text.split()) <= MAX_MANNER_WORDS)
+
+
+def is_capitalized(name: str) -> bool:
+    """Tell whether the first and the last word begin as those of a name do."""
+    words = name.split()
+    return bool(words) and not words[0][0].islower() and not words[-1][0].islower()
+
+
+def is_phrase(name: str) -> bool:
+    """Tell whether a label is the start of a sentence, as "The plan is" and "Remember" are."""
+    is_clause = " " in name and CLAUSE_WORD.search(name)
+    return bool(is_clause or LEAD_IN.fullmatch(name))
+
+
+def is_ordinary_word(name: str) -> bool:
+    """Tell whether a label is a number, or begins a remark, as "Yes" and "Thanks, Bob" do."""
+    if len(name) == 1 and name.isalpha():  # "A" and "B", or a court's "Q" and "A"
         return False
-    return all(word[0].isupper() or word.isdigit() for word in (words[0], words[-1]))
+    words = name.partition(",")[0].casefold().split()
+    return all(word.strip(".") in COMMON_WORDS or word.isdigit() for word in words)
 
 
-def can_be_a_speaker(name: str) -> bool:
-    """Tell whether a name could be a speaker's, and isn't a label such as "Title" or "SFX"."""
-    labels = (TITLE_PAGE_LABEL, DIRECTION_LABEL, LEAD_IN, NUMBERED_HEADING)
-    return not any(label.fullmatch(name) for label in labels)
+def names_part_of_a_text(name: str) -> bool:
+    """Tell whether a label is such as "Title", "Written by" or "Chapter 2"."""
+    return bool(TITLE_PAGE_LABEL.fullmatch(name) or SECTION_TITLE.fullmatch(name))
 
 
 def line_from_fields(number: int, name: str, text: str, note: str = "") -> ScriptLine:
@@ -88,6 +145,6 @@ def line_from_fields(number: int, name: str, text: str, note: str = "") -> Scrip
         name = match["name"]
         note = join_notes([match["note"], note])
     if not DIRECTION_LABEL.fullmatch(name):
-        return ScriptLine(number, name, text, note)
+        return ScriptLine(number, name, text, note, has_label=True)
     direction = f"{name}: {text} ({note})" if note else f"{name}: {text}"
     return ScriptLine(number, speaker="", text=direction)

@@ -6,15 +6,17 @@ The captions are joined into sentences. Their times play no part.
 import html
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import pysubs2
 
 from csm_core.errors import InputError
+from csm_core.text.script.boilerplate import NOT_SAID
+from csm_core.text.script.evidence import Label, Mark, judge
 from csm_core.text.script.layout import TextRow
 from csm_core.text.script.name_styles import COLON
-from csm_core.text.script.names import DIRECTION_LABEL, LEAD_IN, is_surely_a_name, line_from_fields
+from csm_core.text.script.names import DIRECTION_LABEL, line_from_fields
 from csm_core.text.script.state import ParseState, ScriptLine, ends_sentence
 
 _TIME = r"(?:\d{1,3}:)?\d\d?:\d\d[.,]\d{1,3}"
@@ -28,9 +30,6 @@ STYLING = re.compile(
 )
 #: Matches the dash or ">>" that marks a change of speaker, but not the minus of "-5".
 SPEAKER_CHANGE = re.compile(r"(?:[-\u2013\u2014]|>>+) ?(?=[^\d\s-])|(?:[-\u2013\u2014]|>>+) ")
-#: Matches the name that a meeting's participant has chosen, such as "bob's phone: ".
-DISPLAY_NAME = re.compile(r"(?P<name>\w[^:?!]{0,59}): ")
-BRACKETED_NAME = re.compile(r"^\[([^\[\]]{1,60})\]:")
 WORD = re.compile(r"[^\W\d]{2,}")
 MAX_JOINED_CHARACTERS = 600  # A line ends at this length, in case the captions have no punctuation.
 
@@ -39,8 +38,10 @@ class _CaptionRow(NamedTuple):
     """One row of a caption."""
 
     number: int  # the row number in the file at which the caption's words begin, or 0 if unknown
-    markup: str  # the row as it was written, with its tags
-    text: str
+    text: str  # without its tags, and without the mark of a change of speaker
+    changes_speaker: bool
+    labelled: ScriptLine | None  # the line that it begins, if it has a label
+    has_voice_tag: bool
 
 
 def read_subtitles(state: ParseState, _is_forced: bool) -> bool:
@@ -52,85 +53,80 @@ def read_subtitles(state: ParseState, _is_forced: bool) -> bool:
         marked_rows = _srt_like_rows(state, rows)
     else:
         return False
-    captions = [_CaptionRow(number, markup, _plain_text(markup)) for number, markup in marked_rows]
-    _join_into_lines(state, captions)
+    captions = list(_caption_rows(marked_rows, is_rolling="<c>" in state.text))
+    state.settle(judge(_labels_of(captions), unlabelled=0, is_forced=True))
+    join_captions(state, _lines_of(state, captions))
     return True
 
 
-def _plain_text(markup: str) -> str:
-    """Return a row without its styling, and with "[Ann]:" rewritten as "Ann:"."""
-    text = html.unescape(STYLING.sub("", markup))
-    return BRACKETED_NAME.sub(r"\1:", " ".join(text.split()))
+def join_captions(state: ParseState, captions: Iterable[ScriptLine]) -> None:
+    """Add the captions to the state's lines, joined into sentences."""
+    for line in captions:
+        if state.lines and _continues(line, state.lines[-1]):
+            state.continue_line(line.text)
+        else:
+            state.lines.append(line)
 
 
 # From captions to lines
 
 
-def _join_into_lines(state: ParseState, captions: list[_CaptionRow]) -> None:
-    is_rolling = "<c>" in state.text  # this tag marks automatic captions, which repeat each row
-    has_display_names = _has_display_names(captions)
-    lines = state.lines
-    speaker = ""
-    previous_number: int | None = None
+def _caption_rows(
+    marked_rows: Iterable[tuple[int, str]], is_rolling: bool
+) -> Iterator[_CaptionRow]:
+    """Yield each row that has words. Automatic captions are rolling: they repeat each row."""
     previous_text = ""
-    for caption in captions:
-        is_first_row = caption.number != previous_number
-        previous_number = caption.number
-        if not caption.text or (is_rolling and caption.text == previous_text):
+    for number, markup in marked_rows:
+        text = " ".join(html.unescape(STYLING.sub("", markup)).split())
+        if not text or (is_rolling and text == previous_text):
             continue
-        previous_text = caption.text
+        previous_text = text
+        change = SPEAKER_CHANGE.match(text)
+        text = text[change.end() :] if change else text
 
-        awaits_text = bool(lines and lines[-1].speaker and not lines[-1].text)
-        line = _read_caption_row(
-            caption,
-            speaker,
-            may_have_display_name=has_display_names and is_first_row,
-            awaits_text=awaits_text,
-        )
-        speaker = line.speaker or speaker
-        if lines and _continues(line, lines[-1]):
-            lines[-1] = lines[-1].continued_by(line.text)
-        else:
-            lines.append(line)
+        line = None
+        if voice := VOICE_TAG.search(markup):
+            line = line_from_fields(number, html.unescape(voice["name"]), text)
+        elif labelled := COLON.read(TextRow(number, text, opens_paragraph=True)):
+            line = labelled.line
+        yield _CaptionRow(number, text, bool(change), line, has_voice_tag=bool(voice))
 
 
-def _has_display_names(captions: list[_CaptionRow]) -> bool:
-    """Tell whether four in five captions begin with a name, as those of a meeting do."""
-    first_rows: dict[int, str] = {}
+def _labels_of(captions: list[_CaptionRow]) -> list[Label]:
+    """Return the labels. If four in five captions begin with one, they are a meeting's names."""
+    first_rows = {caption.number: caption for caption in reversed(captions)}
+    named = sum(1 for caption in first_rows.values() if caption.labelled)
+    is_meeting = len(first_rows) > 1 and 5 * named >= 4 * len(first_rows)
+    labels = []
     for caption in captions:
-        first_rows.setdefault(caption.number, caption.text)
-    named = sum(1 for text in first_rows.values() if DISPLAY_NAME.match(text))
-    return len(first_rows) > 1 and 5 * named >= 4 * len(first_rows)
+        line = caption.labelled
+        if line and line.speaker and not DIRECTION_LABEL.fullmatch(line.speaker):
+            is_field = caption.has_voice_tag or (is_meeting and first_rows[line.number] is caption)
+            labels.append(
+                Label(line.speaker, line.text, Mark.FIELD if is_field else Mark.SEPARATOR)
+            )
+    return labels
 
 
-def _read_caption_row(
-    caption: _CaptionRow, last_speaker: str, may_have_display_name: bool, awaits_text: bool
-) -> ScriptLine:
-    """Make a line of one row. `awaits_text` says that the row before it had only a name."""
-    number = caption.number
-    speaker_change = SPEAKER_CHANGE.match(caption.text)
-    text = caption.text[speaker_change.end() :] if speaker_change else caption.text
-    if voice := VOICE_TAG.search(caption.markup):
-        return line_from_fields(number, html.unescape(voice["name"]), text)
-
-    row = TextRow(number, text, opens_paragraph=True)
-    named = COLON.read(row)
-    if named and _is_name_or_direction_label(named.speaker):
-        return line_from_fields(number, named.speaker, named.text, named.note)
-    if may_have_display_name and not speaker_change and (match := DISPLAY_NAME.match(text)):
-        return line_from_fields(number, match["name"], text[match.end() :])
-    if not awaits_text and (direction := row.direction):
-        return direction
-    if last_speaker and not speaker_change:
-        return ScriptLine(number, last_speaker, text)
-    other_speaker = "Speaker 2" if last_speaker == "Speaker 1" else "Speaker 1"
-    return ScriptLine(number, other_speaker, text)
-
-
-def _is_name_or_direction_label(name: str) -> bool:
-    if DIRECTION_LABEL.fullmatch(name):
-        return True
-    return is_surely_a_name(name) and not LEAD_IN.fullmatch(name)
+def _lines_of(state: ParseState, captions: list[_CaptionRow]) -> Iterator[ScriptLine]:
+    """Yield a line for each row. With no name it is the last speaker's, unless a dash opens it."""
+    speaker = ""
+    awaits_text = False  # the row before had only a name
+    for number, text, changes_speaker, labelled, has_voice_tag in captions:
+        direction = TextRow(number, text, opens_paragraph=True).direction
+        if labelled and (has_voice_tag or state.is_speaker(labelled.speaker)):
+            line = labelled
+        elif labelled and DIRECTION_LABEL.fullmatch(labelled.speaker):
+            line = ScriptLine(number, speaker="", text=text)
+        elif direction and not awaits_text:
+            line = direction
+        elif speaker and not changes_speaker:
+            line = ScriptLine(number, speaker, text)
+        else:
+            line = ScriptLine(number, "Speaker 2" if speaker == "Speaker 1" else "Speaker 1", text)
+        speaker = line.speaker or speaker
+        awaits_text = bool(line.speaker and not line.text)
+        yield line
 
 
 def _continues(line: ScriptLine, previous: ScriptLine) -> bool:
@@ -140,7 +136,8 @@ def _continues(line: ScriptLine, previous: ScriptLine) -> bool:
     if len(previous.text) >= MAX_JOINED_CHARACTERS:
         return False
     is_same_caption = line.number > 0 and line.number == previous.number
-    return is_same_caption or not ends_sentence(previous.text)
+    # Music is left out up to the end of its line, so a line ends with it.
+    return is_same_caption or not (ends_sentence(previous.text) or NOT_SAID.search(previous.text))
 
 
 # From files to captions

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from itertools import pairwise
 
 from csm_core.text.script.columns import NAME_THE_COLUMNS, find_columns, normalize_title
+from csm_core.text.script.evidence import Mark, judge_lines
 from csm_core.text.script.layout import markdown_tokens
 from csm_core.text.script.names import TIME
 from csm_core.text.script.state import ParseState, ends_sentence
@@ -17,6 +18,7 @@ from csm_core.text.script.table_records import TableRecord, read_records
 DELIMITERS = ",;\t|"
 TOP_ROWS = 40  # the first header must be within this many rows; titles and notes may precede it
 MAX_TITLE_CHARACTERS = 50
+MIN_TABLE_SHARE = 1 / 3  # of a Markdown text, for its tables to be the script
 UNMISTAKABLE_TITLES = {"speaker", "character", "text", "dialogue"}
 #: Matches the "|---|---|" below the header of Markdown's table.
 MARKDOWN_HEADER_RULE = re.compile(r"\|? ?:?-{2,}+:? ?(?:\| ?:?-++:? ?)++\|?")
@@ -26,10 +28,16 @@ UNCLOSED_QUOTE = "a quotation mark isn't closed, or should be doubled."
 
 def read_table(state: ParseState, is_forced: bool) -> bool:
     """Read the script if it is a table, and return whether it is."""
+    is_table = _read_any_table(state, is_forced)
+    judge_lines(state, Mark.FIELD)
+    return is_table
+
+
+def _read_any_table(state: ParseState, is_forced: bool) -> bool:
     rows = state.rows
     has_header_rule = any(MARKDOWN_HEADER_RULE.fullmatch(row.strip()) for row in rows)
-    if has_header_rule and _read_markdown(state, is_forced):
-        return True
+    if has_header_rule and (tables := _markdown_tables(state)):
+        return _read_markdown(state, tables, is_forced)
     first_header = next(_find_headers(rows[:TOP_ROWS], DELIMITERS, state.chosen_columns), None)
     if first_header is None:
         return _read_without_header(state, is_forced)
@@ -99,11 +107,10 @@ def _can_be_title(cell: str) -> bool:
 # Markdown
 
 
-def _read_markdown(state: ParseState, is_forced: bool) -> bool:
-    """Read the Markdown tables that have a column of text, and return whether there are any."""
-    tables = _markdown_tables(state)
+def _read_markdown(state: ParseState, tables: list[list[TableRecord]], is_forced: bool) -> bool:
+    """Read those of these tables that hold a script, and return whether there are any."""
     if not is_forced:
-        tables = [table for table in tables if _has_text_column(table, state.chosen_columns)]
+        tables = _script_tables(state, tables)
     if not tables:
         return False
     numbers_in_tables = {number for table in tables for number, _ in table}
@@ -137,9 +144,16 @@ def _markdown_tables(state: ParseState) -> list[list[TableRecord]]:
     return tables
 
 
-def _has_text_column(table: list[TableRecord], chosen: Mapping[str, str]) -> bool:
-    _, header = table[0]
-    return bool(find_columns(header, chosen)["text"])
+def _script_tables(state: ParseState, tables: list[list[TableRecord]]) -> list[list[TableRecord]]:
+    """Return the tables with a column of text, unless they are only a small part of an article."""
+    chosen = state.chosen_columns
+    with_text = [table for table in tables if find_columns(table[0][1], chosen)["text"]]
+    size = sum(len(state.rows[number - 1]) for table in with_text for number, _ in table)
+    if size >= MIN_TABLE_SHARE * len(state.text):
+        return with_text
+    if with_text or 2 * sum(map(len, tables)) < sum(1 for row in state.rows if row):
+        return []
+    return tables  # They are most of the script, so the person is asked for their columns.
 
 
 # CSV

@@ -18,14 +18,16 @@ from csm_core.text.script.columns import (
     parse_number,
     used_indices,
 )
-from csm_core.text.script.names import line_from_fields
-from csm_core.text.script.state import NARRATOR, ParseState, ScriptLine, join_notes
+from csm_core.text.script.name_styles import read_plain_row
+from csm_core.text.script.names import PRODUCTION_LABEL, line_from_fields
+from csm_core.text.script.state import NARRATOR, ParseState, ScriptLine, is_sentence, join_notes
 
 #: Matches the titles of columns that surely hold no speakers, such as "start time" or "".
 NON_SPEAKER_TITLE = re.compile(
     r"|(?:\w+ ){0,2}(?:no|number|index|time|timestamp|start|end|duration|scene|spoken|seek|ratio|"
-    r"temperature|(?:log)?prob|confidence|tokens|words)"
+    r"temperature|(?:log)?prob|confidence|tokens|words|offset|section|slide|title|visuals?)"
 )
+MAX_NAME_CHARACTERS = 30  # A column with a longer sentence holds no speakers.
 IN_BRACKETS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
 
 TableRecord = tuple[int, list[str]]  # the number of its line, and one cell for each column
@@ -47,8 +49,12 @@ def read_records(
             columns[role] = []
 
     has_speaker_column = bool(columns["speaker"])
+    has_names_in_text = not has_speaker_column and _have_names(records, columns["text"][0])
     for number, cells in records:
         fields = {role: join_notes(cells[index] for index in columns[role]) for role in TITLES}
+        if has_names_in_text and "speaker" not in state.chosen_columns:
+            fields["speaker"], _, text = fields["text"].partition(": ")
+            fields["text"] = text
         _read_record(state, number, fields, has_speaker_column)
     _leave_out_unused_columns(state, header, columns, records)
     _add_to_column_summary(state, header, columns)
@@ -76,9 +82,22 @@ def _column_problem(
         return None
     used = used_indices(columns)
     for index, title in enumerate(header):
-        if index not in used and not NON_SPEAKER_TITLE.fullmatch(normalize_title(title)):
+        if index not in used and _may_hold_speakers(title, (cells[index] for _, cells in records)):
             return f"does {title!r} hold the speakers? If there are none, give speaker= alone."
     return None
+
+
+def _may_hold_speakers(title: str, cells: Iterable[str]) -> bool:
+    words = normalize_title(title)
+    if NON_SPEAKER_TITLE.fullmatch(words) or PRODUCTION_LABEL.fullmatch(words):
+        return False
+    return not any(is_sentence(cell) and len(cell) > MAX_NAME_CHARACTERS for cell in cells)
+
+
+def _have_names(records: list[TableRecord], text_column: int) -> bool:
+    """Tell whether every text is a named line, such as "Ann: Hello", and there are several."""
+    lines = (read_plain_row(cells[text_column]) for _, cells in records)
+    return len(records) > 1 and all(line and line.speaker for line in lines)
 
 
 def _holds_only_numbers(records: list[TableRecord], indices: list[int]) -> bool:
@@ -112,6 +131,7 @@ def _read_record(
         speed = _read_number(state, number, "speed", fields["speed"])
         gain = _read_number(state, number, "gain", fields["gain"])
         line = line_from_fields(number, name or NARRATOR, text, fields["note"])
+        line = replace(line, has_label=line.has_label and bool(name))
         state.lines.append(replace(line, id=fields["id"], speed=speed, gain=gain))
 
 

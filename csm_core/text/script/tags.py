@@ -4,7 +4,9 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from csm_core.text.script.state import ParseState, ScriptLine
+from csm_core.text.script.evidence import Mark, judge_lines
+from csm_core.text.script.names import line_from_fields
+from csm_core.text.script.state import ParseState
 
 _NUMBERED_SPEAKER = r"(?:S|SPK|[Ss]peaker|SPEAKER|[Pp]erson)[ _]?\d{1,2}"
 SQUARE_TAG = re.compile(rf"\[(?P<name>{_NUMBERED_SPEAKER})\]:?")
@@ -25,7 +27,7 @@ class _Tag(NamedTuple):
     stop: int
 
 
-def read_tags(state: ParseState, _is_forced: bool) -> bool:
+def read_tags(state: ParseState, is_forced: bool) -> bool:
     """Read the script if tags within its text name the speakers, and return whether they do."""
     text = state.text
     names = {*SPEAKER_CLOSING_TAG.findall(text), *NUMBERED_OPENING_TAG.findall(text)}
@@ -40,6 +42,13 @@ def read_tags(state: ParseState, _is_forced: bool) -> bool:
     else:
         return False
     _read_between_tags(state, text, tags)
+
+    # An article may frame a few of its paragraphs with tags, but a script has its words in them.
+    said = sum(len(line.text) for line in state.lines if line.speaker)
+    is_numbered = not names or NUMBERED_OPENING_TAG.search(text)
+    if not is_forced and not is_numbered and said <= sum(map(len, state.left_out)):
+        return False
+    judge_lines(state, Mark.FIELD if is_numbered else Mark.SEPARATOR)
     return True
 
 
@@ -70,4 +79,4 @@ def _add_text(state: ParseState, number: int, speaker: str, text: str) -> None:
     if not speaker:
         state.leave_out(text)
     elif text.strip():
-        state.lines.append(ScriptLine(number, speaker, " ".join(text.split())))
+        state.lines.append(line_from_fields(number, speaker, " ".join(text.split())))

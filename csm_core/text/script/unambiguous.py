@@ -71,7 +71,9 @@ def _read_unambiguous_row(
         return quoted
     if match := known_speaker.fullmatch(row):
         note = match["note"] or ""
-        return ScriptLine(number, match["name"], match["text"], note, has_exact_name=True)
+        return ScriptLine(
+            number, match["name"], match["text"], note, has_label=True, has_exact_name=True
+        )
     return None
 
 
@@ -90,7 +92,9 @@ def _read_quoted_row(number: int, row: str) -> ScriptLine | None:
     note = _unquote(match["quoted_note"]) if match["quoted_note"] else match["note"]
     is_literal = bool(match["quoted_text"])
     text = _unquote(match["quoted_text"]) if is_literal else match["text"]
-    return ScriptLine(number, name, text, note or "", is_literal=is_literal, has_exact_name=True)
+    return ScriptLine(
+        number, name, text, note or "", has_label=True, is_literal=is_literal, has_exact_name=True
+    )
 
 
 def _unquote(json_string: str) -> str:

@@ -1,16 +1,20 @@
 """The Script tab, which shows the conversation as a script to edit, paste or open."""
 
 import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
 
 import gradio as gr
 from pydantic import TypeAdapter
 
 from csm_core.errors import CsmError
 from csm_core.studio.conversation import edits
-from csm_core.studio.conversation.scripts import Rewording, as_script, read_edited_script
+from csm_core.studio.conversation.conversation import Conversation
+from csm_core.studio.conversation.scripts import ReadAs, Rewording, as_script, read_edited_script
 from csm_core.studio.scripts.editing import edit_script, script_once_applied
 from csm_core.text.script.files import read_text
-from csm_core.text.script.reader import FORMATS
+from csm_core.text.script.speakers import NO_CORRECTIONS
+from csm_core.text.script.summary import FORMAT_TITLES
 from csm_core.web.assets import js_call
 from csm_core.web.events import (
     Caller,
@@ -25,13 +29,14 @@ from csm_core.web.events import (
 )
 from csm_core.web.forms import FieldRequest, Form, Notice, keep_typed
 from csm_core.web.frame import Frame
+from csm_core.web.tabs.script_preview import Preview, corrections_from
 
 HELP = (
     "Write `Name: line`, or paste or open a table, a screenplay, subtitles, a transcript or prose. "
     "What is in [brackets] isn't read aloud, and [pause 2s] is a pause. Unchanged lines keep their "
     "takes."
 )
-READ_AS = [("Whatever it is", "")] + [(known.title, name) for name, known in FORMATS.items()]
+READ_AS = [("Whatever it is", "")] + [(title, name) for name, title in FORMAT_TITLES.items()]
 CONFLICT = "The conversation has changed since you began this script. Yours would replace that."
 INDEPENDENT = "Lines are independent: each hears only its voice, as a game's do"
 
@@ -52,7 +57,7 @@ def script_tab(frame: Frame) -> None:
             render=False,
         )
         script_form.add(script, _read_script, _write_script, _tidy_script)
-        summary = new_note()
+        preview = Preview()
         with gr.Row(elem_classes="buttons"):
             apply_button = gr.Button("Make these the turns", variant="primary", elem_classes="once")
             open_button = gr.UploadButton("Open a file")
@@ -69,19 +74,16 @@ def script_tab(frame: Frame) -> None:
         lines_form.add(independent, _read_independent, _write_independent)
 
     def describe(
-        caller: Caller, conversation_id: str, typed: str, format: str | None, columns: str | None
+        caller: Caller, conversation_id: str, typed: str, first_shown: object, *options: object
     ) -> Updates:
-        """Say how the typed script would be read."""
+        """Show how the typed script would be read."""
         try:
             stored = caller.open(conversation_id).read()
-            if not typed.strip() or typed == as_script(stored):
-                return {summary: ""}
-            reading = read_edited_script(stored, typed, format or "", columns or "")
+            return _preview_of(preview, stored, typed, _read_as(options), first_shown)
         except CsmError:  # Show errors only on Apply, since a line is usually half typed.
-            return {summary: ""}
-        return {summary: note("\n".join(reading.summary()))}
+            return preview.hidden()
 
-    options = [read_as, columns]
+    options = [read_as, columns, preview.choices]
     # `conversation.script` fires when a script file is dropped on the conversation. Refresh then
     # too, so that the text which the file replaces is up to date.
     refreshes = [*frame.refreshes(tab), conversation.script]
@@ -90,15 +92,37 @@ def script_tab(frame: Frame) -> None:
     show_script = js_call("components/conversation/main.js", "showAppliedScript")
     in_browser(applied, show_script, [script_form.notice])
     lines_form.connect(frame.refreshes(tab))
+    in_browser(preview.who_speaks.input, "(format) => format", [preview.who_speaks], [read_as])
+    set_in_browser(discard_button.click, {preview.choices: [], read_as: "", columns: ""})
     on(
-        [script.change, read_as.change, columns.change],
+        [script.change, preview.first_shown.input, *(option.change for option in options)],
         describe,
-        [conversation, script, *options],
-        [summary],
+        [conversation, script, preview.first_shown, *options],
+        preview.outputs,
         trigger_mode="always_last",
     )
     with tab:  # Its hidden components need a place.
         _connect_files(frame, script, open_button, back_button, notes, applied)
+
+
+def _preview_of(
+    preview: Preview, stored: Conversation, typed: str, read_as: ReadAs, first_shown: object
+) -> Updates:
+    """Return the updates that show how this text would be read as the conversation's script."""
+    try:
+        reading = read_edited_script(stored, typed, read_as)
+    except CsmError as error:
+        if not read_as.corrections.names:
+            raise
+        # The corrections may be the cause, so the speakers stay in view, to take those back.
+        reading = read_edited_script(stored, typed, replace(read_as, corrections=NO_CORRECTIONS))
+        refusal = note(str(error), is_refusal=True)
+        return preview.showing(reading, read_as.corrections, refusal, first_shown)
+    is_unchanged = (
+        typed == as_script(stored) and not read_as.format and not read_as.corrections.names
+    )
+    summary = "" if is_unchanged else note("\n".join(reading.summary()))
+    return preview.showing(reading, read_as.corrections, summary, first_shown)
 
 
 def _connect_files(
@@ -161,30 +185,30 @@ def _read_script(request: FieldRequest) -> str:
     return as_script(request.caller.open(request.scope).read())
 
 
-def _format_and_columns(request: FieldRequest) -> tuple[str, str]:
-    format, columns = request.options or ("", "")
-    return str(format or ""), str(columns or "")
+def _read_as(options: Sequence[object]) -> ReadAs:
+    """Read the values of the form's options. A draft of an earlier release has fewer of them."""
+    format, columns, choices, *_ = [*options, "", "", ""]
+    return ReadAs(str(format or ""), str(columns or ""), corrections_from(choices))
 
 
 def _tidy_script(request: FieldRequest, script: str) -> str:
     conversation = request.caller.open(request.scope).read()
-    return script_once_applied(conversation, script, *_format_and_columns(request))
+    return script_once_applied(conversation, script, _read_as(request.options))
 
 
 def _write_script(request: FieldRequest, script: str) -> Notice:
     """Apply the script, and say how it was read unless it is a plain edit of the stored one."""
     rewording: Rewording | None = TypeAdapter(Rewording | None).validate_python(request.answer)
-    format, columns = _format_and_columns(request)
+    read_as = _read_as(request.options)
     reading = edit_script(
         request.caller.studio.library,
         request.caller.open(request.scope),
         script,
         was=request.stored,
         rewording=rewording,
-        format=format,
-        columns=columns,
+        read_as=read_as,
     )
-    is_plain_edit = request.stored and reading.format == "named" and not reading.left_out
+    is_plain_edit = request.stored and reading.format == "named" and not reading.needs_a_look
     return Notice("" if is_plain_edit else "\n".join(reading.summary()))
 
 
