@@ -28,8 +28,11 @@ export const showIfAny = (items) => update({ visible: items.length > 0 });
 /** Returns a list's last item, and the list without it. @param {unknown[]} items */
 export const takeLast = (items) => [items.at(-1), items.slice(0, -1)];
 
-/** Returns a list with one more item. @param {unknown[]} items @param {unknown} item */
-export const append = (items, item) => [...items, item];
+/**
+ * Returns the one output of an event, which is a list with one more item.
+ * @param {unknown[]} items @param {unknown} item
+ */
+export const append = (items, item) => [[...items, item]];
 
 export async function logOut() {
   await endLogin();

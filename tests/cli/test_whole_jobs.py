@@ -109,6 +109,30 @@ def test_a_script_on_standard_input(run, monkeypatch):
     assert json.loads(run("render", "-", "--dry-run")[1])["speaker"] == "Zoë"
 
 
+def test_doubtful_speakers_are_named_and_corrected_by_options(run, tmp_path):
+    def dry_run(*options):
+        code, printed, told = run("render", "ad.txt", "--dry-run", *options)
+        return code, [json.loads(line)["speaker"] for line in printed.splitlines()], told
+
+    (tmp_path / "ad.txt").write_text("VIDEO\nA kettle steams.\n\nVOICE\nTea starts with water.")
+    _, speakers, told = dry_run()
+    assert speakers == ["VIDEO", "VOICE"]
+    assert "VOICE (it stands only once)" in told
+    assert "--leave-out NAME" in told
+    _, speakers, told = dry_run("--leave-out", "video", "--merge", "VOICE=Ann")
+    assert (speakers, "Doubtful" in told) == (["Ann"], False)
+    assert dry_run("--no-speaker", "VIDEO", "--is-speaker", "VOICE")[1] == ["VOICE"]
+    code, _, told = dry_run("--leave-out", "AUDIO")
+    assert (code, "but the script has: VIDEO, VOICE" in told) == (2, True)
+    assert dry_run("--merge", "VOICE")[0] == 2
+
+    (tmp_path / "ad.txt").write_text("Hello.\nGood day.")
+    _, speakers, told = dry_run()
+    assert (speakers, "--format bare" in told) == (["Narrator"] * 2, True)
+    assert dry_run("--format", "bare")[1] == ["Speaker 1", "Speaker 2"]
+    assert dry_run("--voice", "Ann=Cori", "--voice", "Bob=John")[1] == ["Ann", "Bob"]
+
+
 def test_the_version_the_voices_and_the_help(run):
     version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
     assert run("--version")[:2] == (0, f"csm-studio {version}\n")

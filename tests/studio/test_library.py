@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from csm_core import CsmError, load_audio
+from csm_core import CsmError, SpeakerCorrections, load_audio
 from csm_core.audio.samples import to_16_bits
 from csm_core.studio.export.rendered import IncompleteError
 from csm_core.studio.speech.render import RenderProgress
@@ -107,6 +107,14 @@ def test_voices_are_added_with_the_words_given_and_removed(studio, voices, conte
 def test_bad_input_is_an_error_of_ours_in_words(studio, voices, call, message):
     with pytest.raises(CsmError, match=message):
         call(studio, voices["John"])
+
+
+def test_a_doubt_is_logged_and_a_correction_overrules_it(studio, tmp_path, caplog):
+    (script := tmp_path / "scene.txt").write_text("VIDEO\nA kettle steams.\n\nVOICE\nYes.")
+    corrections = SpeakerCorrections(leave_out=["VIDEO"])
+    studio.render(script, corrections=corrections, check=False).save(tmp_path / "scene.srt")
+    assert (tmp_path / "scene.srt").read_text().splitlines()[2:] == ["VOICE: Yes."]
+    assert "VOICE (it stands only once)" in caplog.text
 
 
 def test_a_voice_for_no_speaker_is_refused(studio, tmp_path):

@@ -20,6 +20,7 @@ from tests.support.page import (
     go,
     ready,
     script,
+    text_of,
     title,
     turns,
     write_script,
@@ -39,7 +40,7 @@ def drop(page, name, content):
 
 
 def test_a_script_is_refused_at_its_line_and_asks_for_its_cast(page, desk):
-    write_script(page, "Ann: Yes.\n\nAnn & Bob: No.")
+    write_script(page, "Ann: Yes.\n\nBob: Hello, {name}.")
     expect(alert(page, "Line 3")).to_be_visible()
     expect(page.locator(".cm-lineNumbers")).to_contain_text("123")
     file = "Ann: Yes.\r\n[pause]\r\nJohn: No.".encode("utf-16")
@@ -102,6 +103,65 @@ def test_a_sheet_is_described_overruled_slowed_and_exported_line_by_line(page, d
     assert slowed == 2 * desk.chosen[0].samples
     go(page, "Script")
     expect(script(page)).to_contain_text("{hi} Cori: Hello.")
+
+
+def correct(page, speaker, correction):
+    page.get_by_label(speaker).click()
+    page.get_by_role("option", name=correction, exact=True).click()
+    expect(page.get_by_role("option")).to_have_count(0)
+
+
+def test_a_scripts_speakers_are_corrected_in_its_preview(page, desk):
+    go(page, "Script")
+    script(page).fill("VIDEO\nA kettle steams.\n\nVOICE\nGood tea starts with water.")
+    expect(page.get_by_text("Doubtful: it stands only once")).to_be_visible()
+    correct(page, "VOICE (1 line)", "Leave their lines out")
+    correct(page, "VIDEO (1 line)", "Leave their lines out")
+    expect(alert(page, "no lines to speak")).to_be_visible()
+    correct(page, "VOICE (1 line)", "Merge with Narrator")
+    expect(page.get_by_text("Speakers: Narrator (1 line)")).to_be_visible()
+
+    page.reload()
+    go(ready(page), "Script")
+    expect(page.get_by_label("VIDEO (1 line)")).to_have_value("Leave their lines out")
+    click(page, "Make these the turns")
+    expect(text_of(turns(page))).to_have_text(["Good tea starts with water."])
+
+    go(page, "Script")
+    script(page).fill("Narrator: Good tea starts with water.\nBob: Why?")
+    correct(page, "Bob (1 line)", "Is no speaker")
+    click(page, "Make these the turns")
+    expect(text_of(turns(page))).to_have_text(["Good tea starts with water.", "Bob: Why?"])
+    click(page, "Undo script")
+    expect(turns(page)).to_have_count(1)
+
+
+def test_the_speakers_of_an_unchanged_script_are_merged(page, desk):
+    desk.script("Ann: Yes.\nAnnie: No.")
+    go(page, "Script")
+    page.get_by_label("Annie (1 line)").focus()
+    for key in ("ArrowDown", "Enter"):
+        page.keyboard.press(key)
+    expect(page.get_by_text("Left out: Annie: No.")).to_be_visible()
+    click(page, "Discard the changes")
+    expect(page.get_by_label("Annie (1 line)")).to_have_value("Is a speaker")
+    ids = list(desk.now.order)
+    correct(page, "Annie (1 line)", "Merge with Ann")
+    click(page, "Make these the turns")
+    expect(turns(page).last).to_be_visible()
+    assert list(desk.now.order) == ids
+    assert len({turn.speaker for turn in desk.now.in_order()}) == 1
+
+
+def test_one_question_gives_bare_lines_to_two_speakers(page, desk):
+    go(page, "Script")
+    script(page).fill("Hello.\nGood day.")
+    expect(page.get_by_text("Speakers: Narrator (2 lines)")).to_be_visible()
+    page.get_by_role("radio", name="Two speakers, by turns").check()
+    expect(page.get_by_label("Speaker 2 (1 line)")).to_be_visible()
+    click(page, "Make these the turns")
+    expect(turns(page)).to_have_count(2)
+    assert len({turn.speaker for turn in desk.now.in_order()}) == 2
 
 
 def test_a_scripts_draft_outlasts_a_reload_and_replaces_nothing_unasked(page, desk):

@@ -30,6 +30,8 @@ NOT_SAID = re.compile(
 )
 #: Matches an HTML tag at either end of a row.
 OUTER_TAG = re.compile(r"^</?[A-Za-z][\w-]*+(?: [^<>]*+)?/?>|</[A-Za-z][\w-]*+>$")
+#: Matches "<ann> Hello", in which the tag is a name in a chat's log.
+NICKNAME = re.compile(r"<\w+> [^<>]*")
 #: Matches a language model's last words, such as "Let me know if you want a longer version."
 CLOSING_OFFER = re.compile(
     r"(?:Let me know if|Would you like me to|Feel free to|Want me to) .{0,200}"
@@ -39,7 +41,7 @@ MIN_ROWS_BEFORE_OFFER = 4
 
 #: Matches "10:02:11 From Ann to Everyone:".
 MEETING_CHAT_HEADER = re.compile(
-    rf"{TIME}\s+From\s+(?P<sender>.{{1,60}}?)\s+to\s+(?P<recipient>.{{1,60}}?)"
+    rf"{TIME}\s+From\s+(?P<sender>[^:]{{1,60}}?)(?:\s+to\s+(?P<recipient>[^:]{{1,60}}?))?"
     r"(?:\(Direct Message\))? ?:"
 )
 #: Matches "3/5/24, 10:02 AM - " or "[5.3.2024 10:02:11] ", with which a message begins.
@@ -80,6 +82,8 @@ def without_boilerplate(state: ParseState) -> list[str]:
             rows[index] = previous  # an empty row would end the paragraph, and a time doesn't
         elif NOTICE.fullmatch(row) or (may_be_offer and CLOSING_OFFER.fullmatch(row)):
             rows[index] = f"// {row}"
+        elif NICKNAME.fullmatch(row):
+            rows[index] = row
         else:
             rows[index] = _without_outer_tags(state, row)
     return rows
@@ -126,7 +130,8 @@ def _simplify_chat_header(state: ParseState, row: str) -> str:
     """Return a row with any chat's header in a form that the format "named" knows."""
     if header := MEETING_CHAT_HEADER.match(row):
         message = row[header.end() :]
-        return f"{header['sender']} (to {header['recipient'].strip()}): {message}".strip()
+        note = f" (to {header['recipient'].strip()})" if header["recipient"] else ""
+        return f"{header['sender']}{note}: {message}".strip()
     if date := MESSAGE_DATE.match(row) or MESSAGE_DAY.search(row[:200]):
         words_in_date = re.sub(r"[^A-Za-z ]|\b[AaPp][Mm]\b", "", date[0])
         state.leave_out(words_in_date)

@@ -19,6 +19,7 @@ from typing import Literal
 from csm_core.text.script.names import (
     PRODUCTION_LABEL,
     SPEAKING_ROLE,
+    TALK,
     is_capitalized,
     is_ordinary_word,
     is_phrase,
@@ -27,13 +28,9 @@ from csm_core.text.script.names import (
 from csm_core.text.script.speakers import Outcome, Verdict, speaker_key
 from csm_core.text.script.state import ParseState, is_sentence
 
-#: Matches what people say to each other, and descriptions lack.
-TALK = re.compile(
-    r"(?i)[?!]|\b(?:i|me|my|we|us|our|you|your|thou|thee|thy|let's|yes|yeah|no|okay|oh|hello|hi|"
-    r"thanks|please|sorry|right|sure|exactly)\b"
-)
-GROUP = re.compile(r"(?i)[&,/]| and ")  # in a label that may name several people
-FULL_NAME = re.compile(r"(?:[^\W\d]+\.? ){1,2}[^\W\d]{2,}")
+#: Matches a label that may be a title, or may name several people.
+TITLE_OR_GROUP = re.compile(r"^(?:The|A|An|Our|Your) |[&,/]| (?i:and) ")
+PLAIN_NAME = re.compile(r"(?:[^\W\d]+\.? ){0,2}[^\W\d]+")
 MIN_WORDS_TO_JUDGE_TALK = 12
 MIN_TALKING_SHARE = 1 / 4  # of a speaker's lines
 FEW_NAMES = 4  # More labels than this that never come back are titles or terms.
@@ -42,7 +39,7 @@ SHORT_EXCHANGE_LINES = 6
 # A dialogue's labels begin at least these shares of its paragraphs:
 MIN_MARKED_SHARE = 1 / 8  # if a speaker is sure, and a mark sets the labels off
 MIN_UNMARKED_SHARE = 1 / 3  # if a speaker is sure
-MIN_DOUBTFUL_SHARE = 2 / 3  # if nobody is sure
+MIN_DOUBTFUL_SHARE = 2 / 3  # if nobody is sure, or nobody answers
 
 
 class Mark(IntEnum):
@@ -122,17 +119,21 @@ class _Evidence:
         self._is_punctuated = 2 * sum(is_sentence(label.words) for label in models) >= len(models)
 
         line_count = len(self._returning) + len(self._single)
-        self._is_short_exchange = unlabelled == 0 and line_count <= SHORT_EXCHANGE_LINES
+        self._has_cast = bool(self._returning) or len(self.uses) <= FEW_UNMARKED_NAMES
+        is_short = unlabelled == 0 and line_count <= SHORT_EXCHANGE_LINES
+        self._is_short_exchange = is_short and (bool(self._returning) or line_count <= 2)
         self._usual_places = {"paragraph", *(label.place for label in self._returning)}
         if not self._returning and self._single:
             first = self._single[0]
             if is_forced or (first.mark and (unlabelled == 0 or first.place == "apart")):
                 self._usual_places.add(first.place)
 
-        self._words_of_full_names: set[str] = set()  # such as the "lee" of "Ann Lee"
+        self._short_forms: set[str] = set()  # such as the "lee" and the "al" of "Ann Lee"
         for uses in names:
-            if FULL_NAME.fullmatch(uses[0].name):
-                self._words_of_full_names.update(speaker_key(uses[0].name).split())
+            words = speaker_key(uses[0].name).split()
+            if len(words) > 1 and PLAIN_NAME.fullmatch(uses[0].name) and len(words[-1]) > 1:
+                initials = "".join(word[0] for word in words)
+                self._short_forms.update([*words, initials])
 
     def verdict_on(self, uses: list[Label]) -> Verdict:
         """Judge one name by all of the places at which it stands."""
@@ -172,16 +173,25 @@ class _Evidence:
         if PRODUCTION_LABEL.fullmatch(name) or names_part_of_a_text(name) or is_phrase(name):
             return "it may be a title or an instruction"
         if mark is Mark.FIELD:
-            has_cast = self._returning or len(self.uses) <= FEW_UNMARKED_NAMES
-            return "" if has_cast or is_role else "no label of the script comes back"
-        if speaker_key(name) in self._words_of_full_names:
+            return "" if self._has_cast or is_role else "no label of the script comes back"
+        if speaker_key(name) in self._short_forms:
             return "it may be short for another speaker's name"
-        needs_no_more = mark and (is_role or self._is_short_exchange) and not GROUP.search(name)
+        needs_no_more = (
+            mark and (is_role or self._is_short_exchange) and not TITLE_OR_GROUP.search(name)
+        )
         if len(uses) == 1 and not needs_no_more:
             return "it stands only once"
-        if not is_role and not _talks(uses):
+        if not is_role and not self._talks(uses):
             return "its lines don't sound like someone talking"
         return ""
+
+    def _talks(self, uses: list[Label]) -> bool:
+        """Tell whether these lines sound like talk. Where all has labels, a few words needn't."""
+        word_count = sum(len(label.words.split()) for label in uses)
+        if self._unlabelled == 0 and word_count < MIN_WORDS_TO_JUDGE_TALK:
+            return True
+        talking = sum(1 for label in uses if TALK.search(label.words))
+        return talking >= MIN_TALKING_SHARE * len(uses)
 
     def is_dialogue(self, verdicts: dict[str, Verdict]) -> bool:
         """Tell whether the labels that may be speakers hold enough of the text."""
@@ -194,17 +204,22 @@ class _Evidence:
                 sure.append(label)
             if outcome != "no speaker":
                 kept.append(label)
-            elif is_sentence(label.words):
+            elif label.place not in ("list", "sentence") and is_sentence(label.words):
                 other_paragraphs += 1
         if not kept:
             return False
         share = len(kept) / (len(kept) + other_paragraphs)
         is_marked = 2 * sum(label.mark > Mark.NONE for label in kept) > len(kept)
-        opens_with_a_name = is_marked and kept[0].opens_text
+        first = kept[0]
+        opens_with_a_name = (
+            is_marked and first.opens_text and bool(PLAIN_NAME.fullmatch(first.name))
+        )
+        take_turns = len({speaker_key(label.name) for label in kept}) > 1
+
         if any(label.mark is Mark.EXACT or SPEAKING_ROLE.fullmatch(label.name) for label in sure):
             return True
-        if not sure:
-            return share >= MIN_DOUBTFUL_SHARE or opens_with_a_name
+        if not sure or not take_turns:
+            return opens_with_a_name or (share >= MIN_DOUBTFUL_SHARE and first.place != "heading")
         if not is_marked:
             return share > MIN_UNMARKED_SHARE
         return share >= MIN_MARKED_SHARE or opens_with_a_name or len(sure) > SHORT_EXCHANGE_LINES
@@ -218,11 +233,3 @@ def _could_be_a_name(uses: list[Label]) -> bool:
     if names_part_of_a_text(name) or is_ordinary_word(name):
         return len(uses) > 1 and all(label.mark for label in uses)
     return True
-
-
-def _talks(uses: list[Label]) -> bool:
-    """Tell whether these lines sound like talk, or are too few words to tell."""
-    if sum(len(label.words.split()) for label in uses) < MIN_WORDS_TO_JUDGE_TALK:
-        return True
-    talking = sum(1 for label in uses if TALK.search(label.words))
-    return talking >= MIN_TALKING_SHARE * len(uses)

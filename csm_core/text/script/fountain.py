@@ -11,8 +11,9 @@ from screenplain.parsers import fountain
 from screenplain.types import Dialog, DualDialog
 
 from csm_core.text.script.evidence import Label, Mark, Place, judge
-from csm_core.text.script.name_styles import read_plain_row
-from csm_core.text.script.names import DIRECTION_LABEL, TITLE_PAGE_LABEL
+from csm_core.text.script.layout import TextRow
+from csm_core.text.script.name_styles import COLON
+from csm_core.text.script.names import DIRECTION_LABEL, TALK, TITLE_PAGE_LABEL
 from csm_core.text.script.state import ParseState, ScriptLine, join_notes
 
 #: Matches the row that names who speaks: "NORA", "McCOY (V.O.)", "@Nora" or "NORA ^".
@@ -29,6 +30,8 @@ SCENE_OR_SHOT = re.compile(
     r"(?:FADE|CUT|DISSOLVE|BACK TO|CLOSE|ANGLE|INSERT|SUPER|TITLE|END OF|INTERCUT|BLACK)\b.*"
 )
 SCENE_START = re.compile(r"(?:\d+\.? +)?(?:INT|EXT)[. /]|FADE IN")
+#: Matches the marks with which Markdown sets off a name or a scene's heading.
+MARKDOWN_AROUND_NAME = re.compile(r"^(?:#+ |> )?\*\*([^*]+)\*\*|^#+ (?=INT|EXT)")
 #: Matches a row that only a title page has.
 TITLE_PAGE_ROW = re.compile(
     r"(?i:(?:written |screenplay |story |teleplay )?by):?(?: [A-Z].{0,40})?"
@@ -43,13 +46,15 @@ def read_fountain(state: ParseState, is_forced: bool) -> bool:
     """Read the script if it is a screenplay, and return whether it is."""
     rows = [row.strip() for row in state.rows]
     rows = _without_comments(state, rows)
-    rows = _without_title_page(state, rows)
-    has_scenes = any(SCENE_START.match(row) for row in rows)
+    plain_rows = [MARKDOWN_AROUND_NAME.sub(r"\1", row) for row in rows]
+    has_scenes = any(SCENE_START.match(row) for row in plain_rows)
+    rows = _without_title_page(state, plain_rows if has_scenes else rows)
     labels = _find_labels(rows, has_scenes)
-    paragraphs = sum(1 for previous, row in pairwise(["", *rows]) if row and not previous)
-    if not is_forced and not _may_be_screenplay(rows, len(labels), has_scenes):
+    openings = enumerate(pairwise(["", *rows]))
+    others = [row for index, (above, row) in openings if row and not above and index not in labels]
+    if not is_forced and not _may_be_screenplay(rows, len(labels), others, has_scenes):
         return False
-    state.settle(judge(list(labels.values()), paragraphs - len(labels), is_forced or has_scenes))
+    state.settle(judge(list(labels.values()), len(others), is_forced or has_scenes))
     speeches = {index for index, label in labels.items() if state.is_speaker(label.name)}
     if not speeches:
         return False
@@ -66,11 +71,17 @@ def read_fountain(state: ParseState, is_forced: bool) -> bool:
     return True
 
 
-def _may_be_screenplay(rows: list[str], speeches: int, has_scenes: bool) -> bool:
-    """Tell whether the rows have scenes or several speeches, and fewer such as `Ann: Hello`."""
-    if not speeches or (speeches == 1 and not has_scenes):
+def _may_be_screenplay(rows: list[str], speeches: int, others: list[str], has_scenes: bool) -> bool:
+    """Tell whether there are speeches, and fewer rows such as `Ann: Hello`.
+
+    `others` are the first rows of the other paragraphs. If there are no scenes and most of those
+    sound like talk, they aren't action, but go on with the speeches of an interview.
+    """
+    talking = sum(1 for row in others if TALK.search(row))
+    if not speeches or (not has_scenes and (speeches == 1 or 2 * talking > len(others))):
         return False
-    return speeches > sum(1 for line in map(read_plain_row, rows) if line and line.speaker)
+    labelled = (COLON.read(TextRow(0, row, opens_paragraph=True)) for row in rows)
+    return speeches > sum(1 for row in labelled if row and row.line.text)
 
 
 def _find_labels(rows: list[str], has_scenes: bool) -> dict[int, Label]:
@@ -88,7 +99,7 @@ def _find_labels(rows: list[str], has_scenes: bool) -> dict[int, Label]:
         if not is_forced and (SCENE_OR_SHOT.fullmatch(name) or DIRECTION_LABEL.fullmatch(name)):
             continue
         below = "\n".join(rows[index + 1 : index + 8])
-        words = below.strip().partition("\n\n")[0]
+        words = re.sub(r"^\s*\([^()]*\)", "", below).strip().partition("\n\n")[0] or below.strip()
         if words and (is_forced or name != name.lower()):
             place: Place = "paragraph" if rows[index + 1] else "apart"
             mark = Mark.EXACT if is_forced else Mark.NONE

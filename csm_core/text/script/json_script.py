@@ -7,14 +7,14 @@ import json
 import re
 from typing import Any
 
-from csm_core.text.script.columns import find_columns
+from csm_core.text.script.columns import find_columns, used_indices
 from csm_core.text.script.evidence import Mark, judge_lines
 from csm_core.text.script.state import ParseState, join_notes
 from csm_core.text.script.subtitles import join_captions
 from csm_core.text.script.table_records import read_records
 
-#: Matches `[{"`, `[["` or `{"`, with which a script begins, but not `[A door opens.]`.
-JSON_START = re.compile(r"""\s*(?:\[\s*(?:\{\s*["'}]|\[\s*")|\{\s*["'])""")
+#: Matches `[{"`, `[["`, `["Hi",` or `{"`, with which a script begins, but not `[A door opens.]`.
+JSON_START = re.compile(r"""\s*(?:\[\s*(?:\{\s*["'}]|\[\s*"|"(?:[^"\\]|\\.)*+"\s*,)|\{\s*["'])""")
 COMMENT_ROW = re.compile(r"(?m)^[ \t]*+(?://|#).*")
 START_OF_VALUE = re.compile(r"[^\s,]")  # spaces and commas may stand between the values
 #: A list under one of these keys is preferred to a longer one, which may hold single words.
@@ -125,7 +125,10 @@ def _is_list_of_entries(value: Any) -> bool:
 
 def _cells_by_key(entry: Any) -> dict[str, str]:
     """Flatten one entry: an object, a pair of a speaker and a text, or a text alone."""
-    if isinstance(entry, dict):
+    if isinstance(entry, dict) and _is_name_with_text(entry):
+        [(name, text)] = entry.items()
+        fields = {"speaker": name, "text": text}
+    elif isinstance(entry, dict):
         fields = entry
     elif isinstance(entry, list) and len(entry) == 2:
         fields = {"speaker": entry[0], "text": entry[1]}
@@ -145,6 +148,13 @@ def _cells_by_key(entry: Any) -> dict[str, str]:
         else:
             cells[key] = _as_cell(value)
     return cells
+
+
+def _is_name_with_text(entry: dict[str, Any]) -> bool:
+    """Tell whether an object is such as {"Ann": "Hello"}, whose one key is no column's title."""
+    if len(entry) != 1 or not all(isinstance(value, str) for value in entry.values()):
+        return False
+    return not used_indices(find_columns(list(entry), chosen={}))
 
 
 def _is_list_of_text_parts(content: Any) -> bool:

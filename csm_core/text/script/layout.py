@@ -13,11 +13,11 @@ from markdown_it.token import Token
 
 from csm_core.text.script.boilerplate import without_boilerplate
 from csm_core.text.script.budget import Budget
-from csm_core.text.script.names import TIMESTAMP
+from csm_core.text.script.names import TIME_RANGE, TIMESTAMP
 from csm_core.text.script.state import ParseState, ScriptLine, ends_sentence
 
 #: Matches "- ", "> " or "1. ", or several of them.
-BULLET = re.compile(r"(?:[-*+>\u2022]\s+|\d{1,4}[.)]\s+){1,4}")
+BULLET = re.compile(r"(?:[-*+\u2022]\s+|>{1,3}\s+|\d{1,4}[.)]\s+){1,4}")
 #: Matches "[0:03] ", "**0:03** ", "(0:03):" or "00:01:09.5 - ". The time may be a link.
 LEADING_TIMESTAMP = re.compile(
     rf"[*_]{{0,2}}{TIMESTAMP}(?:\((?:https?:|#)[^()\s]*\))?:?[*_]{{0,2}}"
@@ -28,7 +28,11 @@ FULL_TIME = re.compile(r"\d\d:\d\d:\d\d")
 HEADING_OR_COMMENT = re.compile(
     r"#{1,6} .*|# ?\D[^:]*|([-*_=~])(?: ?\1){2,}+|([-=])\2{2,}+ .* \2{3,}+|// .*"
 )
-FRONT_MATTER_FIELD = re.compile(r"[a-z_]+:|(?i:title|author|date):")
+#: Matches the title of a video's section: "HOOK (0:00-0:05)" or "**0:00-0:05 The hook**".
+TIMED_TITLE = re.compile(
+    rf"[^.?!]{{1,80}}[\[(]{TIME_RANGE}[\])]\**|\*\*[\[(]?{TIME_RANGE}[\])]? [^*]{{1,80}}(?<!:)\*\*"
+)
+FRONT_MATTER_FIELD = re.compile(r"[a-z_]+ ?[:=]|(?i:title|author|date):")
 
 #: Matches a row that is a stage direction. The one group that takes part holds its words.
 DIRECTION = re.compile(
@@ -38,7 +42,7 @@ DIRECTION = re.compile(
     # The usual directions that have no brackets.
     r"((?:INT|EXT)\. .*"
     r"|(?:BLACKOUT|CURTAIN|END OF (?:PLAY|ACT|SCENE)\b.*|"
-    r"Lights (?:fade|dim|up|down)\b[^?!]*|Exeunt\b.*)\.?)"
+    r"Lights (?:fade|dim|up|down)\b[^?!]*|Exit|Exeunt\b.*)\.?)"
 )
 #: Matches a row that opens a bracket and doesn't close it: "(She sits", "ANN [rising".
 UNCLOSED_DIRECTION = re.compile(
@@ -111,7 +115,9 @@ def read_layout(state: ParseState) -> list[TextRow]:
         if number in state.unambiguous_lines:
             rows.append(TextRow(number, text, opens_paragraph))
             opens_paragraph = not text
-        elif number in headings or HEADING_OR_COMMENT.fullmatch(text):
+        elif (
+            number in headings or HEADING_OR_COMMENT.fullmatch(text) or TIMED_TITLE.fullmatch(text)
+        ):
             title = headings.get(number, text).strip("#/= ") if re.search(r"\w", text) else ""
             rows.append(TextRow(number, title, opens_paragraph=True, is_heading=True))
             opens_paragraph = True
@@ -159,11 +165,12 @@ def _timestamp_length(text: str, has_many_timestamps: bool) -> int:
 
 
 def _blank_front_matter(state: ParseState, texts: list[str]) -> None:
-    """Empty the rows of the metadata that a Markdown file has at its top, between two "---"."""
+    """Empty the rows of the metadata that a Markdown file has at its top, between two rules."""
     start = next((index for index, text in enumerate(texts) if text), 0)
-    if texts[start] != "---" or "---" not in texts[start + 1 :]:
+    fence = texts[start]
+    if fence not in ("---", "+++") or fence not in texts[start + 1 :]:
         return
-    stop = texts.index("---", start + 1)
+    stop = texts.index(fence, start + 1) + 1
     if any(FRONT_MATTER_FIELD.match(text) for text in texts[start:stop]):
         state.leave_out(" ".join(texts[:stop]))
         texts[:stop] = [""] * stop

@@ -76,8 +76,16 @@ COLON = _style(_ANY_LABEL, r"[:\uff1a](?!//)(?:\*\*+|[*_]{1,3}(?=\s|$)|</\w+>)?"
 TAB = _style(_ANY_LABEL, r"\t")
 # "Ann - Hello", "Ann > Hello".
 DASH = _style(_ANY_LABEL, r"(?: -{1,2} |[\u2013\u2014]|[|>=] )")
-# "[Ann] Hello".
-BRACKETED = _style(rf"{_EMPHASIS}\[[^\[\]]{{1,80}}\]{_EMPHASIS}(?: ?{_NOTE})?", r":?(?=\s*[^\s:])")
+# "[Ann] Hello". In small letters, as in "[calmly] Hello", it is a note unless it is a role.
+BRACKETED = _style(
+    rf"{_EMPHASIS}\[(?=[^a-z]|host|guest|speaker|narrator)[^\[\]]{{1,80}}\]"
+    rf"{_EMPHASIS}(?: ?{_NOTE})?",
+    r":?(?=\s*[^\s:])",
+)
+# "<ann> Hello", as a chat's log has it.
+CHAT_LOG = NameStyle(re.compile(r"<[@+]?(?P<label>\w{2,30})> (?P<text>.+)"), is_marked=True)
+# 'Ann "Hello"', as a visual novel has it.
+QUOTED = _style(r"\w+(?: \w+)?", r' (?="[^"]*"$)')
 # "**Ann** Hello".
 BOLD = _style(rf"\*\*[^*:]{{1,120}}\*\*(?: ?{_EMPHASIS}{_NOTE}{_EMPHASIS})?", r"(?=\s*[^\s:])")
 # "Ann Lee  0:03" or "[Ann] 10:15:02", as a meeting's transcript has it. A range is a section's.
@@ -105,7 +113,20 @@ HEADING = NameStyle(
 )
 
 #: A script is read in the style that finds the most speakers' lines. Of equals, the first wins.
-NAME_STYLES = [WITH_TIME, COLON, ALONE, TAB, DASH, BRACKETED, BOLD, PRINTED, HEADING, CAPITALS]
+NAME_STYLES = [
+    WITH_TIME,
+    COLON,
+    ALONE,
+    TAB,
+    DASH,
+    BRACKETED,
+    CHAT_LOG,
+    QUOTED,
+    BOLD,
+    PRINTED,
+    HEADING,
+    CAPITALS,
+]
 
 
 def read_plain_row(text: str) -> ScriptLine | None:

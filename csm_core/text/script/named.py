@@ -10,7 +10,14 @@ from dataclasses import dataclass, replace
 
 from csm_core.text.script.evidence import Label, Mark, Place, judge
 from csm_core.text.script.layout import MIN_WRAPPED_ROW_CHARACTERS, TextRow, read_layout
-from csm_core.text.script.name_styles import ALONE, BOLD, NAME_STYLES, LabelledRow, NameStyle
+from csm_core.text.script.name_styles import (
+    ALONE,
+    BOLD,
+    NAME_STYLES,
+    WITH_TIME,
+    LabelledRow,
+    NameStyle,
+)
 from csm_core.text.script.named_reader import NamedReader
 from csm_core.text.script.names import DIRECTION_LABEL, is_capitalized, is_phrase
 from csm_core.text.script.speakers import Verdict, speaker_key, speaker_keys
@@ -109,16 +116,17 @@ def _read_in_style(
 
 def _find_labelled_rows(style: NameStyle, rows: list[TextRow]) -> dict[int, LabelledRow]:
     """Return the rows that have a label in this style, by their indices."""
-    found = {}
+    found: dict[int, LabelledRow] = {}
     for index, row in enumerate(rows):
         # A name that stands alone, as "[Ann]" or "*Ann*", looks like a direction.
         if row.direction and style is not ALONE:
             continue
         is_above_timestamp = index + 1 < len(rows) and rows[index + 1].has_timestamp
         may_begin_turn = _opens_paragraph(rows, index) or ends_sentence(rows[index - 1].text)
-        if not (style.is_marked or may_begin_turn or is_above_timestamp):
+        if not (style.is_marked or may_begin_turn or is_above_timestamp or _is_set_off(row)):
             continue
-        if labelled := style.read(row):
+        labelled = style.read(row)
+        if labelled and not _are_words_of(found.get(index - 1), labelled.line, style):
             is_timed = style is ALONE and is_above_timestamp
             found[index] = LabelledRow(labelled.line, labelled.is_marked or is_timed)
 
@@ -128,8 +136,20 @@ def _find_labelled_rows(style: NameStyle, rows: list[TextRow]) -> dict[int, Labe
     return {
         index: labelled
         for index, labelled in found.items()
-        if labelled.is_marked or labelled.line.speaker.isupper() or _opens_paragraph(rows, index)
+        if labelled.is_marked or _is_set_off(rows[index]) or _opens_paragraph(rows, index)
     }
+
+
+def _are_words_of(above: LabelledRow | None, line: ScriptLine, style: NameStyle) -> bool:
+    """Tell whether a row such as "One thing: we leave." is said by a name that stands above it."""
+    if not above or above.line.text or not line.text:
+        return False
+    return style is WITH_TIME or (" " in line.speaker and not is_capitalized(line.speaker))
+
+
+def _is_set_off(row: TextRow) -> bool:
+    """Tell whether a row begins in capitals, and so may begin a turn even within a sentence."""
+    return len(row.text) > 2 and row.text[:3].isalpha() and row.text[:3].isupper()
 
 
 def _opens_paragraph(rows: list[TextRow], index: int) -> bool:
@@ -142,7 +162,8 @@ def _begins_unlabelled_paragraph(
 ) -> bool:
     """Tell whether a paragraph of sentences begins here. A row that isn't wrapped is one too."""
     row = rows[index]
-    follows_whole_row = ends_sentence(rows[index - 1].text) and ends_sentence(row.text)
+    is_whole_row = ends_sentence(rows[index - 1].text) and ends_sentence(row.text)
+    follows_whole_row = is_whole_row and index - 1 not in found
     if not (row.opens_paragraph or row.is_list_item or follows_whole_row):
         return False
     return is_sentence(_words_from(rows, index, found))
@@ -153,9 +174,7 @@ def _words_from(rows: list[TextRow], start: int, found: dict[int, LabelledRow]) 
     words = found[start].line.text if start in found else rows[start].text
     for index in range(start + 1, min(start + SAMPLED_ROWS, len(rows))):
         row = rows[index]
-        # A name that has a row to itself may have words such as "One thing: we leave."
-        is_label = index in found and (words or is_capitalized(found[index].line.speaker))
-        if is_label or row.is_heading or (words and row.opens_paragraph):
+        if index in found or row.is_heading or (words and row.opens_paragraph):
             break
         if not row.direction:
             words = f"{words} {row.text}".strip()
@@ -178,7 +197,12 @@ def _label_at(rows: list[TextRow], index: int, found: dict[int, LabelledRow], wo
         place = "list"
     elif not line.text and (row.direction or rows[min(index + 1, len(rows) - 1)].opens_paragraph):
         place = "apart"
-    elif not _opens_paragraph(rows, index) and is_wrapped and _breaks_off(previous):
+    elif (
+        not _opens_paragraph(rows, index)
+        and is_wrapped
+        and _breaks_off(previous)
+        and not _is_set_off(row)
+    ):
         place = "sentence"
     return Label(line.speaker, words, mark, place)
 

@@ -9,6 +9,7 @@ from csm_core.text.script.name_styles import COLON, NAME_STYLES
 from csm_core.text.script.names import (
     DIRECTION_LABEL,
     SECTION_TITLE,
+    TALK,
     is_capitalized,
     names_part_of_a_text,
 )
@@ -17,8 +18,8 @@ from csm_core.text.script.state import NARRATOR, ParseState, ScriptLine, ends_se
 
 #: Matches a play's direction that has no brackets: "A hall. Enter Ann", "Ann crosses to the door."
 ENTRANCE_OR_MOVEMENT = re.compile(
-    r"(?:(?:[^.:]{1,60}\. )?(?:Enter|Re-enter|Exit) (?P<entrant>\w+)|(?P<subject>[A-Z]\w+) "
-    r"(?:rushes|enters|exits|crosses|stands|sits|walks|goes out))\b[^?!]*"
+    r"(?:[^.:]{1,60}\. )?(?:Enter|Re-enter|Exit) [A-Z][^?!]*|"
+    r"(?P<subject>[A-Z]\w+) (?!is|was|has|does|says|always)[a-z]+s\b.{0,120}\."
 )
 #: Matches the heading of a list that is no dialogue, such as "Cast of Characters:" or "Sources".
 CAST_LIST_HEADING = re.compile(
@@ -54,12 +55,12 @@ class NamedReader:
 
     def read(self, rows: list[TextRow]) -> None:
         texts = [line.text for line in self._labelled.values() if line.text]
-        self._has_row_for_each_turn = 4 * len(texts) >= 3 * len(rows)
+        self._has_row_for_each_turn = 2 * len(texts) >= len(rows)
         self._is_punctuated = 2 * sum(map(is_sentence, texts)) > len(texts)
 
         cast_list: list[TextRow] | None = None  # its rows so far, or None outside a cast list
         for row in rows:
-            if cast_list is not None and self._continues_cast_list(row, cast_list):
+            if cast_list is not None and _continues_cast_list(row, cast_list):
                 self._state.leave_out(row.text)
                 cast_list.append(row)
                 continue
@@ -86,7 +87,9 @@ class NamedReader:
             self._is_line_open = False
         elif line and self._state.is_speaker(line.speaker):
             self._add_line(line)
-        elif line and DIRECTION_LABEL.fullmatch(line.speaker) and not (row.direction or awaits_words):
+        elif (
+            line and DIRECTION_LABEL.fullmatch(line.speaker) and not (row.direction or awaits_words)
+        ):
             self._add_line(ScriptLine(row.number, speaker="", text=row.text.replace("*", "")))
             self._speaker = None
             self._is_line_open = True
@@ -131,17 +134,12 @@ class NamedReader:
         match = ENTRANCE_OR_MOVEMENT.fullmatch(row.text)
         if not match or (self._is_line_open and not ends_sentence(self._lines[-1].text)):
             return False
-        if entrant := match["entrant"]:
-            return entrant[0].isupper()
-        return match["subject"] in ("He", "She") or self._state.is_speaker(match["subject"])
-
-    def _continues_cast_list(self, row: TextRow, cast_list: list[TextRow]) -> bool:
-        """Tell whether a row belongs to the list, which is a run of items or else one paragraph."""
-        if row.is_heading:
-            return False
-        if not cast_list:
+        subject = match["subject"]
+        if not subject:
             return True
-        return row.is_list_item if cast_list[0].is_list_item else not row.opens_paragraph
+        if TALK.search(row.text) or (self._is_line_open and not self._has_row_for_each_turn):
+            return False
+        return subject in ("He", "She") or self._state.is_speaker(subject)
 
     def _end_section(self, heading: TextRow) -> None:
         self._state.leave_out(heading.text)
@@ -204,6 +202,15 @@ class NamedReader:
                 self._state.report(line.number, problem)
 
 
+def _continues_cast_list(row: TextRow, cast_list: list[TextRow]) -> bool:
+    """Tell whether a row belongs to the list, which is a run of items or else one paragraph."""
+    if row.is_heading:
+        return False
+    if not cast_list:
+        return True
+    return row.is_list_item if cast_list[0].is_list_item else not row.opens_paragraph
+
+
 def _is_title(text: str) -> bool:
     """Tell whether a row is a title, such as "Act Two", "THE END" or "The Long Walk"."""
     word_count = len(text.split())
@@ -211,4 +218,5 @@ def _is_title(text: str) -> bool:
         return True
     if word_count > MAX_TITLE_WORDS or text.rstrip('*_"\u201d').endswith(tuple(".?!,\u2026")):
         return False
-    return text.isupper() or (word_count > 1 and text.istitle())
+    is_bold = text.startswith("**") and text.endswith("**")
+    return is_bold or text.isupper() or (word_count > 1 and text.istitle())

@@ -3,12 +3,16 @@
 import re
 from typing import NamedTuple
 
+from csm_core.text.asides import STARTS_WITH_ACTION_OR_MANNER, pause_in
 from csm_core.text.script.state import ScriptLine, join_notes
 
 #: Matches "0:03", "00:01:09.5" or "10:02 AM".
 TIME = r"\d{1,3}:(?:\d\d?:\d\d?\b|\d\d)(?:[.,]\d{1,3})?(?: ?[AaPp][Mm]\b)?"
+_TO = r" ?(?:-{1,2}>?|[\u2013\u2014]) ?"
+TIME_RANGE = rf"{TIME}{_TO}{TIME}"
+_TIME_OR_RANGE = rf"{TIME}(?:{_TO}{TIME})?"
 #: Matches a time or a range of times, perhaps in brackets: "[0:03]", "0:03 --> 0:07".
-TIMESTAMP = rf"[\[(]?{TIME}(?: ?(?:-{{1,2}}>?|\u2013) ?{TIME})?[\])]?"
+TIMESTAMP = rf"(?:\[ ?{_TIME_OR_RANGE} ?\]|\({_TIME_OR_RANGE}\)|{_TIME_OR_RANGE})"
 NAME_WITH_NOTE = re.compile(r"(?P<name>.+?) ?[(\[](?P<note>[^()\[\]]{1,200}+)[)\]]")
 
 #: Matches one to six words that could be a name, such as "Dr. Ann O'Neil", "Guard #2" or "A & B".
@@ -51,7 +55,7 @@ SECTION_TITLE = re.compile(
 #: Matches the labels that more often say what is shown or done than who speaks.
 PRODUCTION_LABEL = re.compile(
     r"(?i)(?:\w+ )?(?:video|audio|camera|shot|screen|graphics?|image|text|caption|overlay|cue|"
-    r"transition|animation|hook|cta|system|tool|function)"
+    r"transition|animation|hook|cta|system|tool|function|applause|verse)"
 )
 #: Matches the labels that are nothing but speakers.
 SPEAKING_ROLE = re.compile(
@@ -68,6 +72,11 @@ _COMMON_WORDS = (
 )
 #: These words begin or make up short lines, and nobody is called by them.
 COMMON_WORDS = frozenset(_COMMON_WORDS.split())
+#: Matches what people say to each other, and descriptions lack.
+TALK = re.compile(
+    r"(?i)[?!]|\b(?:i|me|my|we|us|our|you|your|thou|thee|thy|let's|yes|yeah|no|okay|oh|hello|hi|"
+    r"thanks|please|sorry|sure|exactly)\b"
+)
 #: Matches the words that make a label a clause, such as "The plan is" or "Ann said".
 CLAUSE_WORD = re.compile(
     r"(?i)\b(?:is|are|was|were|it|we|you|this|that|here|there|what|why|how|when|if|not|"
@@ -116,9 +125,12 @@ def is_capitalized(name: str) -> bool:
 
 
 def is_phrase(name: str) -> bool:
-    """Tell whether a label is the start of a sentence, as "The plan is" and "Remember" are."""
-    is_clause = " " in name and CLAUSE_WORD.search(name)
-    return bool(is_clause or LEAD_IN.fullmatch(name))
+    """Tell whether a label is said or acted, as "The plan is", "Remember" and "Laughs" are."""
+    if LEAD_IN.fullmatch(name):
+        return True
+    if " " in name:
+        return bool(CLAUSE_WORD.search(name))
+    return bool(STARTS_WITH_ACTION_OR_MANNER.match(f"({name})") or pause_in(name))
 
 
 def is_ordinary_word(name: str) -> bool:

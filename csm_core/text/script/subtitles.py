@@ -16,7 +16,7 @@ from csm_core.text.script.boilerplate import NOT_SAID
 from csm_core.text.script.evidence import Label, Mark, judge
 from csm_core.text.script.layout import TextRow
 from csm_core.text.script.name_styles import COLON
-from csm_core.text.script.names import DIRECTION_LABEL, line_from_fields
+from csm_core.text.script.names import DIRECTION_LABEL, is_phrase, line_from_fields
 from csm_core.text.script.state import ParseState, ScriptLine, ends_sentence
 
 _TIME = r"(?:\d{1,3}:)?\d\d?:\d\d[.,]\d{1,3}"
@@ -54,7 +54,8 @@ def read_subtitles(state: ParseState, _is_forced: bool) -> bool:
     else:
         return False
     captions = list(_caption_rows(marked_rows, is_rolling="<c>" in state.text))
-    state.settle(judge(_labels_of(captions), unlabelled=0, is_forced=True))
+    labels = _labels_of(captions)
+    state.settle(judge(labels, unlabelled=len(captions) - len(labels), is_forced=True))
     join_captions(state, _lines_of(state, captions))
     return True
 
@@ -95,17 +96,23 @@ def _caption_rows(
 def _labels_of(captions: list[_CaptionRow]) -> list[Label]:
     """Return the labels. If four in five captions begin with one, they are a meeting's names."""
     first_rows = {caption.number: caption for caption in reversed(captions)}
-    named = sum(1 for caption in first_rows.values() if caption.labelled)
+    named = sum(1 for caption in first_rows.values() if _may_have_display_name(caption))
     is_meeting = len(first_rows) > 1 and 5 * named >= 4 * len(first_rows)
     labels = []
     for caption in captions:
         line = caption.labelled
         if line and line.speaker and not DIRECTION_LABEL.fullmatch(line.speaker):
-            is_field = caption.has_voice_tag or (is_meeting and first_rows[line.number] is caption)
+            is_first_row = first_rows[line.number] is caption
+            is_field = caption.has_voice_tag or (is_meeting and is_first_row)
             labels.append(
                 Label(line.speaker, line.text, Mark.FIELD if is_field else Mark.SEPARATOR)
             )
     return labels
+
+
+def _may_have_display_name(caption: _CaptionRow) -> bool:
+    line = caption.labelled
+    return bool(line and line.text and not is_phrase(line.speaker))
 
 
 def _lines_of(state: ParseState, captions: list[_CaptionRow]) -> Iterator[ScriptLine]:

@@ -79,12 +79,9 @@ class Script:
         return sentences
 
     def _with_reasons(self, outcome: Outcome) -> list[str]:
-        """List the labels that have this outcome, with those that share a reason as one item."""
-        names_by_reason: dict[str, list[str]] = {}
-        for verdict in self.found:
-            if verdict.outcome == outcome and verdict.reason:
-                names_by_reason.setdefault(verdict.reason, []).append(verdict.name)
-        return [f"{reason}: {', '.join(names)}" for reason, names in names_by_reason.items()]
+        """List the labels on which the reader has come to this outcome, each with its reason."""
+        verdicts = [one for one in self.found if one.outcome == outcome and one.reason]
+        return [f"{verdict.name} ({verdict.reason})" for verdict in verdicts]
 
     def _labels_in_speech(self) -> list[str]:
         """List the labels within spoken lines that are a speaker's name, or that come back."""

@@ -19,7 +19,7 @@ DELIMITERS = ",;\t|"
 TOP_ROWS = 40  # the first header must be within this many rows; titles and notes may precede it
 MAX_TITLE_CHARACTERS = 50
 MIN_TABLE_SHARE = 1 / 3  # of a Markdown text, for its tables to be the script
-UNMISTAKABLE_TITLES = {"speaker", "character", "text", "dialogue"}
+UNMISTAKABLE_TITLES = {"speaker", "character", "text", "dialogue", "narration", "voiceover"}
 #: Matches the "|---|---|" below the header of Markdown's table.
 MARKDOWN_HEADER_RULE = re.compile(r"\|? ?:?-{2,}+:? ?(?:\| ?:?-++:? ?)++\|?")
 UNESCAPED_BAR = re.compile(r"(?<!\\)\|")

@@ -57,13 +57,13 @@ def script_tab(frame: Frame) -> None:
             render=False,
         )
         script_form.add(script, _read_script, _write_script, _tidy_script)
-        preview = Preview()
         with gr.Row(elem_classes="buttons"):
             apply_button = gr.Button("Make these the turns", variant="primary", elem_classes="once")
             open_button = gr.UploadButton("Open a file")
             discard_button = gr.Button("Discard the changes")
             back_button = gr.Button("Bring back my own script", visible=False, elem_classes="once")
         notes = new_note()
+        preview = Preview()  # It is below the buttons, so that they don't move as it changes.
         with gr.Row():
             read_as = gr.Dropdown(READ_AS, value="", label="Read it as", filterable=False)
             columns = gr.Textbox(

@@ -20,7 +20,8 @@ Choice = tuple[str, Action, str]
 CHOICES = TypeAdapter(list[Json[Choice]])
 
 SPEAKERS_AT_ONCE = 12
-WHO_SPEAKS = [("One narrator", "prose"), ("Two speakers, by turns", "bare")]
+#: Each answer's value is a format. With none, lines that have no names are the narrator's.
+WHO_SPEAKS = [("One narrator", ""), ("Two speakers, by turns", "bare")]
 
 
 def corrections_from(sent: object) -> SpeakerCorrections:
@@ -45,7 +46,7 @@ class Preview:
         self.summary = new_note()
         self.who_speaks = gr.Radio(
             WHO_SPEAKS,
-            value="prose",
+            value="",
             label="These lines have no names. Who says them?",
             visible=False,
         )
@@ -79,8 +80,9 @@ class Preview:
         """Return the updates that show this script's speakers below a summary, which is HTML."""
         updates = self.hidden()
         updates[self.summary] = summary
-        if script.may_alternate or script.format == "bare":
-            updates[self.who_speaks] = gr.update(visible=True, value=script.format)
+        is_bare = script.format == "bare"
+        if script.may_alternate or is_bare:
+            updates[self.who_speaks] = gr.update(visible=True, value="bare" if is_bare else "")
 
         found = script.found
         starts = range(0, len(found), SPEAKERS_AT_ONCE)
@@ -129,7 +131,7 @@ def _dropdown_for(verdict: Verdict, targets: list[str], corrections: SpeakerCorr
     offers += [(f"Merge with {other}", choice("merge", other)) for other in others]
 
     # Gradio reads `info` as Markdown, so it holds none of the script's own words.
-    verdict_words = "**Doubtful:**" if verdict.outcome == "doubtful" else "Taken for none:"
+    verdict_words = "**Doubtful:**" if verdict.outcome == "doubtful" else "Not taken for a speaker:"
     return gr.update(
         visible=True,
         label=f"{name} ({lines_in_words(verdict.lines)})",

@@ -4,7 +4,7 @@ import io
 import re
 import sys
 import zipfile
-from datetime import datetime, timedelta
+from datetime import datetime, time, timedelta
 
 import docx
 import openpyxl
@@ -20,6 +20,8 @@ from csm_core.text.script.files import text_from_bytes
 from csm_core.text.script.reader import FORMATS, read_script
 from csm_core.text.script.word import WORD
 from csm_core.text.script.writer import write_script
+from tests.text.script.test_expansion import parts_of
+from tests.text.script.test_expansion import zipped as zipped_parts
 from tests.text.script.test_script import SAME
 
 WRAPPED = (
@@ -98,10 +100,10 @@ def written(text, format="", columns=""):
         ("Ann: It is nega-\ntive.\nBob: ???", "named", ["Ann: It is negative.", "[Bob: ???]"]),
         (
             "Yes. I know.\nNo. You don't.\nYes. I do.",
-            "bare",
-            ["Speaker 1: Yes. I know.", "Speaker 2: No. You don't.", "Speaker 1: Yes. I do."],
+            "prose",
+            ["Narrator: Yes. I know.", "Narrator: No. You don't.", "Narrator: Yes. I do."],
         ),
-        ("Hello\nHow are you?", "bare", ["Speaker 1: Hello", "Speaker 2: How are you?"]),
+        ("Hello\nHow are you?", "prose", ["Narrator: Hello", "Narrator: How are you?"]),
         (
             "Ann,3 ideas today.\nSFX,thunder\nBob (softly),Hello.",
             "table",
@@ -156,10 +158,9 @@ def test_a_format_and_its_lines(script, format, lines):
         ('[{"speaker": "Ann",\n "text": }]', "Line 2 .* isn't valid JSON"),
         ("- speaker: Ann\n  text: Hello.", "is YAML"),
         ('<?xml version="1.0"?>\n<FinalDraft>', "is a Final Draft file"),
-        ("### Ann\nHello.\n\n### Bob\nHi.", r"headings \(Ann, Bob\) speakers"),
         ("Ann: <<jump A>>\nBob: Hi.\nAnn: {{name}}\nBob:", "(?s)Line 1 .*Line 3 .*field.*Line 4 "),
     ],
-    ids=range(10),
+    ids=range(9),
 )
 def test_what_would_be_a_guess_is_refused(script, message):
     with pytest.raises(CsmError, match=message):
@@ -261,7 +262,45 @@ def test_a_workbooks_numbers_are_read_by_their_formats_and_hidden_sheets_are_not
     hidden = book.create_sheet()
     hidden.append(["secret"])
     hidden.sheet_state = "hidden"
-    assert saved(book) == '25%,3,2024-03-05 00:00:00,"1 day, 2:00:00"\n'
+    assert saved(book) == "25.0%,3,2024-03-05 0:00:00,26:00:00\n"
+
+
+@pytest.mark.parametrize(
+    ("value", "number_format", "shown"),
+    [
+        (1, "0000", "0001"),
+        (3.5, '"$"#,##0.00', "$3.50"),
+        (1234.565, "[$\u20ac-407]#,##0.00", "\u20ac1,234.57"),
+        (-5, "#,##0_);[Red]\\(#,##0\\)", "(5)"),
+        (-2.5, "0", "-3"),
+        (0.1 + 0.2, "General", "0.3"),
+        (2_500_000, '0.0,, "million"', "2.5 million"),
+        (5551234, "000\\-0000", "555-1234"),
+        (datetime(2027, 3, 5), "mmmm d", "March 5"),
+        (datetime(2027, 3, 5), "mm-dd-yy", "3/5/2027"),
+        (
+            datetime(2027, 3, 5, 0, 7),
+            "[$-409]ddd, mmm d, yy h:mm AM/PM;@",
+            "Fri, Mar 5, 27 12:07 AM",
+        ),
+        (time(9, 30), "h:mm AM/PM", "9:30 AM"),
+        (time(0, 1, 5), "mm:ss", "01:05"),
+    ],
+)
+def test_a_cell_is_read_as_excel_shows_it(value, number_format, shown):
+    book = openpyxl.Workbook()
+    book.active["A1"] = value
+    book.active["A1"].number_format = number_format
+    assert saved(book) == f"{shown}\n"
+
+
+def test_a_workbook_with_a_nameless_style():
+    book = openpyxl.Workbook()
+    book.active.append(["Ann: Hello."])
+    parts = parts_of(book)
+    assert 'name="Normal"' in parts["xl/styles.xml"]
+    parts["xl/styles.xml"] = parts["xl/styles.xml"].replace('name="Normal"', "")
+    assert text_from_bytes(zipped_parts(parts), "script") == "Ann: Hello.\n"
 
 
 def test_rtf_with_a_link_and_a_font_of_another_character_set():

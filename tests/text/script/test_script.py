@@ -110,8 +110,8 @@ def test_a_screenplay():
 
 
 @pytest.mark.parametrize("top", ["", "The Long Walk\n\n"])
-def test_bare_lines_alternate(top):
-    cues = parse_script(f"{top}{A}\n\nOne thing: we\nleave now.\n{C}\n")
+def test_bare_lines_alternate_when_that_is_asked_for(top):
+    cues = read_script(f"{top}{A}\n\nOne thing: we\nleave now.\n{C}\n", format="bare").cues
     assert [(c.speaker[-1], c.text) for c in cues if c.speaker] == [("1", A), ("2", B), ("1", C)]
 
 
@@ -160,7 +160,6 @@ def test_names_that_look_like_labels_or_words(names):
     ("script", "message"),
     [
         (f"{CLEAN}Bob: <color=red>Hi</color>", "Line 4 .*<color=red> is a tag"),
-        (f"{CLEAN}The plan is: run.", "Line 4 .*is 'The plan is' a speaker"),
         (f"{CLEAN}Bob Lee:", "Line 4 .*says nothing"),
         (f"{CLEAN}[pause 5 min]", "Line 4 .*60 seconds"),
         ("speaker,text\nAnn,Hi\n,Bye", "Line 3 .*who says 'Bye'"),
@@ -171,10 +170,8 @@ def test_names_that_look_like_labels_or_words(names):
         ("# Only a title\n", "no lines to speak"),
         ("speaker,text\n", "no lines to speak"),
         ("speaker\nAnn\nBob", "Line 1 .*no column of text"),
-        (f"{CLEAN}Bob, whispering: Hello.", "Line 4 .*who says 'Bob, whispering"),
-        (f"{CLEAN}Ann & Bob: Hello.", "Line 4 .*who says 'Ann & Bob"),
     ],
-    ids=range(14),
+    ids=range(11),
 )
 def test_what_is_ambiguous_is_named_with_its_line(script, message):
     with pytest.raises(CsmError, match=message):

@@ -31,6 +31,18 @@ def said(text):
         f"Anyone: may copy it.\n{BOOK % 'START'}Ann: Hello.\nBob: Hi.\n{BOOK % 'END'}Donate.",
         '{"words": [{"text": "Hello, and much more than the other list holds, which is long.", '
         '"speaker": "Ann"}], "utterances": [["Ann", "Hello."], ["Bob", "Hi."]]}',
+        "10:02:11\t From Ann : Hello.\n10:02:40\t From Bob : Hi.",
+        "[10:02] <Ann> Hello.\n[10:03] <Bob> Hi.",
+        ">> Ann: Hello.\n>> Bob: Hi.",
+        "Ann (00:00:01):\nHello.\n\nBob, whispering: Hi.",
+        "**Host:** Cy Reed\n**Length:** 2 minutes\n\n\U0001f399 **Ann:** Hello.\n\n<b>Bob:</b> Hi.",
+        "HOOK (0:00-0:05)\n\nAnn: Hello.\n\n**0:05-0:30 The reply**\n\nBob: Hi.",
+        "Ann: Hello.\nShe pours the tea.\nBob: Hi.",
+        "Ann: Hello.\n\n```python\nprint(1)\n```\n\nBob: Hi.",
+        "Here it is:\n\n```text\nAnn: Hello.\nBob: Hi.\n```",
+        '```json\n["Ann: Hello.", "Bob: Hi."]\n```',
+        '[{"Ann": "Hello."}, {"Bob": "Hi."}]',
+        '{"scenes": [{"lines": [["Ann", "Hello."]]}, {"lines": [["Bob", "Hi."]]}]}',
         '[{"role": "Ann", "content": "Hello."}, '
         '{"role": "Bob", "content": [{"type": "text", "text": "Hi."}]}]',
     ],
@@ -49,6 +61,17 @@ def test_only_peoples_words_are_said_and_each_by_its_own_speaker(text):
         ("Enter two.\n\nBer. Who?\nFran. Me.\nBer. Ah!\nHor. Us.", ["Ber", "Fran", "Ber", "Hor"]),
         ("ANN  Who?\n\nBOB\nIt is I.\n\nANN  Ah!", ["ANN", "BOB", "ANN"]),
         ("Ann: Two tips:\n1. Grind: go fresh.\n2. Water: hot.\nBob: Yes.", ["Ann", "Bob"]),
+        ("Smith, John: Hi.\nAnn: Yes.\nBob: No.", ["Smith, John", "Ann", "Bob"]),
+        ('Ann "Who?"\nBob "Me."\nAnn "Ah!"', ["Ann", "Bob", "Ann"]),
+        ("ANN. Who?\nBOB. My lord,\nI came and\nANN. Ah!", ["ANN", "BOB", "ANN"]),
+        ("ANN\nWhy?\n\nBOB\nI know.\n\nWe all do.\n\nANN\nAh!", ["ANN", "BOB", "BOB", "ANN"]),
+        (
+            "INT. HALL\n\nANN\n\nWho?\n\nRain falls.\n\nBOB\n\nMe.\n\nANN\n\nAh!",
+            ["ANN", "BOB", "ANN"],
+        ),
+        ("**INT. HALL**\n\n**ANN**\nWho?\n\nRain falls.\n\n**BOB**\nMe.", ["ANN", "BOB"]),
+        ("Ann 0:01\nWhen?\n\nBob 0:05\nAt 10:30 I go.\n\nAnn 0:09\nAh!", ["Ann", "Bob", "Ann"]),
+        ("[Excited] Hello!\n[calm] We rest.\n[Excited] Go!\n[calm] We sleep.", ["Narrator"] * 4),
         ("Dear Ann,\n\nThank you.\n\nP.S.: Bring tea.", ["Narrator"] * 3),
         ("Two roads in a wood,\nAnd sorry I stood,\nAnd looked down one.", ["Narrator"]),
         ('{"segments": [{"id": 0, "seek": 0, "tokens": [1], "text": "Hi."}]}', ["Narrator"]),
@@ -58,10 +81,6 @@ def test_no_speaker_is_lost_or_made_up(text, speakers):
     assert [speaker for speaker, _ in said(text)] == speakers
 
 
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [("Smith, John: Hi.\nAnn: Yes.\nBob: No.", "who says"), ("Ann: Hi, {name}!", "a template")],
-)
-def test_what_is_unclear_is_refused(text, cause):
-    with pytest.raises(CsmError, match=cause):
-        read_script(text)
+def test_a_games_field_is_refused():
+    with pytest.raises(CsmError, match="a template"):
+        read_script("Ann: Hi, {name}!")
