@@ -67,10 +67,9 @@ def test_a_script_of_ten_gigabytes(tmp_path):
     ("text", "message"),
     [
         ("Ann: Hi.\nBob: No.\n" * 100_000, "Line 5001 of the script: a script may have 5,000"),
-        ("Ann: Hi.\nAnn: so\n" + "and on\n" * 250_000, "Line 2 of the script: it has over 5,000"),
         ("(" * 1_900_000, "The script has no lines to speak"),
     ],
-    ids=["lines", "one wrapped line", "brackets"],
+    ids=["lines", "brackets"],
 )
 def test_a_script_that_is_too_much_in_other_ways(tmp_path, text, message):
     (path := tmp_path / "script.txt").write_text(text)

@@ -29,10 +29,14 @@ export const showIfAny = (items) => update({ visible: items.length > 0 });
 export const takeLast = (items) => [items.at(-1), items.slice(0, -1)];
 
 /**
- * Returns the one output of an event, which is a list with one more item.
- * @param {unknown[]} items @param {unknown} item
+ * Returns the list of a script's corrections with a dropdown's choice added, if that is a new one.
+ * @param {string} unchanged how the value begins that the dropdown had at first
+ * @param {string[]} choices
+ * @param {string} choice
  */
-export const append = (items, item) => [[...items, item]];
+export function addChoice(unchanged, choices, choice) {
+  return [choice.startsWith(unchanged) ? undefined : [...choices, choice]];
+}
 
 export async function logOut() {
   await endLogin();

@@ -153,7 +153,8 @@ class _Evidence:
         if len(uses) > 1:
             return ""
         [label] = uses
-        is_lowercase_name = self._has_lowercase_names and " " not in label.name
+        is_among_labels = self._unlabelled == 0 and is_sentence(label.words)
+        is_lowercase_name = " " not in label.name and (self._has_lowercase_names or is_among_labels)
         if not is_capitalized(label.name) and not is_lowercase_name:
             return "it stands only once, and isn't written as a name"
         if label.place not in self._usual_places:

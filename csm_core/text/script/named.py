@@ -23,7 +23,7 @@ from csm_core.text.script.names import DIRECTION_LABEL, is_capitalized, is_phras
 from csm_core.text.script.speakers import Verdict, speaker_key, speaker_keys
 from csm_core.text.script.state import ParseState, ScriptLine, ends_sentence, is_sentence
 
-SAMPLED_ROWS = 5  # of a paragraph, by which it is judged
+SAMPLED_CHARACTERS = 250  # of a paragraph, by which it is judged
 
 
 @dataclass(frozen=True)
@@ -166,15 +166,17 @@ def _begins_unlabelled_paragraph(
     follows_whole_row = is_whole_row and index - 1 not in found
     if not (row.opens_paragraph or row.is_list_item or follows_whole_row):
         return False
-    return is_sentence(_words_from(rows, index, found))
+    return is_sentence(row.text) or is_sentence(_words_from(rows, index, found))
 
 
 def _words_from(rows: list[TextRow], start: int, found: dict[int, LabelledRow]) -> str:
     """Return the first words of the paragraph or the turn that begins here, without its label."""
     words = found[start].line.text if start in found else rows[start].text
-    for index in range(start + 1, min(start + SAMPLED_ROWS, len(rows))):
+    for index in range(start + 1, len(rows)):
         row = rows[index]
         if index in found or row.is_heading or (words and row.opens_paragraph):
+            break
+        if len(words) > SAMPLED_CHARACTERS:
             break
         if not row.direction:
             words = f"{words} {row.text}".strip()

@@ -18,6 +18,8 @@ Action = Literal["is_speaker", "merge", "leave_out", "no_speaker"]
 #: The browser holds it as JSON text, and keeps a list of them, in which a label's last one counts.
 Choice = tuple[str, Action, str]
 CHOICES = TypeAdapter(list[Json[Choice]])
+#: Gradio reports an input whenever a dropdown is left, so this marks the value that it came with.
+UNCHANGED = "unchanged "
 
 SPEAKERS_AT_ONCE = 12
 #: Each answer's value is a format. With none, lines that have no names are the narrator's.
@@ -60,9 +62,9 @@ class Preview:
         #: This holds the list of choices, for `corrections_from`.
         self.choices = gr.JSON([], visible=False)
 
-        append = js_call("frame.js", "append")
+        add_choice = js_call("frame.js", "addChoice", UNCHANGED)
         for dropdown in self._dropdowns:
-            in_browser(dropdown.select, append, [self.choices, dropdown], [self.choices])
+            in_browser(dropdown.input, add_choice, [self.choices, dropdown], [self.choices])
 
     @property
     def outputs(self) -> list[Any]:
@@ -136,6 +138,6 @@ def _dropdown_for(verdict: Verdict, targets: list[str], corrections: SpeakerCorr
         visible=True,
         label=f"{name} ({lines_in_words(verdict.lines)})",
         info=f"{verdict_words} {verdict.reason}" if verdict.reason else "",
-        choices=offers,
-        value=chosen,
+        choices=[(text, UNCHANGED + value if value == chosen else value) for text, value in offers],
+        value=UNCHANGED + chosen,
     )

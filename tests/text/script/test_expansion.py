@@ -206,7 +206,7 @@ REFUSED = {
     "csv headers": (lambda: "speaker,text\n" * 6000, TABLES, 10),
     "ragged markdown": (lambda: ragged_markdown() * 40, BLOCKS, 200),
     "ragged markdown under a heading": (
-        lambda: "# Tea\n" + ragged_markdown("|a|b").replace("--", "-") * 40,
+        lambda: "# Tea\n" + ragged_markdown("|a|b").replace("--", "-").replace("|\n", "\n") * 40,
         BLOCKS,
         200,
     ),

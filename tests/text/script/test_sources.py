@@ -72,6 +72,7 @@ def test_only_peoples_words_are_said_and_each_by_its_own_speaker(text):
         ("**INT. HALL**\n\n**ANN**\nWho?\n\nRain falls.\n\n**BOB**\nMe.", ["ANN", "BOB"]),
         ("Ann 0:01\nWhen?\n\nBob 0:05\nAt 10:30 I go.\n\nAnn 0:09\nAh!", ["Ann", "Bob", "Ann"]),
         ("[Excited] Hello!\n[calm] We rest.\n[Excited] Go!\n[calm] We sleep.", ["Narrator"] * 4),
+        ("john: Hi.\nAnn: Hello.", ["john", "Ann"]),
         ("Dear Ann,\n\nThank you.\n\nP.S.: Bring tea.", ["Narrator"] * 3),
         ("Two roads in a wood,\nAnd sorry I stood,\nAnd looked down one.", ["Narrator"]),
         ('{"segments": [{"id": 0, "seek": 0, "tokens": [1], "text": "Hi."}]}', ["Narrator"]),
