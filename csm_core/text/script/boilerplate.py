@@ -16,7 +16,7 @@ GUTENBERG_MARK = re.compile(r"\*{3} ?(?P<edge>START|END) OF TH\w+ PROJECT GUTENB
 NOTICE = re.compile(
     r"Transcribed by \S+|[^:]{1,60} (?:started|stopped) transcription|Meeting ended after .*|"
     r"Copyright (?:\u00a9|\(c\)).*|\d+ repl(?:y|ies)|Messages and calls are end-to-end .*|"
-    r"BY (?:MRS?|MS)\. [A-Z'-]+:|(?:(?:RE)?DIRECT|(?:RE)?CROSS)[ -]EXAMINATION|Page \d+|"
+    r"BY (?:MRS?|MS)\. [A-Z'-]+:|(?:(?:RE)?DIRECT|(?:RE)?CROSS)[ -]EXAMINATION|Page \d+|:::.*|"
     r"\|.*\||!\[[^\[\]]*\]\([^()]*\)|\[[^\[\]]+\]: https?:\S+"  # Markdown's table, picture or link
 )
 #: Matches the credit with which a book or a recording's transcript begins.

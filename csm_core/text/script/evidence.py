@@ -17,6 +17,7 @@ from enum import IntEnum
 from typing import Literal
 
 from csm_core.text.script.names import (
+    ABSTRACT_NOUN,
     PRODUCTION_LABEL,
     SPEAKING_ROLE,
     TALK,
@@ -65,6 +66,7 @@ class Label:
     place: Place = "paragraph"  # "apart" is a paragraph of its own, and "sentence" is within one
     opens_text: bool = False  # no sentence comes before it
     runs_on: bool = False  # its words go on with the sentence that it begins
+    may_be_direction: bool = False  # it is in brackets or italics, as directions are
 
 
 def judge(labels: Sequence[Label], unlabelled: int, is_forced: bool = False) -> dict[str, Verdict]:
@@ -118,10 +120,10 @@ class _Evidence:
             self._has_lowercase_names = any(label.name.islower() for label in self._returning)
         self._is_punctuated = 2 * sum(is_sentence(label.words) for label in models) >= len(models)
 
-        line_count = len(self._returning) + len(self._single)
         self._has_cast = bool(self._returning) or len(self.uses) <= FEW_UNMARKED_NAMES
-        is_short = unlabelled == 0 and line_count <= SHORT_EXCHANGE_LINES
-        self._is_short_exchange = is_short and (bool(self._returning) or line_count <= 2)
+        is_short = len(self._returning) + len(self._single) <= SHORT_EXCHANGE_LINES
+        is_between_two = len(names) <= 2
+        self._is_short_exchange = unlabelled == 0 and is_short and is_between_two
         self._usual_places = {"paragraph", *(label.place for label in self._returning)}
         if not self._returning and self._single:
             first = self._single[0]
@@ -171,10 +173,15 @@ class _Evidence:
         """Return why this speaker may be none, or "" if it is sure."""
         name = uses[0].name
         is_role = bool(SPEAKING_ROLE.fullmatch(name))
-        if PRODUCTION_LABEL.fullmatch(name) or names_part_of_a_text(name) or is_phrase(name):
+        is_a_thing = PRODUCTION_LABEL.fullmatch(name) or ABSTRACT_NOUN.fullmatch(name)
+        if not is_role and (is_a_thing or names_part_of_a_text(name) or is_phrase(name)):
             return "it may be a title or an instruction"
         if mark is Mark.FIELD:
             return "" if self._has_cast or is_role else "no label of the script comes back"
+        if not is_role and all(label.may_be_direction for label in uses):
+            return "it is written as a direction is"
+        if " " in name and not is_role and not is_capitalized(name):
+            return "it isn't written as a name"
         if speaker_key(name) in self._short_forms:
             return "it may be short for another speaker's name"
         needs_no_more = (
@@ -212,9 +219,8 @@ class _Evidence:
         share = len(kept) / (len(kept) + other_paragraphs)
         is_marked = 2 * sum(label.mark > Mark.NONE for label in kept) > len(kept)
         first = kept[0]
-        opens_with_a_name = (
-            is_marked and first.opens_text and bool(PLAIN_NAME.fullmatch(first.name))
-        )
+        is_plain_name = bool(PLAIN_NAME.fullmatch(first.name)) and not first.may_be_direction
+        opens_with_a_name = is_marked and first.opens_text and is_plain_name
         take_turns = len({speaker_key(label.name) for label in kept}) > 1
 
         if any(label.mark is Mark.EXACT or SPEAKING_ROLE.fullmatch(label.name) for label in sure):
@@ -230,6 +236,8 @@ def _could_be_a_name(uses: list[Label]) -> bool:
     """Tell whether a label could be a name. One such as "Author" or "You" must come back."""
     name = uses[0].name
     if is_phrase(name) or all(label.runs_on for label in uses):
+        return False
+    if PRODUCTION_LABEL.fullmatch(name) and uses[0].may_be_direction:  # "[ON CAMERA]"
         return False
     if names_part_of_a_text(name) or is_ordinary_word(name):
         return len(uses) > 1 and all(label.mark for label in uses)

@@ -21,6 +21,7 @@ START_OF_VALUE = re.compile(r"[^\s,]")  # spaces and commas may stand between th
 PREFERRED_LIST_KEYS = ("utterances", "segments", "messages")
 #: Entries that have one of these keys are captions, and so may be parts of sentences.
 CAPTION_KEYS = {"start", "offset", "start_time", "startTime"}
+MAX_GROUP_LEVELS = 3  # such as the episodes, acts and scenes in which the lines stand
 MAX_KEYS = 100  # JSON whose entries have more distinct keys than this is refused
 
 #: The number is the value's row in the file, or minus its place in a JSON list. Both count from 1.
@@ -63,7 +64,9 @@ def read_json(state: ParseState, is_forced: bool) -> bool:
 
 def _without_groups(state: ParseState, values: list[NumberedValue]) -> list[NumberedValue]:
     """If each value holds a list of lines, as a data set's conversations do, return those lines."""
-    while values and all(_is_group(value) for _, value in values):
+    for _level in range(MAX_GROUP_LEVELS):
+        if not all(_is_group(value) for _, value in values):
+            break
         if len(values) > 1:
             count = f"{len(values):,} conversations or scenes, one after another"
             state.column_summary = join_notes([state.column_summary, count])

@@ -91,7 +91,7 @@ BOLD = _style(rf"\*\*[^*:]{{1,120}}\*\*(?: ?{_EMPHASIS}{_NOTE}{_EMPHASIS})?", r"
 # "Ann Lee  0:03" or "[Ann] 10:15:02", as a meeting's transcript has it. A range is a section's.
 WITH_TIME = _style(
     rf"[^:]{{1,120}}?(?<!\d)(?=[\[(]?{TIME}(?! ?[-\u2013] ?\d)){TIMESTAMP}{_EMPHASIS}",
-    r":?(?=$|\s+[A-Z])",
+    r":?(?:(?=$|\s+[A-Z])|(?<=\d:\d\d:\d\d)(?=\s))",
 )
 # "Ann.  Hello", as a printed play has it.
 PRINTED = _style(

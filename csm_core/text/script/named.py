@@ -13,13 +13,19 @@ from csm_core.text.script.layout import MIN_WRAPPED_ROW_CHARACTERS, TextRow, rea
 from csm_core.text.script.name_styles import (
     ALONE,
     BOLD,
+    BRACKETED,
     NAME_STYLES,
     WITH_TIME,
     LabelledRow,
     NameStyle,
 )
 from csm_core.text.script.named_reader import NamedReader
-from csm_core.text.script.names import DIRECTION_LABEL, is_capitalized, is_phrase
+from csm_core.text.script.names import (
+    DIRECTION_LABEL,
+    is_capitalized,
+    is_phrase,
+    names_part_of_a_text,
+)
 from csm_core.text.script.speakers import Verdict, speaker_key, speaker_keys
 from csm_core.text.script.state import ParseState, ScriptLine, ends_sentence, is_sentence
 
@@ -48,9 +54,10 @@ class _Reading:
         keys = set()
         for label in self.labels:
             key = speaker_key(label.name)
-            if is_phrase(label.name) or (label.place == "sentence" and not label.runs_on):
-                continue
-            stands_out = label.mark and (is_capitalized(label.name) or len(label.name.split()) < 3)
+            is_in_sentence = is_phrase(label.name) or label.place == "sentence"
+            is_short = is_capitalized(label.name) or len(label.name.split()) <= 2
+            is_field = names_part_of_a_text(label.name) and not is_sentence(label.words)
+            stands_out = label.mark and is_short and not is_in_sentence and not is_field
             if stands_out or self.verdicts[key].lines > 1:
                 keys.add(key)
         return keys
@@ -102,9 +109,8 @@ def _read_in_style(
             if words or found[index].is_marked or DIRECTION_LABEL.fullmatch(line.speaker):
                 lines[row.number] = line
             if line.has_exact_name or (words and not DIRECTION_LABEL.fullmatch(line.speaker)):
-                label = _label_at(rows, index, found, words)
-                runs_on = style is BOLD and not line.has_exact_name and line.text[:1].islower()
-                labels.append(replace(label, opens_text=not has_sentence_come, runs_on=runs_on))
+                label = _label_at(rows, index, found, words, style)
+                labels.append(replace(label, opens_text=not has_sentence_come))
                 has_sentence_come = has_sentence_come or is_sentence(words)
         elif not row.is_heading and not row.direction:
             if not awaits_words and _begins_unlabelled_paragraph(rows, index, found):
@@ -183,7 +189,10 @@ def _words_from(rows: list[TextRow], start: int, found: dict[int, LabelledRow]) 
     return words
 
 
-def _label_at(rows: list[TextRow], index: int, found: dict[int, LabelledRow], words: str) -> Label:
+def _label_at(
+    rows: list[TextRow], index: int, found: dict[int, LabelledRow], words: str, style: NameStyle
+) -> Label:
+    """Describe the label of the row at this index, for `evidence.py` to judge."""
     line, is_marked = found[index]
     mark = Mark.SEPARATOR if is_marked else Mark.NONE
     if line.has_exact_name:
@@ -192,12 +201,13 @@ def _label_at(rows: list[TextRow], index: int, found: dict[int, LabelledRow], wo
     row = rows[index]
     previous = rows[index - 1].text
     is_wrapped = index - 1 not in found or len(previous) >= MIN_WRAPPED_ROW_CHARACTERS
+    is_only_a_name = not line.text and not line.note and index + 1 < len(rows)
     place: Place = "paragraph"
     if row.is_heading:
         place = "heading"
     elif row.is_list_item:
         place = "list"
-    elif not line.text and (row.direction or rows[min(index + 1, len(rows) - 1)].opens_paragraph):
+    elif is_only_a_name and (row.direction or rows[index + 1].opens_paragraph):
         place = "apart"
     elif (
         not _opens_paragraph(rows, index)
@@ -206,7 +216,14 @@ def _label_at(rows: list[TextRow], index: int, found: dict[int, LabelledRow], wo
         and not _is_set_off(row)
     ):
         place = "sentence"
-    return Label(line.speaker, words, mark, place)
+    return Label(
+        line.speaker,
+        words,
+        mark,
+        place,
+        runs_on=style is BOLD and line.text[:1].islower(),
+        may_be_direction=style is BRACKETED or row.direction is not None,
+    )
 
 
 def _breaks_off(text: str) -> bool:

@@ -1,6 +1,7 @@
 """Takes a label apart into a name and its notes, and knows the words that are seldom names."""
 
 import re
+import unicodedata
 from typing import NamedTuple
 
 from csm_core.text.asides import STARTS_WITH_ACTION_OR_MANNER, pause_in
@@ -40,8 +41,8 @@ TITLE_PAGE_LABEL = re.compile(
 #: Matches the labels of stage directions, such as "SFX" or "Scene 2". These are never speakers.
 DIRECTION_LABEL = re.compile(
     r"(?i)(?:scene|act|setting|location|sfx|fx|sounds?|sound effects?|music|(?:\S+ )?notes?|"
-    r"visuals?|(?:stage )?directions?|action|on.screen(?: text)?|b-roll|at rise|atmos|grams)"
-    r"(?: \d+| [IVX]+| one| two| three)?"
+    r"visuals?|(?:stage )?directions?|action|on.screen(?: text)?|b-roll|at rise|atmos|grams|"
+    r"(?:ad |commercial )?break)(?: \d+| [IVX]+| one| two| three)?"
 )
 #: Matches the words that lead into a remark and are said with it, as in "Remember: go slowly."
 LEAD_IN = re.compile(
@@ -56,6 +57,11 @@ SECTION_TITLE = re.compile(
 PRODUCTION_LABEL = re.compile(
     r"(?i)(?:\w+ )?(?:video|audio|camera|shot|screen|graphics?|image|text|caption|overlay|cue|"
     r"transition|animation|hook|cta|system|tool|function|applause|verse)"
+)
+#: Matches the nouns that head a lesson's or an article's paragraphs, mostly by their endings.
+ABSTRACT_NOUN = re.compile(
+    r"(?i)(?:\w+ )?(?:\w{3,}(?:[ts]ion|ment|ing|ness|sis|ity)|problem|result|goal|fact|idea|"
+    r"point|takeaway|input|output)s?"
 )
 #: Matches the labels that are nothing but speakers.
 SPEAKING_ROLE = re.compile(
@@ -94,7 +100,7 @@ class SplitLabel(NamedTuple):
 
 def split_label(label: str) -> SplitLabel | None:
     """Take a label apart, or return None if it holds nothing that has the form of a name."""
-    label = re.sub(TIMESTAMP, " ", DECORATION.sub("", label))
+    label = re.sub(TIMESTAMP, " ", DECORATION.sub("", unicodedata.normalize("NFC", label)))
     notes = [(rounded or square).strip() for rounded, square in IN_BRACKETS.findall(label)]
     words = " ".join(IN_BRACKETS.sub(" ", label).split())
     if label.endswith(" ") or notes:  # the mark that stood before a time or a note

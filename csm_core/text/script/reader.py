@@ -151,7 +151,7 @@ def _try_formats(
         state = ParseState(rows, chosen_columns, known_lines, choices.corrections, choices.voiced)
         is_forced = bool(chosen_format) or (name == "table" and bool(chosen_columns))
         if FORMATS[name](state, is_forced):
-            state.verdicts = state.verdicts or rejected
+            state.verdicts = rejected | state.verdicts
             state.lines = [
                 replace(line, id=line.id or ids.get(line.number, ""))
                 for line in _without_what_is_not_said(state)

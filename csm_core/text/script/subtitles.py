@@ -65,6 +65,7 @@ def join_captions(state: ParseState, captions: Iterable[ScriptLine]) -> None:
     for line in captions:
         if state.lines and _continues(line, state.lines[-1]):
             state.continue_line(line.text)
+            state.leave_out(line.id)
         else:
             state.lines.append(line)
 

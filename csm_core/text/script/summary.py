@@ -48,7 +48,8 @@ class Script:
     @property
     def needs_a_look(self) -> bool:
         """Tell whether the reader has guessed at anything, or has left anything out."""
-        return self.has_doubts or bool(self.left_out or self.continued or self.may_alternate)
+        has_guesses = self.continued or self.may_alternate or self._labels_in_speech()
+        return self.has_doubts or bool(self.left_out or has_guesses)
 
     def summary(self, max_items: int | None = SUMMARY_ITEMS) -> list[str]:
         """Return sentences for the person to look over before anything is spoken.

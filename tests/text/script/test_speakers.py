@@ -64,7 +64,7 @@ def test_without_good_evidence_one_narrator_says_every_word(text, sentences):
             ["Intro", "The Leaf", "The Pot"],
             [],
         ),
-        ("Ann: Hi.\nBob: Yes.\nAnn & Bob: No.\nAnn: Go.", ["Ann & Bob"], []),
+        ("Ann: Hi.\nBob: Yes.\nAnn & Bob: No.\nAnn: Go.", ["Bob", "Ann & Bob"], []),
         ("Ann: Hi.\nBob: Yes.\n" * 4 + "Key Takeaway: Drink tea.", ["Key Takeaway"], []),
         ("Ann Lee: Why?\nBob: So.\nAL: Oh?\nBob: Yes.\nAL: No!", ["AL"], []),
         ("Cause: The pot is cold.\nCure: Hot water warms it.\n" * 3, ["Cause", "Cure"], []),
@@ -79,10 +79,12 @@ def test_without_good_evidence_one_narrator_says_every_word(text, sentences):
             ["Rule two"],
         ),
         ("It needs a\n\n* **safety review** that takes a week.", [], ["safety review"]),
+        ("Ann: Hi, you.\nBob: Yes!\nTranslation: You too!\n" * 2, ["Translation"], []),
+        ("[Cheerful] Hi, you!\n[Calm] We rest.\n" * 2, ["Cheerful", "Calm"], []),
         (REVIEW, [], ["Pros", "Cons"]),
         ("Ann: I have tips.\n\n- Water: Use it fresh.\n\nBob: Why?\n\nAnn: So.", [], ["Water"]),
     ],
-    ids=range(15),
+    ids=range(17),
 )
 def test_each_label_that_is_not_sure_is_shown_with_its_reason(text, doubtful, rejected):
     script = read_script(text)
