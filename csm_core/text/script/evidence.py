@@ -3,7 +3,7 @@
 A label is whatever stands where a speaker's name would, such as "Ann" or "Step 2" before a colon.
 
 - It is *sure* if it could be a name, comes back, and its lines sound like someone talking. In a
-  short exchange, or in a field that is meant for speakers, it needn't come back.
+  short exchange between two, or in a field that is meant for speakers, it needn't come back.
 - It is *no speaker* if it is part of a sentence, if it stands once and has nothing else in its
   favour, or if labels are too rare in the text to make it a dialogue.
 - Any other label is *doubtful*. It speaks, and the person is told why it may be wrong.
@@ -11,7 +11,7 @@ A label is whatever stands where a speaker's name would, such as "Ann" or "Step 
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Literal
@@ -31,7 +31,7 @@ from csm_core.text.script.state import ParseState, is_sentence
 
 #: Matches a label that may be a title, or may name several people.
 TITLE_OR_GROUP = re.compile(r"^(?:The|A|An|Our|Your) |[&,/]| (?i:and) ")
-PLAIN_NAME = re.compile(r"(?:[^\W\d]+\.? ){0,2}[^\W\d]+")
+PLAIN_NAME = re.compile(r"(?:[^\W\d]+\.? ){0,2}[^\W\d]+")  # one to three words of letters
 MIN_WORDS_TO_JUDGE_TALK = 12
 MIN_TALKING_SHARE = 1 / 4  # of a speaker's lines
 FEW_NAMES = 4  # More labels than this that never come back are titles or terms.
@@ -114,28 +114,20 @@ class _Evidence:
         names = [uses for uses in self.uses.values() if _could_be_a_name(uses)]
         self._returning = [label for uses in names if len(uses) > 1 for label in uses]
         self._single = [uses[0] for uses in names if len(uses) == 1]
-        models = self._returning or self._single
-        self._has_lowercase_names = all(label.name.islower() for label in self._single)
-        if self._returning:
-            self._has_lowercase_names = any(label.name.islower() for label in self._returning)
-        self._is_punctuated = 2 * sum(is_sentence(label.words) for label in models) >= len(models)
-
+        self._short_forms = _short_forms(uses[0].name for uses in names)
         self._has_cast = bool(self._returning) or len(self.uses) <= FEW_UNMARKED_NAMES
         is_short = len(self._returning) + len(self._single) <= SHORT_EXCHANGE_LINES
-        is_between_two = len(names) <= 2
-        self._is_short_exchange = unlabelled == 0 and is_short and is_between_two
+        self._is_short_exchange = unlabelled == 0 and is_short and len(names) <= 2
+
+        # A label that stands once is held against the habits of those that come back, if any do.
+        models = self._returning or self._single
+        self._has_lowercase_names = 2 * sum(label.name.islower() for label in models) > len(models)
+        self._is_punctuated = 2 * sum(is_sentence(label.words) for label in models) >= len(models)
         self._usual_places = {"paragraph", *(label.place for label in self._returning)}
-        if not self._returning and self._single:
+        if self._single and not self._returning:
             first = self._single[0]
             if is_forced or (first.mark and (unlabelled == 0 or first.place == "apart")):
                 self._usual_places.add(first.place)
-
-        self._short_forms: set[str] = set()  # such as the "lee" and the "al" of "Ann Lee"
-        for uses in names:
-            words = speaker_key(uses[0].name).split()
-            if len(words) > 1 and PLAIN_NAME.fullmatch(uses[0].name) and len(words[-1]) > 1:
-                initials = "".join(word[0] for word in words)
-                self._short_forms.update([*words, initials])
 
     def verdict_on(self, uses: list[Label]) -> Verdict:
         """Judge one name by all of the places at which it stands."""
@@ -184,17 +176,15 @@ class _Evidence:
             return "it isn't written as a name"
         if speaker_key(name) in self._short_forms:
             return "it may be short for another speaker's name"
-        needs_no_more = (
-            mark and (is_role or self._is_short_exchange) and not TITLE_OR_GROUP.search(name)
-        )
-        if len(uses) == 1 and not needs_no_more:
+        is_clear_at_once = bool(mark) and (is_role or self._is_short_exchange)
+        if len(uses) == 1 and (not is_clear_at_once or TITLE_OR_GROUP.search(name)):
             return "it stands only once"
         if not is_role and not self._talks(uses):
             return "its lines don't sound like someone talking"
         return ""
 
     def _talks(self, uses: list[Label]) -> bool:
-        """Tell whether these lines sound like talk. Where all has labels, a few words needn't."""
+        """Tell whether these lines sound like talk, or are a few words in a text of named lines."""
         word_count = sum(len(label.words.split()) for label in uses)
         if self._unlabelled == 0 and word_count < MIN_WORDS_TO_JUDGE_TALK:
             return True
@@ -219,8 +209,7 @@ class _Evidence:
         share = len(kept) / (len(kept) + other_paragraphs)
         is_marked = 2 * sum(label.mark > Mark.NONE for label in kept) > len(kept)
         first = kept[0]
-        is_plain_name = bool(PLAIN_NAME.fullmatch(first.name)) and not first.may_be_direction
-        opens_with_a_name = is_marked and first.opens_text and is_plain_name
+        opens_with_a_name = is_marked and first.opens_text and _is_plainly_a_name(first)
         take_turns = len({speaker_key(label.name) for label in kept}) > 1
 
         if any(label.mark is Mark.EXACT or SPEAKING_ROLE.fullmatch(label.name) for label in sure):
@@ -230,6 +219,23 @@ class _Evidence:
         if not is_marked:
             return share > MIN_UNMARKED_SHARE
         return share >= MIN_MARKED_SHARE or opens_with_a_name or len(sure) > SHORT_EXCHANGE_LINES
+
+
+def _short_forms(names: Iterable[str]) -> set[str]:
+    """Return the keys of what may stand for these names, such as "lee" and "al" for "Ann Lee"."""
+    short_forms = set()
+    for name in names:
+        words = speaker_key(name).split()
+        if len(words) > 1 and PLAIN_NAME.fullmatch(name) and len(words[-1]) > 1:
+            initials = "".join(word[0] for word in words)
+            short_forms.update([*words, initials])
+    return short_forms
+
+
+def _is_plainly_a_name(label: Label) -> bool:
+    if label.may_be_direction or ABSTRACT_NOUN.fullmatch(label.name):
+        return False
+    return bool(PLAIN_NAME.fullmatch(label.name)) and is_capitalized(label.name)
 
 
 def _could_be_a_name(uses: list[Label]) -> bool:

@@ -66,7 +66,7 @@ ABSTRACT_NOUN = re.compile(
 #: Matches the labels that are nothing but speakers.
 SPEAKING_ROLE = re.compile(
     r"(?i)(?:narrator|narration|voice.?over|v\.?o\.?|announcer|(?:co-?)?host|guest|presenter|"
-    r"interviewer|moderator|speaker|person)(?:[ _]?(?:\d+|[A-Z]))?"
+    r"interviewer|moderator|speaker|person)(?:[ _]?\d+|[ _][A-Z])?"
 )
 
 _COMMON_WORDS = (

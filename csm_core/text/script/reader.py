@@ -95,8 +95,7 @@ def read_script(
         judge_lines(state, Mark.SEPARATOR)
         format = "named"
     else:
-        choices = ParseState([], columns or {}, corrections=corrections, voiced=voiced)
-        state, format = _try_formats(text, known_names, format, choices)
+        state, format = _try_formats(text, known_names, format, columns or {}, corrections, voiced)
 
     state.lines = list(_in_parts(state, known))
     found = _found_speakers(state)
@@ -124,13 +123,14 @@ def cues_of_row(row: str) -> list[Cue]:
 
 
 def _try_formats(
-    text: str, known_names: set[str], chosen_format: str, choices: ParseState
+    text: str,
+    known_names: set[str],
+    chosen_format: str,
+    chosen_columns: Mapping[str, str],
+    corrections: SpeakerCorrections,
+    voiced: Sequence[str],
 ) -> tuple[ParseState, str]:
-    """Return what the first format that accepts the text has found, and that format's name.
-
-    `choices` is an empty state that holds the person's other choices.
-    """
-    chosen_columns = choices.chosen_columns
+    """Return what the first format that accepts the text has found, and that format's name."""
     refuse_unsupported_file(text)
     text, hidden_texts = _split_off_hidden(text)
     rows, ids = _split_off_ids(text)
@@ -148,7 +148,7 @@ def _try_formats(
     rejected: dict[str, Verdict] = {}  # the labels for which a format found too little evidence
     for name in candidates:
         known_lines = unambiguous if name == "named" else {}
-        state = ParseState(rows, chosen_columns, known_lines, choices.corrections, choices.voiced)
+        state = ParseState(rows, chosen_columns, known_lines, corrections, voiced)
         is_forced = bool(chosen_format) or (name == "table" and bool(chosen_columns))
         if FORMATS[name](state, is_forced):
             state.verdicts = rejected | state.verdicts
@@ -207,6 +207,8 @@ def _without_what_is_not_said(state: ParseState) -> Iterator[ScriptLine]:
             yield line
         elif rest := NOT_SAID.sub(" ", line.text).strip():
             yield replace(line, text=rest)
+        else:
+            state.leave_out(line.note)
 
 
 def _in_parts(state: ParseState, known: Sequence[Cue]) -> Iterator[ScriptLine]:
@@ -238,8 +240,9 @@ def _found_speakers(state: ParseState) -> list[Verdict]:
         if line.speaker and key not in found:
             verdict = state.verdicts.get(key, Verdict(line.speaker, "sure", has_label=False))
             found[key] = replace(verdict, name=line.speaker, lines=line_counts[key])
+    corrected = speaker_keys(state.corrections.names)
     for key, verdict in state.verdicts.items():
-        if verdict.outcome == "no speaker":
+        if verdict.outcome == "no speaker" or key in corrected:
             found.setdefault(key, verdict)
     return list(found.values())
 
@@ -260,7 +263,7 @@ def _corrected_lines(state: ParseState) -> Iterator[ScriptLine]:
         previous_speaker = line.speaker
         speaker = corrections.merged_name(line.speaker)
         if speaker_key(speaker) in left_out:
-            state.leave_out(f"{line.speaker}: {line.text} {line.note}")
+            state.leave_out(f"{line.id} {line.speaker}: {line.text} {line.note}")
         else:
             yield replace(line, speaker=speaker)
 

@@ -66,7 +66,7 @@ def test_without_good_evidence_one_narrator_says_every_word(text, sentences):
         ),
         ("Ann: Hi.\nBob: Yes.\nAnn & Bob: No.\nAnn: Go.", ["Bob", "Ann & Bob"], []),
         ("Ann: Hi.\nBob: Yes.\n" * 4 + "Key Takeaway: Drink tea.", ["Key Takeaway"], []),
-        ("Ann Lee: Why?\nBob: So.\nAL: Oh?\nBob: Yes.\nAL: No!", ["AL"], []),
+        ("Ann Lee: Why?\nBob: So.\nAL: Oh?\nBob: Yes.\nAL: No!", ["Ann Lee", "AL"], []),
         ("Cause: The pot is cold.\nCure: Hot water warms it.\n" * 3, ["Cause", "Cure"], []),
         (
             '[{"role": "system", "content": "Be nice."}, {"role": "user", "content": "Hi."}]',
@@ -81,10 +81,15 @@ def test_without_good_evidence_one_narrator_says_every_word(text, sentences):
         ("It needs a\n\n* **safety review** that takes a week.", [], ["safety review"]),
         ("Ann: Hi, you.\nBob: Yes!\nTranslation: You too!\n" * 2, ["Translation"], []),
         ("[Cheerful] Hi, you!\n[Calm] We rest.\n" * 2, ["Cheerful", "Calm"], []),
+        ("We meet.\n\nGuests: Ten.\n\nWe eat.\n\nGuests: Two.", [], ["Guests"]),
         (REVIEW, [], ["Pros", "Cons"]),
-        ("Ann: I have tips.\n\n- Water: Use it fresh.\n\nBob: Why?\n\nAnn: So.", [], ["Water"]),
+        (
+            "Ann: I have tips.\n\n- Water: Use it fresh.\n\nBob: Why?\n\nAnn: So.",
+            ["Bob"],
+            ["Water"],
+        ),
     ],
-    ids=range(17),
+    ids=range(18),
 )
 def test_each_label_that_is_not_sure_is_shown_with_its_reason(text, doubtful, rejected):
     script = read_script(text)
@@ -141,7 +146,7 @@ def test_each_speaker_says_their_own_words(text, lines):
             "THE LAST TRAIN Written by A. Writer",
         ),
         (
-            "10:02:11 From Ann to Everyone:\n\tHello.\n10:02:40 From Bob to Everyone:\n\t"
+            "10:02:11 From Ann to Everyone:\n\tHello.\n10:02:40 From Bob:\n\t"
             'Reacted to "Lunch?" with \U0001f44d',
             'Reacted to "Lunch?" with \U0001f44d',
         ),
