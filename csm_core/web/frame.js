@@ -28,6 +28,16 @@ export const showIfAny = (items) => update({ visible: items.length > 0 });
 /** Returns a list's last item, and the list without it. @param {unknown[]} items */
 export const takeLast = (items) => [items.at(-1), items.slice(0, -1)];
 
+/**
+ * Returns the list of a script's corrections with a dropdown's choice added, if that is a new one.
+ * @param {string} unchanged how the value begins that the dropdown had at first
+ * @param {string[]} choices
+ * @param {string} choice
+ */
+export function addChoice(unchanged, choices, choice) {
+  return [choice.startsWith(unchanged) ? undefined : [...choices, choice]];
+}
+
 export async function logOut() {
   await endLogin();
   location.reload();
