@@ -169,7 +169,11 @@ class Whisper:
         """Decode a batch of clips, each padded to `window` seconds."""
         generation = self._generation
         features = torch.stack([self._log_mel(clip, window) for clip in clips])
-        step = self._decoder.start_decoding(self._encoder(features.to(self.device, self._dtype)))
+        features = features.to(self.device, self._dtype)
+        # The CPU encodes one clip as fast as several, and then needs less memory.
+        encoder_batches = features.split(1 if self.device.type == "cpu" else len(clips))
+        encoded = torch.cat([self._encoder(batch) for batch in encoder_batches])
+        step = self._decoder.start_decoding(encoded)
 
         # The first logits tell whether anything is said, and in which language.
         logits = step(self._repeated(generation["decoder_start_token_id"], len(clips)))
