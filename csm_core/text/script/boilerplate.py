@@ -7,7 +7,7 @@ import re
 from itertools import pairwise
 
 from csm_core.text.asides import POSSIBLE_ASIDE
-from csm_core.text.script.names import TIME
+from csm_core.text.script.names import CAST_LIST_HEADING, TIME
 from csm_core.text.script.state import ParseState
 from csm_core.text.spoken.markup import FORMATTING_TAG
 
@@ -22,6 +22,9 @@ NOTICE = re.compile(
 #: Matches the credit with which a book or a recording's transcript begins.
 OPENING_CREDIT = re.compile(r"(?:Produced|Transcribed|E-text prepared) by [A-Z]")
 MAX_CREDIT_ROWS = 4
+#: Matches the heading with which a play itself begins.
+FIRST_ACT = re.compile(r"(?i)(?:the )?(?:act (?:i|1|one)|first act|prologue|induction)\.?")
+MAX_FRONT_MATTER_ROWS = 300
 #: Matches what a program puts in a person's line, although they didn't say it.
 NOT_SAID = re.compile(
     r"[\u266a\u266b][^\u266a\u266b]*+[\u266a\u266b]*|"  # music, between two notes or after one
@@ -66,6 +69,7 @@ def without_boilerplate(state: ParseState) -> list[str]:
     if not state.unambiguous_lines:
         _blank_gutenberg_licence(state, rows)
         _blank_opening_credit(state, rows)
+        _blank_front_matter_of_play(state, rows)
     rows = _without_line_numbers(rows)
     rows = _with_colons_after_q_and_a(rows)
 
@@ -109,6 +113,24 @@ def _blank_opening_credit(state: ParseState, rows: list[str]) -> None:
         stop = start + (following.index("") if "" in following else 1)
         state.leave_out(" ".join(rows[start:stop]))
         rows[start:stop] = [""] * (stop - start)
+
+
+def _blank_front_matter_of_play(state: ParseState, rows: list[str]) -> None:
+    """Empty the rows from a play's list of characters up to its first act.
+
+    Its lists of parts, scenes and actors come in every layout, and many look like dialogue.
+    """
+    start = None
+    for index, row in enumerate(rows[:MAX_FRONT_MATTER_ROWS]):
+        heading = row.strip("#*_ ")
+        if start is None and CAST_LIST_HEADING.fullmatch(heading):
+            start = index
+        elif start is not None and FIRST_ACT.fullmatch(heading):
+            state.leave_out(" ".join(rows[start:index]))
+            rows[start:index] = [""] * (index - start)
+            return
+        elif start is not None and row.endswith(("?", "!")):  # People are talking already.
+            return
 
 
 def _blank_gutenberg_licence(state: ParseState, rows: list[str]) -> None:

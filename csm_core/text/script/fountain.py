@@ -29,7 +29,9 @@ SCENE_OR_SHOT = re.compile(
     r"(?:INT|EXT|EST|I/E)\b.*|(?:.* )?(?:LATER|CONTINUOUS|MONTAGE|FLASHBACK|POV|SHOT)|"
     r"(?:FADE|CUT|DISSOLVE|BACK TO|CLOSE|ANGLE|INSERT|SUPER|TITLE|END OF|INTERCUT|BLACK)\b.*"
 )
-SCENE_START = re.compile(r"(?:\d+\.? +)?(?:INT|EXT)[. /]|FADE IN")
+SCENE_START = re.compile(r"(?:\d+\.? +)?(?:(?:INT|EXT)[. /]|(?i:int|ext)\. )|FADE IN")
+#: Matches a speech that has its name on the same row, as "JANE: Hello" does.
+NAME_BEFORE_WORDS = re.compile(r"(?P<name>[A-Z][A-Z .'-]{1,30}): ?(?P<words>\S.*)")
 #: Matches the marks with which Markdown sets off a name or a scene's heading.
 MARKDOWN_AROUND_NAME = re.compile(r"^(?:#+ |> )?\*\*([^*]+)\*\*|^#+ (?=INT|EXT)")
 #: Matches a row that only a title page has.
@@ -54,7 +56,8 @@ def read_fountain(state: ParseState, is_forced: bool) -> bool:
     others = [row for index, (above, row) in openings if row and not above and index not in labels]
     if not is_forced and not _may_be_screenplay(rows, len(labels), others, has_scenes):
         return False
-    state.settle(judge(list(labels.values()), len(others), is_forced or has_scenes))
+    all_labels = [*labels.values(), *_labels_before_colons(others)]
+    state.settle(judge(all_labels, len(others), is_forced or has_scenes))
     speeches = {index for index, label in labels.items() if state.is_speaker(label.name)}
     if not speeches:
         return False
@@ -66,8 +69,7 @@ def read_fountain(state: ParseState, is_forced: bool) -> bool:
             state.lines.append(_speech_line(paragraph.left))
             state.lines.append(_speech_line(paragraph.right))
         elif text := _action_text(paragraph):
-            unbracketed = re.sub(r"^[(\[](.*)[)\]]$", r"\1", text)
-            state.lines.append(ScriptLine(0, speaker="", text=unbracketed))
+            state.lines.append(_line_of_action(state, text))
     return True
 
 
@@ -84,6 +86,19 @@ def _may_be_screenplay(rows: list[str], speeches: int, others: list[str], has_sc
     return speeches > sum(1 for row in labelled if row and row.line.text)
 
 
+def _labels_before_colons(paragraphs: list[str]) -> list[Label]:
+    """Return the label of each paragraph that begins with a name, a colon and talk."""
+    return [
+        Label(match["name"], match["words"], Mark.SEPARATOR)
+        for match in map(NAME_BEFORE_WORDS.fullmatch, paragraphs)
+        if match and TALK.search(match["words"]) and not _is_instruction(match["name"])
+    ]
+
+
+def _is_instruction(label: str) -> bool:
+    return bool(SCENE_OR_SHOT.fullmatch(label) or DIRECTION_LABEL.fullmatch(label))
+
+
 def _find_labels(rows: list[str], has_scenes: bool) -> dict[int, Label]:
     """Return the label of each paragraph that opens as a speech does, by the index of its row.
 
@@ -96,7 +111,7 @@ def _find_labels(rows: list[str], has_scenes: bool) -> dict[int, Label]:
             continue
         name = match["name"].strip()
         is_forced = name.startswith("@")
-        if not is_forced and (SCENE_OR_SHOT.fullmatch(name) or DIRECTION_LABEL.fullmatch(name)):
+        if not is_forced and _is_instruction(name):
             continue
         below = "\n".join(rows[index + 1 : index + 8])
         words = re.sub(r"^\s*\([^()]*\)", "", below).strip().partition("\n\n")[0] or below.strip()
@@ -159,6 +174,15 @@ def _action_text(paragraph: Any) -> str:
     """Return the words of a paragraph that is no speech, without Fountain's marks around them."""
     text = " ".join(map(str, paragraph.lines))
     return text.lstrip("#=.!>~ ").rstrip("< ")
+
+
+def _line_of_action(state: ParseState, text: str) -> ScriptLine:
+    """Make a direction of a paragraph, unless it begins with a speaker's name and a colon."""
+    match = NAME_BEFORE_WORDS.fullmatch(text)
+    if match and state.is_speaker(match["name"]):
+        return ScriptLine(0, match["name"], match["words"], has_label=True)
+    unbracketed = re.sub(r"^[(\[](.*)[)\]]$", r"\1", text)
+    return ScriptLine(0, speaker="", text=unbracketed)
 
 
 def _speech_line(dialog: Any) -> ScriptLine:

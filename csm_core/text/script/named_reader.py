@@ -7,6 +7,7 @@ from dataclasses import replace
 from csm_core.text.script.layout import TextRow
 from csm_core.text.script.name_styles import COLON, NAME_STYLES
 from csm_core.text.script.names import (
+    CAST_LIST_HEADING,
     DIRECTION_LABEL,
     SECTION_TITLE,
     TALK,
@@ -20,11 +21,6 @@ from csm_core.text.script.state import NARRATOR, ParseState, ScriptLine, ends_se
 ENTRANCE_OR_MOVEMENT = re.compile(
     r"(?:[^.:]{1,60}\. )?(?:Enter|Re-enter|Exit) [A-Z][^?!]*|"
     r"(?P<subject>[A-Z]\w+) (?!is|was|has|does|says|always)[a-z]+s\b.{0,120}\."
-)
-#: Matches the heading of a list that is no dialogue, such as "Cast of Characters:" or "Sources".
-CAST_LIST_HEADING = re.compile(
-    r"(?i)(?:the |main )?(?:characters?(?: list)?|cast(?: of characters)?|dramatis person\w+|"
-    r"persons|speakers|participants|roles|credits|references|sources|metadata)\W{0,4}"
 )
 MAX_TITLE_WORDS = 8
 #: If the text that is nobody's has at least this many characters and this share of all of them, it
@@ -44,9 +40,8 @@ class NamedReader:
         self._state = state
         self._lines = state.lines
         self._labelled = labelled
-        self._speaker: ScriptLine | None = (
-            None  # A paragraph with no name is this line's speaker's.
-        )
+        # A paragraph with no name goes to the speaker of this line.
+        self._speaker: ScriptLine | None = None
         self._is_line_open = False  # whether the next row of this paragraph adds to the last line
         self._has_dialogue_begun = False
         self._nobodys_rows: set[int] = set()  # the numbers of the rows that begin nobody's text

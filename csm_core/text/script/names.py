@@ -53,10 +53,16 @@ SECTION_TITLE = re.compile(
     r" (?:\d|(?:[ivx]+|one|two|three|four|five|six|seven|eight|nine|ten)\b).*"
     r"|intro(?:duction)?|outro|conclusion|summary|prologue|epilogue|overview|the end|end|curtain"
 )
+#: Matches the heading of a list that is no dialogue, such as "Cast of Characters:" or "Sources".
+CAST_LIST_HEADING = re.compile(
+    r"(?i)(?:the |main )?(?:characters?(?: list)?|cast(?: of characters)?|dramatis person\w+|"
+    r"persons|speakers|participants|roles|credits|references|sources|metadata)"
+    r"(?: (?:in|of) the play)?\W{0,4}"
+)
 #: Matches the labels that more often say what is shown or done than who speaks.
 PRODUCTION_LABEL = re.compile(
     r"(?i)(?:\w+ )?(?:video|audio|camera|shot|screen|graphics?|image|text|caption|overlay|cue|"
-    r"transition|animation|hook|cta|system|tool|function|applause|verse)"
+    r"transition|animation|slides?|hook|cta|system|tool|function|applause|verse)"
 )
 #: Matches the nouns that head a lesson's or an article's paragraphs, mostly by their endings.
 ABSTRACT_NOUN = re.compile(

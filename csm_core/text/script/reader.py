@@ -56,8 +56,9 @@ OTHER_LINE_BREAK = re.compile(r"\r\n?|[\u2028\u2029\v\f\x85]")
 COMMENT_OR_FENCE = re.compile(
     r"<!--(?P<comment>(?:(?!<!--|-->).)*+)-->"  # HTML's comment, which may span rows
     # Markdown's block of code in a language, and the fence around any other block.
-    r"|^ {0,3}```(?!(?:te?xt|plain\w*|markdown|md|script)\b)\w+[^\n]*+(?P<code>(?:(?!```).)*+)```"
-    r"|^ {0,3}```\w* *$",
+    r"|^ {0,3}```(?!(?:te?xt|plain\w*|markdown|md|script)\b)[a-z][\w+#-]*+"
+    r"(?P<code>\s(?:(?!```).)*+)```"
+    r"|^ {0,3}```(?:[a-z]\w*)? *$",
     re.DOTALL | re.MULTILINE,
 )
 LOOKS_LIKE_JSON = re.compile(r"\s*[\[{]\s*[{\"]")

@@ -23,7 +23,9 @@ FORMAT_TITLES = {
 SUMMARY_ITEMS = 12  # the most items that each of a summary's lists shows
 OPENING_CHARACTERS = 40  # that are enough to find a paragraph in the script
 #: Matches the "Bob" of "Hello. Bob: Hi.", with which a sentence begins.
-LABEL_IN_SPEECH = re.compile(r"(?:^|(?<=[.?!] ))\**([A-Z]\w{0,24}(?: [A-Z\d]\w{0,24}){0,2})\**:")
+LABEL_IN_SPEECH = re.compile(
+    r"(?:^|(?<=[.?!]))[#* ]{0,8}([A-Z]\w{0,24}(?: [A-Z\d]\w{0,24}){0,2})\**:"
+)
 
 
 @dataclass(frozen=True)

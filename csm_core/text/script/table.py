@@ -23,6 +23,7 @@ UNMISTAKABLE_TITLES = {"speaker", "character", "text", "dialogue", "narration", 
 #: Matches the "|---|---|" below the header of Markdown's table.
 MARKDOWN_HEADER_RULE = re.compile(r"\|? ?:?-{2,}+:? ?(?:\| ?:?-++:? ?)++\|?")
 UNESCAPED_BAR = re.compile(r"(?<!\\)\|")
+NO_TITLES = f"the table's columns have no titles that tell what they hold. {NAME_THE_COLUMNS}"
 UNCLOSED_QUOTE = "a quotation mark isn't closed, or should be doubled."
 
 
@@ -232,6 +233,9 @@ def _read_without_header(state: ParseState, is_forced: bool) -> bool:
         return True
 
     for delimiter in DELIMITERS:
+        if not state.chosen_columns and _all_begin_with_quoted_text(rows, delimiter):
+            state.report(first_number, NO_TITLES)
+            return True
         is_forced_delimiter = is_forced and delimiter in rows[0]
         if not is_forced_delimiter and not _all_begin_with_short_cell(rows, delimiter):
             continue
@@ -240,6 +244,12 @@ def _read_without_header(state: ParseState, is_forced: bool) -> bool:
         if is_forced or not any(":" in re.sub(TIME, "", cell) for cell in first_cells):
             return _read_by_position(state, rows, first_number, first_cells, delimiter, is_forced)
     return False
+
+
+def _all_begin_with_quoted_text(rows: list[str], delimiter: str) -> bool:
+    """Tell whether there are several rows, and each has a quoted sentence and then other cells."""
+    pattern = re.compile(rf'"(?:[^"]|"")++(?<=[.?!"\u2026])"{re.escape(delimiter)}(?!\s)')
+    return len(rows) > 1 and all(pattern.match(row) for row in rows)
 
 
 def _all_begin_with_short_cell(rows: list[str], delimiter: str) -> bool:
@@ -276,8 +286,7 @@ def _read_by_position(
         first_title = "time" if ":" in first_cells[0] else "id"
         header = [first_title, "speaker", "text"]
     elif is_wide_table or _has_unknown_header(rows, delimiter):
-        problem = f"the table's columns have no titles that tell what they hold. {NAME_THE_COLUMNS}"
-        state.report(first_number, problem)
+        state.report(first_number, NO_TITLES)
         return True
     elif delimiter in "\t|" and not is_forced:  # the format "named" reads such names better
         return False

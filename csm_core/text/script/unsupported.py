@@ -45,8 +45,8 @@ def refuse_unsupported_file(text: str) -> None:
 
 
 def refuse_unsupported_markup(text: str) -> None:
-    """Raise an InputError if a line holds markup that the spoken form wouldn't remove."""
+    """Raise an InputError if a line holds markup that may stand for words or for a speaker."""
     unformatted = re.sub(FORMATTING_TAG, " ", text)
     for kind, pattern in UNSUPPORTED_MARKUP.items():
         if match := re.search(pattern, unformatted):
-            raise InputError(f"{match[0][:40]} is {kind}, which would be read aloud. Remove it.")
+            raise InputError(f"{match[0][:40]} is {kind}, whose meaning isn't known. Remove it.")

@@ -128,7 +128,8 @@ rules.replace(r"(?m)^(?:> )+|^[-*_=]{3,}$", "")  # a quotation's marks, or a hor
 rules.replace(r"(?<=\w)\n\n", ". ")  # a paragraph that ends without a stop
 rules.replace(r"\s+", " ")
 # Of a link or a picture, only the text is said. Of SSML's <sub>, only the alias is.
-rules.replace(rf"!?\[([^\[\]]{{1,200}})\]{LINK_TARGET}", r"\1")
+rules.replace(rf"!\[([^\[\]]{{0,200}})\]{LINK_TARGET}", r"\1")  # first, as it may be in a link
+rules.replace(rf"\[([^\[\]]{{0,200}})\]{LINK_TARGET}", r"\1")
 rules.replace(r"""<sub alias=["']([^<>"']{1,200})["']>[^<>]{0,200}</sub>""", r"\1")
 rules.replace(r"<((?:https?://|[\w.+-]{1,64}+@)[^<>\s]{1,500}+)>", r"\1")  # "<jo@example.com>"
 rules.replace(r"(?i)(?<=\d)<sup>(st|nd|rd|th)</sup>", r"\1")

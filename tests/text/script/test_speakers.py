@@ -290,3 +290,47 @@ def test_corrections_overrule_the_reader_and_end_its_doubts():
 def test_corrections_that_make_no_sense_are_refused(correction, message):
     with pytest.raises(CsmError, match=message):
         SpeakerCorrections(**correction)
+
+
+@pytest.mark.parametrize(
+    "front_matter",
+    [
+        "THE PERSONS IN THE PLAY\n\nAnn, a baker\nBob, her son\n\nTHE SCENES\n\n"
+        "ACT I.  A kitchen.\n\nAnn: Miss E. Reed.\nBob: Mr. T. Hale.\n\nFIRST ACT",
+        "Characters\n^^^^^^^^^^\n\n- **Ann**: A baker\n- **Bob**: Her son\n\nAct I\n-----",
+        "DRAMATIS PERSONAE\n\nANN\t|\n|  bakers.\nBOB\t|\n\nACT I",
+    ],
+)
+def test_all_between_a_plays_characters_and_its_first_act_is_left_out(front_matter):
+    speeches = ["Ann: Is it hot?", "Bob: Yes, I think so.", "Ann: Thank you."]
+    script = read_script("\n\n".join([front_matter, *speeches]))
+    assert said(script) == speeches
+    assert "baker" in " ".join(script.left_out)
+
+
+def test_talk_before_a_first_act_is_no_front_matter():
+    script = read_script("Cast\n\nAnn and Bob\n\nAnn: Ready?\n\nBob: Yes.\n\nAct One\n\nAnn: Go!")
+    assert said(script) == ["Ann: Ready?", "Bob: Yes.", "Ann: Go!"]
+
+
+def test_a_screenplay_may_have_small_scene_headings_and_names_before_colons():
+    script = read_script(
+        "int. kitchen\n\nANN\nIs it hot?\n\nCUT TO:\n\nSUPER: Are you there?\n\nBOB\nYes.\n\n"
+        "ANN\nGood.\n\nBOB:We can eat."
+    )
+    assert said(script) == ["ANN: Is it hot?", "BOB: Yes.", "ANN: Good.", "BOB: We can eat."]
+
+
+def test_the_codes_beside_a_headerless_tables_text_are_never_said():
+    table = '"It is dark, and late.",c,0\n"You wake up. Why?",m,0'
+    with pytest.raises(CsmError, match="columns have no titles"):
+        read_script(table)
+    script = read_script(table, columns={"text": "1", "speaker": ""})
+    assert said(script) == ["Narrator: It is dark, and late.", "Narrator: You wake up. Why?"]
+
+
+def test_slides_and_names_within_lines_are_pointed_out():
+    slides = "Slide: Do you bake?\n\nNarration: We do.\n\nSlide: Why not?\n\nNarration: Try it."
+    assert names_that_are("doubtful", read_script(slides)) == ["Slide"]
+    chats = '{"text": "### Human: Who?### Bot: Ann."}\n{"text": "### Human: When?### Bot: Now."}'
+    assert "Read aloud, though they look like names: Human; Bot" in read_script(chats).summary()
