@@ -14,7 +14,7 @@ from csm_core.studio.conversation.timeline import PAUSE
 from csm_core.studio.export.outputs import STANDARD_OUTPUT
 from csm_core.studio.export.rendered import Speech
 from csm_core.studio.export.sound import SoundOptions, silence
-from csm_core.text.machine_text import ends_in_hidden_block, without_hidden_blocks
+from csm_core.text.machine_text import split_off_thinking_and_code
 
 
 def say_lines(say: Callable[[str], Speech], output: Path, sound_options: SoundOptions) -> None:
@@ -52,14 +52,15 @@ def say_lines(say: Callable[[str], Speech], output: Path, sound_options: SoundOp
 
 def _lines_to_speak(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
     """Yield each line with its number, but none of a language model's thinking or code."""
-    block_opening = ""  # the line in which a block that hasn't ended yet began
+    held = ""  # the lines since one in which a block began that hasn't ended yet
     for number, line in enumerate(lines, start=1):
-        text = f"{block_opening}\n{line}" if block_opening else line
-        if ends_in_hidden_block(text):
-            block_opening = block_opening or line
-            continue
-        block_opening = ""
-        if shown := without_hidden_blocks(text).strip():
-            yield number, shown
-    if shown := without_hidden_blocks(block_opening).strip():
-        yield number, shown
+        held += f"{line}\n"
+        shown, _, is_unfinished = split_off_thinking_and_code(held)
+        if not is_unfinished:
+            held = ""
+            if shown.strip():
+                yield number, shown.strip()
+    if held:
+        tell("The input ended within thinking or code, which isn't spoken.")
+        if shown.strip():
+            yield number, shown.strip()

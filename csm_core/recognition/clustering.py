@@ -5,6 +5,7 @@ voices are one person's are merged. A group with too little speech to be a perso
 it is mostly a laugh, or windows that straddle a change of speaker.
 """
 
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +18,11 @@ from csm_core.recognition.embeddings import Embedding, SpeechWindows, are_one_pe
 GROUP_DISTANCE = 0.7
 #: These are tried in turn, if fewer people are found than someone has said that there are.
 FINER_DISTANCES = (0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0)
-#: A person has at least this share of all the speech, kept between the two lengths below.
+#: A person has at least this share of all the speech, within the two bounds below.
 MIN_PERSON_SHARE = 0.05
-MIN_PERSON_SECONDS = (2, 10)
+FEWEST_PERSON_SECONDS = 2
+ALWAYS_ENOUGH_SECONDS = 10
+FEWEST_SECONDS_WITH_COUNT = 1  # It is less if someone has said how many people there are.
 #: Linkage needs the distance of every pair, so of hours of speech it gets an even sample.
 MAX_LINKED_WINDOWS = 3000
 
@@ -34,7 +37,8 @@ class _Group(NamedTuple):
 def people_in(windows: SpeechWindows, count: int | None = None) -> list[Embedding]:
     """Return each person's voice. With a `count`, so many are found if there are enough windows."""
     linkage = _Linkage(windows)
-    min_seconds = np.clip(MIN_PERSON_SHARE * linkage.seconds.sum(), *MIN_PERSON_SECONDS)
+    share_in_seconds = MIN_PERSON_SHARE * linkage.seconds.sum()
+    min_seconds = np.clip(share_in_seconds, FEWEST_PERSON_SECONDS, ALWAYS_ENOUGH_SECONDS)
     groups = _merge_same_people(linkage.groups(GROUP_DISTANCE))
     people = [group for group in groups if group.seconds >= min_seconds] or groups[:1]
     if count and len(people) < count:
@@ -85,12 +89,11 @@ def _merge_same_people(groups: list[_Group]) -> list[_Group]:
 
 def _largest_groups(linkage: _Linkage, groups: list[_Group], count: int) -> list[_Group]:
     """Find `count` people where fewer stand out: among brief groups, or else in a finer cut."""
-    shortest_seconds = MIN_PERSON_SECONDS[0] / 2
-    for distance in (GROUP_DISTANCE, *FINER_DISTANCES):
-        if len(groups) >= count and groups[count - 1].seconds >= shortest_seconds:
+    finer_cuts = map(linkage.groups, (GROUP_DISTANCE, *FINER_DISTANCES))
+    for candidates in chain([groups], finer_cuts):
+        if len(candidates) >= count and candidates[count - 1].seconds >= FEWEST_SECONDS_WITH_COUNT:
             break
-        groups = linkage.groups(distance)
-    return groups[:count]
+    return candidates[:count]
 
 
 def _closest_pair(groups: list[_Group]) -> tuple[int, int]:

@@ -16,7 +16,7 @@ class Passage:
     stop: int
     text: str = ""  # empty for silence and noise
     language: str = ENGLISH  # the code of the language that Whisper was told to expect
-    sounds_like: str = ENGLISH  # It differs from `language` only if a person has named that.
+    sounds_like: str = ENGLISH  # the language that is detected, whichever ones were allowed
     mean_logprob: float = 0  # of the text's tokens
     no_speech_probability: float = 1
     is_cut_off: bool = False  # Whisper was stopped, since no one says so much in that time.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from csm_core import limits
 from csm_core.errors import InputError
-from csm_core.text.machine_text import without_hidden_blocks
+from csm_core.text.machine_text import split_off_thinking_and_code
 
 _AMOUNT = r"\d{0,6}[.,]?\d{1,6}"
 #: Matches "beat", "long pause", "a 2-second silence", "pause: 500 ms" or "wait 3".
@@ -52,7 +52,7 @@ POSSIBLE_ASIDE = re.compile(
 
 _ACTIONS = (
     "(?:laugh|sigh|whisper|cough|gasp|groan|sniff|sob|sobb|shout|yell|mutter|nod|nodd|grin|grinn|"
-    "shrug|clear|cry)(?:s|ing)|(?:chuckl|giggl|smil|cri)(?:es|ing)|sigh|cough|gasp|sniff|laughter"
+    "shrug|clear|cry|lean|wink)(?:s|ing)|(?:chuckl|giggl|smil|cri|paus)(?:es|ing)|sigh|cough|gasp|sniff|laughter"
 )
 _MANNERS = (
     "laugh|whisper|aside|quietly|softly|loudly|sarcastic(?:ally)?|angry|angrily|excited(?:ly)?"
@@ -69,8 +69,11 @@ MAX_SHORT_ASIDE_WORDS = 4
 
 #: Matches a numeral in brackets that numbers the item of a list, such as "(iii)".
 ITEM_NUMERAL = re.compile(r"\([ivx]{1,5}\)")
-#: Matches an action as role play writes it: "*leans in*", "*Looks away*", "*a long breath*".
-STARRED_ACTION = re.compile(r"\*(?:[a-z]+(?:s|ing)|(?:[a-z]+,?|[A-Z][a-z]+s) [^*]*[a-z])\*")
+#: Matches an action as role play writes it: "*leans in*", "*slowly nods*", "*a long breath*".
+STARRED_ACTION = re.compile(
+    r"\*(?!this|always|sometimes|perhaps|thanks|(?:no|some|any|every)thing)"
+    r"(?:an? |(?:[a-z]+ly )?[a-z]{3,}(?:s|ing)\b)[^*.?!]*\*"
+)
 
 #: Matches brackets that Markdown has escaped. With a sign or a digit inside, they are LaTeX's.
 ESCAPED_BRACKETS = re.compile(r"\\\[((?:[^\W\d_]|[ ,.'-]){2,200}+)\\?\]")
@@ -129,7 +132,7 @@ class Phrase:
 
 def split_into_phrases(text: str) -> list[Phrase]:
     """Split a line at its pauses, and take directions, thinking and code out of its words."""
-    text = _with_plain_brackets(without_hidden_blocks(text))
+    text = _with_plain_brackets(split_off_thinking_and_code(text).shown)
     first, *rest = POSSIBLE_ASIDE.split(text)  # the rest alternate: an aside, the text after it
     phrases = [Phrase(said=first)]
     for aside, after in zip(rest[::2], rest[1::2], strict=True):
@@ -170,11 +173,13 @@ def _with_plain_brackets(text: str) -> str:
     """Resolve the Markdown that would be mistaken for an aside, or that would hide one."""
 
     def link_text(link: re.Match[str]) -> str:
-        are_asides = any(
+        words, label = link.groups()
+        are_citations = words.isdigit()  # "[1][2]"
+        are_directions = (words.islower() and words.isalpha() and label.isalpha()) or any(
             pause_in(content) or STARTS_WITH_ACTION_OR_MANNER.match(f"[{content}")
-            for content in link.groups()
+            for content in (words, label)
         )
-        return link[0] if are_asides else link["text"]
+        return link[0] if are_citations or are_directions else words
 
     text = ESCAPED_BRACKETS.sub(r"[\1]", text)
     return REFERENCE_LINK.sub(link_text, LINK_DEFINITION.sub("", text))

@@ -2,7 +2,7 @@
 
 import re
 
-from csm_core.text.machine_text import ends_in_hidden_block, without_hidden_blocks
+from csm_core.text.machine_text import split_off_thinking_and_code
 from csm_core.text.sentences import split_sentences
 from csm_core.text.spoken.spoken_form import spoken_form
 
@@ -34,9 +34,10 @@ class ClauseSplitter:
     def push(self, text: str) -> list[str]:
         """Add more text, and return the pieces that it completes."""
         self._pending += text
-        if ends_in_hidden_block(self._pending):
+        separated = split_off_thinking_and_code(self._pending)
+        if separated.is_unfinished:
             return []
-        self._pending = without_hidden_blocks(self._pending).lstrip()
+        self._pending = separated.shown.lstrip()
         pieces = []
         while length := self._next_piece_length():
             pieces.append(" ".join(self._pending[:length].split()))
@@ -46,7 +47,7 @@ class ClauseSplitter:
 
     def finish(self) -> list[str]:
         """Return the last piece, if there is one, once no more text will come."""
-        piece = " ".join(without_hidden_blocks(self._pending).split())
+        piece = " ".join(split_off_thinking_and_code(self._pending).shown.split())
         return [piece] if piece else []
 
     def _next_piece_length(self) -> int:

@@ -18,23 +18,26 @@ BLOCK_MARK = re.compile(
     (?P<opening>
         <(?:{HIDDEN_TAGS}){_ATTRIBUTES}\s*>
       | <details\b[^<>]{{0,200}}\btype=["']?(?:reasoning|tool_calls|code_interpreter)[^<>]{{0,500}}>
-      | \[THINK\] | \u25c1think\u25b7
+      | (?-i:\[THINK\]) | \u25c1think\u25b7
       | <\|begin_of_thought\|> | <\|channel\|?>(?:analysis|thought|commentary)
     )
     | </(?:{HIDDEN_TAGS})>
-    | (?P<ends_only_a_block> </details> | <\|end\|> )
-    | \[/THINK\] | \u25c1/think\u25b7
+    | (?P<closes_only_if_open> </details> | <\|end\|> )
+    | (?-i:\[/THINK\]) | \u25c1/think\u25b7
     | <\|end_of_thought\|> | <channel\|>
     """
 )
 #: Matches a block of code between Markdown's fences. Its closing fence may be missing.
-FENCED_CODE = re.compile(r"(?ms)(?P<fence>```++|^~~~++).*?(?:(?P<closing>(?P=fence))|\Z)")
+#: A fence of tildes must name its language, since writers also divide scenes with those.
+FENCED_CODE = re.compile(r"(?ms)(?P<fence>```++|^~~~++(?=[a-z])).*?(?:(?P<closing>(?P=fence))|\Z)")
 #: Matches a tag of XML or HTML, or a special token such as <|im_end|> with any role after it.
 TAG = re.compile(
     r"<(?P<slash>/)?(?P<name>[A-Za-z][\w:-]{0,40}+)"
     r"(?P<rest>=[^<>]{1,80}+|\s[\w:-]{1,40}+\s?=[^<>]{1,500}+|\s?/)?>"
     r"|<\|(?:im_start|start|channel)\|>\w{0,20}|<\|[^<>|]{1,40}+\|>"
 )
+#: Matches the end of a word, or the "+" of "<Ctrl>+<C>", before a tag.
+WITHIN_SENTENCE = re.compile(r"[\w+] *$")
 CONTEXT_CHARACTERS = 3
 
 
@@ -57,11 +60,11 @@ def split_off_thinking(text: str) -> Separated:
     start = 0  # of the text that is neither shown nor hidden yet
     is_inside = False
     for mark in BLOCK_MARK.finditer(text):
-        if mark["ends_only_a_block"] and not is_inside:
+        if mark["closes_only_if_open"] and not is_inside:
             continue
         part = text[start : mark.start()]
-        began_inside = start == 0 and not mark["opening"]
-        if is_inside or began_inside:
+        lacks_opening_mark = start == 0 and not mark["opening"]
+        if is_inside or lacks_opening_mark:
             hidden.append(part)
             part = " " + "\n" * part.count("\n")
         shown.append(part)
@@ -74,9 +77,18 @@ def split_off_thinking(text: str) -> Separated:
     return Separated("".join(shown), [part for part in hidden if part.strip()], is_inside)
 
 
+def split_off_thinking_and_code(text: str) -> Separated:
+    """Take the thinking, the calls of tools and the blocks of code out of a text."""
+    shown, hidden, is_unfinished = split_off_thinking(text)
+    for block in FENCED_CODE.finditer(shown):
+        hidden.append(block[0])
+        is_unfinished = is_unfinished or not block["closing"]
+    return Separated(FENCED_CODE.sub("\n\n", shown), hidden, is_unfinished)
+
+
 def first_block_mark(text: str) -> re.Match[str] | None:
     """Find the first mark that opens or closes a hidden block. Its group "opening" tells which."""
-    marks = (mark for mark in BLOCK_MARK.finditer(text) if not mark["ends_only_a_block"])
+    marks = (mark for mark in BLOCK_MARK.finditer(text) if not mark["closes_only_if_open"])
     return next(marks, None)
 
 
@@ -87,18 +99,6 @@ def mark_to_close(text: str) -> str:
         if mark.end() == len(text) and BLOCK_MARK.fullmatch(closing):
             return closing
     return ""
-
-
-def without_hidden_blocks(text: str) -> str:
-    """Return a text without its thinking, its calls of tools and its blocks of code."""
-    return FENCED_CODE.sub("\n\n", split_off_thinking(text).shown)
-
-
-def ends_in_hidden_block(text: str) -> bool:
-    """Tell whether a text that is still being written is in the middle of such a block."""
-    separated = split_off_thinking(text)
-    code_blocks = FENCED_CODE.finditer(separated.shown)
-    return separated.is_unfinished or any(not block["closing"] for block in code_blocks)
 
 
 def without_tags(text: str) -> str:
@@ -112,7 +112,7 @@ def without_tags(text: str) -> str:
         name = tag["name"]
         is_lone = name and not (tag["slash"] or tag["rest"] or name.lower() in closed_names)
         before = text[max(tag.start() - CONTEXT_CHARACTERS, 0) : tag.start()]
-        is_within_sentence = before.rstrip(" ")[-1:].isalnum()
+        is_within_sentence = bool(WITHIN_SENTENCE.search(before))
         return f" {name} " if is_lone and is_within_sentence else " "
 
     return TAG.sub(replacement, text)

@@ -23,6 +23,7 @@ from csm_core.studio.store.opened import OpenConversation
 
 MIN_TAKE_SAMPLES = SAMPLE_RATE // 10  # the shortest take that a cut may leave
 MAX_WORD_SAMPLES = SAMPLE_RATE // 2  # any further time until the next word is a pause
+WORDS_ARE_MISSING = "A recording has no words yet. Wait for them, or type them."
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Cutter:
             _make_one_turn(conversation, turns, take)
 
     def keep_whole(self, take_id: str) -> StoredTake:
-        """Make one turn, which stays unsplit, of all that are cut from a take's recording.
+        """Join all the turns that are cut from a take's recording into one, which stays unsplit.
 
         The pauses and music that a split left out come back. What the person removed doesn't.
         """
@@ -87,12 +88,15 @@ class Cutter:
         material = Material.around(before, edits.recorded_take(before, take_id))
         if not material.turns:
             raise InputError("No turn sounds as it was recorded. First flip back to the recording.")
-        if not material.is_one_run:
+        if not material.can_be_one_turn:
             raise InputError(
                 "This recording's turns have other turns between them, or differ in what is set on "
                 "them. Make them alike and move them together, or join them two at a time."
             )
         takes = [old.take for old in material.turns]
+        with_words = [old.turn for old in material.turns if old.take.text]
+        if with_words and any(old.turn.in_context and not old.take.text for old in material.turns):
+            raise InputError(WORDS_ARE_MISSING)
         gaps = [
             gap
             for recording in before.recordings.values()
@@ -109,6 +113,8 @@ class Cutter:
             if conversation.recordings != before.recordings:
                 raise _changed_meanwhile()
             _make_one_turn(conversation, turns, take)
+            if with_words:  # The first turn may be a laugh, which is out of the context.
+                edits.change_turn(conversation, turns[0].id, in_context=with_words[0].in_context)
             _forget_gaps(conversation, set(sections))
             return conversation.takes[take.id]
 
@@ -183,7 +189,7 @@ class Cutter:
     ) -> StoredTake:
         """Make one take, with no words yet, of the sections into which these takes are joined."""
         if len(takes) > 1 and any(take.awaits_listening and not take.text for take in takes):
-            raise InputError("A recording has no words yet. Wait for them, or type them.")
+            raise InputError(WORDS_ARE_MISSING)
         if sum(section.samples for section in sections) > limits.RECORDING_SECONDS * SAMPLE_RATE:
             raise InputError("These recordings are too long to join.")
         joined = cut_take(self.opened.files, before.recordings, takes[0].turn, sections)
@@ -215,6 +221,11 @@ def _make_one_turn(conversation: Conversation, turns: list[Turn], take: StoredTa
     spoken = ""
     if any(turn.spoken for turn in turns):
         spoken = _joined(turn.spoken or conversation.text_of(turn) for turn in turns)
+    if len(spoken) > limits.LINE_CHARACTERS:
+        raise InputError(
+            "The joined turn would be too long to have a spoken form of its own. "
+            "First put yours into the turn's text, and remove it."
+        )
     note = _joined(dict.fromkeys(turn.note for turn in turns), separator="; ")
 
     edits.delete(conversation, *(turn.id for turn in others))
@@ -227,7 +238,7 @@ def _make_one_turn(conversation: Conversation, turns: list[Turn], take: StoredTa
 
 
 def _forget_gaps(conversation: Conversation, restored: set[Section]) -> None:
-    """Take gaps that a turn holds again off their recordings, so that a trim of them lasts."""
+    """Forget the gaps that a turn holds again, so that they can't return after a later trim."""
     for recording in list(conversation.recordings.values()):
         if restored.intersection(recording.gaps):
             gaps = [gap for gap in recording.gaps if gap not in restored]

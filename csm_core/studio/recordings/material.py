@@ -50,6 +50,8 @@ class Material:
             self.turns.append(OldTurn(conversation.turn(take.turn), take, start))
             start += take.samples
         self._starts = [old.start for old in self.turns]
+        indices = [conversation.index_of(old.turn.id) for old in self.turns]
+        self._are_adjacent = all(later == earlier + 1 for earlier, later in pairwise(indices))
         #: The positions, in samples, that no new turn may cross. See `_are_set_apart`.
         self._borders = [
             later.start
@@ -76,9 +78,12 @@ class Material:
         return [section for old in self.turns for section in old.take.sections]
 
     @property
-    def is_one_run(self) -> bool:
+    def can_be_one_turn(self) -> bool:
         """Whether its turns follow each other, and the person has set none apart from the rest."""
-        return not self._borders
+        # A turn without words is out of the context because the split has put it there.
+        in_context = {old.turn.in_context for old in self.turns if old.take.text}
+        others = {(old.turn.in_export, old.turn.speed, old.turn.gain) for old in self.turns}
+        return self._are_adjacent and len(in_context) <= 1 and len(others) == 1
 
     def sections_outside(self, stretches: list[Stretch]) -> list[Section]:
         """List the sections of recordings that lie before, between and after the stretches."""

@@ -229,16 +229,16 @@ class Answer:
                         last_audio_at = time.monotonic()
                         self._add_audio(owners[0], event.audio)
                     has_stalled = time.monotonic() - last_audio_at > STALL_SECONDS
-                    if self._has_all_that_was_played or (self._is_stopped and has_stalled):
+                    if self._is_stopped_in_finished_span or (self._is_stopped and has_stalled):
                         return
                     yield
         finally:
-            if span_chunks and not self._has_all_that_was_played:
+            if span_chunks and not self._is_stopped_in_finished_span:
                 clause = owners[0]
                 clause.broken_span = _result_so_far(clause.spans[len(clause.results)], span_chunks)
 
     @property
-    def _has_all_that_was_played(self) -> bool:
+    def _is_stopped_in_finished_span(self) -> bool:
         """Whether the answer was stopped within spans that are finished."""
         return self._is_stopped and self._samples_of_whole_spans >= self._stop_at
 

@@ -7,6 +7,7 @@ first talk it has none, and follows the voice and the character that were chosen
 from collections.abc import Callable
 from typing import Literal
 
+from csm_core.errors import NotFoundError
 from csm_core.studio.conversation import speakers
 from csm_core.studio.conversation.conversation import Conversation
 from csm_core.studio.conversation.records import Partner, Speaker
@@ -38,9 +39,7 @@ def talk_voice(library: Library, opened: OpenConversation) -> str:
     """
     conversation = opened.read()
     if answerer := _speaker_in_role(conversation, "answerer"):
-        if answerer.own_voice:
-            return OWN
-        return answerer.voice.name if answerer.voice else answerer.name
+        return _voice_name(answerer)
     chosen = partner_of(opened.workspace, conversation).voice
     return chosen if chosen in library.offered(opened.workspace) else library.default()
 
@@ -48,9 +47,22 @@ def talk_voice(library: Library, opened: OpenConversation) -> str:
 def choose_voice(library: Library, opened: OpenConversation, name: str) -> None:
     """Have this voice answer from now on, here and in conversations that have had no talk."""
     is_new = name != talk_voice(library, opened)
-    opened.workspace.change_settings(talk_voice=name)
+    answerer = None  # The role is filled when it is next needed.
+    if not name or name in library.offered(opened.workspace):
+        opened.workspace.change_settings(talk_voice=name)
+    else:  # It is the voice of an earlier answerer, which the library doesn't hold.
+        owners = (one.id for one in opened.read().speakers if _voice_name(one) == name)
+        answerer = next(owners, None)
+        if not answerer:
+            raise NotFoundError(f"There is no voice called {name!r} any more. Choose another.")
     if is_new:
-        _change_partner(opened, "Talk's voice", voice=name, answerer=None)
+        _change_partner(opened, "Talk's voice", voice=name, answerer=answerer)
+
+
+def _voice_name(speaker: Speaker) -> str:
+    if speaker.own_voice:
+        return OWN
+    return speaker.voice.name if speaker.voice else speaker.name
 
 
 def choose_character(opened: OpenConversation, character: str) -> None:

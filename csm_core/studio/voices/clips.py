@@ -30,7 +30,7 @@ PROGRESS_WHEN_DECODED = 0.1  # the job's progress once the recording has been de
 class Part(NamedTuple):
     """A stretch of a recording that could be a voice."""
 
-    person: int | None  # None for all of a recording that sounds like several people
+    person: int | None  # None if the part is the whole recording, with everyone in it
     start: float  # in seconds
     stop: float
 

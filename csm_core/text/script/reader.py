@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from csm_core import limits
 from csm_core.errors import InputError
-from csm_core.text.machine_text import split_off_thinking
+from csm_core.text.machine_text import split_off_thinking, split_off_thinking_and_code
 from csm_core.text.script.boilerplate import NOT_SAID
 from csm_core.text.script.cues import Cue, cues_of
 from csm_core.text.script.evidence import Mark, judge_lines
@@ -199,8 +199,11 @@ def _split_off_ids(text: str) -> tuple[list[str], dict[int, str]]:
 
 
 def _without_what_is_not_said(state: ParseState) -> Iterator[ScriptLine]:
-    """Yield the lines without the music and the chat's reactions in them, and list those."""
+    """Yield the lines without any music, chat's reactions or code in them, and list those."""
     for line in state.lines:
+        if line.speaker and not line.is_literal:  # These go when the line is made into cues.
+            for hidden in split_off_thinking_and_code(line.text).hidden:
+                state.leave_out(hidden)
         not_said = [] if line.has_exact_name or not line.speaker else NOT_SAID.findall(line.text)
         for text in not_said:
             state.leave_out(text)

@@ -51,11 +51,13 @@ SYMBOLS = word_table(
 
 _ROMAN_ONES = ("", "I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX")
 ROMAN_NUMERALS = {"X" * (value // 10) + _ROMAN_ONES[value % 10]: value for value in range(1, 30)}
-NUMBERED_THINGS = (
-    "War|Chapter|Part|Act|Scene|Book|Volume|Episode|Phase|Stage|Type|Class|Grade|Level|Tier|Title|"
-    "Article|Section|Appendix|Table|Figure|Lesson|Unit|Step|Round|Season|Track|Day|Week|Division"
+NUMBERED_THINGS = "War|Chapter|Part|Act|Scene|Book|Volume|Episode|Phase|Stage"
+#: After these, or after the above in small letters, a lone I, V or X is a pronoun or a letter.
+SOMETIMES_NUMBERED = (
+    "Type|Class|Grade|Level|Tier|Title|Article|Section|Appendix|Table|Figure|Lesson|Unit|Step|"
+    "Round|Season|Track|Day|Week|Division"
 )
-LETTERED_THINGS = ("Type", "Class", "Appendix", "Table", "Figure")  # "Type X" may be no ten
+ANY_NUMBERED_THING = f"(?i:{NUMBERED_THINGS}|{SOMETIMES_NUMBERED})"
 RULERS = "Henry|Elizabeth|Charles|George|Louis|Edward|Richard|William|James|Paul|Napoleon"
 
 #: Matches a word with a capital that is no name: it opens a sentence, or continues an address.
@@ -76,9 +78,11 @@ before_numbers = Rules()
 
 before_numbers.replace(r"~ ?(?=[$£€]?\d)", "about ")
 before_numbers.replace(r"\bp\. ?(?=\d)", "page ")
-before_numbers.replace(r"(?<=[A-Za-z.] )v\.?(?= [A-Z])", "versus")  # "Hale v. Reed"
 before_numbers.replace(
-    rf"(?i)\b({NUMBERED_THINGS}) 0{{1,2}}(?=[1-9]\d?\b(?![:/]\d))", r"\1 "
+    r"(?:(?<=[A-Za-z] )|(?<=[A-Z]\. )|(?<=Co\. |nc\. ))v\.?(?= [A-Z])", "versus"
+)  # "Hale v. Reed"
+before_numbers.replace(
+    rf"\b({ANY_NUMBERED_THING}) 0{{1,2}}(?=[1-9]\d?\b(?![:/]\d))", r"\1 "
 )  # "Act 01"
 
 
@@ -150,16 +154,18 @@ def _initialism(match: Match) -> str:
     after = text_after(match)
     ends_text = not after.strip("\"') ")
     # A name after it is no sign of a new sentence: "the U.S. Army" goes on.
-    ends_sentence = ends_text or (after[0] == " " and CAPITALIZED_NON_NAME.match(after))
+    ends_sentence = ends_text or (
+        re.match(r" (?!I\b)", after) and CAPITALIZED_NON_NAME.match(after)
+    )
     return f"{letters}." if ends_sentence else letters
 
 
-@after_numbers.say(rf"\b(?:((?i:{NUMBERED_THINGS}))|({RULERS})) ({any_of(ROMAN_NUMERALS)})\b(?!')")
+@after_numbers.say(rf"\b(?:({ANY_NUMBERED_THING})|({RULERS})) ({any_of(ROMAN_NUMERALS)})\b(?!')")
 def _roman_numeral(match: Match) -> str:
     """Rewrite "Act II" as "Act two", and "Henry VIII" as "Henry the eighth"."""
     thing, ruler, numeral = match.groups()
     is_pronoun = numeral == "I" and thing != "War" and re.match(" [a-z]", text_after(match))
-    is_letter = len(numeral) == 1 and thing and (thing.islower() or thing in LETTERED_THINGS)
+    is_letter = len(numeral) == 1 and thing and not re.fullmatch(NUMBERED_THINGS, thing)
     if is_pronoun or is_letter:  # "Charles I think so"
         return match[0]
     value = ROMAN_NUMERALS[numeral]

@@ -30,8 +30,9 @@ SUPERSCRIPT = re.compile(
     r"(?i)<sup>\[?(?P<tagged>[-\u2212]?\d[\d,]{0,12}|n)\]?</sup>"
     r"|\u207b?[\u2070\u00b9\u00b2\u00b3\u2074-\u2079]++"
 )
-#: Matches what a footnote's mark follows: a line's start, punctuation, or a word that is no unit.
-BEFORE_A_FOOTNOTE = re.compile(r"""(?:^|\n|[.,;:?!"'\u2019\u201d]|(?<!\d )\b[^\W\d_]{4,})$""")
+#: Matches the end of what a power follows: a number, a bracket, a variable, a unit, or a word after
+#: a sign of arithmetic. After anything else, a raised number is the mark of a footnote.
+BEFORE_A_POWER = re.compile(r"(?:[\d)]|\b[^\W\d]{1,3}|[\d=*/+\u00d7] ?[^\W\d]+)$")
 
 ADDRESS_WORDS = word_table(
     ". dot, @ at, / slash, - dash, _ underscore, + plus, : colon, ? question mark, = equals, "
@@ -71,9 +72,10 @@ def to_plain_text(text: str) -> str:
 
 def _superscript(match: Match) -> str:
     """Rewrite a power as "^3", and drop the mark of a footnote."""
-    if BEFORE_A_FOOTNOTE.search(text_before(match)):
+    number = unicodedata.normalize("NFKC", match["tagged"] or match[0])
+    if number == "1" or not BEFORE_A_POWER.search(text_before(match)):
         return ""
-    return "^" + unicodedata.normalize("NFKC", match["tagged"] or match[0])
+    return f"^{number}"
 
 
 rules.replace(r"(?<=[a-z]{2})-\n(?=[a-z])", "")  # a word that a line break has cut

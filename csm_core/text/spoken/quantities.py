@@ -197,7 +197,7 @@ _UNIT_DOT = r"(?<=[a-z])\.(?=[),;/]| [a-z(])"  # as in "tbsp. of", where it ends
 _UNIT = rf"(?: ?({any_of(UNITS)})(?![A-Za-z']|\.[a-z])(?:{_UNIT_DOT})?(?: +(squared|cubed))?)"
 POWER_PREFIXES = {"squared": "square ", "cubed": "cubic "}
 BEFORE_A_PLURAL = re.compile(
-    r"(?i)\b(?:all|two|three|four|some|any|many|my|your|straight|pairs? of|\d'?s (?:and|or)) $"
+    r"(?i)\b(?:all|two|three|four|some|any|many|my|your|straight|pairs? of|[01]s (?:and|or)) $"
 )
 RATING_SCALES = (5, 10, 100)
 RATING_WORD = re.compile(r"(?i)rat|scor|gave")  # as in "I rate it 9/10"
@@ -230,7 +230,7 @@ rules.replace(  # "20 x 30 cm", "2 m x 3 m", "20 x 30 x 5 inches"
 def _plural_digit(match: Match) -> str:
     """Rewrite "all 7s" or "1s and 0s". Seconds, as in "it took 7s", are left for `_measure`."""
     follows_amount = BEFORE_A_PLURAL.search(text_before(match))
-    precedes_another = re.match(r" (?:and|or) \d'?s\b", text_after(match))
+    precedes_another = re.match(r" (?:and|or) [01]s\b", text_after(match))
     if follows_amount or precedes_another or "'" in match[0]:
         return pluralize(cardinal(int(match[1])))
     return match[0]

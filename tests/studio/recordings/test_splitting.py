@@ -138,6 +138,17 @@ def test_a_recording_is_kept_whole_with_its_pauses_and_corrections(desk, cutter,
     assert desk.now == before
 
 
+def test_a_laugh_is_kept_with_the_whole_but_missing_words_are_asked_for(desk, cutter, four_turns):
+    first = desk.chosen[0]
+    with desk.opened.land() as now:
+        now.put(first.replace(text=""))
+    with pytest.raises(CsmError, match="no words yet"):
+        cutter.keep_whole(first.id)
+    desk.edit(edits.change_turn, first.turn, in_context=False)  # as a split leaves a laugh
+    cutter.keep_whole(first.id)
+    assert [turn.in_context for turn in desk.now.in_order()] == [True]
+
+
 def test_keeping_it_whole_brings_no_deleted_turn_back(desk, cutter, talk_with_pauses):
     turns = split(desk, talk_with_pauses)
     desk.edit(edits.change_turn, turns[1].id, in_export=False)

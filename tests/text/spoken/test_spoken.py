@@ -28,6 +28,12 @@ def test_lists_and_paragraphs_get_their_pauses():
     )
 
 
+def test_tildes_divide_scenes_unless_they_name_a_language():
+    assert (
+        spoken_form("It ends.\n~~~\nNext day.\n~~~py\nx = 1\n~~~\nGo.") == "It ends. Next day. Go."
+    )
+
+
 def test_a_word_that_a_line_break_has_cut():
     assert spoken_form("nega-\ntive") == "negative"
 

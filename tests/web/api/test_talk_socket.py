@@ -230,6 +230,16 @@ def test_each_conversation_keeps_its_own_voice_and_character(talker, desk, chat,
     assert roles.talk_voice(studio.library, desk.opened) == "Linda"
 
 
+def test_an_answerer_whose_voice_has_left_the_library_can_be_chosen_again(talker, desk, studio):
+    exchange(talker)
+    linda = desk.now.speakers[1]
+    desk.edit(speakers.cast, linda.id, linda.voice.replace(name="Gone"))
+    for name in ("Cori", "Gone"):
+        roles.choose_voice(studio.library, desk.opened, name)
+    assert roles.answerer_in(studio.library, desk.opened) == linda.id
+    assert desk.workspace.settings().talk_voice == "Cori"
+
+
 def test_a_line_is_answered_once_the_model_has_loaded(talker, desk, studio, monkeypatch):
     with monkeypatch.context() as loading:
         loading.setattr(studio.models, "_synthesizer", None)
