@@ -21,8 +21,12 @@ FINER_DISTANCES = (0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0)
 #: A person has at least this share of all the speech, within the two bounds below.
 MIN_PERSON_SHARE = 0.05
 FEWEST_PERSON_SECONDS = 2
-ALWAYS_ENOUGH_SECONDS = 10
+ENOUGH_SECONDS = 10
 FEWEST_SECONDS_WITH_COUNT = 1  # It is less if someone has said how many people there are.
+#: Over hours, a person's odd moments add up to a group of their own. So a group with less than this
+#: share of the speech is no person if its similarity to a larger one is above the next value.
+ODD_MOMENTS_SHARE = 0.02
+ODD_MOMENTS_SIMILARITY = 0.35
 #: Linkage needs the distance of every pair, so of hours of speech it gets an even sample.
 MAX_LINKED_WINDOWS = 3000
 
@@ -37,10 +41,8 @@ class _Group(NamedTuple):
 def people_in(windows: SpeechWindows, count: int | None = None) -> list[Embedding]:
     """Return each person's voice. With a `count`, so many are found if there are enough windows."""
     linkage = _Linkage(windows)
-    share_in_seconds = MIN_PERSON_SHARE * linkage.seconds.sum()
-    min_seconds = np.clip(share_in_seconds, FEWEST_PERSON_SECONDS, ALWAYS_ENOUGH_SECONDS)
     groups = _merge_same_people(linkage.groups(GROUP_DISTANCE))
-    people = [group for group in groups if group.seconds >= min_seconds] or groups[:1]
+    people = _groups_that_are_people(groups)
     if count and len(people) < count:
         people = _largest_groups(linkage, groups, count)
     while len(people) > (count or limits.PEOPLE):
@@ -85,6 +87,20 @@ def _merge_same_people(groups: list[_Group]) -> list[_Group]:
             break
         groups = _merged(groups, first, second)
     return groups
+
+
+def _groups_that_are_people(groups: list[_Group]) -> list[_Group]:
+    """Return the largest group, and each other that has enough speech to be a person."""
+    all_seconds = sum(group.seconds for group in groups)
+    min_seconds = np.clip(MIN_PERSON_SHARE * all_seconds, FEWEST_PERSON_SECONDS, ENOUGH_SECONDS)
+    people = groups[:1]
+    for group in groups[1:]:
+        is_small = group.seconds < ODD_MOMENTS_SHARE * all_seconds
+        similarity = max(group.voice @ person.voice for person in people)
+        is_odd_moments = is_small and similarity > ODD_MOMENTS_SIMILARITY
+        if group.seconds >= min_seconds and not is_odd_moments:
+            people.append(group)
+    return people
 
 
 def _largest_groups(linkage: _Linkage, groups: list[_Group], count: int) -> list[_Group]:

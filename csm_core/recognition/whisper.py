@@ -34,6 +34,7 @@ from csm_core.recognition.options import WINDOW_SECONDS, Clip, WhisperOptions
 from csm_core.recognition.passage import Passage
 
 MARGIN_SECONDS = 3  # of silence after a clip, without which Whisper may not notice its end
+MAX_BATCH_SECONDS = 120  # of the windows that are decoded at once
 MIN_SPEECH_VARIATION_DB = 6  # a clip whose level varies less than this is silence or steady noise
 
 # Limits on a transcript's length. Real speech stays below them: they only stop Whisper when it
@@ -113,11 +114,10 @@ class Whisper:
         }
         with self._backend.own_threads():
             for window in WINDOW_SECONDS:
-                batch = [index for index in window_by_clip if window_by_clip[index] == window]
-                if not batch:
-                    continue
-                hypotheses = self._decode([clips[index].audio for index in batch], window, options)
-                for index, hypothesis in zip(batch, hypotheses, strict=True):
+                indices = [index for index in window_by_clip if window_by_clip[index] == window]
+                sounds = [clips[index].audio for index in indices]
+                hypotheses = self._decode_in_batches(sounds, window, options)
+                for index, hypothesis in zip(indices, hypotheses, strict=True):
                     passages[index] = self._passage(clips[index].audio, hypothesis)
                     if not (hypothesis.is_sure or clips[index].accepts(passages[index].text)):
                         window_by_clip[index] = WINDOW_SECONDS[-1]  # so it joins the last batch
@@ -164,6 +164,16 @@ class Whisper:
             no_speech_probability=hypothesis.no_speech_probability,
             is_cut_off=bool(hypothesis.tokens) and not hypothesis.has_ended,
         )
+
+    def _decode_in_batches(
+        self, clips: list[Audio], window: int, options: WhisperOptions
+    ) -> list[Hypothesis]:
+        """Decode any number of clips, in batches that keep the decoder's memory small."""
+        size = MAX_BATCH_SECONDS // window
+        hypotheses = []
+        for first in range(0, len(clips), size):
+            hypotheses += self._decode(clips[first : first + size], window, options)
+        return hypotheses
 
     def _decode(self, clips: list[Audio], window: int, options: WhisperOptions) -> list[Hypothesis]:
         """Decode a batch of clips, each padded to `window` seconds."""

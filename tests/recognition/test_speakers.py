@@ -16,6 +16,8 @@ from csm_core.recognition.voice_encoder import VoiceEncoder
 from harness.desk import run_job
 
 VOICES = np.eye(192)
+HOARSE = 9  # the first person, who then hardly sounds like themselves
+VOICES[HOARSE] = 0.42 * VOICES[0] + 0.91 * VOICES[HOARSE]
 
 
 def windows_of(people):
@@ -36,6 +38,10 @@ def test_a_person_needs_two_seconds_or_a_twentieth_of_the_speech_or_ten_seconds(
     assert found([0] * 200 + [1] * 8) == [0]
     assert found([0] * 1000 + [1] * 22) == [0, 1]
     assert found([0]) == [0]
+
+
+def test_a_persons_odd_moments_in_a_long_recording_are_nobody_else():
+    assert found([0] * 2000 + [HOARSE] * 30 + [1] * 30) == [0, 1]
 
 
 def test_a_given_count_overrules_the_model():
