@@ -5,6 +5,7 @@ Voice activity is judged in steps of 32 ms, which are the unit of time in this p
 
 import numpy as np
 
+from csm_core.audio.files import resampled
 from csm_core.rates import SAMPLE_RATE, Audio
 
 RATE = 16_000  # the sample rate that all of this package's networks take
@@ -16,6 +17,15 @@ START_PROBABILITY = 0.5
 END_PROBABILITY = 0.25
 MIN_PAUSE_STEPS = 6
 MIN_SPEECH_STEPS = 4
+
+
+def speech_in(audio: Audio, shortest_pause: int = MIN_PAUSE_STEPS) -> list[tuple[int, int]]:
+    """Return the samples at which each region of a clip's speech starts and stops."""
+    from csm_core.recognition.silero import VoiceActivity  # which imports torch
+
+    probabilities = VoiceActivity().probabilities(resampled(audio, RATE))
+    regions = speech_regions(probabilities, shortest_pause)
+    return [(start * STEP_SAMPLES, stop * STEP_SAMPLES) for start, stop in regions]
 
 
 def speech_regions(

@@ -9,11 +9,15 @@ import numpy as np
 
 from csm_core.audio.level import MAX_SPEECH_RANGE_DB, NOISE_PERCENTILE, WINDOW_SAMPLES, envelope
 from csm_core.rates import Audio
+from csm_core.recognition.activity import speech_in
 
 # How far a start may move to reach a dip in the level. Whisper's starts are mostly early.
 SEARCH_FRAMES_BEFORE = 3
 SEARCH_FRAMES_AFTER = 7
 LEAD_FRAMES = 4  # after a pause, a word starts this many frames before its sound does
+LEAD_SAMPLES = LEAD_FRAMES * WINDOW_SAMPLES
+LONG_PAUSE_STEPS = 31  # of voice activity: a second
+PAUSE_EDGE_SAMPLES = 6 * WINDOW_SAMPLES  # voice activity notices the end of speech this late
 PAUSE_DB = 6  # a frame at most this far above the noise floor is part of a pause
 
 
@@ -29,21 +33,40 @@ def align_words(cross_attention: np.ndarray, token_counts: list[int], clip: Audi
     first_tokens = list(accumulate(token_counts, initial=0))[:-1]
     word_frames = [_move_to_dip(levels, frame) for frame in token_frames[first_tokens].tolist()]
     in_order = np.maximum.accumulate(word_frames)
-    return (in_order * WINDOW_SAMPLES).tolist()
+    starts = in_order * WINDOW_SAMPLES
+    # Music or noise hides a pause from the levels, so the word after it may start too early.
+    for pause_start, pause_stop in _long_pauses(clip):
+        is_inside = (starts >= pause_start - PAUSE_EDGE_SAMPLES) & (starts < pause_stop)
+        if is_inside.sum() == 1:  # Several would be speech that voice activity has missed.
+            starts[is_inside] = np.maximum(starts[is_inside], pause_stop - LEAD_SAMPLES)
+    return starts.tolist()
 
 
 def word_stops(clip: Audio, starts: list[int]) -> list[int]:
     """Return the sample at which each word ends, which is before any pause that follows it."""
     levels = envelope(clip)
     is_sound = levels > _pause_level(levels)
+    for pause_start, pause_stop in _long_pauses(clip):
+        is_sound[pause_start // WINDOW_SAMPLES : (pause_stop - LEAD_SAMPLES) // WINDOW_SAMPLES] = (
+            False
+        )
     stops = []
     for start, next_start in pairwise([*starts, len(clip)]):
-        sounding = np.flatnonzero(is_sound[start // WINDOW_SAMPLES : next_start // WINDOW_SAMPLES])
+        first_frame = start // WINDOW_SAMPLES
+        sounding = first_frame + np.flatnonzero(
+            is_sound[first_frame : next_start // WINDOW_SAMPLES]
+        )
         if len(sounding):
-            stops.append(start + (int(sounding[-1]) + 1) * WINDOW_SAMPLES)
+            stops.append((int(sounding[-1]) + 1) * WINDOW_SAMPLES)
         else:
             stops.append(next_start)
     return stops
+
+
+def _long_pauses(clip: Audio) -> list[tuple[int, int]]:
+    """Return the samples at which each long pause between speech starts and stops."""
+    regions = speech_in(clip, LONG_PAUSE_STEPS)
+    return [(earlier[1], later[0]) for earlier, later in pairwise(regions)]
 
 
 def _best_path(scores: np.ndarray) -> np.ndarray:

@@ -5,12 +5,11 @@ from itertools import accumulate
 
 import numpy as np
 
-from csm_core.audio.files import resampled
 from csm_core.audio.level import MARGIN_SAMPLES
 from csm_core.audio.samples import Samples
 from csm_core.jobs import Steps
 from csm_core.rates import SAMPLE_RATE, Audio
-from csm_core.recognition.activity import RATE, STEP_SAMPLES, speech_regions
+from csm_core.recognition.activity import speech_in
 from csm_core.recognition.alignment import word_stops
 from csm_core.recognition.options import WhisperOptions
 from csm_core.recognition.passage import Passage, TimedWord, Transcript
@@ -65,13 +64,11 @@ def _timed_words(
 
 def _speech_range(sound: Audio) -> tuple[int, int]:
     """Return the samples at which the speech starts and stops, or all of them if none is found."""
-    from csm_core.recognition.silero import VoiceActivity
-
-    regions = speech_regions(VoiceActivity().probabilities(resampled(sound, RATE)))
+    regions = speech_in(sound)
     if not regions:
         return 0, len(sound)
-    first = regions[0][0] * STEP_SAMPLES - MARGIN_SAMPLES
-    last = regions[-1][1] * STEP_SAMPLES + MARGIN_SAMPLES
+    first = regions[0][0] - MARGIN_SAMPLES
+    last = regions[-1][1] + MARGIN_SAMPLES
     return max(first, 0), min(last, len(sound))
 
 

@@ -19,6 +19,7 @@ from csm_core.recognition.loops import may_be_loop, without_loop
 from csm_core.recognition.on_demand import RETRY_SECONDS, ModelOnDemand
 from csm_core.recognition.options import MAX_CLIP_SECONDS, Clip, WhisperOptions
 from csm_core.recognition.passage import Passage, Transcript
+from csm_core.recognition.skips import may_have_skipped, says_more
 
 if TYPE_CHECKING:
     from csm_core.recognition.whisper import Whisper
@@ -29,6 +30,7 @@ FILES = ("config.json", "generation_config.json", "tokenizer.json", "model.safet
 WITHOUT_WHISPER = "Whisper can't be loaded, so nothing is transcribed or checked."
 BATCH = 8  # clips in one step
 CPU_PIECES = 2  # of the longest kind in one step on the CPU, since other jobs wait for the step
+SECONDS_AFTER_SKIP = 8  # Pieces this short mostly hold one person, and one language.
 MIN_HEARD_AGAIN_SECONDS = 6  # A loop in a shorter piece is cut.
 #: A transcript that someone asks for by itself, and not for a turn.
 TRANSCRIBING = JobKind("transcription", "Transcribing", share=TRANSCRIPTIONS)
@@ -132,7 +134,7 @@ class Transcriber:
             batch = waiting[:size]
             waiting = waiting[size:]
             for piece, passage in zip(batch, self._hear_pieces(audio, batch, options), strict=True):
-                transcripts[piece] = Transcript(self._without_loops(audio, passage, options))
+                transcripts[piece] = Transcript(self._mended(audio, passage, options))
                 passages += transcripts[piece].passages
             options = replace(options, usual_language=Transcript(passages).language)
         return [transcripts[piece] for piece in pieces]
@@ -173,25 +175,32 @@ class Transcriber:
                 yield 1 - left / len(own)
         return [pending.text or "" for pending in own]
 
-    def _without_loops(
-        self, audio: Samples, passage: Passage, options: WhisperOptions
-    ) -> list[Passage]:
+    def _mended(self, audio: Samples, passage: Passage, options: WhisperOptions) -> list[Passage]:
         """Return the passages with words that a passage amounts to.
 
-        One that may be a loop is heard again in shorter pieces. That ends most loops, and keeps
-        what a person has really repeated. A loop in a piece that is already short is cut.
+        If Whisper may have looped or skipped some speech, it hears the passage again in shorter
+        pieces. That mends most such faults, and keeps what a person has really repeated. A loop in
+        a piece that is already short is cut.
         """
-        if not may_be_loop(passage):
-            return [passage] if passage.text else []
-        seconds = (passage.stop - passage.start) / SAMPLE_RATE
-        if seconds < MIN_HEARD_AGAIN_SECONDS:
-            return [replace(passage, text=without_loop(passage.text), is_cut_off=False)]
         sound = audio[passage.start : passage.stop]
-        pieces = _pieces(sound, longest=seconds * 2 / 3, offset=passage.start)
+        seconds = len(sound) / SAMPLE_RATE
+        is_loop = may_be_loop(passage)
+        unchanged = [passage] if passage.text else []
+        if seconds < MIN_HEARD_AGAIN_SECONDS:
+            cut = replace(passage, text=without_loop(passage.text), is_cut_off=False)
+            return [cut] if is_loop else unchanged
+        if not is_loop and not may_have_skipped(passage.text, sound):
+            return unchanged
+
+        longest = seconds * 2 / 3 if is_loop else min(seconds * 2 / 3, SECONDS_AFTER_SKIP)
+        pieces = _pieces(sound, longest, offset=passage.start)
         options = replace(options, usual_language=passage.language)
+        shorter_passages = self._hear_pieces(audio, pieces, options)
+        if not is_loop and not says_more(Transcript(shorter_passages).text, passage.text):
+            return unchanged  # The person only speaks slowly.
         mended = []
-        for shorter in self._hear_pieces(audio, pieces, options):
-            mended += self._without_loops(audio, shorter, options)
+        for shorter in shorter_passages:
+            mended += self._mended(audio, shorter, options)
         return mended
 
     def _hear_pieces(

@@ -15,16 +15,19 @@ _ATTRIBUTES = r"""(?:\s+[\w:-]{1,40}+(?:\s?=\s?(?:"[^"<>]*+"|'[^'<>]*+'|[^\s"'<>
 #: Matches a mark that opens or closes a hidden block, as the various families of models write it.
 BLOCK_MARK = re.compile(
     rf"""(?ix)
+    (?<!`)(?:  # In backticks, a mark is only talked about.
     (?P<opening>
         <(?:{HIDDEN_TAGS}){_ATTRIBUTES}\s*>
       | <details\b[^<>]{{0,200}}\btype=["']?(?:reasoning|tool_calls|code_interpreter)[^<>]{{0,500}}>
       | (?-i:\[THINK\]) | \u25c1think\u25b7
       | <\|begin_of_thought\|> | <\|channel\|?>(?:analysis|thought|commentary)
+      | \AThinking\.\.\.(?=\r?\n)  # as Ollama's command prints it
     )
     | </(?:{HIDDEN_TAGS})>
     | (?P<closes_only_if_open> </details> | <\|end\|> )
     | (?-i:\[/THINK\]) | \u25c1/think\u25b7
-    | <\|end_of_thought\|> | <channel\|>
+    | <\|end_of_thought\|> | <channel\|> | \.\.\.done[ ]thinking\.
+    )
     """
 )
 #: Matches a block of code between Markdown's fences. Its closing fence may be missing.
@@ -37,7 +40,7 @@ TAG = re.compile(
     r"|<\|(?:im_start|start|channel)\|>\w{0,20}|<\|[^<>|]{1,40}+\|>"
 )
 #: Matches the end of a word, or the "+" of "<Ctrl>+<C>", before a tag.
-WITHIN_SENTENCE = re.compile(r"[\w+] *$")
+WITHIN_SENTENCE = re.compile(r"[\w+] *`?$")
 CONTEXT_CHARACTERS = 3
 
 

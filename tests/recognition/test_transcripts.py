@@ -50,6 +50,20 @@ def test_a_loop_is_heard_again_in_shorter_pieces_and_else_cut(studio, context, m
     assert studio.transcriber.transcribe(both[:96_000]).result() == "Yeah"
 
 
+def test_speech_that_whisper_skips_is_heard_again(studio, context, monkeypatch):
+    hear = studio.transcriber._hear
+
+    def stop_early_on_long_clips(clips, options):
+        return [
+            replace(passage, text=passage.text[:60]) if passage.stop > 8 * 24_000 else passage
+            for passage in hear(clips, options)
+        ]
+
+    monkeypatch.setattr(studio.transcriber, "_hear", stop_early_on_long_clips)
+    both = np.concatenate([turn.audio for turn in context])
+    assert "weather" in studio.transcriber.transcribe(both).result()
+
+
 def test_what_a_person_really_repeats_stays(studio, context):
     thrice = np.tile(context[1].audio, 3)
     assert studio.transcriber.transcribe(thrice).result().count("weather") == 3

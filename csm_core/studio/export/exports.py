@@ -14,7 +14,7 @@ from csm_core.studio.conversation.staleness import Staleness
 from csm_core.studio.conversation.timeline import PAUSE, Timeline, exported_turns
 from csm_core.studio.export import project
 from csm_core.studio.export.lines import line_files
-from csm_core.studio.export.mix import Mix, add_to_zip, file_name
+from csm_core.studio.export.mix import Aligner, Mix, add_to_zip, file_name
 from csm_core.studio.export.notices import export_notice
 from csm_core.studio.export.sound import SoundOptions
 from csm_core.studio.store.database import storage_errors
@@ -51,12 +51,17 @@ class Export(SoundOptions):
 
 
 def write_export(
-    staleness: Staleness, files: Files, asked: Export, folder: Path, max_bytes: int | None = None
+    staleness: Staleness,
+    files: Files,
+    asked: Export,
+    folder: Path,
+    max_bytes: int | None = None,
+    align: Aligner | None = None,
 ) -> tuple[Path, str]:
     """Export `staleness.conversation` into a new file in `folder`.
 
     Return the file's path, and a notice for the person, which may be empty. Sound that would take
-    more than `max_bytes` uncompressed is refused.
+    more than `max_bytes` uncompressed is refused. `align` times the captions of recordings.
     """
     conversation = staleness.conversation
     only = _parse_turn_numbers(conversation, asked.turns)
@@ -70,7 +75,7 @@ def write_export(
         timeline = Timeline(conversation, asked.pause, only)
         if max_bytes and asked.kind in FILE_KINDS:
             _check_size(timeline, asked, max_bytes)
-        mix = Mix(timeline, files, asked)
+        mix = Mix(timeline, files, asked, align=align)
         if asked.layout == "lines":
             _write_lines(staleness, files, asked, only, file)
         elif asked.layout == "speakers":

@@ -20,7 +20,7 @@ from csm_core.studio.conversation.word_times import word_starts
 from csm_core.studio.export.sound import Originals, SoundOptions, silence, turn_sound
 from csm_core.studio.store.files import Files
 from csm_core.text.asides import split_into_phrases
-from csm_core.text.captions import TimedWords, write_captions
+from csm_core.text.captions import CAPTION_CHARACTERS, TimedWords, write_captions
 
 CAPTION_KINDS = ("srt", "vtt", "txt")  # the last is Audacity's labels
 MARKER_CHARACTERS = 60
@@ -32,6 +32,9 @@ OTHERS_TRACK = 0  # for what no speaker of the cast says; the speakers' tracks c
 UNSAFE_IN_TITLE = re.compile(r"[^\w '(),&+-]")  # any character that a file name shouldn't have
 MAX_STEM_CHARACTERS = 60
 
+#: Finds the second at which each word of a recorded take's transcript begins.
+Aligner = Callable[[StoredTake], list[float]]
+
 
 class Mix:
     """The sound and the captions of the turns on a timeline, which are those spoken so far."""
@@ -42,8 +45,12 @@ class Mix:
         files: Files,
         finish: SoundOptions | None = None,
         originals: Originals | None = None,
+        align: Aligner | None = None,
     ) -> None:
-        """Raise if the timeline is empty. Mixes can share `originals`, which the caller closes."""
+        """Raise if the timeline is empty. Mixes can share `originals`, which the caller closes.
+
+        Without `align`, the times of captions within a recorded turn are estimated.
+        """
         if not timeline.placed:
             raise InputError("There is nothing to export yet: none of the turns has a take.")
         self._timeline = timeline
@@ -51,6 +58,7 @@ class Mix:
         self._files = files
         self._finish = finish or SoundOptions()
         self._originals = originals
+        self._align = align
 
     def write(self, file: IO[bytes], kind: str, placed: list[PlacedTurn] | None = None) -> None:
         """Write all turns, or only those in `placed`, with silence for the others."""
@@ -86,7 +94,7 @@ class Mix:
 
     def _write_captions(self, file: IO[bytes], kind: str, turns: list[PlacedTurn]) -> None:
         speech = [placed for placed in turns if placed.turn.kind == "speech"]
-        utterances = map(self._utterance, speech)
+        utterances = [self._utterance(placed, kind) for placed in in_portions(speech)]
         file.write(write_captions(utterances, kind).encode())
 
     def _write_sound(self, file: IO[bytes], kind: str, turns: list[PlacedTurn]) -> None:
@@ -123,12 +131,17 @@ class Mix:
         opening = " ".join(first_words)[:MARKER_CHARACTERS]
         return f"{placed.turn.line_id} {self._speaker_name(placed)}: {opening}".strip()
 
-    def _utterance(self, placed: PlacedTurn) -> TimedWords:
+    def _utterance(self, placed: PlacedTurn, kind: str) -> TimedWords:
         """Return a turn's words for the captions, with their times in the mix, in seconds."""
         take = placed.take
         words = _words_of(take)
         start = placed.start / SAMPLE_RATE
-        starts = [start + offset / placed.speed for offset in word_starts(words, take)]
+        has_several_captions = kind != "txt" and len(take.text) > CAPTION_CHARACTERS
+        if self._align and has_several_captions and not take.generation:
+            offsets = self._align(take)
+        else:  # A generated take has the times of its sentences, so an estimate is close.
+            offsets = word_starts(words, take)
+        starts = [start + offset / placed.speed for offset in offsets]
         # A generated take may end with a pause, which gets no caption.
         speech_samples = take.pieces[-1].stop if take.generation and take.pieces else take.samples
         stop = start + speech_samples / placed.speed / SAMPLE_RATE

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from csm_core.errors import InputError, LoadError
 from csm_core.jobs import PART, JobKind, Jobs
 from csm_core.jobs.kinds import WORD_TIMES
-from csm_core.jobs.resources import QUICK_RECOGNITION
+from csm_core.jobs.resources import QUICK_RECOGNITION, RECOGNITION, Resource
 from csm_core.rates import SAMPLE_RATE, Audio
 from csm_core.recognition.languages import ENGLISH
 from csm_core.recognition.options import WINDOW_SECONDS, WhisperOptions
@@ -70,18 +70,35 @@ class WordTimer:
         spoken = spoken_text(transcript_of(turn, take), workspace.settings().pronunciations)
         said: list[Word] = []
         for piece in pieces_of(take, spoken):
-            said += _timed_words(piece, self._word_starts(workspace, take, piece))
+            starts = self._word_starts(TIMING_WORDS, QUICK_RECOGNITION, workspace, take, piece)
+            said += _timed_words(piece, starts)
         return TurnWords(take, written, said, said_word_indices(written, said))
+
+    def for_captions(self, workspace: Workspace, take: StoredTake) -> list[float]:
+        """Find the second at which each word of a recording's transcript begins, for an export."""
+        spoken = spoken_text(take.text, workspace.settings().pronunciations)
+        (piece,) = pieces_of(take, spoken)
+        said = _timed_words(piece, self._word_starts(PART, RECOGNITION, workspace, take, piece))
+        written = take.text.split()
+        starts = TurnWords(take, written, said, said_word_indices(written, said)).starts
+        return [start / SAMPLE_RATE for start in starts]
 
     def of_span(self, workspace: Workspace, audio: Audio, said: str) -> list[Word]:
         """Time the words of generated speech that isn't stored."""
         piece = Piece(text=said, start=0, stop=len(audio))
         options = WhisperOptions(workspace.settings().whisper)
         # Talk needs these times to store an interrupted answer, so no limit on jobs applies.
-        starts = self._align(PART, workspace, audio, said.split(), options)
+        starts = self._align(PART, QUICK_RECOGNITION, workspace, audio, said.split(), options)
         return _timed_words(piece, starts)
 
-    def _word_starts(self, workspace: Workspace, take: StoredTake, piece: Piece) -> list[int]:
+    def _word_starts(
+        self,
+        kind: JobKind,
+        resource: Resource,
+        workspace: Workspace,
+        take: StoredTake,
+        piece: Piece,
+    ) -> list[int]:
         """Return the sample of a piece at which each word begins, or [] if Whisper can't tell."""
         language = take.foreign_language or ENGLISH
         options = WhisperOptions(workspace.settings().whisper, usual_language=language)
@@ -92,7 +109,7 @@ class WordTimer:
         if not words or piece.stop - piece.start > MAX_ALIGNED_SAMPLES:
             return []
         clip = workspace.files.audio(take.audio)[piece.start : piece.stop]
-        starts = self._align(TIMING_WORDS, workspace, clip, words, options)
+        starts = self._align(kind, resource, workspace, clip, words, options)
         if starts:  # A failure isn't cached, since Whisper may be there the next time.
             self._aligned_pieces.put(key, starts)
         return starts
@@ -100,6 +117,7 @@ class WordTimer:
     def _align(
         self,
         kind: JobKind,
+        resource: Resource,
         workspace: Workspace,
         clip: Audio,
         words: list[str],
@@ -108,7 +126,7 @@ class WordTimer:
         """Have Whisper find the sample at which each word begins. The list is empty if it can't."""
         steps = self._transcriber.word_starts(clip, words, options)
         try:
-            return self._jobs.submit(kind, workspace.job_owner, QUICK_RECOGNITION, steps).result()
+            return self._jobs.submit(kind, workspace.job_owner, resource, steps).result()
         except LoadError:  # The transcriber's status says why.
             return []
 

@@ -42,7 +42,9 @@ def checked_line(text: str) -> str:
     for _, pause in parts:
         pause.checked()
     if not any(words for words, _ in parts):
-        raise InputError("Give a text of words. What is in [brackets] isn't said.")
+        raise InputError(
+            "Give a text of words. What is in [brackets] isn't said, nor thinking or code."
+        )
     return text
 
 

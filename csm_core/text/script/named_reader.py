@@ -156,8 +156,11 @@ class NamedReader:
             self._add_line(ScriptLine(row.number, NARRATOR, row.text))
         elif self._is_line_open:
             last = self._lines[-1]
-            if last.speaker and self._has_row_for_each_turn and ends_sentence(last.text):
+            may_have_ended = ends_sentence(last.text) or (last.text and not self._is_punctuated)
+            if last.speaker and self._has_row_for_each_turn and may_have_ended:
                 self._state.continued.append(row.text)
+            if row.is_list_item and last.text[-1:].isalnum():  # so that the items are heard apart
+                self._lines[-1] = replace(last, text=f"{last.text},")
             self._state.continue_line(row.text)
         elif self._speaker and (is_denied or not _is_title(row.text)):
             self._state.continued.append(row.text)

@@ -82,7 +82,7 @@ class ParseState:
     def settle(self, verdicts: Mapping[str, Verdict]) -> None:
         """Keep these verdicts on the labels, except where the person has said otherwise."""
         self.verdicts = dict(verdicts)
-        for name in [*self.voiced, *self.corrections.names]:
+        for name in [*self.voiced, *self.corrections.merge.values(), *self.corrections.names]:
             if verdict := verdicts.get(key := speaker_key(name)):
                 outcome: Outcome = "no speaker" if key in self.corrections.denied else "sure"
                 self.verdicts[key] = replace(verdict, outcome=outcome, reason="")

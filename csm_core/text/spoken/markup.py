@@ -125,6 +125,8 @@ def _heading_or_list_item(match: Match) -> str:
 
 # A footnote's mark: "rose[3]", "rose.[^3]".
 rules.replace(r"(?<=[a-z]{2})\[\^?\d{1,3}\]|(?<=[.,?!\"\]])\[\^?\d{1,3}\]", "")
+rules.replace(r"\u3010\d[\d:]{0,10}\u2020[^\u3011]{0,200}\u3011", "")  # ChatGPT's mark of a source
+rules.replace(r"(?<=[^\W_]|[:`*])\n(?=\d\d?[.)] )", ".\n")  # the line before a numbered item
 rules.replace(r"(?m)^(?:#{1,6}|[-*+\u2022]) (.*)$", _heading_or_list_item)
 rules.replace(r"(?m)^(?:> )+|^[-*_=]{3,}$", "")  # a quotation's marks, or a horizontal rule
 rules.replace(r"(?<=\w)\n\n", ". ")  # a paragraph that ends without a stop

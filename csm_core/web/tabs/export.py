@@ -85,7 +85,10 @@ def export_tab(frame: Frame) -> None:
         staleness = _staleness(caller, conversation_id)
         folder = caller.files.new_folder(caller.user)
         try:
-            path, notice = write_export(staleness, workspace.files, wanted, folder, workspace.quota)
+            align = partial(caller.studio.words.for_captions, workspace)
+            path, notice = write_export(
+                staleness, workspace.files, wanted, folder, workspace.quota, align
+            )
         except CsmError:  # Only a few downloads are kept, and a partial file would count as one.
             shutil.rmtree(folder, ignore_errors=True)
             raise

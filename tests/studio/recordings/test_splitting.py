@@ -3,8 +3,10 @@
 import io
 import json
 import sys
+from functools import partial
 
 import numpy as np
+import pysubs2
 import pytest
 import soundfile
 
@@ -130,6 +132,13 @@ def test_a_recording_is_kept_whole_with_its_pauses_and_corrections(desk, cutter,
     whole = cutter.keep_whole(turns[2].chosen)
     assert (desk.chosen, whole.samples) == ([whole], recording.samples)
     assert whole.text == " ".join(before.text_of(turn) for turn in before.in_order())
+    align = partial(desk.studio.words.for_captions, desk.workspace)
+    mix = Mix(Timeline(desk.now), desk.workspace.files, align=align)
+    mix.write(captions := io.BytesIO(), "srt")
+    timed = pysubs2.SSAFile.from_string(captions.getvalue().decode())
+    john = next(caption for caption in timed if ": Hullo" in caption.text)
+    (section,) = before.takes[turns[1].chosen].sections
+    assert john.start / 1000 == pytest.approx(section.start / 24_000, abs=0.4)
     trimmed = cutter.trim(whole.id, 0, 5)
     with pytest.raises(CsmError, match="one turn already"):
         cutter.keep_whole(trimmed.id)

@@ -334,3 +334,14 @@ def test_slides_and_names_within_lines_are_pointed_out():
     assert names_that_are("doubtful", read_script(slides)) == ["Slide"]
     chats = '{"text": "### Human: Who?### Bot: Ann."}\n{"text": "### Human: When?### Bot: Now."}'
     assert "Read aloud, though they look like names: Human; Bot" in read_script(chats).summary()
+
+
+def test_a_chats_line_without_a_known_name_is_pointed_out():
+    chat = "sam: hi\nlee: hey you\nsam: mostly lol\ndad (outside) - dinner is ready\nlee: ok bye"
+    assert read_script(chat).continued == ["dad (outside) - dinner is ready"]
+
+
+def test_a_speaker_into_whom_another_is_merged_is_sure():
+    text = "Ann: Hi.\n\nBob: Hello.\n\nAnn: Yes?\n\nBob: No.\n\nMike: I am.\n\nChen: Me too."
+    script = read_script(text, corrections=SpeakerCorrections(merge={"Chen": "Mike"}))
+    assert names_that_are("doubtful", script) == []

@@ -28,6 +28,11 @@ def test_lists_and_paragraphs_get_their_pauses():
     )
 
 
+def test_an_answer_that_is_pasted_from_a_terminal():
+    pasted = "Thinking...\nHm.\n...done thinking.\n\nThe plan:\n1. Run it\n2. Rest"
+    assert spoken_form(pasted) == "The plan. one. Run it. two. Rest"
+
+
 def test_tildes_divide_scenes_unless_they_name_a_language():
     assert (
         spoken_form("It ends.\n~~~\nNext day.\n~~~py\nx = 1\n~~~\nGo.") == "It ends. Next day. Go."
