@@ -29,6 +29,13 @@ export const showIfAny = (items) => update({ visible: items.length > 0 });
 export const takeLast = (items) => [items.at(-1), items.slice(0, -1)];
 
 /**
+ * Returns a list that holds the script if its speakers are corrected, and else an empty one.
+ * @param {string} script
+ * @param {string[]} choices
+ */
+export const keepIfCorrected = (script, choices) => [choices?.length ? [script] : []];
+
+/**
  * Returns the list of a script's corrections with a dropdown's choice added, if that is a new one.
  * @param {string} unchanged how the value begins that the dropdown had at first
  * @param {string[]} choices

@@ -175,10 +175,9 @@ class Play:
             except InputError:  # nothing has been spoken
                 return
             said = [self.state.takes[turn["chosen"]]["text"] for turn in exported if turn["chosen"]]
-            captions = [
-                line.split("\t")[2].split(": ")[-1] for line in path.read_text().splitlines()
-            ]
-            assert captions == [text for text in said if text]
+            labels = [line.split("\t")[2] for line in path.read_text().splitlines()]
+            for label, text in zip(labels, filter(None, said), strict=True):
+                assert text in (label, label.partition(": ")[2])  # A label may begin with a name.
         self.done["export"] += 1
 
     # What the actions choose from

@@ -134,6 +134,9 @@ def test_a_scripts_speakers_are_corrected_in_its_preview(page, desk):
     expect(text_of(turns(page))).to_have_text(["Good tea starts with water.", "Bob: Why?"])
     click(page, "Undo script")
     expect(turns(page)).to_have_count(1)
+    go(page, "Script")
+    click(page, "Bring back my own script")
+    expect(script(page)).to_contain_text("Bob: Why?")
 
 
 def test_the_speakers_of_an_unchanged_script_are_merged(page, desk):

@@ -18,6 +18,7 @@ from csm_core.text.script.evidence import Mark, judge_lines
 from csm_core.text.script.fountain import read_fountain
 from csm_core.text.script.json_script import read_json
 from csm_core.text.script.named import read_named
+from csm_core.text.script.names import SPEAKING_ROLE
 from csm_core.text.script.speakers import (
     NO_CORRECTIONS,
     SpeakerCorrections,
@@ -245,6 +246,12 @@ def _found_speakers(state: ParseState) -> list[Verdict]:
             verdict = state.verdicts.get(key, Verdict(line.speaker, "sure", has_label=False))
             found[key] = replace(verdict, name=line.speaker, lines=line_counts[key])
     corrected = speaker_keys(state.corrections.names)
+    for line in state.lines:  # "Host (Sarah):" beside "Sarah:"
+        key = speaker_key(line.speaker)
+        is_role = SPEAKING_ROLE.fullmatch(line.speaker) and key not in corrected
+        if is_role and speaker_key(line.note) in found.keys() - {key}:
+            reason = f"it may be the same person as {line.note}"
+            found[key] = replace(found[key], outcome="doubtful", reason=reason)
     for key, verdict in state.verdicts.items():
         if verdict.outcome == "no speaker" or key in corrected:
             found.setdefault(key, verdict)

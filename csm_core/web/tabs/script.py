@@ -102,7 +102,13 @@ def script_tab(frame: Frame) -> None:
         trigger_mode="always_last",
     )
     with tab:  # Its hidden components need a place.
-        _connect_files(frame, script, open_button, back_button, notes, applied)
+        # Corrections change the script for good, so its own text can be brought back afterwards.
+        uncorrected = gr.JSON([], visible=False)
+        keep = js_call("frame.js", "keepIfCorrected")
+        in_browser(apply_button.click, keep, [script, preview.choices], [uncorrected])
+        set_in_browser(conversation.open, {uncorrected: []})
+        replaced = _connect_files(frame, script, open_button, back_button, notes, applied)
+        in_browser(applied, "(scripts) => [scripts]", [uncorrected], [replaced])
 
 
 def _preview_of(
@@ -132,8 +138,11 @@ def _connect_files(
     back_button: gr.Button,
     notes: gr.HTML,
     applied: Trigger,
-) -> None:
-    """Let an opened file replace the editor's text, and keep unapplied text for the back button."""
+) -> gr.JSON:
+    """Let an opened file replace the editor's text, and keep unapplied text for the back button.
+
+    Return the list of the scripts that this button brings back.
+    """
     conversation = frame.conversation
     replaced = gr.JSON([], visible=False)  # the scripts that weren't applied, the latest last
     file_digest = gr.Textbox("", visible=False)  # of the last file's text
@@ -171,8 +180,9 @@ def _connect_files(
     keep_typed("replaced scripts", conversation, [replaced, file_digest], scope=conversation)
     in_browser(replaced.change, js_call("frame.js", "showIfAny"), [replaced], [back_button])
     in_browser(back_button.click, js_call("frame.js", "takeLast"), [replaced], [script, replaced])
-    set_in_browser(applied, {replaced: [], file_digest: ""})
+    set_in_browser(applied, {file_digest: ""})
     set_in_browser([applied, back_button.click, conversation.open], {notes: ""})
+    return replaced
 
 
 def _digest(text: str) -> str:

@@ -345,3 +345,8 @@ def test_a_speaker_into_whom_another_is_merged_is_sure():
     text = "Ann: Hi.\n\nBob: Hello.\n\nAnn: Yes?\n\nBob: No.\n\nMike: I am.\n\nChen: Me too."
     script = read_script(text, corrections=SpeakerCorrections(merge={"Chen": "Mike"}))
     assert names_that_are("doubtful", script) == []
+
+
+def test_a_role_whose_note_names_another_speaker_is_doubtful():
+    script = read_script("Host (Ann): Hi.\n\nBob: Hi.\n\nAnn: Yes?\n\nBob: No.\n\nAnn: Oh.")
+    assert names_that_are("doubtful", script) == ["Host"]
