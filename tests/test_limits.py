@@ -10,8 +10,11 @@ import pytest
 import soundfile
 
 from csm_core.audio.level import levelled
+from csm_core.recognition.passage import Passage
+from csm_core.recognition.voice_encoder import VoiceEncoder
 from csm_core.studio.conversation.timeline import Timeline
 from csm_core.studio.export.mix import Mix
+from harness.desk import run_job
 from harness.server import ROOT, eventually
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's resource limits")
@@ -83,12 +86,22 @@ def test_an_hour_is_stored_split_and_exported_in_little_memory(desk, context, tm
         for _ in range(60):
             file.write(talk)
     heard = []
+    noise = np.random.default_rng(0)
+
+    def hear(clips, _options):
+        heard.extend(len(clip.audio) for clip in clips)
+        return [Passage(0, len(clip.audio), "Hi") for clip in clips]
+
+    def embed(_encoder, _sound):
+        embedding = noise.normal(1, 0.3, 192)
+        return embedding / np.linalg.norm(embedding)
+
+    run_job(desk.studio, desk.workspace, desk.studio.speakers.encoder())  # which tests itself
+    # Both networks would take minutes, and tracemalloc can't see their memory.
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(
-            desk.studio.transcriber,
-            "_hear",
-            lambda clips, _: heard.extend(len(c.audio) for c in clips) or ["Hi"] * len(clips),
-        )
+        patch.setattr(desk.studio.transcriber, "_hear", hear)
+        patch.setattr(VoiceEncoder, "_embed", embed)
+        patch.setattr("csm_core.recognition.transcriber.may_have_skipped", lambda *_: False)
         levelled(context[0].audio)  # imports scipy
         tracemalloc.start()
         desk.record(0, path)

@@ -11,6 +11,7 @@ import soundfile
 
 from csm_core.errors import GenerationError, QuotaError
 from csm_core.jobs import finish
+from csm_core.recognition.passage import Passage
 from csm_core.studio.conversation import edits
 from csm_core.studio.conversation.records import Turn
 from csm_core.studio.notifier import Watcher
@@ -377,15 +378,15 @@ def test_a_short_recording_is_served_between_long_ones_and_deleted_work_stops(
     studio, context, voices, tmp_path, monkeypatch
 ):
     permits, lengths = threading.Semaphore(0), []
-    monkeypatch.setattr(
-        studio.transcriber,
-        "_hear",
-        lambda clips, _: (
-            lengths.append(len(clips[0].audio)),
-            permits.acquire(timeout=60),
-            ["Hi"] * len(clips),
-        )[2],
-    )
+
+    def hear_when_permitted(clips, _options):
+        lengths.append(len(clips[0].audio))
+        permits.acquire(timeout=60)
+        return [Passage(0, len(clip.audio), "Hi") for clip in clips]
+
+    monkeypatch.setattr(studio.transcriber, "_hear", hear_when_permitted)
+    # One word is too little for so much speech, and would have each piece heard again.
+    monkeypatch.setattr("csm_core.recognition.transcriber.may_have_skipped", lambda *_: False)
     soundfile.write(
         long := tmp_path / "long.flac", np.resize(context[0].audio, 200 * 24_000), 24_000
     )

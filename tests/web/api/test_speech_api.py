@@ -16,6 +16,7 @@ from gradio_client.exceptions import AppError
 
 from csm_core import limits, load_audio
 from csm_core.model.watermark.detector import detect
+from csm_core.recognition.passage import Passage
 from csm_core.studio.speech.streaming import STREAMED_LINE
 from csm_core.synthesis.model_spec import ModelSpec
 from csm_core.synthesis.request import Chunk
@@ -189,7 +190,9 @@ def test_health_says_what_speaks(url, studio, engine):
 def test_a_caller_that_leaves_during_transcription_cancels_it(client, studio, voices, monkeypatch):
     held, heard = threading.Event(), []
     monkeypatch.setattr(
-        studio.transcriber, "_hear", lambda *_: (heard.append(held.wait(60)), ["Hi"])[1]
+        studio.transcriber,
+        "_hear",
+        lambda *_: (heard.append(held.wait(60)), [Passage(0, 1, "Hi")])[1],
     )
     turn = {"speaker": 0, "audio": base64.b64encode(voices["Cori"].read_bytes()).decode()}
     with pytest.raises(openai.APITimeoutError):
