@@ -47,15 +47,14 @@ def word_stops(clip: Audio, starts: list[int]) -> list[int]:
     levels = envelope(clip)
     is_sound = levels > _pause_level(levels)
     for pause_start, pause_stop in _long_pauses(clip):
-        is_sound[pause_start // WINDOW_SAMPLES : (pause_stop - LEAD_SAMPLES) // WINDOW_SAMPLES] = (
-            False
-        )
+        first_frame = pause_start // WINDOW_SAMPLES
+        stop_frame = (pause_stop - LEAD_SAMPLES) // WINDOW_SAMPLES
+        is_sound[first_frame:stop_frame] = False
     stops = []
     for start, next_start in pairwise([*starts, len(clip)]):
         first_frame = start // WINDOW_SAMPLES
-        sounding = first_frame + np.flatnonzero(
-            is_sound[first_frame : next_start // WINDOW_SAMPLES]
-        )
+        stop_frame = next_start // WINDOW_SAMPLES
+        sounding = first_frame + np.flatnonzero(is_sound[first_frame:stop_frame])
         if len(sounding):
             stops.append((int(sounding[-1]) + 1) * WINDOW_SAMPLES)
         else:

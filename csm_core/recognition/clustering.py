@@ -56,26 +56,25 @@ class _Linkage:
     def __init__(self, windows: SpeechWindows) -> None:
         from scipy.cluster.hierarchy import linkage  # Importing scipy takes a second.
 
-        self.embeddings = windows.embeddings
-        self.seconds = windows.own_steps * STEP / RATE
-        count = len(self.embeddings)
+        all_seconds = windows.own_steps * STEP / RATE
+        count = len(all_seconds)
         sampled = np.linspace(0, count - 1, min(count, MAX_LINKED_WINDOWS)).round().astype(int)
-        self._sampled = sampled
-        self._tree = linkage(self.embeddings[sampled], "average", "cosine") if count > 1 else None
+        self._embeddings = windows.embeddings[sampled]
+        # The lengths are scaled up, so that the sample stands for all of the speech.
+        self._seconds = all_seconds[sampled] * (all_seconds.sum() / all_seconds[sampled].sum())
+        self._tree = linkage(self._embeddings, "average", "cosine") if count > 1 else None
 
     def groups(self, distance: float) -> list[_Group]:
         """Cut the tree at a cosine distance, and return its groups, the largest first."""
         from scipy.cluster.hierarchy import fcluster
 
-        embeddings = self.embeddings[self._sampled]
-        seconds = self.seconds[self._sampled]
-        seconds *= self.seconds.sum() / seconds.sum()  # so the sample stands for all the speech
         labels = np.ones(1) if self._tree is None else fcluster(self._tree, distance, "distance")
         groups = []
         for label in np.unique(labels):
             is_member = labels == label
-            voice = mean_embedding(embeddings[is_member], seconds[is_member])
-            groups.append(_Group(voice, seconds[is_member].sum()))
+            seconds = self._seconds[is_member]
+            voice = mean_embedding(self._embeddings[is_member], seconds)
+            groups.append(_Group(voice, seconds.sum()))
         return _largest_first(groups)
 
 

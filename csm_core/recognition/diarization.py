@@ -120,7 +120,8 @@ def diarize(
         stretches.append(Stretch(by_first_turn.index(person), start, stop, clarity))
 
     people = [voices[person] for person in by_first_turn]
-    return Diarization(stretches, people, len(people_in(windows) if count else people))
+    people_heard = len(people_in(windows)) if count else len(people)
+    return Diarization(stretches, people, people_heard)
 
 
 def _analyse(audio: Samples, encoder: "VoiceEncoder | None") -> Steps[_Analysis]:

@@ -36,6 +36,11 @@ class Transcript:
 
     passages: list[Passage]
 
+    @classmethod
+    def joined(cls, parts: Iterable["Transcript"]) -> "Transcript":
+        """Return one transcript with the passages of all of these."""
+        return cls([passage for part in parts for passage in part.passages])
+
     @property
     def text(self) -> str:
         return " ".join(passage.text for passage in self.passages)

@@ -112,7 +112,7 @@ class Transcriber:
         if not len(audio):
             return Transcript([])
         pieces = yield from self.transcripts(audio, _pieces(audio, MAX_CLIP_SECONDS), options)
-        return Transcript([passage for piece in pieces for passage in piece.passages])
+        return Transcript.joined(pieces)
 
     def transcripts(
         self, audio: Samples, pieces: list[SampleRange], options: WhisperOptions
@@ -126,7 +126,6 @@ class Transcriber:
         waiting = sorted(pieces, key=lambda piece: piece.samples, reverse=True)
         all_samples = sum(piece.samples for piece in pieces)
         transcripts: dict[SampleRange, Transcript] = {}
-        passages: list[Passage] = []
         while waiting:
             if transcripts:
                 yield sum(piece.samples for piece in transcripts) / all_samples
@@ -135,8 +134,8 @@ class Transcriber:
             waiting = waiting[size:]
             for piece, passage in zip(batch, self._hear_pieces(audio, batch, options), strict=True):
                 transcripts[piece] = Transcript(self._mended(audio, passage, options))
-                passages += transcripts[piece].passages
-            options = replace(options, usual_language=Transcript(passages).language)
+            so_far = Transcript.joined(transcripts.values())
+            options = replace(options, usual_language=so_far.language)
         return [transcripts[piece] for piece in pieces]
 
     def word_starts(

@@ -86,8 +86,7 @@ class Cutter:
         """
         before = self.opened.read()
         material = Material.around(before, edits.recorded_take(before, take_id))
-        if not material.turns:
-            raise InputError("No turn sounds as it was recorded. First flip back to the recording.")
+        material.check_not_empty()
         if not material.can_be_one_turn:
             raise InputError(
                 "This recording's turns have other turns between them, or differ in what is set on "

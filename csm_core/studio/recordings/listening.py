@@ -132,8 +132,7 @@ class Recordings:
         """Split anew all the turns that were cut from the same recording as this take."""
         conversation = opened.read()
         material = Material.around(conversation, edits.recorded_take(conversation, take_id))
-        if not material.turns:
-            raise InputError("No turn sounds as it was recorded. First flip back to the recording.")
+        material.check_not_empty()
         if not may_replace_words:
             _check_no_typed_words(conversation, material)
         if take_id in self.pending(opened):

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
+from csm_core.errors import InputError
 from csm_core.rates import SAMPLE_RATE
 from csm_core.recognition.diarization import Stretch
 from csm_core.studio.conversation.conversation import Conversation
@@ -84,6 +85,11 @@ class Material:
         in_context = {old.turn.in_context for old in self.turns if old.take.text}
         others = {(old.turn.in_export, old.turn.speed, old.turn.gain) for old in self.turns}
         return self._are_adjacent and len(in_context) <= 1 and len(others) == 1
+
+    def check_not_empty(self) -> None:
+        """Raise if no turn plays the recording any more."""
+        if not self.turns:
+            raise InputError("No turn sounds as it was recorded. First flip back to the recording.")
 
     def sections_outside(self, stretches: list[Stretch]) -> list[Section]:
         """List the sections of recordings that lie before, between and after the stretches."""

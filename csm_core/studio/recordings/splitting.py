@@ -84,7 +84,7 @@ class Splitter:
             raise InputError(f"A conversation can have {limits.TURNS:,} turns. Use a shorter one.")
 
         transcripts = yield from self._transcribe(audio, stretches)
-        whole = Transcript([passage for part in transcripts for passage in part.passages])
+        whole = Transcript.joined(transcripts)
         takes: dict[Stretch, StoredTake] = {}
         for stretch, transcript in zip(stretches, transcripts, strict=True):
             take = cut_take(files, recordings, new_id(), self.material.sections_of(stretch))
